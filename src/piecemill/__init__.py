@@ -1,0 +1,1 @@
+"""piecemill: a fast, exact tokenizer."""

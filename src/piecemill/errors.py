@@ -1,0 +1,5 @@
+"""The exceptions that piecemill adds to Python's own."""
+
+
+class LoadError(ValueError):
+    """A vocabulary cannot be used. The message names the file and the cause."""

@@ -1,0 +1,13 @@
+"""Sizes past which piecemill refuses at once. `docs/limits.md` explains them."""
+
+TEXT_CHARACTERS = 250_000_000
+PADDED_CELLS = 2**30
+VOCABULARY_IDS = 2_000_000
+TOKEN_BYTES = 4096
+NESTING = 32
+
+
+def check(what: str, value: int, limit: int) -> None:
+    """Raise a ValueError that gives the value and the limit if the first is past the second."""
+    if value > limit:
+        raise ValueError(f"{what} is {value:,}, and the limit is {limit:,}")

@@ -1,0 +1,81 @@
+"""The format-neutral description of a tokenizer: what readers produce and engines consume.
+
+Everything here is immutable data with no built tables, so it is also what a pickle holds.
+Components that `tokenizer.json` has keep its names and fields. The others carry the rules of
+formats that it cannot express.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from piecemill.spec.decoders import Decoder
+from piecemill.spec.models import Model
+from piecemill.spec.normalizers import Normalizer
+from piecemill.spec.pre_tokenizers import PreTokenizer
+
+FIRST = -1
+SECOND = -2
+
+
+class Slot(NamedTuple):
+    """One place in a template: a token id, or the ids of the FIRST or SECOND text."""
+
+    id: int
+    type_id: int = 0
+
+
+class Template(Struct, frozen=True):
+    """What goes round one text and round a pair."""
+
+    single: tuple[Slot, ...] = (Slot(FIRST),)
+    pair: tuple[Slot, ...] = (Slot(FIRST), Slot(SECOND, 1))
+    # One entry for each pass that trims spaces off offsets: whether it spares the single
+    # leading space of a first token, which stands for an added prefix space.
+    trims: tuple[bool, ...] = ()
+
+
+class AddedToken(Struct, frozen=True):
+    """A token that is cut out of the text before the model sees it."""
+
+    id: int
+    content: str
+    single_word: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    normalized: bool = False
+    special: bool = False
+    # With `normalized`: the content is already in normalized form.
+    verbatim: bool = False
+
+
+class Roles(Struct, frozen=True):
+    """The ids that have a job, where the model has them."""
+
+    bos: int | None = None
+    eos: int | None = None
+    pad: int | None = None
+    unk: int | None = None
+
+
+class Spec(Struct, frozen=True, kw_only=True):
+    """A whole tokenizer. Sequences of components are flat and run in order."""
+
+    model: Model
+    added_tokens: tuple[AddedToken, ...] = ()
+    normalizers: tuple[Normalizer, ...] = ()
+    pre_tokenizers: tuple[PreTokenizer, ...] = ()
+    template: Template = Template()
+    # None joins tokens with spaces.
+    decoders: tuple[Decoder, ...] | None = None
+    roles: Roles = Roles()
+    model_max_length: int | None = None
+    # Where added tokens overlap, the longest wins (then the lowest id), not the leftmost.
+    longest_added_first: bool = False
+    # What `lstrip` and `rstrip` take: ASCII whitespace only, not all of Unicode's.
+    ascii_strip: bool = False
+    # The JSON of a file's own settings. Only `save` and the Hugging Face adapters read them.
+    stored_truncation: bytes = b"null"
+    stored_padding: bytes = b"null"
