@@ -1,1 +1,46 @@
-"""piecemill: a fast, exact tokenizer."""
+"""piecemill: a fast, exact tokenizer for Unigram, BPE and WordPiece vocabularies.
+
+>>> import piecemill
+>>> piecemill.load("FacebookAI/xlm-roberta-base").encode("Hello world")
+[0, 35378, 8999, 2]
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from piecemill.errors import LoadError as LoadError
+    from piecemill.loading import load as load
+    from piecemill.results import Encoding as Encoding
+    from piecemill.results import Ragged as Ragged
+    from piecemill.stream import DecodeStream as DecodeStream
+    from piecemill.tokenizer import Tokenizer as Tokenizer
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that `import piecemill` and `--help` do not wait for NumPy.
+_HOMES = {
+    "DecodeStream": "stream",
+    "Encoding": "results",
+    "LoadError": "errors",
+    "Ragged": "results",
+    "Tokenizer": "tokenizer",
+    "load": "loading",
+}
+__all__ = list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'piecemill' has no attribute {name!r}")
+        module = import_module(f"piecemill.{_HOMES[name]}")
+        globals()[name] = value = module if _HOMES[name] == name else getattr(module, name)
+        return value

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 Side = Literal["right", "left"]
 Truncation = Literal["longest_first", "only_first", "only_second"]
-# A list or tuple of `str`; one `str` that goes with every row of the other side; or, for an
-# engine that takes them, an object with Arrow's C stream or C array interface.
+# A list or tuple of `str`; one `str` that goes with every row of the other side; or, for the
+# native engine, a `_core.Column`.
 Texts = Any
 
 
@@ -46,6 +46,9 @@ class Plan(NamedTuple):
     pass_over_specials: bool = False
     # Trim every token's offsets as if it opened the sequence, as it may in a window.
     all_opening: bool = False
+    # Ids that the template supplies: dropped where the row's text opens or closes with them.
+    opening_id: int | None = None
+    closing_id: int | None = None
 
 
 class Padding(NamedTuple):
@@ -88,7 +91,7 @@ class Encoder(Protocol):
         """The text matched by each added token and Unigram unknown, by index in the text's ids."""
 
     def words(self, text: str, /) -> list[str | int]:
-        """The words that the model is given, spelled as in the vocabulary, and added tokens' ids."""
+        """The words that the model gets, spelled as in the vocabulary, and added tokens' ids."""
 
 
 class Engine(Protocol):

@@ -5,6 +5,7 @@ PADDED_CELLS = 2**30
 VOCABULARY_IDS = 2_000_000
 TOKEN_BYTES = 4096
 NESTING = 32
+STEPS = 1000
 
 
 def check(what: str, value: int, limit: int) -> None:

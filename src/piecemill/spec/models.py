@@ -9,6 +9,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 from msgspec import Struct
 
+# An unknown character scores this much less than the least likely piece.
+UNK_PENALTY = 10.0
+
 
 class Kind(IntEnum):
     """How the model treats an id."""
@@ -109,7 +112,10 @@ class BPE(Struct, frozen=True, kw_only=True, tag=True):
     merges: bytes | None = None
     # Little-endian float64, by id.
     scores: bytes | None = None
+    # Without one, a character that has no id is dropped.
     unk_id: int | None = None
+    # The name of an unknown token that the vocabulary lacks: needing it is an error.
+    missing_unk: str | None = None
     continuing_subword_prefix: str = ""
     end_of_word_suffix: str = ""
     fuse_unk: bool = False

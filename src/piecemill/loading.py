@@ -1,0 +1,40 @@
+"""`piecemill.load`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from piecemill.formats.files import blaming
+from piecemill.formats.sources import read_source
+from piecemill.tokenizer import Backend, Tokenizer, check_engine_options
+
+
+def load(
+    source: object,
+    *,
+    backend: Backend = "auto",
+    threads: int | None = None,
+    revision: str | None = None,
+    pattern: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
+) -> Tokenizer:
+    """Load a tokenizer and build all of its tables.
+
+    Args:
+        source: A Hub id, a model folder, a file, or a `tokenizers` or `transformers` object.
+        backend: "native" for the C++ core, "python" for the reference, or "auto", which falls
+            back to the reference with a warning if the core cannot be imported.
+        threads: The most threads that one call uses. By default, the CPUs this process may use.
+        revision: A Hub branch, tag or commit.
+        pattern: The split regex of a tiktoken rank file, or the name of a common one.
+        special_tokens: The special tokens of a tiktoken rank file, text to id.
+
+    Raises:
+        LoadError: The file is bad or holds something unsupported.
+        FileNotFoundError: There is no such file.
+    """
+    check_engine_options(backend, threads)
+    spec = read_source(source, revision, pattern, special_tokens)
+    named = isinstance(source, str) or hasattr(source, "__fspath__")
+    with blaming(source if named else type(source).__name__):
+        return Tokenizer(spec, backend=backend, threads=threads)

@@ -1,0 +1,166 @@
+"""A call's options: their defaults, their validation, and the plan that they make."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection
+from typing import Any, TypedDict
+
+import numpy as np
+
+from piecemill import limits
+from piecemill.engine import Padding, Plan, Side, Truncation
+from piecemill.spec import FIRST, SECOND, Slot, Spec
+
+_SIDES = ("right", "left")
+_TRUNCATIONS = ("longest_first", "only_first", "only_second")
+_INT32_MAX = 2**31 - 1
+
+
+class Options(TypedDict, total=False):
+    """What every encoding call takes. `Tokenizer.encode` describes them."""
+
+    add_special_tokens: bool
+    bos: bool | None
+    eos: bool | None
+    parse_special: bool | Collection[str]
+    max_length: int | None
+    truncation: Truncation
+    truncation_side: Side
+
+
+def integer(name: str, value: Any, least: int, most: int | None = None) -> int:
+    """An integer argument, of Python's or NumPy's kind, that lies in a range."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an int, not {type(value).__name__}")
+    number = operator.index(value)
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    if most is not None:
+        limits.check(name, number, most)
+    return number
+
+
+def flag(name: str, value: object) -> bool:
+    """A boolean argument."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {type(value).__name__}")
+    return bool(value)
+
+
+def choice(name: str, value: object, allowed: tuple[str, ...]) -> None:
+    """Check an argument that is one of a few strings."""
+    if not isinstance(value, str) or value not in allowed:
+        error = ValueError if isinstance(value, str) else TypeError
+        raise error(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
+
+
+def make_plan(
+    spec: Spec,
+    paired: bool,
+    /,
+    *,
+    add_special_tokens: bool = True,
+    bos: bool | None = None,
+    eos: bool | None = None,
+    parse_special: bool | Collection[str] = False,
+    max_length: int | None = None,
+    truncation: Truncation = "longest_first",
+    truncation_side: Side = "right",
+    **unknown: object,
+) -> Plan:
+    """Validate a call's options and work out what they ask of an engine."""
+    if unknown:
+        known = ", ".join(Options.__annotations__)
+        raise TypeError(f"unknown option {next(iter(unknown))!r}; the options are {known}")
+    choice("truncation", truncation, _TRUNCATIONS)
+    choice("truncation_side", truncation_side, _SIDES)
+    slots = list(spec.template.pair if paired else spec.template.single)
+    if paired and sorted(slot.id for slot in slots if slot.id < 0) != [SECOND, FIRST]:
+        raise ValueError("this model's template for pairs does not hold each text exactly once")
+    if not flag("add_special_tokens", add_special_tokens):
+        slots = [slot for slot in slots if slot.id < 0]
+    opening_id = _force_end(slots, 0, "bos", bos, spec.roles.bos)
+    closing_id = _force_end(slots, -1, "eos", eos, spec.roles.eos)
+    budget = None
+    if max_length is not None:
+        fixed = sum(slot.id >= 0 for slot in slots)
+        budget = min(integer("max_length", max_length, 0), _INT32_MAX) - fixed
+        if budget < 0:
+            raise ValueError(
+                f"max_length is {max_length}, less than the {fixed} special tokens of the template"
+            )
+        if truncation == "only_second" and not paired:
+            raise ValueError("truncation='only_second' needs a pair")
+    return Plan(
+        tuple(slots),
+        _parsed_specials(spec, parse_special),
+        budget,
+        truncation,
+        truncation_side,
+        opening_id=opening_id,
+        closing_id=closing_id,
+    )
+
+
+def _force_end(
+    slots: list[Slot], end: int, name: str, wanted: object, id: int | None
+) -> int | None:
+    """Add or remove the token at one end. Returns its id if the text must not repeat it."""
+    if wanted is None:
+        return None
+    present = slots[end].id == id
+    if not flag(name, wanted):
+        if present:
+            del slots[end]
+        return None
+    if id is None:
+        raise ValueError(f"{name}=True, but this model has no {name.upper()} token")
+    if not present:
+        slots.insert(len(slots) if end else 0, Slot(id, slots[end].type_id))
+    return id
+
+
+def _parsed_specials(spec: Spec, parse_special: object) -> frozenset[int] | None:
+    if not isinstance(parse_special, set | frozenset | list | tuple):
+        if not isinstance(parse_special, bool | np.bool_):
+            kind = type(parse_special).__name__
+            raise TypeError(f"parse_special must be True, False or a set of tokens, not {kind}")
+        return None if parse_special else frozenset()
+    specials = {token.content: token.id for token in spec.added_tokens if token.special}
+    for name in parse_special:
+        if not isinstance(name, str) or name not in specials:
+            raise ValueError(f"parse_special names {name!r}, which is not a special token here")
+    return frozenset(specials[name] for name in parse_special)
+
+
+def make_padding(
+    spec: Spec,
+    side: Side,
+    pad_to: int | None,
+    multiple: int | None,
+    pad_id: int | None,
+    dtype: Any,
+    return_offsets: bool,
+) -> Padding:
+    """Validate the options of the padded call."""
+    choice("padding_side", side, _SIDES)
+    if pad_id is None:
+        pad_id = next(id for id in (spec.roles.pad, spec.roles.eos, 0) if id is not None)
+    try:
+        item = np.dtype(dtype)
+    except TypeError:
+        raise TypeError(f"dtype must be a NumPy integer type, not {dtype!r}") from None
+    if item not in (np.int64, np.int32):
+        raise ValueError(f"dtype must be int64 or int32, not {item}")
+    cells = limits.PADDED_CELLS
+    return Padding(
+        pad_id=integer("pad_id", pad_id, -_INT32_MAX, _INT32_MAX),
+        side=side,
+        width=0 if pad_to is None else integer("pad_to", pad_to, 0, cells),
+        multiple=1 if multiple is None else integer("pad_to_multiple_of", multiple, 1, cells),
+        item_size=item.itemsize,
+        type_ids=any(slot.type_id for slot in (*spec.template.single, *spec.template.pair))
+        and any(slot.id >= 0 for slot in spec.template.pair),
+        offsets=flag("return_offsets", return_offsets),
+    )

@@ -1,0 +1,124 @@
+"""What encoding returns, beyond plain lists and arrays."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from piecemill.native import find_core
+from piecemill.spec import FIRST, SECOND, Slot
+
+if TYPE_CHECKING:
+    from piecemill.engine import Aligned, Int32s, Int64s
+    from piecemill.vocabulary import Vocabulary
+
+
+def slot_lengths(slots: Sequence[Slot], total: int, first: int) -> list[int]:
+    """How many ids each slot of a template holds, in a row of `total` with `first` from FIRST."""
+    second = total - first - sum(slot.id >= 0 for slot in slots)
+    return [first if slot.id == FIRST else second if slot.id == SECOND else 1 for slot in slots]
+
+
+class Encoding:
+    """Ids with where each came from.
+
+    Attributes:
+        ids: An int32 array.
+        offsets: An n × 2 int32 array of start and end indices into the original `str`, and
+            (0, 0) for the template's tokens.
+    """
+
+    __slots__ = ("_first_length", "_slots", "_vocabulary", "_words", "ids", "offsets")
+
+    def __init__(self, aligned: Aligned, slots: Sequence[Slot], vocabulary: Vocabulary) -> None:
+        self.ids, self.offsets, self._words, self._first_length = aligned
+        self._slots, self._vocabulary = slots, vocabulary
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, self.tokens[:8])) + (", ..." if len(self) > 8 else "")
+        return f"Encoding({len(self)} tokens: {shown})"
+
+    def _by_slot(self, values: list[int]) -> Int32s:
+        lengths = slot_lengths(self._slots, len(self.ids), self._first_length)
+        return np.repeat(np.array(values, np.int32), lengths)
+
+    @property
+    def type_ids(self) -> Int32s:
+        """The template's type id for each token."""
+        return self._by_slot([slot.type_id for slot in self._slots])
+
+    @property
+    def special_tokens_mask(self) -> Int32s:
+        """1 for each token that the template added."""
+        return self._by_slot([slot.id >= 0 for slot in self._slots])
+
+    @property
+    def sequence_ids(self) -> list[int | None]:
+        """0 for the first text's tokens, 1 for the second's, and None for the template's."""
+        sequences = {FIRST: 0, SECOND: 1}
+        return _with_none(self._by_slot([sequences.get(slot.id, -1) for slot in self._slots]))
+
+    @property
+    def word_ids(self) -> list[int | None]:
+        """The index of each token's word in its text, and None for the template's tokens."""
+        return _with_none(self._words)
+
+    @property
+    def tokens(self) -> list[str]:
+        """Each id's entry in the vocabulary."""
+        return [self._vocabulary.token(id) or "" for id in self.ids.tolist()]
+
+
+def _with_none(values: Int32s) -> list[int | None]:
+    return [None if value < 0 else value for value in values.tolist()]
+
+
+class Ragged:
+    """Rows of ids of different lengths, in one array.
+
+    `pyarrow.array(ragged)` is a large list array over the same memory.
+
+    Attributes:
+        ids: Every row's ids, as one int32 array.
+        bounds: An int64 array; row i is `ids[bounds[i]:bounds[i + 1]]`.
+    """
+
+    __slots__ = ("bounds", "ids")
+
+    def __init__(self, ids: Int32s, bounds: Int64s) -> None:
+        self.ids, self.bounds = ids, bounds
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __getitem__(self, row: int) -> Int32s:
+        index = operator.index(row)
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"row {row} is out of range for {len(self)} rows")
+        index %= len(self)
+        return self.ids[self.bounds[index] : self.bounds[index + 1]]
+
+    def __iter__(self) -> Iterator[Int32s]:
+        return (self.ids[start:end] for start, end in pairwise(self.bounds.tolist()))
+
+    def __repr__(self) -> str:
+        return f"Ragged({len(self)} rows, {len(self.ids)} ids)"
+
+    def tolist(self) -> list[list[int]]:
+        """The rows as lists of Python ints."""
+        return [row.tolist() for row in self]
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[Any, Any]:
+        if core := find_core():
+            return core.export_arrow(self.ids, self.bounds)  # type: ignore[no-any-return]
+        from importlib import import_module
+
+        array = import_module("pyarrow").LargeListArray.from_arrays(self.bounds, self.ids)
+        return array.__arrow_c_array__(requested_schema)  # type: ignore[no-any-return]

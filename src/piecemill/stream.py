@@ -1,0 +1,131 @@
+"""Decoding ids one at a time, as a model generates them."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Callable, Iterable
+
+from piecemill.spec import Spec, decoders
+from piecemill.spec.component import ByteLevel, Replace
+from piecemill.vocabulary import Vocabulary
+
+_CACHED_TOKENS = 2**16
+_Characters = codecs.getincrementaldecoder("utf-8")
+
+
+class StreamRules:
+    """What a tokenizer's decoders let a stream say before it has seen the next id."""
+
+    def __init__(self, spec: Spec, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        steps = spec.decoders or ()
+        kinds = {type(step) for step in steps}
+        self.byte_values: dict[int, int] = {}
+        if kinds & {decoders.ByteFallback, decoders.SentencePiece}:
+            names = {f"<0x{byte:02{case}}>": byte for byte in range(256) for case in "xX"}
+            found = spec.model.vocab.find(names)
+            self.byte_values = {id: names[name] for name, id in found.items()}
+        self.specials = frozenset(token.id for token in spec.added_tokens if token.special)
+        # SentencePiece's own decoder skips special tokens itself, as they end a run of bytes.
+        self.decoder_skips = decoders.SentencePiece in kinds
+        self.byte_level = ByteLevel in kinds
+        joins = (ByteLevel, decoders.Fuse, decoders.ByteFallback)
+        joined_at = next((i for i, step in enumerate(steps) if isinstance(step, joins)), len(steps))
+        later = [step for step in steps[joined_at + 1 :] if not isinstance(step, decoders.Fuse)]
+        # A step that rewrites the joined text can change any part of it, until the very end.
+        self.waits_for_end = not all(map(self._keeps_prefixes, later))
+        strips_end = any(isinstance(step, decoders.Strip) and step.stop for step in later)
+        self.context_free = not strips_end and not kinds & {decoders.CTC, decoders.BPEDecoder}
+        # Each id's bytes in the middle of a text, with special tokens kept and skipped.
+        self.middles: tuple[dict[int, bytes], dict[int, bytes]] = ({}, {})
+
+    def _keeps_prefixes(self, step: decoders.Decoder) -> bool:
+        if isinstance(step, Replace):
+            return len(step.pattern.string or "") == 1 and not self.byte_level
+        return isinstance(step, decoders.Strip) and step.content.isspace()
+
+
+class DecodeStream:
+    """Turns ids into text as they arrive. Made by `Tokenizer.decode_stream`.
+
+    What `step` and `flush` return, joined, is what `decode` adds after the prompt.
+    """
+
+    def __init__(
+        self,
+        rules: StreamRules,
+        decode: Callable[[list[int]], str],
+        decode_bytes: Callable[[list[int]], bytes],
+        skip_special_tokens: bool,
+        prompt_ids: Iterable[int],
+    ) -> None:
+        self._rules = rules
+        self._decode = decode_bytes if rules.byte_level else lambda ids: decode(ids).encode()
+        self._dropped = rules.specials if skip_special_tokens else frozenset()
+        self._middles = rules.middles[skip_special_tokens]
+        self._characters = _Characters("replace")
+        # Earlier ids that stand in for all before them, and how many bytes they decode to.
+        self._context: list[int] = []
+        self._context_size = 0
+        self._in_middle = False
+        # Ids whose text may still change.
+        self._held: list[int] = []
+        self._shown_by_prompt: tuple[str, ...] = ()
+        for id in prompt_ids:
+            self.step(id)
+        self._shown_by_prompt = self._readings_of_held()
+
+    def step(self, id: int) -> str:
+        """Take the next id and return the text that is now certain, which may be empty."""
+        settled = self._in_middle and not self._held
+        if settled and type(id) is int and (data := self._middles.get(id)) is not None:
+            return self._emit(data)
+        rules = self._rules
+        if not self._decode([id]) and self._vanishes(id):
+            return ""
+        self._held.append(id := int(id))
+        if rules.waits_for_end or id in rules.byte_values:
+            return ""
+        data = self._release()
+        if settled and len(self._middles) < _CACHED_TOKENS:
+            self._middles[id] = data
+        return self._emit(data)
+
+    def flush(self) -> str:
+        """Return the text that was held back. Call it once the last id is in."""
+        return self._emit(self._release(), final=True)
+
+    def _vanishes(self, id: int) -> bool:
+        if self._rules.vocabulary.token(int(id)) is None:
+            return True
+        ends_byte_run = self._rules.decoder_skips and bool(self._held)
+        return int(id) in self._dropped and not ends_byte_run
+
+    def _release(self) -> bytes:
+        held, self._held = self._held, []
+        data = self._decode(self._context + held)[self._context_size :]
+        if not self._in_middle:
+            visible = bool(data.strip())
+            self._context = held if visible and self._decode(held).strip() else self._context + held
+            self._context_size = len(self._decode(self._context))
+            self._in_middle = visible and self._rules.context_free
+        return data
+
+    def _emit(self, data: bytes, final: bool = False) -> str:
+        text = self._characters.decode(data, final)
+        if self._shown_by_prompt and text:
+            shown = next((old for old in self._shown_by_prompt if text.startswith(old)), "")
+            text, self._shown_by_prompt = text[len(shown) :], ()
+        return text
+
+    def _readings_of_held(self) -> tuple[str, ...]:
+        """The prompt's unsettled end as it reads alone, and as it reads once completed."""
+        held, values = self._held, self._rules.byte_values
+        readings = [held]
+        if held and not self._rules.waits_for_end:
+            run = _Characters("replace")
+            run.decode(bytes(values[id] for id in held))
+            readings.append(held[: len(held) - len(run.getstate()[0])])
+        partial = self._characters.getstate()[0]
+        tails = (self._decode(self._context + ids)[self._context_size :] for ids in readings)
+        return tuple(text for tail in tails if (text := (partial + tail).decode(errors="replace")))

@@ -1,0 +1,75 @@
+"""The texts of a call: the containers they may come in, and what is wrong with a bad one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from piecemill.engine import Texts
+from piecemill.native import find_core
+
+
+def check_text(name: str, text: object) -> None:
+    """Raise an error that names the argument unless it is a well-formed `str`."""
+    if not isinstance(text, str):
+        raise TypeError(f"{name} must be a str, not {type(text).__name__}") from None
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        code, position = ord(text[error.start]), error.start
+        message = f"{name} has a lone surrogate, U+{code:04X}, at position {position}"
+        raise ValueError(message) from None
+
+
+def explain(**arguments: object) -> None:
+    """Raise the error for the first bad text among arguments, each a text or a batch."""
+    for name, value in arguments.items():
+        if name.endswith("s") and isinstance(value, list | tuple):
+            for row, text in enumerate(value):
+                check_text(f"row {row} of {name}", text)
+        elif isinstance(value, str) or name == "text" or (name == "pair" and value is not None):
+            check_text(name, value)
+
+
+def as_batch(texts: object, pairs: object, native: bool) -> tuple[Texts, Texts | None]:
+    """Both sides of a batch in the forms that engines take, checked to be equally long."""
+    if pairs is None:
+        return as_rows("texts", texts, native), None
+    first = texts if isinstance(texts, str) else as_rows("texts", texts, native)
+    second = as_rows("pairs", pairs, native)
+    if isinstance(pairs, str) and not isinstance(texts, str):
+        raise TypeError("pairs must hold one text for each of texts, not be one str")
+    if not isinstance(first, str) and len(first) != len(second):
+        raise ValueError(f"there are {len(first)} texts but {len(second)} pairs")
+    return first, second
+
+
+def as_rows(name: str, texts: Any, native: bool) -> Texts:
+    """A list, a tuple or a column that the core reads in place."""
+    if isinstance(texts, list | tuple):
+        return texts
+    if isinstance(texts, str):
+        return [texts]
+    if getattr(texts, "ndim", 1) != 1 or hasattr(texts, "columns"):
+        raise TypeError(f"{name} must be one column of strings, not a {type(texts).__name__}")
+    if isinstance(texts, np.ndarray):
+        in_place = native and texts.dtype.kind in "UT" and texts.dtype.isnative
+        return find_core().Column.from_numpy(texts, name) if in_place else texts.tolist()
+    if _is_arrow(texts):
+        if native and (column := find_core().Column.from_arrow(texts, name)) is not None:
+            return column
+        if hasattr(texts, "to_pylist"):
+            return texts.to_pylist()
+    if isinstance(texts, bytes | bytearray | Mapping) or not isinstance(texts, Iterable):
+        raise TypeError(f"{name} must be an iterable of str, not {type(texts).__name__}")
+    return texts.tolist() if hasattr(texts, "tolist") else list(texts)
+
+
+def _is_arrow(texts: Any) -> bool:
+    # pandas exports any column, but converts those that hold Python objects.
+    if type(texts).__module__.startswith("pandas"):
+        if not str(getattr(texts.dtype, "storage", "")).startswith("pyarrow"):
+            return False
+    return hasattr(texts, "__arrow_c_stream__") or hasattr(texts, "__arrow_c_array__")

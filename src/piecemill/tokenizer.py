@@ -1,0 +1,367 @@
+"""The public tokenizer: validation and results, over either engine."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, lru_cache, partial
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import numpy as np
+
+from piecemill.engine import Encoder, Engine, Plan, Side
+from piecemill.native import find_core
+from piecemill.options import Options, choice, flag, integer, make_padding, make_plan
+from piecemill.results import Encoding, Ragged
+from piecemill.spec import AddedToken, Spec
+from piecemill.spec.added import id_count, with_added
+from piecemill.spec.check import check
+from piecemill.texts import as_batch, as_rows, check_text, explain
+from piecemill.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+    from typing_extensions import Unpack
+
+    from piecemill.engine import Int32s, Int64s
+    from piecemill.stream import DecodeStream, StreamRules
+
+    Ids = Iterable[int] | NDArray[np.integer[Any]]
+
+Backend = Literal["auto", "native", "python"]
+UnknownIds = Literal["raise", "skip"]
+_Text = TypeVar("_Text", str, bytes)
+_MOST_THREADS = 256
+
+
+def check_engine_options(backend: Backend, threads: int | None) -> None:
+    """Validate the options that choose and size an engine."""
+    choice("backend", backend, ("auto", "native", "python"))
+    if threads is not None:
+        integer("threads", threads, 1, _MOST_THREADS)
+
+
+def _build_engine(spec: Spec, backend: Backend, threads: int | None) -> tuple[Engine, Backend]:
+    if backend == "native" or (backend == "auto" and find_core()):
+        from piecemill.native.engine import NativeEngine
+
+        return NativeEngine(spec, threads), "native"
+    if backend == "auto":
+        message = "piecemill's compiled core cannot be imported; using the far slower reference"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+    from piecemill.reference.encoder import ReferenceEngine
+
+    return ReferenceEngine(spec), "python"
+
+
+def _bind(engine: Engine, spec: Spec, paired: bool, /, **options: Any) -> tuple[Encoder, Plan]:
+    plan = make_plan(spec, paired, **options)
+    return engine.encoder(plan), plan
+
+
+class Tokenizer:
+    """Turns text into ids and back. Made by `piecemill.load`.
+
+    It is immutable and every option belongs to the call, so any number of threads can share it.
+    """
+
+    def __init__(self, spec: Spec, *, backend: Backend = "auto", threads: int | None = None):
+        check_engine_options(backend, threads)
+        check(spec)
+        self._spec, self._threads, self._asked_backend = spec, threads, backend
+        self._engine, self._backend = _build_engine(spec, backend, threads)
+        self._vocabulary = Vocabulary(spec)
+        self._cached_bind = lru_cache(256, typed=True)(partial(_bind, self._engine, spec))
+        self._cached_padding = lru_cache(64, typed=True)(partial(make_padding, spec))
+
+    def _bound(self, paired: bool, options: Mapping[str, Any]) -> tuple[Encoder, Plan]:
+        """The encoder and plan for a call's options."""
+        try:
+            return self._cached_bind(paired, **options)
+        except TypeError:
+            pass  # A set of special tokens is not hashable, and a real fault comes up again.
+        if isinstance(named := options.get("parse_special"), set):
+            return self._bound(paired, {**options, "parse_special": frozenset(named)})
+        return _bind(self._engine, self._spec, paired, **options)
+
+    def _one(self, method: Callable[[str, str | None], Any], text: str, pair: str | None) -> Any:
+        try:
+            return method(text, pair)
+        except (TypeError, UnicodeError):
+            explain(text=text, pair=pair)
+            raise
+
+    def _many(self, method: Callable[..., Any], texts: object, pairs: object, *more: Any) -> Any:
+        first, second = as_batch(texts, pairs, self._backend == "native")
+        try:
+            return method(first, second, *more)
+        except (TypeError, UnicodeError):
+            explain(texts=first, pairs=second)
+            raise
+
+    def encode(self, text: str, pair: str | None = None, **options: Unpack[Options]) -> list[int]:
+        """The ids of a text, or of a pair of texts.
+
+        Options, which every encoding call takes:
+            add_special_tokens: Apply the model's template. Default True.
+            bos, eos: True or False forces that one end, and never doubles it.
+            parse_special: False, the default, keeps "</s>" in a text as plain text. True reads
+                special tokens in the text, and a set of strings reads only those.
+            max_length: Cut to this many ids, special tokens included.
+            truncation: For pairs: "longest_first", "only_first" or "only_second".
+            truncation_side: "right" or "left".
+        """
+        ids: list[int] = self._one(self._bound(pair is not None, options)[0].encode, text, pair)
+        return ids
+
+    def encode_array(
+        self, text: str, pair: str | None = None, **options: Unpack[Options]
+    ) -> Int32s:
+        """As `encode`, but an int32 array, which is cheaper for long texts."""
+        ids: Int32s = self._one(self._bound(pair is not None, options)[0].encode_array, text, pair)
+        return ids
+
+    def encode_with_offsets(
+        self, text: str, pair: str | None = None, **options: Unpack[Options]
+    ) -> Encoding:
+        """As `encode`, with each token's place in the text."""
+        encoder, plan = self._bound(pair is not None, options)
+        return Encoding(self._one(encoder.encode_aligned, text, pair), plan.slots, self._vocabulary)
+
+    def encode_batch(
+        self, texts: Iterable[str], pairs: Iterable[str] | None = None, **options: Unpack[Options]
+    ) -> Ragged:
+        """The ids of many texts, on all threads.
+
+        `texts` is any iterable of `str`, or a NumPy, pandas, Polars or Arrow string column. One
+        `str` with many `pairs` is paired with each.
+        """
+        encoder, _ = self._bound(pairs is not None, options)
+        return Ragged(*self._many(encoder.encode_rows, texts, pairs, False)[:2])
+
+    def __call__(
+        self,
+        texts: Iterable[str],
+        pairs: Iterable[str] | None = None,
+        *,
+        padding_side: Side = "right",
+        pad_to: int | None = None,
+        pad_to_multiple_of: int | None = None,
+        pad_id: int | None = None,
+        dtype: DTypeLike = np.int64,
+        return_offsets: bool = False,
+        **options: Unpack[Options],
+    ) -> dict[str, NDArray[Any]]:
+        """A model's input: `input_ids`, `attention_mask` and, where used, `token_type_ids`.
+
+        Rows are padded to the longest, and to at least `pad_to`, with the model's pad token, else
+        its EOS, else 0. `dtype` is int64 or int32. `return_offsets` adds `offset_mapping`.
+        """
+        encoder, _ = self._bound(pairs is not None, options)
+        shape: Any = (padding_side, pad_to, pad_to_multiple_of, pad_id, dtype, return_offsets)
+        try:
+            padding = self._cached_padding(*shape)
+        except TypeError:
+            padding = make_padding(self._spec, *shape)
+        arrays: dict[str, NDArray[Any]] = self._many(encoder.encode_padded, texts, pairs, padding)
+        return arrays
+
+    def count(self, text: str, *, parse_special: bool | Iterable[str] = False) -> int:
+        """How many ids a text has, with no special tokens added."""
+        try:
+            return self._bound(False, {"parse_special": parse_special})[0].count(text)
+        except (TypeError, UnicodeError):
+            explain(text=text)
+            raise
+
+    def count_batch(
+        self, texts: Iterable[str], *, parse_special: bool | Iterable[str] = False
+    ) -> Int64s:
+        """`count` of each text, as an int64 array."""
+        encoder, _ = self._bound(False, {"parse_special": parse_special})
+        counts: Int64s = self._many(lambda rows, _: encoder.count_rows(rows), texts, None)
+        return counts
+
+    def _decoded(
+        self, method: Callable[..., _Text], ids: Any, skip_special: bool, unknown_ids: UnknownIds
+    ) -> _Text:
+        if unknown_ids != "raise":
+            choice("unknown_ids", unknown_ids, ("raise", "skip"))
+        if type(skip_special) is not bool:
+            skip_special = flag("skip_special_tokens", skip_special)
+        if type(ids) is not list:
+            ids = _as_ids(ids)
+        try:
+            return method(ids, skip_special, unknown_ids == "skip")
+        except KeyError as error:
+            raise ValueError(
+                f"the id {error.args[0]} is not in the vocabulary of {self.vocab_size:,} ids; "
+                "unknown_ids='skip' leaves such ids out"
+            ) from None
+        except TypeError:
+            for position, id in enumerate(ids):
+                integer(f"the id at position {position}", id, -(2**63))
+            raise
+
+    def decode(
+        self, ids: Ids, *, skip_special_tokens: bool = True, unknown_ids: UnknownIds = "raise"
+    ) -> str:
+        """The text of a list or array of ids.
+
+        `unknown_ids="skip"` leaves out ids that the vocabulary lacks, such as labels of -100.
+        """
+        return self._decoded(self._engine.decode, ids, skip_special_tokens, unknown_ids)
+
+    def decode_bytes(
+        self, ids: Ids, *, skip_special_tokens: bool = True, unknown_ids: UnknownIds = "raise"
+    ) -> bytes:
+        """As `decode`, in UTF-8, with the bytes of partial characters kept."""
+        return self._decoded(self._engine.decode_bytes, ids, skip_special_tokens, unknown_ids)
+
+    def decode_batch(
+        self,
+        rows: Iterable[Ids],
+        *,
+        skip_special_tokens: bool = True,
+        unknown_ids: UnknownIds = "raise",
+    ) -> list[str]:
+        """`decode` of each row of a list, a 2-D array or a `Ragged`."""
+        if not isinstance(rows, Iterable):
+            raise TypeError(f"rows must be an iterable of rows of ids, not {type(rows).__name__}")
+        decode, texts = self._engine.decode, []
+        for row, ids in enumerate(rows):
+            try:
+                texts.append(self._decoded(decode, ids, skip_special_tokens, unknown_ids))
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"row {row}: {error}") from None
+        return texts
+
+    def decode_stream(
+        self,
+        prompt_ids: Ids = (),
+        *,
+        skip_special_tokens: bool = True,
+        unknown_ids: UnknownIds = "raise",
+    ) -> DecodeStream:
+        """A decoder that takes one id at a time, after `prompt_ids`, and returns only new text."""
+        from piecemill.stream import DecodeStream
+
+        skip = flag("skip_special_tokens", skip_special_tokens)
+        decode = partial(self.decode, skip_special_tokens=skip, unknown_ids=unknown_ids)
+        as_bytes = partial(self.decode_bytes, skip_special_tokens=skip, unknown_ids=unknown_ids)
+        prompt = _as_ids(prompt_ids)
+        prompt = prompt.tolist() if isinstance(prompt, np.ndarray) else prompt
+        return DecodeStream(self._stream_rules, decode, as_bytes, skip, prompt)
+
+    @cached_property
+    def _stream_rules(self) -> StreamRules:
+        from piecemill.stream import StreamRules
+
+        return StreamRules(self._spec, self._vocabulary)
+
+    def token_to_id(self, token: str) -> int | None:
+        """The id of a vocabulary entry, or None."""
+        check_text("token", token)
+        return self._vocabulary.ids.get(token)
+
+    def id_to_token(self, id: int) -> str | None:
+        """The vocabulary entry of an id, or None."""
+        return self._vocabulary.token(integer("id", id, -(2**63)))
+
+    @property
+    def vocab(self) -> Mapping[str, int]:
+        """Every token's id, added tokens included. Read-only."""
+        return MappingProxyType(self._vocabulary.ids)
+
+    @cached_property
+    def vocab_size(self) -> int:
+        """One more than the highest id."""
+        return id_count(self._spec)
+
+    @property
+    def bos_id(self) -> int | None:
+        """The id that opens a text, or None."""
+        return self._spec.roles.bos
+
+    @property
+    def eos_id(self) -> int | None:
+        """The id that closes a text, or None."""
+        return self._spec.roles.eos
+
+    @property
+    def pad_id(self) -> int | None:
+        """The padding id, or None."""
+        return self._spec.roles.pad
+
+    @property
+    def unk_id(self) -> int | None:
+        """The id of unknown text, or None."""
+        return self._spec.roles.unk
+
+    @property
+    def model_max_length(self) -> int | None:
+        """The limit in the model's configuration, to pass as `max_length`, or None."""
+        return self._spec.model_max_length
+
+    @property
+    def backend(self) -> str:
+        """Which engine runs: "native" or "python"."""
+        return self._backend
+
+    def with_tokens(self, tokens: Iterable[str], special: bool = False) -> Tokenizer:
+        """A new tokenizer that also has these tokens. Existing ids stay as they are."""
+        special = flag("special", special)
+        rows = as_rows("tokens", tokens, native=False)
+        explain(tokens=rows)
+        if "" in rows:
+            raise ValueError(f"row {rows.index('')} of tokens is empty")
+        have = {token.content for token in self._spec.added_tokens if token.special >= special}
+        new = [
+            AddedToken(0, text, normalized=not special, special=special)
+            for text in rows
+            if text not in have
+        ]
+        return Tokenizer(with_added(self._spec, new), backend=self._backend, threads=self._threads)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `tokenizer.json`, whole or not at all, to a file or into a folder."""
+        from piecemill.formats.writer import save
+
+        save(self._spec, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from piecemill.formats import pickled
+
+        return _unpickle, (pickled.dump(self._spec), self._asked_backend, self._threads)
+
+    def __copy__(self) -> Tokenizer:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Tokenizer:
+        return self
+
+    def __repr__(self) -> str:
+        kind = type(self._spec.model).__name__
+        return f"Tokenizer({kind}, vocab_size={self.vocab_size}, backend={self._backend!r})"
+
+
+def _unpickle(data: bytes, backend: Backend, threads: int | None) -> Tokenizer:
+    """Stored pickles name this function, so it keeps its name and its module."""
+    from piecemill.formats import pickled
+
+    return Tokenizer(pickled.load(data), backend=backend, threads=threads)
+
+
+def _as_ids(ids: Any) -> Any:
+    """A list, a tuple or a 1-D integer array."""
+    if isinstance(ids, list | tuple):
+        return ids
+    if isinstance(ids, np.ndarray):
+        if ids.ndim != 1:
+            raise ValueError(f"ids must have one dimension, not {ids.ndim}; see decode_batch")
+        return ids if ids.dtype in (np.int32, np.int64) else ids.tolist()
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise TypeError(f"ids must be a list or an array of ints, not {type(ids).__name__}")
+    return _as_ids(ids.tolist()) if hasattr(ids, "tolist") else list(ids)

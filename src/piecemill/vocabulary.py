@@ -1,0 +1,26 @@
+"""Looking tokens and ids up, added tokens included."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from piecemill.spec import Spec
+
+
+class Vocabulary:
+    """A spec's tokens by id and by text. Strings are made only when asked for."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._model = spec.model.vocab
+        self._added = {token.id: token.content for token in spec.added_tokens}
+
+    def token(self, id: int) -> str | None:
+        """The text of an id, or None."""
+        return self._added.get(id) or self._model.token(id)
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        """Every token's id."""
+        ids = {token: id for id, token in enumerate(self._model.tokens()) if token is not None}
+        ids.update((token, id) for id, token in self._added.items())
+        return ids
