@@ -1,0 +1,29 @@
+"""Rewrites Oniguruma's regexes, which `tokenizers` uses, for PCRE2 and for the `regex` module.
+
+The dialects disagree on `\\s`, `\\w`, `\\b`, `^`, `{1,3}+`, case and Unicode's version, so nothing is
+passed through: every class is computed from our tables, and every anchor is spelled out.
+
+To iterate as `tokenizers` does, search from the end of the last match. An empty match right there
+is not reported, and the search goes on one character later.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from piecemill.regex_dialect.parser import Parser
+from piecemill.regex_dialect.writer import Target, write_character
+from piecemill.spec.component import Pattern
+
+__all__ = ["translate"]
+
+
+@lru_cache(maxsize=64)
+def translate(pattern: Pattern, target: Target) -> str:
+    """A pattern that matches the same text, for PCRE2 (with UTF and UCP) or the `regex` module.
+
+    Raises ValueError, naming the construct, if it is invalid or has no exact translation.
+    """
+    if pattern.regex is None:
+        return "".join(write_character(ord(c), target) for c in pattern.string or "")
+    return Parser(pattern.regex, pattern.unicode, target).translate()

@@ -1,0 +1,177 @@
+"""Reads a regex's structure by recursive descent, and writes each part as it goes."""
+
+from __future__ import annotations
+
+from math import inf
+from typing import NamedTuple
+
+from piecemill import limits, unicode
+from piecemill.regex_dialect.characters import CharacterReader, set_of
+from piecemill.regex_dialect.writer import Target, write_character, write_set
+from piecemill.unicode.sets import EVERYTHING, CharacterSet
+
+# PCRE2's limits, kept for both targets so that both engines refuse the same patterns.
+_MOST_REPEATS = 65535
+_LONGEST_LOOKBEHIND = 255
+_SIMPLE_REPEATS = {"?": (0, 1), "*": (0, inf), "+": (1, inf)}
+_INTERVAL = r"\{(?:([0-9]+)|([0-9]+),([0-9]*)|,([0-9]+))\}"
+
+
+class Part(NamedTuple):
+    """Translated text, with the fewest and most characters that it matches."""
+
+    text: str
+    least: float = 1
+    most: float = 1
+
+
+class Parser(CharacterReader):
+    """Translates one pattern."""
+
+    def __init__(self, source: str, version: str, target: Target) -> None:
+        super().__init__(source, version)
+        self.target = target
+        self.end = r"\z" if target == "pcre2" else r"\Z"
+        self.flags: frozenset[str] = frozenset()
+        self.behind = False
+        # The last few literals read while ignoring case, folded.
+        self.folded = ""
+
+    def translate(self) -> str:
+        """The whole pattern."""
+        whole = self._alternatives()
+        if self.position < len(self.source):
+            self.refuse("`)` closes nothing")
+        return whole.text
+
+    def _alternatives(self) -> Part:
+        options = [self._sequence()]
+        while self.take("|"):
+            self.folded = ""
+            options.append(self._sequence())
+        texts, least, most = zip(*options, strict=True)
+        return Part("|".join(texts), min(least), max(most))
+
+    def _sequence(self) -> Part:
+        parts = [Part("", 0, 0)]
+        self._skip_comments()
+        while self.position < len(self.source) and not self.peek("|", ")"):
+            parts.append(self._repeats(self._atom()))
+        texts, least, most = zip(*parts, strict=True)
+        return Part("".join(texts), sum(least), sum(most))
+
+    def _skip_comments(self) -> None:
+        spaces = r"|[ \t\n\r\f]|#[^\n]*" if "x" in self.flags else ""
+        self.match(rf"(?s:\(\?#(?:[^\\)]|\\.)*\){spaces})*")
+
+    def _repeats(self, part: Part) -> Part:
+        """The repeats after an atom. Each one repeats all that is before it."""
+        stacked = 0
+        self._skip_comments()
+        while repeat := self._repeat():
+            least, most, manner = repeat
+            if part.most == 0 or (part.least == 0 and most > 1):
+                self.refuse("a repeat of what can match nothing is not supported")
+            limits.check("the regex's nesting", self.depth + stacked, limits.NESTING)
+            if max(least * part.least, 0 if most == inf else most) > _MOST_REPEATS:
+                self.refuse(f"a repeat past {_MOST_REPEATS:,} is not supported")
+            if manner == "+" and self.behind:
+                self.refuse("a possessive repeat in a look-behind is not supported")
+            body = f"(?:{part.text})" if stacked else part.text
+            count = f"{{{least},{'' if most == inf else most}}}"
+            count = {"{0,1}": "?", "{0,}": "*", "{1,}": "+"}.get(count, count)
+            part = Part(body + count + manner, part.least * least, most and part.most * most)
+            stacked += 1
+            self._skip_comments()
+        return part
+
+    def _repeat(self) -> tuple[int, float, str] | None:
+        """The counts, and "?" for lazy or "+" for possessive."""
+        if found := self.match(r"([?*+])([?+]?)"):
+            return (*_SIMPLE_REPEATS[found[1]], found[2])
+        if not (found := self.match(_INTERVAL)):
+            return None
+        if len(found[0]) > 20:
+            self.refuse(f"a repeat past {_MOST_REPEATS:,} is not supported")
+        # After an interval `+` is another repeat, and so is `?` after an exact count.
+        if found[1]:
+            return int(found[1]), int(found[1]), ""
+        least, most = int(found[2] or 0), found[3] or found[4]
+        if most and int(most) < least:
+            self.refuse(f"the reversed interval `{found[0]}` is not supported")
+        return least, int(most) if most else inf, "?" * self.take("?")
+
+    def _atom(self) -> Part:
+        if self._repeat():
+            self.refuse("a repeat has nothing to repeat")
+        if self.take("("):
+            return self._group()
+        if found := self.match(r"[$^]|\\[AzZbB]"):
+            return Part(self._anchor(found[0][-1]), 0, 0)
+        if self.take("["):
+            return self._set(self.brackets("i" in self.flags))
+        if self.take(r"\O") or ("m" in self.flags and self.take(".")):
+            return self._set(EVERYTHING)
+        if self.take(r"\N") or self.take("."):
+            return self._set(~set_of("\n"))
+        if not self.behind and self.take(r"\R"):
+            breaks = self._set(set_of("\n\v\f\r\x85\u2028\u2029"))
+            return Part(rf"(?>\r\n|{breaks.text})", 1, 2)
+        character = self.character(in_brackets=False)
+        return self._literal(character) if isinstance(character, int) else self._set(character)
+
+    def _set(self, members: CharacterSet) -> Part:
+        self.folded = ""
+        return Part(write_set(members, self.target))
+
+    def _literal(self, point: int) -> Part:
+        if "i" in self.flags:
+            long_folds = unicode.strings("long_folds")
+            self.folded = self.folded[-2:] + chr(point).casefold()
+            for letter, fold in long_folds.items():
+                if self.folded.endswith(fold):
+                    self.refuse(f"ignoring case in {fold!r}, which is also {letter}, is not supported")
+            if partners := unicode.strings("case_partners").get(chr(point)):
+                return Part(write_set(set_of(partners), self.target))
+        return Part(write_character(point, self.target))
+
+    def _anchor(self, sign: str) -> str:
+        if sign in "bB":
+            word = write_set(self.table("bare_word"), self.target)
+            after_word, after_other = ("!", "=") if sign == "b" else ("=", "!")
+            return f"(?:(?<={word})(?{after_word}{word})|(?<!{word})(?{after_other}{word}))"
+        if self.behind and sign in "zZ":
+            self.refuse(f"`\\{sign}` in a look-behind is not supported")
+        return {
+            "^": rf"(?:\A|(?<=\n)(?!{self.end}))",
+            "$": r"(?![^\n])",
+            "A": r"\A",
+            "z": self.end,
+            "Z": rf"(?=\n?{self.end})",
+        }[sign]
+
+    def _group(self) -> Part:
+        """A group, from after its `(`. Nothing is captured, since nothing refers back."""
+        self.descend()
+        outer = self.flags, self.behind
+        opening, closed = "?:", True
+        if found := self.match(r"\?(?:[:=!>]|<[=!])"):
+            opening = found[0]
+        elif found := self.match(r"\?(?=[imx-])([imx]*)(?:-([imx]+))?([:)])"):
+            self.flags = (self.flags | set(found[1])) - set(found[2] or "")
+            # Bare options reach to the end of the enclosing group, across any `|`.
+            closed = found[3] == ":"
+        elif not self.match(r"\?<[^\W\d]\w*>|\?'[^\W\d]\w*'") and self.peek("?", "*"):
+            self.refuse(f"the group `({self.source[self.position :][:2]}` is not supported")
+        if self.behind and opening != "?:":
+            self.refuse(f"`({opening}` in a look-behind is not supported")
+        self.behind |= opening.startswith("?<")
+        body = self._alternatives()
+        if closed and not self.take(")"):
+            self.refuse("a `(` is never closed")
+        self.flags, self.behind = outer
+        self.depth -= 1
+        if opening.startswith("?<") and body.most > _LONGEST_LOOKBEHIND:
+            self.refuse(f"a look-behind of over {_LONGEST_LOOKBEHIND} characters is not supported")
+        text = f"({opening}{body.text})"
+        return body._replace(text=text) if opening in ("?:", "?>") else Part(text, 0, 0)

@@ -1,0 +1,55 @@
+"""Spells characters and sets of them in a target dialect."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from piecemill import unicode
+from piecemill.unicode.sets import CharacterSet
+
+Target = Literal["pcre2", "python"]
+
+CATEGORIES = {
+    "L": ("Lu", "Ll", "Lt", "Lm", "Lo"),
+    "M": ("Mn", "Mc", "Me"),
+    "N": ("Nd", "Nl", "No"),
+    "P": ("Pc", "Pd", "Ps", "Pe", "Pi", "Pf", "Po"),
+    "S": ("Sm", "Sc", "Sk", "So"),
+    "Z": ("Zs", "Zl", "Zp"),
+    "C": ("Cc", "Cf", "Co", "Cn"),
+}
+# Up to this many ranges are as quick to match as a category.
+_FEW_RANGES = 16
+
+
+def write_character(point: int, target: Target) -> str:
+    """One character, in a form that is literal both inside and outside brackets."""
+    if point < 128 and chr(point).isalnum():
+        return chr(point)
+    if point < 256:
+        return f"\\x{point:02x}"
+    return f"\\x{{{point:x}}}" if target == "pcre2" else f"\\U{point:08x}"
+
+
+def write_set(members: CharacterSet, target: Target) -> str:
+    """A bracketed class: the members, or the others negated, whichever is shorter."""
+    inside, outside = _items(members, target), _items(~members, target)
+    if inside and (not outside or len(inside) <= len(outside)):
+        return f"[{inside}]"
+    return f"[^{outside}]"
+
+
+def _items(members: CharacterSet, target: Target) -> str:
+    items = []
+    # PCRE2's categories equal ours, and its compiled patterns have only 64 kB.
+    if target == "pcre2" and len(members.ranges()) > _FEW_RANGES:
+        for major, minors in CATEGORIES.items():
+            for name in (major,) if members.covers(unicode.ranges(major)) else minors:
+                if members.covers(unicode.ranges(name)):
+                    items.append(f"\\p{{{name}}}")
+                    members -= CharacterSet.of(unicode.ranges(name))
+    for first, last in members.ranges().tolist():
+        items.append(write_character(first, target))
+        if last > first:
+            items.append("-" + write_character(last, target))
+    return "".join(items)

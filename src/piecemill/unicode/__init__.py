@@ -1,0 +1,90 @@
+"""The Unicode tables of both engines, as `tokenizers` 0.23.3 has them.
+
+`tools/unicode_tables.py` writes `tables.json`. A table is decoded on first use. The arrays are
+shared and read-only, and none holds a surrogate.
+"""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Points = NDArray[np.uint32]
+
+
+@cache
+def _tables() -> dict[str, msgspec.Raw]:
+    with open(os.path.join(os.path.dirname(__file__), "tables.json"), "rb") as file:
+        return msgspec.json.decode(file.read(), type=dict[str, msgspec.Raw])
+
+
+def _table(name: str) -> Any:
+    table = msgspec.json.decode(_tables()[name])
+    return _table(table) if isinstance(table, str) else table
+
+
+def _frozen(values: Any) -> Points:
+    array = np.array(values, np.uint32)
+    array.flags.writeable = False
+    return array
+
+
+@cache
+def ranges(name: str, version: str = "16.0") -> Points:
+    """Sorted, inclusive rows of (first, last). Raises KeyError for an unknown name.
+
+    The names are the general categories of regexes ("L", "Lu"...), their other properties
+    ("p:han"...), and the classes of components: "whitespace", "numeric", "word", "punctuation",
+    "combining_mark", "bert_control", "bert_chinese", "bert_mark", "nmt_deleted" and "nmt_space".
+    With version "15.1", what Unicode 16 added counts as unassigned.
+    """
+    if version == "16.0":
+        return _frozen(_table(name)).reshape(-1, 2)
+    if version != "15.1":
+        raise ValueError(f"there are no tables for Unicode {version}")
+    from piecemill.unicode.sets import CharacterSet
+
+    members, new = CharacterSet.of(ranges(name)), CharacterSet.of(ranges("new_in_16"))
+    has_unassigned = 0x378 in members
+    return _frozen((members | new if has_unassigned else members - new).ranges())
+
+
+@cache
+def classes(name: str) -> Points:
+    """Sorted rows of (first, last, value) for "combining_class", "script" or "grapheme".
+
+    A code point in no row has the value 0.
+    """
+    return _frozen(_table(name)).reshape(-1, 3)
+
+
+@cache
+def mapping(name: str) -> tuple[Points, Points, Points]:
+    """Sorted keys, bounds and values: key i maps to `values[bounds[i]:bounds[i + 1]]`.
+
+    "lowercase"; "canonical" and "compatibility", which are full decompositions without Hangul's;
+    and for regexes that ignore case, "case_partners" and "long_folds".
+    """
+    keys, bounds, values = map(_frozen, _table(name))
+    return keys, bounds, values
+
+
+@cache
+def strings(name: str) -> dict[str, str]:
+    """A `mapping` as a dictionary of text."""
+    keys, bounds, values = (column.tolist() for column in mapping(name))
+    text = "".join(map(chr, values))
+    return {chr(key): text[bounds[i] : bounds[i + 1]] for i, key in enumerate(keys)}
+
+
+@cache
+def compositions() -> Points:
+    """Sorted rows of (first, second, composite), without Hangul's."""
+    return _frozen(_table("compositions")).reshape(-1, 3)
