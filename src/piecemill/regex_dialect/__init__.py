@@ -1,7 +1,7 @@
 """Rewrites Oniguruma's regexes, which `tokenizers` uses, for PCRE2 and for the `regex` module.
 
-The dialects disagree on `\\s`, `\\w`, `\\b`, `^`, `{1,3}+`, case and Unicode's version, so nothing is
-passed through: every class is computed from our tables, and every anchor is spelled out.
+The dialects disagree on `\\s`, `\\w`, `\\b`, `^`, `{1,3}+`, case and Unicode's version, so nothing
+is passed through: every class is computed from our tables, and every anchor is spelled out.
 
 To iterate as `tokenizers` does, search from the end of the last match. An empty match right there
 is not reported, and the search goes on one character later.

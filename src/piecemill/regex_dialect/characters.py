@@ -27,7 +27,8 @@ class CharacterReader:
     def refuse(self, cause: str) -> NoReturn:
         """Raise the error for this pattern."""
         shown = self.source if len(self.source) <= 80 else self.source[:80] + "..."
-        raise ValueError(f"cannot use the regex {shown!r}: {cause} (near index {self.position})")
+        where = f"near index {self.position}"
+        raise ValueError(f"cannot use the regex {shown!r}: {cause} ({where})") from None
 
     def peek(self, *texts: str) -> bool:
         """Whether one of `texts` comes next."""
@@ -99,8 +100,7 @@ class CharacterReader:
         try:
             return self._class(_CATEGORY_NAMES.get(key, "p:" + key), in_brackets)
         except KeyError:
-            pass
-        self.refuse(f"the property `\\p{{{name}}}` is not supported")
+            self.refuse(f"the property `\\p{{{name}}}` is not supported")
 
     def brackets(self, ignore_case: bool) -> CharacterSet:
         """A class, from after its `[`."""

@@ -130,7 +130,9 @@ class Parser(CharacterReader):
             self.folded = self.folded[-2:] + chr(point).casefold()
             for letter, fold in long_folds.items():
                 if self.folded.endswith(fold):
-                    self.refuse(f"ignoring case in {fold!r}, which is also {letter}, is not supported")
+                    self.refuse(
+                        f"ignoring case in {fold!r}, which is also {letter}, is not supported"
+                    )
             if partners := unicode.strings("case_partners").get(chr(point)):
                 return Part(write_set(set_of(partners), self.target))
         return Part(write_character(point, self.target))

@@ -1,0 +1,119 @@
+"""Added tokens are cut out of the text first, so that no later step can break them up.
+
+That happens twice: on the original text, and on the normalized text between those matches.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from piecemill.reference.matching import Prefixes, member_of, whitespace
+from piecemill.reference.text import Text
+from piecemill.spec import AddedToken, Spec
+from piecemill.spec.normalizers import NFC, NFD, NFKC, NFKD
+
+
+def matched_texts(spec: Spec) -> list[str]:
+    """For each of the spec's added tokens, the text that it matches and decodes as."""
+    texts = [token.content for token in spec.added_tokens]
+    keeps_ascii = all(isinstance(step, NFC | NFD | NFKC | NFKD) for step in spec.normalizers)
+    waiting = [
+        index
+        for index, token in enumerate(spec.added_tokens)
+        if token.normalized and not token.verbatim and not (keeps_ascii and texts[index].isascii())
+    ]
+    if waiting and spec.normalizers:
+        from piecemill.reference.normalize import normalizer
+
+        normalize = normalizer(spec.normalizers)
+        for index in waiting:
+            texts[index] = normalize(Text.original(texts[index])).string
+    return texts
+
+
+class Match(NamedTuple):
+    """Where an added token stands."""
+
+    start: int
+    end: int
+    token: AddedToken
+
+
+class Matcher:
+    """Finds one set of added tokens, each given with the text that it matches."""
+
+    def __init__(self, spec: Spec, tokens: Iterable[tuple[str, AddedToken]], pass_over: bool):
+        # Of tokens with one text, the lowest id comes last and wins.
+        ordered = sorted(tokens, key=lambda row: -row[1].id)
+        self._tokens = {token.id: token for _, token in ordered}
+        self._prefixes = Prefixes({text: token.id for text, token in ordered})
+        self._find = self._longest_first if spec.longest_added_first else self._leftmost_first
+        self._spaces = " \t\n\v\f\r" if spec.ascii_strip else whitespace()
+        self._pass_over = pass_over
+
+    def split(self, text: Text) -> list[tuple[Text, int | None]]:
+        """The parts of the text, none of them empty, each with its id if it is an added token."""
+        parts: list[tuple[Text, int | None]] = []
+        done = 0
+        for start, end, token in self._find(text.string) if self._tokens else ():
+            parts += [(text.slice(done, start), None), (text.slice(start, end), token.id)]
+            done = end
+        parts.append((text.slice(done, len(text.string)), None))
+        return [(part, id) for part, id in parts if part.string]
+
+    def _leftmost_first(self, text: str) -> Iterator[Match]:
+        """The search goes on after a match even if it is turned down, and ignores `rstrip`."""
+        position = done = 0
+        while position < len(text):
+            found = self._prefixes.at(text, position)
+            if not found:
+                position += 1
+                continue
+            start, (position, id) = position, found[-1]
+            token, end = self._tokens[id], position
+            if not self._accepts(text, Match(start, end, token)):
+                continue
+            if token.lstrip:
+                start = max(start, done)
+                while start > done and text[start - 1] in self._spaces:
+                    start -= 1
+            if token.rstrip:
+                end = max(end, done)
+                while end < len(text) and text[end] in self._spaces:
+                    end += 1
+            if start < end:
+                yield Match(start, end, token)
+                done = end
+
+    def _longest_first(self, text: str) -> Iterator[Match]:
+        """Each token in turn, the longest in bytes first, takes its places in what is left."""
+        candidates = sorted(
+            (-len(text[start:end].encode()), id, start, end)
+            for start in range(len(text))
+            for end, id in self._prefixes.at(text, start)
+        )
+        taken = bytearray(len(text))
+        matches = []
+
+        def is_free_space(index: int) -> bool:
+            return 0 <= index < len(text) and not taken[index] and text[index] in self._spaces
+
+        for _, id, start, end in candidates:
+            token = self._tokens[id]
+            if any(taken[start:end]) or not self._accepts(text, Match(start, end, token)):
+                continue
+            while token.lstrip and is_free_space(start - 1):
+                start -= 1
+            while token.rstrip and is_free_space(end):
+                end += 1
+            taken[start:end] = b"\1" * (end - start)
+            matches.append(Match(start, end, token))
+        return iter(sorted(matches, key=lambda match: match.start))
+
+    def _accepts(self, text: str, match: Match) -> bool:
+        start, end, token = match
+        if token.special and self._pass_over:
+            return False
+        neighbours = text[max(start - 1, 0) : start] + text[end : end + 1]
+        return not (token.single_word and any(map(member_of("word"), neighbours)))

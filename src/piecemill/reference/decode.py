@@ -1,0 +1,215 @@
+"""From ids back to text: look the tokens up, pass the list through each decoder, and join it.
+
+To keep the bytes of partial characters, `decode_bytes` carries each as a lone surrogate, which no
+token can hold.
+"""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+from piecemill.reference.added_tokens import matched_texts
+from piecemill.reference.matching import Finder, finder
+from piecemill.spec import Spec
+from piecemill.spec import decoders as d
+from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace, Replace
+
+_BYTES = {character: byte for byte, character in enumerate(BYTE_ALPHABET)}
+# Rust reads "+A" as a number too.
+_BYTE_TOKEN = re.compile("<0x([0-9a-fA-F+][0-9a-fA-F])>")
+_RAW = "surrogateescape"
+_RAW_BYTES_REPLACED = dict.fromkeys(range(0xDC80, 0xDD00), "\ufffd")
+
+
+class Token(NamedTuple):
+    """Text on its way through the decoders."""
+
+    text: str
+    # An added token that is not spelled in the byte-level alphabet.
+    plain: bool = False
+
+
+# The second argument says whether to keep raw bytes.
+Step = Callable[[list[Token], bool], list[Token]]
+
+
+class Decoder:
+    """The decoding half of an engine."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._vocab, self._unk_id = spec.model.vocab, spec.roles.unk
+        self._specials = {token.id for token in spec.added_tokens if token.special}
+        respelled = any(isinstance(step, ByteLevel) for step in spec.normalizers)
+        self._added = {}
+        for token, text in zip(spec.added_tokens, matched_texts(spec), strict=True):
+            spelled = self._vocab.token(token.id) == token.content or (
+                respelled and token.normalized
+            )
+            self._added[token.id] = Token(text, plain=not spelled)
+        self._separator = " " if spec.decoders is None else ""
+        self._sentencepiece: d.SentencePiece | None = None
+        self._steps = []
+        for component in spec.decoders or ():
+            if isinstance(component, d.SentencePiece):
+                self._sentencepiece = component
+            else:
+                self._steps.append(_step(component))
+
+    def decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> str:
+        """Raises KeyError(id) for an unknown id and TypeError for one that is no integer."""
+        return self._decode(ids, skip_special, skip_unknown, raw=False)
+
+    def decode_bytes(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> bytes:
+        """As `decode`, but the bytes of a partial character stay as they are."""
+        return self._decode(ids, skip_special, skip_unknown, raw=True).encode(errors=_RAW)
+
+    def _decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, raw: bool) -> str:
+        known = []
+        for id in map(operator.index, ids):
+            if id in self._added:
+                known.append((id, self._added[id]))
+            elif (text := self._vocab.token(id)) is not None:
+                known.append((id, Token(text)))
+            elif not skip_unknown:
+                raise KeyError(id)
+        skipped = self._specials if skip_special else set()
+        if self._sentencepiece:
+            text = self._as_sentencepiece(self._sentencepiece, known, skipped)
+            return text if raw else text.translate(_RAW_BYTES_REPLACED)
+        tokens = [token for id, token in known if id not in skipped]
+        for step in self._steps:
+            tokens = step(tokens, raw)
+        return self._separator.join(token.text for token in tokens)
+
+    def _as_sentencepiece(
+        self, options: d.SentencePiece, known: list[tuple[int, Token]], skipped: set[int]
+    ) -> str:
+        parts: list[str] = []
+        stripping = options.strip_leading != "none"
+        for are_bytes, run in groupby(
+            known, lambda row: row[0] not in skipped and _is_byte(row[1])
+        ):
+            if are_bytes:
+                parts.append(_as_bytes([token for _, token in run]).decode(errors=_RAW))
+                continue
+            for id, (text, _) in run:
+                if id == self._unk_id and options.unk_surface is not None:
+                    text = options.unk_surface
+                elif id in skipped:
+                    continue
+                else:
+                    if stripping and not parts and text.startswith("▁"):
+                        text, stripping = text[1:], options.strip_leading == "every"
+                    text = text.replace("▁", " ")
+                if text:
+                    parts.append(text)
+        return "".join(parts)
+
+
+def _step(component: d.JsonDecoder) -> Step:
+    match component:
+        case d.WordPiece():
+            return _each(partial(_word_piece, component))
+        case d.BPEDecoder(suffix):
+            return _each(lambda text, _, last: text.replace(suffix, "" if last else " "))
+        case d.Strip():
+            return _each(lambda text, *_: _strip(component, text))
+        case Replace(pattern, content):
+            find = finder(pattern)
+            return _each(lambda text, *_: _replace(find, content, text))
+        case Metaspace():
+            return _each(partial(_metaspace, component))
+        case d.CTC():
+            return lambda tokens, _: _ctc(component, tokens)
+        case d.Fuse():
+            return lambda tokens, _: [Token("".join(token.text for token in tokens))]
+        case d.ByteFallback():
+            return _byte_fallback
+        case ByteLevel():
+            return _byte_level
+
+
+def _each(rewrite: Callable[[str, bool, bool], str]) -> Step:
+    """A step that rewrites each token, knowing whether it is the first and whether the last."""
+    return lambda tokens, _: [
+        Token(rewrite(text, index == 0, index == len(tokens) - 1), plain)
+        for index, (text, plain) in enumerate(tokens)
+    ]
+
+
+def _clean_up(text: str) -> str:
+    for old, new in d.CLEANUPS:
+        text = text.replace(old, new)
+    return text
+
+
+def _word_piece(options: d.WordPiece, text: str, first: bool, _last: bool) -> str:
+    if not first:
+        text = text.removeprefix(options.prefix) if text.startswith(options.prefix) else " " + text
+    return _clean_up(text) if options.cleanup else text
+
+
+def _metaspace(options: Metaspace, text: str, first: bool, _last: bool) -> str:
+    if first and options.prepend_scheme != "never":
+        text = text.removeprefix(options.replacement)
+    return text.replace(options.replacement, " ")
+
+
+def _strip(options: d.Strip, text: str) -> str:
+    start = min(options.start, len(text) - len(text.lstrip(options.content)))
+    return text[start : max(len(text) - options.stop, len(text.rstrip(options.content)))]
+
+
+def _replace(find: Finder, content: str, text: str) -> str:
+    kept, done = [], 0
+    for start, end in find(text):
+        kept.append(text[done:start])
+        done = end
+    return content.join([*kept, text[done:]])
+
+
+def _ctc(options: d.CTC, tokens: list[Token]) -> list[Token]:
+    result = []
+    for text, repeats in groupby(tokens, lambda token: token.text):
+        text = text.replace(options.pad_token, "")
+        if options.cleanup:
+            text = _clean_up(text).replace(options.word_delimiter_token, " ")
+        if text:
+            result.append(Token(text, next(repeats).plain))
+    return result
+
+
+def _is_byte(token: Token) -> bool:
+    return _BYTE_TOKEN.fullmatch(token.text) is not None
+
+
+def _as_bytes(tokens: list[Token]) -> bytes:
+    return bytes(int(token.text[3:5], 16) for token in tokens)
+
+
+def _byte_fallback(tokens: list[Token], raw: bool) -> list[Token]:
+    result: list[Token] = []
+    for are_bytes, group in groupby(tokens, _is_byte):
+        run = list(group)
+        if are_bytes:
+            try:
+                run = [Token(_as_bytes(run).decode(errors=_RAW if raw else "strict"))]
+            except UnicodeDecodeError:
+                run = [Token("\ufffd")] * len(run)
+        result += run
+    return result
+
+
+def _byte_level(tokens: list[Token], raw: bool) -> list[Token]:
+    data = bytearray()
+    for text, plain in tokens:
+        if not plain and all(character in _BYTES for character in text):
+            data.extend(_BYTES[character] for character in text)
+        else:
+            data += text.encode(errors=_RAW)
+    return [Token(data.decode(errors=_RAW if raw else "replace"))]

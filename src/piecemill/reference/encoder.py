@@ -1,0 +1,166 @@
+"""The pipeline: added tokens, normalizers, added tokens again, pre-tokenizers, model, template."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from piecemill import limits
+from piecemill.engine import Padding, Plan, Texts
+from piecemill.reference.added_tokens import Matcher, matched_texts
+from piecemill.reference.bpe import BPEModel
+from piecemill.reference.decode import Decoder
+from piecemill.reference.normalize import normalizer
+from piecemill.reference.postprocess import Row, Token, make_row, pad
+from piecemill.reference.split import splitter
+from piecemill.reference.text import Text
+from piecemill.reference.unigram import UnigramModel
+from piecemill.reference.wordpiece import WordLevelModel, WordPieceModel
+from piecemill.spec import Spec
+from piecemill.spec.models import BPE, Model, Unigram, WordLevel, WordPiece
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from piecemill.engine import Aligned, Int32s, Int64s, Rows
+
+
+def _build(model: Model) -> UnigramModel | BPEModel | WordPieceModel | WordLevelModel:
+    match model:
+        case Unigram():
+            return UnigramModel(model)
+        case BPE():
+            return BPEModel(model)
+        case WordPiece():
+            return WordPieceModel(model)
+        case WordLevel():
+            return WordLevelModel(model)
+
+
+class ReferenceEngine(Decoder):
+    """An `engine.Engine`: the stages that no option of a call changes."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.spec = spec
+        self.added = list(zip(matched_texts(spec), spec.added_tokens, strict=True))
+        self.normalize = normalizer(spec.normalizers)
+        self.split = splitter(spec.pre_tokenizers)
+        self.model = _build(spec.model)
+
+    def encoder(self, plan: Plan, /) -> ReferenceEncoder:
+        """This engine bound to one call's options."""
+        return ReferenceEncoder(self, plan)
+
+
+class ReferenceEncoder:
+    """An `engine.Encoder`, which documents the public methods."""
+
+    def __init__(self, engine: ReferenceEngine, plan: Plan) -> None:
+        self._engine, self._plan = engine, plan
+        self._forbidden: frozenset[int] = frozenset()
+        if plan.specials is not None and not plan.pass_over_specials:
+            specials = frozenset(token.id for _, token in engine.added if token.special)
+            self._forbidden = specials - plan.specials
+        self._in_original, self._in_normalized = self._matcher(False), self._matcher(True)
+
+    def _matcher(self, normalized: bool) -> Matcher:
+        tokens = [
+            (text, token)
+            for text, token in self._engine.added
+            if token.normalized == normalized and token.id not in self._forbidden
+        ]
+        return Matcher(self._engine.spec, tokens, self._plan.pass_over_specials)
+
+    def _words(self, text: str) -> Iterator[tuple[Text, int | None]]:
+        """Each word, with its id if it is an added token."""
+        if not isinstance(text, str):
+            raise TypeError(f"a text must be a str, not {type(text).__name__}")
+        limits.check("the text's length", len(text), limits.TEXT_CHARACTERS)
+        text.encode()  # Raises for a lone surrogate.
+        for stretch, id in self._in_original.split(Text.original(text)):
+            if id is not None:
+                yield stretch, id
+                continue
+            for part, id in self._in_normalized.split(self._engine.normalize(stretch)):
+                for word in self._engine.split(part) if id is None else [part]:
+                    yield word, id
+
+    def _tokens(self, text: str) -> list[Token]:
+        model, unk_id = self._engine.model, self._engine.spec.model.unk_id
+        tokens = []
+        for number, (word, added_id) in enumerate(self._words(text)):
+            string = word.string
+            if added_id is not None:
+                tokens.append(Token(added_id, *word.span(0, len(string)), number, string, True))
+                continue
+            for id, start, end in model.tokenize(string, self._forbidden):
+                is_surface = id == unk_id and isinstance(model, UnigramModel)
+                name = string[start:end] if is_surface else model.lookup.tokens[id] or ""
+                tokens.append(Token(id, *word.span(start, end), number, name, is_surface))
+        return tokens
+
+    def _row(self, text: str, pair: str | None, paired: bool, number: int = 0) -> Row:
+        first = self._tokens(text)
+        second = self._tokens(pair) if paired else None  # type: ignore[arg-type]
+        return make_row(first, second, self._plan, self._engine.spec.template.trims, number)
+
+    def _rows(self, texts: Texts, pairs: Texts | None) -> list[Row]:
+        if isinstance(texts, str):
+            texts = [texts] * (len(pairs) if isinstance(pairs, list | tuple) else 1)
+        seconds = [pairs] * len(texts) if pairs is None or isinstance(pairs, str) else pairs
+        rows = enumerate(zip(texts, seconds, strict=True))
+        return [self._row(text, pair, pairs is not None, number) for number, (text, pair) in rows]
+
+    def encode(self, text: str, pair: str | None, /) -> list[int]:
+        """The ids of one row."""
+        return [token.id for token in self._row(text, pair, pair is not None).tokens]
+
+    def encode_array(self, text: str, pair: str | None, /) -> Int32s:
+        """The ids of one row, as an array."""
+        return np.array(self.encode(text, pair), np.int32)
+
+    def encode_aligned(self, text: str, pair: str | None, /) -> Aligned:
+        """The ids of one row, with their offsets and words."""
+        row = self._row(text, pair, pair is not None)
+        return (*_columns(row.tokens), row.first_length)
+
+    def encode_rows(self, texts: Texts, pairs: Texts | None, aligned: bool, /) -> Rows:
+        """Many rows, end to end."""
+        rows = self._rows(texts, pairs)
+        ids, offsets, words = _columns([token for row in rows for token in row.tokens])
+        bounds = np.fromiter(accumulate((len(row.tokens) for row in rows), initial=0), np.int64)
+        firsts = np.array([row.first_length for row in rows], np.int32)
+        return ids, bounds, firsts, offsets if aligned else None, words if aligned else None
+
+    def encode_padded(
+        self, texts: Texts, pairs: Texts | None, padding: Padding, /
+    ) -> dict[str, NDArray[Any]]:
+        """Many rows, as a model takes them."""
+        return pad(self._rows(texts, pairs), padding)
+
+    def count(self, text: str, /) -> int:
+        """How many ids the text alone has."""
+        return len(self._tokens(text))
+
+    def count_rows(self, texts: Texts, /) -> Int64s:
+        """`count` of each text."""
+        rows = [texts] if isinstance(texts, str) else texts
+        return np.array([self.count(text) for text in rows], np.int64)
+
+    def surfaces(self, text: str, /) -> dict[int, str]:
+        """What each added token and Unigram unknown matched."""
+        return {i: token.text for i, token in enumerate(self._tokens(text)) if token.is_surface}
+
+    def words(self, text: str, /) -> list[str | int]:
+        """What the model gets, and added tokens' ids."""
+        return [word.string if id is None else id for word, id in self._words(text)]
+
+
+def _columns(tokens: list[Token]) -> tuple[Int32s, Int32s, Int32s]:
+    """Ids, offsets and word ids."""
+    table = np.array([token[:4] for token in tokens], np.int32).reshape(-1, 4)
+    return table[:, 0].copy(), table[:, 1:3].copy(), table[:, 3].copy()

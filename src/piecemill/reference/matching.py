@@ -1,0 +1,88 @@
+"""Ways to find things in text: patterns, classes of characters and sets of strings."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache
+
+from piecemill import unicode
+from piecemill.spec.component import Pattern
+
+Span = tuple[int, int]
+Finder = Callable[[str], Iterator[Span]]
+
+
+def finder(pattern: Pattern) -> Finder:
+    """A function that gives the span of each match, as `tokenizers` steps through them."""
+    if pattern.string is not None:
+        search = re.compile(re.escape(pattern.string)).search
+    else:
+        import regex
+
+        from piecemill.regex_dialect import translate
+
+        search = regex.compile(translate(pattern, "python"), regex.VERSION0).search  # type: ignore[assignment]
+
+    def find(text: str) -> Iterator[Span]:
+        position, last_end = 0, -1
+        while text and position <= len(text) and (match := search(text, position)):
+            if match.start() == match.end() == last_end:
+                position += 1
+            else:
+                yield match.span()
+                position = last_end = match.end()
+
+    return find
+
+
+def class_lookup(rows: list[list[int]]) -> Callable[[str], int]:
+    """A character's value in sorted rows of (first, last, value), or 0."""
+    firsts = [row[0] for row in rows]
+
+    @lru_cache(maxsize=2**16)
+    def lookup(character: str) -> int:
+        index = bisect_right(firsts, ord(character)) - 1
+        return rows[index][2] if index >= 0 and ord(character) <= rows[index][1] else 0
+
+    return lookup
+
+
+@cache
+def value_in(name: str) -> Callable[[str], int]:
+    """A character's value in one of `unicode.classes`."""
+    return class_lookup(unicode.classes(name).tolist())
+
+
+@cache
+def member_of(name: str) -> Callable[[str], int]:
+    """Whether a character is in one of `unicode.ranges`."""
+    return class_lookup([[first, last, 1] for first, last in unicode.ranges(name).tolist()])
+
+
+@cache
+def whitespace() -> str:
+    """Unicode's whitespace. `str.isspace` also takes four control characters."""
+    rows = unicode.ranges("whitespace").tolist()
+    return "".join(chr(point) for first, last in rows for point in range(first, last + 1))
+
+
+class Prefixes:
+    """Finds which of many strings begin at a position. It does the job of the core's trie."""
+
+    def __init__(self, values: Mapping[str, int]) -> None:
+        self._values = values
+        self._lengths: dict[str, list[int]] = {}
+        for initial, length in sorted({(string[0], len(string)) for string in values if string}):
+            self._lengths.setdefault(initial, []).append(length)
+
+    def at(self, text: str, start: int) -> list[tuple[int, int]]:
+        """The end and the value of each string that begins at `start`, shortest first."""
+        found = []
+        for length in self._lengths.get(text[start], ()):
+            if start + length > len(text):
+                break
+            if (value := self._values.get(text[start : start + length])) is not None:
+                found.append((start + length, value))
+        return found

@@ -1,0 +1,81 @@
+"""NFC, NFD, NFKC and NFKD (Unicode Standard Annex 15), on the tables that `tokenizers` has.
+
+Every form takes characters apart and sorts each run of combining marks. The C forms then put
+together again whatever has a single character.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from itertools import groupby
+
+from piecemill import unicode
+from piecemill.reference.matching import value_in
+from piecemill.reference.text import Edit, Text
+
+# A Hangul syllable is a lead, a vowel and maybe a tail, and its number is computed from theirs.
+_SYLLABLES = range(0xAC00, 0xD7A4)
+_LEADS = range(0x1100, 0x1113)
+_VOWELS = range(0x1161, 0x1176)
+# The first stands for no tail.
+_TAILS = range(0x11A7, 0x11C3)
+
+
+def normal_form(text: Text, *, compatibility: bool, composed: bool) -> Text:
+    """The text in one of the four forms."""
+    if text.string.isascii():
+        return text
+    table = unicode.strings("compatibility" if compatibility else "canonical")
+    edits = [
+        (part, int(index > 0))
+        for character in text.string
+        for index, part in enumerate(table.get(character) or _split_syllable(character))
+    ]
+    edits = _sort_marks(edits)
+    return text.edit(_compose(edits) if composed else edits)
+
+
+def _split_syllable(character: str) -> str:
+    if ord(character) not in _SYLLABLES:
+        return character
+    rest, tail = divmod(ord(character) - _SYLLABLES.start, len(_TAILS))
+    lead, vowel = divmod(rest, len(_VOWELS))
+    return chr(_LEADS[lead]) + chr(_VOWELS[vowel]) + (chr(_TAILS[tail]) if tail else "")
+
+
+def _sort_marks(edits: list[Edit]) -> list[Edit]:
+    rank = value_in("combining_class")
+    runs = groupby(edits, lambda edit: rank(edit[0]) > 0)
+    return [edit for _, run in runs for edit in sorted(run, key=lambda edit: rank(edit[0]))]
+
+
+def _compose(edits: list[Edit]) -> list[Edit]:
+    """Join each character to the last starter, unless a mark of no lower rank stands between."""
+    rank = value_in("combining_class")
+    result: list[Edit] = []
+    starter = None
+    for character, growth in edits:
+        if starter is not None:
+            reachable = starter == len(result) - 1 or rank(result[-1][0]) < rank(character)
+            if reachable and (composite := _composite(result[starter][0], character)):
+                result[starter] = (composite, result[starter][1] + growth - 1)
+                continue
+        if rank(character) == 0:
+            starter = len(result)
+        result.append((character, growth))
+    return result
+
+
+def _composite(first: str, second: str) -> str | None:
+    left, right = ord(first), ord(second)
+    if left in _LEADS and right in _VOWELS:
+        pair = (left - _LEADS.start) * len(_VOWELS) + right - _VOWELS.start
+        return chr(_SYLLABLES[pair * len(_TAILS)])
+    if right in _TAILS[1:] and left in _SYLLABLES[:: len(_TAILS)]:
+        return chr(left + right - _TAILS.start)
+    return _composites().get((left, right))
+
+
+@cache
+def _composites() -> dict[tuple[int, int], str]:
+    return {(first, second): chr(both) for first, second, both in unicode.compositions().tolist()}

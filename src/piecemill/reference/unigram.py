@@ -1,0 +1,80 @@
+"""Unigram: of all ways to cut a word into pieces, the one whose scores have the greatest sum.
+
+The best way to reach a position ends in some piece, and what precedes that piece is the best way
+to reach its start. So one pass from the left finds them all (Viterbi's algorithm), and the answer
+is read backwards from the end.
+"""
+
+from __future__ import annotations
+
+from itertools import groupby
+
+import numpy as np
+
+from piecemill.reference.matching import Prefixes
+from piecemill.reference.vocab import Lookup, Piece
+from piecemill.spec.models import Unigram
+
+_UNKNOWN = -1
+# SentencePiece brings its float32 sums back to zero here, before they lose too many digits.
+_REBASE_PAST = 100_000.0
+
+
+def _to_float32(value: float) -> float:
+    return float(np.float32(value))
+
+
+class UnigramModel:
+    """Cuts words with one vocabulary."""
+
+    def __init__(self, model: Unigram) -> None:
+        self.lookup = Lookup(model)
+        self._model = model
+        self._prefixes = Prefixes(self.lookup.ids)
+        self._round = _to_float32 if model.float32_sums else float
+        scores = np.append(np.frombuffer(model.scores, "<f8"), model.unk_score)
+        # The last one, at index _UNKNOWN, is an unknown character's.
+        self._scores = scores.astype(np.float32 if model.float32_sums else np.float64).tolist()
+
+    def tokenize(self, word: str, forbidden: frozenset[int]) -> list[Piece]:
+        """The best path, with each run of unknowns fused."""
+        pieces: list[Piece] = []
+        unknown_ids = (_UNKNOWN, self._model.unk_id)
+        path = self._best_path(word, forbidden)
+        for unknown, group in groupby(path, lambda piece: piece.id in unknown_ids):
+            run = list(group)
+            if unknown:
+                start, end = run[0].start, run[-1].end
+                run = [Piece(id, start, end) for id in self._spell(word[start:end], forbidden)]
+            pieces += run
+        return pieces
+
+    def _best_path(self, word: str, forbidden: frozenset[int]) -> list[Piece]:
+        # For each position: the last piece of the best way there, and, until passed, its sum.
+        last: dict[int, Piece] = {}
+        sums = {0: 0.0}
+        for start in range(len(word)):
+            if self._model.float32_sums and abs(base := sums[start]) > _REBASE_PAST:
+                sums = {end: self._round(total - base) for end, total in sums.items()}
+            so_far = sums.pop(start)
+            found = [row for row in self._prefixes.at(word, start) if row[1] not in forbidden]
+            if not found or found[0][0] > start + 1:
+                found.append((start + 1, _UNKNOWN))
+            for end, id in found:
+                total = self._round(so_far + self._scores[id])
+                # On a tie the earlier start, which is the longer piece, stays.
+                if end not in sums or total > sums[end]:
+                    sums[end], last[end] = total, Piece(id, start, end)
+        path = [last[len(word)]]
+        while path[-1].start:
+            path.append(last[path[-1].start])
+        return path[::-1]
+
+    def _spell(self, text: str, forbidden: frozenset[int]) -> list[int]:
+        """The ids of a run of unknowns. `tokenizers` needs an unknown token even to use bytes."""
+        if not self._model.float32_sums:
+            self.lookup.unknown(text)
+        if (id := self.lookup.get(text, forbidden)) is not None:
+            return [id]
+        ids = self.lookup.as_bytes(text, forbidden) if self._model.byte_fallback else None
+        return ids or [self.lookup.unknown(text)]

@@ -1,0 +1,51 @@
+"""What the models share: looking text up, and what to do when that fails."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from piecemill.spec.models import Kind, Model
+
+
+class Piece(NamedTuple):
+    """An id, and the characters of the word that it covers."""
+
+    id: int
+    start: int
+    end: int
+
+
+class Lookup:
+    """A model's ids by text.
+
+    Each call brings `forbidden`, the special ids that its text must not produce.
+    """
+
+    def __init__(self, model: Model, kinds: tuple[Kind, ...] = (Kind.NORMAL,)) -> None:
+        self.tokens = model.vocab.tokens()
+        rows = [(token, id) for id, token in enumerate(self.tokens) if token is not None]
+        self._kinds, self._unk_id = model.vocab.kinds, model.unk_id
+        self.ids = {token: id for token, id in rows if self._kinds[id] in kinds}
+        named = {token: id for token, id in rows if token.startswith("<0x")}
+        self._byte_ids = [named.get(f"<0x{byte:02X}>") for byte in range(256)]
+
+    def allows(self, id: int, forbidden: frozenset[int]) -> bool:
+        """Whether text may produce this id."""
+        return self._kinds[id] == Kind.NORMAL and id not in forbidden
+
+    def get(self, text: str, forbidden: frozenset[int]) -> int | None:
+        """The id of a text, if it has one that text may produce."""
+        id = self.ids.get(text)
+        return id if id is not None and self.allows(id, forbidden) else None
+
+    def as_bytes(self, text: str, forbidden: frozenset[int]) -> list[int] | None:
+        """The ids of tokens such as `<0x41>` that spell a text, if there is one for every byte."""
+        found = [self._byte_ids[byte] for byte in text.encode()]
+        ids = [id for id in found if id is not None and id not in forbidden]
+        return ids if len(ids) == len(found) else None
+
+    def unknown(self, text: str) -> int:
+        """The id that stands for a text that has none."""
+        if self._unk_id is None:
+            raise ValueError(f"the vocabulary cannot spell {text[:40]!r} and has no unknown token")
+        return self._unk_id

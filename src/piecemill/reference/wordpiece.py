@@ -1,0 +1,45 @@
+"""The two greedy models: WordPiece takes the longest piece at each step, WordLevel a whole word."""
+
+from __future__ import annotations
+
+from piecemill.reference.matching import Prefixes
+from piecemill.reference.vocab import Lookup, Piece
+from piecemill.spec.models import WordLevel, WordPiece
+
+
+class WordPieceModel:
+    """Pieces after a word's first are stored with a prefix, usually `##`."""
+
+    def __init__(self, model: WordPiece) -> None:
+        self.lookup = Lookup(model)
+        self._longest_word = model.max_input_chars_per_word
+        prefix, ids = model.continuing_subword_prefix, self.lookup.ids
+        self._openings = Prefixes(ids)
+        self._continuations = Prefixes(
+            {token[len(prefix) :]: id for token, id in ids.items() if token.startswith(prefix)}
+        )
+
+    def tokenize(self, word: str, forbidden: frozenset[int]) -> list[Piece]:
+        """It never backs up: if a step finds nothing, the whole word is unknown."""
+        pieces, start = [], 0
+        while start < len(word):
+            candidates = self._continuations if start else self._openings
+            found = [row for row in candidates.at(word, start) if row[1] not in forbidden]
+            if not found or len(word) > self._longest_word:
+                return [Piece(self.lookup.unknown(word), 0, len(word))]
+            end, id = found[-1]
+            pieces.append(Piece(id, start, end))
+            start = end
+        return pieces
+
+
+class WordLevelModel:
+    """A word is in the vocabulary or unknown."""
+
+    def __init__(self, model: WordLevel) -> None:
+        self.lookup = Lookup(model)
+
+    def tokenize(self, word: str, forbidden: frozenset[int]) -> list[Piece]:
+        """The word's one piece."""
+        id = self.lookup.get(word, forbidden)
+        return [Piece(self.lookup.unknown(word) if id is None else id, 0, len(word))]
