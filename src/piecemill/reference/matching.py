@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from typing import Any
 
 from piecemill import unicode
 from piecemill.spec.component import Pattern
@@ -15,26 +16,25 @@ Finder = Callable[[str], Iterator[Span]]
 
 
 def finder(pattern: Pattern) -> Finder:
-    """A function that gives the span of each match, as `tokenizers` steps through them."""
+    """A function that gives the span of each match in a text."""
     if pattern.string is not None:
-        search = re.compile(re.escape(pattern.string)).search
-    else:
-        import regex
+        return partial(matches, re.compile(re.escape(pattern.string)))
+    import regex
 
-        from piecemill.regex_dialect import translate
+    from piecemill.regex_dialect import translate
 
-        search = regex.compile(translate(pattern, "python"), regex.VERSION0).search  # type: ignore[assignment]
+    return partial(matches, regex.compile(translate(pattern, "python"), regex.VERSION0))
 
-    def find(text: str) -> Iterator[Span]:
-        position, last_end = 0, -1
-        while text and position <= len(text) and (match := search(text, position)):
-            if match.start() == match.end() == last_end:
-                position += 1
-            else:
-                yield match.span()
-                position = last_end = match.end()
 
-    return find
+def matches(compiled: Any, text: str) -> Iterator[Span]:
+    """As `tokenizers` steps through them: no empty match touches the match before it."""
+    position, last_end = 0, -1
+    while text and position <= len(text) and (match := compiled.search(text, position)):
+        if match.start() == match.end() == last_end:
+            position += 1
+        else:
+            yield match.span()
+            position = last_end = match.end()
 
 
 def class_lookup(rows: list[list[int]]) -> Callable[[str], int]:
