@@ -37,6 +37,7 @@ REAL = [
     r"((?=[\p{L}])([^a-z]))*((?=[\p{L}])([^A-Z]))+",
     r"(IMGIMG)((A|B|C|D|E|F|G|H|I){1,4})Z|([\t\n]|    |  )",
     r"(?<!\A)\s{2,}|[\n\r\t]| {2,}|[[:punct:]]",
+    r"(?<=^|\s|a$|\b12)\W",
     "(?x) a b # comment\n | \\  [ ]",
 ]
 ATOMS = [
@@ -165,6 +166,7 @@ def test_unicode_15_has_no_letters_of_16(build):
         ("(?i)ss", "'ss'"),
         ("(?i)[ß]", "ß"),
         ("(?<=a+)b", "look-behind"),
+        ("(?<=a?b$)", "anchor in a look-behind"),
         ("(a*)*", "can match nothing"),
         ("a{3,1}", "reversed"),
         ("(a{1000}){1000}", "65,535"),

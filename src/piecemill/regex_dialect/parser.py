@@ -34,6 +34,8 @@ class Parser(CharacterReader):
         self.end = r"\z" if target == "pcre2" else r"\Z"
         self.flags: frozenset[str] = frozenset()
         self.behind = False
+        # Whether a branch of the open look-behind has more than one length.
+        self.uneven = False
         # The last few literals read while ignoring case, folded.
         self.folded = ""
 
@@ -58,6 +60,7 @@ class Parser(CharacterReader):
         while self.position < len(self.source) and not self.peek("|", ")"):
             parts.append(self._repeats(self._atom()))
         texts, least, most = zip(*parts, strict=True)
+        self.uneven |= self.behind and least != most
         return Part("".join(texts), sum(least), sum(most))
 
     def _skip_comments(self) -> None:
@@ -173,7 +176,15 @@ class Parser(CharacterReader):
             self.refuse("a `(` is never closed")
         self.flags, self.behind = outer
         self.depth -= 1
-        if opening.startswith("?<") and body.most > _LONGEST_LOOKBEHIND:
-            self.refuse(f"a look-behind of over {_LONGEST_LOOKBEHIND} characters is not supported")
+        if opening.startswith("?<"):
+            self._check_lookbehind(body)
         text = f"({opening}{body.text})"
         return body._replace(text=text) if opening in ("?:", "?>") else Part(text, 0, 0)
+
+    def _check_lookbehind(self, body: Part) -> None:
+        if body.most > _LONGEST_LOOKBEHIND:
+            self.refuse(f"a look-behind of over {_LONGEST_LOOKBEHIND} characters is not supported")
+        # Anchors look ahead, and in such a look-behind PCRE2 hides what follows from them.
+        if self.uneven and "(?!" in body.text:
+            self.refuse("an anchor in a look-behind of varying length is not supported")
+        self.uneven = False

@@ -28,7 +28,7 @@ class CharacterSet:
 
     def ranges(self) -> NDArray[np.int64]:
         """Sorted, inclusive rows of (first, last)."""
-        return self._edges.reshape(-1, 2) - np.array([0, 1])
+        return np.asarray(self._edges.reshape(-1, 2) - np.array([0, 1]))
 
     def holds(self, points: ArrayLike) -> NDArray[np.bool_]:
         """Whether each of `points` is a member."""
