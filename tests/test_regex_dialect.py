@@ -1,5 +1,8 @@
 """Translated patterns match what Oniguruma matches in `tokenizers`, for both targets."""
 
+# Lists of regex fragments read better as spaced strings.
+# ruff: noqa: SIM905
+
 import random
 import re
 import subprocess
