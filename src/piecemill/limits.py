@@ -6,6 +6,7 @@ VOCABULARY_IDS = 2_000_000
 TOKEN_BYTES = 4096
 NESTING = 32
 STEPS = 1000
+THREADS = 256
 
 
 def check(what: str, value: int, limit: int) -> None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from piecemill.spec import Spec, decoders
-from piecemill.spec.component import ByteLevel, Replace
+from piecemill.spec.component import ByteLevel, Metaspace, Replace
 from piecemill.vocabulary import Vocabulary
 
 _CACHED_TOKENS = 2**16
@@ -28,21 +28,45 @@ class StreamRules:
         self.specials = frozenset(token.id for token in spec.added_tokens if token.special)
         # SentencePiece's own decoder skips special tokens itself, as they end a run of bytes.
         self.decoder_skips = decoders.SentencePiece in kinds
-        self.byte_level = ByteLevel in kinds
-        joins = (ByteLevel, decoders.Fuse, decoders.ByteFallback)
-        joined_at = next((i for i, step in enumerate(steps) if isinstance(step, joins)), len(steps))
-        later = [step for step in steps[joined_at + 1 :] if not isinstance(step, decoders.Fuse)]
-        # A step that rewrites the joined text can change any part of it, until the very end.
-        self.waits_for_end = not all(map(self._keeps_prefixes, later))
-        strips_end = any(isinstance(step, decoders.Strip) and step.stop for step in later)
+        self.waits_for_end = not _keeps_what_it_said(steps)
+        self.byte_level = ByteLevel in kinds and not self.waits_for_end
+        self.suffix = next((s.suffix for s in steps if isinstance(s, decoders.BPEDecoder)), "")
+        strips_end = any(isinstance(step, decoders.Strip) and step.stop for step in steps)
         self.context_free = not strips_end and not kinds & {decoders.CTC, decoders.BPEDecoder}
         # Each id's bytes in the middle of a text, with special tokens kept and skipped.
         self.middles: tuple[dict[int, bytes], dict[int, bytes]] = ({}, {})
 
-    def _keeps_prefixes(self, step: decoders.Decoder) -> bool:
+    def holds(self, id: int) -> bool:
+        """Whether the id's text depends on what comes after it."""
+        if self.waits_for_end or id in self.byte_values:
+            return True
+        # The last token loses its suffixes, and any other has spaces for them.
+        token = self.vocabulary.token(id) or "" if self.suffix else ""
+        return bool(token) and self.suffix in token.removesuffix(self.suffix)
+
+
+def _keeps_what_it_said(steps: Sequence[decoders.Decoder]) -> bool:
+    """Whether more tokens only add text. If not, a stream says nothing until it is flushed."""
+    joins = (ByteLevel, decoders.Fuse, decoders.ByteFallback)
+    joined_at = next((i for i, step in enumerate(steps) if isinstance(step, joins)), len(steps))
+
+    def swaps_marker(step: decoders.Decoder) -> bool:
         if isinstance(step, Replace):
-            return len(step.pattern.string or "") == 1 and not self.byte_level
-        return isinstance(step, decoders.Strip) and step.content.isspace()
+            return step.pattern.string == "▁" and step.content == " "
+        return isinstance(step, Metaspace) and step.replacement == "▁"
+
+    def is_harmless(step: decoders.Decoder) -> bool:
+        if isinstance(step, decoders.Strip):
+            return step.content == " "
+        return isinstance(step, decoders.Fuse) or (
+            swaps_marker(step) and not isinstance(steps[joined_at], ByteLevel)
+        )
+
+    if len(steps) > 1 and any(isinstance(s, decoders.CTC | decoders.BPEDecoder) for s in steps):
+        return False
+    if decoders.ByteFallback() in steps and not all(map(swaps_marker, steps[:joined_at])):
+        return False
+    return all(map(is_harmless, steps[joined_at + 1 :]))
 
 
 class DecodeStream:
@@ -80,11 +104,10 @@ class DecodeStream:
         settled = self._in_middle and not self._held
         if settled and type(id) is int and (data := self._middles.get(id)) is not None:
             return self._emit(data)
-        rules = self._rules
         if not self._decode([id]) and self._vanishes(id):
             return ""
         self._held.append(id := int(id))
-        if rules.waits_for_end or id in rules.byte_values:
+        if self._rules.holds(id):
             return ""
         data = self._release()
         if settled and len(self._middles) < _CACHED_TOKENS:
@@ -122,7 +145,7 @@ class DecodeStream:
         """The prompt's unsettled end as it reads alone, and as it reads once completed."""
         held, values = self._held, self._rules.byte_values
         readings = [held]
-        if held and not self._rules.waits_for_end:
+        if held and all(id in values for id in held):
             run = _Characters("replace")
             run.decode(bytes(values[id] for id in held))
             readings.append(held[: len(held) - len(run.getstate()[0])])

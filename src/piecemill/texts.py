@@ -70,6 +70,6 @@ def as_rows(name: str, texts: Any, native: bool) -> Texts:
 def _is_arrow(texts: Any) -> bool:
     # pandas exports any column, but converts those that hold Python objects.
     if type(texts).__module__.startswith("pandas"):
-        if not str(getattr(texts.dtype, "storage", "")).startswith("pyarrow"):
-            return False
+        in_arrow = str(getattr(texts.dtype, "storage", "")).startswith("pyarrow")
+        return in_arrow and hasattr(texts, "__arrow_c_stream__")
     return hasattr(texts, "__arrow_c_stream__") or hasattr(texts, "__arrow_c_array__")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
+from piecemill import limits
 from piecemill.engine import Encoder, Engine, Plan, Side
 from piecemill.native import find_core
 from piecemill.options import Options, choice, flag, integer, make_padding, make_plan
@@ -33,14 +34,13 @@ if TYPE_CHECKING:
 Backend = Literal["auto", "native", "python"]
 UnknownIds = Literal["raise", "skip"]
 _Text = TypeVar("_Text", str, bytes)
-_MOST_THREADS = 256
 
 
 def check_engine_options(backend: Backend, threads: int | None) -> None:
     """Validate the options that choose and size an engine."""
     choice("backend", backend, ("auto", "native", "python"))
     if threads is not None:
-        integer("threads", threads, 1, _MOST_THREADS)
+        integer("threads", threads, 1, limits.THREADS)
 
 
 def _build_engine(spec: Spec, backend: Backend, threads: int | None) -> tuple[Engine, Backend]:
@@ -75,6 +75,13 @@ class Tokenizer:
         self._vocabulary = Vocabulary(spec)
         self._cached_bind = lru_cache(256, typed=True)(partial(_bind, self._engine, spec))
         self._cached_padding = lru_cache(64, typed=True)(partial(make_padding, spec))
+        if self._backend == "native":
+            # The shortcuts fall back on a twin, as a cycle through this object would keep its
+            # tables until the next garbage collection.
+            twin = object.__new__(type(self))
+            vars(twin).update(vars(self))
+            for name in ("encode", "encode_array", "count"):
+                setattr(self, name, find_core().shortcut(name, twin._bound, getattr(twin, name)))
 
     def _bound(self, paired: bool, options: Mapping[str, Any]) -> tuple[Encoder, Plan]:
         """The encoder and plan for a call's options."""

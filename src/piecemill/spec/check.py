@@ -26,3 +26,5 @@ def check(spec: Spec) -> None:
         raise ValueError("a template that does not hold its text exactly once is not supported")
     if any(min(slot.id, slot.type_id) < SECOND for slot in spec.template.pair):
         raise ValueError("the template has a negative id")
+    highest = max(slot.id for slot in (*spec.template.single, *spec.template.pair))
+    limits.check("an id in the template", highest, limits.VOCABULARY_IDS)

@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.21)
+project(piecemill LANGUAGES CXX)
+
+option(PIECEMILL_WERROR "Treat compiler warnings as errors" OFF)
+set(PIECEMILL_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+include(cmake/pcre2.cmake)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
+pybind11_add_module(_core NO_EXTRAS ${sources})
+target_include_directories(_core PRIVATE cpp)
+target_link_libraries(_core PRIVATE pcre2 Threads::Threads)
+
+if(MSVC)
+  target_compile_options(_core PRIVATE /W3 /utf-8 /bigobj)
+else()
+  # A fused multiply-add would round scores differently from one machine to the next.
+  target_compile_options(_core PRIVATE -Wall -Wextra -Wshadow -ffp-contract=off
+                                       $<$<BOOL:${PIECEMILL_WERROR}>:-Werror>)
+endif()
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+if(PIECEMILL_SANITIZE)
+  target_compile_options(_core PRIVATE -fsanitize=${PIECEMILL_SANITIZE} -fno-sanitize-recover=all
+                                       -fno-omit-frame-pointer -g1)
+  target_link_options(_core PRIVATE -fsanitize=${PIECEMILL_SANITIZE})
+endif()
+
+install(TARGETS _core LIBRARY DESTINATION piecemill)

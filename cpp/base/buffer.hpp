@@ -1,0 +1,111 @@
+// Storage for plain data: a growable buffer for scratch work and a zeroed table for lookups.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+#include "base/common.hpp"
+
+namespace piecemill {
+
+// A vector that never initialises its items and has kSlack spare bytes after them.
+template <class T>
+class Buffer {
+  static_assert(std::is_trivially_copyable_v<T>);
+
+ public:
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept { swap(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    swap(other);
+    return *this;
+  }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() { std::free(data_); }
+
+  T* data() const { return data_; }
+  T* begin() const { return data_; }
+  T* end() const { return data_ + size_; }
+  size_t size() const { return size_; }
+  size_t capacity() const { return capacity_; }
+  bool empty() const { return size_ == 0; }
+  T& operator[](size_t index) const { return data_[index]; }
+  T& back() const { return data_[size_ - 1]; }
+
+  // Makes room for `count` more items and returns where they go. `set_end` then keeps them.
+  T* room(size_t count) {
+    if (size_ + count >= capacity_) [[unlikely]] {
+      grow(size_ + count);
+    }
+    return end();
+  }
+  void set_end(const T* end) { size_ = static_cast<size_t>(end - data_); }
+  void clear() { size_ = 0; }
+
+  T* resize(size_t count) {
+    if (count >= capacity_) [[unlikely]] {
+      grow(count);
+    }
+    size_ = count;
+    return data_;
+  }
+  void push(T item) {
+    *room(1) = item;
+    ++size_;
+  }
+  void append(const T* items, size_t count) {
+    std::copy_n(items, count, room(count));
+    size_ += count;
+  }
+  void fill(T item, size_t count) {
+    std::fill_n(room(count), count, item);
+    size_ += count;
+  }
+  void swap(Buffer& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(capacity_, other.capacity_);
+  }
+
+ private:
+  void grow(size_t least) {
+    const size_t capacity = std::max(least + 16, capacity_ + (capacity_ / 2));
+    void* grown = std::realloc(data_, (capacity * sizeof(T)) + kSlack);
+    if (grown == nullptr) throw std::bad_alloc();
+    data_ = static_cast<T*>(grown);
+    capacity_ = capacity;
+  }
+
+  T* data_ = nullptr;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+};
+
+// Whether a table is mostly left untouched, or used all over and worth huge pages.
+enum class Use : u8 { kSparse, kDense };
+
+// Zeroed memory straight from the system, so that untouched pages cost nothing.
+std::shared_ptr<void> map_zeroed(size_t bytes, Use use);
+
+// Asks for huge pages under the part of a large block that can have them.
+void advise_huge_pages(void* block, size_t bytes);
+
+// A fixed array that starts as zeros. Copies share it.
+template <class T>
+class Table {
+ public:
+  Table() = default;
+  Table(size_t count, Use use) : memory_(map_zeroed((count * sizeof(T)) + kSlack, use)) {}
+  T* data() const { return static_cast<T*>(memory_.get()); }
+  T& operator[](size_t index) const { return data()[index]; }
+
+ private:
+  std::shared_ptr<void> memory_;
+};
+
+}  // namespace piecemill

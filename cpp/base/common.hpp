@@ -1,0 +1,70 @@
+// Integer names and the few compiler hints that the hot loops need.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#define PIECEMILL_INLINE __forceinline
+#else
+#define PIECEMILL_INLINE inline __attribute__((always_inline))
+#endif
+
+namespace piecemill {
+
+static_assert(std::endian::native == std::endian::little);
+
+using u8 = std::uint8_t;
+using u16 = std::uint16_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using i32 = std::int32_t;
+using i64 = std::int64_t;
+using std::size_t;
+
+// Ids fit 21 bits, which lets tables pack them.
+inline constexpr u32 kIdBits = 21;
+inline constexpr u32 kNoId = (1U << kIdBits) - 1;
+
+// Every buffer can be read and written this many bytes past its end, so loops need no tails.
+inline constexpr size_t kSlack = 256;
+
+template <class T>
+PIECEMILL_INLINE T load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+PIECEMILL_INLINE void prefetch([[maybe_unused]] const void* address) {
+#if defined(__GNUC__) || defined(__clang__)
+  __builtin_prefetch(address);
+#endif
+}
+
+// `condition ? yes : no` for conditions that a branch predictor cannot learn.
+template <class T>
+PIECEMILL_INLINE T choose(bool condition, T yes, T no) {
+  return no ^ ((yes ^ no) & (T{0} - condition));
+}
+
+// Copies in whole blocks of 32 bytes, so it reads and writes into the slack.
+template <class T>
+PIECEMILL_INLINE void copy_roughly(T* to, const T* from, size_t count) {
+  constexpr size_t kStep = 32 / sizeof(T);
+  std::memcpy(to, from, 32);
+  if (count > kStep) std::memcpy(to + kStep, from + kStep, (count - kStep) * sizeof(T));
+}
+
+inline const u8* bytes_of(std::string_view text) {
+  return reinterpret_cast<const u8*>(text.data());
+}
+
+inline std::string_view view_of(const u8* data, size_t size) {
+  return {reinterpret_cast<const char*>(data), size};
+}
+
+}  // namespace piecemill

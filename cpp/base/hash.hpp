@@ -1,0 +1,48 @@
+// A quick hash for table positions. Every table that uses it also compares whole keys.
+#pragma once
+
+#include "base/common.hpp"
+
+namespace piecemill {
+
+inline constexpr u64 kGolden = 0x9E3779B97F4A7C15;
+inline constexpr u64 kSilver = 0xD6E8FEB86659FD93;
+
+// Only the high bits of the result are well mixed.
+PIECEMILL_INLINE u64 hash_pair(u64 first, u64 second) {
+  return (first * kGolden) + (second * kSilver);
+}
+
+// Masks that keep the first 0 to 16 bytes of two words.
+struct PrefixMasks {
+  u64 words[17][2] = {};
+  constexpr PrefixMasks() {
+    for (size_t size = 0; size <= 16; ++size) {
+      for (size_t byte = 0; byte < size; ++byte) words[size][byte / 8] |= 0xFFULL << (byte % 8 * 8);
+    }
+  }
+};
+inline constexpr PrefixMasks kPrefixMasks;
+
+// Reads into the slack after the text.
+PIECEMILL_INLINE u64 hash_bytes(const u8* text, size_t size) {
+  u64 hash = size;
+  for (; size > 16; text += 16, size -= 16) {
+    hash = std::rotl(hash_pair(load<u64>(text) ^ hash, load<u64>(text + 8)), 29);
+  }
+  const u64* mask = kPrefixMasks.words[size];
+  hash = hash_pair((load<u64>(text) & mask[0]) ^ hash, load<u64>(text + 8) & mask[1]);
+  return (hash ^ (hash >> 32)) * kGolden;
+}
+
+// Reads into the slack after both.
+PIECEMILL_INLINE bool same_bytes(const u8* one, const u8* other, size_t size) {
+  const auto differ = [&](size_t at) { return load<u64>(one + at) ^ load<u64>(other + at); };
+  u64 difference = 0;
+  size_t at = 0;
+  for (; size - at > 16; at += 16) difference |= differ(at) | differ(at + 8);
+  const u64* mask = kPrefixMasks.words[size - at];
+  return (difference | (differ(at) & mask[0]) | (differ(at + 8) & mask[1])) == 0;
+}
+
+}  // namespace piecemill

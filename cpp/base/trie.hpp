@@ -1,0 +1,111 @@
+// A double-array trie: the child of a node by a label is at the node's base plus the label.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "base/utf8.hpp"
+
+namespace piecemill {
+
+class Trie {
+ public:
+  static constexpr u32 kLabelBits = 18;
+  static constexpr u32 kBaseBits = 24;
+  static constexpr u32 kLabelMask = (1U << kLabelBits) - 1;
+
+  // Eight bytes: the label that leads here, the base of the children, and a 22-bit value.
+  struct Node {
+    u64 bits;
+    bool entered_by(u32 label) const { return (bits & kLabelMask) == label; }
+    // Zero for a leaf.
+    u32 base() const { return static_cast<u32>(bits >> kLabelBits) & ((1U << kBaseBits) - 1); }
+    // Zero where no key ends.
+    u32 value() const { return static_cast<u32>(bits >> (kLabelBits + kBaseBits)); }
+  };
+
+  // Sequences of labels from 1 up, each with a value from 1 up. The last of equal keys wins.
+  struct Keys {
+    std::vector<u32> labels;
+    std::vector<u32> bounds{0};
+    std::vector<u32> values;
+    void finish_key(u32 value) {
+      bounds.push_back(static_cast<u32>(labels.size()));
+      values.push_back(value);
+    }
+  };
+
+  struct Match {
+    u32 length = 0;
+    u32 value = 0;
+  };
+
+  Trie() = default;
+  // `alphabet` is one more than the highest label that will be looked up. Label 0 never matches.
+  Trie(const Keys& keys, u32 alphabet);
+
+  // A trie whose labels are bytes plus one, and whose values are indices plus one.
+  template <class Strings>
+  static Trie of_bytes(const Strings& strings) {
+    Keys keys;
+    for (const auto& text : strings) {
+      for (const char byte : text) keys.labels.push_back(static_cast<u8>(byte) + 1U);
+      keys.finish_key(static_cast<u32>(keys.values.size() + 1));
+    }
+    return {keys, 257};
+  }
+
+  u32 root() const { return root_; }
+  const Node* nodes() const { return nodes_.data(); }
+
+  // Calls visit(match) for each key that opens label(0), label(1)..., shortest first.
+  template <class Label, class Visit>
+  PIECEMILL_INLINE void walk(u32 base, size_t size, const Label& label, const Visit& visit) const {
+    for (u32 at = 0; at < size; ++at) {
+      const u32 next = label(at);
+      const Node node = nodes_[base + next];
+      if (!node.entered_by(next)) return;
+      if (node.value() != 0) visit(Match{at + 1, node.value()});
+      base = node.base();
+    }
+  }
+
+  template <class Visit>
+  void walk_bytes(const u8* text, size_t size, const Visit& visit) const {
+    walk(root_, size, [text](u32 at) { return text[at] + 1U; }, visit);
+  }
+
+ private:
+  Table<Node> nodes_;
+  u32 root_ = 0;
+};
+
+// Numbers the characters of a vocabulary, commonest first, which packs the trie densely.
+class Alphabet {
+ public:
+  Alphabet() = default;
+  explicit Alphabet(std::string_view all_tokens);
+
+  // Zero for a character that no token has.
+  u32 operator[](u32 code) const { return labels_[code]; }
+  u32 size() const { return size_; }
+  void alias(u32 code, u32 same_as) { labels_[code] = labels_[same_as]; }
+
+  void append(std::string_view text, std::vector<u32>& labels) const {
+    utf8::for_each(text, [&](u32 code) { labels.push_back(labels_[code]); });
+  }
+
+  // Writes the labels of a text and returns their end.
+  PIECEMILL_INLINE u32* write(std::string_view text, u32* out) const {
+    const u32* labels = labels_.data();
+    utf8::for_each(text, [&](u32 code) { *out++ = labels[code]; });
+    return out;
+  }
+
+ private:
+  Table<u32> labels_;
+  u32 size_ = 1;
+};
+
+}  // namespace piecemill

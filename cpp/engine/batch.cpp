@@ -1,0 +1,269 @@
+#include "engine/batch.hpp"
+
+#include <string>
+
+namespace piecemill {
+namespace {
+
+// Less text than this is not worth waking a helper for.
+constexpr size_t kParallelUnits = 6000;
+// A longer text is shared among threads in parts of about this size.
+constexpr size_t kPartUnits = 32768;
+// What a text costs besides its characters.
+constexpr size_t kUnitsPerText = 32;
+
+// Callers that are at work in any engine. Helpers are no use while they fill the CPUs.
+std::atomic<u32> busy_callers{0};
+
+struct Busy {
+  Busy() : others(busy_callers++) {}
+  Busy(const Busy&) = delete;
+  Busy& operator=(const Busy&) = delete;
+  ~Busy() { --busy_callers; }
+  u32 others;
+};
+
+// Moves an offset pair past a token's spaces, as `tokenizers` does.
+void trim(Mark& mark, Blanks blanks, bool spares_prefix, bool opening) {
+  const bool is_prefix = spares_prefix && blanks.leading == 1 && (opening || mark.start == 0);
+  if (!is_prefix) mark.start = std::min(mark.start + blanks.leading, mark.end);
+  if (mark.end >= blanks.trailing) mark.end = std::max(mark.end - blanks.trailing, mark.start);
+}
+
+}  // namespace
+
+bool Batch::stops_early() const { return plan_.budget < kPartUnits && !plan_.keep_end; }
+
+size_t Batch::work_in(size_t units) const {
+  const bool partly = stops_early() && engine_.pipeline().allows_chunks();
+  return (partly ? std::min(units, plan_.budget * 4) : units) + kUnitsPerText;
+}
+
+size_t Batch::estimate(const Texts& texts, size_t enough) const {
+  size_t work = 0;
+  for (const auto& side : {texts.first, texts.second}) {
+    for (size_t row = 0; row < side.size() && work <= enough; ++row)
+      work += work_in(side[row].size);
+  }
+  return work;
+}
+
+Body Batch::add_text(const Source& source) {
+  Buffer<Part>& parts = own_->scratch.parts;
+  const size_t first = parts.size();
+  // Offsets and running sums depend on all that came before.
+  const bool divisible =
+      source.size > 2 * kPartUnits && !stops_early() && !aligned_ && !engine_.model().carries();
+  u32 begin = 0;
+  do {
+    const auto end = static_cast<u32>(
+        divisible ? engine_.pipeline().next_cut(source, begin + kPartUnits) : source.size);
+    parts.push({source, std::exchange(begin, end), end, 0, 0, 0, true});
+  } while (begin < source.size);
+  work_ += work_in(source.size);
+  return {first, parts.size(), 0, 0};
+}
+
+void Batch::encode_part(Part& part, u32 worker, size_t enough) {
+  Workspace& space = workspace(worker);
+  part.worker = worker;
+  part.first = space.scratch.ids.size();
+  try {
+    TextEncoder encoder(engine_, plan_.parsing, space, aligned_);
+    part.complete = encoder.encode(part.source, part.begin, part.end, enough);
+  } catch (const MalformedText&) {
+    const Buffer<Body>& bodies = own_->scratch.bodies;
+    const auto index = static_cast<size_t>(&part - own_->scratch.parts.data());
+    const auto holds = [&](const Body& body) {
+      return body.first_part <= index && index < body.end_part;
+    };
+    const auto side = static_cast<size_t>(std::ranges::find_if(bodies, holds) - bodies.begin());
+    throw MalformedRow(side / 2, side % 2 == 1);
+  }
+  part.count = static_cast<u32>(space.scratch.ids.size() - part.first);
+}
+
+void Batch::encode_parts(const Poll& poll) {
+  Buffer<Part>& parts = own_->scratch.parts;
+  // Two more than the budget show that there are too many, even if an opening id is dropped.
+  const size_t enough = stops_early() ? plan_.budget + 2 : Plan::kNoBudget;
+  if (work_ < kParallelUnits || parts.size() == 1) {
+    for (Part& part : parts) encode_part(part, 0, enough);
+    return;
+  }
+  const Busy busy;
+  const u32 cpus = allowed_cpus();
+  threads_ = std::min(engine_.threads(), busy.others < cpus ? cpus - busy.others : 1);
+  helpers_.resize(threads_);
+  // Tasks shrink towards the end, so that threads finish together.
+  std::vector<size_t> starts{0};
+  size_t left = work_;
+  size_t size = 0;
+  for (size_t index = 0; index < parts.size(); ++index) {
+    size += work_in(parts[index].end - parts[index].begin);
+    if (size >= std::clamp<size_t>(left / threads_ / 4, 512, kPartUnits) ||
+        index + 1 == parts.size()) {
+      starts.push_back(index + 1);
+      left -= std::min(left, std::exchange(size, 0));
+    }
+  }
+  const auto task = [&](size_t number, u32 worker) {
+    if (worker > 0 && helpers_[worker].get() == nullptr)
+      helpers_[worker] = Engine::Loan(engine_, worker);
+    for (size_t index = starts[number]; index < starts[number + 1]; ++index) {
+      encode_part(parts[index], worker, enough);
+    }
+  };
+  run_tasks(starts.size() - 1, threads_, task, poll);
+}
+
+template <class Visit>
+void Batch::for_stretches(const Body& body, const Visit& visit) const {
+  size_t skip = body.skipped;
+  size_t left = body.count;
+  for (size_t index = body.first_part; left > 0; ++index) {
+    const Part& part = own_->scratch.parts[index];
+    const size_t skipped = std::min<size_t>(skip, part.count);
+    const size_t count = std::min(left, part.count - skipped);
+    if (count > 0)
+      visit(workspace(part.worker).scratch, part.first + skipped, count, body.count - left);
+    skip -= skipped;
+    left -= count;
+  }
+}
+
+// Counts a text's ids, less those that the template repeats. Returns whether that is all of them.
+bool Batch::measure(Body& body, bool opens, bool closes) const {
+  body.skipped = body.count = 0;
+  bool complete = true;
+  for (size_t index = body.first_part; index < body.end_part; ++index) {
+    body.count += own_->scratch.parts[index].count;
+    complete &= own_->scratch.parts[index].complete;
+  }
+  const auto id_at = [&](size_t at) {
+    u32 id = kNoId;
+    for_stretches(
+        {body.first_part, body.end_part, at, 1},
+        [&](const auto& scratch, size_t first, size_t, size_t) { id = scratch.ids[first]; });
+    return id;
+  };
+  if (opens && plan_.opening_id != kNoId && body.count > 0 && id_at(0) == plan_.opening_id) {
+    body.skipped = 1;
+    --body.count;
+  }
+  if (closes && plan_.closing_id != kNoId && body.count > 0 && complete &&
+      id_at(body.skipped + body.count - 1) == plan_.closing_id) {
+    --body.count;
+  }
+  return complete;
+}
+
+void Batch::fit(size_t row, Body& first, Body& second) {
+  using Truncation = Plan::Truncation;
+  const size_t budget = plan_.budget;
+  const bool first_complete = measure(first, true, !paired_);
+  const bool second_complete = !paired_ || measure(second, false, true);
+  if (first.count + second.count <= budget) return;
+  size_t keep[2] = {first.count, second.count};
+  if (budget == 0) {
+    keep[0] = keep[1] = 0;
+  } else if (!paired_ || plan_.truncation != Truncation::kLongestFirst) {
+    const size_t side = plan_.truncation == Truncation::kOnlySecond ? 1 : 0;
+    if (keep[1 - side] >= budget) {
+      throw std::invalid_argument(
+          "row " + std::to_string(row) +
+          " cannot be cut to max_length: the text that may be cut is too short");
+    }
+    keep[side] = budget - keep[1 - side];
+  } else {
+    // The odd id goes to the longer text, and only whole counts can tell which that is.
+    const bool unsure = (!first_complete && first.count <= second.count) ||
+                        (!second_complete && second.count < first.count);
+    if (budget % 2 == 1 && unsure) {
+      for (const Body* body : {&first, &second}) {
+        Part& part = own_->scratch.parts[body->first_part];
+        if (!part.complete) encode_part(part, 0, Plan::kNoBudget);
+      }
+      fit(row, first, second);
+      return;
+    }
+    const size_t shorter = first.count > second.count ? 1 : 0;
+    keep[shorter] = std::min(keep[shorter], budget / 2);
+    keep[1 - shorter] = budget - keep[shorter];
+  }
+  for (Body* body : {&first, &second}) {
+    const size_t count = keep[body == &second ? 1 : 0];
+    if (plan_.keep_end) body->skipped += body->count - count;
+    body->count = count;
+  }
+}
+
+void Batch::run(const Texts& texts, const Poll& poll) {
+  rows_ = texts.rows;
+  paired_ = !texts.second.empty();
+  own_->scratch.parts.clear();
+  Body* const bodies = own_->scratch.bodies.resize(rows_ * 2);
+  for (size_t row = 0; row < rows_; ++row) {
+    bodies[row * 2] = row < texts.first.size() ? add_text(texts.first[row]) : bodies[0];
+    bodies[(row * 2) + 1] = paired_ ? add_text(texts.second[row]) : Body{};
+  }
+  encode_parts(poll);
+  for (size_t row = 0; row < rows_; ++row) fit(row, bodies[row * 2], bodies[(row * 2) + 1]);
+}
+
+void Batch::for_rows(size_t cells, const std::function<void(size_t, size_t)>& visit) const {
+  constexpr size_t kCellsPerTask = 8192;
+  const size_t tasks = std::clamp<size_t>(cells / kCellsPerTask, 1, size_t{threads_} * 8);
+  const auto task = [&](size_t number, u32 /*worker*/) {
+    visit(rows_ * number / tasks, rows_ * (number + 1) / tasks);
+  };
+  run_tasks(tasks, threads_, task, {});
+}
+
+template <class Int>
+void Batch::write_marks(const Body& body, Out<Int> out) const {
+  const std::vector<bool>& trims = engine_.trims();
+  for_stretches(body, [&](const auto& scratch, size_t first, size_t count, size_t done) {
+    for (size_t token = 0; token < count; ++token) {
+      Mark mark = scratch.marks[first + token];
+      const size_t at = done + token;
+      for (const bool spares_prefix : trims) {
+        trim(mark, scratch.blanks[first + token], spares_prefix, at == 0 || plan_.all_opening);
+      }
+      out.offsets[at * 2] = static_cast<Int>(mark.start);
+      out.offsets[(at * 2) + 1] = static_cast<Int>(mark.end);
+      if (out.words != nullptr) out.words[at] = static_cast<Int>(mark.word);
+    }
+  });
+}
+
+template <class Int>
+size_t Batch::write(size_t row, Out<Int> out) const {
+  size_t at = 0;
+  for (const Plan::Slot slot : plan_.slots) {
+    size_t count = 1;
+    if (slot.id >= 0) {
+      out.ids[at] = slot.id;
+      if (out.offsets != nullptr) out.offsets[at * 2] = out.offsets[(at * 2) + 1] = 0;
+      if (out.words != nullptr) out.words[at] = -1;
+    } else {
+      const Body& body = kept(row, slot.id == Plan::kFirst ? 0 : 1);
+      count = body.count;
+      for_stretches(body, [&](const auto& scratch, size_t first, size_t size, size_t done) {
+        std::copy_n(reinterpret_cast<const i32*>(&scratch.ids[first]), size, out.ids + at + done);
+      });
+      if (out.offsets != nullptr) {
+        write_marks<Int>(body, {nullptr, nullptr, out.offsets + (at * 2),
+                                out.words != nullptr ? out.words + at : nullptr});
+      }
+    }
+    if (out.type_ids != nullptr) std::fill_n(out.type_ids + at, count, slot.type_id);
+    at += count;
+  }
+  return at;
+}
+
+template size_t Batch::write<i32>(size_t, Out<i32>) const;
+template size_t Batch::write<i64>(size_t, Out<i64>) const;
+
+}  // namespace piecemill

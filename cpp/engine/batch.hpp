@@ -1,0 +1,104 @@
+// One call's rows: spreads their texts over threads, cuts them to the budget, fills the template.
+#pragma once
+
+#include "engine/text_encoder.hpp"
+
+namespace piecemill {
+
+// As `piecemill.engine.Plan`.
+struct Plan {
+  static constexpr i32 kFirst = -1;
+  static constexpr i32 kSecond = -2;
+  static constexpr size_t kNoBudget = ~size_t{0} / 4;
+  enum class Truncation : u8 { kLongestFirst, kOnlyFirst, kOnlySecond };
+  struct Slot {
+    i32 id, type_id;
+  };
+
+  std::vector<Slot> slots;
+  size_t fixed_slots = 0;
+  Parsing parsing;
+  size_t budget = kNoBudget;
+  Truncation truncation = Truncation::kLongestFirst;
+  bool keep_end = false;
+  bool all_opening = false;
+  u32 opening_id = kNoId;
+  u32 closing_id = kNoId;
+};
+
+// A row has a text that is not well formed.
+struct MalformedRow : std::exception {
+  MalformedRow(size_t index, bool in_second) : row(index), second(in_second) {}
+  size_t row;
+  bool second;
+};
+
+class Batch {
+ public:
+  struct Texts {
+    std::span<const Source> first;
+    // Empty where there are no pairs. If there is one first text, it goes with each of these.
+    std::span<const Source> second;
+    size_t rows;
+  };
+
+  // Where a row's columns go. Any but `ids` may be null.
+  template <class Int>
+  struct Out {
+    Int* ids;
+    Int* type_ids;
+    Int* offsets;
+    Int* words;
+  };
+
+  Batch(const Engine& engine, const Plan& plan, bool aligned)
+      : engine_(engine), plan_(plan), aligned_(aligned), own_(engine, 0) {}
+
+  // Roughly how many characters the texts need encoded, counted no further than `enough`.
+  size_t estimate(const Texts& texts, size_t enough) const;
+
+  // Encodes every row. `poll` may be empty.
+  void run(const Texts& texts, const Poll& poll);
+
+  size_t length(size_t row) const {
+    return kept(row, 0).count + kept(row, 1).count + plan_.fixed_slots;
+  }
+  size_t first_length(size_t row) const { return kept(row, 0).count; }
+
+  // Returns the row's length.
+  template <class Int>
+  size_t write(size_t row, Out<Int> out) const;
+
+  // Calls visit(first row, end row) for all rows, on several threads if there is enough to do.
+  void for_rows(size_t cells, const std::function<void(size_t, size_t)>& visit) const;
+
+  // A buffer that lasts as long as the batch.
+  Buffer<u32>& spare() const { return own_->scratch.row; }
+
+ private:
+  const Body& kept(size_t row, size_t side) const { return own_->scratch.bodies[(row * 2) + side]; }
+  Workspace& workspace(u32 worker) const { return *(worker == 0 ? own_ : helpers_[worker]).get(); }
+  bool stops_early() const;
+  size_t work_in(size_t units) const;
+  Body add_text(const Source& source);
+  void encode_part(Part& part, u32 worker, size_t enough);
+  void encode_parts(const Poll& poll);
+  bool measure(Body& body, bool opens, bool closes) const;
+  void fit(size_t row, Body& first, Body& second);
+  template <class Visit>
+  void for_stretches(const Body& body, const Visit& visit) const;
+  template <class Int>
+  void write_marks(const Body& body, Out<Int> out) const;
+
+  const Engine& engine_;
+  const Plan& plan_;
+  bool aligned_;
+  size_t rows_ = 0;
+  bool paired_ = false;
+  size_t work_ = 0;
+  u32 threads_ = 1;
+  Engine::Loan own_;
+  std::vector<Engine::Loan> helpers_;
+};
+
+}  // namespace piecemill

@@ -1,0 +1,118 @@
+// A tokenizer's immutable tables, and the workspaces that threads borrow to run it.
+#pragma once
+
+#include <atomic>
+
+#include "base/thread_pool.hpp"
+#include "engine/pipeline.hpp"
+#include "models/word_cache.hpp"
+
+namespace piecemill {
+
+// How many spaces open and close a token, for trimming its offsets.
+struct Blanks {
+  u32 leading, trailing;
+};
+
+// Where a token came from.
+struct Mark {
+  u32 start, end, word;
+};
+
+// A stretch of one text, and where its ids ended up.
+struct Part {
+  Source source;
+  u32 begin, end;
+  u32 worker;
+  u32 count;
+  size_t first;
+  // False if encoding stopped early, having enough ids.
+  bool complete;
+};
+
+// The ids that a row keeps of one text: `count` of those in its parts, after the first `skipped`.
+struct Body {
+  size_t first_part, end_part;
+  size_t skipped, count;
+};
+
+// One thread's memory for one engine. It lasts from call to call, so that calls allocate nothing.
+struct Workspace {
+  // Frees whatever a huge call has left behind.
+  void shrink();
+
+  WordCache cache;
+  struct Scratch {
+    PipelineScratch pipeline;
+    ModelScratch model;
+    Buffer<Word> missed_words;
+    Buffer<u32> missed_ids;
+    Buffer<Span> spans;
+    // The results, one text after another.
+    Buffer<u32> ids;
+    Buffer<Mark> marks;
+    Buffer<Blanks> blanks;
+    // For the calling thread's bookkeeping.
+    Buffer<Part> parts;
+    Buffer<Body> bodies;
+    Buffer<u32> row;
+  } scratch;
+};
+
+class Engine {
+ public:
+  // `trims` is as in the spec's template. `whitespace` matters only if there are any.
+  Engine(Pipeline pipeline, std::shared_ptr<const Model> model, std::vector<bool> trims,
+         CharTable whitespace, u32 threads);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  const Pipeline& pipeline() const { return pipeline_; }
+  const Model& model() const { return *model_; }
+  const std::vector<bool>& trims() const { return trims_; }
+  u32 threads() const { return threads_; }
+  Blanks blanks_of(u32 id) const { return blanks_[id]; }
+  Blanks blanks_in(std::string_view spelled) const;
+
+  // A workspace that no other thread has, for as long as this lives.
+  class Loan {
+   public:
+    Loan() = default;
+    // A thread gets the same one back, with its warm cache, if it gives the same `seat`.
+    Loan(const Engine& engine, u32 seat);
+    Loan(Loan&& other) noexcept { *this = std::move(other); }
+    Loan& operator=(Loan&& other) noexcept {
+      std::swap(workspace_, other.workspace_);
+      std::swap(taken_, other.taken_);
+      return *this;
+    }
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+
+    Workspace* get() const { return workspace_; }
+    Workspace* operator->() const { return workspace_; }
+
+   private:
+    Workspace* workspace_ = nullptr;
+    std::atomic<bool>* taken_ = nullptr;
+  };
+
+ private:
+  // A seat that is taken when the process forks stays taken in the child, which is harmless.
+  struct alignas(64) Seat {
+    std::atomic<bool> taken{false};
+    std::unique_ptr<Workspace> workspace;
+  };
+
+  Pipeline pipeline_;
+  std::shared_ptr<const Model> model_;
+  std::vector<bool> trims_;
+  CharTable whitespace_;
+  std::vector<Blanks> blanks_;
+  u32 threads_;
+  mutable std::vector<Seat> seats_;
+};
+
+}  // namespace piecemill

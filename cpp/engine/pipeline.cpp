@@ -1,0 +1,172 @@
+#include "engine/pipeline.hpp"
+
+namespace piecemill {
+namespace {
+
+// Copies a chunk into a buffer as UTF-8.
+Text read(const Chunk& chunk, u32* next_origin, TextBuffer& out) {
+  const Kernels& simd = kernels();
+  const size_t size = chunk.end - chunk.begin;
+  const Source::Form form = chunk.source.form;
+  const u8* const bytes = static_cast<const u8*>(chunk.source.data) + chunk.begin;
+  out.reset(next_origin != nullptr);
+  u8* const start =
+      out.bytes.room(form == Source::kAscii || form == Source::kUtf8 ? size : size * 4);
+  u8* end = nullptr;
+  if (form == Source::kLatin1) {
+    end = simd.from_latin1(bytes, size, start);
+  } else if (form == Source::kUcs2) {
+    end = simd.from_ucs2(static_cast<const u16*>(chunk.source.data) + chunk.begin, size, start);
+  } else if (form == Source::kUcs4) {
+    end = simd.from_ucs4(static_cast<const u32*>(chunk.source.data) + chunk.begin, size, start);
+  } else {
+    end = std::copy_n(bytes, size, start);
+    if (form == Source::kUtf8 && !simd.is_utf8(start, size)) end = nullptr;
+  }
+  if (end == nullptr) throw MalformedText();
+  out.bytes.set_end(end);
+  if (next_origin != nullptr) {
+    u32* const origins = out.origins.resize(out.bytes.size());
+    *next_origin = simd.number_characters(start, out.bytes.size(), *next_origin, origins);
+  }
+  return out.text();
+}
+
+// The character at `at` and how many units it takes. A malformed one is no character.
+std::pair<u32, size_t> character_at(const Source& source, size_t at) {
+  constexpr u32 kNone = utf8::kCodePoints;
+  if (source.form == Source::kUcs2) return {static_cast<const u16*>(source.data)[at], 1};
+  if (source.form == Source::kUcs4)
+    return {std::min(static_cast<const u32*>(source.data)[at], kNone), 1};
+  const u8* const bytes = static_cast<const u8*>(source.data) + at;
+  if (source.form != Source::kUtf8) return {*bytes, 1};
+  const size_t length = utf8::valid_length(bytes, source.size - at);
+  return {length > 0 ? utf8::peek(bytes) : kNone, std::max<size_t>(length, 1)};
+}
+
+// Calls between(text, place) for the text round the matches, and gives the consumer the matches.
+template <class Between>
+PIECEMILL_INLINE void cut_out(const AddedMatcher& matcher, Text text, Place place,
+                              const Parsing& parsing, Buffer<AddedMatcher::Match>& matches,
+                              Consumer& consumer, const Between& between) {
+  matcher.find_all(text, parsing, matches);
+  size_t done = 0;
+  for (size_t index = 0;; ++index) {
+    const size_t start = index < matches.size() ? matches[index].start : text.size;
+    if (done < start) {
+      place.origin = text.origins != nullptr ? text.origins[done] : 0;
+      between(text.slice(done, start), place);
+    }
+    if (index == matches.size()) return;
+    done = matches[index].end;
+    consumer.added_token(matcher.id(matches[index]), text.slice(start, done));
+    place = {};
+  }
+}
+
+// Applies a rewrite into whichever of two buffers does not hold the text.
+Text rewrite(const Rewrite& step, Text text, Place place, TextBuffer (&buffers)[2],
+             StageScratch& scratch) {
+  TextBuffer& out = buffers[buffers[0].holds(text) ? 1 : 0];
+  out.reset(text.origins != nullptr);
+  return step.apply(text, place, out, scratch);
+}
+
+}  // namespace
+
+bool Pipeline::can_cut(Seam seam) const {
+  if (!parts_.raw_tokens.can_cut(seam[1], seam[2])) return false;
+  for (const auto& normalizer : parts_.normalizers) {
+    if (!normalizer->can_cut(seam)) return false;
+  }
+  if (!parts_.normalized_tokens.can_cut(seam[1], seam[2])) return false;
+  for (const Step& step : parts_.steps) {
+    // Steps after the first splitter never look beyond one of its words.
+    if (step.splitter) return step.splitter->can_cut(seam);
+    if (!step.rewrite->can_cut(seam)) return false;
+  }
+  return false;
+}
+
+size_t Pipeline::next_cut(const Source& source, size_t from) const {
+  // Text with no cut in a stretch of this many characters is only sampled.
+  constexpr size_t kStretch = 512;
+  constexpr size_t kStride = 8192;
+  for (size_t at = from; parts_.allows_chunks && at < source.size; at += kStride) {
+    Seam seam{};
+    size_t starts[2] = {};
+    for (size_t good = 0, end = std::min<size_t>(at + kStretch, source.size); at < end;) {
+      const auto [code, units] = character_at(source, at);
+      seam = {seam[1], seam[2], seam[3], code};
+      starts[0] = std::exchange(starts[1], at);
+      at += units;
+      good = code < utf8::kCodePoints && !utf8::is_surrogate(code) ? good + 1 : 0;
+      // Letters and digits of ASCII are the commonest characters, and never worth asking about.
+      const bool inside_word = seam[2] < 0x80 && seam[2] > ' ';
+      if (good >= seam.size() && !inside_word && can_cut(seam)) return starts[0];
+    }
+  }
+  return source.size;
+}
+
+void Pipeline::walk(const Chunk& chunk, const Parsing& parsing, Consumer& consumer,
+                    PipelineScratch& scratch) const {
+  // Only the first chunk can hold the first word.
+  u32 unwanted = 0;
+  const bool for_steps = parts_.needs_origins && chunk.begin == 0 && chunk.next_origin == nullptr;
+  const Text raw = read(chunk, for_steps ? &unwanted : chunk.next_origin, scratch.raw);
+  const Place start{.opens = chunk.begin == 0, .first = chunk.begin == 0};
+  const auto split_words = [&](Text text, Place place) { split(text, place, consumer, scratch); };
+  const auto normalize = [&](Text text, Place place) {
+    for (const auto& step : parts_.normalizers) {
+      text = rewrite(*step, text, place, scratch.normalized, scratch.stage);
+    }
+    cut_out(parts_.normalized_tokens, text, place, parsing, scratch.matches[1], consumer,
+            split_words);
+  };
+  cut_out(parts_.raw_tokens, raw, start, parsing, scratch.matches[0], consumer, normalize);
+}
+
+void Pipeline::split(Text text, Place place, Consumer& consumer, PipelineScratch& scratch) const {
+  const bool unusual = parts_.unusual && parts_.unusual->find(text, 0) < text.size;
+  Cuts* cuts = scratch.cuts;
+  Cuts* next = cuts + 1;
+  bool is_cut = false;
+  bool one_word = true;
+  for (const Step& step : unusual ? parts_.unusual_steps : parts_.steps) {
+    if (!is_cut && step.rewrite) {
+      text = rewrite(*step.rewrite, text, place, scratch.split, scratch.stage);
+      continue;
+    }
+    next->clear();
+    if (!is_cut) {
+      step.splitter->split(text, 0, *next, scratch.stage);
+    } else if (step.splitter) {
+      for (size_t word = 0; word < cuts->size(); ++word) {
+        const u32 base = cuts->starts[word];
+        step.splitter->split(text.slice(base, cuts->ends[word]), base, *next, scratch.stage);
+      }
+    } else {
+      TextBuffer& out = scratch.split[scratch.split[0].holds(text) ? 1 : 0];
+      out.reset(text.origins != nullptr);
+      for (size_t word = 0; word < cuts->size(); ++word) {
+        const Text piece = text.slice(cuts->starts[word], cuts->ends[word]);
+        const size_t start = out.bytes.size();
+        scratch.piece.reset(text.origins != nullptr);
+        out.append(step.rewrite->apply(piece, {}, scratch.piece, scratch.stage));
+        next->push(start, out.bytes.size());
+      }
+      text = out.text();
+    }
+    one_word &= !step.splitter || step.splitter->keeps_word_whole();
+    is_cut = true;
+    std::swap(cuts, next);
+  }
+  if (!is_cut) {
+    cuts->clear();
+    cuts->push(0, text.size);
+  }
+  if (cuts->size() > 0) consumer.words(text, *cuts, one_word, place.opens);
+}
+
+}  // namespace piecemill

@@ -1,0 +1,235 @@
+#include "engine/text_encoder.hpp"
+
+namespace piecemill {
+
+bool TextEncoder::encode(const Source& source, size_t begin, size_t end, size_t enough) {
+  // Small enough that every stage's copy of a chunk stays in the first two caches.
+  constexpr size_t kChunk = 6000;
+  constexpr size_t kSmallestChunk = 48;
+  const size_t first = scratch_.ids.size();
+  carry_ = 0;
+  next_word_ = 0;
+  u32 next_origin = 0;
+  for (size_t at = begin; at < end;) {
+    const size_t have = scratch_.ids.size() - first;
+    if (have >= enough) return false;
+    size_t size = kChunk;
+    if (enough - have < kChunk) {
+      // Aim at what is still needed, by the rate so far, or at first by a low guess.
+      const size_t needed =
+          have == 0 ? (at - begin) + (enough * 3 / 2) : (enough - have) * (at - begin) / have;
+      size = std::clamp(needed + (needed / 16), kSmallestChunk, kChunk);
+    }
+    const size_t stop = end - at <= size + (size / 4)
+                            ? end
+                            : std::min(end, engine_.pipeline().next_cut(source, at + size));
+    engine_.pipeline().walk({source, at, stop, aligned_ ? &next_origin : nullptr}, parsing_, *this,
+                            scratch_.pipeline);
+    at = stop;
+  }
+  return true;
+}
+
+void TextEncoder::added_token(u32 id, Text matched) {
+  if (surfaces_ != nullptr) surfaces_->emplace_back(scratch_.ids.size(), matched.view());
+  scratch_.ids.push(id);
+  if (!aligned_) return;
+  const u32 start = origin::start(matched.origins[0]);
+  scratch_.marks.push({start, origin::end(matched.origins[matched.size - 1]), next_word_++});
+  if (!engine_.trims().empty()) scratch_.blanks.push(engine_.blanks_in(matched.view()));
+  after_added_ = true;
+}
+
+void TextEncoder::words(Text text, const Cuts& cuts, bool one_word, bool opens) {
+  if (one_word && !opens && !after_added_ && next_word_ > 0) --next_word_;
+  after_added_ = false;
+  if (opens) carry_ = 0;
+  const bool carries = model_.carries();
+  for (size_t at = 0; at < cuts.size(); at += kBatch) {
+    const Batch batch{text.data, &cuts.starts[at], &cuts.ends[at],
+                      std::min(kBatch, cuts.size() - at)};
+    const size_t missed = probe(batch);
+    const size_t unknown = missed > 0 ? search_log(batch, missed) : 0;
+    if (unknown > 0) run_model(batch, unknown);
+    carries ? emit_carrying(batch, one_word) : emit(0, batch.size);
+    if (aligned_) align(text, batch, one_word);
+    // Last, because it overwrites what the runs point to.
+    if (missed > 0) remember(batch, missed, unknown);
+  }
+  next_word_ += u32{one_word};
+}
+
+// Looks every word up in its slot, with no branch, so that the loads overlap.
+size_t TextEncoder::probe(const Batch& batch) {
+  const WordCache::Slot* const slots = cache_.slots();
+  const auto [text, starts, ends, size] = batch;
+  size_t missed = 0;
+  for (size_t index = 0; index < size; ++index) {
+    const WordCache::ShortKey key(text + starts[index], ends[index] - starts[index]);
+    const WordCache::Slot& slot = slots[key.home()];
+    runs_[index] = WordCache::ids_in(slot);
+    missed_[missed] = static_cast<u16>(index);
+    missed += size_t{!key.is_in(slot)};
+  }
+  return missed;
+}
+
+size_t TextEncoder::search_log(const Batch& batch, size_t missed) {
+  for (size_t miss = 0; miss < missed; ++miss) {
+    const Word word = batch.word(missed_[miss]);
+    hashes_[miss] =
+        hash_bytes(bytes_of(word), std::min<size_t>(word.size(), WordCache::kLongestWord));
+    cache_.prefetch_index(hashes_[miss]);
+  }
+  u32 places[kBatch];
+  for (size_t miss = 0; miss < missed; ++miss) places[miss] = cache_.locate(hashes_[miss]);
+  size_t unknown = 0;
+  for (size_t miss = 0; miss < missed; ++miss) {
+    const Word word = batch.word(missed_[miss]);
+    const IdRun run = cache_.read(places[miss], bytes_of(word), static_cast<u32>(word.size()));
+    runs_[missed_[miss]] = run;
+    unknown_[unknown] = static_cast<u16>(miss);
+    unknown += size_t{run.ids == nullptr};
+  }
+  return unknown;
+}
+
+void TextEncoder::run_model(const Batch& batch, size_t unknown) {
+  Word* const words = scratch_.missed_words.resize(unknown);
+  for (size_t index = 0; index < unknown; ++index)
+    words[index] = batch.word(missed_[unknown_[index]]);
+  Buffer<u32>& ids = scratch_.missed_ids;
+  ids.resize(0);
+  model_.encode_many({words, unknown}, scratch_.model, ids, found_);
+  const bool carries = model_.carries();
+  for (size_t index = 0; index < unknown && !carries; ++index) {
+    if (found_[index].settled) continue;
+    const auto start = static_cast<u32>(ids.size());
+    const bool universal =
+        model_.encode_exact({words[index], parsing_.permit, ids, nullptr, carry_}, scratch_.model);
+    found_[index] = {start, static_cast<u32>(ids.size()) - start, universal};
+  }
+  for (size_t index = 0; index < unknown; ++index) {
+    const Found& found = found_[index];
+    const bool in_turn = carries && !found.settled;
+    runs_[missed_[unknown_[index]]] = {in_turn ? nullptr : ids.data() + found.start, found.count};
+  }
+}
+
+void TextEncoder::emit(size_t begin, size_t end) {
+  constexpr size_t kCopied = 8;
+  Buffer<u32>& ids = scratch_.ids;
+  u32* out = ids.room((end - begin) * kCopied);
+  for (size_t index = begin; index < end; ++index) {
+    const IdRun run = runs_[index];
+    if (run.count > kCopied) [[unlikely]] {
+      ids.set_end(out);
+      out = ids.room(run.count + ((end - index) * kCopied));
+      std::memcpy(out, run.ids, run.count * sizeof(u32));
+    } else {
+      std::memcpy(out, run.ids, kCopied * sizeof(u32));
+    }
+    out += run.count;
+  }
+  ids.set_end(out);
+}
+
+// Where sums run on, a word whose best path is a close call is encoded in its turn, from the sum
+// so far. The others' ids are sure, and only their scores are added.
+void TextEncoder::emit_carrying(const Batch& batch, bool one_word) {
+  Buffer<u32>& ids = scratch_.ids;
+  const auto emit_sure = [&](size_t begin, size_t end, size_t reach) {
+    const size_t first = ids.size();
+    emit(begin, end);
+    if (model_.carry_over({ids.data() + first, ids.end()}, reach, carry_)) return true;
+    ids.resize(first);
+    return false;
+  };
+  for (size_t index = 0, checked_to = 0; index < batch.size; ++index) {
+    if (!one_word) carry_ = 0;
+    if (one_word && index >= checked_to) {
+      for (checked_to = index; checked_to < batch.size && runs_[checked_to].ids != nullptr;)
+        ++checked_to;
+      if (emit_sure(index, checked_to, WordCache::kLongestWord)) index = checked_to;
+      if (index == batch.size) return;
+    }
+    const Word word = batch.word(index);
+    if (runs_[index].ids != nullptr && emit_sure(index, index + 1, word.size())) continue;
+    const size_t first = ids.size();
+    const double before = carry_;
+    model_.encode_exact({word, parsing_.permit, ids, nullptr, carry_}, scratch_.model);
+    runs_[index] = {nullptr, static_cast<u32>(ids.size() - first)};
+    carries_[index] = before;
+  }
+}
+
+void TextEncoder::remember(const Batch& batch, size_t missed, size_t unknown) {
+  // Words that were in the log come first, as making room in it would wipe them.
+  for (size_t index = 0; index < unknown; ++index) runs_[missed_[unknown_[index]]].ids = nullptr;
+  for (size_t miss = 0; miss < missed; ++miss) {
+    const Word word = batch.word(missed_[miss]);
+    const IdRun run = runs_[missed_[miss]];
+    if (run.ids != nullptr) cache_.keep_short(bytes_of(word), static_cast<u32>(word.size()), run);
+  }
+  for (size_t index = 0; index < unknown; ++index) {
+    if (!found_[index].settled) continue;
+    const Word word = scratch_.missed_words[index];
+    const IdRun run{scratch_.missed_ids.data() + found_[index].start, found_[index].count};
+    cache_.keep_short(bytes_of(word), static_cast<u32>(word.size()), run);
+    cache_.keep_long(hashes_[unknown_[index]], bytes_of(word), static_cast<u32>(word.size()), run);
+  }
+}
+
+// Offsets come from the tokens' lengths wherever those add up to the word's.
+void TextEncoder::align(Text text, const Batch& batch, bool one_word) {
+  const u16* const lengths = model_.lengths();
+  const u32* const origins = text.origins;
+  const size_t first = scratch_.marks.size();
+  for (size_t at = first; at < scratch_.ids.size() && !engine_.trims().empty(); ++at) {
+    scratch_.blanks.push(engine_.blanks_of(scratch_.ids[at]));
+  }
+  const u32* id = scratch_.ids.data() + first;
+  Mark* mark = scratch_.marks.resize(scratch_.ids.size()) + first;
+  for (size_t index = 0; index < batch.size; ++index, next_word_ += u32{!one_word}) {
+    const u32 count = runs_[index].count;
+    const u32 end = batch.ends[index];
+    u32 at = batch.starts[index];
+    bool regular = true;
+    for (u32 token = 0; token < count; ++token) {
+      const u32 start = std::min(at, end - 1);
+      const u32 length = lengths[id[token]];
+      regular &= length != 0;
+      at += length;
+      mark[token] = {origin::start(origins[start]),
+                     origin::end(origins[std::clamp(at, start + 1, end) - 1]), next_word_};
+    }
+    if (!regular || at != end) [[unlikely]] {
+      align_exactly(text.slice(batch.starts[index], end), index,
+                    static_cast<size_t>(mark - scratch_.marks.data()));
+    }
+    id += count;
+    mark += count;
+  }
+}
+
+void TextEncoder::align_exactly(Text word, size_t index, size_t first) {
+  scratch_.spans.clear();
+  scratch_.row.clear();
+  // A sure word has the same ids from any sum.
+  double carry = runs_[index].ids == nullptr ? carries_[index] : 0;
+  model_.encode_exact({word.view(), parsing_.permit, scratch_.row, &scratch_.spans, carry},
+                      scratch_.model);
+  for (size_t token = 0; token < std::min<size_t>(scratch_.spans.size(), runs_[index].count);
+       ++token) {
+    const auto [start, end] = scratch_.spans[token];
+    scratch_.marks[first + token] = {origin::start(word.origins[start]),
+                                     origin::end(word.origins[end - 1]), next_word_};
+    if (scratch_.row[token] != model_.unk() || !model_.shows_unknown_text()) continue;
+    std::string surface;
+    model_.vocab().spelling.respell(word.slice(start, end).view(), surface);
+    if (!engine_.trims().empty()) scratch_.blanks[first + token] = engine_.blanks_in(surface);
+    if (surfaces_ != nullptr) surfaces_->emplace_back(first + token, std::move(surface));
+  }
+}
+
+}  // namespace piecemill

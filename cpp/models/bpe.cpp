@@ -1,0 +1,243 @@
+#include "models/bpe.hpp"
+
+namespace piecemill {
+
+u32* Bpe::write_bytes(Word word, u32* out) const {
+  const u32* const units = units_.data();
+  const u8* const start = bytes_of(word);
+  const u8* const end = start + word.size();
+  u32 plain = kPlain;
+  const auto write_byte = [&](u8 byte, u32* to) {
+    plain &= units[byte];
+    *to = (units[byte] - 1) & kNoId;
+  };
+  // At the word's edges any byte will do as the neighbour: a threat only costs the shortcut.
+  u8 before = 0;
+  for (const u8* at = start; at < end; before = at[-1]) {
+    if (*at < 0xC0 || *at >= 0xF0) {
+      write_byte(*at++, out++);
+      continue;
+    }
+    const size_t length = 2 + size_t{*at >= 0xE0};
+    const u8 after = choose<u8>(at + length < end, at[length], 0);
+    const u32 whole = whole_characters_.token(utf8::peek_basic(at), before, after);
+    write_byte(at[0], out);
+    write_byte(at[1], out + 1);
+    write_byte(at[length - 1], out + length - 1);
+    *out = choose(whole != kNoId, whole, *out);
+    out += choose<size_t>(whole != kNoId, 1, length);
+    at += length;
+  }
+  return plain != 0 ? out : nullptr;
+}
+
+u32* Bpe::write_characters(Word word, u32* out) const {
+  const u32* const units = units_.data();
+  const u8* at = bytes_of(word);
+  for (const u8* end = at + word.size(); at < end;) {
+    const u8* const start = at;
+    const u32 entry = units[utf8::next(at)];
+    if (entry >= kPlain) {
+      *out++ = (entry - 1) & kNoId;
+    } else if (entry == 0 && plain_byte_fallback_) {
+      for (size_t byte = 0; byte < 4; ++byte) out[byte] = vocab().byte_ids[start[byte]];
+      out += at - start;
+    } else {
+      return nullptr;
+    }
+  }
+  return out;
+}
+
+u32 Bpe::whole_word(Word word) const {
+  return options_.ignore_merges && index_ ? index_->find(vocab().tokens, word) : kNoId;
+}
+
+void Bpe::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
+                      Found* found) const {
+  scratch.symbols.clear();
+  u32* const ends = scratch.bounds.resize(words.size());
+  for (size_t index = 0; index < words.size(); ++index) {
+    const Word word = words[index];
+    u32* const out = scratch.symbols.room(word.size());
+    if (!affixed_ && whole_word(word) == kNoId) {
+      const u32* end =
+          vocab().spelling.bytes ? write_bytes(word, out) : write_characters(word, out);
+      if (end != nullptr) scratch.symbols.set_end(end);
+    }
+    ends[index] = static_cast<u32>(scratch.symbols.size());
+  }
+  merger_.merge_many({ends, words.size()}, scratch, ids, found);
+}
+
+bool Bpe::allows_extra_cuts() const {
+  // A dropped character would bring its neighbours together.
+  const bool drops = unk() == kNoId && !plain_byte_fallback_;
+  return !options_.ignore_merges && !affixed_ && !merges_fallbacks_ && !drops;
+}
+
+// Collects symbols, falling back for text that has no id, as `tokenizers` does. It counts each
+// symbol's width in bytes of the vocabulary's spelling, and dropped text has none.
+class Bpe::Symbols {
+ public:
+  Symbols(const Bpe& model, Buffer<u32>& ids, Buffer<u32>& widths)
+      : model_(model), ids_(ids), widths_(widths) {}
+
+  void add(u32 id, size_t width) {
+    finish();
+    push(id, width);
+  }
+
+  void add_unknown(std::string_view spelled, size_t width, bool was_forbidden) {
+    const auto byte_id = [&](char byte) { return model_.vocab().byte_ids[static_cast<u8>(byte)]; };
+    if (model_.options_.byte_fallback &&
+        std::ranges::none_of(spelled, [&](char byte) { return byte_id(byte) == kNoId; })) {
+      // With listed merges, a waiting unknown comes out after these bytes.
+      if (model_.implied_merges_) finish();
+      for (const char byte : spelled) push(byte_id(byte), 1);
+    } else if (model_.unk() != kNoId || model_.options_.unk_missing || was_forbidden) {
+      unk_ = model_.needed_unk();
+      if (!model_.options_.fuse_unk) finish();
+      unknown_width_ += width;
+    }
+  }
+
+  void finish() {
+    if (unknown_width_ > 0) push(unk_, std::exchange(unknown_width_, 0));
+  }
+
+ private:
+  void push(u32 id, size_t width) {
+    ids_.push(id);
+    widths_.push(static_cast<u32>(width));
+  }
+
+  const Bpe& model_;
+  Buffer<u32>& ids_;
+  Buffer<u32>& widths_;
+  u32 unk_ = kNoId;
+  size_t unknown_width_ = 0;
+};
+
+namespace {
+
+// Turns widths in the vocabulary's spelling into spans of the word.
+void widths_to_spans(Word word, const Spelling& spelling, const Buffer<u32>& widths,
+                     Buffer<Span>& spans) {
+  std::string marker;
+  spelling.respell(" ", marker);
+  const auto width_of = [&](size_t at) -> size_t {
+    const u8 byte = bytes_of(word)[at];
+    if (spelling.bytes) return kByteAlphabet.character(byte) < 0x80 ? 1 : 2;
+    return byte == ' ' ? marker.size() : 1;
+  };
+  u32 byte = 0;
+  size_t byte_end = width_of(0);
+  const auto byte_at = [&](size_t spelled) {
+    while (byte_end <= spelled && byte + 1 < word.size()) byte_end += width_of(++byte);
+    return byte;
+  };
+  size_t position = 0;
+  for (const u32 width : widths) {
+    const u32 start = byte_at(position);
+    position += width;
+    spans.push({start, byte_at(position - 1) + 1});
+  }
+}
+
+}  // namespace
+
+bool Bpe::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
+  const u32 whole = whole_word(job.word);
+  const bool universal = whole == kNoId || !vocab().is_special[whole];
+  if (whole != kNoId && !forbidden(whole, job.permit)) {
+    job.emit(whole, 0, job.word.size());
+    return universal;
+  }
+  const auto merging = [&](std::span<const u32> symbols, Buffer<u32>& ids) {
+    merger_.merge_long(symbols, scratch, ids);
+  };
+  return encode_merging(job, scratch, merging) && universal;
+}
+
+bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
+                         const Merging& merging) const {
+  const Spelling& spelling = vocab().spelling;
+  bool universal = true;
+  const auto refused = [&](u32 id) {
+    universal &= id >= vocab().size() || !vocab().is_special[id];
+    return id < vocab().size() && forbidden(id, job.permit);
+  };
+
+  // With listed merges, text that has no id falls back before merging; with scores, after it.
+  Buffer<u32>& symbols = scratch.symbols;
+  Buffer<u32>& widths = scratch.bounds;
+  symbols.clear();
+  widths.clear();
+  Symbols first(*this, symbols, widths);
+  std::string spelled;
+  std::string affixed;
+  const u8* at = bytes_of(job.word);
+  for (const u8 *start = at, *end = at + job.word.size(); at < end; start = at) {
+    u32 id = symbol_of(next_unit(at));
+    const size_t before = implied_merges_ ? spelled.size() : 0;
+    spelled.resize(before);
+    spelling.respell(view_of(start, static_cast<size_t>(at - start)), spelled);
+    const size_t width = spelled.size() - before;
+    if (affixed_) {
+      if (start != bytes_of(job.word)) spelled.insert(0, options_.prefix);
+      if (at == end) spelled += options_.suffix;
+      affixed.assign(spelled).append(16, '\0');
+      id = index_ ? index_->find(vocab().tokens, {affixed.data(), spelled.size()}) : kNoId;
+    }
+    const bool was_forbidden = refused(id);
+    if (was_forbidden && implied_merges_ && !plain_byte_fallback_) needed_unk();
+    if (implied_merges_ || (id != kNoId && !was_forbidden)) {
+      first.add(was_forbidden ? kNoId : id, width);
+    } else {
+      first.add_unknown(spelled, width, was_forbidden);
+    }
+  }
+  first.finish();
+
+  Buffer<u32>& merged = scratch.singles;
+  merged.clear();
+  merging({symbols.data(), symbols.size()}, merged);
+  scratch.starts.push(static_cast<u32>(symbols.size()));
+
+  Buffer<u32>& final_widths = scratch.owners;
+  final_widths.clear();
+  Symbols last(*this, job.ids, final_widths);
+  struct Token {
+    u32 id, start, end;
+  };
+  std::vector<Token> pending;
+  size_t position = 0;
+  for (size_t index = 0; index < merged.size(); ++index) {
+    pending.push_back({merged[index], scratch.starts[index], scratch.starts[index + 1]});
+    while (!pending.empty()) {
+      const auto [id, start, end] = pending.back();
+      pending.pop_back();
+      const bool usable = id < vocab().size() && vocab().kinds[id] != Kind::kUnused;
+      if (end - start > 1 && (!usable || refused(id))) {
+        const auto halves = merger_.halves({&symbols[start], end - start}, scratch);
+        pending.push_back({halves.right, start + halves.middle, end});
+        pending.push_back({halves.left, start, start + halves.middle});
+        continue;
+      }
+      size_t width = 0;
+      for (u32 symbol = start; symbol < end; ++symbol) width += widths[symbol];
+      if (usable || !implied_merges_) {
+        last.add(id, width);
+      } else {
+        last.add_unknown(std::string_view(spelled).substr(position, width), width, false);
+      }
+      position += width;
+    }
+  }
+  last.finish();
+  if (job.spans != nullptr) widths_to_spans(job.word, spelling, final_widths, *job.spans);
+  return universal;
+}
+
+}  // namespace piecemill

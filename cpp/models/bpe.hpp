@@ -1,0 +1,70 @@
+// BPE: turns a word into its first symbols, merges them, and deals with what has no id.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "models/merger.hpp"
+#include "models/whole_characters.hpp"
+
+namespace piecemill {
+
+class Bpe final : public Model {
+ public:
+  struct Merge {
+    u32 left, right, merged;
+  };
+  struct Options {
+    std::string prefix, suffix;
+    bool fuse_unk, byte_fallback, ignore_merges;
+    // The model names an unknown token that it lacks, so needing it is an error.
+    bool unk_missing;
+  };
+
+  // With `scores`, every pair that spells a token merges, and `merges` is not used.
+  Bpe(Vocab vocab, u32 unk, std::span<const Merge> merges,
+      std::optional<std::span<const double>> scores, Options options);
+
+  void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
+                   Found* found) const override;
+  bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
+  bool allows_extra_cuts() const override;
+  bool has_byte_fallback() const override { return options_.byte_fallback; }
+
+  // Merges symbols, appending the ids and setting `scratch.starts` as `Merger::merge_long` does.
+  using Merging = std::function<void(std::span<const u32> symbols, Buffer<u32>& ids)>;
+  // The exact path with another way of merging, and no lookup of the whole word.
+  bool encode_merging(const ExactWord& job, ModelScratch& scratch, const Merging& merging) const;
+  const Merger& merger() const { return merger_; }
+
+ private:
+  class Symbols;
+  class Builder;
+
+  // A unit is a byte where the vocabulary is byte-level, and otherwise a character.
+  PIECEMILL_INLINE u32 next_unit(const u8*& at) const {
+    return vocab().spelling.bytes ? *at++ : utf8::next(at);
+  }
+  u32 symbol_of(u32 unit) const { return (units_[unit] - 1) & kNoId; }
+  // These write a word's first symbols and return their end, or null if one needs the exact path.
+  u32* write_bytes(Word word, u32* out) const;
+  u32* write_characters(Word word, u32* out) const;
+  u32 whole_word(Word word) const;
+
+  static constexpr u32 kPlain = 1U << 31;
+  Options options_;
+  bool implied_merges_;
+  bool affixed_;
+  // Merges may take in the unknown token or byte tokens, which rules out most shortcuts.
+  bool merges_fallbacks_ = false;
+  bool plain_byte_fallback_ = false;
+  // By unit: its symbol plus one, with kPlain unless it is guarded.
+  Table<u32> units_{utf8::kCodePoints, Use::kSparse};
+  // The tokens that are looked up whole: with affixes all, and else those that merging misses.
+  std::optional<StringIndex> index_;
+  WholeCharacters whole_characters_;
+  Merger merger_;
+};
+
+}  // namespace piecemill

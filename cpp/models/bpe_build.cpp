@@ -1,0 +1,246 @@
+// Builds BPE's tables from a vocabulary.
+//
+// Only one merge can ever form a given token: the last that BPE makes on the token's own text,
+// since the merges inside a span happen in the same order in any context. Taking tokens shortest
+// first finds that merge with the table built so far. This more than halves the table for
+// converted merge lists, and gives the merges of vocabularies that have only ranks or scores.
+#include <numeric>
+
+#include "models/bpe.hpp"
+
+namespace piecemill {
+
+class Bpe::Builder {
+ public:
+  Builder(Bpe& model, std::span<const Merge> merges)
+      : model_(model), vocab_(model.vocab()), merger_(model.merger_), merges_(merges) {
+    merger_.guarded.resize(vocab_.size());
+    for (u32 id = 0; id < vocab_.size(); ++id) {
+      merger_.guarded[id] = vocab_.is_special[id] || vocab_.kinds[id] == Kind::kUnused;
+      if (vocab_.kinds[id] != Kind::kNormal && vocab_.kinds[id] != Kind::kUnused) continue;
+      const std::string_view token = vocab_.tokens[id];
+      const size_t units = vocab_.spelling.bytes ? token.size() : utf8::count(token);
+      if (units == 1) {
+        const u8* at = bytes_of(token);
+        model.units_[model.next_unit(at)] = (id + 1) | (merger_.guarded[id] ? 0 : kPlain);
+        guarded_unit_ |= merger_.guarded[id];
+      } else if (units > 1) {
+        by_length_.resize(std::max(by_length_.size(), units + 1));
+        by_length_[units].push_back(id);
+      }
+    }
+  }
+
+  // Checks the listed merges and chains those with the same result, the last first.
+  void link_merges() {
+    std::vector<bool> fallback(vocab_.size());
+    if (model_.unk() != kNoId) fallback[model_.unk()] = true;
+    for (const u32 id : vocab_.byte_ids) {
+      if (id != kNoId && model_.options_.byte_fallback) fallback[id] = true;
+    }
+    ranks_.assign(vocab_.size(), MergeLookup::kNoRank);
+    earlier_.resize(merges_.size());
+    for (u32 rank = 0; rank < merges_.size(); ++rank) {
+      const Merge& merge = merges_[rank];
+      if (std::max({merge.left, merge.right, merge.merged}) >= vocab_.size()) {
+        throw std::invalid_argument("a merge has an id that is not in the vocabulary");
+      }
+      model_.merges_fallbacks_ |= fallback[merge.left] || fallback[merge.right];
+      earlier_[rank] = std::exchange(ranks_[merge.merged], rank);
+    }
+  }
+
+  // Ranks tokens by score, and gives symbols to characters that only occur inside tokens.
+  void rank_by_score(std::span<const double> scores) {
+    if (scores.size() != vocab_.size()) throw std::invalid_argument("each id needs a score");
+    std::vector<u32> order;
+    for (const auto& ids : by_length_) order.insert(order.end(), ids.begin(), ids.end());
+    if (std::ranges::any_of(order, [&](u32 id) { return scores[id] != scores[id]; })) {
+      throw std::invalid_argument("a score is not a number");
+    }
+    std::ranges::sort(order, [&](u32 one, u32 other) { return scores[one] > scores[other]; });
+    ranks_.assign(vocab_.size(), MergeLookup::kNoRank);
+    std::vector<u32> leaders(order.size());
+    bool ties = false;
+    for (u32 rank = 0; rank < order.size(); ++rank) {
+      ranks_[order[rank]] = rank;
+      const bool tied = rank > 0 && scores[order[rank]] == scores[order[rank - 1]];
+      leaders[rank] = tied ? leaders[rank - 1] : rank;
+      ties |= tied;
+      for_each_unit(order[rank], [&](u32 unit) {
+        if (model_.units_[unit] != 0) return;
+        merger_.guarded.push_back(true);
+        model_.units_[unit] = static_cast<u32>(merger_.guarded.size());
+      });
+    }
+    if (merger_.guarded.size() >= kNoId) throw std::length_error("the vocabulary is too large");
+    if (ties) merger_.tie_leaders = std::move(leaders);
+  }
+
+  void keep_every_merge() {
+    merger_.table = MergeTable(merges_.size(), merges_.size());
+    for (u32 rank = 0; rank < merges_.size(); ++rank) insert(merges_[rank], rank);
+    index_all();
+  }
+
+  void keep_reachable_merges() {
+    size_t tokens = 0;
+    for (const auto& ids : by_length_) tokens += ids.size();
+    merger_.table = MergeTable(tokens, model_.implied_merges_ ? tokens : merges_.size());
+    parts_.resize(merger_.guarded.size());
+    constexpr size_t kBatch = 1024;
+    for (const std::span<const u32> ids : by_length_) {
+      for (size_t at = 0; at < ids.size(); at += kBatch) {
+        find_parts(ids.subspan(at, std::min(kBatch, ids.size() - at)));
+      }
+    }
+    if (model_.options_.ignore_merges) guarded_unit_ ? index_all() : index(unreachable_);
+    if (vocab_.spelling.bytes && merger_.tie_leaders.empty() && parts_.size() == vocab_.size()) {
+      model_.whole_characters_ = WholeCharacters(vocab_, parts_);
+    }
+    note_crossings();
+  }
+
+ private:
+  template <class Visit>
+  void for_each_unit(u32 id, const Visit& visit) const {
+    const u8* at = bytes_of(vocab_.tokens[id]);
+    for (const u8* end = at + vocab_.tokens[id].size(); at < end;) visit(model_.next_unit(at));
+  }
+
+  void insert(const Merge& merge, u32 rank) {
+    const auto& leaders = merger_.tie_leaders;
+    const bool tied =
+        !leaders.empty() &&
+        (leaders[rank] != rank || (rank + 1 < leaders.size() && leaders[rank + 1] == rank));
+    const bool irregular = tied || merger_.guarded[merge.merged];
+    merger_.table.insert(merge.left, merge.right, rank,
+                         merge.merged | (irregular ? MergeLookup::kIrregular : 0));
+  }
+
+  void index(const std::vector<u32>& ids) {
+    if (ids.empty()) return;
+    StringIndex& index = model_.index_.emplace(ids.size());
+    for (const u32 id : ids) {
+      if (vocab_.matches_text(id)) index.insert(vocab_.tokens, id);
+    }
+  }
+
+  void index_all() {
+    std::vector<u32> all(vocab_.size());
+    std::iota(all.begin(), all.end(), 0);
+    index(all);
+  }
+
+  u32 rank_of(u32 id, u32 left, u32 right) const {
+    u32 rank = ranks_[id];
+    while (!model_.implied_merges_ && rank != MergeLookup::kNoRank &&
+           (merges_[rank].left != left || merges_[rank].right != right)) {
+      rank = earlier_[rank];
+    }
+    return rank;
+  }
+
+  // The tokens are equally long, so none is a part of another.
+  void find_parts(std::span<const u32> tokens) {
+    Buffer<u32>& symbols = scratch_.symbols;
+    symbols.clear();
+    ends_.clear();
+    ids_.clear();
+    for (const u32 id : tokens) {
+      u32* const start = symbols.room(vocab_.tokens[id].size());
+      u32* end = start;
+      bool complete = true;
+      for_each_unit(id, [&](u32 unit) { complete &= (*end++ = model_.symbol_of(unit)) != kNoId; });
+      symbols.set_end(complete ? end : start);
+      ends_.push(static_cast<u32>(symbols.size()));
+    }
+    merger_.merge_many({ends_.data(), ends_.size()}, scratch_, ids_, found_.resize(tokens.size()));
+    for (size_t index = 0; index < tokens.size(); ++index) {
+      const u32 id = tokens[index];
+      const u32* result = ids_.data() + found_[index].start;
+      if (found_[index].count == 1) {
+        // An earlier id has the same text, and gives way.
+        parts_[id] = std::exchange(parts_[result[0]], {});
+      } else if (found_[index].count == 2) {
+        const u32 rank = rank_of(id, result[0], result[1]);
+        if (rank != MergeLookup::kNoRank) parts_[id] = {result[0], result[1], rank};
+      }
+      if (parts_[id].exist()) {
+        insert({parts_[id].left, parts_[id].right, id}, parts_[id].rank);
+      } else {
+        unreachable_.push_back(id);
+      }
+    }
+  }
+
+  void note_crossings() {
+    // A token's outermost first symbols: a unit, and the whole character there if it has one.
+    struct Rim {
+      u32 unit, character;
+    };
+    std::vector<std::array<Rim, 2>> rims(parts_.size());
+    for (u32 id = 0; id < rims.size(); ++id) rims[id] = {Rim{id, id}, Rim{id, id}};
+    merger_.crossings.prepare();
+    for (const auto& ids : by_length_) {
+      for (const u32 id : ids) {
+        if (!parts_[id].exist()) continue;
+        const Rim left = rims[parts_[id].left][1];
+        const Rim right = rims[parts_[id].right][0];
+        for (const u32 one : {left.unit, left.character}) {
+          for (const u32 other : {right.unit, right.character}) merger_.crossings.add(one, other);
+        }
+        rims[id] = {rims[parts_[id].left][0], rims[parts_[id].right][1]};
+        const std::string_view text = vocab_.tokens[id];
+        if (text.size() <= 3 && utf8::valid_length(bytes_of(text), text.size()) == text.size()) {
+          rims[id][0].character = rims[id][1].character = id;
+        }
+      }
+    }
+  }
+
+  Bpe& model_;
+  const Vocab& vocab_;
+  Merger& merger_;
+  std::span<const Merge> merges_;
+  std::vector<std::vector<u32>> by_length_;
+  // By id, the rank of its last merge; by rank, that of the merge before with the same result.
+  std::vector<u32> ranks_, earlier_;
+  std::vector<Parts> parts_;
+  std::vector<u32> unreachable_;
+  // A call may forbid a special unit, and then no token that holds it is reached by merging.
+  bool guarded_unit_ = false;
+  ModelScratch scratch_;
+  Buffer<u32> ends_, ids_;
+  Buffer<Found> found_;
+};
+
+Bpe::Bpe(Vocab vocab, u32 unk, std::span<const Merge> merges,
+         std::optional<std::span<const double>> scores, Options options)
+    : Model(std::move(vocab), unk),
+      options_(std::move(options)),
+      implied_merges_(scores.has_value()),
+      affixed_(!options_.prefix.empty() || !options_.suffix.empty()) {
+  if (scores && affixed_) throw std::invalid_argument("BPE by scores cannot have affixes");
+  Builder builder(*this, merges);
+  scores ? builder.rank_by_score(*scores) : builder.link_merges();
+  affixed_ || merges_fallbacks_ ? builder.keep_every_merge() : builder.keep_reachable_merges();
+  plain_byte_fallback_ = options_.byte_fallback && this->vocab().has_all_bytes();
+  for (u32 id = 0; id < this->vocab().size(); ++id) {
+    const std::string_view token = this->vocab().tokens[id];
+    size_t affixes = token.starts_with(options_.prefix) ? options_.prefix.size() : 0;
+    affixes += token.ends_with(options_.suffix) ? options_.suffix.size() : 0;
+    const bool unreliable = merges_fallbacks_ || (affixed_ && options_.byte_fallback);
+    if (unreliable || affixes > 0) {
+      set_length(id, unreliable || id == unk ? 0 : token.size() - std::min(affixes, token.size()));
+    }
+  }
+  for (const u32 id : this->vocab().byte_ids) {
+    if (id == kNoId || !options_.byte_fallback) continue;
+    set_length(id, affixed_ || merges_fallbacks_ ? 0 : 1);
+    // A byte token that is also special is still what its byte falls back to.
+    merger_.guarded[id] = false;
+  }
+}
+
+}  // namespace piecemill

@@ -1,0 +1,60 @@
+// BPE on symbols: repeatedly joins the best-ranked adjacent pair, the leftmost of equals.
+#pragma once
+
+#include "models/merge_table.hpp"
+#include "models/model.hpp"
+
+namespace piecemill {
+
+// The pairs of first symbols that some merge may join across. It errs towards yes.
+class Crossings {
+ public:
+  bool known() const { return !bits_.empty(); }
+  void prepare() { bits_.resize(size_t{1} << (kBits - 6)); }
+  void add(u32 left, u32 right) {
+    bits_[bit(left, right) / 64] |= u64{1} << (bit(left, right) % 64);
+  }
+  bool may_join(u32 left, u32 right) const {
+    return ((bits_[bit(left, right) / 64] >> (bit(left, right) % 64)) & 1) != 0;
+  }
+
+ private:
+  static constexpr u32 kBits = 21;
+  static u64 bit(u32 left, u32 right) {
+    return MergeLookup::key(left, right) * kGolden >> (64 - kBits);
+  }
+  std::vector<u64> bits_;
+};
+
+struct Merger {
+  // Merges the words in `scratch.symbols`, word i ending at ends[i], and appends their ids.
+  // An empty word, and one that ends up with a guarded id, is left unsettled.
+  void merge_many(std::span<const u32> ends, ModelScratch& scratch, Buffer<u32>& ids,
+                  Found* found) const;
+
+  // Merges one word of any length in linear time. Appends its ids, and sets `scratch.starts` to
+  // the index of each one's first symbol.
+  void merge_long(std::span<const u32> symbols, ModelScratch& scratch, Buffer<u32>& ids) const;
+
+  // The two ids that the symbols of one token are just before their last merge. `middle` is the
+  // index of the second one's first symbol.
+  struct Halves {
+    u32 left, right, middle;
+  };
+  Halves halves(std::span<const u32> symbols, ModelScratch& scratch) const;
+
+  MergeTable table;
+  // For each rank, the first that it ties with. Empty where none tie.
+  std::vector<u32> tie_leaders;
+  // By symbol: special and unused ids, and the stand-ins for characters that have no id.
+  std::vector<bool> guarded;
+  Crossings crossings;
+
+ private:
+  // Merges until `fewest` symbols are left, leaving them in `scratch.merged` at the index of their
+  // first symbol, where `scratch.links` has the index of the next.
+  void merge_window(std::span<const u32> symbols, size_t fewest, ModelScratch& scratch) const;
+  u32 run_end(const u32* symbols, u32 start, u32 end) const;
+};
+
+}  // namespace piecemill

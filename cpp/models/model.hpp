@@ -1,0 +1,119 @@
+// What cuts one word into ids.
+//
+// A model has two paths. `encode_many` is the tuned one, for the words that miss the cache; it
+// may leave any word unsettled. `encode_exact` then takes those one at a time, with every rule.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <stdexcept>
+#include <string_view>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "models/vocab.hpp"
+
+namespace piecemill {
+
+// Not empty, with slack after it.
+using Word = std::string_view;
+
+struct Span {
+  u32 start, end;
+};
+
+// Where a word's ids lie in a buffer.
+struct Found {
+  u32 start;
+  u32 count;
+  bool settled;
+};
+
+// The special ids that a call lets text produce.
+struct Permit {
+  bool all = false;
+  std::vector<u32> sorted;
+  bool allows(u32 special) const { return all || std::ranges::binary_search(sorted, special); }
+};
+
+// One thread's working memory for any model.
+struct ModelScratch {
+  Buffer<u32> symbols, bounds, owners, singles, ranks, starts, merged, links;
+  Buffer<u64> walks, edges, sorted_edges, back, tree;
+  Buffer<double> best, runner_up;
+  Buffer<Span> spans;
+  Buffer<u8> text;
+};
+
+// One word on the exact path.
+struct ExactWord {
+  Word word;
+  const Permit& permit;
+  Buffer<u32>& ids;
+  // If not null, gets each id's bytes in the word.
+  Buffer<Span>* spans;
+  // The score of the text before the word, for models whose sums run on. It is updated.
+  double& carry;
+
+  void emit(u32 id, size_t start, size_t end) const {
+    ids.push(id);
+    if (spans != nullptr) spans->push({static_cast<u32>(start), static_cast<u32>(end)});
+  }
+};
+
+class Model {
+ public:
+  Model(Vocab vocab, u32 unk) : vocab_(std::move(vocab)), unk_(unk), lengths_(vocab_.size()) {
+    for (size_t id = 0; id < vocab_.size(); ++id) {
+      lengths_[id] = static_cast<u16>(id == unk ? 0 : vocab_.tokens[id].size());
+    }
+  }
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+  virtual ~Model() = default;
+
+  // Appends to `ids`. A settled word's ids hold in any call and any context.
+  virtual void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
+                           Found* found) const = 0;
+
+  // Returns whether the ids hold in any call and any context.
+  virtual bool encode_exact(const ExactWord& job, ModelScratch& scratch) const = 0;
+
+  // Whether words were cut out of a longer sum, so that rounding depends on what came before.
+  virtual bool carries() const { return false; }
+
+  // Adds settled ids to the carry, or returns false if words of up to `reach` bytes among them
+  // must take the exact path.
+  virtual bool carry_over(std::span<const u32> /*ids*/, size_t /*reach*/, double& /*carry*/) const {
+    return true;
+  }
+
+  // Whether words may be cut further wherever no token spans the cut.
+  virtual bool allows_extra_cuts() const { return false; }
+  virtual bool has_byte_fallback() const { return false; }
+  // Whether an unknown token shows the text that it stands for.
+  virtual bool shows_unknown_text() const { return false; }
+
+  const Vocab& vocab() const { return vocab_; }
+  u32 unk() const { return unk_; }
+  // Never more than the bytes that each id covers, so lengths that sum to a word's are exact.
+  const u16* lengths() const { return lengths_.data(); }
+
+ protected:
+  u32 needed_unk() const {
+    if (unk_ != kNoId) return unk_;
+    throw std::invalid_argument(
+        "the text has something that the vocabulary lacks, and the model has no unknown token");
+  }
+  bool forbidden(u32 id, const Permit& permit) const {
+    return vocab_.is_special[id] && !permit.allows(id);
+  }
+  void set_length(size_t id, size_t length) { lengths_[id] = static_cast<u16>(length); }
+
+ private:
+  Vocab vocab_;
+  u32 unk_;
+  std::vector<u16> lengths_;
+};
+
+}  // namespace piecemill

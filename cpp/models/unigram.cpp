@@ -1,0 +1,303 @@
+#include "models/unigram.hpp"
+
+#include <cmath>
+#include <limits>
+
+namespace piecemill {
+namespace {
+
+using Edge = Unigram::Edge;
+
+constexpr double kUnreached = -std::numeric_limits<double>::infinity();
+// SentencePiece moves its float32 sums back to zero past this.
+constexpr double kRebaseAt = 100000;
+// With a carry, the margins of longer words are too often too slim to be worth finding.
+constexpr size_t kLongestCarriedWord = 48;
+// An edge's place among those with its start rides in its top bits until they are sorted.
+constexpr u32 kPlaceShift = 51;
+
+double add_as_float(double one, double other) {
+  return static_cast<float>(one) + static_cast<float>(other);
+}
+
+}  // namespace
+
+Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options options)
+    : Model(std::move(vocab), unk),
+      options_(options),
+      alphabet_(this->vocab().tokens.all()),
+      gap_label_(alphabet_.size()),
+      scores_(scores.size() + 2, Use::kDense) {
+  const Vocab& pieces = this->vocab();
+  if (scores.size() != pieces.size()) throw std::invalid_argument("each id needs a score");
+  // An empty vocabulary has no least score, and any will do.
+  scores_[0] = std::isfinite(options.unk_score) ? options.unk_score : 0;
+  std::ranges::copy(scores, scores_.data() + 1);
+  largest_score_ = std::abs(scores_[0]);
+  Trie::Keys keys;
+  keys.labels.reserve(pieces.tokens.all().size());
+  for (u32 id = 0; id < pieces.size(); ++id) {
+    if (!pieces.matches_text(id)) continue;
+    if (!(std::abs(scores[id]) < 1e25)) {
+      throw std::invalid_argument("a score is not a number between -1e25 and 1e25");
+    }
+    alphabet_.append(pieces.tokens[id], keys.labels);
+    longest_piece_ = std::max<size_t>(longest_piece_, keys.labels.size() - keys.bounds.back());
+    largest_score_ = std::max(largest_score_, std::abs(scores[id]));
+    keys.finish_key((id + 1) | (pieces.is_special[id] || id == unk ? Edge::kSpecial : 0));
+  }
+  keys.labels.push_back(gap_label_);
+  keys.finish_key(static_cast<u32>(pieces.size() + 1));
+  scores_[pieces.size() + 1] = kUnreached;
+  trie_ = Trie(keys, gap_label_ + 1);
+  for (const u32 id : pieces.byte_ids) {
+    if (id != kNoId) set_length(id, 0);
+  }
+  rounding_ = options.float32_sums ? 0x1p-7 : largest_score_ * 0x1p32 * 0x1p-52;
+  plain_unknowns_ = unk != kNoId && !options.byte_fallback && scores_[0] <= 0 && !carries();
+}
+
+std::span<const u64> Unigram::find_edges(const u32* labels, size_t size,
+                                         ModelScratch& scratch) const {
+  const Trie::Node* const nodes = trie_.nodes();
+  const Trie::Node* const root = nodes + trie_.root();
+  u32* const singles = scratch.singles.resize(size);
+  u32* const counts = scratch.ranks.resize(size);
+  // Each walk is the next slot to read, above its start.
+  u64* const walks = scratch.walks.resize(size);
+  const u32 gap = gap_label_;
+  size_t active = 0;
+  const auto walk_on = [&](bool entered, Trie::Node node, u32 start, u32 next_label) {
+    const u32 slot = node.base() + next_label;
+    prefetch(nodes + slot);
+    walks[active] = (u64{slot} << 32) | start;
+    active += size_t{entered} & size_t{node.base() != 0} & size_t{next_label - 1 < gap - 1};
+  };
+  for (u32 start = 0; start < size; ++start) {
+    const Trie::Node node = root[labels[start]];
+    const bool entered = node.entered_by(labels[start]);
+    singles[start] = choose(entered, node.value(), 0U);
+    counts[start] = 1;
+    walk_on(entered, node, start, labels[start + 1]);
+  }
+  Buffer<u64>& longer = scratch.edges;
+  longer.clear();
+  for (u32 length = 2; active > 0; ++length) {
+    const size_t count = std::exchange(active, 0);
+    u64* edge = longer.room(count);
+    for (size_t index = 0; index < count; ++index) {
+      const auto start = static_cast<u32>(walks[index]);
+      const Trie::Node node = nodes[walks[index] >> 32];
+      const bool entered = node.entered_by(labels[start + length - 1]);
+      const u32 is_piece = u32{entered} & u32{node.value() != 0};
+      *edge = Edge::make(start, length, node.value()).bits | (u64{counts[start]} << kPlaceShift);
+      edge += is_piece;
+      counts[start] += is_piece;
+      walk_on(entered, node, start, labels[start + length]);
+    }
+    longer.set_end(edge);
+  }
+  u64* const sorted = scratch.sorted_edges.resize(size + longer.size());
+  const double* const scores = scores_.data();
+  for (u32 start = 0, place = 0; start < size; ++start) {
+    sorted[place] = Edge::make(start, 1, singles[start]).bits;
+    place += std::exchange(counts[start], place);
+  }
+  for (const u64 bits : longer) {
+    prefetch(scores + Edge{bits}.score_index());
+    sorted[counts[Edge{bits}.start()] + (bits >> kPlaceShift)] = bits;
+  }
+  return {sorted, scratch.sorted_edges.size()};
+}
+
+template <bool kMargins>
+void Unigram::viterbi(size_t size, ModelScratch& scratch) const {
+  const double* const scores = scores_.data();
+  for (size_t window = 0; window < size; window += kWindow) {
+    double* const best = scratch.best.data() + window;
+    u64* const back = scratch.back.data() + window;
+    const u32* const labels = scratch.symbols.data() + window;
+    for (const u64 bits : find_edges(labels, std::min(kWindow, size - window), scratch)) {
+      const Edge edge{bits};
+      const size_t end = edge.start() + edge.length();
+      const double held = best[end];
+      const double offered = best[edge.start()] + scores[edge.score_index()];
+      if constexpr (kMargins) {
+        double& second = scratch.runner_up[window + end];
+        second = std::max(second, std::min(held, offered));
+      }
+      back[end] = choose(offered > held, bits, back[end]);
+      best[end] = offered > held ? offered : held;
+    }
+  }
+}
+
+// Writes a word's ids backwards from the place of its last label, so they end up in order.
+template <bool kMargins>
+Found Unigram::trace(Span word, const ModelScratch& scratch, Buffer<u32>& ids, size_t base) const {
+  u32* const end = ids.data() + base + word.end;
+  u32* id = end;
+  u32 flags = 0;
+  bool was_unknown = false;
+  bool any_unknown = false;
+  double margin = -kUnreached;
+  const u32 unknown_id = unk();
+  for (u32 at = word.end; at > word.start;) {
+    const Edge edge{scratch.back[at]};
+    const bool unknown = edge.value() == 0;
+    id -= 1 - int{unknown && was_unknown};
+    *id = choose(unknown, unknown_id, edge.score_index() - 1);
+    flags |= edge.value();
+    any_unknown |= was_unknown = unknown;
+    if constexpr (kMargins) margin = std::min(margin, scratch.best[at] - scratch.runner_up[at]);
+    at -= edge.length();
+  }
+  const bool settled = flags < Edge::kSpecial && (plain_unknowns_ || !any_unknown) &&
+                       (!kMargins || margin > rounding_ * (word.end - word.start));
+  return {static_cast<u32>(id - ids.data()), static_cast<u32>(end - id), settled};
+}
+
+void Unigram::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
+                          Found* found) const {
+  const bool margins = carries();
+  scratch.symbols.clear();
+  Span* const places = scratch.spans.resize(words.size());
+  for (size_t index = 0; index < words.size(); ++index) {
+    const bool skipped = margins && words[index].size() > kLongestCarriedWord;
+    const Word word = skipped ? Word() : words[index];
+    places[index].start = static_cast<u32>(scratch.symbols.size());
+    u32* const end = alphabet_.write(word, scratch.symbols.room(word.size() + 1));
+    end[0] = gap_label_;
+    end[1] = 0;
+    scratch.symbols.set_end(end + 1);
+    places[index].end = static_cast<u32>(scratch.symbols.size() - 1);
+  }
+  const size_t size = scratch.symbols.size();
+  std::fill_n(scratch.best.resize(size + 1), size + 1, kUnreached);
+  scratch.back.resize(size + 1);
+  for (const Span place : scratch.spans) scratch.best[place.start] = 0;
+  if (margins) std::fill_n(scratch.runner_up.resize(size + 1), size + 1, kUnreached);
+  margins ? viterbi<true>(size, scratch) : viterbi<false>(size, scratch);
+  const size_t base = ids.size();
+  ids.resize(base + size);
+  for (const Span place : scratch.spans) {
+    *found =
+        margins ? trace<true>(place, scratch, ids, base) : trace<false>(place, scratch, ids, base);
+    found->settled &= place.start < place.end;
+    ++found;
+  }
+}
+
+bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
+  u32* const labels = scratch.symbols.resize(job.word.size() + 1);
+  const auto size = static_cast<size_t>(alphabet_.write(job.word, labels) - labels);
+  labels[size] = 0;
+  double* const best = scratch.best.resize(size + 1);
+  u64* const back = scratch.back.resize(size + 1);
+  std::fill_n(best, size + 1, kUnreached);
+  best[0] = carries() ? job.carry : 0;
+  bool universal = !carries();
+  for (size_t window = 0; window < size; window += kWindow) {
+    for (const u64 bits : find_edges(labels + window, std::min(kWindow, size - window), scratch)) {
+      Edge edge{bits};
+      if (edge.value() >= Edge::kSpecial) [[unlikely]] {
+        universal = false;
+        if (forbidden(edge.score_index() - 1, job.permit)) {
+          if (edge.length() > 1) continue;
+          edge = Edge::make(edge.start(), 1, 0);
+        }
+      }
+      const size_t start = window + edge.start();
+      double offered = best[start] + score(edge);
+      if (options_.float32_sums) {
+        if (const double offset = best[start]; std::abs(offset) > kRebaseAt) [[unlikely]] {
+          for (size_t at = start; at <= std::min(size, start + longest_piece_); ++at) {
+            best[at] = add_as_float(best[at], -offset);
+          }
+        }
+        offered = add_as_float(best[start], score(edge));
+      }
+      const size_t end = start + edge.length();
+      const double held = best[end];
+      back[end] = choose(offered > held, edge.bits, back[end]);
+      best[end] = offered > held ? offered : held;
+    }
+  }
+  job.carry = best[size];
+  return emit_path(job, size, scratch) && universal;
+}
+
+bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& scratch) const {
+  // Turn the links round, so that each boundary on the path holds the edge that starts there.
+  u64* const path = scratch.back.data();
+  u64 bits = path[characters];
+  for (size_t at = characters; at > 0;) {
+    at -= Edge{bits}.length();
+    std::swap(bits, path[at]);
+  }
+  // The unknown token's own text fuses with unknown characters.
+  const auto is_unknown = [&](size_t at) {
+    return Edge{path[at]}.value() == 0 || Edge{path[at]}.score_index() - 1 == unk();
+  };
+  bool universal = true;
+  u32 byte = 0;
+  for (size_t at = 0; at < characters;) {
+    const size_t first = at;
+    const u32 first_byte = byte;
+    const bool unknown = is_unknown(at);
+    at += Edge{path[at]}.length();
+    while (unknown && at < characters && is_unknown(at)) at += Edge{path[at]}.length();
+    if (job.spans != nullptr || options_.byte_fallback) {
+      for (size_t left = at - first; left > 0; --left) {
+        byte += utf8::length_from_lead(bytes_of(job.word)[byte]);
+      }
+    }
+    if (unknown) {
+      universal &=
+          emit_unknown(job, scratch.symbols.data() + first, at - first, {first_byte, byte});
+    } else {
+      job.emit(Edge{path[first]}.score_index() - 1, first_byte, byte);
+    }
+  }
+  return universal;
+}
+
+bool Unigram::emit_unknown(const ExactWord& job, const u32* labels, size_t size, Span bytes) const {
+  // `tokenizers` looks the fused text up again before it falls back.
+  u32 value = 0;
+  trie_.walk(
+      trie_.root(), size, [labels](u32 at) { return labels[at]; },
+      [&](Trie::Match match) { value = match.length == size ? match.value : 0; });
+  const u32 whole = (value & kNoId) - 1;
+  const Word text = job.word.substr(bytes.start, bytes.end - bytes.start);
+  const auto byte_id = [&](char byte) { return vocab().byte_ids[static_cast<u8>(byte)]; };
+  if (value != 0 && !forbidden(whole, job.permit)) {
+    job.emit(whole, bytes.start, bytes.end);
+  } else if (options_.byte_fallback &&
+             std::ranges::none_of(text, [&](char byte) { return byte_id(byte) == kNoId; })) {
+    for (const char byte : text) job.emit(byte_id(byte), bytes.start, bytes.end);
+  } else {
+    job.emit(needed_unk(), bytes.start, bytes.end);
+  }
+  return value < Edge::kSpecial;
+}
+
+bool Unigram::carry_over(std::span<const u32> ids, size_t reach, double& carry) const {
+  const double* const scores = scores_.data() + 1;
+  if (!options_.float32_sums) {
+    for (const u32 id : ids) carry += scores[id];
+    return true;
+  }
+  auto sum = static_cast<float>(carry);
+  float largest = std::abs(sum);
+  for (const u32 id : ids) {
+    sum += static_cast<float>(scores[id]);
+    largest = std::max(largest, std::abs(sum));
+  }
+  // Any position inside a word may set off the rebase, not only those on the best path.
+  if (largest + (static_cast<double>(reach) * largest_score_) >= kRebaseAt) return false;
+  carry = sum;
+  return true;
+}
+
+}  // namespace piecemill

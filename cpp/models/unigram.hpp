@@ -1,0 +1,82 @@
+// Unigram: the sequence of pieces with the highest total score.
+//
+// The words of a batch are laid end to end as labels, and the trie is walked from every position
+// at once, one character a round. The loads of a round do not depend on each other, so they
+// overlap, and no branch depends on the data. Viterbi is then one flat loop over the pieces found.
+#pragma once
+
+#include "base/trie.hpp"
+#include "models/model.hpp"
+
+namespace piecemill {
+
+class Unigram final : public Model {
+ public:
+  struct Options {
+    double unk_score;
+    bool byte_fallback;
+    bool float32_sums;
+    // The words were cut out of a longer text that the home library sums in one go.
+    bool carries;
+  };
+
+  // A piece in a window of labels. Its value is 0 for an unknown character, or else its id plus
+  // one, with kSpecial.
+  struct Edge {
+    static constexpr u32 kSpecial = 1U << kIdBits;
+    u64 bits;
+    static Edge make(u32 start, u32 length, u32 value) {
+      return {value | (u64{length} << 22) | (u64{start} << 35)};
+    }
+    u32 value() const { return static_cast<u32>(bits) & (kSpecial | kNoId); }
+    u32 score_index() const { return static_cast<u32>(bits) & kNoId; }
+    u32 length() const { return static_cast<u32>(bits >> 22) & 0x1FFF; }
+    u32 start() const { return static_cast<u32>(bits >> 35) & 0xFFFF; }
+  };
+  static constexpr size_t kWindow = 1024;
+
+  Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options options);
+
+  void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
+                   Found* found) const override;
+  bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
+  bool carries() const override { return options_.carries || options_.float32_sums; }
+  bool carry_over(std::span<const u32> ids, size_t reach, double& carry) const override;
+  bool allows_extra_cuts() const override { return true; }
+  bool has_byte_fallback() const override { return options_.byte_fallback; }
+  bool shows_unknown_text() const override { return true; }
+
+  const Alphabet& alphabet() const { return alphabet_; }
+  double score(Edge edge) const { return scores_[edge.score_index()]; }
+
+  // The bits of every Edge that starts in the first `size` labels, at most kWindow, in order of
+  // start. The labels must run on to a zero.
+  std::span<const u64> find_edges(const u32* labels, size_t size, ModelScratch& scratch) const;
+
+  // Emits the path that `scratch.back` holds for the word in `scratch.symbols`: at each
+  // character boundary, the bits of the Edge that ends there. Returns whether no id is special.
+  bool emit_path(const ExactWord& job, size_t characters, ModelScratch& scratch) const;
+
+ private:
+  template <bool kMargins>
+  void viterbi(size_t size, ModelScratch& scratch) const;
+  template <bool kMargins>
+  Found trace(Span word, const ModelScratch& scratch, Buffer<u32>& ids, size_t base) const;
+  bool emit_unknown(const ExactWord& job, const u32* labels, size_t size, Span bytes) const;
+
+  Options options_;
+  Alphabet alphabet_;
+  // Stands between the words of a batch, as a piece that no path can use.
+  u32 gap_label_;
+  Trie trie_;
+  // By id plus one; the first is an unknown character's.
+  Table<double> scores_;
+  size_t longest_piece_ = 1;
+  double largest_score_ = 0;
+  // The most that one addition can round by, doubled, at the largest sum that can be carried.
+  double rounding_ = 0;
+  // Whether a run of unknown characters is always just the unknown id.
+  bool plain_unknowns_ = false;
+};
+
+}  // namespace piecemill

@@ -1,0 +1,120 @@
+// One thread's bounded memory of words and their ids. Both tables compare whole keys.
+//
+// Short words with few ids sit in slots that one probe answers without a branch. Behind them a
+// log holds words of any usual length, and starts afresh when it is full.
+#pragma once
+
+#include "base/buffer.hpp"
+#include "base/hash.hpp"
+
+namespace piecemill {
+
+// A word's ids, with slack after them.
+struct IdRun {
+  const u32* ids;
+  u32 count;
+};
+
+class WordCache {
+ public:
+  static constexpr u32 kShortBytes = 15;
+  static constexpr u32 kShortIds = 4;
+  static constexpr u32 kLongestWord = 128;
+
+  struct alignas(32) Slot {
+    u32 ids[kShortIds];
+    // The word's bytes inverted, which in UTF-8 are never zero; the last byte is the id count.
+    u64 key[2];
+  };
+
+  struct ShortKey {
+    u64 first, second;
+
+    // A longer word gets a key that no slot has.
+    PIECEMILL_INLINE ShortKey(const u8* text, u32 size) {
+      const u64* mask = kKeyMasks.words[std::min(size, kShortBytes + 1)];
+      first = ~load<u64>(text) & mask[0];
+      second = ~load<u64>(text + 8) & mask[1];
+    }
+    PIECEMILL_INLINE size_t home() const { return hash_pair(first, second) >> (64 - kSlotBits); }
+    PIECEMILL_INLINE bool is_in(const Slot& slot) const {
+      return ((slot.key[0] ^ first) | ((slot.key[1] ^ second) << 8)) == 0;
+    }
+  };
+
+  const Slot* slots() const { return slots_.data(); }
+  PIECEMILL_INLINE static IdRun ids_in(const Slot& slot) {
+    return {slot.ids, static_cast<u32>(slot.key[1] >> 56)};
+  }
+
+  PIECEMILL_INLINE void keep_short(const u8* text, u32 size, IdRun run) {
+    if (size > kShortBytes || run.count > kShortIds) return;
+    const ShortKey key(text, size);
+    Slot& slot = slots_[key.home()];
+    std::memcpy(slot.ids, run.ids, sizeof slot.ids);
+    slot.key[0] = key.first;
+    slot.key[1] = key.second | (u64{run.count} << 56);
+  }
+
+  // A lookup in the log is three steps, so that a batch of them can wait for memory together.
+  PIECEMILL_INLINE void prefetch_index(u64 hash) const { prefetch(&index_entry(hash)); }
+
+  // Where the word may be. Place 0 holds no word.
+  PIECEMILL_INLINE u32 locate(u64 hash) const {
+    const u32 entry = index_entry(hash) ^ tag_of(hash);
+    const u32 place = choose(entry < kLogWords, entry, 0U);
+    prefetch(&log_[place]);
+    prefetch(&log_[place + 8]);
+    return place;
+  }
+
+  // Null ids if it is not there.
+  PIECEMILL_INLINE IdRun read(u32 place, const u8* text, u32 size) const {
+    const u32* record = &log_[place];
+    const bool same = (record[0] & 0xFFFF) == size &&
+                      same_bytes(reinterpret_cast<const u8*>(record + 1), text, size);
+    return {same ? record + 1 + ((size + 3) / 4) : nullptr, record[0] >> 16};
+  }
+
+  // A record is the size and the count, the text, then the ids.
+  PIECEMILL_INLINE void keep_long(u64 hash, const u8* text, u32 size, IdRun run) {
+    if (size > kLongestWord || run.count > kLongestWord) return;
+    if (used_ + (2 * kLongestWord) > kLogWords) [[unlikely]] {
+      std::fill_n(index_.data(), size_t{1} << kIndexBits, 0);
+      used_ = 1;
+    }
+    u32* record = &log_[used_];
+    record[0] = size | (run.count << 16);
+    copy_roughly(reinterpret_cast<u8*>(record + 1), text, size);
+    const u32 header = 1 + ((size + 3) / 4);
+    copy_roughly(record + header, run.ids, run.count);
+    index_entry(hash) = tag_of(hash) | used_;
+    used_ += header + run.count;
+  }
+
+ private:
+  static constexpr u32 kSlotBits = 16;
+  static constexpr u32 kIndexBits = 18;
+  static constexpr u32 kLogWords = 1U << 20;
+
+  struct KeyMasks : PrefixMasks {
+    constexpr KeyMasks() {
+      words[16][0] = 0;
+      words[16][1] = 0xFF;
+    }
+  };
+  static const KeyMasks kKeyMasks;
+
+  u32& index_entry(u64 hash) const { return index_[hash >> (64 - kIndexBits)]; }
+  static u32 tag_of(u64 hash) { return static_cast<u32>(hash >> 8) & ~(kLogWords - 1); }
+
+  Table<Slot> slots_{size_t{1} << kSlotBits, Use::kDense};
+  // Some bits of the hash above a place in the log.
+  Table<u32> index_{size_t{1} << kIndexBits, Use::kDense};
+  Table<u32> log_{kLogWords, Use::kDense};
+  u32 used_ = 1;
+};
+
+inline constexpr WordCache::KeyMasks WordCache::kKeyMasks;
+
+}  // namespace piecemill

@@ -1,0 +1,88 @@
+#include "models/wordpiece.hpp"
+
+namespace piecemill {
+
+void GreedyModel::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
+                              Found* found) const {
+  const Permit all{.all = true, .sorted = {}};
+  double no_carry = 0;
+  for (const Word word : words) {
+    const auto start = static_cast<u32>(ids.size());
+    const bool settled = encode_exact({word, all, ids, nullptr, no_carry}, scratch);
+    *found++ = {start, static_cast<u32>(ids.size()) - start, settled};
+  }
+}
+
+WordPiece::WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longest_word)
+    : GreedyModel(std::move(vocab), unk),
+      longest_word_(longest_word),
+      alphabet_(this->vocab().tokens.all()) {
+  const Vocab& pieces = this->vocab();
+  const u32 continuing = alphabet_.size();
+  Trie::Keys keys;
+  for (u32 id = 0; id < pieces.size(); ++id) {
+    if (!pieces.matches_text(id)) continue;
+    const std::string_view token = pieces.tokens[id];
+    const u32 value = (id + 1) | (pieces.is_special[id] ? kSpecial : 0);
+    alphabet_.append(token, keys.labels);
+    keys.finish_key(value);
+    if (token.size() > prefix.size() && token.starts_with(prefix)) {
+      keys.labels.push_back(continuing);
+      alphabet_.append(token.substr(prefix.size()), keys.labels);
+      keys.finish_key(value);
+      if (id != unk) set_length(id, token.size() - prefix.size());
+    }
+  }
+  trie_ = Trie(keys, continuing + 1);
+  const Trie::Node node = trie_.nodes()[trie_.root() + continuing];
+  continuations_ = node.entered_by(continuing) ? node.base() : 0;
+}
+
+bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
+  const size_t first = job.ids.size();
+  bool universal = true;
+  u32* const labels = scratch.symbols.resize(job.word.size());
+  const auto size = static_cast<size_t>(alphabet_.write(job.word, labels) - labels);
+  size_t at = 0;
+  for (size_t byte = 0; at < size && size <= longest_word_;) {
+    Trie::Match longest;
+    trie_.walk(
+        at == 0 ? trie_.root() : continuations_, size - at,
+        [&](u32 offset) { return labels[at + offset]; },
+        [&](Trie::Match match) {
+          if (match.value >= kSpecial) [[unlikely]] {
+            universal = false;
+            if (!job.permit.allows((match.value & kNoId) - 1)) return;
+          }
+          longest = match;
+        });
+    if (longest.length == 0) break;
+    at += longest.length;
+    const size_t start = byte;
+    for (u32 left = job.spans != nullptr ? longest.length : 0; left > 0; --left) {
+      byte += utf8::length_from_lead(bytes_of(job.word)[byte]);
+    }
+    job.emit((longest.value & kNoId) - 1, start, byte);
+  }
+  if (at < size) {
+    if (job.spans != nullptr) job.spans->resize(job.spans->size() - (job.ids.size() - first));
+    job.ids.resize(first);
+    job.emit(needed_unk(), 0, job.word.size());
+  }
+  return universal;
+}
+
+WordLevel::WordLevel(Vocab vocab, u32 unk)
+    : GreedyModel(std::move(vocab), unk), index_(this->vocab().size()) {
+  for (u32 id = 0; id < this->vocab().size(); ++id) {
+    if (this->vocab().matches_text(id)) index_.insert(this->vocab().tokens, id);
+  }
+}
+
+bool WordLevel::encode_exact(const ExactWord& job, ModelScratch& /*scratch*/) const {
+  const u32 id = index_.find(vocab().tokens, job.word);
+  job.emit(id == kNoId || forbidden(id, job.permit) ? needed_unk() : id, 0, job.word.size());
+  return id == kNoId || !vocab().is_special[id];
+}
+
+}  // namespace piecemill

@@ -1,0 +1,40 @@
+// WordPiece, which takes the longest piece at each step, and WordLevel, which takes whole words.
+#pragma once
+
+#include "base/trie.hpp"
+#include "models/model.hpp"
+
+namespace piecemill {
+
+// A model whose one algorithm is quick enough to serve both paths.
+class GreedyModel : public Model {
+ public:
+  using Model::Model;
+  void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
+                   Found* found) const final;
+};
+
+class WordPiece final : public GreedyModel {
+ public:
+  WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longest_word);
+  bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
+
+ private:
+  static constexpr u32 kSpecial = 1U << kIdBits;
+  size_t longest_word_;
+  Alphabet alphabet_;
+  // Values are ids plus one, with kSpecial. Continuations lie under a label of their own.
+  Trie trie_;
+  u32 continuations_ = 0;
+};
+
+class WordLevel final : public GreedyModel {
+ public:
+  WordLevel(Vocab vocab, u32 unk);
+  bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
+
+ private:
+  StringIndex index_;
+};
+
+}  // namespace piecemill

@@ -1,0 +1,105 @@
+// What the files that know Python share.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <chrono>
+#include <span>
+#include <thread>
+
+#include "base/thread_pool.hpp"
+#include "models/vocab.hpp"
+
+namespace piecemill {
+
+namespace py = pybind11;
+
+void bind_building(py::module_& module);
+void bind_columns(py::module_& module);
+void bind_decoder(py::module_& module);
+void bind_encoder(py::module_& module);
+void bind_scanners(py::module_& module);
+void bind_shortcut(py::module_& module);
+
+// The items of a bytes object or a contiguous array, copied so that they are aligned.
+template <class T>
+std::vector<T> items_of(const py::handle& source) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(source.ptr(), &view, PyBUF_SIMPLE) != 0) throw py::error_already_set();
+  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> held(&view, PyBuffer_Release);
+  std::vector<T> items(static_cast<size_t>(view.len) / sizeof(T));
+  std::copy_n(static_cast<const u8*>(view.buf), items.size() * sizeof(T),
+              reinterpret_cast<u8*>(items.data()));
+  return items;
+}
+
+template <class Items>
+py::bytes bytes_from(const Items& items) {
+  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(items[0])};
+}
+
+// The tokens of a `piecemill.spec.models.Vocab`.
+inline Strings tokens_of(const py::handle& vocab) {
+  const py::bytes blob = vocab.attr("blob");
+  return {std::string_view(blob), items_of<u32>(vocab.attr("bounds"))};
+}
+
+inline py::object checked(PyObject* result) {
+  if (result == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
+// A new C-ordered array, without the allocations of pybind11's own constructor.
+template <class T, class... Sizes>
+std::pair<py::object, T*> new_array(Sizes... sizes) {
+  const auto& numpy = py::detail::npy_api::get();
+  const Py_intptr_t shape[] = {static_cast<Py_intptr_t>(sizes)...};
+  py::object array =
+      checked(numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_, py::dtype::of<T>().release().ptr(),
+                                          sizeof...(sizes), shape, nullptr, nullptr, 0, nullptr));
+  T* const data = reinterpret_cast<T*>(py::detail::array_proxy(array.ptr())->data);
+  return {std::move(array), data};
+}
+
+// Lets other Python threads run for as long as it lives, if `wanted`.
+class WithoutGil {
+ public:
+  explicit WithoutGil(bool wanted = true) : state_(wanted ? PyEval_SaveThread() : nullptr) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    if (state_ != nullptr) restore();
+  }
+
+  // For `run_tasks`: now and then gives Python's signal handlers a turn, so that Ctrl-C works.
+  Poll poll() {
+    if (state_ == nullptr) return {};
+    last_poll_ = std::chrono::steady_clock::now();
+    return [this] {
+      if (std::chrono::steady_clock::now() - last_poll_ < std::chrono::milliseconds(50)) return;
+      restore();
+      std::exception_ptr raised;
+      if (PyErr_CheckSignals() != 0) raised = std::make_exception_ptr(py::error_already_set());
+      state_ = PyEval_SaveThread();
+      last_poll_ = std::chrono::steady_clock::now();
+      if (raised) std::rethrow_exception(raised);
+    };
+  }
+
+ private:
+  void restore() noexcept {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // Python is exiting and wants to unwind this daemon thread, which would abort the process.
+      for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  }
+
+  PyThreadState* state_;
+  std::chrono::steady_clock::time_point last_poll_;
+};
+
+}  // namespace piecemill

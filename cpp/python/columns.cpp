@@ -1,0 +1,98 @@
+#include "python/columns.hpp"
+
+namespace piecemill {
+namespace {
+
+void add_fixed_width_rows(const py::array& texts, Column& column) {
+  column.python_owner = texts;
+  const auto width = static_cast<size_t>(texts.itemsize()) / 4;
+  for (py::ssize_t row = 0; row < texts.size(); ++row) {
+    const auto* const text = static_cast<const u32*>(texts.data(row));
+    size_t size = width;
+    while (size > 0 && text[size - 1] == 0) --size;
+    column.rows.push_back(make_source(text, size, Source::kUcs4));
+  }
+}
+
+// NumPy 2's variable-width strings. They may move once their allocator is released, so this copies.
+void add_variable_width_rows(const py::array& texts, Column& column) {
+  struct Loaded {
+    size_t size;
+    const u8* data;
+  };
+  const py::capsule table = py::module_::import("numpy._core._multiarray_umath").attr("_ARRAY_API");
+  void** const api = table.get_pointer<void*>();
+  // The places of NpyString_load and of its allocator's two functions, fixed by NumPy's ABI.
+  const auto read = reinterpret_cast<int (*)(void*, const void*, Loaded*)>(api[313]);
+  const auto acquire = reinterpret_cast<void* (*)(PyObject*)>(api[316]);
+  const auto release = reinterpret_cast<void (*)(void*)>(api[318]);
+  const auto copy = std::make_shared<Buffer<u8>>();
+  std::vector<size_t> bounds{0};
+  {
+    const std::unique_ptr<void, void (*)(void*)> allocator(acquire(texts.dtype().ptr()), release);
+    for (py::ssize_t row = 0; row < texts.size(); ++row) {
+      Loaded text{0, nullptr};
+      if (read(allocator.get(), texts.data(row), &text) != 0)
+        refuse_null(bounds.size() - 1, column.name);
+      copy->append(text.data, text.size);
+      bounds.push_back(copy->size());
+    }
+  }
+  for (size_t row = 0; row + 1 < bounds.size(); ++row) {
+    column.rows.push_back(
+        make_source(copy->data() + bounds[row], bounds[row + 1] - bounds[row], Source::kUtf8));
+  }
+  column.owners.push_back(copy);
+}
+
+std::shared_ptr<Column> column_from_numpy(const py::array& texts, const std::string& name) {
+  auto column = std::make_shared<Column>();
+  column->name = name;
+  const char kind = texts.dtype().kind();
+  if (texts.ndim() != 1 || (kind != 'U' && kind != 'T'))
+    throw py::type_error("not a column of strings");
+  if (kind == 'U') {
+    add_fixed_width_rows(py::array::ensure(texts, py::detail::npy_api::NPY_ARRAY_ALIGNED_),
+                         *column);
+  } else {
+    add_variable_width_rows(texts, *column);
+  }
+  return column;
+}
+
+}  // namespace
+
+size_t longest_text = 0;
+
+void refuse_length(size_t size) {
+  py::module_::import("piecemill.limits").attr("check")("the text's length", size, longest_text);
+  throw std::length_error("a text is too long");
+}
+
+std::shared_ptr<const Column> Column::of(const py::handle& texts) {
+  const bool is_one = PyUnicode_Check(texts.ptr()) != 0;
+  if (!is_one && PyList_Check(texts.ptr()) == 0 && PyTuple_Check(texts.ptr()) == 0) {
+    return texts.cast<std::shared_ptr<Column>>();
+  }
+  auto column = std::make_shared<Column>();
+  // A copy, because another thread may change the list.
+  column->python_owner =
+      checked(is_one ? PyTuple_Pack(1, texts.ptr()) : PySequence_Tuple(texts.ptr()));
+  PyObject* const held = column->python_owner.ptr();
+  column->rows.reserve(static_cast<size_t>(PyTuple_GET_SIZE(held)));
+  for (Py_ssize_t row = 0; row < PyTuple_GET_SIZE(held); ++row) {
+    column->rows.push_back(source_of(PyTuple_GET_ITEM(held, row)));
+  }
+  return column;
+}
+
+void bind_columns(py::module_& module) {
+  longest_text = py::module_::import("piecemill.limits").attr("TEXT_CHARACTERS").cast<size_t>();
+  py::class_<Column, std::shared_ptr<Column>>(module, "Column")
+      .def_static("from_numpy", column_from_numpy)
+      .def_static("from_arrow", column_from_arrow)
+      .def("__len__", [](const Column& column) { return column.rows.size(); });
+  module.def("export_arrow", export_arrow);
+}
+
+}  // namespace piecemill

@@ -1,0 +1,301 @@
+#include "python/encoder.hpp"
+
+namespace piecemill {
+namespace {
+
+// For less work than this, giving up the GIL and getting it back costs more than it frees.
+constexpr size_t kUnitsWithGil = 8192;
+constexpr size_t kCellsWithGil = size_t{1} << 18;
+
+// From `piecemill.limits`.
+size_t most_cells = 0;
+
+[[noreturn]] void raise_malformed() {
+  PyErr_SetString(PyExc_UnicodeError, "a text has a lone surrogate");
+  throw py::error_already_set();
+}
+
+Plan plan_from(const py::object& source) {
+  Plan plan;
+  for (const auto& [id, type_id] : source.attr("slots").cast<std::vector<std::pair<i32, i32>>>()) {
+    plan.slots.push_back({id, type_id});
+    plan.fixed_slots += size_t{id >= 0};
+  }
+  plan.parsing.pass_over = source.attr("pass_over_specials").cast<bool>();
+  Permit& permit = plan.parsing.permit;
+  permit.all = source.attr("specials").is_none() || plan.parsing.pass_over;
+  if (!permit.all) {
+    for (const py::handle id : source.attr("specials")) permit.sorted.push_back(id.cast<u32>());
+    std::ranges::sort(permit.sorted);
+  }
+  plan.budget = source.attr("budget").cast<std::optional<size_t>>().value_or(Plan::kNoBudget);
+  const auto truncation = source.attr("truncation").cast<std::string>();
+  if (truncation == "only_first") plan.truncation = Plan::Truncation::kOnlyFirst;
+  if (truncation == "only_second") plan.truncation = Plan::Truncation::kOnlySecond;
+  plan.keep_end = source.attr("side").cast<std::string>() == "left";
+  plan.all_opening = source.attr("all_opening").cast<bool>();
+  plan.opening_id = source.attr("opening_id").cast<std::optional<u32>>().value_or(kNoId);
+  plan.closing_id = source.attr("closing_id").cast<std::optional<u32>>().value_or(kNoId);
+  return plan;
+}
+
+// As `piecemill.engine.Padding`, whose order the fields keep.
+struct Padding {
+  explicit Padding(const py::tuple& fields)
+      : pad_id(fields[0].cast<i32>()),
+        on_left(fields[1].cast<std::string_view>() == "left"),
+        width(fields[2].cast<size_t>()),
+        multiple(std::max<size_t>(fields[3].cast<size_t>(), 1)),
+        narrow(fields[4].cast<int>() == 4),
+        type_ids(fields[5].cast<bool>()),
+        offsets(fields[6].cast<bool>()),
+        pad_type_id(fields[7].cast<i32>()) {}
+
+  i32 pad_id;
+  bool on_left;
+  size_t width, multiple;
+  bool narrow, type_ids, offsets;
+  i32 pad_type_id;
+};
+
+template <class Int>
+py::dict pad_rows(const Batch& batch, size_t rows, size_t width, const Padding& padding) {
+  py::dict arrays;
+  const auto add = [&](const char* name, auto... sizes) {
+    const auto [array, data] = new_array<Int>(rows, width, sizes...);
+    arrays[name] = array;
+    return data;
+  };
+  Int* const ids = add("input_ids");
+  Int* const mask = add("attention_mask");
+  Int* const type_ids = padding.type_ids ? add("token_type_ids") : nullptr;
+  Int* const offsets = padding.offsets ? add("offset_mapping", 2) : nullptr;
+  {
+    const WithoutGil unlocked(rows * width > kCellsWithGil);
+    batch.for_rows(rows * width * 2, [&](size_t begin, size_t end) {
+      for (size_t row = begin; row < end; ++row) {
+        const size_t length = batch.length(row);
+        const size_t spare = width - length;
+        const size_t at = (row * width) + (padding.on_left ? spare : 0);
+        const size_t gap = (row * width) + (padding.on_left ? 0 : length);
+        batch.write<Int>(row, {ids + at, type_ids != nullptr ? type_ids + at : nullptr,
+                               offsets != nullptr ? offsets + (at * 2) : nullptr, nullptr});
+        std::fill_n(ids + gap, spare, padding.pad_id);
+        std::fill_n(mask + at, length, 1);
+        std::fill_n(mask + gap, spare, 0);
+        if (type_ids != nullptr) std::fill_n(type_ids + gap, spare, padding.pad_type_id);
+        if (offsets != nullptr) std::fill_n(offsets + (gap * 2), spare * 2, 0);
+      }
+    });
+  }
+  return arrays;
+}
+
+// Collects the words that the model would be given.
+class WordLister final : public Consumer {
+ public:
+  explicit WordLister(const Spelling& spelling) : spelling_(spelling) {}
+  void added_token(u32 id, Text /*matched*/) override { listed.append(id); }
+  void words(Text text, const Cuts& cuts, bool one_word, bool /*opens*/) override {
+    for (size_t word = 0; word < (one_word ? 1 : cuts.size()); ++word) {
+      std::string spelled;
+      spelling_.respell((one_word ? text : text.slice(cuts.starts[word], cuts.ends[word])).view(),
+                        spelled);
+      listed.append(spelled);
+    }
+  }
+
+  py::list listed;
+
+ private:
+  const Spelling& spelling_;
+};
+
+}  // namespace
+
+py::object PythonEngine::list_of(std::span<const i32> ids) {
+  py::object list = checked(PyList_New(static_cast<Py_ssize_t>(ids.size())));
+  PyObject** item = reinterpret_cast<PyListObject*>(list.ptr())->ob_item;
+  for (const i32 id : ids) {
+    const auto index = static_cast<size_t>(id);
+    if (index < ints_.size() && ints_[index]) [[likely]] {
+      *item++ = ints_[index].inc_ref().ptr();
+      continue;
+    }
+    py::object number = checked(PyLong_FromLong(id));
+    if (index < kNoId) {
+      ints_.resize(std::max({ints_.size(), model().vocab().size(), index + 1}));
+      ints_[index] = number;
+    }
+    *item++ = number.release().ptr();
+  }
+  return list;
+}
+
+Encoder::Encoder(std::shared_ptr<PythonEngine> engine, const py::object& plan)
+    : engine_(std::move(engine)), plan_(plan_from(plan)) {
+  bare_plan_.slots = {{Plan::kFirst, 0}};
+  bare_plan_.parsing = plan_.parsing;
+}
+
+void Encoder::run(Batch& batch, const Batch::Texts& texts) const {
+  WithoutGil unlocked(batch.estimate(texts, kUnitsWithGil) > kUnitsWithGil);
+  batch.run(texts, unlocked.poll());
+}
+
+void Encoder::run_one(Batch& batch, py::handle text, py::handle pair) const {
+  const bool paired = !pair.is_none();
+  const Source sources[] = {source_of(text.ptr()), paired ? source_of(pair.ptr()) : Source()};
+  try {
+    run(batch, {{sources, 1}, {sources + 1, size_t{paired}}, 1});
+  } catch (const MalformedRow&) {
+    raise_malformed();
+  }
+}
+
+size_t Encoder::run_many(Batch& batch, py::handle texts, py::handle pairs) const {
+  const auto first = Column::of(texts);
+  const auto second = pairs.is_none() ? nullptr : Column::of(pairs);
+  const size_t rows = (second ? second : first)->rows.size();
+  if (first->rows.size() != rows && first->rows.size() != 1)
+    throw py::value_error("the sides differ in length");
+  try {
+    run(batch, {first->rows, second ? second->rows : std::span<const Source>(), rows});
+  } catch (const MalformedRow& fault) {
+    const std::string& name = (fault.second ? second : first)->name;
+    if (name.empty()) raise_malformed();
+    throw py::value_error("row " + std::to_string(fault.row) + " of " + name +
+                          " has a lone surrogate or is not UTF-8");
+  }
+  return rows;
+}
+
+py::object Encoder::encode(py::handle text, py::handle pair) const {
+  Batch batch(*engine_, plan_, false);
+  run_one(batch, text, pair);
+  auto* const ids = reinterpret_cast<i32*>(batch.spare().resize(batch.length(0)));
+  return engine_->list_of({ids, batch.write<i32>(0, {ids, nullptr, nullptr, nullptr})});
+}
+
+py::object Encoder::encode_array(py::handle text, py::handle pair) const {
+  Batch batch(*engine_, plan_, false);
+  run_one(batch, text, pair);
+  auto [array, ids] = new_array<i32>(batch.length(0));
+  batch.write<i32>(0, {ids, nullptr, nullptr, nullptr});
+  return std::move(array);
+}
+
+py::object Encoder::count(py::handle text) const {
+  Batch batch(*engine_, bare_plan_, false);
+  run_one(batch, text, py::none());
+  return py::int_(batch.length(0));
+}
+
+py::tuple Encoder::encode_aligned(py::handle text, py::handle pair) const {
+  Batch batch(*engine_, plan_, true);
+  run_one(batch, text, pair);
+  const auto ids = new_array<i32>(batch.length(0));
+  const auto offsets = new_array<i32>(batch.length(0), 2);
+  const auto words = new_array<i32>(batch.length(0));
+  batch.write<i32>(0, {ids.second, nullptr, offsets.second, words.second});
+  return py::make_tuple(ids.first, offsets.first, words.first, batch.first_length(0));
+}
+
+py::tuple Encoder::encode_rows(py::handle texts, py::handle pairs, bool aligned) const {
+  Batch batch(*engine_, plan_, aligned);
+  const size_t rows = run_many(batch, texts, pairs);
+  const auto bounds = new_array<i64>(rows + 1);
+  const auto first_lengths = new_array<i32>(rows);
+  size_t total = 0;
+  bounds.second[0] = 0;
+  for (size_t row = 0; row < rows; ++row) {
+    bounds.second[row + 1] = static_cast<i64>(total += batch.length(row));
+    first_lengths.second[row] = static_cast<i32>(batch.first_length(row));
+  }
+  const std::pair<py::object, i32*> unwanted{py::none(), nullptr};
+  const auto ids = new_array<i32>(total);
+  const auto offsets = aligned ? new_array<i32>(total, 2) : unwanted;
+  const auto words = aligned ? new_array<i32>(total) : unwanted;
+  {
+    const WithoutGil unlocked(total > kCellsWithGil);
+    batch.for_rows(total, [&](size_t begin, size_t end) {
+      for (size_t row = begin; row < end; ++row) {
+        const i64 at = bounds.second[row];
+        batch.write<i32>(row,
+                         {ids.second + at, nullptr, aligned ? offsets.second + (at * 2) : nullptr,
+                          aligned ? words.second + at : nullptr});
+      }
+    });
+  }
+  return py::make_tuple(ids.first, bounds.first, first_lengths.first, offsets.first, words.first);
+}
+
+py::dict Encoder::encode_padded(py::handle texts, py::handle pairs, const py::tuple& fields) const {
+  const Padding padding(fields);
+  Batch batch(*engine_, plan_, padding.offsets);
+  const size_t rows = run_many(batch, texts, pairs);
+  size_t width = padding.width;
+  for (size_t row = 0; row < rows; ++row) width = std::max(width, batch.length(row));
+  width = (width + padding.multiple - 1) / padding.multiple * padding.multiple;
+  if (rows * width > most_cells) {
+    py::module_::import("piecemill.limits")
+        .attr("check")("the padded size", rows * width, most_cells);
+  }
+  return padding.narrow ? pad_rows<i32>(batch, rows, width, padding)
+                        : pad_rows<i64>(batch, rows, width, padding);
+}
+
+py::object Encoder::count_rows(py::handle texts) const {
+  Batch batch(*engine_, bare_plan_, false);
+  const size_t rows = run_many(batch, texts, py::none());
+  auto [array, counts] = new_array<i64>(rows);
+  for (size_t row = 0; row < rows; ++row) counts[row] = static_cast<i64>(batch.length(row));
+  return std::move(array);
+}
+
+py::dict Encoder::surfaces(py::handle text) const {
+  const Source source = source_of(text.ptr());
+  const Engine::Loan workspace(*engine_, 0);
+  Surfaces found;
+  TextEncoder(*engine_, plan_.parsing, *workspace.get(), true, &found)
+      .encode(source, 0, source.size, Plan::kNoBudget);
+  py::dict by_index;
+  for (const auto& [index, surface] : found) by_index[py::int_(index)] = surface;
+  return by_index;
+}
+
+py::list Encoder::words(py::handle text) const {
+  const Source source = source_of(text.ptr());
+  const Engine::Loan workspace(*engine_, 0);
+  WordLister lister(engine_->model().vocab().spelling);
+  engine_->pipeline().walk({source, 0, source.size, nullptr}, plan_.parsing, lister,
+                           workspace->scratch.pipeline);
+  return lister.listed;
+}
+
+void bind_encoder(py::module_& module) {
+  most_cells = py::module_::import("piecemill.limits").attr("PADDED_CELLS").cast<size_t>();
+  py::register_local_exception_translator(
+      [](std::exception_ptr fault) {  // NOLINT(performance-unnecessary-value-param)
+        try {
+          if (fault) std::rethrow_exception(fault);
+        } catch (const MalformedText&) {
+          raise_malformed();
+        }
+      });
+  py::class_<PythonEngine, std::shared_ptr<PythonEngine>>(module, "Engine")
+      .def(py::init<Pipeline, std::shared_ptr<Model>, std::vector<bool>, CharTable, u32>());
+  py::class_<Encoder>(module, "Encoder")
+      .def(py::init<std::shared_ptr<PythonEngine>, const py::object&>())
+      .def("encode", &Encoder::encode)
+      .def("encode_array", &Encoder::encode_array)
+      .def("encode_aligned", &Encoder::encode_aligned)
+      .def("encode_rows", &Encoder::encode_rows)
+      .def("encode_padded", &Encoder::encode_padded)
+      .def("count", &Encoder::count)
+      .def("count_rows", &Encoder::count_rows)
+      .def("surfaces", &Encoder::surfaces)
+      .def("words", &Encoder::words);
+}
+
+}  // namespace piecemill

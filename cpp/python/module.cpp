@@ -1,0 +1,25 @@
+#include <cstdlib>
+
+#include "python/bindings.hpp"
+
+PYBIND11_MODULE(_core, module) {
+  using namespace piecemill;
+  module.doc() = "piecemill's compiled core. Private: use `piecemill.load`.";
+  const char* wanted = std::getenv("PIECEMILL_SIMD");  // NOLINT(concurrency-mt-unsafe)
+  choose_kernels(wanted != nullptr ? wanted : "");
+  module.def("instruction_set", [] { return kernels().name; });
+  module.def("instruction_sets", [] {
+    std::vector<std::string_view> names;
+    for (const Kernels* usable : usable_kernels()) names.push_back(usable->name);
+    return names;
+  });
+  module.def("use_instruction_set", choose_kernels, py::arg("name"),
+             "For tests, and only while no other thread is encoding.");
+  module.def("allowed_cpus", allowed_cpus);
+  bind_scanners(module);
+  bind_building(module);
+  bind_columns(module);
+  bind_encoder(module);
+  bind_decoder(module);
+  bind_shortcut(module);
+}

@@ -1,0 +1,41 @@
+// The JSON scanners, which return None for anything that is not plainly valid.
+#include "formats/json_scan.hpp"
+#include "python/bindings.hpp"
+
+namespace piecemill {
+namespace {
+
+template <class Scan>
+auto scan_buffer(const py::buffer& json, const Scan& scan) {
+  const py::buffer_info info = json.request();
+  return scan(std::string_view(static_cast<const char*>(info.ptr), static_cast<size_t>(info.size)));
+}
+
+}  // namespace
+
+void bind_scanners(py::module_& module) {
+  module.def("scan_scored", [](const py::buffer& json) -> py::object {
+    const auto vocab = scan_buffer(json, scan_scored);
+    if (!vocab) return py::none();
+    return py::make_tuple(bytes_from(vocab->tokens.all()), bytes_from(vocab->tokens.bounds()),
+                          bytes_from(vocab->scores), bytes_from(vocab->score_text));
+  });
+  module.def("scan_vocab", [](const py::buffer& json, size_t most_ids) -> py::object {
+    const auto vocab =
+        scan_buffer(json, [&](std::string_view text) { return scan_vocab(text, most_ids); });
+    if (!vocab) return py::none();
+    return py::make_tuple(bytes_from(vocab->tokens.all()), bytes_from(vocab->tokens.bounds()),
+                          bytes_from(vocab->kinds));
+  });
+  module.def(
+      "scan_merges",
+      [](const py::buffer& json, const py::object& vocab, std::string_view prefix) -> py::object {
+        const auto rows = scan_buffer(json, [&](std::string_view text) {
+          return scan_merges(text, tokens_of(vocab), prefix);
+        });
+        if (!rows) return py::none();
+        return bytes_from(*rows);
+      });
+}
+
+}  // namespace piecemill

@@ -1,0 +1,123 @@
+// The loops that have a version for each instruction set. All read and write into the slack.
+//
+// Each is written once, in generic_*.hpp, over the primitives that one file per set defines.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/char_table.hpp"
+#include "models/merge_table.hpp"
+
+namespace piecemill {
+
+// Character classes for `cut_classes`. Runs of one class are words.
+namespace word_class {
+inline constexpr u8 kDropped = 1;
+inline constexpr u8 kAlone = 2;
+inline constexpr u8 kSecondKind = 4;
+}  // namespace word_class
+
+// Character classes for the split patterns. One with none of the first three is punctuation.
+namespace pattern_class {
+inline constexpr u8 kLetter = 1;
+inline constexpr u8 kDigit = 2;
+inline constexpr u8 kSpace = 4;
+inline constexpr u8 kNewline = 8;
+// o200k: letters that are only capital, only small, or marks. DeepSeek: kSmall is an ASCII
+// letter, and kOdd a character that the pattern does not match.
+inline constexpr u8 kCapital = 16;
+inline constexpr u8 kSmall = 32;
+inline constexpr u8 kOdd = 64;
+// Cut out by an earlier split, so that to its neighbours it looks like the end of the text.
+inline constexpr u8 kApart = 128;
+}  // namespace pattern_class
+
+enum class PatternFamily : u8 { kGpt2, kCl100k, kO200k, kDeepSeek };
+
+struct PatternRules {
+  PatternFamily family;
+  // The longest run of digits in a word: 1, 3, or 0 for any.
+  u32 digits;
+  bool contractions;
+  // Whether 's also matches 'ſ.
+  bool long_s;
+  // Whether whitespace at the end is one word, even across newlines.
+  bool whole_last_space;
+};
+
+// Where text whose words open with spaces is cut.
+struct SpaceRules {
+  enum Mode : u8 {
+    // Before every space.
+    kEvery,
+    // As kEvery, dropping words that are only a space.
+    kDropLone,
+    // Only where no token can span the cut.
+    kUnspanned,
+  } mode;
+  // kUnspanned: bytes that a token has before a space, and bytes that join nothing.
+  ByteSet before_space;
+  ByteSet barriers;
+};
+
+// Short runs of symbols are merged in lanes of 32, between two symbols that join nothing.
+inline constexpr u32 kLaneWidth = 32;
+inline constexpr u32 kLaneSymbols = kLaneWidth - 2;
+inline constexpr size_t kLanes = 64;
+
+struct Kernels {
+  std::string_view name;
+
+  // Write Python's three string widths as UTF-8 and return the end, or null at a surrogate.
+  // These read exactly `size` characters.
+  u8* (*from_latin1)(const u8* text, size_t size, u8* out);
+  u8* (*from_ucs2)(const u16* text, size_t size, u8* out);
+  u8* (*from_ucs4)(const u32* text, size_t size, u8* out);
+
+  bool (*is_utf8)(const u8* text, size_t size);
+
+  // Writes valid UTF-8 as 16-bit characters and returns the end, or null if one does not fit.
+  u16* (*to_ucs2)(const u8* text, size_t size, u16* out);
+
+  // Gives each byte the index of its character, counting from `first`. Returns the next index.
+  u32 (*number_characters)(const u8* text, size_t size, u32 first, u32* indices);
+
+  // The first position from `at` with a byte in `first` before a byte in `second`, or `size`.
+  size_t (*find_pair)(const u8* text, size_t at, size_t size, const ByteSet& first,
+                      const ByteSet& second);
+
+  // Maps ASCII through a 128-byte table, and lists the characters left to rewrite: ASCII that
+  // maps to 0x80 or above, those with `flags`, and all beyond the basic plane. Returns the end.
+  u32* (*map_ascii)(const u8* text, size_t size, const u8* ascii, const u8* flags, u8* mapped,
+                    u32* flagged);
+
+  // Gives each byte its character's value in the table.
+  void (*classify)(const u8* text, size_t size, const u8* table, u8* classes);
+
+  // These append each word's start and end, plus `base`, and return how many there are.
+  size_t (*cut_spaces)(const u8* text, size_t size, const SpaceRules& rules, u32 base, u32* starts,
+                       u32* ends);
+  size_t (*cut_classes)(const u8* text, const u8* classes, size_t size, u32 base, u32* starts,
+                        u32* ends);
+
+  // Sets a bit where a word starts, and a doubt wherever mask arithmetic cannot tell. Returns
+  // whether there are doubts. `classes` must be kSpace for 65 bytes past the end.
+  bool (*mark_pattern)(const u8* text, const u8* classes, size_t size, const PatternRules& rules,
+                       u64* starts, u64* doubts);
+
+  // Lists the positions of the set bits, plus `base`. Returns the end.
+  u32* (*list_bits)(const u64* bits, size_t words, u32 base, u32* out);
+
+  // Merges up to kLanes adjacent runs of symbols, run i lying from bounds[i] to bounds[i + 1].
+  // Writes their ids in turn, and each one's count, or 0 if it needs the exact path.
+  void (*merge_short)(const u32* symbols, const u32* bounds, size_t runs, const MergeLookup& merges,
+                      u32* ids, u32* counts);
+};
+
+// The best that the CPU has, or the one that PIECEMILL_SIMD names. Chosen at import.
+const Kernels& kernels();
+void choose_kernels(std::string_view name);
+std::vector<const Kernels*> usable_kernels();
+
+}  // namespace piecemill

@@ -1,0 +1,77 @@
+// The primitives in plain C++, for any CPU.
+#include "simd/targets.hpp"
+
+namespace piecemill::scalar {
+namespace {
+
+constexpr std::string_view kName = "scalar";
+
+class Block {
+ public:
+  static Block load(const u8* from) { return piecemill::load<Block>(from); }
+  void store(u8* to) const { std::memcpy(to, bytes_, 64); }
+
+  u64 equal(u8 value) const {
+    return where([value](u8 byte) { return byte == value; });
+  }
+  u64 at_least(u8 value) const {
+    return where([value](u8 byte) { return byte >= value; });
+  }
+  u64 high() const { return at_least(0x80); }
+  u64 continuations() const { return where(utf8::is_continuation); }
+  template <u8 kBit>
+  u64 has() const {
+    return where([](u8 byte) { return (byte & kBit) != 0; });
+  }
+  u64 in(const ByteSet& set) const {
+    return where([&set](u8 byte) { return set.has(byte); });
+  }
+  // Bytes from 0x80 up stay as they are.
+  Block map_ascii(const u8* table) const {
+    Block mapped = *this;
+    for (u8& byte : mapped.bytes_) byte = byte < 0x80 ? table[byte] : byte;
+    return mapped;
+  }
+
+ private:
+  template <class Test>
+  PIECEMILL_INLINE u64 where(const Test& test) const {
+    u8 answers[64];
+    for (size_t index = 0; index < 64; ++index) answers[index] = u8{test(bytes_[index])};
+    u64 mask = 0;
+    for (size_t group = 0; group < 64; group += 8) {
+      // The multiplication gathers each byte's low bit in the top byte.
+      mask |= (piecemill::load<u64>(answers + group) * 0x0102040810204080) >> 56 << group;
+    }
+    return mask;
+  }
+
+  u8 bytes_[64];
+};
+
+template <class Unit>
+bool narrow_ascii(const Unit* text, u8* out) {
+  u32 seen = 0;
+  for (size_t index = 0; index < 16; ++index) {
+    seen |= text[index];
+    out[index] = static_cast<u8>(text[index]);
+  }
+  return seen < 0x80;
+}
+
+template <class Unit>
+u8* write_basic(const Unit* /*text*/, u8* /*out*/) {
+  return nullptr;
+}
+
+void count_up(const u8* counts, u32 base, u32* out) {
+  for (size_t index = 0; index < 8; ++index) out[index] = base + counts[index];
+}
+
+u32 least_rank(const u32* ranks) { return *std::min_element(ranks, ranks + kLaneWidth); }
+
+}  // namespace
+
+#include "simd/generic.hpp"
+
+}  // namespace piecemill::scalar

@@ -1,0 +1,68 @@
+// The instruction sets that this build has, and what their files share.
+//
+// Each defines, in its own namespace and before it includes generic.hpp:
+//   Block               64 bytes: load, store, and tests that give a mask with a bit for each byte
+//   narrow_ascii        16 characters of any width as bytes, if they are all ASCII
+//   write_basic         8 characters as UTF-8, or null if one is a surrogate or astral
+//   count_up            8 running character indices
+//   least_rank          the minimum of a merge lane's ranks
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "base/utf8.hpp"
+#include "simd/kernels.hpp"
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define PIECEMILL_X86
+#elif defined(__aarch64__) || defined(_M_ARM64)
+#define PIECEMILL_ARM
+#endif
+
+namespace piecemill {
+
+namespace scalar {
+extern const Kernels kKernels;
+}
+namespace avx2 {
+extern const Kernels kKernels;
+}
+namespace neon {
+extern const Kernels kKernels;
+}
+
+// Shuffles that pack four characters, each in a 32-bit lane, into their UTF-8. The index has a
+// bit for each lane of two bytes or more, and above those a bit for each lane of three.
+struct Utf8Packing {
+  alignas(16) u8 shuffles[256][16] = {};
+  u8 sizes[256] = {};
+
+  constexpr Utf8Packing() {
+    for (u32 index = 0; index < 256; ++index) {
+      for (u32 lane = 0; lane < 4; ++lane) {
+        const u32 length = 1 + ((index >> lane) & 1) + ((index >> (lane + 4)) & 1);
+        for (u32 byte = 3 - length; byte < 3; ++byte) {
+          shuffles[index][sizes[index]++] = static_cast<u8>((lane * 4) + byte);
+        }
+      }
+    }
+  }
+};
+inline constexpr Utf8Packing kUtf8Packing;
+
+// For each byte of a mask, how many of its bits are set up to each one.
+struct RunningCounts {
+  u8 counts[256][8] = {};
+
+  constexpr RunningCounts() {
+    for (u32 mask = 0; mask < 256; ++mask) {
+      for (u32 bit = 0; bit < 8; ++bit) {
+        counts[mask][bit] = static_cast<u8>(std::popcount(mask & ((2U << bit) - 1)));
+      }
+    }
+  }
+};
+inline constexpr RunningCounts kRunningCounts;
+
+}  // namespace piecemill

@@ -1,0 +1,136 @@
+#include "stages/added_tokens.hpp"
+
+#include <tuple>
+
+namespace piecemill {
+
+void AddedMatcher::Openings::add(std::string_view text) {
+  any = true;
+  first.add(bytes_of(text)[0]);
+  text.size() > 1 ? second.add(bytes_of(text)[1]) : second.add_all();
+}
+
+AddedMatcher::AddedMatcher(std::vector<AddedToken> tokens, AddedRules rules)
+    : tokens_(std::move(tokens)), rules_(std::move(rules)) {
+  std::erase_if(tokens_, [](const AddedToken& token) { return token.text.empty(); });
+  std::vector<std::string_view> texts;
+  for (const AddedToken& token : tokens_) {
+    texts.emplace_back(token.text);
+    all_.add(token.text);
+    if (!token.special) ordinary_.add(token.text);
+    any_lstrip_ |= token.lstrip;
+    any_rstrip_ |= token.rstrip;
+    const u8* const bytes = bytes_of(token.text);
+    const size_t last = token.text.size() - 1;
+    for (size_t at = 0; at < last; ++at) spanned_[(bytes[at] * 256U) + bytes[at + 1]] = true;
+    for (size_t other = 0; other < 256 && (token.single_word || token.rstrip); ++other) {
+      spanned_[(bytes[last] * size_t{256}) + other] = true;
+      if (token.single_word) spanned_[(other * 256) + bytes[0]] = true;
+    }
+  }
+  trie_ = Trie::of_bytes(texts);
+}
+
+bool AddedMatcher::can_cut(u32 before, u32 after) const {
+  if ((any_lstrip_ || any_rstrip_) && (rules_.classes[before] & AddedRules::kStripped) != 0) {
+    return false;
+  }
+  u8 bytes[8];
+  u8* const middle = utf8::write(before, bytes);
+  utf8::write(after, middle);
+  return !spanned_[(middle[-1] * 256U) + middle[0]];
+}
+
+void AddedMatcher::find_from(Text text, size_t at, const Openings& openings, const Parsing& parsing,
+                             Buffer<Match>& matches) const {
+  while (at < text.size) {
+    const size_t earlier = matches.size();
+    trie_.walk_bytes(text.data + at, text.size - at, [&](Trie::Match match) {
+      const AddedToken& token = tokens_[match.value - 1];
+      if (token.special && !parsing.permit.allows(token.id)) return;
+      matches.resize(earlier);
+      matches.push({static_cast<u32>(at), static_cast<u32>(at) + match.length, match.value - 1});
+    });
+    at = matches.size() > earlier && !rules_.longest_first ? matches.back().end : at + 1;
+    at = kernels().find_pair(text.data, at, text.size, openings.first, openings.second);
+  }
+  if (rules_.longest_first) keep_longest_first(text, parsing, matches);
+  apply_flags(text, parsing, matches);
+}
+
+// `matches` has the longest match at every place. They are taken
+// longest first; one that finds its end taken comes back as the longest token that still fits.
+void AddedMatcher::keep_longest_first(Text text, const Parsing& parsing,
+                                      Buffer<Match>& matches) const {
+  const auto overlap = [](const Match& one, const Match& next) { return one.end > next.start; };
+  if (std::ranges::adjacent_find(matches, overlap) == matches.end()) return;
+  const auto later = [&](const Match& one, const Match& other) {
+    return std::tuple(other.end - other.start, id(one), one.start) >
+           std::tuple(one.end - one.start, id(other), other.start);
+  };
+  std::vector<bool> taken(text.size);
+  Match* const kept_end = matches.end();
+  Match* kept = kept_end;
+  Match* heap_end = kept_end;
+  for (std::ranges::make_heap(matches, later); heap_end != matches.begin();) {
+    std::pop_heap(matches.begin(), heap_end--, later);
+    const Match match = *heap_end;
+    u32 room = 0;
+    while (match.start + room < match.end && !taken[match.start + room]) ++room;
+    if (match.start + room == match.end) {
+      std::fill_n(taken.begin() + match.start, room, true);
+      *--kept = match;
+      continue;
+    }
+    u32 length = 0;
+    trie_.walk_bytes(text.data + match.start, room, [&](Trie::Match shorter) {
+      const AddedToken& token = tokens_[shorter.value - 1];
+      if (token.special && !parsing.permit.allows(token.id)) return;
+      length = shorter.length;
+      *heap_end = {match.start, match.start + length, shorter.value - 1};
+    });
+    if (length > 0) std::push_heap(matches.begin(), ++heap_end, later);
+  }
+  std::ranges::sort(kept, kept_end, {}, &Match::start);
+  matches.set_end(std::copy(kept, kept_end, matches.begin()));
+}
+
+void AddedMatcher::apply_flags(Text text, const Parsing& parsing, Buffer<Match>& matches) const {
+  const auto before_has = [&](size_t at, u8 bits) {
+    return at > 0 && has_class(text, utf8::previous(text.data, at), bits);
+  };
+  const auto after_has = [&](size_t at, u8 bits) {
+    return at < text.size && has_class(text, at, bits);
+  };
+  Match* kept = matches.begin();
+  u32 done = 0;
+  u32 stripped_to = 0;
+  for (Match match : matches) {
+    const AddedToken& token = tokens_[match.token];
+    if (token.special && parsing.pass_over) continue;
+    if (token.single_word &&
+        (before_has(match.start, AddedRules::kWord) || after_has(match.end, AddedRules::kWord))) {
+      continue;
+    }
+    if (token.lstrip) {
+      while (match.start > done && before_has(match.start, AddedRules::kStripped)) {
+        match.start = static_cast<u32>(utf8::previous(text.data, match.start));
+      }
+      match.start = std::max(match.start, done);
+    }
+    if (token.rstrip) {
+      match.end = std::max(match.end, stripped_to);
+      while (after_has(match.end, AddedRules::kStripped)) {
+        match.end += utf8::length_from_lead(text.data[match.end]);
+      }
+      stripped_to = match.end;
+    }
+    // The token before may have stripped all of this one.
+    if (match.start >= match.end) continue;
+    done = match.end;
+    *kept++ = match;
+  }
+  matches.set_end(kept);
+}
+
+}  // namespace piecemill

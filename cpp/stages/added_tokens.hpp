@@ -1,0 +1,81 @@
+// Finds the tokens that are cut out of the text before the model sees it.
+#pragma once
+
+#include <string>
+
+#include "base/trie.hpp"
+#include "stages/text.hpp"
+
+namespace piecemill {
+
+struct AddedToken {
+  u32 id;
+  std::string text;
+  bool single_word, lstrip, rstrip, special;
+};
+
+struct AddedRules {
+  static constexpr u8 kWord = 1;
+  static constexpr u8 kStripped = 2;
+  CharTable classes;
+  // Where matches overlap the longest wins, not the leftmost.
+  bool longest_first;
+};
+
+// What a call says about special tokens in the text.
+struct Parsing {
+  Permit permit;
+  // A special token's match is passed over whole, while the model may still produce its id.
+  bool pass_over = false;
+};
+
+class AddedMatcher {
+ public:
+  struct Match {
+    u32 start, end, token;
+  };
+
+  AddedMatcher(std::vector<AddedToken> tokens, AddedRules rules);
+
+  // Sets `matches` in order. Each includes the whitespace that its token strips.
+  PIECEMILL_INLINE void find_all(Text text, const Parsing& parsing, Buffer<Match>& matches) const {
+    matches.clear();
+    const Permit& permit = parsing.permit;
+    const Openings& openings = permit.all || !permit.sorted.empty() ? all_ : ordinary_;
+    if (!openings.any) return;
+    const size_t at = kernels().find_pair(text.data, 0, text.size, openings.first, openings.second);
+    if (at < text.size) find_from(text, at, openings, parsing, matches);
+  }
+
+  u32 id(const Match& match) const { return tokens_[match.token].id; }
+
+  // Whether no match can cross the place between two characters, or look across it.
+  bool can_cut(u32 before, u32 after) const;
+
+ private:
+  // The first two bytes that tokens can have.
+  struct Openings {
+    ByteSet first, second;
+    bool any = false;
+    void add(std::string_view text);
+  };
+
+  void find_from(Text text, size_t at, const Openings& openings, const Parsing& parsing,
+                 Buffer<Match>& matches) const;
+  void keep_longest_first(Text text, const Parsing& parsing, Buffer<Match>& matches) const;
+  void apply_flags(Text text, const Parsing& parsing, Buffer<Match>& matches) const;
+  bool has_class(Text text, size_t at, u8 bits) const {
+    return (rules_.classes[utf8::peek(text.data + at)] & bits) != 0;
+  }
+
+  std::vector<AddedToken> tokens_;
+  AddedRules rules_;
+  Trie trie_;
+  Openings all_, ordinary_;
+  // The pairs of bytes that a match may lie across or depend on.
+  std::vector<bool> spanned_ = std::vector<bool>(size_t{1} << 16);
+  bool any_lstrip_ = false;
+  bool any_rstrip_ = false;
+};
+
+}  // namespace piecemill

@@ -1,0 +1,143 @@
+#include "stages/char_map.hpp"
+
+namespace piecemill {
+
+using namespace context;
+
+template <class Before>
+const Buffer<Character>& CharMap::run_steps(StageScratch& scratch, const Before& before) const {
+  auto& [text, next] = scratch.characters;
+  for (const auto& step : steps_) {
+    before(*step, text);
+    next.clear();
+    step->apply(text, next);
+    text.swap(next);
+    if (text.size() > TextBuffer::kMostBytes / 4)
+      throw std::length_error("a normalizer grows text without bound");
+  }
+  return text;
+}
+
+void CharMap::learn(u32 code, StageScratch& scratch) {
+  constexpr size_t kLongestImage = 255;
+  scratch.characters[0].clear();
+  scratch.characters[0].push({code, 1});
+  u8 flags = 0;
+  const auto& result = run_steps(scratch, [&](const CharStep& step, const Buffer<Character>& text) {
+    if (text.size() > kLongestImage) {
+      throw std::length_error("the normalizers turn one character into more than 255, the limit");
+    }
+    if (!step.uses_context()) return;
+    // Once it is deleted, its neighbours meet.
+    if (text.empty()) flags |= kSticky | kOrdered;
+    for (const Character& character : text) flags |= step.context_of(character.code);
+  });
+  const bool changed = result.size() != 1 || result[0].code != code;
+  if (changed) {
+    image_at_[code] = static_cast<u32>(images_.size());
+    u8* const start = images_.room(2 + (result.size() * 4)) + 2;
+    u8* end = start;
+    for (const Character& character : result) end = utf8::write(character.code, end);
+    const auto size = static_cast<u16>(end - start);
+    std::memcpy(start - 2, &size, 2);
+    images_.set_end(end);
+    flags |= kChanged;
+  }
+  flags_[code] = flags;
+  attention_[code] = flags & ~kSticky;
+  if (code < 0x80) {
+    const bool simple =
+        (flags & ~(kChanged | kSticky)) == 0 && result.size() == 1 && result[0].code < 0x80;
+    ascii_[code] = simple ? static_cast<u8>(result[0].code) : 0x80;
+  }
+}
+
+CharMap::CharMap(std::vector<std::shared_ptr<const CharStep>> steps) : steps_(std::move(steps)) {
+  StageScratch scratch;
+  for (u32 code = 0; code < utf8::kBasicPlane; ++code) {
+    if (!utf8::is_surrogate(code)) learn(code, scratch);
+  }
+}
+
+bool CharMap::needs_steps(Text text, size_t start, size_t end, u8 flags) const {
+  if ((flags & kActive) != 0) return true;
+  const u8 next = flags_at(text, end);
+  if ((flags & next & kOrdered) != 0) return true;
+  if ((flags & kFragile) == 0) return false;
+  const u8 previous = start > 0 ? flags_at(text, utf8::previous(text.data, start)) : 0;
+  return ((previous | flags | next) & kSticky) != 0;
+}
+
+// Rewrites the cluster round `at`, taking back what was written of it. Returns where it ends.
+size_t CharMap::rewrite_cluster(Text text, size_t at, size_t floor, TextBuffer& out,
+                                StageScratch& scratch) const {
+  size_t start = at;
+  for (u8 flags = flags_at(text, at); start > floor;) {
+    const size_t previous = utf8::previous(text.data, start);
+    const u32 code = utf8::peek(text.data + previous);
+    if (((std::exchange(flags, flags_of(code)) | flags_of(code)) & kSticky) == 0) break;
+    out.drop_last((flags & kChanged) != 0 ? image(code).size() : start - previous);
+    start = previous;
+  }
+  scratch.characters[0].clear();
+  size_t end = start;
+  for (u8 flags = kSticky; end < text.size;) {
+    const u8* next = text.data + end;
+    const u32 code = utf8::next(next);
+    if (((std::exchange(flags, flags_of(code)) | flags_of(code)) & kSticky) == 0) break;
+    scratch.characters[0].push({code, text.origins != nullptr ? text.origins[end] : 1});
+    end = static_cast<size_t>(next - text.data);
+  }
+  for (const auto& [code, from] : run_steps(scratch, [](const auto&, const auto&) {})) {
+    out.append_character(code, from);
+  }
+  return end;
+}
+
+Text CharMap::apply(Text text, Place /*place*/, TextBuffer& out, StageScratch& scratch) const {
+  u32* const flagged = scratch.positions.resize(text.size);
+  const Text mapped{out.bytes.resize(text.size), text.size, text.origins};
+  const u32* const last =
+      kernels().map_ascii(text.data, text.size, ascii_, attention_.data(), mapped.data, flagged);
+  if (flagged == last) {
+    if (text.origins != nullptr) out.origins.append(text.origins, text.size);
+    return out.text();
+  }
+  out.bytes.swap(scratch.bytes);
+  out.bytes.clear();
+  size_t done = 0;
+  size_t cluster_end = 0;
+  for (const u32 at : std::span<const u32>(flagged, last)) {
+    if (at < done) continue;
+    out.append(mapped.slice(done, at));
+    const u8* next = text.data + at;
+    const u32 code = utf8::next(next);
+    const u8 flags = flags_of(code);
+    done = static_cast<size_t>(next - text.data);
+    if ((flags & (kActive | kFragile | kOrdered)) != 0 && needs_steps(text, at, done, flags)) {
+      done = cluster_end = rewrite_cluster(text, at, cluster_end, out, scratch);
+    } else if ((flags & kChanged) != 0) {
+      out.append(bytes_of(image(code)), image(code).size(),
+                 text.origins != nullptr ? text.origins[at] : 0);
+    } else {
+      out.append(text.slice(at, done));
+    }
+  }
+  out.append(mapped.slice(done, text.size));
+  return out.text();
+}
+
+bool CharMap::can_cut(Seam& seam) const {
+  for (size_t index = 0; index < seam.size(); ++index) {
+    const u8 flags = flags_of(seam[index]);
+    if ((flags & kSticky) != 0) return false;
+    if ((flags & kChanged) == 0) continue;
+    const std::string_view text = image(seam[index]);
+    if (text.empty()) return false;
+    seam[index] =
+        utf8::peek(bytes_of(text) + (index < 2 ? utf8::previous(bytes_of(text), text.size()) : 0));
+  }
+  return true;
+}
+
+}  // namespace piecemill

@@ -1,0 +1,52 @@
+// A run of CharSteps as one pass over the text.
+//
+// At load the steps are run on every character of the basic plane. A pass then maps ASCII with
+// vector shuffles, copies what is unchanged, and looks up the rest. Only a cluster of characters
+// that may affect each other goes through the steps themselves.
+#pragma once
+
+#include "stages/char_steps.hpp"
+
+namespace piecemill {
+
+class CharMap final : public Rewrite {
+ public:
+  explicit CharMap(std::vector<std::shared_ptr<const CharStep>> steps);
+  Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
+  bool can_cut(Seam& seam) const override;
+
+ private:
+  static constexpr u8 kChanged = 16;
+
+  // Runs the steps on `scratch.characters[0]`, calling before(step, its input) for each.
+  template <class Before>
+  const Buffer<Character>& run_steps(StageScratch& scratch, const Before& before) const;
+  void learn(u32 code, StageScratch& scratch);
+
+  u8 flags_of(u32 code) const {
+    return code < utf8::kBasicPlane ? flags_[code] : context::kSticky | context::kActive;
+  }
+  u8 flags_at(Text text, size_t at) const {
+    return at < text.size ? flags_of(utf8::peek(text.data + at)) : 0;
+  }
+  // Only for a changed character.
+  std::string_view image(u32 code) const {
+    const u8* entry = images_.data() + image_at_[code];
+    return view_of(entry + 2, load<u16>(entry));
+  }
+  bool needs_steps(Text text, size_t start, size_t end, u8 flags) const;
+  size_t rewrite_cluster(Text text, size_t at, size_t floor, TextBuffer& out,
+                         StageScratch& scratch) const;
+
+  std::vector<std::shared_ptr<const CharStep>> steps_;
+  Table<u8> flags_{utf8::kBasicPlane, Use::kSparse};
+  // As `flags_`, but zero for a character that needs no attention of its own.
+  Table<u8> attention_{utf8::kBasicPlane, Use::kSparse};
+  Table<u32> image_at_{utf8::kBasicPlane, Use::kSparse};
+  // Each image is its size in two bytes, then its text.
+  Buffer<u8> images_;
+  // 0x80 for a character that a vector shuffle cannot settle.
+  u8 ascii_[128] = {};
+};
+
+}  // namespace piecemill

@@ -1,0 +1,152 @@
+#include "stages/char_steps.hpp"
+
+namespace piecemill {
+namespace {
+
+namespace hangul {
+constexpr u32 kSyllables = 0xAC00;
+constexpr u32 kLeads = 0x1100;
+constexpr u32 kVowels = 0x1161;
+constexpr u32 kTails = 0x11A7;
+constexpr u32 kLeadCount = 19;
+constexpr u32 kVowelCount = 21;
+constexpr u32 kTailCount = 28;
+constexpr u32 kSyllableCount = kLeadCount * kVowelCount * kTailCount;
+}  // namespace hangul
+
+}  // namespace
+
+CharMapping::CharMapping(std::span<const u32> keys, std::span<const u32> bounds,
+                         std::span<const u32> values)
+    : keys_(keys.begin(), keys.end()),
+      bounds_(bounds.begin(), bounds.end()),
+      values_(values.begin(), values.end()) {
+  const auto unusable = [](u32 code) {
+    return code >= utf8::kCodePoints || utf8::is_surrogate(code);
+  };
+  if (bounds.size() != keys.size() + 1 || bounds.back() != values.size() ||
+      !std::ranges::is_sorted(bounds) || !std::ranges::is_sorted(keys) ||
+      std::ranges::any_of(values, unusable)) {
+    throw std::invalid_argument("a character mapping is malformed");
+  }
+  std::vector<CharTable::Range> ranges;
+  ranges.reserve(keys.size());
+  for (const u32 key : keys) ranges.push_back({key, key, 1});
+  has_entry_ = CharTable(ranges);
+}
+
+std::span<const u32> CharMapping::operator[](const u32& code) const {
+  if (!has_entry_.has(code)) return {&code, 1};
+  const auto index = static_cast<size_t>(std::ranges::lower_bound(keys_, code) - keys_.begin());
+  return {values_.data() + bounds_[index], bounds_[index + 1] - bounds_[index]};
+}
+
+void MapCharacters::apply(Buffer<Character>& text, Buffer<Character>& out) const {
+  for (const auto& [code, from] : text) {
+    const u8 action = actions_[code];
+    if ((action & kDeleted) != 0) continue;
+    if ((action & (kPadded | kBecomesSpace)) != 0) out.push({' ', from});
+    if ((action & kBecomesSpace) != 0) continue;
+    for (const u32 image : replaced_[code]) out.push({image, from});
+    if ((action & kPadded) != 0) out.push({' ', from});
+  }
+}
+
+UnicodeForm::UnicodeForm(CharMapping decompositions, CharTable combining_classes,
+                         std::span<const Composition> compositions)
+    : decompositions_(std::move(decompositions)), classes_(std::move(combining_classes)) {
+  using namespace hangul;
+  if (compositions.empty()) return;
+  std::vector<CharTable::Range> seconds{{kVowels, kVowels + kVowelCount - 1, 1},
+                                        {kTails + 1, kTails + kTailCount - 1, 1}};
+  for (const auto& [first, second, composite] : compositions) {
+    compositions_[(u64{first} << 32) | second] = composite;
+    seconds.push_back({second, second, 1});
+  }
+  seconds_ = CharTable(seconds);
+}
+
+u32 UnicodeForm::compose(u32 first, u32 second) const {
+  using namespace hangul;
+  if (!seconds_.has(second)) return 0;
+  if (first - kLeads < kLeadCount && second - kVowels < kVowelCount) {
+    return kSyllables + ((((first - kLeads) * kVowelCount) + second - kVowels) * kTailCount);
+  }
+  if (first - kSyllables < kSyllableCount && (first - kSyllables) % kTailCount == 0 &&
+      second - kTails < kTailCount) {
+    return first + second - kTails;
+  }
+  const auto found = compositions_.find((u64{first} << 32) | second);
+  return found == compositions_.end() ? 0 : found->second;
+}
+
+// While these two run, a character's `origin` counts the original characters that it stands for.
+void UnicodeForm::decompose(const Buffer<Character>& text, Buffer<Character>& out,
+                            size_t base) const {
+  using namespace hangul;
+  for (const Character& character : text) {
+    if (const u32 index = character.code - kSyllables; index < kSyllableCount) {
+      out.push({kLeads + (index / (kVowelCount * kTailCount)), 1});
+      out.push({kVowels + (index / kTailCount % kVowelCount), 0});
+      if (index % kTailCount != 0) out.push({kTails + (index % kTailCount), 0});
+      continue;
+    }
+    u32 count = 1;
+    for (const u32 part : decompositions_[character.code])
+      out.push({part, std::exchange(count, 0)});
+  }
+  const auto class_of = [this](Character character) { return classes_[character.code]; };
+  for (Character* start = out.data() + base; start < out.end(); ++start) {
+    Character* end = start;
+    while (end < out.end() && class_of(*end) != 0) ++end;
+    if (end - start > 1 && !std::ranges::is_sorted(start, end, {}, class_of)) {
+      std::ranges::stable_sort(start, end, {}, class_of);
+    }
+    start = end;
+  }
+}
+
+void UnicodeForm::recompose(Buffer<Character>& text, size_t base) const {
+  Character* starter = nullptr;
+  Character* out = text.data() + base;
+  for (const Character character : std::span(out, text.end())) {
+    const u8 rank = classes_[character.code];
+    const bool reachable =
+        starter != nullptr && (starter + 1 == out || classes_[out[-1].code] < rank);
+    if (const u32 composite = reachable ? compose(starter->code, character.code) : 0) {
+      *starter = {composite, starter->origin + character.origin};
+      continue;
+    }
+    if (rank == 0) starter = out;
+    *out++ = character;
+  }
+  text.set_end(out);
+}
+
+void UnicodeForm::apply(Buffer<Character>& text, Buffer<Character>& out) const {
+  if (text.empty()) return;
+  const size_t base = out.size();
+  decompose(text, out, base);
+  if (!compositions_.empty()) recompose(out, base);
+  // As in `tokenizers`, origins are handed out by position: they do not move with sorted marks.
+  size_t used = 0;
+  for (Character& character : std::span(out.data() + base, out.end())) {
+    const size_t count = character.origin;
+    character.origin = text[count > 0 || used == 0 ? used : used - 1].origin;
+    used += count;
+  }
+}
+
+u8 UnicodeForm::context_of(u32 code) const {
+  const std::span<const u32> parts = decompositions_[code];
+  u8 flags = 0;
+  if (classes_.has(parts.front())) flags |= context::kSticky | context::kOrdered;
+  if (seconds_.has(parts.front())) flags |= context::kSticky | context::kActive;
+  if (!classes_.has(parts.back())) return flags;
+  // A character that composes back into itself is not disturbed by marks that are merely sorted.
+  u32 whole = parts.front();
+  for (const u32 part : parts.subspan(1)) whole = compose(whole, part);
+  return whole == code ? flags : flags | context::kOrdered;
+}
+
+}  // namespace piecemill

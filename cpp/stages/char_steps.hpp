@@ -1,0 +1,96 @@
+// Normalizers that look only at a character and its neighbours, in their plain form.
+//
+// They run at load, to fill a CharMap's tables, and then only on the rare clusters of characters
+// that those tables cannot settle.
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "base/char_table.hpp"
+#include "stages/text.hpp"
+
+namespace piecemill {
+
+// How a character's result depends on its neighbours.
+namespace context {
+// It may belong with either neighbour. Steps never look across two characters that are not sticky.
+inline constexpr u8 kSticky = 1;
+// Its cluster must always go through the steps.
+inline constexpr u8 kActive = 2;
+// Its cluster must, if it or a neighbour is sticky.
+inline constexpr u8 kFragile = 4;
+// Its cluster must, if the next character is also ordered.
+inline constexpr u8 kOrdered = 8;
+}  // namespace context
+
+// Characters to sequences of characters, as three columns with the keys sorted.
+class CharMapping {
+ public:
+  CharMapping() = default;
+  CharMapping(std::span<const u32> keys, std::span<const u32> bounds, std::span<const u32> values);
+
+  // The character itself if it has no entry, so it must outlive the result.
+  std::span<const u32> operator[](const u32& code) const;
+
+ private:
+  CharTable has_entry_;
+  std::vector<u32> keys_, bounds_, values_;
+};
+
+class CharStep {
+ public:
+  CharStep() = default;
+  CharStep(const CharStep&) = delete;
+  CharStep& operator=(const CharStep&) = delete;
+  virtual ~CharStep() = default;
+
+  // Appends to `out`, and may change `text`.
+  virtual void apply(Buffer<Character>& text, Buffer<Character>& out) const = 0;
+  virtual u8 context_of(u32 /*code*/) const { return 0; }
+  virtual bool uses_context() const { return true; }
+};
+
+// Deletes, replaces and pads single characters.
+class MapCharacters final : public CharStep {
+ public:
+  static constexpr u8 kDeleted = 1;
+  static constexpr u8 kPadded = 2;
+  static constexpr u8 kBecomesSpace = 4;
+
+  MapCharacters(CharTable actions, CharMapping replaced)
+      : actions_(std::move(actions)), replaced_(std::move(replaced)) {}
+  void apply(Buffer<Character>& text, Buffer<Character>& out) const override;
+  bool uses_context() const override { return false; }
+
+ private:
+  CharTable actions_;
+  CharMapping replaced_;
+};
+
+// NFD or NFKD, by the decompositions it is given; with compositions, NFC or NFKC.
+class UnicodeForm final : public CharStep {
+ public:
+  struct Composition {
+    u32 first, second, composite;
+  };
+
+  UnicodeForm(CharMapping decompositions, CharTable combining_classes,
+              std::span<const Composition> compositions);
+  void apply(Buffer<Character>& text, Buffer<Character>& out) const override;
+  u8 context_of(u32 code) const override;
+
+ private:
+  // The composite, or 0.
+  u32 compose(u32 first, u32 second) const;
+  void decompose(const Buffer<Character>& text, Buffer<Character>& out, size_t base) const;
+  void recompose(Buffer<Character>& text, size_t base) const;
+
+  CharMapping decompositions_;
+  CharTable classes_;
+  CharTable seconds_;
+  std::unordered_map<u64, u32> compositions_;
+};
+
+}  // namespace piecemill

@@ -1,0 +1,260 @@
+#include "stages/charsmap.hpp"
+
+#include <numeric>
+#include <set>
+
+namespace piecemill {
+namespace {
+
+u32 label_of(u32 unit) { return unit & 0x800000FF; }
+u32 offset_of(u32 unit) { return (unit >> 10) << ((unit & 0x200) >> 6); }
+bool ends_key(u32 unit) { return (unit & 0x100) != 0; }
+
+[[noreturn]] void malformed(const std::string& why) {
+  throw std::invalid_argument("the precompiled character map is malformed: " + why);
+}
+
+// The values of `piecemill.unicode.classes("grapheme")`.
+enum Grapheme : u8 {
+  kOther,
+  kCr,
+  kLf,
+  kControl,
+  kExtend,
+  kConjunctExtend,
+  kLinker,
+  kZwj,
+  kRegional,
+  kPrepend,
+  kSpacingMark,
+  kL,
+  kV,
+  kT,
+  kLv,
+  kLvt,
+  kPictograph,
+  kConsonant,
+};
+
+bool is_control(u8 kind) { return kind >= kCr && kind <= kControl; }
+bool is_extend(u8 kind) { return kind >= kExtend && kind <= kLinker; }
+
+bool hangul_joins(u8 before, u8 after) {
+  if (before == kL) return after == kL || after == kV || after == kLv || after == kLvt;
+  if (before == kLv || before == kV) return after == kV || after == kT;
+  return (before == kLvt || before == kT) && after == kT;
+}
+
+}  // namespace
+
+Charsmap::Charsmap(std::string_view blob) {
+  if (blob.empty()) return;
+  if (blob.size() < 4) malformed("it is too short");
+  const size_t size = load<u32>(blob.data());
+  if (size > blob.size() - 4 || size % 4 != 0 || size == 0)
+    malformed("its trie does not fit in it");
+  units_.resize(size / 4);
+  std::memcpy(units_.data(), blob.data() + 4, size);
+  replacements_ = blob.substr(4 + size);
+  if (!utf8::valid(replacements_)) malformed("its replacements are not UTF-8");
+  for (size_t start = 0, end = 0; start < replacements_.size(); start = end + 1) {
+    end = std::min(replacements_.find('\0', start), replacements_.size());
+    if (end - start > 255) malformed("a replacement is longer than 255 bytes");
+  }
+}
+
+std::optional<Charsmap::Match> Charsmap::find(std::span<const Character> text, bool longest) const {
+  constexpr size_t kLongestKey = 256;
+  std::optional<Match> match;
+  if (units_.empty()) return match;
+  size_t node = offset_of(units_[0]);
+  for (size_t index = 0; index < std::min(text.size(), kLongestKey); ++index) {
+    u8 bytes[4];
+    u32 unit = 0;
+    for (const u8 byte : std::span(bytes, utf8::write(text[index].code, bytes))) {
+      node ^= byte;
+      if (byte == 0 || node >= units_.size() || label_of(unit = units_[node]) != byte) return match;
+      node ^= offset_of(unit);
+    }
+    if (!ends_key(unit)) continue;
+    const size_t start = node < units_.size() ? units_[node] & 0x7FFFFFFF : replacements_.size();
+    if (start >= replacements_.size() || utf8::is_continuation(bytes_of(replacements_)[start])) {
+      malformed("a key points outside its replacements");
+    }
+    match = {index + 1, replacements_.c_str() + start};
+    if (!longest) break;
+  }
+  return match;
+}
+
+CharTable Charsmap::followers(size_t most_bytes) const {
+  // A unit's label says where its parent's children start, which chains the siblings.
+  constexpr u32 kEnd = ~0U;
+  std::vector<u32> first_child(units_.size() + 256, kEnd);
+  std::vector<u32> sibling(units_.size(), kEnd);
+  for (u32 at = 0; at < units_.size(); ++at) {
+    const u32 label = label_of(units_[at]);
+    if (label - 1 < 255) sibling[at] = std::exchange(first_child[at ^ label], at);
+  }
+  struct Visit {
+    size_t node, depth;
+    // The bytes so far of the character being read.
+    u8 bytes[4];
+    u32 held;
+  };
+  std::vector<Visit> pending;
+  if (!units_.empty()) pending.push_back({offset_of(units_[0]), 0, {}, 0});
+  // The least depth at which each node was seen between characters.
+  std::vector<size_t> seen(units_.size(), most_bytes);
+  std::vector<CharTable::Range> found;
+  for (size_t steps = 0; !pending.empty();) {
+    const Visit parent = pending.back();
+    pending.pop_back();
+    if (parent.node >= units_.size()) continue;
+    for (u32 at = first_child[parent.node]; at != kEnd; at = sibling[at]) {
+      // Only a crafted map is this tangled. Taking every character for a follower is still right.
+      if (++steps > 4'000'000) return CharTable({{{0, utf8::kCodePoints - 1, 1}}});
+      Visit child = parent;
+      child.node = at ^ offset_of(units_[at]);
+      child.bytes[child.held++] = static_cast<u8>(units_[at]);
+      if (++child.depth > most_bytes) continue;
+      if (child.held == utf8::length_from_lead(child.bytes[0])) {
+        if (utf8::valid_length(child.bytes, child.held) == 0) continue;
+        const u32 code = utf8::peek(child.bytes);
+        if (child.depth > child.held) found.push_back({code, code, 1});
+        child.held = 0;
+        if (child.node >= units_.size() || seen[child.node] <= child.depth) continue;
+        seen[child.node] = child.depth;
+      }
+      pending.push_back(child);
+    }
+  }
+  return CharTable(found);
+}
+
+GraphemeCharsmap::GraphemeCharsmap(std::string_view blob, CharTable graphemes)
+    : map_(blob), graphemes_(std::move(graphemes)), followers_(map_.followers(5)) {}
+
+// Unicode's extended grapheme clusters, from a known boundary.
+size_t GraphemeCharsmap::grapheme_size(std::span<const Character> text) const {
+  bool pictograph = false;
+  bool consonant = false;
+  bool linked = false;
+  size_t flags = 0;
+  size_t size = 1;
+  for (; size < text.size(); ++size) {
+    const u8 before = graphemes_[text[size - 1].code];
+    const u8 after = graphemes_[text[size].code];
+    if (before == kCr && after == kLf) continue;
+    if (is_control(before) || is_control(after)) break;
+    const bool emoji_goes_on = pictograph && before == kZwj;
+    pictograph = before == kPictograph || (pictograph && is_extend(before));
+    linked = consonant && (before == kLinker || (linked && before != kConsonant));
+    consonant = before == kConsonant || (consonant && before >= kConjunctExtend && before <= kZwj);
+    flags = before == kRegional ? flags + 1 : 0;
+    const bool joins =
+        is_extend(after) || after == kZwj || after == kSpacingMark || before == kPrepend ||
+        hangul_joins(before, after) || (emoji_goes_on && after == kPictograph) ||
+        (consonant && linked && after == kConsonant) || (flags % 2 == 1 && after == kRegional);
+    if (!joins) break;
+  }
+  return size;
+}
+
+void GraphemeCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) const {
+  const size_t base = out.size();
+  bool last_was_inserted = false;
+  bool lost_first = false;
+  const auto replace = [&](std::span<const Character> old) {
+    const auto match = map_.find(old, false);
+    if (!match) return false;
+    size_t index = 0;
+    utf8::for_each(match->replacement, [&](u32 code) {
+      out.push({code, old[std::min(index++, old.size() - 1)].origin});
+    });
+    // `tokenizers` gives a deleted character's place to one that was inserted just before.
+    if (index == 0 && last_was_inserted) out.back().origin = old[0].origin;
+    lost_first |= out.size() == base && origin::is_first(old[0].origin);
+    last_was_inserted = index > old.size();
+    return true;
+  };
+  for (std::span<const Character> rest(text.data(), text.size()); !rest.empty();) {
+    const auto grapheme = rest.first(grapheme_size(rest));
+    rest = rest.subspan(grapheme.size());
+    size_t bytes = 0;
+    for (const auto& [code, from] : grapheme) {
+      bytes += 1 + size_t{code >= 0x80} + size_t{code >= 0x800} + size_t{code >= 0x10000};
+    }
+    if (grapheme.size() > 1 && bytes < 6 && replace(grapheme)) continue;
+    for (const Character& character : grapheme) {
+      if (replace({&character, 1})) continue;
+      out.push(character);
+      last_was_inserted = false;
+    }
+  }
+  if (!lost_first || out.size() == base) return;
+  const u32 first = out[base].origin;
+  for (size_t at = base; at < out.size() && out[at].origin == first; ++at) {
+    out[at].origin |= origin::kAsIfFirst;
+  }
+}
+
+u8 GraphemeCharsmap::context_of(u32 code) const {
+  const u8 kind = graphemes_[code];
+  const Character alone{code, 0};
+  const auto match = map_.find({&alone, 1}, false);
+  if (match && match->replacement.empty()) return context::kSticky | context::kActive;
+  const bool sticky = kind == kCr || (kind >= kExtend && kind <= kT);
+  const bool fragile = match && kind != kLf && kind != kControl;
+  // A follower in a key is often an ordinary character, which only joins a sticky one.
+  const u8 following = sticky ? context::kActive : context::kFragile;
+  return (sticky ? context::kSticky : 0) | (fragile ? context::kFragile : 0) |
+         (followers_.has(code) ? following : 0);
+}
+
+LongestCharsmap::LongestCharsmap(std::string_view blob,
+                                 const std::vector<std::string>& protected_strings)
+    : map_(blob),
+      followers_(map_.followers(1024)),
+      alphabet_(
+          std::accumulate(protected_strings.begin(), protected_strings.end(), std::string())) {
+  Trie::Keys keys;
+  std::vector<CharTable::Range> guarded;
+  for (const std::string& text : protected_strings) {
+    alphabet_.append(text, keys.labels);
+    keys.finish_key(1);
+    if (utf8::count(text) > 1)
+      utf8::for_each(text, [&](u32 code) { guarded.push_back({code, code, 1}); });
+  }
+  protected_ = Trie(keys, alphabet_.size());
+  guarded_ = CharTable(guarded);
+}
+
+void LongestCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) const {
+  for (std::span<const Character> rest(text.data(), text.size()); !rest.empty();) {
+    size_t used = 0;
+    protected_.walk(
+        protected_.root(), rest.size(), [&](u32 at) { return alphabet_[rest[at].code]; },
+        [&](Trie::Match match) { used = match.length; });
+    const auto match = used == 0 ? map_.find(rest, true) : std::nullopt;
+    if (match) {
+      used = match->characters;
+      size_t index = 0;
+      utf8::for_each(match->replacement,
+                     [&](u32 code) { out.push({code, rest[std::min(index++, used - 1)].origin}); });
+    } else {
+      used = std::max<size_t>(used, 1);
+      out.append(rest.data(), used);
+    }
+    rest = rest.subspan(used);
+  }
+}
+
+u8 LongestCharsmap::context_of(u32 code) const {
+  if (followers_.has(code)) return context::kSticky | context::kActive;
+  if (!guarded_.has(code)) return 0;
+  const Character alone{code, 0};
+  return context::kSticky | (map_.find({&alone, 1}, true) ? context::kActive : 0);
+}
+
+}  // namespace piecemill

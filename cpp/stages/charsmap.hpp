@@ -1,0 +1,62 @@
+// SentencePiece's character map, and the two ways in which libraries apply it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/trie.hpp"
+#include "stages/char_steps.hpp"
+
+namespace piecemill {
+
+// A Darts-clone double array from UTF-8 keys to replacement strings. No index in it is trusted.
+class Charsmap {
+ public:
+  explicit Charsmap(std::string_view blob);
+
+  struct Match {
+    size_t characters;
+    std::string_view replacement;
+  };
+  std::optional<Match> find(std::span<const Character> text, bool longest) const;
+
+  // The characters that come after the first in some key of up to `most_bytes`.
+  CharTable followers(size_t most_bytes) const;
+
+ private:
+  std::vector<u32> units_;
+  std::string replacements_;
+};
+
+// As `tokenizers`: a grapheme under six bytes is replaced whole if any key opens it.
+class GraphemeCharsmap final : public CharStep {
+ public:
+  GraphemeCharsmap(std::string_view blob, CharTable graphemes);
+  void apply(Buffer<Character>& text, Buffer<Character>& out) const override;
+  u8 context_of(u32 code) const override;
+
+ private:
+  size_t grapheme_size(std::span<const Character> text) const;
+
+  Charsmap map_;
+  CharTable graphemes_;
+  CharTable followers_;
+};
+
+// As SentencePiece: the longest key at each place, unless a protected string is there.
+class LongestCharsmap final : public CharStep {
+ public:
+  LongestCharsmap(std::string_view blob, const std::vector<std::string>& protected_strings);
+  void apply(Buffer<Character>& text, Buffer<Character>& out) const override;
+  u8 context_of(u32 code) const override;
+
+ private:
+  Charsmap map_;
+  CharTable followers_;
+  Alphabet alphabet_;
+  Trie protected_;
+  // The characters of protected strings that the map could disturb.
+  CharTable guarded_;
+};
+
+}  // namespace piecemill

@@ -1,0 +1,68 @@
+// Ways of finding what a stage replaces or cuts at.
+#pragma once
+
+#include "base/char_table.hpp"
+#include "stages/text.hpp"
+
+namespace piecemill {
+
+class Finder {
+ public:
+  Finder() = default;
+  Finder(const Finder&) = delete;
+  Finder& operator=(const Finder&) = delete;
+  virtual ~Finder() = default;
+
+  // Sets `scratch.matches` to the matches in order, which do not overlap but may be empty.
+  virtual void find_all(Text text, StageScratch& scratch) const = 0;
+  // Whether a match could hold this character, or depend on it.
+  virtual bool may_involve(u32 /*code*/) const { return true; }
+};
+
+class LiteralFinder final : public Finder {
+ public:
+  // The text must not be empty.
+  explicit LiteralFinder(std::string_view text);
+  void find_all(Text text, StageScratch& scratch) const override;
+  bool may_involve(u32 code) const override;
+  // The first match from `at`, or the text's size.
+  size_t find(Text text, size_t at) const;
+
+ private:
+  Literal literal_;
+  ByteSet first_, second_;
+};
+
+// Two or more spaces.
+class SpaceRunFinder final : public Finder {
+ public:
+  SpaceRunFinder() { space_.add(' '); }
+  void find_all(Text text, StageScratch& scratch) const override;
+  bool may_involve(u32 code) const override { return code == ' '; }
+
+ private:
+  ByteSet space_;
+};
+
+// Each character of a set.
+class CharacterFinder final : public Finder {
+ public:
+  explicit CharacterFinder(CharTable members) : members_(std::move(members)) {}
+  void find_all(Text text, StageScratch& scratch) const override;
+
+ private:
+  CharTable members_;
+};
+
+// A PCRE2 pattern.
+class RegexFinder final : public Finder {
+ public:
+  explicit RegexFinder(std::string_view pattern);
+  void find_all(Text text, StageScratch& scratch) const override;
+
+ private:
+  std::shared_ptr<void> code_;
+  bool compiled_to_machine_code_;
+};
+
+}  // namespace piecemill

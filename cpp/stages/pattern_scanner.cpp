@@ -1,0 +1,187 @@
+#include "stages/pattern_scanner.hpp"
+
+namespace piecemill {
+namespace {
+
+using namespace pattern_class;
+
+constexpr u8 kNotPunctuation = kLetter | kDigit | kSpace;
+
+// The patterns' alternatives, written out. Past the end every class is kSpace.
+class Matcher {
+ public:
+  Matcher(Text text, const u8* classes, const PatternRules& rules)
+      : text_(text.data), size_(text.size), classes_(classes), rules_(rules) {}
+
+  // Where the word that starts at `at` ends.
+  size_t word_end(size_t at) const {
+    switch (rules_.family) {
+      case PatternFamily::kGpt2:
+        return gpt2(at);
+      case PatternFamily::kDeepSeek:
+        return deepseek(at);
+      default:
+        return cl100k_or_o200k(at);
+    }
+  }
+
+ private:
+  bool is(size_t at, u8 bits) const { return (classes_[at] & bits) != 0; }
+  size_t next(size_t at) const { return at + utf8::length_from_lead(text_[at]); }
+
+  // Skips characters whose class, under `mask`, is `value`.
+  size_t run(size_t at, u8 mask, u8 value) const {
+    while (at < size_ && (classes_[at] & mask) == value) ++at;
+    return at;
+  }
+
+  // The end of the contraction at `at`, or `at`.
+  size_t contraction(size_t at) const {
+    if (!rules_.contractions || at + 1 >= size_ || text_[at] != '\'') return at;
+    const u8 fold = rules_.family == PatternFamily::kGpt2 ? 0 : 0x20;
+    const u8 one = text_[at + 1] | fold;
+    const u8 two = at + 2 < size_ ? text_[at + 2] | fold : 0;
+    if (one == 's' || one == 't' || one == 'm' || one == 'd') return at + 2;
+    const bool pair = ((one == 'r' || one == 'v') && two == 'e') || (one == 'l' && two == 'l');
+    return pair || (rules_.long_s && utf8::peek(text_ + at + 1) == U'ſ') ? at + 3 : at;
+  }
+
+  size_t digits(size_t at) const {
+    if (rules_.digits == 0) return run(at, kDigit, kDigit);
+    for (u32 taken = 0; taken < rules_.digits && is(at, kDigit); ++taken) at = next(at);
+    return at;
+  }
+
+  size_t spaces(size_t at) const {
+    const size_t end = run(at, kSpace, kSpace);
+    if (end == size_ && rules_.whole_last_space) return end;
+    for (size_t after = end; after > at; --after) {
+      if (is(after - 1, kNewline)) return after;
+    }
+    if (end == size_ || is(end, kApart)) return end;
+    const size_t last = utf8::previous(text_, end);
+    return last > at ? last : end;
+  }
+
+  size_t gpt2(size_t at) const {
+    if (const size_t end = contraction(at); end > at) return end;
+    const size_t body = at + size_t{text_[at] == ' ' && !is(at + 1, kSpace | kApart)};
+    if (is(body, kLetter)) return run(body, kLetter, kLetter);
+    if (is(body, kDigit)) return digits(body);
+    return is(body, kSpace) ? spaces(at) : run(body, kNotPunctuation, 0);
+  }
+
+  // Capitals then small letters, where caseless ones count as either.
+  size_t cased_word(size_t at) const {
+    const size_t capitals_end = run(at, kLetter | kSmall, kLetter);
+    if (is(capitals_end, kSmall)) return run(capitals_end, kLetter | kCapital, kLetter);
+    for (size_t end = capitals_end; end > at; --end) {
+      if (!is(end - 1, kCapital)) return end;
+    }
+    return capitals_end;
+  }
+
+  size_t cl100k_or_o200k(size_t at) const {
+    const bool o200k = rules_.family == PatternFamily::kO200k;
+    if (const size_t end = o200k ? at : contraction(at); end > at) return end;
+    if (is(at, kDigit)) return digits(at);
+    const size_t letters = is(at, kLetter | kNewline) ? at : next(at);
+    if (is(letters, kLetter)) {
+      return o200k ? contraction(cased_word(letters)) : run(letters, kLetter, kLetter);
+    }
+    size_t end = at + size_t{text_[at] == ' '};
+    if (is(end, kNotPunctuation)) return spaces(at);
+    while (!is(end, kNotPunctuation) || is(end, kOdd)) ++end;
+    while (end < size_ && (is(end, kNewline) || (o200k && text_[end] == '/'))) ++end;
+    return end;
+  }
+
+  size_t deepseek(size_t at) const {
+    if (is(at, kDigit)) return digits(at);
+    const u8 apart = classes_[at] & kApart;
+    const auto is_letter = [&](size_t here) {
+      return (classes_[here] & (kLetter | kApart)) == (kLetter | apart);
+    };
+    if (text_[at] < 0x80 && classes_[at] == 0 && is(at + 1, kSmall))
+      return run(at + 1, kSmall, kSmall);
+    const size_t letters = is(at, kSpace | kOdd) && !is(at, kNewline) ? next(at) : at;
+    if (is_letter(letters)) return run(letters, kLetter | kApart, kLetter | apart);
+    if (is(at, kOdd)) {
+      // Unmatched text is one word, up to a character that opens a run of letters.
+      size_t end = letters;
+      while (classes_[end] == classes_[at] && !is_letter(next(end))) end = next(end);
+      return end;
+    }
+    const size_t body = at + size_t{text_[at] == ' '};
+    if (classes_[body] != apart) return spaces(at);
+    const size_t end = run(body, 0xFF, apart);
+    return apart != 0 ? end : run(end, kNewline, kNewline);
+  }
+
+  const u8* text_;
+  size_t size_;
+  const u8* classes_;
+  const PatternRules& rules_;
+};
+
+bool bit_at(const u64* bits, size_t at) { return ((bits[at / 64] >> (at % 64)) & 1) != 0; }
+
+void settle_doubts(const Matcher& matcher, const u8* classes, size_t size, u64* starts,
+                   const u64* doubts) {
+  size_t settled = 0;
+  for (size_t block = 0; block * 64 < size; ++block) {
+    for (u64 bits = doubts[block]; bits != 0; bits &= bits - 1) {
+      const size_t doubt = (block * 64) + static_cast<size_t>(std::countr_zero(bits));
+      if (doubt < settled) continue;
+      size_t at = doubt;
+      while (at > settled && (classes[at - 1] & kSpace) != 0) --at;
+      while (at > settled && !bit_at(starts, --at)) {
+      }
+      while (at < size && (at <= doubt || !bit_at(starts, at))) {
+        const size_t end = matcher.word_end(at);
+        starts[at / 64] |= u64{1} << (at % 64);
+        for (++at; at < end; at = std::min(end, (at | 63) + 1)) {
+          const u64 kept = end - at < 64 ? ~u64{0} << (end - at) : 0;
+          starts[at / 64] &= ~(~kept << (at % 64));
+        }
+      }
+      settled = at;
+    }
+  }
+}
+
+}  // namespace
+
+void PatternScanner::split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const {
+  if (piece.size == 0) return;
+  const Kernels& simd = kernels();
+  u8* const classes = scratch.bytes.resize(piece.size);
+  simd.classify(piece.data, piece.size, classes_.data(), classes);
+  std::memset(classes + piece.size, kSpace, 80);
+  const size_t blocks = (piece.size + 63) / 64;
+  u64* const marks = scratch.bits.resize(blocks * 2);
+  bool doubtful = simd.mark_pattern(piece.data, classes, piece.size, rules_, marks, marks + blocks);
+  if (const size_t last = piece.size - 1;
+      rules_.whole_last_space && (classes[last] & kSpace) != 0) {
+    marks[blocks + (last / 64)] |= u64{1} << (last % 64);
+    doubtful = true;
+  }
+  if (doubtful) {
+    settle_doubts(Matcher(piece, classes, rules_), classes, piece.size, marks, marks + blocks);
+  }
+  out.extend(piece.size, [&](u32* starts, u32* ends) {
+    u32* const last = simd.list_bits(marks, blocks, base, starts);
+    *std::copy(starts + 1, last, ends) = base + piece.size;
+    return static_cast<size_t>(last - starts);
+  });
+}
+
+bool PatternScanner::can_cut(Seam& seam) const {
+  const u8 before = classes_[seam[1]];
+  const u8 after = classes_[seam[2]];
+  if (seam[2] == ' ') return (before & kSpace) == 0;
+  // A mark may be part of a run of punctuation, and an apostrophe of the word before.
+  return (before & (kLetter | kOdd)) == kLetter && (after & kLetter) == 0 && seam[2] != '\'';
+}
+
+}  // namespace piecemill

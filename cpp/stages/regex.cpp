@@ -1,0 +1,79 @@
+// The only code that knows PCRE2.
+#include <pcre2.h>
+
+#include <string>
+
+#include "stages/finders.hpp"
+
+namespace piecemill {
+namespace {
+
+// One search may take this many steps, and this many more for each byte of the text.
+constexpr u64 kStepsPerSearch = 10'000'000;
+constexpr u64 kStepsPerByte = 64;
+// Only the part that a search uses is ever touched.
+constexpr size_t kStackBytes = size_t{512} << 20;
+
+std::string describe(int error) {
+  PCRE2_UCHAR message[256];
+  pcre2_get_error_message(error, message, sizeof message);
+  return reinterpret_cast<const char*>(message);
+}
+
+struct Searcher {
+  Searcher() {
+    if (!match || !context) throw std::bad_alloc();
+    pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
+    pcre2_set_heap_limit(context.get(), kStackBytes / 1024);
+  }
+
+  std::shared_ptr<pcre2_match_data> match{pcre2_match_data_create(1, nullptr),
+                                          pcre2_match_data_free};
+  std::shared_ptr<pcre2_match_context> context{pcre2_match_context_create(nullptr),
+                                               pcre2_match_context_free};
+  std::shared_ptr<pcre2_jit_stack> stack{pcre2_jit_stack_create(32768, kStackBytes, nullptr),
+                                         pcre2_jit_stack_free};
+};
+
+}  // namespace
+
+RegexFinder::RegexFinder(std::string_view pattern) {
+  int error = 0;
+  PCRE2_SIZE position = 0;
+  pcre2_code* code = pcre2_compile(bytes_of(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP, &error,
+                                   &position, nullptr);
+  if (code == nullptr) throw std::invalid_argument("a regex is not supported: " + describe(error));
+  code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
+  compiled_to_machine_code_ = pcre2_jit_compile(code, PCRE2_JIT_COMPLETE) == 0;
+}
+
+void RegexFinder::find_all(Text text, StageScratch& scratch) const {
+  if (!scratch.regex) scratch.regex = std::make_shared<Searcher>();
+  const Searcher& searcher = *static_cast<Searcher*>(scratch.regex.get());
+  const auto steps =
+      static_cast<u32>(std::min<u64>(kStepsPerSearch + (kStepsPerByte * text.size), ~0U));
+  pcre2_set_match_limit(searcher.context.get(), steps);
+  const auto search = compiled_to_machine_code_ ? pcre2_jit_match : pcre2_match;
+  const PCRE2_SIZE* found = pcre2_get_ovector_pointer(searcher.match.get());
+  scratch.matches.clear();
+  for (size_t at = 0; at <= text.size;) {
+    const int result = search(static_cast<const pcre2_code*>(code_.get()), text.data, text.size, at,
+                              PCRE2_NO_UTF_CHECK, searcher.match.get(), searcher.context.get());
+    if (result == PCRE2_ERROR_NOMATCH) return;
+    if (result < 0) {
+      throw std::length_error("a regex of this tokenizer ran out of its budget of " +
+                              std::to_string(steps) + " steps and 512 MB on a text of " +
+                              std::to_string(text.size) + " bytes: " + describe(result));
+    }
+    // As in `tokenizers`, an empty match right after another is passed over.
+    if (found[0] == found[1] && !scratch.matches.empty() &&
+        scratch.matches.back().end == found[1]) {
+      at += at < text.size ? utf8::length_from_lead(text.data[at]) : 1;
+      continue;
+    }
+    scratch.matches.push({static_cast<u32>(found[0]), static_cast<u32>(found[1])});
+    at = found[1];
+  }
+}
+
+}  // namespace piecemill

@@ -1,0 +1,67 @@
+// Stages that rewrite a piece of text as a whole.
+#pragma once
+
+#include "stages/finders.hpp"
+
+namespace piecemill {
+
+class Replace final : public Rewrite {
+ public:
+  Replace(std::shared_ptr<const Finder> finder, std::string_view content)
+      : finder_(std::move(finder)), content_(content) {}
+  Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
+  bool can_cut(Seam& seam) const override;
+
+ private:
+  std::shared_ptr<const Finder> finder_;
+  Literal content_;
+};
+
+class Trim final : public Rewrite {
+ public:
+  static constexpr u8 kLeft = 1;
+  static constexpr u8 kRight = 2;
+
+  explicit Trim(CharTable sides) : sides_(std::move(sides)) {}
+  Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
+  bool can_cut(Seam& seam) const override { return !sides_.has(seam[1]); }
+
+ private:
+  CharTable sides_;
+};
+
+// Puts a string before or after the text.
+class Affix final : public Rewrite {
+ public:
+  enum class When : u8 {
+    kAlways,
+    kNonempty,
+    kNonblank,
+    // The text is not empty and does not already start with the string.
+    kAbsent,
+    // As kAbsent, and the text is the start of the original.
+    kAbsentAndFirst,
+  };
+
+  Affix(std::string_view content, bool in_front, When when)
+      : content_(content), in_front_(in_front), when_(when) {}
+  Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
+  bool can_cut(Seam& seam) const override {
+    return in_front_ && (when_ != When::kNonblank || seam[1] != ' ');
+  }
+
+ private:
+  bool is_wanted(Text text, Place place) const;
+
+  Literal content_;
+  bool in_front_;
+  When when_;
+};
+
+// Writes each byte as its character in the byte-level alphabet.
+class SpellBytes final : public Rewrite {
+ public:
+  Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
+};
+
+}  // namespace piecemill

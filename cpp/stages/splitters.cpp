@@ -1,0 +1,82 @@
+#include "stages/splitters.hpp"
+
+namespace piecemill {
+
+void MatchSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const {
+  finder_->find_all(piece, scratch);
+  u32 word_start = 0;
+  bool last_matched = false;
+  // Each part is a match or the text between two. One that does not join the last starts a word.
+  const auto take = [&](u32 start, u32 end, bool matched) {
+    const bool joins = (behavior_ == Behavior::kWithPrevious && matched && !last_matched) ||
+                       (behavior_ == Behavior::kWithNext && last_matched && !matched) ||
+                       (behavior_ == Behavior::kContiguous && matched == last_matched);
+    last_matched = matched;
+    if (joins) return;
+    out.push(base + word_start, base + start);
+    word_start = behavior_ == Behavior::kRemoved && matched ? end : start;
+  };
+  u32 done = 0;
+  for (const auto [start, end] : scratch.matches) {
+    if (done < start) take(done, start, invert_);
+    take(start, end, !invert_);
+    done = end;
+  }
+  if (done < piece.size) take(done, piece.size, invert_);
+  out.push(base + word_start, base + piece.size);
+}
+
+void ClassSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const {
+  u8* const classes = scratch.bytes.resize(piece.size);
+  kernels().classify(piece.data, piece.size, classes_.data(), classes);
+  out.extend(piece.size, [&](u32* starts, u32* ends) {
+    return kernels().cut_classes(piece.data, classes, piece.size, base, starts, ends);
+  });
+}
+
+bool ClassSplitter::can_cut(Seam& seam) const {
+  return ((classes_[seam[1]] | classes_[seam[2]]) & (word_class::kDropped | word_class::kAlone)) !=
+         0;
+}
+
+void SpaceSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& /*scratch*/) const {
+  const size_t first = out.size();
+  out.extend(piece.size, [&](u32* starts, u32* ends) {
+    return kernels().cut_spaces(piece.data, piece.size, rules_, base, starts, ends);
+  });
+  if (piece.origins == nullptr || rules_.mode != SpaceRules::kDropLone) return;
+  // Here the space stands for a marker that was put on the word, so it goes with the word.
+  for (const u32 start : std::span(out.starts.data() + first, out.starts.end())) {
+    piece.origins[start - base] = piece.origins[start - base + 1];
+  }
+}
+
+bool SpaceSplitter::can_cut(Seam& seam) const {
+  if (rules_.mode != SpaceRules::kUnspanned) return seam[2] == ' ';
+  if (seam[2] < 0x80 && rules_.barriers.has(static_cast<u8>(seam[2]))) return true;
+  u8 bytes[4];
+  return seam[2] == ' ' && !rules_.before_space.has(utf8::write(seam[1], bytes)[-1]);
+}
+
+void LengthSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& /*scratch*/) const {
+  for (size_t start = 0, end = 0; start < piece.size; start = end) {
+    for (size_t taken = 0; taken < length_ && end < piece.size; ++taken) {
+      end += utf8::length_from_lead(piece.data[end]);
+    }
+    out.push(base + start, base + end);
+  }
+}
+
+void ScriptSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& /*scratch*/) const {
+  u8 current = 0;
+  size_t word_start = 0;
+  for (size_t at = 0; at < piece.size; at += utf8::length_from_lead(piece.data[at])) {
+    const u8 script = scripts_[utf8::peek(piece.data + at)];
+    if (script == 0 || script == current) continue;
+    if (std::exchange(current, script) != 0) out.push(base + word_start, base + at);
+    word_start = at;
+  }
+  if (current != 0) out.push(base + word_start, base + piece.size);
+}
+
+}  // namespace piecemill

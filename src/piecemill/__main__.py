@@ -1,0 +1,5 @@
+"""`python -m piecemill`."""
+
+from piecemill.cli import main
+
+main()

@@ -1,0 +1,79 @@
+"""The `piecemill` command. Each subcommand's module is imported only when it is wanted."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from piecemill import __version__
+from piecemill.cli.terminal import printable
+
+# Each command and the module that has it, in the order of `--help`.
+_COMMANDS = {
+    "encode": "ids",
+    "decode": "ids",
+    "count": "ids",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"piecemill.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="piecemill")
+def commands() -> None:
+    """A fast, exact tokenizer.
+
+    \b
+    Example:
+      piecemill encode -m FacebookAI/xlm-roberta-base "Hello world"
+    """
+
+
+def main() -> None:
+    """Run a command. Any fault is one line on standard error and a non-zero status."""
+    try:
+        status = commands.main(prog_name="piecemill", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = error.exit_code
+    except click.ClickException as error:
+        status = _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        status = 130
+    except BrokenPipeError:
+        _discard_output()
+        status = 1
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        status = _fail(f"{where}{error.strerror or error}")
+    except (ValueError, ImportError, MemoryError) as error:
+        status = _fail(str(error) or "out of memory")
+    sys.exit(status)
+
+
+def _fail(message: str, status: int = 1) -> int:
+    click.echo(f"piecemill: {printable(' '.join(message.splitlines()))}", err=True)
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _discard_output()
+    return status
+
+
+def _discard_output() -> None:
+    """Or Python would try to flush it again on the way out, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,134 @@
+"""Recognises the splits that the core can scan for without a regex."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from piecemill import _core, unicode
+from piecemill.native.tables import characters, table
+from piecemill.spec import patterns
+from piecemill.spec.pre_tokenizers import Digits, PreTokenizer, Split
+
+# As the core's `pattern_class`.
+_LETTER, _DIGIT, _SPACE, _NEWLINE, _CAPITAL, _SMALL, _ODD, _APART = (1 << n for n in range(8))
+_ANY_CASE = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+# llama.cpp's spelling, which unlike the one above does not match 'ſ.
+_BOTH_CASES = "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
+_CJK = ((0x3040, 0x30FF), (0x4E00, 0x9FA5))
+
+
+class _Family(IntEnum):
+    GPT2 = 0
+    CL100K = 1
+    O200K = 2
+    DEEPSEEK = 3
+
+
+class _Rules(NamedTuple):
+    family: _Family
+    digits: int = 3
+    contractions: bool = True
+    long_s: bool = False
+    whole_last_space: bool = False
+    marks_are_letters: bool = False
+    # o200k as llama.cpp has it: only ASCII letters have a case.
+    ascii_case: bool = False
+
+
+def _canonical(regex: str) -> str:
+    """One spelling for several that mean the same."""
+    regex = regex.replace("\r", r"\r").replace("\n", r"\n").replace(r"\p{N}{1}", r"\p{N}")
+    regex = regex.replace(r"|\s*[\r\n]|", r"|\s*[\r\n]+|")
+    # Whitespace that the last alternative would take is a word even if nothing matches it.
+    return regex + r"|\s+" if regex == patterns.GPT2.removesuffix(r"|\s+") else regex
+
+
+def _known() -> dict[str, _Rules]:
+    with_marks = patterns.LLAMA3.replace(r"?\p{L}+", r"?[\p{L}\p{M}]+")
+    with_marks = with_marks.replace(r"[^\s\p{L}\p{N}]", r"[^\s\p{L}\p{M}\p{N}]")
+    ascii_case = patterns.O200K.replace(patterns.UPPER, r"((?=[\p{L}\p{M}])([^a-z]))")
+    ascii_case = ascii_case.replace(patterns.LOWER, r"((?=[\p{L}\p{M}])([^A-Z]))")
+    known = {
+        patterns.LLAMA3: _Rules(_Family.CL100K),
+        patterns.CL100K: _Rules(_Family.CL100K, whole_last_space=True),
+        with_marks: _Rules(_Family.CL100K, marks_are_letters=True),
+        patterns.O200K: _Rules(_Family.O200K),
+        ascii_case: _Rules(_Family.O200K, ascii_case=True),
+    }
+    for regex, rules in list(known.items()):
+        known[regex.replace(r"\p{N}{1,3}", r"\p{N}")] = rules._replace(digits=1)
+    for regex, rules in list(known.items()):
+        known[regex] = rules._replace(long_s=True)
+        known[regex.replace(_ANY_CASE, _BOTH_CASES)] = rules
+        known[re.sub(re.escape(_ANY_CASE) + "[|?]", "", regex)] = rules._replace(contractions=False)
+    return known | {patterns.GPT2: _Rules(_Family.GPT2, digits=0)}
+
+
+_KNOWN = _known()
+
+
+def _regex_of(step: PreTokenizer) -> str | None:
+    """The regex of a split that keeps its matches as words."""
+    if not isinstance(step, Split) or step.pattern.regex is None:
+        return None
+    regex = _canonical(step.pattern.regex)
+    # Dropping what lies between matches is the same, for the patterns that match everything.
+    total = regex in _KNOWN and step.pattern.regex.endswith(r"|\s+")
+    keeps = step.behavior == "Isolated" or (total and step.behavior == "Removed" and step.invert)
+    return regex if keeps else None
+
+
+def scanner(steps: Sequence[PreTokenizer]) -> tuple[_core.Splitter, int] | None:
+    """A scanner for the first of these steps, and how many of them it stands for."""
+    regexes = [_regex_of(step) for step in steps[:3]]
+    versions = [step.pattern.unicode for step in steps[:3] if isinstance(step, Split)]
+    if regexes == [*map(_canonical, patterns.DEEPSEEK3)] and len(set(versions)) == 1:
+        return _deepseek(versions[0]), 3
+    if regexes[0] in _KNOWN:
+        return _scanner(_KNOWN[regexes[0] or ""], versions[0]), 1
+    if regexes[1:2] == [patterns.GPT2]:
+        rules = _KNOWN[patterns.GPT2]._replace(digits=1)
+        if steps[0] == Digits(individual_digits=True):
+            return _scanner(rules, versions[0], "numeric"), 2
+        if regexes[0] == r"\p{N}" and versions[0] == versions[1]:
+            return _scanner(rules, versions[0], "N"), 2
+    return None
+
+
+def _scanner(rules: _Rules, version: str, digits_apart: str | None = None) -> _core.Splitter:
+    layers = [("L", _LETTER), ("whitespace", _SPACE)]
+    layers.append((digits_apart, _DIGIT | _APART) if digits_apart else ("N", _DIGIT))
+    newlines = characters("" if rules.family == _Family.GPT2 else "\r\n")
+    if rules.marks_are_letters:
+        layers.append(("M", _LETTER))
+    if rules.family == _Family.O200K:
+        layers.append(("M", _LETTER | _ODD))
+        if not rules.ascii_case:
+            layers += [("Lu", _CAPITAL), ("Lt", _CAPITAL), ("Ll", _SMALL)]
+    cases = [([(65, 90)], _CAPITAL), ([(97, 122)], _SMALL)] if rules.ascii_case else []
+    return _core.pattern_scanner(
+        *rules[:5], table(*layers, *cases, (newlines, _NEWLINE), version=version)
+    )
+
+
+def _deepseek(version: str) -> _core.Splitter:
+    from piecemill.unicode.sets import CharacterSet
+
+    unmatched = CharacterSet.of([(0, 0x10FFFF)])
+    for name in ("L", "M", "N", "P", "S", "whitespace"):
+        unmatched -= CharacterSet.of(unicode.ranges(name, version))
+    classes = table(
+        ("L", _LETTER),
+        ("M", _LETTER),
+        ("N", _DIGIT | _APART),
+        ("whitespace", _SPACE),
+        (characters("\r\n"), _NEWLINE),
+        ([(65, 90), (97, 122)], _SMALL),
+        (unmatched.ranges(), _ODD),
+        (_CJK, _APART),
+        version=version,
+    )
+    return _core.pattern_scanner(_Family.DEEPSEEK, 3, False, False, False, classes)

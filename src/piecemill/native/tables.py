@@ -1,0 +1,34 @@
+"""Unicode data in the forms that the core takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from piecemill import _core, unicode
+
+
+def characters(text: Iterable[str]) -> list[tuple[int, int]]:
+    """Single characters as ranges."""
+    return [(ord(character), ord(character)) for character in text]
+
+
+def table(*layers: tuple[str | ArrayLike, int], version: str = "16.0") -> _core.CharTable:
+    """A table in which each layer, a class's name or some ranges, ORs its value in."""
+    rows = [np.empty((0, 3), np.uint32)]
+    for members, value in layers:
+        named = unicode.ranges(members, version) if isinstance(members, str) else members
+        ranges = np.asarray(named, np.uint32).reshape(-1, 2)
+        rows.append(np.column_stack((ranges, np.full(len(ranges), value, np.uint32))))
+    return _core.CharTable(np.concatenate(rows))
+
+
+def mapping(pairs: Iterable[tuple[int, str]] = ()) -> _core.CharMapping:
+    """Characters and the text that each becomes."""
+    images = dict(sorted(pairs))
+    bounds = accumulate(map(len, images.values()), initial=0)
+    values = "".join(images.values()).encode("utf-32-le")
+    return _core.CharMapping(np.fromiter(images, np.uint32), np.fromiter(bounds, np.uint32), values)

@@ -1,0 +1,94 @@
+"""Random pipelines of every component: native = reference = `tokenizers`."""
+
+import json
+import random
+
+import pytest
+import random_tokenizers as make
+from support import from_json
+from tokenizers import Tokenizer
+
+from piecemill.reference.added_tokens import matched_texts
+
+
+def outcome(call, *arguments, **options):
+    try:
+        return call(*arguments, **options)
+    except ValueError:
+        return ValueError
+
+
+def unless_it_panics(call, argument):
+    try:
+        return call(argument)
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":
+            raise
+        return None
+
+
+def aligned(tok, text, **options):
+    encoding = tok.encode_with_offsets(text, **options)
+    return encoding.ids.tolist(), encoding.word_ids, list(map(tuple, encoding.offsets.tolist()))
+
+
+def compare_back_ends(native, reference, rng):
+    texts = [make.text(rng) for _ in range(20)] + [make.text(rng, 400)]
+    for text in texts:
+        for parse in (True, False):
+            expected = outcome(aligned, reference, text, parse_special=parse)
+            assert outcome(aligned, native, text, parse_special=parse) == expected, ascii(text)
+            ids = expected if expected is ValueError else expected[0]
+            assert outcome(native.encode, text, parse_special=parse) == ids, ascii(text)
+            if expected is not ValueError:
+                options = {"parse_special": parse, "max_length": rng.randint(3, 60)}
+                cut = aligned(reference, text, **options)
+                assert aligned(native, text, **options) == cut, ascii(text)
+        ours, theirs = (
+            tok._bound(False, {"parse_special": True})[0] for tok in (native, reference)
+        )
+        assert ours.words(text) == theirs.words(text), ascii(text)
+    for _ in range(15):
+        ids = rng.choices(range(native.vocab_size), k=rng.randrange(8))
+        skip = rng.random() < 0.5
+        whole = reference.decode(ids, skip_special_tokens=skip)
+        assert native.decode(ids, skip_special_tokens=skip) == whole, ids
+        assert native.decode_bytes(ids) == reference.decode_bytes(ids), ids
+        stream = native.decode_stream(skip_special_tokens=skip)
+        assert "".join(map(stream.step, ids)) + stream.flush() == whole, ids
+
+
+def compare_with_tokenizers(tok, document, rng):
+    theirs, model = unless_it_panics(Tokenizer.from_str, json.dumps(document)), document["model"]
+    matched = matched_texts(tok._spec)
+    if "" in matched or len(set(matched)) < len(matched):
+        return  # `tokenizers` then follows the order of a hash table.
+    affixed = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
+    offsets_differ = "Precompiled" in str(document["normalizer"]) or (
+        affixed and model.get("byte_fallback")
+    )
+    compared = 2 if offsets_differ else 3
+    for text in (make.text(rng) for _ in range(20)):
+        if not theirs or (expected := unless_it_panics(theirs.encode, text)) is None:
+            continue
+        expected = (expected.ids, expected.word_ids, expected.offsets)
+        assert aligned(tok, text, parse_special=True)[:compared] == expected[:compared], ascii(text)
+
+
+def check(seed, folder):
+    rng = random.Random(seed)
+    document = make.document(rng)
+    native, reference = (from_json(folder, document, backend=b) for b in ("native", "python"))
+    compare_back_ends(native, reference, rng)
+    compare_with_tokenizers(native, document, rng)
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_random_pipeline(seed, tmp_path):
+    check(seed, tmp_path)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("seed", range(300, 3000))
+def test_many_more_random_pipelines(seed, tmp_path):
+    check(seed, tmp_path)

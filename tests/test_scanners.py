@@ -1,0 +1,60 @@
+"""Each scanner against the regex that it stands for."""
+
+import random
+
+import pytest
+from support import awkward_texts
+
+from piecemill import Tokenizer
+from piecemill.native import scanners
+from piecemill.spec import Spec, patterns
+from piecemill.spec.component import Pattern
+from piecemill.spec.models import Vocab, WordLevel
+from piecemill.spec.pre_tokenizers import Digits, Split
+
+ATOMS = [
+    *"aaeElLsSdtrvAZ''''     \n\n\r\t//!.-_11223",
+    *"éÉǅʰ中あア・゠゛ー\u3099\u3040\u0301ſ٣²\u00a0\u3000\u2028",
+    *"\x00\x1c\u200d。€😀𝐀𝟘\U00011f50\U00011de0\U00010d50",
+    *("'ll", "'RE", "    ", "\r\n", "12345", "word", " " * 70, "x" * 70, "\n" * 70, "中" * 30),
+]
+
+
+def split(regex, version="16.0"):
+    return Split(Pattern(regex=regex, unicode=version))
+
+
+CHAINS = [
+    *((split(regex),) for regex in scanners._KNOWN),
+    (split(patterns.GPT2.removesuffix(r"|\s+"), "15.1"),),
+    (split(patterns.LLAMA3.replace(r"\s*[\r\n]+", r"\s*[\r\n]")),),
+    (Split(Pattern(regex=patterns.O200K), "Removed", invert=True),),
+    (Digits(individual_digits=True), split(patterns.GPT2)),
+    (split(r"\p{N}", "15.1"), split(patterns.GPT2, "15.1")),
+    tuple(map(split, patterns.DEEPSEEK3)),
+]
+
+
+def splitter(steps):
+    spec = Spec(model=WordLevel(vocab=Vocab.from_tokens("?"), unk_id=0), pre_tokenizers=steps)
+    return Tokenizer(spec, backend="native")
+
+
+@pytest.mark.parametrize("chain", range(len(CHAINS)))
+def test_scanner_cuts_as_its_regex(chain, instruction_set, monkeypatch):
+    steps, rng = CHAINS[chain], random.Random(chain)
+    assert scanners.scanner(steps)[1] == len(steps)
+    scanning = splitter(steps)
+    monkeypatch.setattr("piecemill.native.split.scanner", lambda steps: None)
+    matching = splitter(steps)
+    texts = list(awkward_texts())
+    for _ in range(1500):
+        atoms = rng.sample(ATOMS, rng.choice((3, 6, 12, len(ATOMS))))
+        texts.append("".join(rng.choices(atoms, k=rng.choice((3, 10, 80)))))
+    words, expected = (tok._bound(False, {})[0].words for tok in (scanning, matching))
+    for text in texts:
+        assert words(text) == expected(text), ascii(text)
+    # Stopping early cuts the text into chunks, which the regex path never does.
+    for text in texts[-400:]:
+        ours, theirs = (t.encode_with_offsets(text, max_length=40) for t in (scanning, matching))
+        assert ours.offsets.tolist() == theirs.offsets.tolist(), ascii(text)
