@@ -191,6 +191,23 @@ class Tokenizer:
         counts: Int64s = self._many(lambda rows, _: encoder.count_rows(rows), texts, None)
         return counts
 
+    def windows(
+        self,
+        text: str,
+        pair: str | None = None,
+        *,
+        max_length: int,
+        stride: int = 0,
+        **options: Any,
+    ) -> list[Encoding]:
+        """Every token, in windows of `max_length` ids that share `stride` tokens.
+
+        Each has the template round it and offsets into the original. Options are `encode`'s.
+        """
+        from piecemill.budgets.windows import windows
+
+        return windows(self, text, pair, max_length, stride, **options)
+
     def _decoded(
         self, method: Callable[..., _Text], ids: Any, skip_special: bool, unknown_ids: UnknownIds
     ) -> _Text:

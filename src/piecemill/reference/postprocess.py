@@ -46,7 +46,7 @@ def make_row(
     if closing and closing[-1].id == plan.closing_id:
         del closing[-1]
     texts = {FIRST: first, SECOND: second or []}
-    kept = _lengths(len(first), len(texts[SECOND]), plan, number)
+    kept = kept_lengths(len(first), len(texts[SECOND]), plan, number)
     for (slot_id, tokens), length in zip(list(texts.items()), kept, strict=True):
         tokens = tokens[:length] if plan.side == "right" else tokens[len(tokens) - length :]
         for spare in trims:
@@ -60,7 +60,7 @@ def make_row(
     return row
 
 
-def _lengths(first: int, second: int, plan: Plan, number: int) -> tuple[int, int]:
+def kept_lengths(first: int, second: int, plan: Plan, number: int) -> tuple[int, int]:
     """How many tokens each text keeps."""
     budget = plan.budget
     if budget is None or first + second <= budget:

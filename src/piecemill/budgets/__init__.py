@@ -1,0 +1,1 @@
+"""Cutting, chunking, windowing and generating text to an exact number of tokens."""
