@@ -23,7 +23,9 @@ def read_source(
 ) -> Spec:
     """The spec of a Hub id, a folder or a file."""
     if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"source must be a Hub id or a path, not {type(source).__name__}")
+        from piecemill.formats.live import read_object
+
+        return read_object(source)
     if pattern is not None or special_tokens is not None:
         raise ValueError("pattern and special_tokens are only for tiktoken rank files")
     path = Path(source)

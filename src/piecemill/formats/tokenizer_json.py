@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from piecemill.formats import json_columns
 from piecemill.formats.json_components import read_steps, read_template
@@ -57,8 +58,11 @@ class _File(msgspec.Struct):
     padding: dict[str, Any] | None = None
 
 
-def read(data: bytes) -> Spec:
-    """The spec in a `tokenizer.json`. Raises ValueError or a msgspec error for a bad one."""
+def read(data: bytes, live: bool = False) -> Spec:
+    """The spec in a `tokenizer.json`. Raises ValueError or a msgspec error for a bad one.
+
+    With `live` it describes an object in memory, so its scores and ids are taken as written.
+    """
     file = msgspec.json.decode(data, type=_File)
     if file.version != "1.0":
         raise ValueError(f"unknown format version {file.version!r}")
@@ -70,20 +74,25 @@ def read(data: bytes) -> Spec:
         ),
         template=read_template(file.post_processor),
         decoders=None if file.decoder is None else decoders,
-        model=(model := _read_model(file.model)),
+        model=(model := _read_model(file.model, live)),
         roles=Roles(unk=model.unk_id),
         stored_truncation=msgspec.json.encode(file.truncation),
         stored_padding=msgspec.json.encode(file.padding),
     )
+    if live:
+        return replace(spec, added_tokens=tuple(sorted(file.added_tokens, key=lambda t: t.id)))
     # `tokenizers` numbers added tokens from the count of tokens, even if their ids have gaps.
     token_count = len(model.vocab) - model.vocab.kinds.count(Kind.ABSENT)
     return with_added(spec, file.added_tokens, token_count)
 
 
-def _read_model(model: _Model) -> Model:
+def _read_model(model: _Model, live: bool) -> Model:
     kind = model.kind()
     if kind == "Unigram":
         vocab, scores, score_text = json_columns.read_scored(model.vocab)
+        if live:
+            exact = msgspec.json.decode(b"[%b]" % score_text, type=list[float])
+            scores, score_text = np.array(exact, "<f8").tobytes(), b""
         return Unigram(
             vocab=vocab,
             scores=scores,

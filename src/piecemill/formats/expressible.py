@@ -1,0 +1,183 @@
+"""The nearest spec that `tokenizer.json` can hold, and the inputs on which it differs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from piecemill.formats.score_text import spell_scores
+from piecemill.spec import AddedToken, Spec
+from piecemill.spec import decoders as d
+from piecemill.spec import normalizers as n
+from piecemill.spec.component import Pattern, Replace
+from piecemill.spec.models import BPE, Kind, Model, Unigram
+from piecemill.spec.pre_tokenizers import PreTokenizer, Split
+
+_SHOWN = 5
+
+
+def expressible(spec: Spec) -> tuple[Spec, list[str]]:
+    """A spec of `tokenizer.json` components only. Each string completes "It differs on ..."."""
+    notes: list[str] = []
+    normalizers = tuple(new for step in spec.normalizers for new in _normalizer(step, notes))
+    lowered = replace(
+        spec,
+        normalizers=normalizers,
+        pre_tokenizers=tuple(_pre_tokenizer(step, notes) for step in spec.pre_tokenizers),
+        model=_model(spec, notes),
+        added_tokens=_added_tokens(spec, normalizers, notes),
+        decoders=spec.decoders
+        and tuple(new for step in spec.decoders for new in _decoder(step, notes)),
+    )
+    return lowered, list(dict.fromkeys(notes))
+
+
+def _some(tokens: Sequence[str | None]) -> str:
+    more = f" and {len(tokens) - _SHOWN:,} more" if len(tokens) > _SHOWN else ""
+    return ", ".join(map(repr, tokens[:_SHOWN])) + more
+
+
+def _one_of(ranges: Iterable[tuple[int, int]]) -> str:
+    spans = (rf"\x{{{a:X}}}" + (rf"-\x{{{b:X}}}" if b > a else "") for a, b in ranges)
+    return f"[{''.join(spans)}]"
+
+
+def _normalizer(step: n.Normalizer, notes: list[str]) -> Iterator[n.Normalizer]:
+    match step:
+        case n.LongestMatchMap(charsmap, protected):
+            if charsmap:
+                notes.append(
+                    "characters followed by combining marks or Hangul jamo, such as decomposed "
+                    "Vietnamese or Korean, and CR LF: the character map is applied by grapheme, "
+                    "not by longest match"
+                )
+                yield n.Precompiled(charsmap)
+            if charsmap and protected:
+                notes.append(f"text with {_some(protected)}, if the character map rewrites it")
+        case n.Trim(left, right):
+            for characters, form in ((left, r"\A{}+"), (right, r"{}+\z")):
+                if characters:
+                    members = _one_of((ord(c), ord(c)) for c in characters)
+                    yield Replace(Pattern(regex=form.format(members)), "")
+        case n.Prepend(text, when) | n.Append(text, when):
+            if when != "nonempty":
+                notes.append("text that the normalizer turns into nothing, or into spaces only")
+            at_end = Replace(Pattern(regex=r"(?<=[\s\S])\z"), text)
+            yield n.Prepend(text) if isinstance(step, n.Prepend) else at_end
+        case _:
+            yield step
+
+
+def _pre_tokenizer(step: PreTokenizer, notes: list[str]) -> PreTokenizer:
+    if not isinstance(step, Split) or step.pattern.unicode == "16.0":
+        return step
+    notes.append(f"characters added to Unicode after version {step.pattern.unicode}")
+    return replace(step, pattern=replace(step.pattern, unicode="16.0"))
+
+
+def _model(spec: Spec, notes: list[str]) -> Model:
+    model = spec.model
+    if isinstance(model, BPE):
+        return model if model.scores is None else _with_merges(model, notes)
+    added = {token.id for token in spec.added_tokens}
+    kinds = np.frombuffer(model.vocab.kinds, np.uint8)
+    hidden = [id for id in np.flatnonzero(kinds >= Kind.RESERVED).tolist() if id not in added]
+    if hidden:
+        names = _some([model.vocab.token(id) for id in hidden])
+        notes.append(f"text that spells a byte or unused piece, which then matches: {names}")
+    if not isinstance(model, Unigram) or model.score_text:
+        return model
+    if model.float32_sums:
+        notes.append(
+            "words with two segmentations whose scores tie within float32 rounding, such as runs "
+            "of dots, dashes or zeros: scores are summed in float64"
+        )
+    texts, inexact = spell_scores(model.scores)
+    if inexact and not model.float32_sums:
+        names = _some([model.vocab.token(id) for id in inexact])
+        notes.append(f"exact ties between segmentations with {names}: their scores move by one ulp")
+    return replace(model, score_text=",".join(texts).encode())
+
+
+def _with_merges(model: BPE, notes: list[str]) -> BPE:
+    """Every way to cut a token in two is a merge, ranked by the token's score.
+
+    Only one of a token's cuts ever occurs, so the order matters only between tokens that tie.
+    """
+    scores, kinds = np.frombuffer(model.scores or b"", "<f8").tolist(), model.vocab.kinds
+    ids = {
+        token: id
+        for id, token in enumerate(model.vocab.tokens())
+        if token and kinds[id] in (Kind.NORMAL, Kind.UNUSED)
+    }
+    rows, by_score = [], defaultdict(list)
+    # Of runs that tie, the longer first grows the leftmost run, as ranking by score does.
+    for token in sorted(ids, key=lambda token: (-scores[ids[token]], -len(token))):
+        cuts = [
+            (ids[token[:cut]], ids[token[cut:]], ids[token])
+            for cut in range(1, len(token))
+            if token[:cut] in ids and token[cut:] in ids
+        ]
+        if cuts:
+            by_score[scores[ids[token]]].append(token)
+        rows += cuts
+    if tied := [token for group in by_score.values() if len(group) > 1 for token in group]:
+        notes.append(f"text in which tokens of equal score overlap: {_some(tied)}")
+    if unused := [token for token, id in ids.items() if kinds[id] == Kind.UNUSED]:
+        notes.append(f"text that merges into an unused piece, which then stays: {_some(unused)}")
+    if strays := sorted(set("".join(ids)) - ids.keys()):
+        notes.append(f"characters that are only parts of longer tokens: {_some(strays)}")
+    return replace(model, scores=None, merges=np.array(rows, "<i4").tobytes())
+
+
+def _added_tokens(
+    spec: Spec, normalizers: Sequence[n.Normalizer], notes: list[str]
+) -> tuple[AddedToken, ...]:
+    tokens = spec.added_tokens
+    if spec.ascii_strip and (strips := [t.content for t in tokens if t.lstrip or t.rstrip]):
+        notes.append(f"whitespace outside ASCII next to {_some(strips)}, which is then dropped")
+    if spec.longest_added_first and (overlapping := _overlapping([t.content for t in tokens])):
+        notes.append(f"text in which a longer added token begins inside {_some(overlapping)}")
+    if not any(token.verbatim for token in tokens):
+        return tokens
+    from piecemill.reference.normalize import normalizer
+    from piecemill.reference.text import Text
+
+    normalize = normalizer(normalizers)
+    changed = [
+        token.content
+        for token in tokens
+        if token.verbatim and normalize(Text.original(token.content)).string != token.content
+    ]
+    if changed:
+        notes.append(f"text with {_some(changed)}: each side of it is normalized on its own")
+    raw = set(changed)
+    return tuple(
+        replace(token, verbatim=False, normalized=token.normalized and token.content not in raw)
+        for token in tokens
+    )
+
+
+def _overlapping(tokens: Sequence[str]) -> list[str]:
+    """The tokens that end with the beginning of a longer one."""
+    longest = {token[:cut]: token for token in sorted(tokens, key=len) for cut in range(len(token))}
+    return [
+        token
+        for token in tokens
+        if any(len(longest.get(token[cut:], "")) > len(token) for cut in range(1, len(token)))
+    ]
+
+
+def _decoder(step: d.Decoder, notes: list[str]) -> Iterator[d.Decoder]:
+    if not isinstance(step, d.SentencePiece):
+        yield step
+        return
+    notes.append("decoding, of the unknown id and of byte tokens that are not valid UTF-8")
+    yield from (Replace(Pattern("▁"), " "), d.ByteFallback(), d.Fuse())
+    if step.strip_leading == "every":
+        yield Replace(Pattern(regex=r"\A +"), "")
+    elif step.strip_leading == "first":
+        yield d.Strip(" ", 1, 0)

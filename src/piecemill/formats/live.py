@@ -1,0 +1,52 @@
+"""Reads the tokenizer objects of other libraries, without importing those libraries."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from piecemill.formats import config, tokenizer_json
+from piecemill.formats.files import blaming
+from piecemill.spec import Roles, Spec
+
+
+def _is_from(source: object, package: str) -> bool:
+    return any(kind.__module__.partition(".")[0] == package for kind in type(source).__mro__)
+
+
+def read_object(source: Any) -> Spec:
+    """The spec of a `tokenizers` or `transformers` tokenizer."""
+    with blaming(type(source).__name__):
+        if _is_from(source, "transformers") and hasattr(source, "convert_tokens_to_ids"):
+            return _of_transformers(source)
+        if _is_from(source, "tokenizers") and hasattr(source, "to_str"):
+            return config.with_settings(spec_of(source), {}, {})
+    raise TypeError(
+        "source must be a Hub id, a path, or a `tokenizers` or `transformers` tokenizer, "
+        f"not {type(source).__name__}"
+    )
+
+
+def spec_of(tokenizer: Any) -> Spec:
+    """The spec of a `tokenizers.Tokenizer`, with the scores and ids that it really holds.
+
+    Raises ValueError or a msgspec error if it has something unsupported.
+    """
+    try:
+        text = tokenizer.to_str()
+    except Exception as error:  # `tokenizers` raises no narrower class.
+        raise ValueError(f"it cannot be serialized: {error}") from error
+    return tokenizer_json.read(text.encode(), live=True)
+
+
+def _of_transformers(tokenizer: Any) -> Spec:
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend is None:
+        raise ValueError(
+            "this tokenizer's rules are Python code, as it has no `backend_tokenizer`; "
+            "load its vocabulary file instead"
+        )
+    named = tokenizer.special_tokens_map
+    roles = (f"{role}_token" for role in Roles.__struct_fields__)
+    settings = {role: str(named[role]) for role in roles if named.get(role)}
+    limit = {"model_max_length": tokenizer.model_max_length}
+    return config.with_settings(spec_of(backend), settings | limit, {})

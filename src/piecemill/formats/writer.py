@@ -1,0 +1,156 @@
+"""Writes `tokenizer.json`, format 1.0, which both `tokenizers` 0.23 and 1.0 open."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from piecemill.atomic import publishing
+from piecemill.errors import ConversionWarning
+from piecemill.formats import config
+from piecemill.formats.expressible import expressible
+from piecemill.spec import FIRST, Slot, Spec, Template
+from piecemill.spec.added import with_added
+from piecemill.spec.component import ByteLevel
+from piecemill.spec.models import Unigram, WordLevel, WordPiece
+from piecemill.vocabulary import Vocabulary
+
+
+def to_json(spec: Spec) -> bytes:
+    """The spec as a `tokenizer.json`. `expressible` says on which inputs it differs, if any."""
+    return _encode(expressible(spec)[0])
+
+
+def save(spec: Spec, path: str | os.PathLike[str]) -> None:
+    """As `write`, with a ConversionWarning if the file's ids can differ from the spec's."""
+    if differences := write(spec, path):
+        message = f"{os.fspath(path)} differs from its source on: {'; '.join(differences)}"
+        warnings.warn(message, ConversionWarning, stacklevel=3)
+
+
+def write(spec: Spec, path: str | os.PathLike[str]) -> list[str]:
+    """Write a file, or into a folder, and return the inputs on which the result differs.
+
+    A folder is one that exists or a path that ends with a slash. It also gets the roles and the
+    length limit, in a `tokenizer_config.json` whose other settings stay.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a str or a path, not {type(path).__name__}")
+    if not os.fspath(path):
+        raise ValueError("path is empty")
+    lowered, differences = expressible(spec)
+    target, data = Path(path), _encode(lowered)
+    if not target.is_dir() and not os.fspath(path).endswith(("/", os.sep)):
+        with publishing(target) as file:
+            file.write(data)
+        return differences
+    target.mkdir(parents=True, exist_ok=True)
+    beside = target / "tokenizer_config.json"
+    settings = _settings(spec, config.read_object(beside))
+    with publishing(beside) as second, publishing(target / "tokenizer.json") as first:
+        first.write(data)
+        second.write(json.dumps(settings, indent=2).encode() + b"\n")
+    return differences
+
+
+def _settings(spec: Spec, earlier: dict[str, Any]) -> dict[str, Any]:
+    names = Vocabulary(spec)
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", **earlier}
+    for role, id in asdict(spec.roles).items():
+        settings[f"{role}_token"] = None if id is None else names.token(id)
+    if spec.model_max_length is not None:
+        settings["model_max_length"] = spec.model_max_length
+    return settings
+
+
+def _encode(spec: Spec) -> bytes:
+    document = {
+        "version": "1.0",
+        "truncation": msgspec.Raw(spec.stored_truncation),
+        "padding": msgspec.Raw(spec.stored_padding),
+        "added_tokens": [
+            {name: value for name, value in asdict(token).items() if name != "verbatim"}
+            for token in spec.added_tokens
+        ],
+        "normalizer": _stage(spec.normalizers, "normalizers"),
+        "pre_tokenizer": _stage(spec.pre_tokenizers, "pretokenizers"),
+        "post_processor": _post_processor(spec),
+        "decoder": {"type": "Sequence", "decoders": []}
+        if spec.decoders == ()
+        else _stage(spec.decoders or (), "decoders"),
+        "model": _model(spec),
+    }
+    return msgspec.json.encode(document) + b"\n"
+
+
+def _stage(steps: Sequence[object], children: str) -> object:
+    if len(steps) > 1:
+        return {"type": "Sequence", children: steps}
+    return steps[0] if steps else None
+
+
+def _post_processor(spec: Spec) -> object:
+    template, vocabulary = spec.template, Vocabulary(spec)
+    steps: list[object] = [ByteLevel(add_prefix_space=spares) for spares in template.trims]
+    specials = {}
+
+    def piece(slot: Slot) -> dict[str, Any]:
+        if slot.id < 0:
+            return {"Sequence": {"id": "A" if slot.id == FIRST else "B", "type_id": slot.type_id}}
+        name = vocabulary.token(slot.id) or f"<id {slot.id}>"
+        specials[name] = {"id": name, "ids": [slot.id], "tokens": [name]}
+        return {"SpecialToken": {"id": name, "type_id": slot.type_id}}
+
+    if replace(template, trims=()) != Template():
+        shapes = {"single": [*map(piece, template.single)], "pair": [*map(piece, template.pair)]}
+        steps.append({"type": "TemplateProcessing", **shapes, "special_tokens": specials})
+    return _stage(steps, "processors")
+
+
+def _model(spec: Spec) -> dict[str, Any]:
+    model = spec.model
+    tokens = model.vocab.tokens()
+    fields: dict[str, Any] = {"type": type(model).__name__}
+    if isinstance(model, Unigram):
+        scores = map(msgspec.Raw, model.score_text.split(b","))
+        vocab = list(zip(tokens, scores, strict=False))
+        return fields | {
+            "unk_id": model.unk_id,
+            "byte_fallback": model.byte_fallback,
+            "vocab": vocab,
+        }
+    ids = {token: id for id, token in enumerate(tokens) if token is not None}
+    # `tokenizers` renumbers added tokens, except those that the model has.
+    renumbered = with_added(replace(spec, added_tokens=()), spec.added_tokens, len(ids))
+    if renumbered.added_tokens != spec.added_tokens:
+        ids |= {token.content: token.id for token in spec.added_tokens}
+    unk = None if model.unk_id is None else tokens[model.unk_id]
+    if isinstance(model, WordPiece | WordLevel):
+        if unk is None:
+            unk = "[UNK]"
+            while unk in ids:
+                unk += "?"
+        if isinstance(model, WordPiece):
+            fields["continuing_subword_prefix"] = model.continuing_subword_prefix
+            fields["max_input_chars_per_word"] = model.max_input_chars_per_word
+        return fields | {"unk_token": unk, "vocab": ids}
+    rows = np.frombuffer(model.merges or b"", "<i4").reshape(-1, 3)[:, :2]
+    return fields | {
+        "dropout": None,
+        "unk_token": model.missing_unk if unk is None else unk,
+        "continuing_subword_prefix": model.continuing_subword_prefix or None,
+        "end_of_word_suffix": model.end_of_word_suffix or None,
+        "fuse_unk": model.fuse_unk,
+        "byte_fallback": model.byte_fallback,
+        "ignore_merges": model.ignore_merges,
+        "vocab": ids,
+        "merges": np.array(tokens, object)[rows].tolist(),
+    }
