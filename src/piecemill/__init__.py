@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from piecemill.errors import ConversionWarning as ConversionWarning
     from piecemill.errors import LoadError as LoadError
     from piecemill.loading import load as load
     from piecemill.results import Encoding as Encoding
@@ -22,6 +23,7 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, so that `import piecemill` and `--help` do not wait for NumPy.
 _HOMES = {
+    "ConversionWarning": "errors",
     "DecodeStream": "stream",
     "Encoding": "results",
     "LoadError": "errors",
