@@ -12,7 +12,8 @@
 
 namespace piecemill {
 
-// A vector that never initialises its items and has kSlack spare bytes after them.
+// A vector that never initialises its items and has kSlack spare bytes after them, and a few
+// before.
 template <class T>
 class Buffer {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -26,7 +27,7 @@ class Buffer {
   }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
-  ~Buffer() { std::free(data_); }
+  ~Buffer() { std::free(block()); }
 
   T* data() const { return data_; }
   T* begin() const { return data_; }
@@ -73,11 +74,15 @@ class Buffer {
   }
 
  private:
+  static constexpr size_t kFront = 16;
+
+  u8* block() const { return data_ != nullptr ? reinterpret_cast<u8*>(data_) - kFront : nullptr; }
+
   void grow(size_t least) {
     const size_t capacity = std::max(least + 16, capacity_ + (capacity_ / 2));
-    void* grown = std::realloc(data_, (capacity * sizeof(T)) + kSlack);
+    void* grown = std::realloc(block(), kFront + (capacity * sizeof(T)) + kSlack);
     if (grown == nullptr) throw std::bad_alloc();
-    data_ = static_cast<T*>(grown);
+    data_ = reinterpret_cast<T*>(static_cast<u8*>(grown) + kFront);
     capacity_ = capacity;
   }
 

@@ -48,7 +48,8 @@ void TextEncoder::words(Text text, const Cuts& cuts, bool one_word, bool opens) 
   for (size_t at = 0; at < cuts.size(); at += kBatch) {
     const Batch batch{text.data, &cuts.starts[at], &cuts.ends[at],
                       std::min(kBatch, cuts.size() - at)};
-    const size_t missed = probe(batch);
+    const size_t missed = kernels().probe(batch.text, batch.starts, batch.ends, batch.size,
+                                          cache_.slots(), runs_, missed_);
     const size_t unknown = missed > 0 ? search_log(batch, missed) : 0;
     if (unknown > 0) run_model(batch, unknown);
     carries ? emit_carrying(batch, one_word) : emit(0, batch.size);
@@ -57,21 +58,6 @@ void TextEncoder::words(Text text, const Cuts& cuts, bool one_word, bool opens) 
     if (missed > 0) remember(batch, missed, unknown);
   }
   next_word_ += u32{one_word};
-}
-
-// Looks every word up in its slot, with no branch, so that the loads overlap.
-size_t TextEncoder::probe(const Batch& batch) {
-  const WordCache::Slot* const slots = cache_.slots();
-  const auto [text, starts, ends, size] = batch;
-  size_t missed = 0;
-  for (size_t index = 0; index < size; ++index) {
-    const WordCache::ShortKey key(text + starts[index], ends[index] - starts[index]);
-    const WordCache::Slot& slot = slots[key.home()];
-    runs_[index] = WordCache::ids_in(slot);
-    missed_[missed] = static_cast<u16>(index);
-    missed += size_t{!key.is_in(slot)};
-  }
-  return missed;
 }
 
 size_t TextEncoder::search_log(const Batch& batch, size_t missed) {

@@ -26,7 +26,7 @@ class TextEncoder final : private Consumer {
   bool encode(const Source& source, size_t begin, size_t end, size_t enough);
 
  private:
-  static constexpr size_t kBatch = 512;
+  static constexpr size_t kBatch = kProbedWords;
 
   struct Batch {
     const u8* text;
@@ -41,7 +41,6 @@ class TextEncoder final : private Consumer {
   void added_token(u32 id, Text matched) override;
   void words(Text text, const Cuts& cuts, bool one_word, bool opens) override;
 
-  size_t probe(const Batch& batch);
   size_t search_log(const Batch& batch, size_t missed);
   void run_model(const Batch& batch, size_t unknown);
   void emit(size_t begin, size_t end);

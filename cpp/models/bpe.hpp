@@ -30,7 +30,7 @@ class Bpe final : public Model {
                    Found* found) const override;
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
   bool allows_extra_cuts() const override;
-  bool has_byte_fallback() const override { return options_.byte_fallback; }
+  bool spells_unknowns() const override { return plain_byte_fallback_; }
 
   // Merges symbols, appending the ids and setting `scratch.starts` as `Merger::merge_long` does.
   using Merging = std::function<void(std::span<const u32> symbols, Buffer<u32>& ids)>;

@@ -38,7 +38,7 @@ class Bpe::Builder {
     for (const u32 id : vocab_.byte_ids) {
       if (id != kNoId && model_.options_.byte_fallback) fallback[id] = true;
     }
-    ranks_.assign(vocab_.size(), MergeLookup::kNoRank);
+    ranks_.assign(vocab_.size(), MergeTable::kNoRank);
     earlier_.resize(merges_.size());
     for (u32 rank = 0; rank < merges_.size(); ++rank) {
       const Merge& merge = merges_[rank];
@@ -59,7 +59,7 @@ class Bpe::Builder {
       throw std::invalid_argument("a score is not a number");
     }
     std::ranges::sort(order, [&](u32 one, u32 other) { return scores[one] > scores[other]; });
-    ranks_.assign(vocab_.size(), MergeLookup::kNoRank);
+    ranks_.assign(vocab_.size(), MergeTable::kNoRank);
     std::vector<u32> leaders(order.size());
     bool ties = false;
     for (u32 rank = 0; rank < order.size(); ++rank) {
@@ -115,7 +115,7 @@ class Bpe::Builder {
         (leaders[rank] != rank || (rank + 1 < leaders.size() && leaders[rank + 1] == rank));
     const bool irregular = tied || merger_.guarded[merge.merged];
     merger_.table.insert(merge.left, merge.right, rank,
-                         merge.merged | (irregular ? MergeLookup::kIrregular : 0));
+                         merge.merged | (irregular ? MergeTable::kIrregular : 0));
   }
 
   void index(const std::vector<u32>& ids) {
@@ -134,7 +134,7 @@ class Bpe::Builder {
 
   u32 rank_of(u32 id, u32 left, u32 right) const {
     u32 rank = ranks_[id];
-    while (!model_.implied_merges_ && rank != MergeLookup::kNoRank &&
+    while (!model_.implied_merges_ && rank != MergeTable::kNoRank &&
            (merges_[rank].left != left || merges_[rank].right != right)) {
       rank = earlier_[rank];
     }
@@ -164,7 +164,7 @@ class Bpe::Builder {
         parts_[id] = std::exchange(parts_[result[0]], {});
       } else if (found_[index].count == 2) {
         const u32 rank = rank_of(id, result[0], result[1]);
-        if (rank != MergeLookup::kNoRank) parts_[id] = {result[0], result[1], rank};
+        if (rank != MergeTable::kNoRank) parts_[id] = {result[0], result[1], rank};
       }
       if (parts_[id].exist()) {
         insert({parts_[id].left, parts_[id].right, id}, parts_[id].rank);

@@ -1,62 +1,86 @@
-// The rank of merging two symbols, in a cuckoo hash table that is read without a branch.
+// The rank of merging two symbols, in a hash table that answers from one cache line.
 #pragma once
 
 #include <algorithm>
-#include <vector>
+#include <unordered_map>
 
 #include "base/buffer.hpp"
 #include "base/hash.hpp"
 
 namespace piecemill {
 
-// A view of a MergeTable, small enough to keep in registers.
-struct MergeLookup {
-  static constexpr u32 kRankBits = 64 - (2 * kIdBits);
-  static constexpr u32 kNoRank = (1U << kRankBits) - 1;
-  // Marks a result that is special, unused or tied in rank, which only the exact path handles.
-  static constexpr u32 kIrregular = 1U << 31;
-
-  // Each slot holds a pair above its rank.
-  const u64* slots;
-  // The merged symbol of each rank.
-  const u32* results;
-  u64 size;
-  u64 seed;
-
-  PIECEMILL_INLINE static u64 key(u32 left, u32 right) { return (u64{left} << kIdBits) | right; }
-  PIECEMILL_INLINE size_t first_home(u64 pair) const { return ((pair * seed) >> 32) * size >> 32; }
-  PIECEMILL_INLINE size_t second_home(u64 pair) const {
-    return (((pair ^ (pair >> 17)) * kSilver) >> 32) * size >> 32;
-  }
-
-  PIECEMILL_INLINE u32 rank(u32 left, u32 right) const {
-    const u64 pair = key(left, right);
-    // Against its own slot the pair cancels out and leaves the rank.
-    const u64 first = slots[first_home(pair)] ^ (pair << kRankBits);
-    const u64 second = slots[second_home(pair)] ^ (pair << kRankBits);
-    const u64 least = first < second ? first : second;
-    return static_cast<u32>(least < kNoRank ? least : kNoRank);
-  }
-};
-
 class MergeTable {
  public:
+  static constexpr u32 kNoRank = (1U << 22) - 1;
+  // Marks a result that is special, unused or tied in rank, which only the exact path handles.
+  static constexpr u32 kIrregular = 1U << 31;
+  static constexpr u32 kWays = 8;
+
+  struct alignas(64) Bucket {
+    u32 tags[kWays];
+    // kNoRank less the rank, so that an empty way has none. The first may also have kSpilled.
+    u32 merits[kWays];
+  };
+
+  // A pair's hash is a permutation of its 42 bits. The high bits choose the bucket, so within
+  // one bucket the low 32 tell pairs apart for certain.
+  struct Place {
+    u32 bucket, tag;
+  };
+
+  // What lookups need, small enough to keep in registers.
+  struct View {
+    const Bucket* buckets;
+    // The merged symbol of each rank.
+    const u32* results;
+    u64 size;
+    const MergeTable* table;
+
+    PIECEMILL_INLINE Place place(u32 left, u32 right) const {
+      constexpr u32 kSpare = 64 - (2 * kIdBits);
+      const u64 hash = (left * (kGolden << kIdBits << kSpare)) + (right * (kGolden << kSpare));
+      return {static_cast<u32>((hash >> 32) * size >> 32), static_cast<u32>(hash >> kSpare)};
+    }
+
+    // `way` is the first that has the place's tag, or kWays.
+    PIECEMILL_INLINE u32 rank(Place at, u32 way) const {
+      const Bucket& bucket = buckets[at.bucket];
+      if (bucket.merits[0] >= kSpilled) [[unlikely]] {
+        return table->spilled_rank(at, way);
+      }
+      return kNoRank - (bucket.merits[way % kWays] & ((way / kWays) - 1));
+    }
+  };
+
   MergeTable() = default;
   MergeTable(size_t pairs, size_t ranks);
 
-  const MergeLookup& lookup() const { return lookup_; }
+  View view() const { return {buckets_.data(), results_.data(), size_, this}; }
+  u32 result(u32 rank) const { return results_[rank] & kNoId; }
+  u32 rank(u32 left, u32 right) const {
+    const Place at = view().place(left, right);
+    return view().rank(at, way_of(at));
+  }
+
   // A pair that is already there takes the new rank.
   void insert(u32 left, u32 right, u32 rank, u32 result);
 
  private:
-  void allocate(size_t size);
-  // Returns kEmpty, or a slot that is left without a home.
-  u64 place(u64 slot);
+  static constexpr u32 kSpilled = 1U << 31;
 
-  static constexpr u64 kEmpty = ~u64{0};
-  Table<u64> slots_;
+  u32 way_of(Place at) const {
+    u32 ways = 1U << kWays;
+    for (u32 way = 0; way < kWays; ++way)
+      ways |= u32{buckets_[at.bucket].tags[way] == at.tag} << way;
+    return static_cast<u32>(std::countr_zero(ways));
+  }
+  u32 spilled_rank(Place at, u32 way) const;
+
+  Table<Bucket> buckets_;
   Table<u32> results_;
-  MergeLookup lookup_{nullptr, nullptr, 0, kGolden};
+  u64 size_ = 0;
+  // The few pairs whose buckets were full, by place.
+  std::unordered_map<u64, u32> spilled_;
 };
 
 }  // namespace piecemill

@@ -36,7 +36,7 @@ void Merger::merge_many(std::span<const u32> ends, ModelScratch& scratch, Buffer
     if (waiting == 0) return;
     u32 merged[(kLanes + 1) * kLaneWidth];
     u32 counts[kLanes];
-    kernels().merge_short(symbols, bounds, waiting, table.lookup(), merged, counts);
+    kernels().merge_short(symbols, bounds, waiting, table, merged, counts);
     const u32* next = merged;
     for (size_t run = 0; run < waiting; next += counts[run++]) {
       if (counts[run] == 0) [[unlikely]] {
@@ -72,7 +72,6 @@ void Merger::merge_many(std::span<const u32> ends, ModelScratch& scratch, Buffer
 
 void Merger::merge_window(std::span<const u32> symbols, size_t fewest,
                           ModelScratch& scratch) const {
-  const MergeLookup& merges = table.lookup();
   const auto size = static_cast<u32>(symbols.size());
   u32* const held = scratch.merged.resize(size + 1);
   u32* const next = scratch.links.resize(size_t{size + 1} * 2);
@@ -84,8 +83,8 @@ void Merger::merge_window(std::span<const u32> symbols, size_t fewest,
   u64* const tree = scratch.tree.resize(size_t{size} * 2);
   constexpr u64 kNone = ~u64{0};
   const auto leaf = [&](u32 at) {
-    const u32 rank = ranks[at] = merges.rank(held[at], held[next[at]]);
-    if (rank == MergeLookup::kNoRank) return kNone;
+    const u32 rank = ranks[at] = table.rank(held[at], held[next[at]]);
+    if (rank == MergeTable::kNoRank) return kNone;
     return (u64{tie_leaders.empty() ? rank : tie_leaders[rank]} << 32) | at;
   };
   const auto update = [&](u32 at, u64 value) {
@@ -105,7 +104,7 @@ void Merger::merge_window(std::span<const u32> symbols, size_t fewest,
   for (size_t left = size; left > fewest && tree[1] != kNone; --left) {
     const auto at = static_cast<u32>(tree[1]);
     const u32 gone = next[at];
-    held[at] = merges.results[ranks[at]] & kNoId;
+    held[at] = table.result(ranks[at]);
     next[at] = next[gone];
     previous[next[at]] = at;
     update(gone, kNone);

@@ -20,9 +20,7 @@ class Crossings {
 
  private:
   static constexpr u32 kBits = 21;
-  static u64 bit(u32 left, u32 right) {
-    return MergeLookup::key(left, right) * kGolden >> (64 - kBits);
-  }
+  static u64 bit(u32 left, u32 right) { return hash_pair(left, right) >> (64 - kBits); }
   std::vector<u64> bits_;
 };
 

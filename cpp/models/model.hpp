@@ -90,7 +90,8 @@ class Model {
 
   // Whether words may be cut further wherever no token spans the cut.
   virtual bool allows_extra_cuts() const { return false; }
-  virtual bool has_byte_fallback() const { return false; }
+  // Whether a character that no token has becomes its bytes, whatever its neighbours are.
+  virtual bool spells_unknowns() const { return false; }
   // Whether an unknown token shows the text that it stands for.
   virtual bool shows_unknown_text() const { return false; }
 

@@ -43,7 +43,7 @@ class Unigram final : public Model {
   bool carries() const override { return options_.carries || options_.float32_sums; }
   bool carry_over(std::span<const u32> ids, size_t reach, double& carry) const override;
   bool allows_extra_cuts() const override { return true; }
-  bool has_byte_fallback() const override { return options_.byte_fallback; }
+
   bool shows_unknown_text() const override { return true; }
 
   const Alphabet& alphabet() const { return alphabet_; }

@@ -80,7 +80,7 @@ Vocab::Vocab(Strings spelled, std::string_view kind_bytes, const std::vector<u32
 
 bool Vocab::has_all_bytes() const { return std::ranges::find(byte_ids, kNoId) == byte_ids.end(); }
 
-SpaceRules Vocab::unspanned_cuts(bool byte_fallback) const {
+SpaceRules Vocab::unspanned_cuts(bool never_unknown) const {
   SpaceRules rules{SpaceRules::kUnspanned, {}, {}};
   ByteSet joined;
   ByteSet known;
@@ -98,7 +98,7 @@ SpaceRules Vocab::unspanned_cuts(bool byte_fallback) const {
     }
   }
   // An unknown character would fuse with its neighbours, so it is no barrier.
-  const bool never_unknown = byte_fallback && has_all_bytes();
+
   for (u8 byte = 0; byte < 0x80; ++byte) {
     if (!joined.has(byte) && (never_unknown || known.has(byte))) rules.barriers.add(byte);
   }

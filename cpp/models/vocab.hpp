@@ -99,7 +99,7 @@ struct Vocab {
   bool matches_text(size_t id) const { return kinds[id] == Kind::kNormal && !tokens[id].empty(); }
   bool has_all_bytes() const;
   // The cuts at spaces and newlines that no token spans.
-  SpaceRules unspanned_cuts(bool byte_fallback) const;
+  SpaceRules unspanned_cuts(bool never_unknown) const;
 
   // As words are spelled. Empty for a token that no word can hold.
   Strings tokens;

@@ -20,7 +20,7 @@ using Rivals = std::unordered_map<u32, std::vector<Rival>>;
 WholeCharacters::WholeCharacters(const Vocab& vocab, const std::vector<Parts>& parts) {
   // By part of a character: the merges that take it from the left, and from the right.
   Rivals rivals[2];
-  std::vector<u32> first_use(parts.size(), MergeLookup::kNoRank);
+  std::vector<u32> first_use(parts.size(), MergeTable::kNoRank);
   for (const Parts& merge : parts) {
     if (!merge.exist()) continue;
     const std::string_view left = vocab.tokens[merge.left];

@@ -10,7 +10,7 @@ namespace piecemill {
 
 // The one merge that forms a token.
 struct Parts {
-  u32 left = kNoId, right = kNoId, rank = MergeLookup::kNoRank;
+  u32 left = kNoId, right = kNoId, rank = MergeTable::kNoRank;
   bool exist() const { return left != kNoId; }
 };
 

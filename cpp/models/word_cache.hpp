@@ -21,39 +21,33 @@ class WordCache {
   static constexpr u32 kShortIds = 4;
   static constexpr u32 kLongestWord = 128;
 
-  struct alignas(32) Slot {
-    u32 ids[kShortIds];
-    // The word's bytes inverted, which in UTF-8 are never zero; the last byte is the id count.
-    u64 key[2];
-  };
-
+  // A word's bytes inverted, which in UTF-8 are never zero. In a slot the last is the id count.
   struct ShortKey {
     u64 first, second;
 
     // A longer word gets a key that no slot has.
-    PIECEMILL_INLINE ShortKey(const u8* text, u32 size) {
+    PIECEMILL_INLINE static ShortKey of(const u8* text, u32 size) {
       const u64* mask = kKeyMasks.words[std::min(size, kShortBytes + 1)];
-      first = ~load<u64>(text) & mask[0];
-      second = ~load<u64>(text + 8) & mask[1];
+      return {~load<u64>(text) & mask[0], ~load<u64>(text + 8) & mask[1]};
     }
     PIECEMILL_INLINE size_t home() const { return hash_pair(first, second) >> (64 - kSlotBits); }
-    PIECEMILL_INLINE bool is_in(const Slot& slot) const {
-      return ((slot.key[0] ^ first) | ((slot.key[1] ^ second) << 8)) == 0;
-    }
+    PIECEMILL_INLINE u32 count() const { return reinterpret_cast<const u8*>(this)[kShortBytes]; }
+  };
+
+  struct alignas(32) Slot {
+    u32 ids[kShortIds];
+    ShortKey key;
   };
 
   const Slot* slots() const { return slots_.data(); }
-  PIECEMILL_INLINE static IdRun ids_in(const Slot& slot) {
-    return {slot.ids, static_cast<u32>(slot.key[1] >> 56)};
-  }
 
   PIECEMILL_INLINE void keep_short(const u8* text, u32 size, IdRun run) {
-    if (size > kShortBytes || run.count > kShortIds) return;
-    const ShortKey key(text, size);
-    Slot& slot = slots_[key.home()];
+    const ShortKey key = ShortKey::of(text, size);
+    // What does not fit goes to a spare slot, which saves a branch.
+    const bool fits = (size <= kShortBytes) & (run.count <= kShortIds);
+    Slot& slot = slots_[choose(fits, key.home(), size_t{1} << kSlotBits)];
     std::memcpy(slot.ids, run.ids, sizeof slot.ids);
-    slot.key[0] = key.first;
-    slot.key[1] = key.second | (u64{run.count} << 56);
+    slot.key = {key.first, key.second | (u64{run.count} << 56)};
   }
 
   // A lookup in the log is three steps, so that a batch of them can wait for memory together.

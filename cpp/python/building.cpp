@@ -93,7 +93,7 @@ void bind_splitters(py::module_& module) {
   });
   module.def("unspanned_splitter", [](const Model& model) -> Shared<Splitter> {
     if (!model.allows_extra_cuts()) return nullptr;
-    return std::make_shared<SpaceSplitter>(model.vocab().unspanned_cuts(model.has_byte_fallback()));
+    return std::make_shared<SpaceSplitter>(model.vocab().unspanned_cuts(model.spells_unknowns()));
   });
   module.def("pattern_scanner",
              [](u8 family, u32 digits, bool contractions, bool long_s, bool whole_last_space,

@@ -114,7 +114,13 @@ class WordLister final : public Consumer {
 }  // namespace
 
 py::object PythonEngine::list_of(std::span<const i32> ids) {
+  // Both the table and the ints are often far out in memory, so their loads are started early.
+  const auto known = [&](i32 id) {
+    return ints_.data() + std::min(static_cast<size_t>(id), ints_.size() - 1);
+  };
+  for (const i32 id : ids.first(std::min<size_t>(ids.size(), 64))) prefetch(known(id));
   py::object list = checked(PyList_New(static_cast<Py_ssize_t>(ids.size())));
+  for (const i32 id : ids.first(std::min<size_t>(ids.size(), 64))) prefetch(known(id)->ptr());
   PyObject** item = reinterpret_cast<PyListObject*>(list.ptr())->ob_item;
   for (const i32 id : ids) {
     const auto index = static_cast<size_t>(id);

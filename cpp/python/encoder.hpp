@@ -13,7 +13,7 @@ class PythonEngine : public Engine {
   py::object list_of(std::span<const i32> ids);
 
  private:
-  std::vector<py::object> ints_;
+  std::vector<py::object> ints_{1};
 };
 
 class Encoder {

@@ -26,6 +26,17 @@ bool has_avx2() {
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
 #endif
 }
+
+// Every CPU with VBMI2 has the other parts that are used.
+bool has_avx512() {
+#ifdef _MSC_VER
+  int registers[4];
+  __cpuidex(registers, 7, 0);
+  return (_xgetbv(0) & 0xE6) == 0xE6 && (registers[2] & (1 << 6)) != 0;
+#else
+  return __builtin_cpu_supports("avx512vbmi2");
+#endif
+}
 #endif
 
 }  // namespace
@@ -34,6 +45,7 @@ std::vector<const Kernels*> usable_kernels() {
   std::vector<const Kernels*> usable{&scalar::kKernels};
 #ifdef PIECEMILL_X86
   if (has_avx2()) usable.push_back(&avx2::kKernels);
+  if (has_avx2() && has_avx512()) usable.push_back(&avx512::kKernels);
 #endif
 #ifdef PIECEMILL_ARM
   usable.push_back(&neon::kKernels);

@@ -7,20 +7,6 @@ PIECEMILL_INLINE u64 within(size_t at, size_t size) {
   return size - at >= 64 ? ~u64{0} : (u64{1} << (size - at)) - 1;
 }
 
-PIECEMILL_INLINE u32 lowest(u64 bits) { return static_cast<u32>(std::countr_zero(bits)); }
-
-// Writes in groups of eight whatever the count, as a loop that ends on it would mispredict.
-PIECEMILL_INLINE u32* write_positions(u64 bits, u32 base, u32* out) {
-  u32* const end = out + std::popcount(bits);
-  const auto write_eight = [&] {
-    for (int index = 0; index < 8; ++index, bits &= bits - 1) *out++ = base + lowest(bits);
-  };
-  write_eight();
-  write_eight();
-  while (out < end) write_eight();
-  return end;
-}
-
 // Moves a mask on by one byte, across blocks.
 class Previous {
  public:
@@ -48,6 +34,7 @@ class Flood {
   u64 carry_ = 0;
 };
 
+#include "simd/generic_cache.hpp"
 #include "simd/generic_merge.hpp"
 #include "simd/generic_pattern.hpp"
 #include "simd/generic_text.hpp"
@@ -55,7 +42,21 @@ class Flood {
 }  // namespace
 
 const Kernels kKernels = {
-    kName,      from_latin1,       transcode<u16>, transcode<u32>, is_utf8,
-    to_ucs2,    number_characters, find_pair,      map_ascii,      classify,
-    cut_spaces, cut_classes,       mark_pattern,   list_bits,      merge_short,
+    .name = kName,
+    .from_latin1 = transcode<u8>,
+    .from_ucs2 = transcode<u16>,
+    .from_ucs4 = transcode<u32>,
+    .is_utf8 = is_utf8,
+    .to_ucs2 = to_ucs2,
+    .look_up = look_up,
+    .number_characters = number_characters,
+    .find_pair = find_pair,
+    .map_ascii = map_ascii,
+    .classify = classify,
+    .cut_spaces = cut_spaces,
+    .cut_classes = cut_classes,
+    .mark_pattern = mark_pattern,
+    .list_bits = list_bits,
+    .probe = probe,
+    .merge_short = merge_short,
 };

@@ -27,8 +27,6 @@ u8* transcode(const Unit* text, size_t size, u8* out) {
   return one_by_one(text + at, size - at) ? out : nullptr;
 }
 
-u8* from_latin1(const u8* text, size_t size, u8* out) { return transcode(text, size, out); }
-
 bool is_utf8(const u8* text, size_t size) {
   u64 owed = 0;
   u64 faults = 0;
@@ -58,27 +56,44 @@ u16* to_ucs2(const u8* text, size_t size, u16* out) {
     const Block block = Block::load(text + at);
     const u64 inside = within(at, size);
     if ((block.at_least(0xF0) & inside) != 0) return nullptr;
-    // Loops that compilers turn into vector code: a character is decoded at every byte.
-    u8 bytes[66];
-    std::memcpy(bytes, text + at, sizeof bytes);
-    if ((block.high() & inside) == 0) {
-      for (size_t index = 0; index < 64; ++index) out[index] = bytes[index];
-      out += std::popcount(inside);
+    if ((block.high() & inside) != 0) {
+      out = pick_characters(text + at, ~block.continuations() & inside, out);
       continue;
     }
-    u16 codes[64];
-    for (size_t index = 0; index < 64; ++index) {
-      const u16 lead = bytes[index];
-      const auto two = static_cast<u16>(((lead & 0x1F) << 6) | (bytes[index + 1] & 0x3F));
-      const auto three = static_cast<u16>((two << 6) | (bytes[index + 2] & 0x3F));
-      const u16 longer = lead < 0xE0 ? two : three;
-      codes[index] = lead < 0x80 ? lead : longer;
+    u8 bytes[64];
+    block.store(bytes);
+    for (size_t index = 0; index < 64; ++index) out[index] = bytes[index];
+    out += std::popcount(inside);
+  }
+  return out;
+}
+
+u32* look_up(const u8* text, size_t size, const u32* table, u32* out) {
+  constexpr size_t kStretch = 1024;
+  u16 codes[kStretch + kSlack];
+  for (size_t at = 0; at < size; at += kStretch) {
+    const size_t length = std::min(kStretch, size - at);
+    if (const u16* const end = to_ucs2(text + at, length, codes)) {
+      for (const u16* code = codes; code < end; ++code) *out++ = table[*code];
+      continue;
     }
-    for (u64 leads = ~block.continuations() & inside; leads != 0; leads &= leads - 1) {
-      *out++ = codes[lowest(leads)];
+    for (const u8* byte = text + at; byte < text + at + length; ++byte) {
+      if (!utf8::is_continuation(*byte)) *out++ = table[utf8::peek(byte)];
     }
   }
   return out;
+}
+
+// Writes the table's value for each character of the basic plane in `leads` at its first byte.
+PIECEMILL_INLINE void look_up_leads(const u8* text, u64 leads, const u8* table, u8* out) {
+  u16 codes[64 + 32];
+  u8 values[64 + 8];
+  const u16* const end = pick_characters(text, leads, codes);
+  u8* value = values;
+  for (const u16* code = codes; code < end; code += 8, value += 8) {
+    for (size_t index = 0; index < 8; ++index) value[index] = table[code[index]];
+  }
+  spread_bytes(values, leads, out);
 }
 
 u32 number_characters(const u8* text, size_t size, u32 first, u32* indices) {
@@ -114,10 +129,9 @@ u32* map_ascii(const u8* text, size_t size, const u8* ascii, const u8* flags, u8
     if (unusual == 0) continue;
     unusual &= ~block.continuations();
     u64 certain = unusual & (~block.high() | block.at_least(0xF0));
-    for (u64 rest = unusual & ~certain; rest != 0; rest &= rest - 1) {
-      const u32 offset = lowest(rest);
-      certain |= u64{flags[utf8::peek_basic(text + at + offset)] != 0} << offset;
-    }
+    u8 found[64] = {};
+    look_up_leads(text + at, unusual & ~certain, flags, found);
+    certain |= ~Block::load(found).equal(0);
     for (; certain != 0; certain &= certain - 1) {
       *flagged++ = static_cast<u32>(at) + lowest(certain);
     }
@@ -130,24 +144,27 @@ void classify(const u8* text, size_t size, const u8* table, u8* classes) {
   for (size_t at = 0; at < size; at += 64) {
     const Block block = Block::load(text + at);
     block.map_ascii(table).store(classes + at);
-    high |= block.high();
-  }
-  if (high == 0) return;
-  for (size_t at = 0; at < size; at += 64) {
-    const Block block = Block::load(text + at);
     const u64 leads = block.at_least(0xC0) & within(at, size);
     if (leads == 0) continue;
-    const u64 astral = leads & block.at_least(0xF0);
-    for (u64 rest = leads & ~astral; rest != 0; rest &= rest - 1) {
-      const size_t lead = at + lowest(rest);
-      const u8 value = table[utf8::peek_basic(text + lead)];
-      const size_t last = lead + 1 + size_t{text[lead] >= 0xE0};
-      classes[lead] = classes[lead + 1] = classes[last] = value;
+    high |= leads;
+    look_up_leads(text + at, leads, table, classes + at);
+    for (u64 astral = leads & block.at_least(0xF0); astral != 0; astral &= astral - 1) {
+      classes[at + lowest(astral)] = table[utf8::peek(text + at + lowest(astral))];
     }
-    for (u64 rest = astral; rest != 0; rest &= rest - 1) {
-      const size_t lead = at + lowest(rest);
-      std::memset(classes + lead, table[utf8::peek(text + lead)], 4);
+  }
+  if (high == 0) return;
+  // Continuation bytes take the class of their lead. Going backwards reads nothing just written.
+  for (size_t at = (size - 1) / 64 * 64;; at -= 64) {
+    if (const Block block = Block::load(text + at); block.continuations() != 0) {
+      Block spread = Block::load(classes + at);
+      Block pending = block;
+      for (size_t back = 1; back <= 3; ++back) {
+        spread = pending.if_continuation(Block::load(classes + at - back), spread);
+        pending = pending.if_continuation(Block::load(text + at - back), pending);
+      }
+      spread.store(classes + at);
     }
+    if (at == 0) return;
   }
 }
 

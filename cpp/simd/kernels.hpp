@@ -8,6 +8,7 @@
 
 #include "base/char_table.hpp"
 #include "models/merge_table.hpp"
+#include "models/word_cache.hpp"
 
 namespace piecemill {
 
@@ -66,6 +67,8 @@ inline constexpr u32 kLaneWidth = 32;
 inline constexpr u32 kLaneSymbols = kLaneWidth - 2;
 inline constexpr size_t kLanes = 64;
 
+inline constexpr size_t kProbedWords = 512;
+
 struct Kernels {
   std::string_view name;
 
@@ -79,6 +82,9 @@ struct Kernels {
 
   // Writes valid UTF-8 as 16-bit characters and returns the end, or null if one does not fit.
   u16* (*to_ucs2)(const u8* text, size_t size, u16* out);
+
+  // Writes the table's value for each character, and returns the end.
+  u32* (*look_up)(const u8* text, size_t size, const u32* table, u32* out);
 
   // Gives each byte the index of its character, counting from `first`. Returns the next index.
   u32 (*number_characters)(const u8* text, size_t size, u32 first, u32* indices);
@@ -109,9 +115,14 @@ struct Kernels {
   // Lists the positions of the set bits, plus `base`. Returns the end.
   u32* (*list_bits)(const u64* bits, size_t words, u32 base, u32* out);
 
+  // Points each of up to kProbedWords runs at its word's slot. Lists the words that are not in
+  // their slots, and returns how many.
+  size_t (*probe)(const u8* text, const u32* starts, const u32* ends, size_t words,
+                  const WordCache::Slot* slots, IdRun* runs, u16* missed);
+
   // Merges up to kLanes adjacent runs of symbols, run i lying from bounds[i] to bounds[i + 1].
   // Writes their ids in turn, and each one's count, or 0 if it needs the exact path.
-  void (*merge_short)(const u32* symbols, const u32* bounds, size_t runs, const MergeLookup& merges,
+  void (*merge_short)(const u32* symbols, const u32* bounds, size_t runs, const MergeTable& merges,
                       u32* ids, u32* counts);
 };
 

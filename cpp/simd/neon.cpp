@@ -50,6 +50,14 @@ class Block {
     return mapped;
   }
 
+  PIECEMILL_INLINE Block if_continuation(const Block& yes, Block no) const {
+    for (int part = 0; part < 4; ++part) {
+      const uint8x16_t chosen = vcltq_s8(vreinterpretq_s8_u8(parts_.val[part]), vdupq_n_s8(-64));
+      no.parts_.val[part] = vbslq_u8(chosen, yes.parts_.val[part], no.parts_.val[part]);
+    }
+    return no;
+  }
+
  private:
   explicit Block(uint8x16x4_t parts) : parts_(parts) {}
 
@@ -114,6 +122,22 @@ PIECEMILL_INLINE u32 least_rank(const u32* ranks) {
   for (u32 at = 4; at < kLaneWidth; at += 4) least = vminq_u32(least, vld1q_u32(ranks + at));
   return vminvq_u32(least);
 }
+
+PIECEMILL_INLINE u32 equal_of_eight(const u32* numbers, u32 wanted) {
+  const auto equal = [&](int at) {
+    return vmovn_u32(vceqq_u32(vld1q_u32(numbers + at), vdupq_n_u32(wanted)));
+  };
+  return vaddv_u8(
+      vand_u8(vmovn_u16(vcombine_u16(equal(0), equal(4))), vget_low_u8(bit_of_each_byte())));
+}
+
+PIECEMILL_INLINE bool same_fifteen_bytes(const void* one, const void* other) {
+  const uint8x16_t difference =
+      veorq_u8(vld1q_u8(static_cast<const u8*>(one)), vld1q_u8(static_cast<const u8*>(other)));
+  return vmaxvq_u8(vsetq_lane_u8(0, difference, 15)) == 0;
+}
+
+#include "simd/generic_picking.hpp"
 
 }  // namespace
 

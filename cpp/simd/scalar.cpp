@@ -33,6 +33,15 @@ class Block {
     return mapped;
   }
 
+  // `yes` where this block has a continuation byte, and `no` elsewhere.
+  Block if_continuation(const Block& yes, Block no) const {
+    for (size_t index = 0; index < 64; ++index) {
+      no.bytes_[index] =
+          choose(utf8::is_continuation(bytes_[index]), yes.bytes_[index], no.bytes_[index]);
+    }
+    return no;
+  }
+
  private:
   template <class Test>
   PIECEMILL_INLINE u64 where(const Test& test) const {
@@ -69,6 +78,18 @@ void count_up(const u8* counts, u32 base, u32* out) {
 }
 
 u32 least_rank(const u32* ranks) { return *std::min_element(ranks, ranks + kLaneWidth); }
+
+u32 equal_of_eight(const u32* numbers, u32 wanted) {
+  u32 mask = 0;
+  for (u32 index = 0; index < 8; ++index) mask |= u32{numbers[index] == wanted} << index;
+  return mask;
+}
+
+bool same_fifteen_bytes(const void* one, const void* other) {
+  return std::memcmp(one, other, 15) == 0;
+}
+
+#include "simd/generic_picking.hpp"
 
 }  // namespace
 

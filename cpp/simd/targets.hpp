@@ -6,9 +6,13 @@
 //   write_basic         8 characters as UTF-8, or null if one is a surrogate or astral
 //   count_up            8 running character indices
 //   least_rank          the minimum of a merge lane's ranks
+//   equal_of_eight      a mask of those of 8 numbers that equal another
+//   same_fifteen_bytes  whether two 16-byte keys are equal but for the last byte
+// and either generic_picking.hpp or its own versions of what that has.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "base/utf8.hpp"
@@ -28,9 +32,14 @@ extern const Kernels kKernels;
 namespace avx2 {
 extern const Kernels kKernels;
 }
+namespace avx512 {
+extern const Kernels kKernels;
+}
 namespace neon {
 extern const Kernels kKernels;
 }
+
+PIECEMILL_INLINE u32 lowest(u64 bits) { return static_cast<u32>(std::countr_zero(bits)); }
 
 // Shuffles that pack four characters, each in a 32-bit lane, into their UTF-8. The index has a
 // bit for each lane of two bytes or more, and above those a bit for each lane of three.

@@ -1,0 +1,39 @@
+// The primitives that pick items by a mask, for instruction sets that cannot compress a vector.
+//
+// They work in groups whatever the count, as a loop that ends on it would mispredict.
+
+template <class Pick>
+PIECEMILL_INLINE void for_groups(u64 bits, size_t least, const Pick& pick) {
+  const auto count = static_cast<size_t>(std::popcount(bits));
+  for (size_t done = 0; done < least || done < count; done += 8) {
+    for (size_t index = 0; index < 8; ++index, bits &= bits - 1) pick(done + index, lowest(bits));
+  }
+}
+
+PIECEMILL_INLINE u32* write_positions(u64 bits, u32 base, u32* out) {
+  for_groups(bits, 16, [&](size_t index, u32 at) { out[index] = base + at; });
+  return out + std::popcount(bits);
+}
+
+PIECEMILL_INLINE void pick_symbols(const u32* symbols, u32 bits, u32* out) {
+  for_groups(bits, 8, [&](size_t index, u32 at) { out[index] = symbols[at % kLaneWidth]; });
+}
+
+PIECEMILL_INLINE u16* pick_characters(const u8* text, u64 leads, u16* out) {
+  // Compilers make this a vector loop: a character is decoded at every byte.
+  u16 codes[65];
+  for (size_t index = 0; index < 64; ++index) {
+    const u16 lead = text[index];
+    const auto two = static_cast<u16>(((lead & 0x1F) << 6) | (text[index + 1] & 0x3F));
+    const auto three = static_cast<u16>((two << 6) | (text[index + 2] & 0x3F));
+    const u16 longer = lead < 0xE0 ? two : three;
+    codes[index] = lead < 0x80 ? lead : longer;
+  }
+  codes[64] = 0;
+  for_groups(leads, 8, [&](size_t index, u32 at) { out[index] = codes[at]; });
+  return out + std::popcount(leads);
+}
+
+PIECEMILL_INLINE void spread_bytes(const u8* values, u64 places, u8* out) {
+  for (; places != 0; places &= places - 1) out[lowest(places)] = *values++;
+}
