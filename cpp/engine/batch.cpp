@@ -222,7 +222,8 @@ void Batch::for_rows(size_t cells, const std::function<void(size_t, size_t)>& vi
 
 template <class Int>
 void Batch::write_marks(const Body& body, Out<Int> out) const {
-  const std::vector<bool>& trims = engine_.trims();
+  const std::vector<bool> none;
+  const std::vector<bool>& trims = plan_.trim_offsets ? engine_.trims() : none;
   for_stretches(body, [&](const auto& scratch, size_t first, size_t count, size_t done) {
     for (size_t token = 0; token < count; ++token) {
       Mark mark = scratch.marks[first + token];

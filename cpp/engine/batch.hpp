@@ -22,6 +22,7 @@ struct Plan {
   Truncation truncation = Truncation::kLongestFirst;
   bool keep_end = false;
   bool all_opening = false;
+  bool trim_offsets = true;
   u32 opening_id = kNoId;
   u32 closing_id = kNoId;
 };

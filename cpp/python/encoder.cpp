@@ -15,6 +15,15 @@ size_t most_cells = 0;
   throw py::error_already_set();
 }
 
+// From a set of ids, or None for all.
+Permit permit_from(const py::handle& ids) {
+  Permit permit{.all = ids.is_none(), .sorted = {}};
+  if (permit.all) return permit;
+  for (const py::handle id : ids) permit.sorted.push_back(id.cast<u32>());
+  std::ranges::sort(permit.sorted);
+  return permit;
+}
+
 Plan plan_from(const py::object& source) {
   Plan plan;
   for (const auto& [id, type_id] : source.attr("slots").cast<std::vector<std::pair<i32, i32>>>()) {
@@ -22,12 +31,13 @@ Plan plan_from(const py::object& source) {
     plan.fixed_slots += size_t{id >= 0};
   }
   plan.parsing.pass_over = source.attr("pass_over_specials").cast<bool>();
-  Permit& permit = plan.parsing.permit;
-  permit.all = source.attr("specials").is_none() || plan.parsing.pass_over;
-  if (!permit.all) {
-    for (const py::handle id : source.attr("specials")) permit.sorted.push_back(id.cast<u32>());
-    std::ranges::sort(permit.sorted);
+  plan.parsing.permit = permit_from(source.attr("specials"));
+  plan.parsing.permit.all |= plan.parsing.pass_over;
+  for (const py::handle span : source.attr("special_spans")) {
+    const auto [start, end, ids] = span.cast<std::tuple<u32, u32, py::object>>();
+    plan.parsing.stretches.push_back({start, end, permit_from(ids)});
   }
+  plan.trim_offsets = source.attr("trim_offsets").cast<bool>();
   plan.budget = source.attr("budget").cast<std::optional<size_t>>().value_or(Plan::kNoBudget);
   const auto truncation = source.attr("truncation").cast<std::string>();
   if (truncation == "only_first") plan.truncation = Plan::Truncation::kOnlyFirst;

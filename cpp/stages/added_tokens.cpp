@@ -4,6 +4,15 @@
 
 namespace piecemill {
 
+bool Parsing::reads(u32 special, Text matched) const {
+  if (permit.allows(special)) return true;
+  if (stretches.empty() || matched.origins == nullptr) return false;
+  const u32 end = origin::end(matched.origins[matched.size - 1]);
+  const auto stretch = std::ranges::lower_bound(stretches, end, {}, &Stretch::end);
+  return stretch != stretches.end() && stretch->start <= origin::start(matched.origins[0]) &&
+         stretch->permit.allows(special);
+}
+
 void AddedMatcher::Openings::add(std::string_view text) {
   any = true;
   first.add(bytes_of(text)[0]);
@@ -47,7 +56,7 @@ void AddedMatcher::find_from(Text text, size_t at, const Openings& openings, con
     const size_t earlier = matches.size();
     trie_.walk_bytes(text.data + at, text.size - at, [&](Trie::Match match) {
       const AddedToken& token = tokens_[match.value - 1];
-      if (token.special && !parsing.permit.allows(token.id)) return;
+      if (token.special && !parsing.reads(token.id, text.slice(at, at + match.length))) return;
       matches.resize(earlier);
       matches.push({static_cast<u32>(at), static_cast<u32>(at) + match.length, match.value - 1});
     });
@@ -85,7 +94,8 @@ void AddedMatcher::keep_longest_first(Text text, const Parsing& parsing,
     u32 length = 0;
     trie_.walk_bytes(text.data + match.start, room, [&](Trie::Match shorter) {
       const AddedToken& token = tokens_[shorter.value - 1];
-      if (token.special && !parsing.permit.allows(token.id)) return;
+      const Text matched = text.slice(match.start, match.start + shorter.length);
+      if (token.special && !parsing.reads(token.id, matched)) return;
       length = shorter.length;
       *heap_end = {match.start, match.start + length, shorter.value - 1};
     });

@@ -27,6 +27,15 @@ struct Parsing {
   Permit permit;
   // A special token's match is passed over whole, while the model may still produce its id.
   bool pass_over = false;
+
+  // Stretches of the original in which further special tokens are matched. They need origins.
+  struct Stretch {
+    u32 start, end;
+    Permit permit;
+  };
+  std::vector<Stretch> stretches;
+
+  bool reads(u32 special, Text matched) const;
 };
 
 class AddedMatcher {
@@ -41,7 +50,8 @@ class AddedMatcher {
   PIECEMILL_INLINE void find_all(Text text, const Parsing& parsing, Buffer<Match>& matches) const {
     matches.clear();
     const Permit& permit = parsing.permit;
-    const Openings& openings = permit.all || !permit.sorted.empty() ? all_ : ordinary_;
+    const bool any_special = permit.all || !permit.sorted.empty() || !parsing.stretches.empty();
+    const Openings& openings = any_special ? all_ : ordinary_;
     if (!openings.any) return;
     const size_t at = kernels().find_pair(text.data, 0, text.size, openings.first, openings.second);
     if (at < text.size) find_from(text, at, openings, parsing, matches);

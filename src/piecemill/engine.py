@@ -49,6 +49,12 @@ class Plan(NamedTuple):
     # Ids that the template supplies: dropped where the row's text opens or closes with them.
     opening_id: int | None = None
     closing_id: int | None = None
+    # False leaves offsets as they are, whatever the template's `trims`.
+    trim_offsets: bool = True
+    # Stretches of the text, none within another and in order, in which further special tokens
+    # are matched: start, end, and the ids or None for all. The model still keeps to `specials`.
+    # Only for calls that return offsets.
+    special_spans: tuple[tuple[int, int, frozenset[int] | None], ...] = ()
 
 
 class Padding(NamedTuple):

@@ -5,7 +5,7 @@ That happens twice: on the original text, and on the normalized text between tho
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from piecemill.reference.matching import Prefixes, member_of, whitespace
@@ -43,30 +43,42 @@ class Match(NamedTuple):
 class Matcher:
     """Finds one set of added tokens, each given with the text that it matches."""
 
-    def __init__(self, spec: Spec, tokens: Iterable[tuple[str, AddedToken]], pass_over: bool):
+    def __init__(
+        self,
+        spec: Spec,
+        tokens: Iterable[tuple[str, AddedToken]],
+        pass_over: bool,
+        reads: Callable[[int, int, int], bool],
+    ):
         # Of tokens with one text, the lowest id comes last and wins.
         ordered = sorted(tokens, key=lambda row: -row[1].id)
         self._tokens = {token.id: token for _, token in ordered}
         self._prefixes = Prefixes({text: token.id for text, token in ordered})
         self._find = self._longest_first if spec.longest_added_first else self._leftmost_first
         self._spaces = " \t\n\v\f\r" if spec.ascii_strip else whitespace()
-        self._pass_over = pass_over
+        self._pass_over, self._reads = pass_over, reads
 
     def split(self, text: Text) -> list[tuple[Text, int | None]]:
         """The parts of the text, none of them empty, each with its id if it is an added token."""
         parts: list[tuple[Text, int | None]] = []
         done = 0
-        for start, end, token in self._find(text.string) if self._tokens else ():
+        for start, end, token in self._find(text) if self._tokens else ():
             parts += [(text.slice(done, start), None), (text.slice(start, end), token.id)]
             done = end
         parts.append((text.slice(done, len(text.string)), None))
         return [(part, id) for part, id in parts if part.string]
 
-    def _leftmost_first(self, text: str) -> Iterator[Match]:
+    def _at(self, source: Text, start: int) -> list[tuple[int, int]]:
+        """The end and id of each token that may be read from `start`, shortest first."""
+        found = self._prefixes.at(source.string, start)
+        return [(end, id) for end, id in found if self._reads(id, *source.span(start, end))]
+
+    def _leftmost_first(self, source: Text) -> Iterator[Match]:
         """The search goes on after a match even if it is turned down, and ignores `rstrip`."""
+        text = source.string
         position = done = 0
         while position < len(text):
-            found = self._prefixes.at(text, position)
+            found = self._at(source, position)
             if not found:
                 position += 1
                 continue
@@ -86,12 +98,13 @@ class Matcher:
                 yield Match(start, end, token)
                 done = end
 
-    def _longest_first(self, text: str) -> Iterator[Match]:
+    def _longest_first(self, source: Text) -> Iterator[Match]:
         """Each token in turn, the longest in bytes first, takes its places in what is left."""
+        text = source.string
         candidates = sorted(
             (-len(text[start:end].encode()), id, start, end)
             for start in range(len(text))
-            for end, id in self._prefixes.at(text, start)
+            for end, id in self._at(source, start)
         )
         taken = bytearray(len(text))
         matches = []

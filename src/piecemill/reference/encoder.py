@@ -71,9 +71,17 @@ class ReferenceEncoder:
         tokens = [
             (text, token)
             for text, token in self._engine.added
-            if token.normalized == normalized and token.id not in self._forbidden
+            if token.normalized == normalized
+            and (token.id not in self._forbidden or self._plan.special_spans)
         ]
-        return Matcher(self._engine.spec, tokens, self._plan.pass_over_specials)
+        return Matcher(self._engine.spec, tokens, self._plan.pass_over_specials, self._reads)
+
+    def _reads(self, id: int, start: int, end: int) -> bool:
+        """Whether an added token may be read from this span of the original."""
+        return id not in self._forbidden or any(
+            first <= start and end <= last and (ids is None or id in ids)
+            for first, last, ids in self._plan.special_spans
+        )
 
     def _words(self, text: str) -> Iterator[tuple[Text, int | None]]:
         """Each word, with its id if it is an added token."""

@@ -49,7 +49,7 @@ def make_row(
     kept = kept_lengths(len(first), len(texts[SECOND]), plan, number)
     for (slot_id, tokens), length in zip(list(texts.items()), kept, strict=True):
         tokens = tokens[:length] if plan.side == "right" else tokens[len(tokens) - length :]
-        for spare in trims:
+        for spare in trims if plan.trim_offsets else ():
             tokens = [_trim(t, spare, plan.all_opening or i == 0) for i, t in enumerate(tokens)]
         texts[slot_id] = tokens
     row = Row([], [], kept[0])
