@@ -1,4 +1,5 @@
-// The JSON scanners, which return None for anything that is not plainly valid.
+// The file scanners, which leave anything that is not plainly valid to Python.
+#include "formats/binary_scan.hpp"
 #include "formats/json_scan.hpp"
 #include "python/bindings.hpp"
 
@@ -36,6 +37,22 @@ void bind_scanners(py::module_& module) {
         if (!rows) return py::none();
         return bytes_from(*rows);
       });
+  module.def("scan_pieces", [](const py::buffer& data) {
+    const ScannedRun run = scan_buffer(data, scan_pieces);
+    return py::make_tuple(bytes_from(run.strings.all()), bytes_from(run.strings.bounds()),
+                          bytes_from(run.scores), bytes_from(run.types), run.size);
+  });
+  module.def("scan_strings", [](const py::buffer& data, size_t count, size_t longest) {
+    const ScannedRun run = scan_buffer(
+        data, [&](std::string_view text) { return scan_strings(text, count, longest); });
+    return py::make_tuple(bytes_from(run.strings.all()), bytes_from(run.strings.bounds()),
+                          run.size);
+  });
+  module.def("first_repeat", [](const py::object& vocab) -> py::object {
+    const u32 id = first_repeat(tokens_of(vocab));
+    if (id == kNoId) return py::none();
+    return py::int_(id);
+  });
 }
 
 }  // namespace piecemill
