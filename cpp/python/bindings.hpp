@@ -20,8 +20,10 @@ void bind_building(py::module_& module);
 void bind_columns(py::module_& module);
 void bind_decoder(py::module_& module);
 void bind_encoder(py::module_& module);
+void bind_sampling(py::module_& module);
 void bind_scanners(py::module_& module);
 void bind_shortcut(py::module_& module);
+void bind_training(py::module_& module);
 
 // The items of a bytes object or a contiguous array, copied so that they are aligned.
 template <class T>

@@ -22,4 +22,6 @@ PYBIND11_MODULE(_core, module) {
   bind_encoder(module);
   bind_decoder(module);
   bind_shortcut(module);
+  bind_sampling(module);
+  bind_training(module);
 }

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from piecemill.results import Ragged as Ragged
     from piecemill.stream import DecodeStream as DecodeStream
     from piecemill.tokenizer import Tokenizer as Tokenizer
+    from piecemill.training import train as train
 
 __version__ = "0.1.0"
 
@@ -30,6 +31,7 @@ _HOMES = {
     "Ragged": "results",
     "Tokenizer": "tokenizer",
     "load": "loading",
+    "train": "training",
 }
 __all__ = list(_HOMES)
 

@@ -7,6 +7,8 @@ TOKEN_BYTES = 4096
 NESTING = 32
 STEPS = 1000
 THREADS = 256
+TRAINING_WORD_BYTES = 500_000_000
+NBEST_WAYS = 20_000_000
 
 
 def check(what: str, value: int, limit: int) -> None:

@@ -41,6 +41,15 @@ def integer(name: str, value: Any, least: int, most: int | None = None) -> int:
     return number
 
 
+def number(name: str, value: Any, least: float, most: float) -> float:
+    """A real argument that lies in a range."""
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if not least <= value <= most:
+        raise ValueError(f"{name} must be between {least:g} and {most:g}, not {value}")
+    return float(value)
+
+
 def flag(name: str, value: object) -> bool:
     """A boolean argument."""
     if not isinstance(value, bool | np.bool_):

@@ -208,6 +208,30 @@ class Tokenizer:
 
         return windows(self, text, pair, max_length, stride, **options)
 
+    def sample(
+        self,
+        text: str,
+        *,
+        alpha: float = 0.1,
+        dropout: float = 0.1,
+        seed: int | None = None,
+        **options: Unpack[Options],
+    ) -> list[int]:
+        """As `encode`, but cut at random, for subword regularisation. A seed fixes the result.
+
+        Unigram draws a segmentation in proportion to its probability to the power `alpha`.
+        BPE passes over each possible merge, at each step, with the chance `dropout`.
+        """
+        from piecemill.sampling import sample
+
+        return sample(self, text, alpha, dropout, seed, options)
+
+    def nbest(self, text: str, n: int, **options: Unpack[Options]) -> list[list[int]]:
+        """A Unigram model's `n` likeliest segmentations, or all if fewer. `encode`'s is first."""
+        from piecemill.sampling import nbest
+
+        return nbest(self, text, n, options)
+
     def _decoded(
         self, method: Callable[..., _Text], ids: Any, skip_special: bool, unknown_ids: UnknownIds
     ) -> _Text:

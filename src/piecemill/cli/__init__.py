@@ -16,6 +16,7 @@ _COMMANDS = {
     "encode": "ids",
     "decode": "ids",
     "count": "ids",
+    "train": "train",
 }
 
 

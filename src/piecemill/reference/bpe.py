@@ -7,7 +7,7 @@ list. A join makes some waiting pairs stale, and they are passed over when they 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -43,14 +43,20 @@ class BPEModel:
         """The pieces of a word."""
         if self._model.ignore_merges and (id := self.lookup.get(word, forbidden)) is not None:
             return [Piece(id, 0, len(word))]
+        return self.tokenize_by(self._merge, word, forbidden)
+
+    def tokenize_by(
+        self, merge: Callable[[list[Symbol]], list[Symbol]], word: str, forbidden: frozenset[int]
+    ) -> list[Piece]:
+        """The pieces that some way of merging leaves."""
         if self._model.scores is None:
-            symbols = self._undo(self._merge(self._characters(word, forbidden)), forbidden)
+            symbols = self._undo(merge(self._characters(word, forbidden)), forbidden)
         else:
             symbols = [Symbol(_NO_ID, len(character.encode()), character) for character in word]
-            symbols = self._name(self._undo(self._merge(symbols), forbidden), forbidden)
+            symbols = self._name(self._undo(merge(symbols), forbidden), forbidden)
         return list(_place(symbols, word))
 
-    def _rank(self, left: Symbol, right: Symbol) -> tuple[float, int] | None:
+    def rank(self, left: Symbol, right: Symbol) -> tuple[float, int] | None:
         """The rank, lower being better, and the id of two symbols joined."""
         if self._model.scores is None:
             return self._merges.get((left.id, right.id))
@@ -66,7 +72,7 @@ class BPEModel:
 
         def pair_at(place: int) -> tuple[float, int] | None:
             if place in alive and after[place] in alive:
-                return self._rank(alive[place], alive[after[place]])
+                return self.rank(alive[place], alive[after[place]])
             return None
 
         def offer(place: int) -> None:

@@ -37,10 +37,22 @@ class UnigramModel:
         self._scores = scores.astype(np.float32 if model.float32_sums else np.float64).tolist()
 
     def tokenize(self, word: str, forbidden: frozenset[int]) -> list[Piece]:
-        """The best path, with each run of unknowns fused."""
+        """The pieces of the best path."""
+        return self.fuse(word, self._best_path(word, forbidden), forbidden)
+
+    def pieces_at(
+        self, word: str, start: int, forbidden: frozenset[int]
+    ) -> list[tuple[Piece, float]]:
+        """What a path may take next, shortest first, with its score."""
+        found = [row for row in self._prefixes.at(word, start) if row[1] not in forbidden]
+        if not found or found[0][0] > start + 1:
+            found.insert(0, (start + 1, _UNKNOWN))
+        return [(Piece(id, start, end), self._scores[id]) for end, id in found]
+
+    def fuse(self, word: str, path: list[Piece], forbidden: frozenset[int]) -> list[Piece]:
+        """A path with each run of unknowns fused and spelled."""
         pieces: list[Piece] = []
         unknown_ids = (_UNKNOWN, self._model.unk_id)
-        path = self._best_path(word, forbidden)
         for unknown, group in groupby(path, lambda piece: piece.id in unknown_ids):
             run = list(group)
             if unknown:
@@ -57,14 +69,11 @@ class UnigramModel:
             if self._model.float32_sums and abs(base := sums[start]) > _REBASE_PAST:
                 sums = {end: self._round(total - base) for end, total in sums.items()}
             so_far = sums.pop(start)
-            found = [row for row in self._prefixes.at(word, start) if row[1] not in forbidden]
-            if not found or found[0][0] > start + 1:
-                found.append((start + 1, _UNKNOWN))
-            for end, id in found:
-                total = self._round(so_far + self._scores[id])
+            for piece, score in self.pieces_at(word, start, forbidden):
+                end, total = piece.end, self._round(so_far + score)
                 # On a tie the earlier start, which is the longer piece, stays.
                 if end not in sums or total > sums[end]:
-                    sums[end], last[end] = total, Piece(id, start, end)
+                    sums[end], last[end] = total, piece
         path = [last[len(word)]]
         while path[-1].start:
             path.append(last[path[-1].start])

@@ -1,0 +1,172 @@
+#include "models/sampling.hpp"
+
+#include <cmath>
+#include <limits>
+
+namespace piecemill {
+namespace {
+
+using Edge = Unigram::Edge;
+
+// Puts a word's labels in `scratch.symbols`, and returns how many there are.
+size_t write_labels(const Unigram& model, Word word, ModelScratch& scratch) {
+  u32* const labels = scratch.symbols.resize(word.size() + 1);
+  u32* const end = model.alphabet().write(word, labels);
+  *end = 0;
+  return static_cast<size_t>(end - labels);
+}
+
+// Calls visit(start, edge) for the pieces that the labels may be cut into, by start and length.
+template <class Visit>
+void for_edges(const Unigram& model, size_t size, const Permit& permit, ModelScratch& scratch,
+               const Visit& visit) {
+  for (size_t window = 0; window < size; window += Unigram::kWindow) {
+    const size_t count = std::min(Unigram::kWindow, size - window);
+    for (const u64 bits : model.find_edges(scratch.symbols.data() + window, count, scratch)) {
+      Edge edge{bits};
+      const u32 id = edge.score_index() - 1;
+      if (edge.value() >= Edge::kSpecial && model.vocab().is_special[id] && !permit.allows(id)) {
+        if (edge.length() > 1) continue;
+        edge = Edge::make(edge.start(), 1, 0);
+      }
+      visit(window + edge.start(), edge);
+    }
+  }
+}
+
+}  // namespace
+
+// Each place keeps one of the edges that end there, by its share of all the ways to get there.
+// Read backwards from the end, the kept edges are a fair draw.
+void sample_path(const Unigram& model, const ExactWord& job, double alpha, Dice& dice,
+                 ModelScratch& scratch) {
+  const size_t size = write_labels(model, job.word, scratch);
+  // The ways to a place weigh `sums` times the exponential of `peaks`, which saves logarithms.
+  double* const peaks = scratch.best.resize(size + 1);
+  double* const sums = scratch.runner_up.resize(size + 1);
+  u64* const back = scratch.back.resize(size + 1);
+  std::fill_n(sums, size + 1, 0);
+  peaks[0] = 0;
+  for_edges(model, size, job.permit, scratch, [&](size_t start, Edge edge) {
+    if (sums[start] > 1) peaks[start] += std::log(std::exchange(sums[start], 1));
+    const size_t end = start + edge.length();
+    const double offered = peaks[start] + (alpha * model.score(edge));
+    if (sums[end] == 0) {
+      peaks[end] = offered;
+      sums[end] = 1;
+      back[end] = edge.bits;
+      return;
+    }
+    const double ratio = std::exp(-std::abs(offered - peaks[end]));
+    const bool higher = offered > peaks[end];
+    const double weight = higher ? 1 : ratio;
+    sums[end] = (sums[end] * (higher ? ratio : 1)) + weight;
+    peaks[end] = std::max(peaks[end], offered);
+    back[end] = choose(dice.roll() * sums[end] < weight, edge.bits, back[end]);
+  });
+  model.emit_path(job, size, scratch);
+}
+
+void MergeDropper::sample(const Bpe& model, const ExactWord& job, double dropout, Dice& dice,
+                          ModelScratch& scratch) {
+  constexpr u32 kNoRank = MergeTable::kNoRank;
+  const Merger& merger = model.merger();
+  const MergeTable& merges = merger.table;
+  const Vocab& vocab = model.vocab();
+  const auto push = [&](Candidate candidate) {
+    heap_.push_back(candidate);
+    std::push_heap(heap_.begin(), heap_.end());
+  };
+  const auto offer = [&](u32 place) {
+    Symbol& symbol = symbols_[place];
+    const u32 rank = symbol.rank = merges.rank(symbol.id, symbols_[symbol.next].id);
+    if (rank == kNoRank) return;
+    // A token that text may not produce is never made, so none has to be taken apart.
+    const u32 id = merges.result(rank);
+    if (vocab.kinds[id] == Kind::kUnused || (vocab.is_special[id] && !job.permit.allows(id)))
+      return;
+    push({merger.tie_leaders.empty() ? rank : merger.tie_leaders[rank], place, rank});
+  };
+  const auto merging = [&](std::span<const u32> first, Buffer<u32>& ids) {
+    const auto size = static_cast<u32>(first.size());
+    symbols_.clear();
+    passed_.clear();
+    for (u32 at = 0; at <= size; ++at) {
+      symbols_.push_back({at < size ? first[at] : kNoId, at - 1, at + 1, kNoRank});
+    }
+    for (u32 place = 0; place < size; ++place) offer(place);
+    while (!heap_.empty()) {
+      std::pop_heap(heap_.begin(), heap_.end());
+      const Candidate best = heap_.back();
+      heap_.pop_back();
+      Symbol& symbol = symbols_[best.place];
+      if (symbol.rank != best.rank) continue;
+      if (dice.roll() < dropout) {
+        passed_.push_back(best);
+        continue;
+      }
+      for (; !passed_.empty(); passed_.pop_back()) push(passed_.back());
+      symbols_[symbol.next].rank = kNoRank;
+      symbol.id = merges.result(best.rank);
+      symbol.next = symbols_[symbol.next].next;
+      symbols_[symbol.next].previous = best.place;
+      offer(best.place);
+      if (best.place > 0) offer(symbol.previous);
+    }
+    scratch.starts.clear();
+    for (u32 place = 0; place < size; place = symbols_[place].next) {
+      ids.push(symbols_[place].id);
+      scratch.starts.push(place);
+    }
+  };
+  model.encode_merging(job, scratch, merging);
+}
+
+void BestPaths::add_word(Word word, ModelScratch& scratch, const std::function<void()>& poll) {
+  const size_t size = write_labels(model_, word, scratch);
+  parts_.push_back({kNoId, words_.size(), size});
+  words_.push(word);
+  const size_t base = ways_.size() - 1;
+  ways_.resize(base + size + 1);
+  std::vector<Way> merged;
+  for_edges(model_, size, permit_, scratch, [&](size_t start, Edge edge) {
+    const std::vector<Way>& from = ways_[base + start];
+    std::vector<Way>& held = ways_[base + start + edge.length()];
+    const size_t count = std::min(n_, held.size() + from.size());
+    if ((kept_ += count - held.size()) > most_ways_) {
+      throw std::length_error("n times the text's length passes " + std::to_string(most_ways_) +
+                              ", the limit");
+    }
+    if (count > 256 && poll) poll();
+    merged.clear();
+    for (size_t old = 0, rank = 0; merged.size() < count;) {
+      const double offered = rank < from.size() ? from[rank].score + model_.score(edge)
+                                                : -std::numeric_limits<double>::infinity();
+      const bool stays = old < held.size() && held[old].score >= offered;
+      merged.push_back(stays ? held[old++] : Way{offered, edge.bits, rank++});
+    }
+    held = merged;
+  });
+}
+
+void BestPaths::emit(size_t rank, ModelScratch& scratch, Buffer<u32>& ids) const {
+  std::vector<u64> back(ways_.size());
+  for (size_t at = ways_.size() - 1; at > 0; at -= Edge{back[at]}.length()) {
+    back[at] = ways_[at][rank].edge;
+    rank = ways_[at][rank].before;
+  }
+  const u64* edges = back.data();
+  for (const auto [id, word, characters] : parts_) {
+    if (id != kNoId) {
+      ids.push(id);
+      continue;
+    }
+    double carry = 0;
+    write_labels(model_, words_[word], scratch);
+    std::copy_n(edges, characters + 1, scratch.back.resize(characters + 1));
+    model_.emit_path({words_[word], permit_, ids, nullptr, carry}, characters, scratch);
+    edges += characters;
+  }
+}
+
+}  // namespace piecemill

@@ -1,0 +1,88 @@
+// Other ways to cut a word than the best: drawn at random, or the n best.
+#pragma once
+
+#include "models/bpe.hpp"
+#include "models/unigram.hpp"
+
+namespace piecemill {
+
+// SplitMix64, which `piecemill.reference.sampling` repeats so that a seed means the same there.
+class Dice {
+ public:
+  explicit Dice(u64 seed) : state_(mix(seed)) {}
+  // From 0 up to but not including 1.
+  double roll() { return static_cast<double>(mix(state_ += kGolden) >> 11) * 0x1p-53; }
+
+ private:
+  static u64 mix(u64 bits) {
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+    return bits ^ (bits >> 31);
+  }
+
+  u64 state_;
+};
+
+// Draws a path with a chance in proportion to its probability to the power `alpha`.
+void sample_path(const Unigram& model, const ExactWord& job, double alpha, Dice& dice,
+                 ModelScratch& scratch);
+
+// BPE dropout (Provilkov et al., 2020): at each step every possible merge is passed over with the
+// chance `dropout`, and the best of the others is made. It ends when none is left.
+class MergeDropper {
+ public:
+  void sample(const Bpe& model, const ExactWord& job, double dropout, Dice& dice,
+              ModelScratch& scratch);
+
+ private:
+  struct Candidate {
+    u32 priority, place, rank;
+    bool operator<(const Candidate& other) const {
+      return priority != other.priority ? priority > other.priority : place > other.place;
+    }
+  };
+  struct Symbol {
+    u32 id, previous, next, rank;
+  };
+
+  std::vector<Symbol> symbols_;
+  std::vector<Candidate> heap_, passed_;
+};
+
+// The n best paths through a text, by keeping the n best ways to reach each place.
+class BestPaths {
+ public:
+  // It refuses to keep more than `most_ways` in all.
+  BestPaths(const Unigram& model, const Permit& permit, size_t n, size_t most_ways)
+      : model_(model), permit_(permit), n_(n), most_ways_(most_ways) {}
+
+  void add_token(u32 id) { parts_.push_back({id, 0, 0}); }
+  void add_word(Word word, ModelScratch& scratch, const std::function<void()>& poll);
+
+  size_t size() const { return ways_.back().size(); }
+  // Appends the ids of one path. Rank 0 is the best.
+  void emit(size_t rank, ModelScratch& scratch, Buffer<u32>& ids) const;
+
+ private:
+  struct Way {
+    double score;
+    // The bits of its last edge, and the rank of the way to that edge's start.
+    u64 edge;
+    size_t before;
+  };
+  // An added token's id, or kNoId and a word with its number of characters.
+  struct Part {
+    u32 id;
+    size_t word, characters;
+  };
+
+  const Unigram& model_;
+  const Permit& permit_;
+  size_t n_, most_ways_, kept_ = 0;
+  Strings words_;
+  std::vector<Part> parts_;
+  // By place in the words laid end to end, best first.
+  std::vector<std::vector<Way>> ways_{{Way{0, 0, 0}}};
+};
+
+}  // namespace piecemill

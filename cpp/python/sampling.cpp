@@ -1,0 +1,98 @@
+// `sample` and `nbest` of one text, with no template.
+#include "models/sampling.hpp"
+
+#include "python/encoder.hpp"
+
+namespace piecemill {
+namespace {
+
+constexpr size_t kUnitsWithGil = 2048;
+
+// Hands over words whole, without the cuts that are only for speed.
+template <class OnToken, class OnWord>
+class WholeWords final : public Consumer {
+ public:
+  WholeWords(const OnToken& on_token, const OnWord& on_word)
+      : on_token_(on_token), on_word_(on_word) {}
+  void added_token(u32 id, Text /*matched*/) override { on_token_(id); }
+  void words(Text text, const Cuts& cuts, bool one_word, bool /*opens*/) override {
+    for (size_t word = 0; word < (one_word ? 1 : cuts.size()); ++word) {
+      on_word_((one_word ? text : text.slice(cuts.starts[word], cuts.ends[word])).view());
+    }
+  }
+
+ private:
+  const OnToken& on_token_;
+  const OnWord& on_word_;
+};
+
+void walk(const Encoder& encoder, const Source& source, Workspace& workspace, const auto& on_token,
+          const auto& on_word) {
+  WholeWords consumer(on_token, on_word);
+  encoder.engine().pipeline().walk({source, 0, source.size, nullptr}, encoder.plan().parsing,
+                                   consumer, workspace.scratch.pipeline);
+}
+
+py::object list_of(const Encoder& encoder, const Buffer<u32>& ids) {
+  return encoder.engine().list_of({reinterpret_cast<const i32*>(ids.data()), ids.size()});
+}
+
+py::object sample(const Encoder& encoder, py::handle text, double alpha, double dropout, u64 seed) {
+  const Source source = source_of(text.ptr());
+  const Model& model = encoder.engine().model();
+  const auto* const unigram = dynamic_cast<const Unigram*>(&model);
+  const Engine::Loan workspace(encoder.engine(), 0);
+  Buffer<u32>& ids = workspace->scratch.ids;
+  {
+    WithoutGil unlocked(source.size > kUnitsWithGil);
+    const Poll poll = unlocked.poll();
+    Dice dice(seed);
+    MergeDropper dropper;
+    double carry = 0;
+    size_t words = 0;
+    const auto on_word = [&](Word word) {
+      if (++words % 1024 == 0 && poll) poll();
+      const ExactWord job{word, encoder.plan().parsing.permit, ids, nullptr, carry};
+      if (unigram != nullptr) {
+        sample_path(*unigram, job, alpha, dice, workspace->scratch.model);
+      } else {
+        dropper.sample(dynamic_cast<const Bpe&>(model), job, dropout, dice,
+                       workspace->scratch.model);
+      }
+    };
+    walk(encoder, source, *workspace.get(), [&](u32 id) { ids.push(id); }, on_word);
+  }
+  return list_of(encoder, ids);
+}
+
+py::list nbest(const Encoder& encoder, py::handle text, size_t n, size_t most_ways) {
+  const Source source = source_of(text.ptr());
+  const Engine::Loan workspace(encoder.engine(), 0);
+  ModelScratch& scratch = workspace->scratch.model;
+  BestPaths paths(dynamic_cast<const Unigram&>(encoder.engine().model()),
+                  encoder.plan().parsing.permit, n, most_ways);
+  {
+    WithoutGil unlocked(source.size * n > kUnitsWithGil);
+    const Poll poll = unlocked.poll();
+    walk(
+        encoder, source, *workspace.get(), [&](u32 id) { paths.add_token(id); },
+        [&](Word word) { paths.add_word(word, scratch, poll); });
+  }
+  py::list rows;
+  Buffer<u32>& ids = workspace->scratch.ids;
+  for (size_t rank = 0; rank < paths.size(); ++rank) {
+    ids.clear();
+    paths.emit(rank, scratch, ids);
+    rows.append(list_of(encoder, ids));
+  }
+  return rows;
+}
+
+}  // namespace
+
+void bind_sampling(py::module_& module) {
+  module.def("sample", sample);
+  module.def("nbest", nbest);
+}
+
+}  // namespace piecemill

@@ -1,0 +1,90 @@
+// The trainers, in steps small enough for Python to show progress between them.
+#include <map>
+
+#include "python/encoder.hpp"
+#include "training/merge_learner.hpp"
+#include "training/unigram_trainer.hpp"
+
+namespace piecemill {
+namespace {
+
+u32 threads_of(const Encoder& encoder) {
+  return std::min(encoder.engine().threads(), allowed_cpus());
+}
+
+void add_texts(WordCounter& counter, const Encoder& encoder, const py::handle& texts) {
+  const auto column = Column::of(texts);
+  WithoutGil unlocked;
+  counter.add(encoder.engine().pipeline(), encoder.plan().parsing, column->rows, unlocked.poll());
+}
+
+// By code point, as the encoder's vocabulary spells them.
+std::map<u32, u64> count_characters(const Words& words, const Encoder& encoder) {
+  const WithoutGil unlocked;
+  const Table<u64> counts(utf8::kCodePoints, Use::kSparse);
+  for (size_t word = 0; word < words.size(); ++word) {
+    utf8::for_each(words.texts[word], [&](u32 code) { counts[code] += words.counts[word]; });
+  }
+  if (const u32 marker = encoder.engine().model().vocab().spelling.space_marker; marker != 0) {
+    counts[marker] += std::exchange(counts[' '], 0);
+  }
+  std::map<u32, u64> found;
+  for (u32 code = 0; code < utf8::kCodePoints; ++code) {
+    if (counts[code] > 0) found[code] = counts[code];
+  }
+  return found;
+}
+
+}  // namespace
+
+void bind_training(py::module_& module) {
+  py::class_<Words>(module, "Words")
+      .def("__len__", &Words::size)
+      .def("characters", count_characters)
+      .def("cut", [](const Words& words, const CharTable& classes) {
+        WithoutGil unlocked;
+        return cut_words(words, classes, unlocked.poll());
+      });
+  py::class_<WordCounter>(module, "WordCounter")
+      .def(py::init([](const Encoder& encoder, size_t most_bytes) {
+        return std::make_unique<WordCounter>(threads_of(encoder), most_bytes);
+      }))
+      .def("add", add_texts)
+      .def("finish", &WordCounter::finish, py::call_guard<WithoutGil>());
+  py::class_<MergeLearner>(module, "MergeLearner")
+      .def(py::init([](const Words& words, const Encoder& encoder, std::vector<u32> lengths,
+                       u32 longest, size_t most_merges) {
+        WithoutGil unlocked;
+        return std::make_unique<MergeLearner>(words, encoder.engine().model(), std::move(lengths),
+                                              longest, most_merges, threads_of(encoder),
+                                              unlocked.poll());
+      }))
+      .def("learn", [](MergeLearner& learner, size_t count) {
+        return bytes_from([&] {
+          WithoutGil unlocked;
+          return learner.learn(count, unlocked.poll());
+        }());
+      });
+  py::class_<UnigramTrainer>(module, "UnigramTrainer")
+      .def(py::init([](const Words& words, const Encoder& encoder, u32 longest, size_t most_seeds,
+                       const std::vector<std::u32string>& taken) {
+        WithoutGil unlocked;
+        return std::make_unique<UnigramTrainer>(words, longest, most_seeds,
+                                                std::set(taken.begin(), taken.end()),
+                                                threads_of(encoder), unlocked.poll());
+      }))
+      .def("__len__", &UnigramTrainer::size)
+      .def("estimate",
+           [](UnigramTrainer& trainer, size_t fewest) {
+             WithoutGil unlocked;
+             trainer.estimate(fewest, unlocked.poll());
+           })
+      .def("prune",
+           [](UnigramTrainer& trainer, size_t count) {
+             WithoutGil unlocked;
+             trainer.prune(count, unlocked.poll());
+           })
+      .def("pieces", &UnigramTrainer::pieces);
+}
+
+}  // namespace piecemill

@@ -1,0 +1,235 @@
+#include "training/merge_learner.hpp"
+
+#include <limits>
+#include <string>
+#include <unordered_map>
+
+namespace piecemill {
+namespace {
+
+constexpr size_t kBlock = 1024;
+constexpr u64 kHeaviest = std::numeric_limits<u32>::max();
+
+// Appends each word's ids and then `wall`.
+void encode_words(const Model& model, std::span<const Word> words, u32 wall, ModelScratch& scratch,
+                  std::vector<u32>& out) {
+  Buffer<u32> ids;
+  Found found[kBlock];
+  model.encode_many(words, scratch, ids, found);
+  for (size_t index = 0; index < words.size(); ++index) {
+    auto [start, count, settled] = found[index];
+    if (!settled) {
+      double carry = 0;
+      start = static_cast<u32>(ids.size());
+      model.encode_exact({words[index], Permit(), ids, nullptr, carry}, scratch);
+      count = static_cast<u32>(ids.size()) - start;
+    }
+    out.insert(out.end(), ids.data() + start, ids.data() + start + count);
+    out.push_back(wall);
+  }
+}
+
+}  // namespace
+
+MergeLearner::MergeLearner(const Words& words, const Model& model, std::vector<u32> lengths,
+                           u32 longest, size_t most_merges, u32 threads, const Poll& poll)
+    : pair_before_(lengths.size() + most_merges),
+      pair_after_(pair_before_.size()),
+      index_(pair_before_.size()),
+      lengths_(std::move(lengths)),
+      longest_(longest) {
+  const Vocab& vocab = model.vocab();
+  if (lengths_.size() != vocab.size()) throw std::invalid_argument("each id needs a length");
+  for (u32 id = 0; id < vocab.size(); ++id) {
+    tokens_.push(vocab.tokens[id]);
+    index_.insert(tokens_, id);
+  }
+  lay_out(words, model, threads, poll);
+  count_first_pairs(poll);
+}
+
+void MergeLearner::lay_out(const Words& words, const Model& model, u32 threads, const Poll& poll) {
+  // A word that is too common for one weight is laid out several times.
+  std::vector<Word> texts;
+  std::vector<u32> weights;
+  for (size_t index = 0; index < words.size(); ++index) {
+    for (u64 left = words.counts[index]; left > 0; left -= weights.back()) {
+      texts.push_back(words.texts[index]);
+      weights.push_back(static_cast<u32>(std::min(left, kHeaviest)));
+    }
+  }
+  std::vector<std::vector<u32>> blocks((texts.size() + kBlock - 1) / kBlock);
+  std::vector<ModelScratch> scratches(threads);
+  const auto encode = [&](size_t block, u32 worker) {
+    const auto rest = std::span(texts).subspan(block * kBlock);
+    encode_words(model, rest.first(std::min(kBlock, rest.size())), kWall, scratches[worker],
+                 blocks[block]);
+  };
+  run_tasks(blocks.size(), threads, encode, poll);
+
+  std::vector<size_t> starts{1};
+  for (const auto& block : blocks) starts.push_back(starts.back() + block.size());
+  cell_count_ = starts.back();
+  cells_ = Table<Cell>(cell_count_, Use::kDense);
+  cells_[0].symbol = kWall;
+  const auto write = [&](size_t block, u32 /*worker*/) {
+    const u32* weight = &weights[block * kBlock];
+    Cell* cell = &cells_[starts[block]];
+    for (const u32 id : std::exchange(blocks[block], {})) {
+      *cell++ = {id < lengths_.size() && lengths_[id] > 0 ? id : kWall, 0, *weight, 1, 1};
+      weight += id == kWall ? 1 : 0;
+    }
+  };
+  run_tasks(blocks.size(), threads, write, poll);
+}
+
+void MergeLearner::count_first_pairs(const Poll& poll) {
+  constexpr u32 kGridSide = 512;
+  std::vector<u32> grid(size_t{kGridSide} * kGridSide);
+  std::unordered_map<u64, u32> others;
+  new_pair(kWall, kWall);
+  for (u32 place = 1; place + 1 < cell_count_; ++place) {
+    if (place % 65536 == 0) poll();
+    const u32 left = cells_[place].symbol;
+    const u32 right = cells_[place + 1].symbol;
+    if (left == kWall || right == kWall) continue;
+    u32& pair = (left | right) < kGridSide ? grid[(left * kGridSide) + right]
+                                           : others[(u64{left} << kIdBits) | right];
+    if (pair == 0) pair = new_pair(left, right);
+    note(place, pair);
+  }
+  make_lists(1);
+  touched_ = {};
+}
+
+u32 MergeLearner::new_pair(u32 left, u32 right) {
+  pairs_.push({0, left, right, 0, 0});
+  return static_cast<u32>(pairs_.size() - 1);
+}
+
+// The token at `place` now starts a pair that has no list yet.
+PIECEMILL_INLINE void MergeLearner::note(u32 place, u32 pair) {
+  cells_[place].pair = pair;
+  pairs_[pair].count += cells_[place].weight;
+  ++pairs_[pair].size;
+  u32* const entry = touched_.room(2);
+  entry[0] = pair;
+  entry[1] = place;
+  touched_.set_end(entry + 2);
+}
+
+void MergeLearner::make_lists(size_t first_pair) {
+  size_t end = places_.size();
+  for (size_t pair = first_pair; pair < pairs_.size(); ++pair) {
+    pairs_[pair].first = static_cast<u32>(end);
+    end += std::exchange(pairs_[pair].size, 0);
+    offer(pair);
+  }
+  places_.resize(end);
+  for (size_t at = 0; at < touched_.size(); at += 2) {
+    Pair& pair = pairs_[touched_[at]];
+    places_[pair.first + pair.size++] = touched_[at + 1];
+  }
+  touched_.clear();
+}
+
+void MergeLearner::offer(size_t pair) {
+  const Pair& held = pairs_[pair];
+  if (held.count < floor_) return;
+  heap_.push_back({held.count, (u64{held.left} << kIdBits) | held.right, static_cast<u32>(pair)});
+  std::push_heap(heap_.begin(), heap_.end());
+}
+
+// Counts only fall, so a candidate whose count is still right is the best. Returns 0 for none.
+u32 MergeLearner::take_best() {
+  for (;;) {
+    if (heap_.empty()) {
+      u64 most = 0;
+      for (size_t pair = 1; pair < pairs_.size(); ++pair) most = std::max(most, pairs_[pair].count);
+      if (most == 0) return 0;
+      floor_ = (most + 3) / 4;
+      for (size_t pair = 1; pair < pairs_.size(); ++pair) offer(pair);
+    }
+    std::pop_heap(heap_.begin(), heap_.end());
+    const Candidate best = heap_.back();
+    heap_.pop_back();
+    if (pairs_[best.pair].count == best.count) return best.pair;
+    offer(best.pair);
+  }
+}
+
+bool MergeLearner::add_token(u32 left, u32 right) {
+  const u32 length = lengths_[left] + lengths_[right];
+  if (length > longest_) return false;
+  std::string text(tokens_[left]);
+  text += tokens_[right];
+  const size_t size = text.size();
+  text.append(16, '\0');
+  if (index_.find(tokens_, {text.data(), size}) != kNoId) return false;
+  tokens_.push({text.data(), size});
+  index_.insert(tokens_, static_cast<u32>(lengths_.size()));
+  lengths_.push_back(length);
+  return true;
+}
+
+void MergeLearner::merge(u32 pair, u32 merged) {
+  constexpr size_t kAhead = 12;
+  const size_t first_new = pairs_.size();
+  const std::span<const u32> places(&places_[pairs_[pair].first], pairs_[pair].size);
+  Cell* const cells = cells_.data();
+  // Pair 0 takes the subtractions for cells that start none, and is never read.
+  const auto forget = [&](Cell& cell) { pairs_[std::exchange(cell.pair, 0)].count -= cell.weight; };
+  const auto fetch = [&](size_t index) {
+    if (index >= places.size()) return;
+    prefetch(cells + places[index] - 1);
+    prefetch(cells + places[index] + 3);
+  };
+  for (size_t index = 0; index < kAhead; ++index) fetch(index);
+  for (size_t index = 0; index < places.size(); ++index) {
+    fetch(index + kAhead);
+    const u32 place = places[index];
+    Cell& cell = cells[place];
+    if (cell.pair != pair) continue;
+    Cell& gone = cells[place + cell.width];
+    forget(gone);
+    cell.pair = 0;
+    cell.symbol = merged;
+    cell.width += gone.width;
+    if (Cell& before = cells[place - cell.back]; before.symbol != kWall) {
+      forget(before);
+      u32& known = pair_before_[before.symbol];
+      if (known < first_new) known = new_pair(before.symbol, merged);
+      note(place - cell.back, known);
+    }
+    if (Cell& after = cells[place + cell.width]; after.symbol != kWall) {
+      after.back = cell.width;
+      u32& known = pair_after_[after.symbol];
+      if (known < first_new) known = new_pair(merged, after.symbol);
+      note(place, known);
+    }
+  }
+  make_lists(first_new);
+}
+
+std::vector<MergeLearner::Merge> MergeLearner::learn(size_t count, const Poll& poll) {
+  std::vector<Merge> merges;
+  while (merges.size() < count && lengths_.size() < pair_before_.size()) {
+    const u32 pair = take_best();
+    if (pair == 0) break;
+    const Pair best = pairs_[pair];
+    if (best.size > 1000) poll();
+    const auto merged = static_cast<u32>(lengths_.size());
+    if (add_token(best.left, best.right)) {
+      merges.push_back({best.left, best.right, merged});
+      merge(pair, merged);
+    } else {
+      for (const u32 place : std::span(&places_[best.first], best.size)) {
+        if (cells_[place].pair == pair) cells_[place].pair = 0;
+      }
+    }
+    pairs_[pair].count = 0;
+  }
+  return merges;
+}
+
+}  // namespace piecemill

@@ -1,0 +1,216 @@
+#include "training/unigram_trainer.hpp"
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+namespace piecemill {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// A piece that is expected less often than this is as good as unused.
+constexpr double kRare = 0.5;
+constexpr size_t kBlock = 1024;
+
+// By its recurrence up to 6, and then its asymptotic series.
+double digamma(double x) {
+  double below = 0;
+  while (x < 6) below += 1 / x++;
+  const double square = 1 / (x * x);
+  return std::log(x) - (0.5 / x) - (square * (1.0 / 12 - square * (1.0 / 120 - square / 252))) -
+         below;
+}
+
+double sum_of(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0);
+}
+
+// Calls visit(index, worker) for each index below `count`.
+template <class Workers, class Visit>
+void in_blocks(size_t count, Workers& workers, const Visit& visit, const Poll& poll) {
+  const auto task = [&](size_t block, u32 seat) {
+    const size_t end = std::min(count, (block + 1) * kBlock);
+    for (size_t index = block * kBlock; index < end; ++index) visit(index, workers[seat]);
+  };
+  run_tasks((count + kBlock - 1) / kBlock, static_cast<u32>(workers.size()), task, poll);
+}
+
+}  // namespace
+
+UnigramTrainer::UnigramTrainer(const Words& words, u32 longest, size_t most_seeds,
+                               const std::set<std::u32string>& taken, u32 threads, const Poll& poll)
+    : lattices_(find_seeds(words, longest, threads, poll)), workers_(threads) {
+  std::vector<bool> free(size());
+  for (size_t piece = 0; piece < size(); ++piece) {
+    free[piece] = lattices_.pieces[piece].length == 1 || !taken.contains(text_of(piece));
+  }
+  lattices_.keep(free);
+  u64 characters = 0;
+  std::vector<double> covered;
+  for (Piece& piece : lattices_.pieces) {
+    if (piece.length == 1) characters += static_cast<u64>(piece.score);
+    covered.push_back(piece.score *= piece.length);
+  }
+  unit_ = std::ldexp(1, 62 - static_cast<int>(std::bit_width(characters)));
+  keep_best(covered, most_seeds);
+  double total = 0;
+  for (const Piece& piece : lattices_.pieces) total += piece.score;
+  for (Piece& piece : lattices_.pieces) piece.score = std::log(piece.score / total);
+}
+
+void UnigramTrainer::keep_best(const std::vector<double>& worth, size_t count) {
+  if (count >= size()) return;
+  std::vector<bool> kept(size());
+  std::vector<u32> longer;
+  for (u32 piece = 0; piece < size(); ++piece) {
+    kept[piece] = lattices_.pieces[piece].length == 1;
+    if (!kept[piece]) longer.push_back(piece);
+  }
+  const size_t room = count - std::min(count, size() - longer.size());
+  const auto better = [&](u32 one, u32 other) {
+    return worth[one] != worth[other] ? worth[one] > worth[other] : one < other;
+  };
+  std::ranges::nth_element(longer, longer.begin() + static_cast<std::ptrdiff_t>(room), better);
+  for (const u32 piece : std::span(longer).first(room)) kept[piece] = true;
+  lattices_.keep(kept);
+}
+
+template <class Visit>
+std::vector<double> UnigramTrainer::sum_over_words(const Visit& visit, const Poll& poll) {
+  for (Worker& worker : workers_) worker.sums.clear();
+  const auto add_word = [&](size_t word, Worker& worker) {
+    worker.sums.resize(size());
+    visit(word, worker);
+  };
+  in_blocks(lattices_.counts.size(), workers_, add_word, poll);
+  std::vector<double> totals(size());
+  for (size_t piece = 0; piece < size(); ++piece) {
+    u64 sum = 0;
+    for (const Worker& worker : workers_) sum += worker.sums.empty() ? 0 : worker.sums[piece];
+    totals[piece] = static_cast<double>(sum) / unit_;
+  }
+  return totals;
+}
+
+// Going backwards gives each piece's chance of being taken from its start. Going forwards, the
+// word's count then flows through the lattice by those chances.
+void UnigramTrainer::expect(size_t word, Worker& worker) const {
+  const u32 start = lattices_.starts[word];
+  const u32 size = lattices_.starts[word + 1] - start - 1;
+  const Piece* const pieces = lattices_.pieces.data();
+  std::vector<double>& ahead = worker.ahead;
+  Buffer<Edge>& edges = worker.edges;
+  ahead.assign(size + 1, 0);
+  edges.clear();
+  for (u32 at = size; at-- > 0;) {
+    const size_t first = edges.size();
+    double most = -kInfinity;
+    for (u32 piece = lattices_.longest[start + at]; piece != kNoPiece;) {
+      const auto [score, shorter, length] = pieces[piece];
+      edges.push({score + ahead[at + length], std::exchange(piece, shorter), length});
+      most = std::max(most, edges.back().weight);
+    }
+    const std::span<Edge> here(edges.data() + first, edges.end());
+    double total = 0;
+    for (Edge& edge : here) {
+      total += edge.weight = edge.weight == most ? 1 : std::exp(edge.weight - most);
+    }
+    for (Edge& edge : here) edge.weight /= total;
+    ahead[at] = total == 1 ? most : most + std::log(total);
+  }
+  std::vector<double>& flow = ahead;
+  flow.assign(size + 1, 0);
+  flow[0] = static_cast<double>(lattices_.counts[word]) * unit_;
+  // Read backwards, each place's edges open with its single character.
+  for (size_t index = edges.size(), next = 0; index-- > 0;) {
+    const Edge edge = edges[index];
+    next += size_t{edge.length == 1};
+    const double taken = flow[next - 1] * edge.weight;
+    flow[next - 1 + edge.length] += taken;
+    worker.sums[edge.piece] += static_cast<u64>(static_cast<i64>(taken));
+  }
+}
+
+void UnigramTrainer::estimate(size_t fewest, const Poll& poll) {
+  const auto expected =
+      sum_over_words([&](size_t word, Worker& worker) { expect(word, worker); }, poll);
+  // Digamma in place of the logarithm is variational Bayes, which starves rare pieces.
+  const double total = digamma(std::max(sum_of(expected), kRare));
+  size_t used = 0;
+  for (size_t index = 0; index < size(); ++index) {
+    Piece& piece = lattices_.pieces[index];
+    piece.score = digamma(std::max(expected[index], kRare)) - total;
+    used += size_t{expected[index] >= kRare || piece.length == 1};
+  }
+  keep_best(expected, std::max(used, fewest));
+}
+
+// Leaves in `worker.path`, at each place, the first piece of the best way from there to the end.
+void UnigramTrainer::best_path(u32 start, u32 size, u32 widest, Worker& worker) const {
+  worker.ahead.assign(size + 1, -kInfinity);
+  worker.path.resize(size);
+  worker.ahead[size] = 0;
+  for (u32 at = size; at-- > 0;) {
+    for (u32 piece = lattices_.longest[start + at]; piece != kNoPiece;) {
+      const auto [score, shorter, length] = lattices_.pieces[piece];
+      if (length <= std::min(widest, size - at) &&
+          score + worker.ahead[at + length] > worker.ahead[at]) {
+        worker.ahead[at] = score + worker.ahead[at + length];
+        worker.path[at] = piece;
+      }
+      piece = shorter;
+    }
+  }
+}
+
+void UnigramTrainer::prune(size_t count, const Poll& poll) {
+  const std::vector<Piece>& pieces = lattices_.pieces;
+  const auto count_best = [&](size_t word, Worker& worker) {
+    const u32 length = lattices_.starts[word + 1] - lattices_.starts[word] - 1;
+    best_path(lattices_.starts[word], length, length, worker);
+    for (u32 at = 0; at < length; at += pieces[worker.path[at]].length) {
+      worker.sums[worker.path[at]] += lattices_.counts[word] * static_cast<u64>(unit_);
+    }
+  };
+  const std::vector<double> uses = sum_over_words(count_best, poll);
+  const double total = sum_of(uses);
+
+  // Without a piece, each of its uses would go to the best other way to spell it.
+  std::vector<double> losses(size());
+  const auto weigh = [&](size_t index, Worker& worker) {
+    const u32 length = pieces[index].length;
+    const double own = uses[index];
+    if (length == 1 || own == 0) {
+      losses[index] = pieces[index].score - total;
+      return;
+    }
+    best_path(lattices_.examples[index], length, length - 1, worker);
+    double parts = 0;
+    double instead = 0;
+    for (u32 at = 0; at < length; at += pieces[worker.path[at]].length) {
+      ++parts;
+      instead += std::log(uses[worker.path[at]] + own);
+    }
+    instead -= parts * std::log(total + (own * (parts - 1)));
+    losses[index] = own * (std::log(own / total) - instead);
+  };
+  in_blocks(size(), workers_, weigh, poll);
+  keep_best(losses, count);
+}
+
+std::u32string UnigramTrainer::text_of(size_t piece) const {
+  const u32* const labels = &lattices_.text[lattices_.examples[piece]];
+  std::u32string text(labels, labels + lattices_.pieces[piece].length);
+  for (char32_t& label : text) --label;
+  return text;
+}
+
+std::vector<std::pair<std::u32string, double>> UnigramTrainer::pieces() const {
+  std::vector<std::pair<std::u32string, double>> result(size());
+  for (size_t piece = 0; piece < size(); ++piece) {
+    result[piece] = {text_of(piece), lattices_.pieces[piece].score};
+  }
+  return result;
+}
+
+}  // namespace piecemill

@@ -1,0 +1,197 @@
+#include "training/words.hpp"
+
+#include <string>
+
+namespace piecemill {
+namespace {
+
+void append_words(const WordTable& table, Words& words) {
+  table.for_each([&](Word word, u64 count) {
+    words.texts.push(word);
+    words.counts.push_back(count);
+  });
+}
+
+}  // namespace
+
+bool WordTable::add(Word word, u64 hash, u64 count) {
+  const u8* const text = bytes_of(word);
+  const auto size = static_cast<u32>(word.size());
+  const u64* const mask = kPrefixMasks.words[std::min<size_t>(size, kInline)];
+  const u64 head[2] = {load<u64>(text) & mask[0], load<u64>(text + 8) & mask[1]};
+  size_t at = home(hash);
+  for (; slots_[at].size != 0; at = (at + 1) & (capacity() - 1)) {
+    Slot& slot = slots_[at];
+    if (((slot.head[0] ^ head[0]) | (slot.head[1] ^ head[1]) | (slot.size ^ size)) != 0) continue;
+    if (size > kInline && !same_bytes(&long_words_[slot.offset], text, size)) continue;
+    slot.count += count;
+    return false;
+  }
+  slots_[at] = {{head[0], head[1]}, count, size, static_cast<u32>(long_words_.size())};
+  if (size > kInline) long_words_.append(text, size);
+  if (++size_ * 2 > capacity()) grow();
+  return true;
+}
+
+void WordTable::grow() {
+  const Table<Slot> old = slots_;
+  const size_t old_capacity = capacity();
+  const u32 bits = bits_ + (bits_ < 16 ? 2 : 1);
+  slots_ = Table<Slot>(size_t{1} << bits, Use::kDense);
+  bits_ = bits;
+  for (const Slot& slot : std::span(old.data(), old_capacity)) {
+    if (slot.size == 0) continue;
+    size_t at = home(hash_of(word_in(slot)));
+    while (slots_[at].size != 0) at = (at + 1) & (capacity() - 1);
+    slots_[at] = slot;
+  }
+}
+
+void WordTable::clear() {
+  std::fill_n(slots_.data(), capacity(), Slot{});
+  long_words_.clear();
+  size_ = 0;
+}
+
+class WordCounter::Tally final : public Consumer {
+ public:
+  explicit Tally(Worker& worker) : worker_(worker) {}
+  void added_token(u32 /*id*/, Text /*matched*/) override {}
+
+  void words(Text text, const Cuts& cuts, bool one_word, bool /*opens*/) override {
+    if (one_word) {
+      // A model that takes whole texts still learns from words, or each text would be kept.
+      size_t start = 0;
+      for (size_t at = 1; at <= text.size; ++at) {
+        if (at < text.size && (text.data[at] != ' ' || text.data[at - 1] == ' ')) continue;
+        const Word word = text.slice(std::exchange(start, at), at).view();
+        add(word, WordTable::hash_of(word));
+      }
+      return;
+    }
+    constexpr size_t kBatch = 32;
+    u64 hashes[kBatch];
+    for (size_t first = 0; first < cuts.size(); first += kBatch) {
+      const size_t count = std::min(kBatch, cuts.size() - first);
+      const auto word = [&](size_t index) {
+        const u32 start = cuts.starts[first + index];
+        return view_of(text.data + start, cuts.ends[first + index] - start);
+      };
+      for (size_t index = 0; index < count; ++index) {
+        worker_.table.prefetch_slot(hashes[index] = WordTable::hash_of(word(index)));
+      }
+      for (size_t index = 0; index < count; ++index) add(word(index), hashes[index]);
+    }
+  }
+
+ private:
+  void add(Word word, u64 hash) {
+    if (worker_.table.add(word, hash, 1)) worker_.bytes += word.size();
+  }
+
+  Worker& worker_;
+};
+
+void WordCounter::add(const Pipeline& pipeline, const Parsing& parsing,
+                      std::span<const Source> texts, const Poll& poll) {
+  constexpr size_t kChunk = 8192;
+  constexpr size_t kTask = 32768;
+  constexpr size_t kMostOwnWords = 120000;
+  constexpr size_t kMostOwnBytes = size_t{8} << 20;
+  struct Stretch {
+    const Source* source;
+    size_t begin, end;
+  };
+  std::vector<Stretch> stretches;
+  std::vector<size_t> starts{0};
+  size_t work = 0;
+  for (const Source& text : texts) {
+    for (size_t at = 0; at < text.size; at = stretches.back().end) {
+      const size_t end = text.size - at > kChunk ? pipeline.next_cut(text, at + kChunk) : text.size;
+      if (work >= kTask) {
+        starts.push_back(stretches.size());
+        work = 0;
+      }
+      stretches.push_back({&text, at, end});
+      work += end - at;
+    }
+  }
+  starts.push_back(stretches.size());
+  const auto task = [&](size_t number, u32 seat) {
+    if (!workers_[seat]) workers_[seat] = std::make_unique<Worker>();
+    Worker& worker = *workers_[seat];
+    Tally tally(worker);
+    for (size_t index = starts[number]; index < starts[number + 1]; ++index) {
+      const auto [source, begin, end] = stretches[index];
+      pipeline.walk({*source, begin, end, nullptr}, parsing, tally, worker.scratch);
+      if (worker.table.size() > kMostOwnWords || worker.bytes > kMostOwnBytes) pour(worker);
+    }
+  };
+  run_tasks(starts.size() - 1, threads(), task, poll);
+}
+
+void WordCounter::pour(Worker& worker) {
+  // The words come nearly in the order of their shards, so the lock seldom changes.
+  std::unique_lock<std::mutex> lock;
+  size_t added = 0;
+  worker.table.for_each([&](Word word, u64 count) {
+    const u64 hash = WordTable::hash_of(word);
+    Shard& shard = shards_[hash >> (64 - kShardBits)];
+    if (lock.mutex() != &shard.mutex) {
+      if (lock) lock.unlock();
+      lock = std::unique_lock(shard.mutex);
+    }
+    if (shard.table.add(word, hash, count)) added += word.size();
+  });
+  worker.table.clear();
+  worker.bytes = 0;
+  if ((bytes_ += added) > most_bytes_) {
+    throw std::length_error("the text's distinct words pass " + std::to_string(most_bytes_) +
+                            " bytes, the limit; train on a sample of it");
+  }
+}
+
+Words WordCounter::finish() {
+  const auto task = [&](size_t seat, u32 /*worker*/) {
+    if (workers_[seat]) pour(*workers_[seat]);
+    workers_[seat].reset();
+  };
+  run_tasks(workers_.size(), threads(), task, {});
+  Words words;
+  for (Shard& shard : shards_) append_words(std::exchange(shard.table, WordTable(kSilver)), words);
+  return words;
+}
+
+Words cut_words(const Words& words, const CharTable& classes, const Poll& poll) {
+  using namespace piece_class;
+  WordTable parts;
+  for (size_t index = 0; index < words.size(); ++index) {
+    if (index % 4096 == 0) poll();
+    const u8* start = bytes_of(words.texts[index]);
+    const u8* const end = start + words.texts[index].size();
+    const auto cut = [&](const u8* at) {
+      const Word part = view_of(start, static_cast<size_t>(at - start));
+      if (!part.empty()) parts.add(part, WordTable::hash_of(part), words.counts[index]);
+      start = at;
+    };
+    u8 before = kOpens;
+    for (const u8* at = start; at < end;) {
+      const u8* const here = at;
+      u8 kind = classes[utf8::next(at)];
+      if (kind == kInherits) kind = before > kOpens ? before : kAny;
+      const bool free = before == kOpens || before == kAny || kind == kAny;
+      const bool joins = kind == kOpens
+                             ? before == kOpens
+                             : kind > kOpens && before > kAlone && (free || kind == before);
+      if (!joins) cut(here);
+      if (kind == kDropped) start = at;
+      before = kind;
+    }
+    cut(end);
+  }
+  Words result;
+  append_words(parts, result);
+  return result;
+}
+
+}  // namespace piecemill

@@ -1,0 +1,103 @@
+"""`piecemill train`."""
+
+from __future__ import annotations
+
+import errno
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from piecemill.cli.inputs import load_model
+
+_NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identity"]
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    help="A tokenizer.json, or a folder (end it with /), which also records BOS, EOS and PAD.",
+)
+@click.option("--vocab-size", type=int, required=True, help="The number of ids in the result.")
+@click.option(
+    "-m",
+    "--model",
+    type=click.Choice(["bpe", "unigram", "sentencepiece-bpe"]),
+    default="bpe",
+    show_default=True,
+    help="Byte-level BPE, Unigram, or BPE on characters.",
+)
+@click.option("--extend", metavar="MODEL", help="Learn more merges for this BPE; its ids stay.")
+@click.option("--special-token", "special_tokens", multiple=True, help="May be repeated.")
+@click.option("--eos-token", help="The special token that ends a document.")
+@click.option("--pattern", help="For bpe: a split regex or its name.  [default: cl100k]")
+@click.option(
+    "--normalization",
+    type=click.Choice(_NORMALIZATIONS),
+    help="[default: identity for bpe, else nmt_nfkc]",
+)
+@click.option("--character-coverage", type=float, help="Not for bpe.  [default: 0.9995]")
+@click.option(
+    "--byte-fallback/--no-byte-fallback", default=None, help="Not for bpe.  [default: on]"
+)
+@click.option("--split-digits/--no-split-digits", default=None, help="Not for bpe.  [default: off]")
+@click.option(
+    "--split-by-script/--no-split-by-script", default=None, help="Not for bpe.  [default: on]"
+)
+@click.option(
+    "--remove-extra-whitespace/--keep-whitespace",
+    default=None,
+    help="Not for bpe.  [default: remove]",
+)
+@click.option(
+    "--max-piece-length", type=int, help="[default: 16 characters, or 1024 bytes for bpe]"
+)
+@click.option("--field", default="text", show_default=True, help="The JSON field or column.")
+@click.option(
+    "--input-format",
+    type=click.Choice(["text", "jsonl", "parquet"]),
+    help="[default: by each file's suffix]",
+)
+@click.option(
+    "--unit",
+    type=click.Choice(["line", "paragraph", "file"]),
+    default="line",
+    show_default=True,
+    help="What one text of a text file is.",
+)
+@click.option("--threads", type=int, help="[default: all CPUs]")
+@click.option("--progress/--no-progress", default=None, help="[default: in a terminal]")
+def train(files: tuple[Path, ...], output: str, extend: str | None, **options: Any) -> None:
+    """Train a tokenizer on text, JSON Lines or Parquet files.
+
+    \b
+    Example:
+      piecemill train corpus.jsonl --model unigram --vocab-size 16000 -o my-model/
+    """
+    import piecemill
+
+    _check_output(output, files)
+    old = None if extend is None else load_model(extend)
+    tokenizer = piecemill.train(files, extend=old, **options)
+    tokenizer.save(output)
+    click.echo(f"{tokenizer.vocab_size:,} ids saved", err=True)
+
+
+def _check_output(output: str, files: tuple[Path, ...]) -> None:
+    """Fail before the training, not after it."""
+    if not output:
+        raise ValueError("--output is empty")
+    target = Path(output)
+    if target.is_file() and any(file.exists() and target.samefile(file) for file in files):
+        raise ValueError(f"the output {output} is also an input")
+    folder = target.parent
+    if target.is_dir() or output.endswith(("/", os.sep)):
+        folder = next(path for path in (target, *target.absolute().parents) if path.exists())
+    if not folder.is_dir():
+        raise NotADirectoryError(errno.ENOTDIR, "no such folder", str(folder))
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(errno.EACCES, "the folder cannot be written to", str(folder))

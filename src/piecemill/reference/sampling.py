@@ -1,0 +1,138 @@
+"""Other ways to cut a text than the best: drawn at random, or the n best."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+from piecemill.reference.bpe import BPEModel, Symbol
+from piecemill.reference.encoder import ReferenceEncoder
+from piecemill.reference.unigram import UnigramModel
+from piecemill.reference.vocab import Piece
+
+_BITS = 2**64 - 1
+
+
+def _mix(bits: int) -> int:
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 & _BITS
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB & _BITS
+    return bits ^ bits >> 31
+
+
+def _rolls(seed: int) -> Iterator[float]:
+    """SplitMix64, as in the core, so that a seed means the same in both."""
+    for state in count(_mix(seed) + 0x9E3779B97F4A7C15, 0x9E3779B97F4A7C15):
+        yield (_mix(state & _BITS) >> 11) / 2**53
+
+
+def sample(
+    encoder: ReferenceEncoder, text: str, alpha: float, dropout: float, seed: int
+) -> list[int]:
+    """The ids of a text, with each word cut at random."""
+    model, forbidden, rolls = encoder._engine.model, encoder._forbidden, _rolls(seed)
+    ids = []
+    for word in encoder.words(text):
+        if isinstance(word, int):
+            ids.append(word)
+        elif isinstance(model, UnigramModel):
+            path = _draw_path(model, word, forbidden, alpha, rolls)
+            ids += [piece.id for piece in model.fuse(word, path, forbidden)]
+        elif isinstance(model, BPEModel):
+            pieces = model.tokenize_by(
+                lambda symbols: _merge_some(model, symbols, forbidden, dropout, rolls),
+                word,
+                forbidden,
+            )
+            ids += [piece.id for piece in pieces]
+    return ids
+
+
+def _draw_path(
+    model: UnigramModel, word: str, forbidden: frozenset[int], alpha: float, rolls: Iterator[float]
+) -> list[Piece]:
+    """Each place keeps one piece that ends there, by its share of all the ways to get there."""
+    # The logarithm of the weight of all ways to each place.
+    totals, last = {0: 0.0}, {}
+    for start in range(len(word)):
+        for piece, score in model.pieces_at(word, start, forbidden):
+            offered = totals[start] + alpha * score
+            if (held := totals.get(piece.end)) is None:
+                totals[piece.end], last[piece.end] = offered, piece
+                continue
+            totals[piece.end] = max(held, offered) + math.log1p(math.exp(-abs(held - offered)))
+            if next(rolls) < math.exp(offered - totals[piece.end]):
+                last[piece.end] = piece
+    path = [last[len(word)]]
+    while path[-1].start:
+        path.append(last[path[-1].start])
+    return path[::-1]
+
+
+def _merge_some(
+    model: BPEModel,
+    symbols: list[Symbol],
+    forbidden: frozenset[int],
+    dropout: float,
+    rolls: Iterator[float],
+) -> list[Symbol]:
+    """BPE dropout: make the best merge that is not passed over, until all are passed over."""
+    while True:
+        ranked = [
+            (pair[0], place, pair[1])
+            for place in range(len(symbols) - 1)
+            if (pair := model.rank(symbols[place], symbols[place + 1]))
+            and model.lookup.allows(pair[1], forbidden)
+        ]
+        chosen = next((merge for merge in sorted(ranked) if next(rolls) >= dropout), None)
+        if chosen is None:
+            return symbols
+        _, place, id = chosen
+        left, right = symbols[place : place + 2]
+        symbols[place : place + 2] = [Symbol(id, left.size + right.size, left.text + right.text)]
+
+
+class _Way(NamedTuple):
+    """A path from the start of the text, as a linked list."""
+
+    score: float
+    piece: Piece | None = None
+    before: _Way | None = None
+
+
+def nbest(encoder: ReferenceEncoder, text: str, n: int, most_ways: int) -> list[list[int]]:
+    """The n best ways to reach a place all extend one of the n best ways to an earlier place."""
+    model, forbidden = encoder._engine.model, encoder._forbidden
+    assert isinstance(model, UnigramModel)
+    words, ways, kept = encoder.words(text), {0: [_Way(0.0)]}, 0
+    for word in (word for word in words if isinstance(word, str)):
+        for start in range(len(word)):
+            for piece, score in model.pieces_at(word, start, forbidden):
+                held = ways.get(piece.end, [])
+                offered = [_Way(way.score + score, piece, way) for way in ways[start]]
+                ways[piece.end] = heapq.nlargest(n, held + offered, lambda way: way.score)
+                if (kept := kept + len(ways[piece.end]) - len(held)) > most_ways:
+                    raise ValueError(f"n times the text's length passes {most_ways}, the limit")
+        ways = {0: ways[len(word)]}
+    return [_ids_of(way, model, words, forbidden) for way in ways[0]]
+
+
+def _ids_of(
+    way: _Way, model: UnigramModel, words: list[str | int], forbidden: frozenset[int]
+) -> list[int]:
+    pieces = []
+    while way.piece and way.before:
+        pieces.append(way.piece)
+        way = way.before
+    ids = []
+    for word in words:
+        if isinstance(word, int):
+            ids.append(word)
+            continue
+        path = [pieces.pop()]
+        while path[-1].end < len(word):
+            path.append(pieces.pop())
+        ids += [piece.id for piece in model.fuse(word, path, forbidden)]
+    return ids

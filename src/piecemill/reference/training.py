@@ -1,0 +1,123 @@
+"""BPE training by the textbook: count every pair, join the commonest everywhere, and repeat."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import IntEnum
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from piecemill.options import make_plan
+from piecemill.spec import Spec
+
+if TYPE_CHECKING:
+    from piecemill.tokenizer import Tokenizer
+
+Pair = tuple[int, int]
+
+
+class PieceClass(IntEnum):
+    """How a character joins the one before it in a piece. Higher numbers are scripts."""
+
+    DROPPED = 0
+    ALONE = 1
+    # The space marker, which comes first in a piece.
+    OPENS = 2
+    # It goes with any script.
+    ANY = 3
+    # A combining mark, which has the script of what it follows.
+    INHERITS = 4
+
+
+def cut_word(word: str, classes: Mapping[str, int]) -> Iterator[str]:
+    """The parts of a word that pieces must stay within."""
+    part, before = "", int(PieceClass.OPENS)
+    for character in word:
+        kind = classes.get(character, PieceClass.DROPPED)
+        if kind == PieceClass.INHERITS:
+            kind = before if before > PieceClass.OPENS else PieceClass.ANY
+        if kind == PieceClass.OPENS:
+            joins = before == kind
+        else:
+            fits = before in (kind, PieceClass.OPENS) or PieceClass.ANY in (before, kind)
+            joins = fits and min(before, kind) > PieceClass.ALONE
+        if not joins:
+            yield part
+            part = ""
+        part += character if kind != PieceClass.DROPPED else ""
+        before = kind
+    yield part
+
+
+def join(symbols: Sequence[int], pair: Pair, merged: int) -> list[int]:
+    """Replace a pair wherever it occurs, from the left."""
+    result: list[int] = []
+    for symbol in symbols:
+        if result and (result[-1], symbol) == pair:
+            result[-1] = merged
+        else:
+            result.append(symbol)
+    return result
+
+
+class Words:
+    """The distinct words that a spec's pipeline makes of some texts, with their counts."""
+
+    def __init__(self, spec: Spec) -> None:
+        from piecemill.reference.encoder import ReferenceEngine
+
+        self._encoder = ReferenceEngine(spec).encoder(make_plan(spec, False))
+        self._counts: Counter[str] = Counter()
+
+    def add(self, texts: Iterable[str]) -> None:
+        """Count more texts."""
+        for text in texts:
+            self._counts.update(w for w in self._encoder.words(text) if isinstance(w, str))
+
+    def characters(self) -> dict[str, int]:
+        """How often each character occurs."""
+        counts: Counter[str] = Counter()
+        for word, count in self._counts.items():
+            for character in word:
+                counts[character] += count
+        return counts
+
+    def cut(self, classes: Mapping[str, int]) -> None:
+        """Cut the words wherever their characters' classes let no piece reach across."""
+        whole, self._counts = self._counts, Counter()
+        for word, count in whole.items():
+            for part in filter(None, cut_word(word, classes)):
+                self._counts[part] += count
+
+    def merges(
+        self, start: Tokenizer, lengths: Sequence[int], longest: int, count: int
+    ) -> Iterator[list[list[int]]]:
+        """Up to `count` rows of (left, right, merged). Tokens of length 0 never merge."""
+        from piecemill.reference.encoder import ReferenceEngine
+
+        model = ReferenceEngine(start._spec).model
+        tokens = [token or "" for token in model.lookup.tokens]
+        taken, barred = set(tokens), {id for id, length in enumerate(lengths) if not length}
+        specials = frozenset(token.id for token in start._spec.added_tokens if token.special)
+        words = [
+            ([piece.id for piece in model.tokenize(word, specials)], times)
+            for word, times in self._counts.items()
+        ]
+
+        def allowed(pair: Pair) -> bool:
+            text = tokens[pair[0]] + tokens[pair[1]]
+            return barred.isdisjoint(pair) and len(text) <= longest and text not in taken
+
+        for merged in range(len(tokens), len(tokens) + count):
+            pairs: Counter[Pair] = Counter()
+            for symbols, times in words:
+                for pair in pairwise(symbols):
+                    pairs[pair] += times
+            best = min(filter(allowed, pairs), key=lambda pair: (-pairs[pair], pair), default=None)
+            if best is None:
+                return
+            tokens.append(tokens[best[0]] + tokens[best[1]])
+            taken.add(tokens[-1])
+            words = [(join(symbols, best, merged), times) for symbols, times in words]
+            yield [[*best, merged]]

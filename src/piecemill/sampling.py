@@ -1,0 +1,78 @@
+"""`Tokenizer.sample` and `Tokenizer.nbest`: validation and the template, over either engine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from piecemill import limits
+from piecemill.native import find_core
+from piecemill.options import integer, number
+from piecemill.spec.models import BPE, Unigram
+from piecemill.texts import check_text
+
+if TYPE_CHECKING:
+    from piecemill.engine import Plan
+    from piecemill.tokenizer import Tokenizer
+
+
+def sample(
+    tok: Tokenizer,
+    text: str,
+    alpha: float,
+    dropout: float,
+    seed: int | None,
+    options: Mapping[str, Any],
+) -> list[int]:
+    """See `Tokenizer.sample`."""
+    model = tok._spec.model
+    if not isinstance(model, Unigram | BPE):
+        raise ValueError(f"sample needs a Unigram or BPE model, not {type(model).__name__}")
+    check_text("text", text)
+    alpha, dropout = number("alpha", alpha, 0, 1e6), number("dropout", dropout, 0, 1)
+    # Not from a generator in this process, which forked data loaders would all share.
+    seed = int.from_bytes(os.urandom(8), "little") if seed is None else seed
+    seed = integer("seed", seed, -(2**63), 2**64 - 1) % 2**64
+    encoder, plan = tok._bound(False, options)
+    if isinstance(model, BPE) and dropout == 0:
+        return encoder.encode(text, None)
+    return _filled(_algorithms(tok).sample(encoder, text, alpha, dropout, seed), plan)
+
+
+def nbest(tok: Tokenizer, text: str, n: int, options: Mapping[str, Any]) -> list[list[int]]:
+    """See `Tokenizer.nbest`."""
+    if not isinstance(model := tok._spec.model, Unigram):
+        raise ValueError(f"nbest needs a Unigram model, not {type(model).__name__}")
+    check_text("text", text)
+    n = min(integer("n", n, 1), limits.NBEST_WAYS)
+    encoder, plan = tok._bound(False, options)
+    paths = _algorithms(tok).nbest(encoder, text, n, limits.NBEST_WAYS)
+    # Rounding settles ties, and `encode` sums in its home library's way, so it has the first say.
+    best = tok._engine.encoder(_bare(plan)).encode(text, None)
+    rows = dict.fromkeys(map(tuple, [best, *paths]))
+    return [_filled(list(row), plan) for row in list(rows)[:n]]
+
+
+def _algorithms(tok: Tokenizer) -> Any:
+    return find_core() if tok.backend == "native" else import_module("piecemill.reference.sampling")
+
+
+def _bare(plan: Plan) -> Plan:
+    text_slots = tuple(slot for slot in plan.slots if slot.id < 0)
+    return plan._replace(slots=text_slots, budget=None, opening_id=None, closing_id=None)
+
+
+def _filled(ids: list[int], plan: Plan) -> list[int]:
+    """One text's ids, cut to the budget and put in the template."""
+    if ids and ids[0] == plan.opening_id:
+        del ids[0]
+    if ids and ids[-1] == plan.closing_id:
+        del ids[-1]
+    if plan.budget is not None and len(ids) > plan.budget:
+        ids = ids[: plan.budget] if plan.side == "right" else ids[len(ids) - plan.budget :]
+    row: list[int] = []
+    for slot in plan.slots:
+        row += ids if slot.id < 0 else (slot.id,)
+    return row

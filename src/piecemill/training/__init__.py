@@ -1,0 +1,137 @@
+"""`piecemill.train`: count a corpus's words once, then learn a vocabulary from the counts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
+
+from piecemill import limits
+from piecemill.options import choice, flag, integer
+from piecemill.tokenizer import Backend, Tokenizer, check_engine_options
+from piecemill.training import blanks
+from piecemill.training.alphabet import PieceRules
+from piecemill.training.bpe import learn_bpe
+from piecemill.training.job import Job
+from piecemill.training.sources import batches
+
+if TYPE_CHECKING:
+    from piecemill.corpus.reading import InputFormat, Unit
+    from piecemill.spec import Spec
+
+ModelName = Literal["bpe", "unigram", "sentencepiece-bpe"]
+
+
+def train(
+    texts_or_paths: Iterable[str | os.PathLike[str]] | os.PathLike[str],
+    *,
+    model: ModelName = "bpe",
+    vocab_size: int,
+    special_tokens: Iterable[str] = (),
+    eos_token: str | None = None,
+    extend: Tokenizer | None = None,
+    pattern: str | None = None,
+    normalization: blanks.Normalization | None = None,
+    byte_fallback: bool | None = None,
+    remove_extra_whitespace: bool | None = None,
+    character_coverage: float | None = None,
+    split_digits: bool | None = None,
+    split_by_script: bool | None = None,
+    max_piece_length: int | None = None,
+    field: str = "text",
+    input_format: InputFormat | None = None,
+    unit: Unit = "line",
+    progress: bool | None = None,
+    threads: int | None = None,
+    backend: Backend = "auto",
+) -> Tokenizer:
+    """Train a tokenizer. The result is the same at any thread count.
+
+    An option that the chosen model has no use for is a ValueError.
+
+    Args:
+        texts_or_paths: Texts as `str` and files as `Path`, read once, as a stream.
+        model: Byte-level "bpe", "unigram", or "sentencepiece-bpe", which is BPE on characters.
+        vocab_size: The number of ids, special tokens and any old ids included.
+        special_tokens: They get the first ids, after `<unk>`, `<s>` and `</s>` where the model
+            works on characters, or after the old ids when extending.
+        eos_token: The special token that ends a document; by default one with a customary name.
+        extend: A BPE tokenizer to learn more merges for. Its ids and its pipeline stay.
+        pattern: For "bpe": the split regex, or the name of a common one. Default "cl100k".
+        normalization: "nmt_nfkc", "nfkc", "nfc" or "identity"; "_cf" after either of the first two
+            adds lower case. Default "identity" for "bpe" and otherwise "nmt_nfkc".
+        byte_fallback: Spell characters outside the vocabulary in bytes. Default True.
+        remove_extra_whitespace: Strip texts and make each run of whitespace a space. Default True.
+        character_coverage: The share of the text whose characters get ids. Default 0.9995.
+        split_digits: Keep each digit a token of its own. Default False.
+        split_by_script: Let no piece mix scripts, or letters with digits or signs. Default True.
+        max_piece_length: In characters, default 16; or for byte-level BPE in bytes, default 1,024.
+        field: The JSON field or Parquet column that has the text.
+        input_format: "text", "jsonl" or "parquet". By default, what each file's suffix says.
+        unit: What one text of a text file is: a "line", a "paragraph" or the "file".
+        progress: Show progress on standard error. By default, in a terminal or a notebook.
+        threads: The most threads to use, here and in the result.
+        backend: As in `load`. "python" trains BPE by the slow textbook method.
+
+    Raises:
+        ValueError: The text cannot fill `vocab_size`; the message has the size that it can reach.
+    """
+    choice("model", model, ("bpe", "unigram", "sentencepiece-bpe"))
+    check_engine_options(backend, threads)
+    vocab_size = integer("vocab_size", vocab_size, 1, limits.VOCABULARY_IDS)
+    specials = blanks.special_names(special_tokens, eos_token)
+    spacing = _given(byte_fallback=byte_fallback, remove_extra_whitespace=remove_extra_whitespace)
+    on_characters = _given(
+        character_coverage=character_coverage,
+        split_digits=split_digits,
+        split_by_script=split_by_script,
+    )
+    if extend is not None:
+        _refuse(_given(pattern=pattern, normalization=normalization) | spacing, "extending")
+        spec = _extensible(extend, model)
+    elif model == "bpe":
+        _refuse(spacing, _BYTE_LEVEL)
+        spec = blanks.byte_level(specials, pattern, normalization)
+    else:
+        _refuse(_given(pattern=pattern), f"model={model!r}")
+        spec = blanks.on_characters(specials, normalization, **spacing)
+    spec = blanks.with_specials(spec, specials, eos_token)
+    if blanks.is_byte_level(spec):
+        _refuse(on_characters, _BYTE_LEVEL)
+    rules = PieceRules.checked(blanks.is_byte_level(spec), max_piece_length, **on_characters)
+    texts = batches(texts_or_paths, field=field, input_format=input_format, unit=unit)
+    shown = None if progress is None else flag("progress", progress)
+    job = Job(spec, vocab_size, rules, threads, backend, shown)
+    if model == "unigram":
+        from piecemill.training.unigram import learn_unigram
+
+        spec = learn_unigram(job, texts)
+    else:
+        spec = learn_bpe(job, texts, fresh=extend is None)
+    return Tokenizer(spec, backend=job.backend, threads=threads)
+
+
+_BYTE_LEVEL = "byte-level BPE, only to 'unigram' and 'sentencepiece-bpe'"
+
+
+def _given(**options: object) -> dict[str, object]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _refuse(options: dict[str, object], what: str) -> None:
+    if options:
+        raise ValueError(f"{next(iter(options))} does not apply to {what}")
+
+
+def _extensible(tokenizer: object, model: ModelName) -> Spec:
+    from piecemill.spec.models import BPE
+
+    if not isinstance(tokenizer, Tokenizer):
+        raise TypeError(f"extend must be a piecemill.Tokenizer, not {type(tokenizer).__name__}")
+    old = tokenizer._spec.model
+    if model == "unigram" or not isinstance(old, BPE):
+        kind = "Unigram" if model == "unigram" else type(old).__name__
+        raise ValueError(f"only BPE can be extended, not {kind}")
+    if old.continuing_subword_prefix or old.end_of_word_suffix:
+        raise ValueError("BPE with a subword prefix or an end-of-word suffix cannot be extended")
+    return tokenizer._spec

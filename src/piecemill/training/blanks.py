@@ -1,0 +1,124 @@
+"""Tokenizers that have learned nothing yet. All their parts are ones that `tokenizer.json` has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from piecemill.options import choice, flag
+from piecemill.spec import AddedToken, Roles, Spec, patterns
+from piecemill.spec import decoders as d
+from piecemill.spec import normalizers as n
+from piecemill.spec.added import with_added
+from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace, Pattern, Replace
+from piecemill.spec.models import BPE, Vocab
+from piecemill.spec.pre_tokenizers import PreTokenizer, Split, WhitespaceSplit
+from piecemill.texts import check_text
+
+Normalization = Literal["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identity"]
+
+MARKER = "▁"
+BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
+_NORMALIZERS: dict[str, tuple[n.Normalizer, ...]] = {
+    "nmt_nfkc": (n.Nmt(), n.NFKC()),
+    "nmt_nfkc_cf": (n.Nmt(), n.NFKC(), n.Lowercase()),
+    "nfkc": (n.NFKC(),),
+    "nfkc_cf": (n.NFKC(), n.Lowercase()),
+    "nfc": (n.NFC(),),
+    "identity": (),
+}
+_CUSTOMARY = {
+    "bos": ("<s>", "<bos>", "<|bos|>", "<|begin_of_text|>", "<|startoftext|>"),
+    "eos": ("</s>", "<eos>", "<|eos|>", "<|end_of_text|>", "<|endoftext|>"),
+    "pad": ("<pad>", "<|pad|>", "[PAD]"),
+}
+
+
+def special_names(tokens: Iterable[str], eos_token: str | None) -> list[str]:
+    """The special tokens of a call, checked, each once."""
+    if isinstance(tokens, str | bytes | dict) or not isinstance(tokens, Iterable):
+        raise TypeError(f"special_tokens must be a list of str, not {type(tokens).__name__}")
+    names = [*tokens] if eos_token is None else [*tokens, eos_token]
+    for name in names:
+        check_text("a special token", name)
+        if not name:
+            raise ValueError("a special token is empty")
+    # A set has no order of its own, and ids must not change from run to run.
+    return sorted(set(names)) if isinstance(tokens, set | frozenset) else list(dict.fromkeys(names))
+
+
+def byte_level(specials: Sequence[str], pattern: str | None, normalization: str | None) -> Spec:
+    """The special tokens, then the 256 bytes in order."""
+    pattern = "cl100k" if pattern is None else pattern
+    check_text("pattern", pattern)
+    if pattern not in patterns.NAMED and (not pattern or pattern.isidentifier()):
+        names = ", ".join(patterns.NAMED)
+        raise ValueError(f"pattern must be a regex or one of {names}, not {pattern!r}")
+    split = Split(Pattern(regex=patterns.NAMED.get(pattern, pattern)))
+    return Spec(
+        model=BPE(vocab=_vocab(specials, BYTE_ALPHABET), merges=b""),
+        normalizers=_normalizers("identity" if normalization is None else normalization),
+        pre_tokenizers=(split, ByteLevel(use_regex=False)),
+        decoders=(ByteLevel(),),
+    )
+
+
+def on_characters(
+    specials: Sequence[str],
+    normalization: str | None,
+    byte_fallback: object = True,
+    remove_extra_whitespace: object = True,
+) -> Spec:
+    """SentencePiece's layout: `<unk>`, `<s>`, `</s>`, other special tokens, bytes, the marker."""
+    names = list(dict.fromkeys(["<unk>", "<s>", "</s>", *specials]))
+    falls_back = flag("byte_fallback", byte_fallback)
+    normalizers = _normalizers("nmt_nfkc" if normalization is None else normalization)
+    steps: tuple[PreTokenizer, ...] = (WhitespaceSplit(), Metaspace())
+    if not flag("remove_extra_whitespace", remove_extra_whitespace):
+        # Metaspace's own prefix is left out before a space, which would lose that space.
+        normalizers, steps = (*normalizers, n.Prepend(" ")), (Metaspace(prepend_scheme="never"),)
+    vocab = _vocab(names, [*BYTE_TOKENS * falls_back, MARKER])
+    spec = Spec(
+        model=BPE(vocab=vocab, merges=b"", unk_id=0, fuse_unk=True, byte_fallback=falls_back),
+        normalizers=normalizers,
+        pre_tokenizers=steps,
+        decoders=(Replace(Pattern(MARKER), " "), d.ByteFallback(), d.Fuse(), d.Strip(" ", 1, 0)),
+        roles=Roles(unk=0),
+    )
+    return with_specials(spec, names, None)
+
+
+def with_specials(spec: Spec, names: Sequence[str], eos_token: str | None) -> Spec:
+    """Add special tokens, and give those with customary names the roles that are free."""
+    have = {token.content for token in spec.added_tokens if token.special}
+    spec = with_added(
+        spec, [AddedToken(0, name, special=True) for name in names if name not in have]
+    )
+    ids = {token.content: token.id for token in spec.added_tokens if token.content in names}
+    roles = {
+        role: ids[name]
+        for role, customary in _CUSTOMARY.items()
+        for name in reversed(customary)
+        if name in ids and getattr(spec.roles, role) is None
+    }
+    if eos_token is not None:
+        roles["eos"] = ids[eos_token]
+    return replace(spec, roles=replace(spec.roles, **roles))
+
+
+def is_byte_level(spec: Spec) -> bool:
+    """Whether the model sees bytes and not characters."""
+    return any(isinstance(step, ByteLevel) for step in (*spec.normalizers, *spec.pre_tokenizers))
+
+
+def _normalizers(name: str) -> tuple[n.Normalizer, ...]:
+    choice("normalization", name, tuple(_NORMALIZERS))
+    return _NORMALIZERS[name]
+
+
+def _vocab(specials: Sequence[str], ordinary: Sequence[str]) -> Vocab:
+    if taken := sorted(set(specials).intersection(ordinary)):
+        raise ValueError(f"{taken[0]!r} cannot be a special token: ordinary text needs it")
+    return Vocab.from_tokens([*specials, *ordinary])

@@ -1,0 +1,91 @@
+"""BPE training. A new vocabulary is an extension of one that has no merges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from piecemill.reference import training as reference
+from piecemill.spec import Spec
+from piecemill.spec.models import BPE, Kind, Vocab
+from piecemill.tokenizer import Tokenizer
+from piecemill.training.blanks import BYTE_TOKENS
+from piecemill.training.job import Job
+from piecemill.training.sources import Batch
+
+
+def learn_bpe(job: Job, batches: Iterable[Batch], fresh: bool) -> Spec:
+    """The job's spec with new characters, if it works on characters, and then new merges."""
+    words: reference.Words | native.Words
+    if job.backend == "native":
+        from piecemill.training import native
+
+        words = native.Words(job.blank)
+    else:
+        words = reference.Words(job.spec)
+    job.count(words, batches)
+    spec = _holding_added_tokens(job.spec)
+    if not job.rules.byte_level:
+        counts, known = words.characters(), set(spec.model.vocab.tokens())
+        new = [character for character in job.rules.covered(counts) if character not in known]
+        if fresh:
+            job.check_room(len(spec.model.vocab) + len(new), "the covered characters and fixed ids")
+        spec = _with_tokens(spec, new[: job.vocab_size - len(spec.model.vocab)], [])
+        words.cut(job.rules.classes(counts.keys() & spec.model.vocab.tokens()))
+
+    same = spec == job.spec
+    start = job.blank if same else Tokenizer(spec, backend=job.backend, threads=job.threads)
+    tokens = [token or "" for token in spec.model.vocab.tokens()]
+    old_size, merges = len(tokens), []
+    wanted = job.vocab_size - old_size
+    with job.stage("merging", wanted, " merges") as advance:
+        for rows in words.merges(start, _lengths(spec, tokens), job.rules.longest, wanted):
+            for left, right, _ in rows:
+                tokens.append(tokens[left] + tokens[right])
+            merges += rows
+            advance(len(rows))
+    job.check_reach(len(tokens))
+    return _with_tokens(spec, tokens[old_size:], merges)
+
+
+def _holding_added_tokens(spec: Spec) -> Spec:
+    """New ids follow the added tokens, so those must be in the vocabulary, as saving puts them."""
+    model = spec.model
+    assert isinstance(model, BPE)
+    outside = {t.id: t.content for t in spec.added_tokens if model.vocab.token(t.id) is None}
+    if not outside:
+        return spec
+    missing = max(0, max(outside) + 1 - len(model.vocab))
+    tokens = [*model.vocab.tokens(), *[None] * missing]
+    kinds = bytearray(model.vocab.kinds + bytes([Kind.ABSENT]) * missing)
+    for id, content in outside.items():
+        tokens[id], kinds[id] = content, Kind.RESERVED
+    scores = None if model.scores is None else model.scores + bytes(8 * missing)
+    vocab = Vocab.from_tokens(tokens, bytes(kinds))
+    return replace(spec, model=replace(model, vocab=vocab, scores=scores))
+
+
+def _lengths(spec: Spec, tokens: Sequence[str]) -> list[int]:
+    """Each token's characters, or 0 for one that stands for something other than its text."""
+    lengths = [len(token) for token in tokens]
+    barred = [token.id for token in spec.added_tokens if token.special]
+    barred += [] if spec.model.unk_id is None else [spec.model.unk_id]
+    if getattr(spec.model, "byte_fallback", False):
+        barred += spec.model.vocab.find(BYTE_TOKENS).values()
+    for id in barred:
+        lengths[id] = 0
+    return lengths
+
+
+def _with_tokens(spec: Spec, new: Sequence[str], merges: Sequence[Sequence[int]]) -> Spec:
+    """Append tokens that rank below all the old ones."""
+    model = spec.model
+    assert isinstance(model, BPE)
+    vocab = Vocab.from_tokens([*model.vocab.tokens(), *new], model.vocab.kinds + bytes(len(new)))
+    if model.scores is None:
+        rows = (model.merges or b"") + np.array(merges, "<i4").tobytes()
+        return replace(spec, model=replace(model, vocab=vocab, merges=rows))
+    scores = np.frombuffer(model.scores, "<f8").min(initial=0) - np.arange(1, len(new) + 1)
+    return replace(spec, model=replace(model, vocab=vocab, scores=model.scores + scores.tobytes()))

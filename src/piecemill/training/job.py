@@ -1,0 +1,77 @@
+"""What one call of `train` has been asked, and the steps that every model shares."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from piecemill.spec import Spec
+from piecemill.spec.added import id_count
+from piecemill.texts import as_rows
+from piecemill.tokenizer import Backend, Tokenizer
+
+if TYPE_CHECKING:
+    from piecemill.reference.training import Words as ReferenceWords
+    from piecemill.training.alphabet import PieceRules
+    from piecemill.training.native import Words as NativeWords
+    from piecemill.training.sources import Batch
+
+
+class Job:
+    """`spec` is the tokenizer to start from, and `vocab_size` the size to reach."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        vocab_size: int,
+        rules: PieceRules,
+        threads: int | None,
+        backend: Backend,
+        progress: bool | None,
+    ) -> None:
+        self.spec, self.vocab_size, self.rules, self.threads = spec, vocab_size, rules, threads
+        self.check_room(id_count(spec), "the ids that training starts from")
+        self.blank = Tokenizer(spec, backend=backend, threads=threads)
+        self.backend = self.blank._backend
+        if progress is None:
+            progress = "ipykernel" in sys.modules or (
+                sys.stderr is not None and sys.stderr.isatty()
+            )
+        self._shows_progress = progress
+
+    def check_room(self, needed: int, what: str) -> None:
+        """Refuse a size that is too small."""
+        if self.vocab_size < needed:
+            raise ValueError(f"vocab_size is {self.vocab_size}, but {what} need at least {needed}")
+
+    def check_reach(self, reachable: int) -> None:
+        """Refuse a size that is too large."""
+        if self.vocab_size > reachable:
+            raise ValueError(
+                f"vocab_size is {self.vocab_size}, but this text can reach at most {reachable}; "
+                "lower it or give more text"
+            )
+
+    @contextmanager
+    def stage(self, name: str, total: int | None, unit: str) -> Iterator[Callable[[int], Any]]:
+        """Show a progress bar, and give the function that moves it on."""
+        if not self._shows_progress:
+            yield lambda _: None
+            return
+        from tqdm import tqdm
+
+        with tqdm(desc=name, total=total, unit=unit, unit_scale=True) as bar:
+            yield bar.update
+
+    def count(self, words: NativeWords | ReferenceWords, batches: Iterable[Batch]) -> None:
+        """Read the whole input into `words`."""
+        with self.stage("counting words", None, "B") as advance:
+            for batch in batches:
+                try:
+                    words.add(as_rows("texts", batch.texts, self.backend == "native"))
+                except UnicodeError:
+                    batch.explain()
+                    raise
+                advance(batch.size)

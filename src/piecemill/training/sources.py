@@ -1,0 +1,74 @@
+"""A trainer's input, texts and files alike, as batches of bounded size."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from piecemill.texts import check_text
+
+_BATCH_CHARACTERS = 1 << 21
+# What a text costs besides its characters, so that a run of empty ones also ends a batch.
+_PER_TEXT = 32
+
+
+class Batch(NamedTuple):
+    """Some texts, with how much of the input they were and, unless from a file, their first row."""
+
+    texts: Any
+    size: int
+    first_row: int | None = None
+
+    def explain(self) -> None:
+        """Raise the error that names the first malformed text."""
+        if self.first_row is not None:
+            for row, text in enumerate(self.texts, self.first_row):
+                check_text(f"row {row} of texts_or_paths", text)
+
+
+def batches(source: object, **reading: Any) -> Iterator[Batch]:
+    """Check the source now, and read it on demand. `reading` is for `read_documents`."""
+    if isinstance(source, os.PathLike):
+        source = [source]
+    if isinstance(source, str | bytes) or not isinstance(source, Iterable):
+        raise TypeError(
+            f"texts_or_paths must be an iterable of str or of Path, not {type(source).__name__}; "
+            "write [text] for one text and Path(name) for a file"
+        )
+    if hasattr(source, "columns"):
+        raise TypeError(f"texts_or_paths must be one column, not a {type(source).__name__}")
+    if isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike):
+        # A mistyped last name should not wait for all the files before it.
+        for path in source:
+            if isinstance(path, os.PathLike):
+                os.stat(path)
+    return _read(source, reading)
+
+
+def _read(source: Iterable[Any], reading: dict[str, Any]) -> Iterator[Batch]:
+    texts: list[str] = []
+    room, row = _BATCH_CHARACTERS, 0
+    for item in source:
+        if not isinstance(item, str) and hasattr(item, "as_py"):
+            item = item.as_py()
+        if isinstance(item, str):
+            texts.append(item)
+            room -= len(item) + _PER_TEXT
+            if room > 0:
+                continue
+        yield _gathered(texts, room, row)
+        texts, room, row = [], _BATCH_CHARACTERS, row + len(texts)
+        if isinstance(item, os.PathLike):
+            from piecemill.corpus.reading import read_documents
+
+            yield from (Batch(*batch) for batch in read_documents([item], **reading))
+            row += 1
+        elif not isinstance(item, str):
+            kind = type(item).__name__
+            raise TypeError(f"row {row} of texts_or_paths must be a str or a Path, not {kind}")
+    yield _gathered(texts, room, row)
+
+
+def _gathered(texts: list[str], room: int, row: int) -> Batch:
+    return Batch(texts, _BATCH_CHARACTERS - room - _PER_TEXT * len(texts), row)

@@ -1,0 +1,87 @@
+"""Unigram training: the schedule of estimating and pruning, and the finished vocabulary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec.structs import replace
+
+from piecemill.spec import Spec
+from piecemill.spec.models import UNK_PENALTY, Unigram, Vocab
+from piecemill.training.blanks import BYTE_TOKENS, MARKER
+
+if TYPE_CHECKING:
+    from piecemill import _core
+    from piecemill.training.job import Job
+    from piecemill.training.sources import Batch
+
+_SEEDS = 1_000_000
+_SHRINK = 0.75
+_ROUNDS = 2
+# In a tokenizer.json the text "<0x41>" can match that byte's token and would decode as "A". It
+# never does if its characters all have ids and the byte's score is far below theirs.
+_BYTE_SCORE = -1000.0
+_BYTE_SPELLING = frozenset("".join(BYTE_TOKENS))
+# Every JSON reader gets the same float from so few digits.
+_DECIMALS = 5
+
+
+def learn_unigram(job: Job, batches: Iterable[Batch]) -> Spec:
+    """The job's pipeline and fixed tokens, with a Unigram model."""
+    if job.backend != "native":
+        raise ValueError("only the compiled core trains Unigram; the reference trains BPE")
+    from piecemill import _core
+    from piecemill.training.native import Words, encoder_of
+
+    words = Words(job.blank)
+    job.count(words, batches)
+    fixed = [token for token in job.spec.model.vocab.tokens() if token and token != MARKER]
+    falls_back: bool = getattr(job.spec.model, "byte_fallback", False)
+    counts = words.characters()
+    alphabet = {MARKER, *job.rules.covered(counts), *(_BYTE_SPELLING if falls_back else ())}
+    alphabet -= set(fixed)
+    job.check_room(len(fixed) + len(alphabet), "the covered characters and fixed ids")
+    words.cut(job.rules.classes(alphabet))
+    unseen = sorted(alphabet - counts.keys())
+    target = job.vocab_size - len(fixed) - len(unseen)
+    taken = [*fixed, *(token.replace(MARKER, " ") for token in fixed)]
+    with job.stage("finding pieces", None, " pieces") as advance:
+        trainer = _core.UnigramTrainer(
+            words.core, encoder_of(job.blank), job.rules.longest, max(_SEEDS, 2 * target), taken
+        )
+        advance(len(trainer))
+    del words
+    job.check_reach(len(fixed) + len(unseen) + len(trainer))
+    _shrink(job, trainer, target)
+
+    found = [(text.replace(" ", MARKER), round(s, _DECIMALS)) for text, s in trainer.pieces()]
+    found.sort(key=lambda piece: (-piece[1], piece[0]))
+    least = found[-1][1] if found else 0.0
+    specials = len(job.spec.added_tokens)
+    pieces = [(text, 0.0 if id < specials else _BYTE_SCORE) for id, text in enumerate(fixed)]
+    pieces += [*found, *((character, least) for character in unseen)]
+    scores = np.array([score for _, score in pieces], "<f8")
+    model = Unigram(
+        vocab=Vocab.from_tokens(text for text, _ in pieces),
+        scores=scores.tobytes(),
+        unk_id=job.spec.model.unk_id,
+        unk_score=float(scores.min()) - UNK_PENALTY,
+        byte_fallback=falls_back,
+    )
+    return replace(job.spec, model=model)
+
+
+def _shrink(job: Job, trainer: _core.UnigramTrainer, target: int) -> None:
+    with job.stage("pruning", len(trainer) - target, " pieces") as advance:
+        while True:
+            before = len(trainer)
+            for _ in range(_ROUNDS):
+                trainer.estimate(target)
+            done = len(trainer) == target
+            if not done:
+                trainer.prune(max(target, int(len(trainer) * _SHRINK)))
+            advance(before - len(trainer))
+            if done:
+                return
