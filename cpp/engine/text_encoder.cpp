@@ -55,27 +55,39 @@ void TextEncoder::words(Text text, const Cuts& cuts, bool one_word, bool opens) 
     carries ? emit_carrying(batch, one_word) : emit(0, batch.size);
     if (aligned_) align(text, batch, one_word);
     // Last, because it overwrites what the runs point to.
-    if (missed > 0) remember(batch, missed, unknown);
+    if (missed > 0) remember(batch, unknown);
   }
   next_word_ += u32{one_word};
 }
 
 size_t TextEncoder::search_log(const Batch& batch, size_t missed) {
-  for (size_t miss = 0; miss < missed; ++miss) {
-    const Word word = batch.word(missed_[miss]);
-    hashes_[miss] =
-        hash_bytes(bytes_of(word), std::min<size_t>(word.size(), WordCache::kLongestWord));
-    cache_.prefetch_index(hashes_[miss]);
-  }
-  u32 places[kBatch];
-  for (size_t miss = 0; miss < missed; ++miss) places[miss] = cache_.locate(hashes_[miss]);
+  u16 sought[kBatch];
+  size_t count = 0;
   size_t unknown = 0;
   for (size_t miss = 0; miss < missed; ++miss) {
     const Word word = batch.word(missed_[miss]);
-    const IdRun run = cache_.read(places[miss], bytes_of(word), static_cast<u32>(word.size()));
-    runs_[missed_[miss]] = run;
-    unknown_[unknown] = static_cast<u16>(miss);
+    const bool worthwhile = WordCache::is_worth_keeping(bytes_of(word), word.size());
+    sought[count] = unknown_[unknown] = static_cast<u16>(miss);
+    count += size_t{worthwhile};
+    unknown += size_t{!worthwhile};
+  }
+  unkept_ = unknown;
+  for (const u16 miss : std::span(sought, count)) {
+    const Word word = batch.word(missed_[miss]);
+    cache_.prefetch_index(hashes_[miss] = hash_bytes(bytes_of(word), word.size()));
+  }
+  u32 places[kBatch];
+  for (size_t at = 0; at < count; ++at) places[at] = cache_.locate(hashes_[sought[at]]);
+  logged_count_ = 0;
+  for (size_t at = 0; at < count; ++at) {
+    const u16 index = missed_[sought[at]];
+    const Word word = batch.word(index);
+    const IdRun run = runs_[index] =
+        cache_.read(places[at], bytes_of(word), static_cast<u32>(word.size()));
+    unknown_[unknown] = sought[at];
     unknown += size_t{run.ids == nullptr};
+    logged_[logged_count_] = index;
+    logged_count_ += size_t{run.ids != nullptr};
   }
   return unknown;
 }
@@ -149,15 +161,14 @@ void TextEncoder::emit_carrying(const Batch& batch, bool one_word) {
   }
 }
 
-void TextEncoder::remember(const Batch& batch, size_t missed, size_t unknown) {
+void TextEncoder::remember(const Batch& batch, size_t unknown) {
   // Words that were in the log come first, as making room in it would wipe them.
-  for (size_t index = 0; index < unknown; ++index) runs_[missed_[unknown_[index]]].ids = nullptr;
-  for (size_t miss = 0; miss < missed; ++miss) {
-    const Word word = batch.word(missed_[miss]);
-    const IdRun run = runs_[missed_[miss]];
-    if (run.ids != nullptr) cache_.keep_short(bytes_of(word), static_cast<u32>(word.size()), run);
+  for (const u16 index : std::span(logged_, logged_count_)) {
+    const Word word = batch.word(index);
+    if (runs_[index].ids == nullptr) continue;
+    cache_.keep_short(bytes_of(word), static_cast<u32>(word.size()), runs_[index]);
   }
-  for (size_t index = 0; index < unknown; ++index) {
+  for (size_t index = unkept_; index < unknown; ++index) {
     if (!found_[index].settled) continue;
     const Word word = scratch_.missed_words[index];
     const IdRun run{scratch_.missed_ids.data() + found_[index].start, found_[index].count};

@@ -4,29 +4,30 @@ namespace piecemill {
 
 u32* Bpe::write_bytes(Word word, u32* out) const {
   const u32* const units = units_.data();
-  const u8* const start = bytes_of(word);
-  const u8* const end = start + word.size();
+  const WholeCharacters::View characters = whole_characters_.view();
   u32 plain = kPlain;
-  const auto write_byte = [&](u8 byte, u32* to) {
+  const auto write_byte = [&](u8 byte) {
     plain &= units[byte];
-    *to = (units[byte] - 1) & kNoId;
+    *out++ = (units[byte] - 1) & kNoId;
   };
+  const u8* at = bytes_of(word);
   // At the word's edges any byte will do as the neighbour: a threat only costs the shortcut.
-  u8 before = 0;
-  for (const u8* at = start; at < end; before = at[-1]) {
-    if (*at < 0xC0 || *at >= 0xF0) {
-      write_byte(*at++, out++);
-      continue;
+  const auto write_character = [&]<size_t kLength>(u32 code) {
+    if (const u32 whole = characters.token(code, at[-1], at[kLength]); whole != kNoId) {
+      *out++ = whole;
+    } else {
+      for (size_t byte = 0; byte < kLength; ++byte) write_byte(at[byte]);
     }
-    const size_t length = 2 + size_t{*at >= 0xE0};
-    const u8 after = choose<u8>(at + length < end, at[length], 0);
-    const u32 whole = whole_characters_.token(utf8::peek_basic(at), before, after);
-    write_byte(at[0], out);
-    write_byte(at[1], out + 1);
-    write_byte(at[length - 1], out + length - 1);
-    *out = choose(whole != kNoId, whole, *out);
-    out += choose<size_t>(whole != kNoId, 1, length);
-    at += length;
+    at += kLength;
+  };
+  for (const u8* const end = at + word.size(); at < end;) {
+    if (const u32 lead = *at; lead - 0xE0 < 0x10) {
+      write_character.operator()<3>((lead << 12) + (at[1] * 64U) + at[2] - 0xE2080);
+    } else if (lead - 0xC0 < 0x20) {
+      write_character.operator()<2>((lead << 6) + at[1] - 0x3080);
+    } else {
+      write_byte(*at++);
+    }
   }
   return plain != 0 ? out : nullptr;
 }
@@ -50,7 +51,8 @@ u32* Bpe::write_characters(Word word, u32* out) const {
 }
 
 u32 Bpe::whole_word(Word word) const {
-  return options_.ignore_merges && index_ ? index_->find(vocab().tokens, word) : kNoId;
+  if (!options_.ignore_merges || !index_ || !sketches_[sketch(word)]) return kNoId;
+  return index_->find(vocab().tokens, word);
 }
 
 void Bpe::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,

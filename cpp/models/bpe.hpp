@@ -1,6 +1,7 @@
 // BPE: turns a word into its first symbols, merges them, and deals with what has no id.
 #pragma once
 
+#include <bitset>
 #include <functional>
 #include <optional>
 #include <string>
@@ -51,6 +52,11 @@ class Bpe final : public Model {
   u32* write_bytes(Word word, u32* out) const;
   u32* write_characters(Word word, u32* out) const;
   u32 whole_word(Word word) const;
+  static size_t sketch(Word word) {
+    const u64 head =
+        load<u64>(word.data()) & kPrefixMasks.words[std::min<size_t>(word.size(), 8)][0];
+    return hash_pair(head, word.size()) >> 49;
+  }
 
   static constexpr u32 kPlain = 1U << 31;
   Options options_;
@@ -63,6 +69,8 @@ class Bpe final : public Model {
   Table<u32> units_{utf8::kCodePoints, Use::kSparse};
   // The tokens that are looked up whole: with affixes all, and else those that merging misses.
   std::optional<StringIndex> index_;
+  // The sketches of what it holds, which rule most words out without hashing them whole.
+  std::bitset<size_t{1} << 15> sketches_;
   WholeCharacters whole_characters_;
   Merger merger_;
 };

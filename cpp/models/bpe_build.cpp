@@ -122,7 +122,9 @@ class Bpe::Builder {
     if (ids.empty()) return;
     StringIndex& index = model_.index_.emplace(ids.size());
     for (const u32 id : ids) {
-      if (vocab_.matches_text(id)) index.insert(vocab_.tokens, id);
+      if (!vocab_.matches_text(id)) continue;
+      index.insert(vocab_.tokens, id);
+      model_.sketches_.set(sketch(vocab_.tokens[id]));
     }
   }
 

@@ -11,7 +11,9 @@ MergeTable::MergeTable(size_t pairs, size_t ranks) : size_(std::max<size_t>(pair
     throw std::length_error("the number of merges is " + std::to_string(ranks) +
                             ", and the limit is " + std::to_string(kNoRank - 1));
   }
-  buckets_ = Table<Bucket>(size_, Use::kDense);
+  buckets_ = Table<Bucket>(size_ + 1, Use::kDense);
+  filter_shift_ = 64 - static_cast<u32>(std::bit_width(size_ * 16));
+  filter_.resize(size_t{1} << (58 - filter_shift_));
   results_ = Table<u32>(ranks + 1, Use::kDense);
 }
 
@@ -23,6 +25,8 @@ u32 MergeTable::spilled_rank(Place at, u32 way) const {
 
 void MergeTable::insert(u32 left, u32 right, u32 rank, u32 result) {
   results_[rank] = result;
+  const u64 bit = View::hash(left, right) >> filter_shift_;
+  filter_[bit / 64] |= u64{1} << (bit % 64);
   const Place at = view().place(left, right);
   Bucket& bucket = buckets_[at.bucket];
   u32 way = 0;

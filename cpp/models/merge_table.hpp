@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <vector>
 
 #include "base/buffer.hpp"
 #include "base/hash.hpp"
@@ -33,13 +34,26 @@ class MergeTable {
     const Bucket* buckets;
     // The merged symbol of each rank.
     const u32* results;
+    const u64* filter;
     u64 size;
+    u32 filter_shift;
     const MergeTable* table;
 
+    PIECEMILL_INLINE static u64 hash(u32 left, u32 right) {
+      return (left * (kGolden << kIdBits << kSpareBits)) + (right * (kGolden << kSpareBits));
+    }
+    PIECEMILL_INLINE Place home(u64 hashed) const {
+      return {1 + static_cast<u32>((hashed >> 32) * size >> 32),
+              static_cast<u32>(hashed >> kSpareBits)};
+    }
+    // Most pairs do not merge. A filter that stays in cache sends those to bucket 0, which is
+    // empty.
     PIECEMILL_INLINE Place place(u32 left, u32 right) const {
-      constexpr u32 kSpare = 64 - (2 * kIdBits);
-      const u64 hash = (left * (kGolden << kIdBits << kSpare)) + (right * (kGolden << kSpare));
-      return {static_cast<u32>((hash >> 32) * size >> 32), static_cast<u32>(hash >> kSpare)};
+      const u64 hashed = hash(left, right);
+      const u64 bit = hashed >> filter_shift;
+      Place at = home(hashed);
+      at.bucket *= static_cast<u32>(filter[bit / 64] >> (bit % 64)) & 1;
+      return at;
     }
 
     // `way` is the first that has the place's tag, or kWays.
@@ -55,11 +69,13 @@ class MergeTable {
   MergeTable() = default;
   MergeTable(size_t pairs, size_t ranks);
 
-  View view() const { return {buckets_.data(), results_.data(), size_, this}; }
+  View view() const {
+    return {buckets_.data(), results_.data(), filter_.data(), size_, filter_shift_, this};
+  }
   u32 result(u32 rank) const { return results_[rank] & kNoId; }
   u32 rank(u32 left, u32 right) const {
     const Place at = view().place(left, right);
-    return view().rank(at, way_of(at));
+    return at.bucket == 0 ? kNoRank : view().rank(at, way_of(at));
   }
 
   // A pair that is already there takes the new rank.
@@ -67,6 +83,7 @@ class MergeTable {
 
  private:
   static constexpr u32 kSpilled = 1U << 31;
+  static constexpr u32 kSpareBits = 64 - (2 * kIdBits);
 
   u32 way_of(Place at) const {
     u32 ways = 1U << kWays;
@@ -78,7 +95,9 @@ class MergeTable {
 
   Table<Bucket> buckets_;
   Table<u32> results_;
+  std::vector<u64> filter_;
   u64 size_ = 0;
+  u32 filter_shift_ = 0;
   // The few pairs whose buckets were full, by place.
   std::unordered_map<u64, u32> spilled_;
 };

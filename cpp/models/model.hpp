@@ -15,7 +15,7 @@
 
 namespace piecemill {
 
-// Not empty, with slack after it.
+// Not empty, and inside a Buffer, so the bytes round it can be read.
 using Word = std::string_view;
 
 struct Span {

@@ -13,8 +13,7 @@ constexpr double kUnreached = -std::numeric_limits<double>::infinity();
 constexpr double kRebaseAt = 100000;
 // With a carry, the margins of longer words are too often too slim to be worth finding.
 constexpr size_t kLongestCarriedWord = 48;
-// An edge's place among those with its start rides in its top bits until they are sorted.
-constexpr u32 kPlaceShift = 51;
+constexpr u32 kLinkShift = 35;
 
 double add_as_float(double one, double other) {
   return static_cast<float>(one) + static_cast<float>(other);
@@ -27,7 +26,7 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
       options_(options),
       alphabet_(this->vocab().tokens.all()),
       gap_label_(alphabet_.size()),
-      scores_(scores.size() + 2, Use::kDense) {
+      scores_(scores.size() + 1, Use::kDense) {
   const Vocab& pieces = this->vocab();
   if (scores.size() != pieces.size()) throw std::invalid_argument("each id needs a score");
   // An empty vocabulary has no least score, and any will do.
@@ -46,10 +45,18 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
     largest_score_ = std::max(largest_score_, std::abs(scores[id]));
     keys.finish_key((id + 1) | (pieces.is_special[id] || id == unk ? Edge::kSpecial : 0));
   }
-  keys.labels.push_back(gap_label_);
-  keys.finish_key(static_cast<u32>(pieces.size() + 1));
-  scores_[pieces.size() + 1] = kUnreached;
   trie_ = Trie(keys, gap_label_ + 1);
+  for (u32 label = 0; label <= gap_label_; ++label) {
+    Trie::Node node = trie_.nodes()[trie_.root() + label];
+    if (!node.entered_by(label)) node = {0};
+    const Edge edge = Edge::make(0, 1, node.value());
+    roots_.push_back({node.base(), static_cast<u32>(edge.bits), score(edge), {}});
+  }
+  roots_[gap_label_].score = kUnreached;
+  for (size_t key = 0; key < keys.values.size(); ++key) {
+    const u32* const labels = &keys.labels[keys.bounds[key]];
+    if (keys.bounds[key + 1] - keys.bounds[key] > 1) roots_[labels[0]].add_follower(labels[1]);
+  }
   for (const u32 id : pieces.byte_ids) {
     if (id != kNoId) set_length(id, 0);
   }
@@ -57,77 +64,93 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
   plain_unknowns_ = unk != kNoId && !options.byte_fallback && scores_[0] <= 0 && !carries();
 }
 
-std::span<const u64> Unigram::find_edges(const u32* labels, size_t size,
-                                         ModelScratch& scratch) const {
+void Unigram::link_pieces(const u32* labels, size_t size, ModelScratch& scratch) const {
   const Trie::Node* const nodes = trie_.nodes();
-  const Trie::Node* const root = nodes + trie_.root();
-  u32* const singles = scratch.singles.resize(size);
-  u32* const counts = scratch.ranks.resize(size);
+  const Root* const roots = roots_.data();
+  u32* const heads = scratch.ranks.resize(size);
+  std::fill_n(heads, size, 0);
   // Each walk is the next slot to read, above its start.
   u64* const walks = scratch.walks.resize(size);
+  u64* last = walks;
+  for (size_t start = 0; start < size; ++start) {
+    const Root& root = roots[labels[start]];
+    *last = (u64{root.base + labels[start + 1]} << 32) | start;
+    last += root.may_go_on(labels[start + 1]);
+  }
+  Buffer<u64>& edges = scratch.edges;
+  edges.resize(1);
   const u32 gap = gap_label_;
-  size_t active = 0;
-  const auto walk_on = [&](bool entered, Trie::Node node, u32 start, u32 next_label) {
-    const u32 slot = node.base() + next_label;
-    prefetch(nodes + slot);
-    walks[active] = (u64{slot} << 32) | start;
-    active += size_t{entered} & size_t{node.base() != 0} & size_t{next_label - 1 < gap - 1};
-  };
-  for (u32 start = 0; start < size; ++start) {
-    const Trie::Node node = root[labels[start]];
-    const bool entered = node.entered_by(labels[start]);
-    singles[start] = choose(entered, node.value(), 0U);
-    counts[start] = 1;
-    walk_on(entered, node, start, labels[start + 1]);
-  }
-  Buffer<u64>& longer = scratch.edges;
-  longer.clear();
-  for (u32 length = 2; active > 0; ++length) {
-    const size_t count = std::exchange(active, 0);
-    u64* edge = longer.room(count);
-    for (size_t index = 0; index < count; ++index) {
-      const auto start = static_cast<u32>(walks[index]);
-      const Trie::Node node = nodes[walks[index] >> 32];
-      const bool entered = node.entered_by(labels[start + length - 1]);
-      const u32 is_piece = u32{entered} & u32{node.value() != 0};
-      *edge = Edge::make(start, length, node.value()).bits | (u64{counts[start]} << kPlaceShift);
-      edge += is_piece;
-      counts[start] += is_piece;
-      walk_on(entered, node, start, labels[start + length]);
+  for (u32 length = 2; last > walks; ++length) {
+    const std::span<const u64> round(walks, std::exchange(last, walks));
+    for (const u64 walk : round) prefetch(nodes + (walk >> 32));
+    size_t count = edges.size();
+    edges.room(round.size());
+    u64* const found = edges.data();
+    const u32* const ends = labels + length - 1;
+    const u64 length_bits = Edge::make(0, length, 0).bits;
+    for (const u64 walk : round) {
+      const auto start = static_cast<u32>(walk);
+      const Trie::Node read = nodes[walk >> 32];
+      const Trie::Node node{choose(read.entered_by(ends[start]), read.bits, u64{0})};
+      const u32 next = ends[start + 1];
+      const u32 head = heads[start];
+      found[count] = node.value() | length_bits | (u64{head} << kLinkShift);
+      heads[start] = choose(node.value() != 0, static_cast<u32>(count), head);
+      count += size_t{node.value() != 0};
+      *last = (u64{node.base() + next} << 32) | start;
+      last += size_t{node.base() != 0} & size_t{next != gap};
     }
-    longer.set_end(edge);
+    const double* const scores = scores_.data();
+    for (size_t at = edges.size(); at < count; ++at)
+      prefetch(scores + Edge{found[at]}.score_index());
+    edges.resize(count);
   }
-  u64* const sorted = scratch.sorted_edges.resize(size + longer.size());
-  const double* const scores = scores_.data();
-  for (u32 start = 0, place = 0; start < size; ++start) {
-    sorted[place] = Edge::make(start, 1, singles[start]).bits;
-    place += std::exchange(counts[start], place);
+}
+
+std::span<const u64> Unigram::find_edges(const u32* labels, size_t size,
+                                         ModelScratch& scratch) const {
+  link_pieces(labels, size, scratch);
+  u64* const first = scratch.sorted_edges.resize(size + scratch.edges.size());
+  u64* out = first;
+  for (u32 start = 0; start < size; ++start) {
+    *out++ = roots_[labels[start]].edge | Edge::make(start, 0, 0).bits;
+    for (u64 link = scratch.ranks[start]; link != 0; link = scratch.edges[link] >> kLinkShift) {
+      const Edge edge{scratch.edges[link]};
+      *out++ = Edge::make(start, edge.length(), edge.value()).bits;
+    }
   }
-  for (const u64 bits : longer) {
-    prefetch(scores + Edge{bits}.score_index());
-    sorted[counts[Edge{bits}.start()] + (bits >> kPlaceShift)] = bits;
-  }
-  return {sorted, scratch.sorted_edges.size()};
+  return {first, out};
 }
 
 template <bool kMargins>
 void Unigram::viterbi(size_t size, ModelScratch& scratch) const {
   const double* const scores = scores_.data();
+  const Root* const roots = roots_.data();
+  double here = 0;
   for (size_t window = 0; window < size; window += kWindow) {
+    const size_t count = std::min(kWindow, size - window);
+    const u32* const labels = scratch.symbols.data() + window;
+    link_pieces(labels, count, scratch);
+    const u32* const heads = scratch.ranks.data();
+    const u64* const edges = scratch.edges.data();
     double* const best = scratch.best.data() + window;
     u64* const back = scratch.back.data() + window;
-    const u32* const labels = scratch.symbols.data() + window;
-    for (const u64 bits : find_edges(labels, std::min(kWindow, size - window), scratch)) {
-      const Edge edge{bits};
-      const size_t end = edge.start() + edge.length();
+    const auto offer = [&](size_t end, double offered, u64 bits) {
       const double held = best[end];
-      const double offered = best[edge.start()] + scores[edge.score_index()];
       if constexpr (kMargins) {
         double& second = scratch.runner_up[window + end];
         second = std::max(second, std::min(held, offered));
       }
       back[end] = choose(offered > held, bits, back[end]);
-      best[end] = offered > held ? offered : held;
+      return best[end] = offered > held ? offered : held;
+    };
+    for (size_t start = 0; start < count; ++start) {
+      for (u64 link = heads[start]; link != 0; link = edges[link] >> kLinkShift) {
+        const Edge edge{edges[link]};
+        offer(start + edge.length(), here + scores[edge.score_index()], edge.bits);
+      }
+      const Root& root = roots[labels[start]];
+      here = offer(start + 1, here + root.score, root.edge);
     }
   }
 }
@@ -137,24 +160,33 @@ template <bool kMargins>
 Found Unigram::trace(Span word, const ModelScratch& scratch, Buffer<u32>& ids, size_t base) const {
   u32* const end = ids.data() + base + word.end;
   u32* id = end;
-  u32 flags = 0;
-  bool was_unknown = false;
-  bool any_unknown = false;
+  const u64* const back = scratch.back.data();
+  u64 flags = 0;
+  u32 largest = 0;
   double margin = -kUnreached;
-  const u32 unknown_id = unk();
-  for (u32 at = word.end; at > word.start;) {
-    const Edge edge{scratch.back[at]};
-    const bool unknown = edge.value() == 0;
-    id -= 1 - int{unknown && was_unknown};
-    *id = choose(unknown, unknown_id, edge.score_index() - 1);
-    flags |= edge.value();
-    any_unknown |= was_unknown = unknown;
+  for (size_t at = word.end; at > word.start;) {
+    const Edge edge{back[at]};
+    // An unknown character comes out as the largest number.
+    largest = std::max(largest, *--id = edge.score_index() - 1);
+    flags |= edge.bits;
     if constexpr (kMargins) margin = std::min(margin, scratch.best[at] - scratch.runner_up[at]);
     at -= edge.length();
   }
-  const bool settled = flags < Edge::kSpecial && (plain_unknowns_ || !any_unknown) &&
-                       (!kMargins || margin > rounding_ * (word.end - word.start));
-  return {static_cast<u32>(id - ids.data()), static_cast<u32>(end - id), settled};
+  Found found{
+      static_cast<u32>(id - ids.data()), static_cast<u32>(end - id),
+      (flags & Edge::kSpecial) == 0 && (!kMargins || margin > rounding_ * (word.end - word.start))};
+  if (largest < kNoId) return found;
+  found.settled &= plain_unknowns_;
+  u32* fused = id;
+  const u32 unknown_id = unk();
+  for (u32 before = 0; id < end; ++id) {
+    const u32 current = *id;
+    *fused = choose(current > kNoId, unknown_id, current);
+    fused += size_t{(current & before) <= kNoId};
+    before = current;
+  }
+  found.count = static_cast<u32>(fused - ids.data()) - found.start;
+  return found;
 }
 
 void Unigram::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
@@ -168,7 +200,7 @@ void Unigram::encode_many(std::span<const Word> words, ModelScratch& scratch, Bu
     places[index].start = static_cast<u32>(scratch.symbols.size());
     u32* const end = alphabet_.write(word, scratch.symbols.room(word.size() + 1));
     end[0] = gap_label_;
-    end[1] = 0;
+    end[1] = gap_label_;
     scratch.symbols.set_end(end + 1);
     places[index].end = static_cast<u32>(scratch.symbols.size() - 1);
   }

@@ -2,7 +2,7 @@
 //
 // The words of a batch are laid end to end as labels, and the trie is walked from every position
 // at once, one character a round. The loads of a round do not depend on each other, so they
-// overlap, and no branch depends on the data. Viterbi is then one flat loop over the pieces found.
+// overlap, and no branch depends on the data. Viterbi then reads the pieces that were found.
 #pragma once
 
 #include "base/trie.hpp"
@@ -58,6 +58,22 @@ class Unigram final : public Model {
   bool emit_path(const ExactWord& job, size_t characters, ModelScratch& scratch) const;
 
  private:
+  // The trie's first level, by label, with a filter that saves most failing steps to the second.
+  struct alignas(32) Root {
+    u32 base;
+    // The low bits of the character's own Edge.
+    u32 edge;
+    double score;
+    u64 followers[2];
+
+    void add_follower(u32 label) { followers[(label / 64) % 2] |= u64{1} << (label % 64); }
+    u64 may_go_on(u32 label) const { return (followers[(label / 64) % 2] >> (label % 64)) & 1; }
+  };
+
+  // Finds the pieces of two or more characters that start in the first `size` labels. Those at a
+  // start form a list in `scratch.edges`, from the index in `scratch.ranks` to index 0. Each is an
+  // Edge with the next one's index in the place of its start.
+  void link_pieces(const u32* labels, size_t size, ModelScratch& scratch) const;
   template <bool kMargins>
   void viterbi(size_t size, ModelScratch& scratch) const;
   template <bool kMargins>
@@ -69,6 +85,7 @@ class Unigram final : public Model {
   // Stands between the words of a batch, as a piece that no path can use.
   u32 gap_label_;
   Trie trie_;
+  std::vector<Root> roots_;
   // By id plus one; the first is an unknown character's.
   Table<double> scores_;
   size_t longest_piece_ = 1;

@@ -42,7 +42,7 @@ WholeCharacters::WholeCharacters(const Vocab& vocab, const std::vector<Parts>& p
     }
     return rank;
   };
-  std::map<Threats, u32> numbers;
+  std::map<Threats, u32> numbers{{Threats{}, 0}};
   for (u32 id = 0; id < vocab.size(); ++id) {
     const std::string_view text = vocab.tokens[id];
     if (text.size() > 3 || !parts[id].exist() || vocab.is_special[id] || !vocab.matches_text(id) ||
@@ -66,7 +66,7 @@ WholeCharacters::WholeCharacters(const Vocab& vocab, const std::vector<Parts>& p
     const auto [entry, is_new] = numbers.try_emplace(threats, static_cast<u32>(threats_.size()));
     if (entry->second >> (32 - kIdBits) != 0) continue;
     if (is_new) threats_.push_back(threats);
-    entries_[utf8::peek(bytes_of(text))] = (entry->second << kIdBits) | id;
+    entries_[utf8::peek(bytes_of(text))] = (entry->second << kIdBits) | (id + 1);
   }
 }
 

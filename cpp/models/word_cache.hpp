@@ -50,6 +50,15 @@ class WordCache {
     slot.key = {key.first, key.second | (u64{run.count} << 56)};
   }
 
+  // Where Chinese or Japanese is not cut by spaces, a long word is a phrase that will not come
+  // again.
+  PIECEMILL_INLINE static bool is_worth_keeping(const u8* text, size_t size) {
+    const u8* const middle = text + (size / 2);
+    const auto is_unspaced = [](u8 lead) { return u32{lead - 0xE3U < 7}; };
+    const u32 unspaced = is_unspaced(middle[-1]) | is_unspaced(middle[0]) | is_unspaced(middle[1]);
+    return size <= choose(unspaced != 0, kShortBytes, kLongestWord);
+  }
+
   // A lookup in the log is three steps, so that a batch of them can wait for memory together.
   PIECEMILL_INLINE void prefetch_index(u64 hash) const { prefetch(&index_entry(hash)); }
 
@@ -72,7 +81,7 @@ class WordCache {
 
   // A record is the size and the count, the text, then the ids.
   PIECEMILL_INLINE void keep_long(u64 hash, const u8* text, u32 size, IdRun run) {
-    if (size > kLongestWord || run.count > kLongestWord) return;
+    if (run.count > kLongestWord) return;
     if (used_ + (2 * kLongestWord) > kLogWords) [[unlikely]] {
       std::fill_n(index_.data(), size_t{1} << kIndexBits, 0);
       used_ = 1;

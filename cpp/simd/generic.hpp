@@ -48,7 +48,7 @@ const Kernels kKernels = {
     .from_ucs4 = transcode<u32>,
     .is_utf8 = is_utf8,
     .to_ucs2 = to_ucs2,
-    .look_up = look_up,
+
     .number_characters = number_characters,
     .find_pair = find_pair,
     .map_ascii = map_ascii,

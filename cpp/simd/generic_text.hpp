@@ -68,22 +68,6 @@ u16* to_ucs2(const u8* text, size_t size, u16* out) {
   return out;
 }
 
-u32* look_up(const u8* text, size_t size, const u32* table, u32* out) {
-  constexpr size_t kStretch = 1024;
-  u16 codes[kStretch + kSlack];
-  for (size_t at = 0; at < size; at += kStretch) {
-    const size_t length = std::min(kStretch, size - at);
-    if (const u16* const end = to_ucs2(text + at, length, codes)) {
-      for (const u16* code = codes; code < end; ++code) *out++ = table[*code];
-      continue;
-    }
-    for (const u8* byte = text + at; byte < text + at + length; ++byte) {
-      if (!utf8::is_continuation(*byte)) *out++ = table[utf8::peek(byte)];
-    }
-  }
-  return out;
-}
-
 // Writes the table's value for each character of the basic plane in `leads` at its first byte.
 PIECEMILL_INLINE void look_up_leads(const u8* text, u64 leads, const u8* table, u8* out) {
   u16 codes[64 + 32];

@@ -83,9 +83,6 @@ struct Kernels {
   // Writes valid UTF-8 as 16-bit characters and returns the end, or null if one does not fit.
   u16* (*to_ucs2)(const u8* text, size_t size, u16* out);
 
-  // Writes the table's value for each character, and returns the end.
-  u32* (*look_up)(const u8* text, size_t size, const u32* table, u32* out);
-
   // Gives each byte the index of its character, counting from `first`. Returns the next index.
   u32 (*number_characters)(const u8* text, size_t size, u32 first, u32* indices);
 
