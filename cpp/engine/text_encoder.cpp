@@ -48,14 +48,14 @@ void TextEncoder::words(Text text, const Cuts& cuts, bool one_word, bool opens) 
   for (size_t at = 0; at < cuts.size(); at += kBatch) {
     const Batch batch{text.data, &cuts.starts[at], &cuts.ends[at],
                       std::min(kBatch, cuts.size() - at)};
-    const size_t missed = kernels().probe(batch.text, batch.starts, batch.ends, batch.size,
-                                          cache_.slots(), runs_, missed_);
+    const size_t missed =
+        kernels().probe(batch.text, batch.starts, batch.ends, batch.size, cache_, runs_, missed_);
     const size_t unknown = missed > 0 ? search_log(batch, missed) : 0;
     if (unknown > 0) run_model(batch, unknown);
     carries ? emit_carrying(batch, one_word) : emit(0, batch.size);
     if (aligned_) align(text, batch, one_word);
     // Last, because it overwrites what the runs point to.
-    if (missed > 0) remember(batch, unknown);
+    remember(unknown);
   }
   next_word_ += u32{one_word};
 }
@@ -66,19 +66,20 @@ size_t TextEncoder::search_log(const Batch& batch, size_t missed) {
   size_t unknown = 0;
   for (size_t miss = 0; miss < missed; ++miss) {
     const Word word = batch.word(missed_[miss]);
-    const bool worthwhile = WordCache::is_worth_keeping(bytes_of(word), word.size());
+    const bool worthwhile = (word.size() > WordCache::kShortBytes) &
+                            WordCache::is_worth_keeping(bytes_of(word), word.size());
     sought[count] = unknown_[unknown] = static_cast<u16>(miss);
     count += size_t{worthwhile};
     unknown += size_t{!worthwhile};
   }
-  unkept_ = unknown;
+
   for (const u16 miss : std::span(sought, count)) {
     const Word word = batch.word(missed_[miss]);
     cache_.prefetch_index(hashes_[miss] = hash_bytes(bytes_of(word), word.size()));
   }
   u32 places[kBatch];
   for (size_t at = 0; at < count; ++at) places[at] = cache_.locate(hashes_[sought[at]]);
-  logged_count_ = 0;
+
   for (size_t at = 0; at < count; ++at) {
     const u16 index = missed_[sought[at]];
     const Word word = batch.word(index);
@@ -86,8 +87,6 @@ size_t TextEncoder::search_log(const Batch& batch, size_t missed) {
         cache_.read(places[at], bytes_of(word), static_cast<u32>(word.size()));
     unknown_[unknown] = sought[at];
     unknown += size_t{run.ids == nullptr};
-    logged_[logged_count_] = index;
-    logged_count_ += size_t{run.ids != nullptr};
   }
   return unknown;
 }
@@ -161,19 +160,13 @@ void TextEncoder::emit_carrying(const Batch& batch, bool one_word) {
   }
 }
 
-void TextEncoder::remember(const Batch& batch, size_t unknown) {
-  // Words that were in the log come first, as making room in it would wipe them.
-  for (const u16 index : std::span(logged_, logged_count_)) {
-    const Word word = batch.word(index);
-    if (runs_[index].ids == nullptr) continue;
-    cache_.keep_short(bytes_of(word), static_cast<u32>(word.size()), runs_[index]);
-  }
-  for (size_t index = unkept_; index < unknown; ++index) {
-    if (!found_[index].settled) continue;
+void TextEncoder::remember(size_t unknown) {
+  for (size_t index = 0; index < unknown; ++index) {
     const Word word = scratch_.missed_words[index];
-    const IdRun run{scratch_.missed_ids.data() + found_[index].start, found_[index].count};
-    cache_.keep_short(bytes_of(word), static_cast<u32>(word.size()), run);
-    cache_.keep_long(hashes_[unknown_[index]], bytes_of(word), static_cast<u32>(word.size()), run);
+    if (!found_[index].settled || !WordCache::is_worth_keeping(bytes_of(word), word.size()))
+      continue;
+    cache_.keep(bytes_of(word), static_cast<u32>(word.size()),
+                {scratch_.missed_ids.data() + found_[index].start, found_[index].count});
   }
 }
 

@@ -45,7 +45,7 @@ class TextEncoder final : private Consumer {
   void run_model(const Batch& batch, size_t unknown);
   void emit(size_t begin, size_t end);
   void emit_carrying(const Batch& batch, bool one_word);
-  void remember(const Batch& batch, size_t unknown);
+  void remember(size_t unknown);
   void align(Text text, const Batch& batch, bool one_word);
   void align_exactly(Text word, size_t index, size_t first);
 
@@ -68,11 +68,6 @@ class TextEncoder final : private Consumer {
   // The indices in `missed_` of the words that the model must encode, and what it found.
   u16 unknown_[kBatch];
   Found found_[kBatch];
-  // How many of those, the first, are not worth keeping.
-  size_t unkept_ = 0;
-  // The words that were in the log.
-  u16 logged_[kBatch];
-  size_t logged_count_ = 0;
   // Where the carry stood before each word, if it took the exact path.
   double carries_[kBatch];
 };

@@ -1,7 +1,7 @@
 // One thread's bounded memory of words and their ids. Both tables compare whole keys.
 //
-// Short words with few ids sit in slots that one probe answers without a branch. Behind them a
-// log holds words of any usual length, and starts afresh when it is full.
+// Short words sit in pairs of slots that one cache line answers without a branch. Longer words,
+// and the ids that a slot has no room for, go in a log that starts afresh when it is full.
 #pragma once
 
 #include "base/buffer.hpp"
@@ -30,24 +30,28 @@ class WordCache {
       const u64* mask = kKeyMasks.words[std::min(size, kShortBytes + 1)];
       return {~load<u64>(text) & mask[0], ~load<u64>(text + 8) & mask[1]};
     }
-    PIECEMILL_INLINE size_t home() const { return hash_pair(first, second) >> (64 - kSlotBits); }
+    PIECEMILL_INLINE size_t home() const { return hash_pair(first, second) >> (64 - kLineBits); }
     PIECEMILL_INLINE u32 count() const { return reinterpret_cast<const u8*>(this)[kShortBytes]; }
   };
 
-  struct alignas(32) Slot {
+  struct Slot {
+    // With more than kShortIds, the first is their place in the log.
     u32 ids[kShortIds];
     ShortKey key;
   };
+  struct alignas(64) Line {
+    Slot slots[2];
+  };
 
-  const Slot* slots() const { return slots_.data(); }
+  const Line* lines() const { return lines_.data(); }
+  const u32* log() const { return log_.data(); }
 
-  PIECEMILL_INLINE void keep_short(const u8* text, u32 size, IdRun run) {
-    const ShortKey key = ShortKey::of(text, size);
-    // What does not fit goes to a spare slot, which saves a branch.
-    const bool fits = (size <= kShortBytes) & (run.count <= kShortIds);
-    Slot& slot = slots_[choose(fits, key.home(), size_t{1} << kSlotBits)];
-    std::memcpy(slot.ids, run.ids, sizeof slot.ids);
-    slot.key = {key.first, key.second | (u64{run.count} << 56)};
+  PIECEMILL_INLINE void keep(const u8* text, u32 size, IdRun run) {
+    if (run.count > kLongestWord) return;
+    if (used_ + (2 * kLongestWord) > kLogWords) [[unlikely]] {
+      restart_log();
+    }
+    size <= kShortBytes ? keep_short(ShortKey::of(text, size), run) : keep_long(text, size, run);
   }
 
   // Where Chinese or Japanese is not cut by spaces, a long word is a phrase that will not come
@@ -79,26 +83,44 @@ class WordCache {
     return {same ? record + 1 + ((size + 3) / 4) : nullptr, record[0] >> 16};
   }
 
+ private:
+  PIECEMILL_INLINE void keep_short(ShortKey key, IdRun run) {
+    // Words that came early are the common ones, so the first slot is seldom given up.
+    Slot* const slots = lines_[key.home()].slots;
+    Slot& slot = slots[size_t{slots[0].key.first != 0} & size_t{++turn_ % 16 != 0}];
+    std::memcpy(slot.ids, run.ids, sizeof slot.ids);
+    slot.key = {key.first, key.second | (u64{run.count} << 56)};
+    if (run.count <= kShortIds) return;
+    slot.ids[0] = used_;
+    copy_roughly(&log_[used_], run.ids, run.count);
+    used_ += run.count;
+  }
+
   // A record is the size and the count, the text, then the ids.
-  PIECEMILL_INLINE void keep_long(u64 hash, const u8* text, u32 size, IdRun run) {
-    if (run.count > kLongestWord) return;
-    if (used_ + (2 * kLongestWord) > kLogWords) [[unlikely]] {
-      std::fill_n(index_.data(), size_t{1} << kIndexBits, 0);
-      used_ = 1;
-    }
+  PIECEMILL_INLINE void keep_long(const u8* text, u32 size, IdRun run) {
     u32* record = &log_[used_];
     record[0] = size | (run.count << 16);
     copy_roughly(reinterpret_cast<u8*>(record + 1), text, size);
     const u32 header = 1 + ((size + 3) / 4);
     copy_roughly(record + header, run.ids, run.count);
+    const u64 hash = hash_bytes(text, size);
     index_entry(hash) = tag_of(hash) | used_;
     used_ += header + run.count;
   }
 
- private:
-  static constexpr u32 kSlotBits = 16;
-  static constexpr u32 kIndexBits = 18;
-  static constexpr u32 kLogWords = 1U << 20;
+  void restart_log() {
+    std::fill_n(index_.data(), size_t{1} << kIndexBits, 0);
+    for (size_t line = 0; line < size_t{1} << kLineBits; ++line) {
+      for (Slot& slot : lines_[line].slots) {
+        if (slot.key.count() > kShortIds) slot.key = {};
+      }
+    }
+    used_ = 1;
+  }
+
+  static constexpr u32 kLineBits = 16;
+  static constexpr u32 kIndexBits = 16;
+  static constexpr u32 kLogWords = 1U << 19;
 
   struct KeyMasks : PrefixMasks {
     constexpr KeyMasks() {
@@ -111,11 +133,12 @@ class WordCache {
   u32& index_entry(u64 hash) const { return index_[hash >> (64 - kIndexBits)]; }
   static u32 tag_of(u64 hash) { return static_cast<u32>(hash >> 8) & ~(kLogWords - 1); }
 
-  Table<Slot> slots_{size_t{1} << kSlotBits, Use::kDense};
+  Table<Line> lines_{size_t{1} << kLineBits, Use::kDense};
   // Some bits of the hash above a place in the log.
   Table<u32> index_{size_t{1} << kIndexBits, Use::kDense};
   Table<u32> log_{kLogWords, Use::kDense};
   u32 used_ = 1;
+  u32 turn_ = 0;
 };
 
 inline constexpr WordCache::KeyMasks WordCache::kKeyMasks;

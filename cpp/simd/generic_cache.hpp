@@ -3,19 +3,26 @@
 // All slots are asked for before any is read, and no branch depends on what they hold.
 
 size_t probe(const u8* text, const u32* starts, const u32* ends, size_t words,
-             const WordCache::Slot* slots, IdRun* runs, u16* missed) {
+             const WordCache& cache, IdRun* runs, u16* missed) {
+  const WordCache::Line* const lines = cache.lines();
+  const u32* const log = cache.log();
   WordCache::ShortKey keys[kProbedWords];
   for (size_t index = 0; index < words; ++index) {
     const u32 start = starts[index];
     keys[index] = WordCache::ShortKey::of(text + start, ends[index] - start);
-    const WordCache::Slot* const slot = slots + keys[index].home();
-    prefetch(slot);
-    runs[index].ids = slot->ids;
+    const WordCache::Line* const line = lines + keys[index].home();
+    prefetch(line);
+    runs[index].ids = line->slots[0].ids;
   }
   u16* next = missed;
   for (size_t index = 0; index < words; ++index) {
-    const auto* const slot = reinterpret_cast<const WordCache::Slot*>(runs[index].ids);
-    runs[index].count = slot->key.count();
+    const auto* slot = reinterpret_cast<const WordCache::Slot*>(runs[index].ids);
+    slot += size_t{!same_fifteen_bytes(&slot->key, keys + index)};
+    const u32 count = slot->key.count();
+    const auto inside = reinterpret_cast<std::uintptr_t>(slot->ids);
+    const auto outside = reinterpret_cast<std::uintptr_t>(log) + (slot->ids[0] * sizeof(u32));
+    runs[index] = {
+        reinterpret_cast<const u32*>(choose(count > WordCache::kShortIds, outside, inside)), count};
     *next = static_cast<u16>(index);
     next += size_t{!same_fifteen_bytes(&slot->key, keys + index)};
   }

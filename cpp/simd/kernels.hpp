@@ -115,7 +115,7 @@ struct Kernels {
   // Points each of up to kProbedWords runs at its word's slot. Lists the words that are not in
   // their slots, and returns how many.
   size_t (*probe)(const u8* text, const u32* starts, const u32* ends, size_t words,
-                  const WordCache::Slot* slots, IdRun* runs, u16* missed);
+                  const WordCache& cache, IdRun* runs, u16* missed);
 
   // Merges up to kLanes adjacent runs of symbols, run i lying from bounds[i] to bounds[i + 1].
   // Writes their ids in turn, and each one's count, or 0 if it needs the exact path.
