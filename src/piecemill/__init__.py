@@ -11,6 +11,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from piecemill.budgets.chunks import Chunk as Chunk
+    from piecemill.budgets.prompts import PromptGenerator as PromptGenerator
+    from piecemill.budgets.samples import Sample as Sample
+    from piecemill.budgets.samples import collate as collate
+    from piecemill.budgets.segments import Segment as Segment
     from piecemill.errors import ConversionWarning as ConversionWarning
     from piecemill.errors import LoadError as LoadError
     from piecemill.loading import load as load
@@ -24,12 +29,17 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, so that `import piecemill` and `--help` do not wait for NumPy.
 _HOMES = {
+    "Chunk": "budgets.chunks",
     "ConversionWarning": "errors",
     "DecodeStream": "stream",
     "Encoding": "results",
     "LoadError": "errors",
+    "PromptGenerator": "budgets.prompts",
     "Ragged": "results",
+    "Sample": "budgets.samples",
+    "Segment": "budgets.segments",
     "Tokenizer": "tokenizer",
+    "collate": "budgets.samples",
     "load": "loading",
     "train": "training",
 }

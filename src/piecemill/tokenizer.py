@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
     from typing_extensions import Unpack
 
+    from piecemill.budgets.chunks import Chunk
+    from piecemill.budgets.samples import Sample
+    from piecemill.budgets.segments import Segment
     from piecemill.engine import Int32s, Int64s
     from piecemill.stream import DecodeStream, StreamRules
 
@@ -190,6 +193,44 @@ class Tokenizer:
         encoder, _ = self._bound(False, {"parse_special": parse_special})
         counts: Int64s = self._many(lambda rows, _: encoder.count_rows(rows), texts, None)
         return counts
+
+    def truncate(self, text: str, max_tokens: int, side: Side = "right") -> str:
+        """The longest slice that stops at a token boundary and whose own `count` fits.
+
+        `side` is the end that is cut off.
+        """
+        from piecemill.budgets.truncation import truncate
+
+        return truncate(self, text, max_tokens, side)
+
+    def chunk(self, text: str, max_tokens: int, overlap: int = 0) -> list[Chunk]:
+        """Slices whose own `count` fits, and which together cover all but whitespace.
+
+        Each ends at the best boundary in the second half of the budget: paragraph, sentence,
+        line, then word. Neighbours share up to `overlap` tokens.
+        """
+        from piecemill.budgets.chunks import chunk
+
+        return chunk(self, text, max_tokens, overlap)
+
+    def encode_segments(
+        self,
+        segments: Iterable[Segment],
+        *,
+        add_special_tokens: bool = True,
+        bos: bool | None = None,
+        eos: bool | None = None,
+    ) -> Sample:
+        """The segments encoded as one text, with a label and a loss scale for each id.
+
+        A token that straddles two segments takes the later one's weight. What the template puts
+        in front has weight 0, and what it puts behind has the last segment's.
+        """
+        from piecemill.budgets.segments import encode_segments
+
+        return encode_segments(
+            self, segments, add_special_tokens=add_special_tokens, bos=bos, eos=eos
+        )
 
     def windows(
         self,

@@ -17,6 +17,8 @@ _COMMANDS = {
     "decode": "ids",
     "count": "ids",
     "train": "train",
+    "chunk": "chunk",
+    "prompts": "prompts",
 }
 
 

@@ -1,0 +1,142 @@
+"""Training samples: splitting long ones, and padding a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from piecemill import limits
+from piecemill.engine import Side
+from piecemill.options import choice, integer
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+# The label that loss functions pass over.
+IGNORED = -100
+
+
+@dataclass(init=False)
+class Sample:
+    """Ids to train on, with a label and a weight in the loss for each.
+
+    Each column is given as any sequence or array and kept as a list. Labels are not shifted.
+    """
+
+    input_ids: list[int]
+    labels: list[int] | None
+    loss_scale: list[float] | None
+
+    def __init__(
+        self,
+        input_ids: Iterable[int],
+        labels: Iterable[int] | None = None,
+        loss_scale: Iterable[float] | None = None,
+    ) -> None:
+        self.input_ids = _column("input_ids", input_ids, "iu")
+        self.labels = None if labels is None else _column("labels", labels, "iu")
+        self.loss_scale = None if loss_scale is None else _column("loss_scale", loss_scale, "iufb")
+        self._check_lengths()
+
+    def _check_lengths(self) -> None:
+        for name, column in (("labels", self.labels), ("loss_scale", self.loss_scale)):
+            if column is not None and len(column) != len(self):
+                raise ValueError(f"{name} has {len(column)} items, but input_ids has {len(self)}")
+
+    def __len__(self) -> int:
+        return len(self.input_ids)
+
+    def split(self, max_length: int) -> list[Sample]:
+        """Parts of up to `max_length` ids, with nothing dropped.
+
+        Nothing comes before the first id of a later part, so it gets label -100 and scale 0.
+        """
+        max_length = integer("max_length", max_length, 1)
+        self._check_lengths()
+        parts = []
+        for start in range(0, max(len(self), 1), max_length):
+            span = slice(start, start + max_length)
+            # These columns have been checked already.
+            part = object.__new__(Sample)
+            part.input_ids = self.input_ids[span]
+            part.labels = None if self.labels is None else self.labels[span]
+            part.loss_scale = None if self.loss_scale is None else self.loss_scale[span]
+            if start and part.labels:
+                part.labels[0] = IGNORED
+            if start and part.loss_scale:
+                part.loss_scale[0] = 0.0
+            parts.append(part)
+        return parts
+
+
+def _column(name: str, values: Any, kinds: str) -> list[Any]:
+    wanted = f"{name} must be a flat sequence of {'numbers' if 'f' in kinds else 'ints'}"
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise TypeError(f"{wanted}, not {type(values).__name__}")
+    items = values.tolist() if hasattr(values, "tolist") else list(values)
+    try:
+        array = np.array(items)
+    except ValueError:
+        raise TypeError(wanted) from None
+    if array.ndim != 1 or (array.size and array.dtype.kind not in kinds):
+        raise TypeError(wanted)
+    return list(array.astype(np.float64 if "f" in kinds else np.int64).tolist())
+
+
+def collate(
+    batch: Iterable[Sample | Iterable[Sample]],
+    *,
+    pad_id: int = 0,
+    padding_side: Side = "right",
+    pad_to_multiple_of: int = 1,
+) -> dict[str, NDArray[Any]]:
+    """Samples, or lists of them as `Sample.split` gives, as padded arrays with a row for each.
+
+    `input_ids` and `attention_mask` are int64. Where the samples have them, `labels` is int64
+    and padded with -100, and `loss_scale` is float32 and padded with 0.
+    """
+    pad_id = integer("pad_id", pad_id, 0)
+    choice("padding_side", padding_side, ("right", "left"))
+    multiple = integer("pad_to_multiple_of", pad_to_multiple_of, 1)
+    samples = _flatten(batch)
+    width = max(map(len, samples), default=0)
+    width += -width % multiple
+    limits.check("the padded size", len(samples) * width, limits.PADDED_CELLS)
+
+    def padded(name: str, rows: list[Any], filler: int, dtype: type) -> NDArray[Any]:
+        array: NDArray[Any] = np.full((len(rows), width), filler, dtype)
+        for index, row in enumerate(rows):
+            if row is None:
+                raise ValueError(f"sample {index} of the batch has no {name}, but others have")
+            start = 0 if padding_side == "right" else width - len(row)
+            array[index, start : start + len(row)] = row
+        return array
+
+    columns: list[tuple[str, list[Any], int, type]] = [
+        ("input_ids", [sample.input_ids for sample in samples], pad_id, np.int64),
+        ("attention_mask", [np.ones(len(sample), bool) for sample in samples], 0, np.int64),
+        ("labels", [sample.labels for sample in samples], IGNORED, np.int64),
+        ("loss_scale", [sample.loss_scale for sample in samples], 0, np.float32),
+    ]
+    return {
+        name: padded(name, rows, filler, dtype)
+        for name, rows, filler, dtype in columns
+        if not rows or any(row is not None for row in rows)
+    }
+
+
+def _flatten(batch: Iterable[Sample | Iterable[Sample]]) -> list[Sample]:
+    if not isinstance(batch, Iterable):
+        raise TypeError(f"batch must be an iterable of samples, not {type(batch).__name__}")
+    samples = []
+    for row, item in enumerate(batch):
+        for sample in item if isinstance(item, Iterable) else [item]:
+            if not isinstance(sample, Sample):
+                kind = type(item).__name__
+                raise TypeError(f"row {row} of batch must be a Sample or a list of them: {kind}")
+            sample._check_lengths()
+            samples.append(sample)
+    return samples

@@ -1,0 +1,107 @@
+"""A training sample from stretches of text that weigh differently in the loss."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from piecemill.budgets.samples import IGNORED, Sample
+from piecemill.engine import Plan
+from piecemill.spec import FIRST
+from piecemill.texts import check_text
+
+if TYPE_CHECKING:
+    from piecemill.engine import Aligned, Int64s
+    from piecemill.tokenizer import Tokenizer
+
+# A start, an end, and the special ids to read between them, or None for all.
+_Span = tuple[int, int, frozenset[int] | None]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Some of a sample's text.
+
+    Attributes:
+        weight: Its tokens' `loss_scale`. With 0, their labels are -100.
+        parse_special: True reads special tokens in this text, and a set reads only those.
+    """
+
+    text: str
+    weight: float = 1.0
+    parse_special: bool | Collection[str] = False
+
+    def __post_init__(self) -> None:
+        check_text("a segment's text", self.text)
+        weight: object = self.weight
+        if not isinstance(weight, Real):
+            raise TypeError(f"weight must be a number, not {type(weight).__name__}")
+        if not 0 <= self.weight < math.inf:
+            raise ValueError(f"weight must be finite and at least 0, not {weight}")
+
+
+def encode_segments(tok: Tokenizer, segments: Iterable[Segment], **options: Any) -> Sample:
+    """`Tokenizer.encode_segments`."""
+    listed = _checked(segments)
+    plan = tok._bound(False, options)[1]._replace(trim_offsets=False)
+    text = "".join(segment.text for segment in listed)
+    ends = np.cumsum([len(segment.text) for segment in listed], dtype=np.int64)
+    ids, offsets, _, length = _encode(tok, plan, text, _special_spans(tok, listed, ends))
+
+    weights = np.array([segment.weight for segment in listed] or [0], np.float64)
+    front = [slot.id for slot in plan.slots].index(FIRST)
+    starts, stops = offsets[front : front + length].T
+    # A token belongs to the segment that has its last character.
+    owners = np.searchsorted(ends[:-1], np.maximum(stops - 1, starts), side="right")
+    scale = np.full(len(ids), weights[-1])
+    scale[:front] = 0
+    scale[front : front + length] = weights[owners]
+    return Sample(ids, np.where(scale == 0, IGNORED, ids), scale)
+
+
+def _checked(segments: Iterable[Segment]) -> list[Segment]:
+    if isinstance(segments, str) or not isinstance(segments, Iterable):
+        raise TypeError(f"segments must be an iterable of Segment, not {type(segments).__name__}")
+    listed = list(segments)
+    for row, segment in enumerate(listed):
+        if not isinstance(segment, Segment):
+            kind = type(segment).__name__
+            raise TypeError(f"row {row} of segments must be a Segment, not {kind}")
+    return listed
+
+
+def _special_spans(tok: Tokenizer, segments: list[Segment], ends: Int64s) -> list[_Span]:
+    """Where special tokens are read. Neighbours that ask for the same ones are one span."""
+    spans: list[_Span] = []
+    for segment, end in zip(segments, ends.tolist(), strict=True):
+        start = end - len(segment.text)
+        ids = tok._bound(False, {"parse_special": segment.parse_special})[1].specials
+        if spans and spans[-1][1:] == (start, ids):
+            spans[-1] = (spans[-1][0], end, ids)
+        elif start < end and ids != frozenset():
+            spans.append((start, end, ids))
+    return spans
+
+
+def _encode(tok: Tokenizer, plan: Plan, text: str, spans: list[_Span]) -> Aligned:
+    if len({ids for _, _, ids in spans}) == 1:
+        # What inference gets, and the answer unless some special token lies outside the spans.
+        encoder = tok._engine.encoder(plan._replace(specials=spans[0][2]))
+        aligned = encoder.encode_aligned(text, None)
+        ids, offsets, words, _ = aligned
+        specials = [token.id for token in tok._spec.added_tokens if token.special]
+        starts, ends = offsets[np.isin(ids, specials) & (words >= 0)].T
+        bounds = np.array([span[:2] for span in spans])
+        nearest = bounds[np.searchsorted(bounds[:-1, 1], ends)]
+        if ((nearest[:, 0] <= starts) & (ends <= nearest[:, 1])).all():
+            return aligned
+    # Once normalized, a special token may open with the space before it.
+    widened = tuple(
+        (start - (text[start - 1 : start] == " "), end, ids) for start, end, ids in spans
+    )
+    return tok._engine.encoder(plan._replace(special_spans=widened)).encode_aligned(text, None)

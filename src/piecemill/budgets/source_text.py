@@ -1,0 +1,142 @@
+"""The text that prompts are cut from, and cutting it to an exact count."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice, product
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from piecemill import limits
+from piecemill.budgets.measure import bare_encoder
+from piecemill.texts import check_text
+
+if TYPE_CHECKING:
+    from piecemill.engine import Int32s
+    from piecemill.tokenizer import Tokenizer
+
+# A word, or in text with no spaces a kana, an ideograph or a few characters.
+_WORDS = re.compile(r"\S[^\s\u3041-\u30ff\u3400-\u9fff]{0,31}").finditer
+_RULE = re.compile(r"[-=*+~]{4,}")
+_LETTER = re.compile(r"[^\W\d_]").search
+# Text to spare behind a cut, for other endings.
+_SPARE_CHARACTERS = 256
+_SPARE_TOKENS = 16
+
+
+class Cut(NamedTuple):
+    """A text and its ids, of which none is special."""
+
+    text: str
+    ids: Int32s
+
+
+def default_corpus() -> str:
+    """Python's language reference, unwrapped, less its rules and the paragraphs that it repeats."""
+    from pydoc_data.topics import topics
+
+    paragraphs = _RULE.sub(" ", "\n\n".join(topics.values())).split("\n\n")
+    unwrapped = (" ".join(paragraph.split()) for paragraph in paragraphs)
+    return "\n\n".join(filter(None, dict.fromkeys(unwrapped)))
+
+
+class SourceText:
+    """A corpus as a ring, less whatever the model would give a special or unknown id.
+
+    Attributes:
+        starts: Where each word starts.
+    """
+
+    def __init__(self, tok: Tokenizer, corpus: str) -> None:
+        check_text("corpus_text", corpus)
+        if not corpus.strip():
+            raise ValueError("the corpus is empty")
+        # Servers read special tokens in a prompt, so here they are read too, to be kept out.
+        self._encoder = bare_encoder(tok, parse_special=True)
+        self._banned = np.zeros(tok.vocab_size, bool)
+        self._banned[[token.id for token in tok._spec.added_tokens if token.special]] = True
+        self._banned[[id for id in (tok.unk_id, tok._spec.model.unk_id) if id is not None]] = True
+        text, count = self._clean(corpus)
+        if not count or (_LETTER(corpus) and not _LETTER(text)):
+            raise ValueError("this model cannot encode the corpus: it has tokens for none of it")
+        self._ring = text + " "
+        self._characters_a_token = len(self._ring) / count
+        self.starts = np.fromiter((word.start() for word in _WORDS(text)), np.int32)
+
+    def _clean(self, text: str) -> tuple[str, int]:
+        """The text without its faults, and its count. Taking one out may make another."""
+        while True:
+            text = text.strip()
+            ids = self.encode(text)
+            faults = self._banned[ids]
+            if not faults.any():
+                return text, len(ids)
+            kept, done = [], 0
+            for start, end in self._encoder.encode_aligned(text, None)[1][faults].tolist():
+                if end < done:
+                    continue
+                # The rest of an ASCII word goes too, and one of the spaces round it.
+                start += len(text[start:end]) - len(text[start:end].lstrip() or text[start:end])
+                end = max(end, start + 1)
+                while start > done and "!" <= text[start - 1] <= "~":
+                    start -= 1
+                while "!" <= text[end : end + 1] <= "~":
+                    end += 1
+                kept.append(text[done:start])
+                done = end + (text[start - 1 : start] == text[end : end + 1] == " ")
+            text = "".join(kept) + text[done:]
+
+    def encode(self, text: str) -> Int32s:
+        """The ids that a server would give a text, with no template."""
+        return self._encoder.encode_array(text, None)
+
+    def phrase(self, word: int, length: int) -> str:
+        """Up to `length` words from word number `word` on, with what follows the last."""
+        after = word + length
+        return self._ring[
+            self.starts[word] : self.starts[after] if after < len(self.starts) else None
+        ]
+
+    def read(self, word: int, n_tokens: int) -> str:
+        """From word number `word` on and round the ring, somewhat more than `n_tokens` tokens."""
+        start = int(self.starts[word])
+        size = int(n_tokens * self._characters_a_token * 1.1) + _SPARE_CHARACTERS
+        while True:
+            limits.check("the prompt's length in characters", size, limits.TEXT_CHARACTERS)
+            text = self._ring[start : start + size]
+            rounds, rest = divmod(size - len(text), len(self._ring))
+            text += self._ring * rounds + self._ring[:rest]
+            if self._encoder.count(text) >= n_tokens + _SPARE_TOKENS:
+                return text
+            size += size // 2
+
+    def cut(self, text: str, n_tokens: int, blank_end: bool = False) -> Cut | None:
+        """The opening of a text that has just `n_tokens` tokens, if there is one.
+
+        It may end in whitespace only with `blank_end`.
+        """
+        end = self._end(text, n_tokens)
+        opening = text[:end] if blank_end else text[:end].rstrip()
+        ids = self.encode(opening)
+        exact = len(ids) == n_tokens and not self._banned[ids].any()
+        return Cut(opening, ids) if exact else None
+
+    def splice(self, text: str, n_tokens: int, keep: int = 0) -> Cut | None:
+        """As `cut`, but a few words near the end may be left out, though not the one at `keep`."""
+        cuts = (self.cut(shorter, n_tokens) for shorter in self._spliced(text, n_tokens, keep))
+        return next(filter(None, cuts), None)
+
+    def _spliced(self, text: str, n_tokens: int, keep: int) -> Iterator[str]:
+        yield text
+        end = self._end(text, n_tokens)
+        words = _WORDS(text, max(keep, end - _SPARE_CHARACTERS), end + _SPARE_CHARACTERS)
+        starts = [word.start() for word in islice(words, 1, None)]
+        before = [start for start in starts if start < end]
+        for resume, stop in product(starts[len(before) :][:12], before[:-5:-1]):
+            yield text[:stop] + text[resume:]
+
+    def _end(self, text: str, n_tokens: int) -> int:
+        offsets = self._encoder.encode_aligned(text, None)[1]
+        return int(offsets[n_tokens - 1, 1]) if len(offsets) >= n_tokens else 0
