@@ -21,6 +21,7 @@ void bind_columns(py::module_& module);
 void bind_decoder(py::module_& module);
 void bind_encoder(py::module_& module);
 void bind_sampling(py::module_& module);
+void bind_lines(py::module_& module);
 void bind_scanners(py::module_& module);
 void bind_shortcut(py::module_& module);
 void bind_training(py::module_& module);

@@ -60,6 +60,14 @@ std::shared_ptr<Column> column_from_numpy(const py::array& texts, const std::str
   return column;
 }
 
+py::str row_of(const Column& column, size_t row) {
+  if (row >= column.rows.size()) throw py::index_error("the column has no such row");
+  const Source& text = column.rows[row];
+  if (text.form == Source::kUtf8) return {static_cast<const char*>(text.data), text.size};
+  // Only NumPy's fixed-width strings are held in another form.
+  return checked(PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, text.data, text.size));
+}
+
 }  // namespace
 
 size_t longest_text = 0;
@@ -91,6 +99,7 @@ void bind_columns(py::module_& module) {
   py::class_<Column, std::shared_ptr<Column>>(module, "Column")
       .def_static("from_numpy", column_from_numpy)
       .def_static("from_arrow", column_from_arrow)
+      .def("__getitem__", row_of)
       .def("__len__", [](const Column& column) { return column.rows.size(); });
   module.def("export_arrow", export_arrow);
 }

@@ -19,6 +19,7 @@ PYBIND11_MODULE(_core, module) {
   bind_scanners(module);
   bind_building(module);
   bind_columns(module);
+  bind_lines(module);
   bind_encoder(module);
   bind_decoder(module);
   bind_shortcut(module);

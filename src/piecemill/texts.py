@@ -57,6 +57,8 @@ def as_rows(name: str, texts: Any, native: bool) -> Texts:
     if isinstance(texts, np.ndarray):
         in_place = native and texts.dtype.kind in "UT" and texts.dtype.isnative
         return find_core().Column.from_numpy(texts, name) if in_place else texts.tolist()
+    if (core := find_core()) and isinstance(texts, core.Column):
+        return texts if native else list(texts)
     if _is_arrow(texts):
         if native and (column := find_core().Column.from_arrow(texts, name)) is not None:
             return column

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from piecemill import limits
 from piecemill.corpus.lines import DECOMPRESSORS, Lines
 from piecemill.corpus.parquet import read_column
+from piecemill.native import find_core
 from piecemill.options import choice
 from piecemill.texts import check_text
 
@@ -66,7 +67,7 @@ def read_documents(
         if kind == "parquet":
             yield from map(Batch._make, read_column(path, field, batch_bytes))
         elif kind == "jsonl":
-            yield from _read_json_lines(Lines(path), field, batch_bytes)
+            yield from _read_lines(Lines(path), batch_bytes, field)
         elif unit == "file":
             yield _read_whole(Lines(path), batch_bytes)
         else:
@@ -96,11 +97,14 @@ def _split(lines: Lines, block: bytes) -> list[str]:
     return lines.decode(block).removesuffix("\n").split("\n")
 
 
-def _read_lines(lines: Lines, size: int) -> Iterator[Batch]:
+def _read_lines(lines: Lines, size: int, field: str | None = None) -> Iterator[Batch]:
+    """Each line, or each line's field. The core takes the blocks that are plainly valid."""
+    core = find_core()
     for block, stored in lines.blocks(size):
-        rows = _split(lines, block)
-        lines.number += len(rows)
-        yield Batch([row for row in rows if row.strip(_BLANK)], stored)
+        scanned = core and core.scan_lines(block, field)
+        texts, count = scanned or _parse_lines(lines, block, field)
+        lines.number += count
+        yield Batch(texts, stored)
 
 
 def _read_paragraphs(lines: Lines, size: int) -> Iterator[Batch]:
@@ -136,15 +140,10 @@ def _check_length(lines: Lines, what: str, length: int) -> None:
         raise lines.fault(0, f"{what} is past the limit of {limits.TEXT_CHARACTERS:,} characters")
 
 
-def _read_json_lines(lines: Lines, field: str, size: int) -> Iterator[Batch]:
-    for block, stored in lines.blocks(size):
-        texts, count = _parse_lines(lines, block, field)
-        lines.number += count
-        yield Batch(texts, stored)
-
-
-def _parse_lines(lines: Lines, block: bytes, field: str) -> tuple[list[str], int]:
+def _parse_lines(lines: Lines, block: bytes, field: str | None) -> tuple[list[str], int]:
     rows, texts = _split(lines, block), []
+    if field is None:
+        return [row for row in rows if row.strip(_BLANK)], len(rows)
     for offset, row in enumerate(rows):
         # Files that were joined have a BOM each.
         if (row := row.removeprefix("\ufeff")).strip(_BLANK):
