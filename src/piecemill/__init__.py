@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from piecemill.budgets.samples import Sample as Sample
     from piecemill.budgets.samples import collate as collate
     from piecemill.budgets.segments import Segment as Segment
+    from piecemill.corpus.building import CorpusSummary as CorpusSummary
+    from piecemill.corpus.building import write_corpus as write_corpus
+    from piecemill.corpus.distributed import tokenize_dataset as tokenize_dataset
     from piecemill.errors import ConversionWarning as ConversionWarning
     from piecemill.errors import LoadError as LoadError
     from piecemill.loading import load as load
@@ -31,6 +34,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Chunk": "budgets.chunks",
     "ConversionWarning": "errors",
+    "CorpusSummary": "corpus.building",
     "DecodeStream": "stream",
     "Encoding": "results",
     "LoadError": "errors",
@@ -41,7 +45,9 @@ _HOMES = {
     "Tokenizer": "tokenizer",
     "collate": "budgets.samples",
     "load": "loading",
+    "tokenize_dataset": "corpus.distributed",
     "train": "training",
+    "write_corpus": "corpus.building",
 }
 __all__ = list(_HOMES)
 

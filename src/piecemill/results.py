@@ -45,6 +45,11 @@ class Encoding:
         shown = ", ".join(map(repr, self.tokens[:8])) + (", ..." if len(self) > 8 else "")
         return f"Encoding({len(self)} tokens: {shown})"
 
+    def _repr_html_(self) -> str:
+        from piecemill.display.page import notebook_cell
+
+        return notebook_cell(self)
+
     def _by_slot(self, values: list[int]) -> Int32s:
         lengths = slot_lengths(self._slots, len(self.ids), self._first_length)
         return np.repeat(np.array(values, np.int32), lengths)

@@ -11,6 +11,7 @@ class Vocabulary:
     """A spec's tokens by id and by text. Strings are made only when asked for."""
 
     def __init__(self, spec: Spec) -> None:
+        self.spec = spec
         self._model = spec.model.vocab
         self._added = {token.id: token.content for token in spec.added_tokens}
 

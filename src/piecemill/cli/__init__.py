@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from importlib import import_module
 
 import click
@@ -16,6 +17,8 @@ _COMMANDS = {
     "encode": "ids",
     "decode": "ids",
     "count": "ids",
+    "show": "show",
+    "corpus": "corpus",
     "train": "train",
     "chunk": "chunk",
     "prompts": "prompts",
@@ -47,6 +50,9 @@ def commands() -> None:
 
 def main() -> None:
     """Run a command. Any fault is one line on standard error and a non-zero status."""
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
     try:
         status = commands.main(prog_name="piecemill", standalone_mode=False)
         sys.stdout.flush()
@@ -63,13 +69,23 @@ def main() -> None:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         status = _fail(f"{where}{error.strerror or error}")
-    except (ValueError, ImportError, MemoryError) as error:
-        status = _fail(str(error) or "out of memory")
+    except MemoryError:
+        status = _fail("out of memory")
+    except (ValueError, ImportError) as error:
+        status = _fail(str(error))
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        status = _fail(f"{type(error).__name__}: {error} (PYTHONDEVMODE=1 shows where)")
     sys.exit(status)
 
 
-def _fail(message: str, status: int = 1) -> int:
+def _say(message: str) -> None:
     click.echo(f"piecemill: {printable(' '.join(message.splitlines()))}", err=True)
+
+
+def _fail(message: str, status: int = 1) -> int:
+    _say(message)
     try:
         sys.stdout.flush()
     except OSError:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import click
 
@@ -20,8 +22,7 @@ _lines_option = click.option("--lines", is_flag=True, help="Take each line as a 
 @inputs.files_option
 @_lines_option
 @inputs.parse_special_option
-@click.option("--special/--no-special", default=True, help="Apply the model's template.")
-@click.option("--bos/--no-bos", default=None, help="Force the opening token on or off.")
+@inputs.template_options
 @click.option("--eos/--no-eos", default=None, help="Force the closing token on or off.")
 @click.option("--max-length", type=click.IntRange(min=0), help="Cut to this many ids.")
 def encode(
@@ -30,7 +31,7 @@ def encode(
     files: tuple[str, ...],
     lines: bool,
     parse_special: bool,
-    special: bool,
+    add_special_tokens: bool,
     bos: bool | None,
     eos: bool | None,
     max_length: int | None,
@@ -49,7 +50,7 @@ def encode(
     for batch in inputs.batched(inputs.read_texts(texts, files, lines), _BATCH):
         rows = tok.encode_batch(
             batch,
-            add_special_tokens=special,
+            add_special_tokens=add_special_tokens,
             parse_special=parse_special,
             bos=bos,
             eos=eos,
@@ -58,7 +59,8 @@ def encode(
         sys.stdout.buffer.writelines(format_rows(rows))
 
 
-@click.command()
+# Or a label of -100 would be taken for an option.
+@click.command(context_settings={"ignore_unknown_options": True})
 @inputs.model_option
 @click.argument("ids", nargs=-1)
 @inputs.files_option
@@ -78,10 +80,7 @@ def decode(
     """
     tok = inputs.load_model(model)
     shown = printable if sys.stdout.isatty() else str
-    rows = inputs.read_texts([" ".join(ids)] if ids else [], files, lines=True)
-    for number, row in enumerate(rows, 1):
-        if not row.strip():
-            continue
+    for where, row in _rows_of_ids(ids, files):
         try:
             text = tok.decode(
                 _parse_ids(row),
@@ -90,17 +89,28 @@ def decode(
             )
         except ValueError as error:
             message = str(error).replace("unknown_ids='skip'", "--skip-unknown")
-            raise ValueError(message if ids else f"line {number}: {message}") from None
+            raise ValueError(where + message) from None
         inputs.write(shown(text) + "\n")
 
 
+def _rows_of_ids(ids: Sequence[str], files: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each row that is not blank, after the words that say where it is."""
+    if ids:
+        yield "", " ".join(ids)
+    for name in files or (() if ids else ("-",)):
+        for number, row in enumerate(inputs.read_file(name).split("\n"), 1):
+            if row.strip():
+                yield f"{inputs.describe(name)}, line {number}: ", row
+
+
 def _parse_ids(row: str) -> list[int]:
-    words = row.strip().strip("[]").replace(",", " ").split()
-    try:
-        return list(map(int, words))
-    except ValueError:
-        bad = next(word for word in words if not re.fullmatch(r"[-+]?\d{1,20}", word))
-        raise ValueError(f"{bad[:40]!r} is not an id") from None
+    words = row.strip().removeprefix("[").removesuffix("]").replace(",", " ").split()
+    # `int` also takes underscores and other scripts' digits.
+    if "_" not in row and "".join(words).isascii():
+        with suppress(ValueError):
+            return list(map(int, words))
+    bad = next(word for word in words if not re.fullmatch(r"[-+]?[0-9]{1,20}", word))
+    raise ValueError(f"{bad[:40]!r} is not an id")
 
 
 @click.command()

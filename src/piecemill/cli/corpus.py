@@ -1,0 +1,133 @@
+"""`corpus`."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from piecemill.cli import inputs
+from piecemill.cli.terminal import printable
+
+if TYPE_CHECKING:
+    from piecemill import Tokenizer
+
+
+@click.command()
+@inputs.model_option
+@click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@click.option(
+    "-o", "--output", required=True, metavar="PREFIX", help="The output, less its suffix."
+)
+@click.option(
+    "--format",
+    type=click.Choice(["megatron", "bin", "parquet"]),
+    default="megatron",
+    show_default=True,
+    help="PREFIX.bin and PREFIX.idx, PREFIX.bin alone, or PREFIX.parquet.",
+)
+@click.option("--field", default="text", show_default=True, help="The JSON field or the column.")
+@click.option(
+    "--input-format",
+    type=click.Choice(["text", "jsonl", "parquet"]),
+    help="By default, what each file's suffix says.",
+)
+@click.option(
+    "--unit",
+    type=click.Choice(["line", "paragraph", "file"]),
+    default="line",
+    show_default=True,
+    help="What one document of a text file is.",
+)
+@click.option(
+    "--max-length", type=click.IntRange(min=1), help="Split longer documents; nothing is dropped."
+)
+@inputs.template_options
+@click.option("--eos/--no-eos", default=True, help="End each document in one EOS (the default).")
+@click.option(
+    "--eos-token", metavar="TOKEN", help="The EOS, where the model names none or another."
+)
+@inputs.parse_special_option
+@click.option(
+    "--dtype",
+    type=click.Choice(["auto", "uint16", "int32"]),
+    default="auto",
+    help="By default, uint16 where the vocabulary fits.",
+)
+@click.option("--ray", is_flag=True, help="Work on the Ray cluster at RAY_ADDRESS, or a local one.")
+@click.option("-q", "--quiet", is_flag=True, help="Show no progress and no summary.")
+def corpus(
+    model: str,
+    files: tuple[str, ...],
+    output: str,
+    eos_token: str | None,
+    quiet: bool,
+    **options: Any,
+) -> None:
+    """Tokenize files into training data.
+
+    FILES are text, JSON Lines (also .gz, .zst, .xz or .bz2) or Parquet; - is standard input. The
+    order is kept, and the output appears only when it is complete.
+
+    \b
+    Example:
+      piecemill corpus -m openai-community/gpt2 shard-*.jsonl.gz -o data/train
+    """
+    from tqdm import tqdm
+
+    from piecemill.corpus.building import write_corpus
+
+    tok = _with_eos(inputs.load_model(model), eos_token)
+    if options["eos"] and tok.eos_id is None:
+        raise ValueError(f"{model} names no EOS token; give --eos-token TOKEN, or --no-eos")
+    paths = [Path("/dev/stdin" if name == "-" else name) for name in files]
+    sizes = [path.stat().st_size for path in paths]
+    total = sum(sizes) if all(path.is_file() for path in paths) else None
+    with ExitStack() as stack:
+        if options["ray"]:
+            from piecemill.corpus.distributed import cluster
+
+            # Ray would log a traceback for each fault, which is reported here in one line.
+            logging.disable(logging.ERROR)
+            stack.callback(logging.disable, logging.NOTSET)
+            stack.enter_context(cluster())
+        # A scheduler's SIGTERM then removes the unfinished files, as Ctrl-C does.
+        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        stack.callback(signal.signal, signal.SIGTERM, previous)
+        # In a log, a line now and then is enough.
+        pace: Any = {"leave": False} if sys.stderr.isatty() else {"delay": 30, "mininterval": 30}
+        bar = tqdm(total=total, unit="B", unit_scale=True, disable=quiet, **pace)
+        start = time.perf_counter()
+        with bar:
+            done = write_corpus(tok, paths, output, progress=bar.update, **options)
+        seconds = time.perf_counter() - start
+    if not quiet:
+        split = f" in {done.sequences:,} sequences" if done.sequences > done.documents else ""
+        click.echo(
+            f"{printable(', '.join(map(str, done.files)))}: {done.documents:,} documents{split}, "
+            f"{done.tokens:,} tokens as {done.dtype}, {seconds:.1f} s",
+            err=True,
+        )
+
+
+def _with_eos(tok: Tokenizer, token: str | None) -> Tokenizer:
+    if token is None:
+        return tok
+    from msgspec.structs import replace
+
+    from piecemill import Tokenizer
+
+    if (id := tok.token_to_id(token)) is None:
+        raise ValueError(f"--eos-token {token!r} is not in the vocabulary")
+    spec = tok._spec
+    single = spec.template.single
+    if single[-1].id == tok.eos_id:
+        single = single[:-1]
+    template, roles = replace(spec.template, single=single), replace(spec.roles, eos=id)
+    return Tokenizer(replace(spec, template=template, roles=roles))

@@ -1,0 +1,71 @@
+"""`show`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import click
+
+from piecemill.cli import inputs
+from piecemill.cli.terminal import printable
+
+
+@click.command()
+@inputs.models_option
+@click.argument("words", metavar="[TEXT]...", nargs=-1)
+@inputs.files_option
+@click.option("--html", type=click.Path(dir_okay=False, allow_dash=True), help="Write a page here.")
+@click.option("--ids/--no-ids", default=True, help="Print each id under its token (the default).")
+@click.option("--summary", is_flag=True, help="Print only the table of counts.")
+@click.option("--special", is_flag=True, help="Apply the model's template.")
+@inputs.parse_special_option
+@click.option("--color/--no-color", default=None, help="By default, on in a terminal.")
+def show(
+    models: tuple[str, ...],
+    words: tuple[str, ...],
+    files: tuple[str, ...],
+    html: str | None,
+    ids: bool,
+    summary: bool,
+    special: bool,
+    parse_special: bool,
+    color: bool | None,
+) -> None:
+    """Show a text's tokens, or compare models on it.
+
+    The text is the arguments, the files, or standard input. A space is shown as ·, a tab as →, a
+    newline as ↵, and part of a character as its bytes.
+
+    \b
+    Example:
+      piecemill show -m openai-community/gpt2 -m FacebookAI/xlm-roberta-base "Привет, 2024"
+    """
+    from piecemill.atomic import publishing
+    from piecemill.display import console, page
+    from piecemill.display.labels import Panel, label_ids
+
+    tokenizers = inputs.load_models(models)
+    text = "\n".join(inputs.read_texts([" ".join(words)] if words else [], files, lines=False))
+    panels = []
+    for model, tok in zip(models, tokenizers, strict=True):
+        found = tok.encode(text, add_special_tokens=special, parse_special=parse_special)
+        panels.append(
+            Panel(printable(model), label_ids(found, tok._vocabulary), len(text.encode()))
+        )
+    if html == "-":
+        inputs.write(page.page(panels))
+        return
+    if html is not None:
+        with publishing(Path(html)) as file:
+            file.write(page.page(panels).encode())
+    if color is None:
+        color = sys.stdout.isatty() and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
+    if summary or html is not None:
+        lines = console.comparison(panels)
+    else:
+        lines = console.report(panels, shutil.get_terminal_size().columns, color, ids)
+    for line in lines:
+        inputs.write(line + "\n")

@@ -1,0 +1,181 @@
+"""`piecemill.write_corpus`: reading, encoding and writing, all at once."""
+
+from __future__ import annotations
+
+import errno
+import os
+import queue
+import threading
+from collections.abc import Callable, Collection, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from piecemill.corpus.reading import InputFormat, Unit, read_documents
+from piecemill.corpus.writing import FORMATS, cut
+from piecemill.options import Options, choice, flag, integer
+from piecemill.results import Ragged
+from piecemill.tokenizer import Tokenizer
+
+_Item = TypeVar("_Item")
+_Path = str | os.PathLike[str]
+
+
+class CorpusSummary(NamedTuple):
+    """What `write_corpus` wrote."""
+
+    files: tuple[Path, ...]
+    dtype: str
+    documents: int
+    sequences: int
+    tokens: int
+
+
+def write_corpus(
+    tok: Tokenizer,
+    paths: _Path | Iterable[_Path],
+    prefix: _Path,
+    *,
+    format: Literal["megatron", "bin", "parquet"] = "megatron",
+    field: str = "text",
+    input_format: InputFormat | None = None,
+    unit: Unit = "line",
+    add_special_tokens: bool = True,
+    bos: bool | None = None,
+    eos: bool = True,
+    parse_special: bool | Collection[str] = False,
+    max_length: int | None = None,
+    dtype: Literal["auto", "uint16", "int32"] = "auto",
+    ray: bool = False,
+    progress: Callable[[int], object] | None = None,
+) -> CorpusSummary:
+    """Tokenize text, JSON Lines and Parquet files into training data, in order.
+
+    The output appears only when it is complete. The encoding options are `Tokenizer.encode`'s.
+
+    Args:
+        prefix: The output's path, to which `.bin` and `.idx`, `.bin`, or `.parquet` is added.
+        field: The JSON field or Parquet column that has the text.
+        input_format: "text", "jsonl" or "parquet". By default, what each file's suffix says.
+        unit: What one document of a text file is: a "line", a "paragraph" or the "file".
+        max_length: Split longer documents into sequences of this many ids. None is dropped.
+        dtype: "auto" is uint16 if every id of the vocabulary fits, and else int32.
+        ray: Read and encode on the Ray cluster that `ray.init` has joined.
+        progress: Called with the number of bytes of input that each step has finished.
+    """
+    choice("format", format, tuple(FORMATS))
+    stored_type = _stored_type(tok, dtype)
+    if max_length is not None:
+        max_length = min(integer("max_length", max_length, 1), 2**31)
+    options: Options = {
+        "add_special_tokens": add_special_tokens,
+        "bos": bos,
+        "eos": eos,
+        "parse_special": parse_special,
+    }
+    tok.encode("", **options)  # Refuses bad options before any work.
+    inputs = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    outputs = _output_paths(os.fspath(prefix), FORMATS[format].suffixes)
+    _check_paths(inputs, outputs)
+    read = partial(read_documents, field=field, input_format=input_format, unit=unit)
+    if flag("ray", ray):
+        from piecemill.corpus.distributed import encode_files
+
+        batches = encode_files(tok, inputs, read, options)
+    else:
+        batches = _encode_files(tok, inputs, read, options)
+
+    documents = sequences = tokens = 0
+
+    def store(rows: Ragged) -> None:
+        nonlocal documents, sequences, tokens
+        write(pieces := cut(rows, max_length, stored_type))
+        documents += len(rows)
+        sequences += len(pieces.bounds) - 1
+        tokens += len(rows.ids)
+
+    with (
+        FORMATS[format].writer(outputs[0], stored_type) as write,
+        closing(batches),
+        ThreadPoolExecutor(1) as writer,
+    ):
+        writing: Future[None] = writer.submit(lambda: None)
+        for rows, stored_bytes in batches:
+            writing.result()
+            writing = writer.submit(store, rows)
+            if progress:
+                progress(stored_bytes)
+        writing.result()
+        if not documents:
+            where = inputs[0] if len(inputs) == 1 else f"the {len(inputs)} files"
+            raise ValueError(f"there are no documents in {where}")
+    return CorpusSummary(outputs, stored_type, documents, sequences, tokens)
+
+
+def _stored_type(tok: Tokenizer, dtype: str) -> str:
+    choice("dtype", dtype, ("auto", "uint16", "int32"))
+    fits = tok.vocab_size <= 2**16
+    if dtype == "uint16" and not fits:
+        raise ValueError(f"uint16 cannot hold this vocabulary's {tok.vocab_size:,} ids")
+    return "uint16" if fits and dtype != "int32" else "int32"
+
+
+def _output_paths(prefix: str, suffixes: tuple[str, ...]) -> tuple[Path, ...]:
+    prefix = prefix.removesuffix(suffixes[0])
+    if os.path.basename(prefix) in ("", ".", ".."):
+        raise ValueError(f"the output {prefix!r} needs a file name, such as out/train")
+    return tuple(Path(prefix + suffix) for suffix in suffixes)
+
+
+def _check_paths(inputs: list[Path], outputs: tuple[Path, ...]) -> None:
+    """Find now what would otherwise stop the run hours in."""
+    for path in (*inputs, *outputs):
+        if path.is_dir():
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+    replaced = [output.stat() for output in outputs if output.exists()]
+    for path in inputs:
+        status = path.stat()
+        if any(os.path.samestat(status, other) for other in replaced):
+            raise ValueError(f"{path} is both an input and the output")
+    outputs[0].parent.mkdir(parents=True, exist_ok=True)
+
+
+def _encode_files(
+    tok: Tokenizer, paths: list[Path], read: Callable[..., Generator[Any]], options: Options
+) -> Generator[tuple[Ragged, int]]:
+    with closing(_ahead(read(paths))) as batches:
+        for texts, stored_bytes in batches:
+            yield tok.encode_batch(texts, **options), stored_bytes
+
+
+def _ahead(items: Generator[_Item]) -> Generator[_Item]:
+    """The items, made a step ahead by another thread."""
+    ready: queue.Queue[tuple[_Item] | BaseException | None] = queue.Queue(1)
+    stopped = threading.Event()
+
+    def produce() -> None:
+        try:
+            with closing(items):
+                for item in items:
+                    ready.put((item,))
+                    if stopped.is_set():
+                        return
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    # A daemon, since it may be waiting on a pipe that never ends.
+    producer = threading.Thread(target=produce, name="piecemill-reader", daemon=True)
+    producer.start()
+    try:
+        while (got := ready.get()) is not None:
+            if isinstance(got, BaseException):
+                raise got
+            yield got[0]
+    finally:
+        stopped.set()
+        with suppress(queue.Empty):
+            ready.get_nowait()
+        producer.join(1)

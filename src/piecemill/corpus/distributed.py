@@ -1,0 +1,197 @@
+"""Tokenizing with Ray Data."""
+
+from __future__ import annotations
+
+import os
+import site
+import tempfile
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from piecemill.corpus.reading import Batch
+from piecemill.extras import require
+from piecemill.formats import pickled
+from piecemill.native.cpus import default_threads
+from piecemill.options import Options, integer
+from piecemill.results import Ragged
+from piecemill.tokenizer import Backend, Tokenizer
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_BLOCK_BYTES = 1 << 24
+
+
+def _require(module: str) -> Any:
+    return require(module, "ray", "tokenizing with Ray")
+
+
+class _Stage:
+    """Ray makes one of these in each worker, and calls it with Arrow tables."""
+
+    def __init__(
+        self,
+        spec_reference: Any,
+        backend: Backend,
+        threads: int,
+        columns: tuple[str, str],
+        keep_text: bool,
+        options: Options,
+    ) -> None:
+        spec = pickled.load(_require("ray").get(spec_reference))
+        self._tok = Tokenizer(spec, backend=backend, threads=threads)
+        self._columns, self._keep_text, self._options = columns, keep_text, options
+
+    def __call__(self, table: Any) -> Any:
+        column, output = self._columns
+        if column not in table.column_names:
+            raise ValueError(f"there is no column {column!r}; there are {table.column_names}")
+        ids = _require("pyarrow").array(self._tok.encode_batch(table[column], **self._options))
+        dropped = {output} if self._keep_text else {output, column}
+        kept = [name for name in table.column_names if name not in dropped]
+        return table.select(kept).append_column(output, ids)
+
+
+def tokenize_dataset(
+    dataset: Any,
+    tok: Tokenizer,
+    *,
+    column: str = "text",
+    output: str = "input_ids",
+    keep_text: bool = False,
+    workers: int | None = None,
+    threads: int = 1,
+    **options: Unpack[Options],
+) -> Any:
+    """A Ray dataset with each text's ids in place of the text. Other columns stay.
+
+    Each worker builds the tokenizer once and reads Arrow batches in place. The encoding options
+    are `Tokenizer.encode`'s.
+
+    Args:
+        workers: How many workers to start. By default, Ray adds them as there is work.
+        threads: How many CPUs each worker takes.
+    """
+    data = _require("ray.data")
+    tok.encode("", **options)  # Refuses bad options here, and not in every worker.
+    threads = integer("threads", threads, 1)
+    size = None if workers is None else integer("workers", workers, 1)
+    # The dataset holds this reference, so a worker that Ray restarts still finds the vocabulary.
+    spec = _require("ray").put(pickled.dump(tok._spec))
+    arguments = (spec, tok.backend, threads, (column, output), keep_text, options)
+    return dataset.map_batches(
+        _Stage,
+        fn_constructor_args=arguments,
+        batch_format="pyarrow",
+        batch_size=None,
+        compute=data.ActorPoolStrategy(size=size),
+        num_cpus=threads,
+    )
+
+
+def _read_files(files: Any, read: Callable[..., Iterator[Batch]]) -> Iterator[Any]:
+    """Tables of texts. The last row of each is no document: it has the progress, or a fault.
+
+    A fault travels as data so that the one reported is the first in the files' order.
+    """
+    arrow = _require("pyarrow")
+
+    def table(texts: Any, stored: int, fault: bytes | None = None) -> Any:
+        none = [None] * len(texts)
+        texts = texts if isinstance(texts, arrow.Array) else list(texts)
+        kind = arrow.large_string()
+        return arrow.table({
+            "text": arrow.concat_arrays([arrow.array(texts, kind), arrow.array([""], kind)]),
+            "stored": arrow.array([*none, stored], arrow.int64()),
+            "fault": arrow.array([*none, fault], arrow.binary()),
+        })  # fmt: skip
+
+    try:
+        for batch in read(map(os.fsdecode, files["path"].to_pylist())):
+            yield table(*batch)
+    except (ValueError, OSError, ImportError) as error:
+        yield table([], 0, os.fsencode(str(error)))
+
+
+def encode_files(
+    tok: Tokenizer, paths: list[Path], read: Callable[..., Iterator[Batch]], options: Options
+) -> Generator[tuple[Ragged, int]]:
+    """The files' rows of ids in order, each batch with the bytes of input that it took."""
+    ray, arrow = _require("ray"), _require("pyarrow")
+    if not ray.is_initialized():
+        raise ValueError("ray=True needs a cluster: call ray.init first")
+    for path in paths:
+        if not path.is_file():
+            raise ValueError(f"{path} is no regular file, so Ray's workers cannot open it")
+    names = [{"path": os.fsencode(path.resolve())} for path in paths]
+    files = _require("ray.data").from_items(names, override_num_blocks=len(names))
+    files.context.execution_options.preserve_order = True
+    files.context.target_max_block_size = _BLOCK_BYTES
+    files.context.enable_progress_bars = False
+    texts = files.map_batches(_read_files, fn_args=(read,), batch_format="pyarrow", batch_size=None)
+    tables = tokenize_dataset(texts, tok, **options).iter_batches(
+        batch_size=None, batch_format="pyarrow"
+    )
+    try:
+        for table in tables:
+            if faults := table["fault"].drop_null().to_pylist():
+                raise ValueError(os.fsdecode(faults[0]))
+            rows = table["input_ids"].filter(table["stored"].is_null()).combine_chunks()
+            bounds = rows.cast(arrow.large_list(arrow.int32())).offsets.to_numpy()
+            stored = int(np.sum(table["stored"].drop_null().to_numpy()))
+            yield Ragged(rows.flatten().to_numpy(), bounds - bounds[0]), stored
+    except ray.exceptions.RayError as error:
+        raise OSError(f"Ray failed: {str(error).strip().splitlines()[-1]}") from error
+
+
+@contextmanager
+def cluster() -> Iterator[None]:
+    """Join the cluster at RAY_ADDRESS, or else run one on this machine for the block.
+
+    Call it before Ray is imported. A cluster started here listens on loopback and sends nothing.
+    """
+    with ExitStack() as stack:
+        if address := os.environ.get("RAY_ADDRESS"):
+            ray = _require("ray")
+            ray.init(address, logging_level="ERROR", log_to_driver=False)
+        else:
+            home = stack.enter_context(tempfile.TemporaryDirectory(prefix="piecemill-"))
+            # Even with statistics off, Ray asks cloud metadata servers where it is running,
+            # unless its home folder has this file.
+            Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+            private = {
+                "HOME": home,
+                "PYTHONUSERBASE": site.getuserbase(),
+                "RAY_BACKEND_LOG_LEVEL": "error",
+                "RAY_USAGE_STATS_ENABLED": "0",
+                # Despite its name, this keeps a cluster on loopback on every system.
+                "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            }
+            with _environment(private):
+                ray = _require("ray")
+                ray.init(
+                    "local",
+                    # Reading and encoding each need one.
+                    num_cpus=max(default_threads(), 2),
+                    include_dashboard=False,
+                    logging_level="ERROR",
+                    log_to_driver=False,
+                )
+        stack.callback(ray.shutdown)
+        yield
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)

@@ -1,0 +1,167 @@
+"""The output formats. Each writer takes rows of ids, and publishes its files when it is closed."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import struct
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from piecemill.atomic import publishing
+from piecemill.extras import require
+from piecemill.results import Ragged
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from piecemill.engine import Int64s
+
+_MAGIC = b"MMIDIDX\0\0"
+# The magic, a version, the ids' type, and how many sequences and document bounds there are.
+_HEADER = struct.Struct("<9sQBQQ")
+_TYPE_CODES = {"uint16": 8, "int32": 4}
+_ROW_GROUP_IDS = 1 << 20
+
+
+class Sequences(NamedTuple):
+    """Whole documents, each cut into one or more sequences."""
+
+    ids: NDArray[Any]
+    # Sequence i is ids[bounds[i]:bounds[i + 1]].
+    bounds: Int64s
+    # Document i is the sequences from documents[i] to documents[i + 1].
+    documents: Int64s
+
+
+def cut(rows: Ragged, max_length: int | None, dtype: str) -> Sequences:
+    """Cut each row every `max_length` ids. An empty row stays one sequence."""
+    ids = rows.ids.astype(dtype, copy=False)
+    if max_length is None:
+        return Sequences(ids, rows.bounds, np.arange(len(rows) + 1, dtype=np.int64))
+    counts = np.maximum(-(-np.diff(rows.bounds) // max_length), 1)
+    documents = np.append(0, np.cumsum(counts))
+    place = np.arange(documents[-1]) - np.repeat(documents[:-1], counts)
+    starts = np.repeat(rows.bounds[:-1], counts) + place * max_length
+    return Sequences(ids, np.append(starts, rows.bounds[-1]), documents)
+
+
+Write = Callable[[Sequences], None]
+
+
+def _settle(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def _append(file: BinaryIO, ids: NDArray[Any]) -> None:
+    file.write(ids.data)
+    if hasattr(os, "posix_fadvise"):
+        # This starts the disk on them now, so that the last fsync has little to wait for.
+        os.posix_fadvise(
+            file.fileno(), file.tell() - ids.nbytes, ids.nbytes, os.POSIX_FADV_DONTNEED
+        )
+
+
+def _retire_index(path: Path) -> None:
+    """An earlier run's index must never lie beside ids that it does not describe."""
+    if path.is_file():
+        with path.open("rb") as file:
+            is_index = file.read(len(_MAGIC)) == _MAGIC
+        if is_index:
+            path.unlink()
+
+
+@contextmanager
+def _bin(path: Path, dtype: str) -> Iterator[Write]:
+    with publishing(path) as file:
+        yield lambda sequences: _append(file, sequences.ids)
+        _settle(file)
+        _retire_index(path.with_suffix(".idx"))
+
+
+@contextmanager
+def _megatron(path: Path, dtype: str) -> Iterator[Write]:
+    # The index has three columns, one after another. The last two wait in unnamed files.
+    with (
+        publishing(path.with_suffix(".idx")) as index,
+        _bin(path, dtype) as write_ids,
+        tempfile.TemporaryFile(dir=path.parent) as pointers,
+        tempfile.TemporaryFile(dir=path.parent) as documents,
+    ):
+        id_count = sequence_count = document_count = 0
+
+        def write(sequences: Sequences) -> None:
+            nonlocal id_count, sequence_count, document_count
+            write_ids(sequences)
+            index.write(np.diff(sequences.bounds).astype(np.int32).data)
+            pointers.write(((sequences.bounds[:-1] + id_count) * sequences.ids.itemsize).data)
+            documents.write((sequences.documents[1:] + sequence_count).data)
+            id_count += len(sequences.ids)
+            sequence_count += len(sequences.bounds) - 1
+            document_count += len(sequences.documents) - 1
+
+        index.write(bytes(_HEADER.size))
+        documents.write(bytes(8))
+        yield write
+        for column in (pointers, documents):
+            column.seek(0)
+            shutil.copyfileobj(column, index)
+        index.seek(0)
+        index.write(_HEADER.pack(_MAGIC, 1, _TYPE_CODES[dtype], sequence_count, document_count + 1))
+        _settle(index)
+
+
+@contextmanager
+def _parquet(path: Path, dtype: str) -> Iterator[Write]:
+    parquet = require("pyarrow.parquet", "parquet", "writing Parquet")
+    arrow = require("pyarrow", "parquet", "writing Parquet")
+    ids_type = arrow.list_(arrow.from_numpy_dtype(dtype))
+    schema = arrow.schema({"input_ids": ids_type, "document": arrow.int64()})
+    waiting: list[Any] = []
+    waiting_ids = document_count = 0
+
+    def flush() -> None:
+        nonlocal waiting_ids
+        if waiting:
+            writer.write_table(arrow.Table.from_batches(waiting))
+        waiting.clear()
+        waiting_ids = 0
+
+    def write(sequences: Sequences) -> None:
+        nonlocal waiting_ids, document_count
+        counts = np.diff(sequences.documents)
+        numbers = np.repeat(np.arange(len(counts)) + document_count, counts)
+        rows = arrow.ListArray.from_arrays(sequences.bounds, sequences.ids)
+        waiting.append(arrow.record_batch([rows, numbers], schema=schema))
+        waiting_ids += len(sequences.ids) + len(numbers)
+        document_count += len(counts)
+        if waiting_ids >= _ROW_GROUP_IDS:
+            flush()
+
+    with (
+        publishing(path) as file,
+        parquet.ParquetWriter(file, schema, write_statistics=["document"]) as writer,
+    ):
+        yield write
+        flush()
+
+
+class Format(NamedTuple):
+    """An output format."""
+
+    # The writer is given the path with the first suffix.
+    suffixes: tuple[str, ...]
+    writer: Callable[[Path, str], AbstractContextManager[Write]]
+
+
+FORMATS = {
+    "megatron": Format((".bin", ".idx"), _megatron),
+    "bin": Format((".bin",), _bin),
+    "parquet": Format((".parquet",), _parquet),
+}

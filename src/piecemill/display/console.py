@@ -1,0 +1,86 @@
+"""Tokens as lines for a terminal."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from piecemill.display.labels import Label, Panel
+
+# Dark text on pale tints of the 256-colour palette reads on light and dark terminals alike.
+_TINTS = (153, 223, 157, 218, 183)
+_SPECIAL_TINT = 252
+_INK = {False: "\x1b[38;5;16m", True: "\x1b[38;5;241m"}
+_RESET = "\x1b[0m"
+
+
+class _Cell(NamedTuple):
+    text: str
+    # The spaces that fill the column after the text.
+    padding: str
+    id: str
+    width: int
+
+
+def report(panels: Sequence[Panel], width: int, colour: bool, ids: bool) -> Iterator[str]:
+    """Each model's tokens and counts, and then a comparison if there are several."""
+    for panel in panels:
+        heading = f"{panel.model}: {panel.summary}"
+        yield f"\x1b[1m{heading}{_RESET}" if colour else heading
+        yield from _token_lines(panel.labels, width, colour, ids)
+        if len(panels) > 1:
+            yield ""
+    if len(panels) > 1:
+        yield from comparison(panels)
+
+
+def comparison(panels: Sequence[Panel]) -> Iterator[str]:
+    """A table of each model's counts."""
+    yield f"{'tokens':>10}  bytes a token  model"
+    for panel in panels:
+        yield f"{len(panel.labels):>10,}  {panel.bytes_a_token:>13}  {panel.model}"
+
+
+def _columns(text: str) -> int:
+    return sum(
+        2 if unicodedata.east_asian_width(character) in "WF" else 1
+        for character in text
+        if unicodedata.category(character) not in ("Mn", "Me")
+    )
+
+
+def _token_lines(labels: Sequence[Label], width: int, colour: bool, ids: bool) -> Iterator[str]:
+    # Tokens hold no bare spaces, so a space shows where one ends when colour does not.
+    gap = " " if ids or not colour else ""
+
+    @cache
+    def cell(label: Label) -> _Cell:
+        own, id = _columns(label.text), str(label.id) if ids else ""
+        columns = max(own, len(id))
+        text = "".join(_INK[hid] + part for part, hid in label.parts) if colour else label.text
+        return _Cell(text, " " * (columns - own) + gap, id.ljust(columns) + gap, columns + len(gap))
+
+    def lines() -> Iterator[str]:
+        yield "".join(texts).rstrip(" ")
+        if ids:
+            row = "".join(numbers).rstrip()
+            yield f"\x1b[2m{row}{_RESET}" if colour else row
+
+    texts: list[str] = []
+    numbers: list[str] = []
+    used, ended = 0, False
+    for index, label in enumerate(labels):
+        text, padding, id, columns = cell(label)
+        if texts and (ended or used + columns > width):
+            yield from lines()
+            texts, numbers, used = [], [], 0
+        if colour:
+            tint = _SPECIAL_TINT if label.special else _TINTS[index % len(_TINTS)]
+            text = f"\x1b[48;5;{tint}m{text}{_RESET}"
+        texts.append(text + padding)
+        numbers.append(id)
+        used, ended = used + columns, label.ends_line
+    if texts:
+        yield from lines()

@@ -1,0 +1,112 @@
+"""What each token looks like, whatever it is shown on."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from piecemill.spec import Spec, decoders
+from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace
+from piecemill.vocabulary import Vocabulary
+
+_BYTES = {character: byte for byte, character in enumerate(BYTE_ALPHABET)}
+_BYTE_TOKEN = re.compile("<0x([0-9A-Fa-f]{2})>")
+_WHITESPACE = {" ": "·", "\t": "→", "\n": "↵"}
+# Letters and marks that Python calls printable, but that show nothing.
+_BLANKS = re.compile("[\u034f\u115f\u1160\u2800\u3164\uffa0\ufe00-\ufe0f\U000e0100-\U000e01ef]")
+
+
+class Label(NamedTuple):
+    """A token, with nothing left in it that is invisible or that a terminal acts on."""
+
+    id: int
+    # Stretches of text, each with whether it stands in for whitespace, bytes or controls.
+    parts: tuple[tuple[str, bool], ...]
+    special: bool
+    ends_line: bool
+
+    @property
+    def text(self) -> str:
+        return "".join(text for text, _ in self.parts)
+
+
+class Panel(NamedTuple):
+    """One model's tokens for a text."""
+
+    model: str
+    labels: Sequence[Label]
+    text_bytes: int
+
+    @property
+    def bytes_a_token(self) -> str:
+        return f"{self.text_bytes / len(self.labels):.2f}" if self.labels else "-"
+
+    @property
+    def summary(self) -> str:
+        return f"{counted(len(self.labels))}, {self.bytes_a_token} bytes a token"
+
+
+def counted(tokens: int) -> str:
+    """Such as "1,024 tokens"."""
+    return f"{tokens:,} token{'' if tokens == 1 else 's'}"
+
+
+def label_ids(ids: Iterable[int], vocabulary: Vocabulary) -> list[Label]:
+    """Each id's own text, as the model sees it after normalizing."""
+    ids, spec = list(ids), vocabulary.spec
+    added = {token.id: token.special for token in spec.added_tokens}
+    spelling = _Spelling(spec)
+    labels = {}
+    for id in set(ids):
+        token = vocabulary.token(id) or ""
+        text = token if id in added else spelling.read(token)
+        special = added.get(id, False) or id == spec.model.unk_id
+        labels[id] = Label(id, _parts(text), special, text.endswith("\n"))
+    return [labels[id] for id in ids]
+
+
+class _Spelling:
+    """Undoes the way that a vocabulary writes bytes and spaces."""
+
+    def __init__(self, spec: Spec) -> None:
+        steps = (*spec.normalizers, *spec.pre_tokenizers, *(spec.decoders or ()))
+        self._byte_level = any(isinstance(step, ByteLevel) for step in steps)
+        self._byte_tokens = getattr(spec.model, "byte_fallback", False) or any(
+            isinstance(step, decoders.ByteFallback) for step in steps
+        )
+        self._space = next((step.replacement for step in steps if isinstance(step, Metaspace)), "▁")
+
+    def read(self, token: str) -> str:
+        """The bytes of a partial character come back as lone surrogates."""
+        if self._byte_tokens and (match := _BYTE_TOKEN.fullmatch(token)):
+            data = bytes.fromhex(match[1])
+        elif self._byte_level and all(character in _BYTES for character in token):
+            data = bytes(_BYTES[character] for character in token)
+        else:
+            return token.replace(self._space, " ")
+        return data.decode(errors="surrogateescape")
+
+
+def _parts(text: str) -> tuple[tuple[str, bool], ...]:
+    parts = []
+    for hidden, run in groupby(text, _is_hidden):
+        shown = "".join(run)
+        if hidden:
+            shown = "".join(map(_stand_in, shown)).replace("⟩⟨", " ")
+        # A mark would otherwise sit on whatever is drawn before it.
+        carrier = "◌" if unicodedata.category(shown[0]).startswith("M") else ""
+        parts.append((carrier + shown, hidden))
+    return tuple(parts)
+
+
+def _is_hidden(character: str) -> bool:
+    return character == " " or not character.isprintable() or bool(_BLANKS.match(character))
+
+
+def _stand_in(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":
+        return f"⟨{ord(character) - 0xDC00:02X}⟩"
+    return _WHITESPACE.get(character) or ascii(character)[1:-1]

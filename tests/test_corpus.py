@@ -1,0 +1,236 @@
+"""`corpus` and `write_corpus`."""
+
+import json
+import os
+import signal
+import struct
+import subprocess
+import sys
+import threading
+import time
+from itertools import pairwise
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from commands import command, run, spawn
+from support import OWN_TEXTS, load, model_path, oracle, prose, splices
+
+import piecemill
+
+FORMATS = ["megatron", "bin", "parquet"]
+TEXTS = [text for text in OWN_TEXTS if "<" not in text]
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
+
+
+def save(path, texts):
+    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    return path
+
+
+@pytest.fixture
+def shards(tmp_path):
+    parts = [TEXTS[:5], [], TEXTS[5:]]
+    return [save(tmp_path / f"{n}.jsonl", texts) for n, texts in enumerate(parts)]
+
+
+@pytest.fixture
+def out(tmp_path):
+    (tmp_path / "out").mkdir()
+    return tmp_path / "out" / "train"
+
+
+def expected(name, texts=TEXTS):
+    rows = [encoding.ids for encoding in oracle(name).encode_batch(texts)]
+    return [[*row, 50256] for row in rows] if name == "gpt2" else rows
+
+
+def flat(rows):
+    return [id for row in rows for id in row]
+
+
+def read_megatron(prefix):
+    """Each document's sequences."""
+    index = prefix.with_suffix(".idx").read_bytes()
+    magic, version, code, count, bounds = struct.unpack_from("<9sQBQQ", index)
+    assert (magic, version, len(index)) == (b"MMIDIDX\0\0", 1, 34 + 12 * count + 8 * bounds)
+    lengths = np.frombuffer(index, "<i4", count, 34)
+    pointers = np.frombuffer(index, "<i8", count, 34 + 4 * count)
+    data, dtype = prefix.with_suffix(".bin").read_bytes(), {8: "<u2", 4: "<i4"}[code]
+    spans = zip(lengths, pointers, strict=True)
+    rows = [np.frombuffer(data, dtype, *span).tolist() for span in spans]
+    return [rows[a:b] for a, b in pairwise(np.frombuffer(index, "<i8", bounds, 34 + 12 * count))]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("gpt2", "uint16"), ("t5", "uint16"), ("xlmr", "int32")]
+)
+def test_each_format_holds_the_ids_of_tokenizers(shards, out, name, dtype):
+    rows = expected(name)
+
+    def write(format):
+        done = piecemill.write_corpus(load(name), shards, out, format=format)
+        assert done[1:] == (dtype, len(rows), len(rows), len(flat(rows)))
+        return done.files[0]
+
+    write("megatron")
+    assert read_megatron(out) == [[row] for row in rows]
+    assert np.fromfile(write("bin"), dtype).tolist() == flat(rows)
+    assert not out.with_suffix(".idx").exists()
+    column = pq.read_table(write("parquet"))["input_ids"]
+    assert (column.to_pylist(), str(column.type.value_type)) == (rows, dtype)
+
+
+def test_the_reference_writes_the_same(shards, out):
+    piecemill.write_corpus(load("t5", "python"), shards, out)
+    assert read_megatron(out) == [[row] for row in expected("t5")]
+
+
+@pytest.mark.parametrize("limit", [1, 2, 7, 10**30])
+def test_splitting_drops_nothing(shards, out, limit):
+    rows = expected("gpt2")
+    pieces = [[row[at : at + limit] for at in range(0, len(row), limit)] for row in rows]
+    for format in ("megatron", "parquet"):
+        done = piecemill.write_corpus(load("gpt2"), shards, out, format=format, max_length=limit)
+        assert done.sequences == len(flat(pieces))
+    assert read_megatron(out) == pieces
+    assert pq.read_table(out.with_suffix(".parquet")).to_pydict() == {
+        "input_ids": flat(pieces),
+        "document": [number for number, document in enumerate(pieces) for _ in document],
+    }
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["gpt2", "xlmr"])
+def test_megatron_reads_it_and_writes_the_same(shards, out, name):
+    megatron = pytest.importorskip(
+        "megatron.core.datasets.indexed_dataset", reason="needs `pip install megatron-core`"
+    )
+    done = piecemill.write_corpus(load(name), shards, out, max_length=7)
+    dataset = megatron.IndexedDataset(str(out))
+    documents = [dataset[a:b] for a, b in pairwise(dataset.document_indices.tolist())]
+    assert [np.concatenate(pieces).tolist() for pieces in documents] == expected(name)
+    builder = megatron.IndexedDatasetBuilder(f"{out}2.bin", getattr(np, done.dtype))
+    for row in expected(name):
+        builder.add_document(row, [len(row[at : at + 7]) for at in range(0, len(row), 7)])
+    builder.finalize(f"{out}2.idx")
+    for path in done.files:
+        assert path.read_bytes() == path.with_stem("train2").read_bytes()
+
+
+def test_order_and_progress_over_many_batches(tmp_path, out):
+    texts = [f"{n} {prose()[n : n + 3000]}{end}" for n, end in enumerate(splices(3000))]
+    path, steps = save(tmp_path / "a.jsonl", texts), []
+    rows = load("gpt2").encode_batch(texts, eos=True)
+    piecemill.write_corpus(load("gpt2"), path, out, progress=steps.append)
+    assert len(steps) > 2
+    assert sum(steps) == path.stat().st_size
+    assert flat(read_megatron(out)) == rows.tolist()
+    piecemill.write_corpus(load("gpt2"), path, out, format="parquet")
+    column = pq.read_table(out.with_suffix(".parquet"))["input_ids"].combine_chunks()
+    assert np.array_equal(column.flatten(), rows.ids)
+    assert np.array_equal(column.offsets, rows.bounds)
+
+
+def test_eos_options(tmp_path, out):
+    path = save(tmp_path / "a.jsonl", ["Hello<|endoftext|>", ""])
+
+    def written(name, *options):
+        assert run("corpus", "-m", model_path(name), path, "-o", out, "-q", *options) == (0, "", "")
+        return flat(read_megatron(out))
+
+    assert [row.count(50256) for row in written("gpt2")] == [1, 1]
+    assert written("gpt2", "--parse-special") == [[15496, 50256], [50256]]
+    assert written("gpt2", "--no-eos", "--max-length", 99)[1] == []
+    assert written("gpt2", "--bos", "--eos-token", "!", "--dtype", "int32")[1] == [50256, 0]
+    assert written("minilm")[1] == [101, 102]
+    assert written("minilm", "--no-special")[1] == [102]
+    assert written("minilm", "--eos-token", "[MASK]")[1] == [101, 103]
+
+
+def test_the_command_makes_folders_and_reports(shards, out):
+    result = run("corpus", "-m", model_path("gpt2"), *shards, "-o", out / "v1.0.bin")
+    assert f"{len(TEXTS)} documents, {len(flat(expected('gpt2')))} tokens as uint16" in result.err
+    assert sorted(os.listdir(out)) == ["v1.0.bin", "v1.0.idx"]
+
+
+@posix
+def test_standard_input(out):
+    spawn("corpus", "-m", model_path("gpt2"), "-", "-o", out, input=b"Hello\n world\n")
+    assert read_megatron(out) == [[[15496, 50256]], [[995, 50256]]]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_fault_leaves_what_was_there(shards, out, format):
+    arguments = ("corpus", "-m", model_path("gpt2"), *shards, "-o", out, "--format", format)
+    good, threads = shards[2].read_bytes(), threading.active_count()
+    for earlier in (False, True):
+        if earlier:
+            shards[2].write_bytes(good)
+            assert run(*arguments, "-q").status == 0
+        before = {path: path.read_bytes() for path in out.parent.iterdir()}
+        assert bool(before) == earlier
+        shards[2].write_bytes(b'{"text": "a"}\n{"text": \n')
+        assert f"{shards[2]}, line 2: " in run(*arguments, "-q").failure()
+        assert {path: path.read_bytes() for path in out.parent.iterdir()} == before
+    assert threading.active_count() <= threads
+
+
+def test_refusals(shards, out, tmp_path):
+    def refusal(*arguments, name="gpt2", prefix=out):
+        return run("corpus", "-m", model_path(name), "-o", prefix, *arguments).failure()
+
+    assert "no documents" in refusal(shards[1])
+    assert "absent: No such file" in refusal(shards[0], tmp_path / "absent")
+    assert "Is a directory" in refusal(tmp_path)
+    assert "needs a file name" in refusal(*shards, prefix=f"{tmp_path}/")
+    assert "uint16 cannot hold" in refusal(*shards, "--dtype", "uint16", name="xlmr")
+    assert "not in the vocabulary" in refusal(*shards, "--eos-token", "<none>")
+    (own := tmp_path / "own.parquet").write_bytes(b"kept")
+    assert "both an input and the output" in refusal(own, "--format", "parquet", prefix=own)
+    (bare := tmp_path / "bare.json").write_bytes(model_path("gpt2").read_bytes())
+    assert "--eos-token" in run("corpus", "-m", bare, *shards, "-o", out).failure()
+    assert not os.listdir(out.parent)
+
+
+def test_ray_is_named_where_it_is_missing(shards, out, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    result = run("corpus", "-m", model_path("gpt2"), *shards, "-o", out, "--ray")
+    assert "pip install 'piecemill[ray]'" in result.failure()
+
+
+@posix
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_write_that_fails_leaves_nothing(tmp_path, out, format):
+    import resource
+
+    path = save(tmp_path / "a.jsonl", [prose()])
+    result = spawn(
+        *("corpus", "-m", model_path("gpt2"), path, "-o", out, "--format", format),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
+    )
+    assert f"{out}." in result.failure()
+    assert "File too large" in result.err
+    assert not os.listdir(out.parent)
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_signal_leaves_nothing_that_looks_complete(out, name):
+    with subprocess.Popen(
+        command("corpus", "-m", model_path("gpt2"), "-", "-o", out),
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        # A background job inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(prose().encode() * 12)
+        process.stdin.flush()
+        while not any(path.stat().st_size > 1000 for path in out.parent.iterdir()):
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(getattr(signal, name))
+        assert process.wait(120) != 0
+        assert not process.stderr.read().strip()
+    left = os.listdir(out.parent)
+    assert all(file.endswith(".partial") for file in left) if name == "SIGKILL" else not left

@@ -1,0 +1,191 @@
+"""Reading documents from files."""
+
+import bz2
+import gzip
+import json
+import lzma
+import random
+import re
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zstandard
+from support import awkward_texts, splices
+
+from piecemill import _core, limits
+from piecemill.corpus import reading
+from piecemill.corpus.lines import Lines
+from piecemill.texts import as_rows
+
+COMPRESSORS = {
+    "": bytes,
+    ".gz": gzip.compress,
+    ".zst": zstandard.compress,
+    ".xz": lzma.compress,
+    ".bz2": bz2.compress,
+}
+
+
+@pytest.fixture
+def read(backend, monkeypatch, tmp_path):
+    """Saves some bytes and reads them back, with and without the core, in small batches."""
+    if backend == "python":
+        monkeypatch.setattr(reading, "find_core", lambda: None)
+
+    def read(name, data, **options):
+        (path := tmp_path / name).write_bytes(data)
+        batches = list(reading.read_documents([path], **{"batch_bytes": 50, **options}))
+        assert sum(batch.stored_bytes for batch in batches) <= len(data)
+        return [text for batch in batches for text in as_rows("texts", batch.texts, native=False)]
+
+    return read
+
+
+def json_lines(texts, **options):
+    rows = ({"id": n, "text": text, "meta": {"text": [None]}} for n, text in enumerate(texts))
+    return "".join(json.dumps(row, **options) + "\n" for row in rows).encode()
+
+
+def parquet(column, **options):
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table({"id": range(len(column)), "text": column}), sink, **options)
+    return sink.getvalue().to_pybytes()
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+@pytest.mark.parametrize("escaped", [True, False])
+def test_json_lines(read, suffix, escaped):
+    texts = awkward_texts()
+    data, compress = json_lines(texts, ensure_ascii=escaped), COMPRESSORS[suffix]
+    # Two streams in one file, as parallel compressors write.
+    assert read(f"a.jsonl{suffix}", compress(data[:999]) + compress(data[999:])) == texts
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r", b"\n\n", b"\r\n \t\r\n"])
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 1000])
+def test_boms_line_ends_and_blank_lines_change_nothing(read, end, size):
+    texts = ["one", " two ", "潮\u2028\x85\x0c水"]
+    plain = "\n".join(texts).encode()
+    for start in (b"", b"\xef\xbb\xbf", b"\xef\xbb\xbf" + end):
+        for name, data in (("a.txt", plain), ("a", plain + b"\n"), ("a.JSON", json_lines(texts))):
+            assert read(name, start + data.replace(b"\n", end), batch_bytes=size) == texts
+
+
+def test_joined_files_and_other_fields(read):
+    assert read("a.jsonl", b'\xef\xbb\xbf{"text": "a"}\n' * 2) == ["a", "a"]
+    assert read("a.jsonl", b'{"text": 1, "\\u00e9": "a", "n": NaN}', field="é") == ["a"]
+    assert read("a.jsonl", b'{"n": %s, "text": "a", "text": "b"}' % (b"9" * 5000)) == ["b"]
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+def test_units_of_text(read, size):
+    data = b"\xef\xbb\xbf\r\na\r\n b\r\n \r\n\r\nc\r\n"
+    assert read("a.txt", data, unit="paragraph", batch_bytes=size) == ["a\n b", "c"]
+    assert read("a.txt", data, unit="file", batch_bytes=size) == ["\na\n b\n \n\nc\n"]
+    assert read("a.txt", b"\n", unit="file") == []
+
+
+def test_json_lines_under_another_name_is_not_taken_for_text(read):
+    with pytest.raises(ValueError, match="looks like JSON Lines"):
+        read("part-0", b'\n{"text": "a"}\n')
+    assert read("part-0", b'{"text": "a"}', input_format="jsonl") == ["a"]
+    assert read("part-0", b'{"text": "a"}', input_format="text") == ['{"text": "a"}']
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b'{"text": "a"', "not one JSON object"),
+        (b'{"text": "a"} {"text": "b"}', "Extra data"),
+        (b'{"text": "a\tb"}', "control character"),
+        (b'{"text": "a", "n": 01}', "not one JSON object"),
+        (b'{"body": "a"}', "no field 'text'; the line has 'body'"),
+        (b'{"text": null}', "is null, not a string"),
+        (b'{"text": 12}', "is a number, not a string"),
+        (b'[{"text": "a"}]', "an array"),
+        (b'{"text": "\\ud800"}', "lone surrogate"),
+        (b'{"text": "caf\xe9"}', "not UTF-8"),
+        (b'{"text": "a", "other": "\xed\xa0\x80"}', "not UTF-8"),
+        pytest.param(b'{"text": "a", "n": ' + b"[" * 200_000, "nested|not one JSON", id="deep"),
+    ],
+)
+@pytest.mark.parametrize("size", [50, 10_000])
+def test_a_bad_line_is_named(read, line, cause, size):
+    good = b'{"text": "good"}\r\n\n' * 20
+    with pytest.raises(ValueError, match=rf"a\.jsonl, line 41: .*({cause})"):
+        read("a.jsonl", good + line + b"\n" + good, batch_bytes=size)
+
+
+@pytest.mark.parametrize("unit", ["line", "paragraph", "file"])
+def test_text_that_is_not_utf8(read, unit):
+    with pytest.raises(ValueError, match=r"a\.txt, line 61: not UTF-8"):
+        read("a.txt", b"good\n\n" * 30 + b"caf\xe9\n", unit=unit)
+
+
+@pytest.mark.parametrize("suffix", list(COMPRESSORS)[1:])
+def test_a_damaged_archive_is_refused(read, suffix):
+    data = COMPRESSORS[suffix](json_lines(awkward_texts()))
+    for damaged in (data[:-1], data[: len(data) // 2], b"no archive, but long enough for one"):
+        with pytest.raises(ValueError, match=re.escape(f"{suffix}: cannot be decompressed")):
+            read(f"a.jsonl{suffix}", damaged)
+
+
+@pytest.mark.parametrize(
+    ("unit", "data"), [("line", b"a" * 101), ("paragraph", b"a\n" * 99), ("file", b"a\n\n" * 99)]
+)
+def test_a_document_past_the_limit(read, monkeypatch, unit, data):
+    monkeypatch.setattr(limits, "TEXT_CHARACTERS", 100)
+    with pytest.raises(ValueError, match=r"a\.txt, line \d+: .* limit of 100"):
+        read("a.txt", data, unit=unit)
+
+
+def test_the_scanner_takes_valid_lines_and_only_those(instruction_set):
+    rng = random.Random(0)
+    others = [-1.5e-30, 0, 10, True, None, float("-inf"), [], {}, [1, {"text": ["\n"]}], "é\\"]
+    noise = [*(bytes([byte]) for byte in b'"\\{}[],:u0dD8e-+. \t\n\x00\x1f\x80\xe6\xff'), b""]
+    taken = 0
+    for text in splices(3000):
+        record = {"a": rng.choice(others), "text": text, "b": rng.choice(others)}
+        line = json.dumps(record, ensure_ascii=rng.random() < 0.5).encode()
+        assert list(_core.scan_lines(line, "text")[0]) == [text]
+        for _ in range(5):
+            at = rng.randrange(len(line))
+            changed = line[:at] + rng.choice(noise) + line[at + rng.choice([0, 1, 1, 9999]) :]
+            if changed and (scanned := _core.scan_lines(changed, "text")):
+                taken += 1
+                expected = reading._parse_lines(Lines(Path("a")), changed, "text")
+                assert (list(scanned[0]), scanned[1]) == expected
+    assert taken > 1000
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.binary(), "dictionary"])
+def test_parquet(read, kind):
+    texts = awkward_texts()
+    column = pa.array(texts).dictionary_encode() if kind == "dictionary" else pa.array(texts, kind)
+    assert read("a.parquet", parquet(column, row_group_size=5), batch_bytes=2000) == texts
+
+
+def test_faults_in_parquet(read):
+    not_utf8 = pa.array([b"a"] * 7 + [b"\xff"]).view(pa.string())
+    for data, options, message in [
+        (parquet(["a"] * 7 + [None], row_group_size=3), {}, ", row 8: .* null"),
+        (parquet(not_utf8, row_group_size=3), {}, ", row 8: not UTF-8"),
+        (parquet(["a"]), {"field": "body"}, ": .* 'body'; the file has 'id', 'text'"),
+        (parquet(["a"]), {"field": "id"}, ": .* int64, not strings"),
+        (parquet(["a"])[:-3], {}, ": .*magic"),
+    ]:
+        with pytest.raises(ValueError, match=rf"a\.parquet{message}"):
+            read("a.parquet", data, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "extra"),
+    [("a.zst", "zstandard", "zstd"), ("a.parquet", "pyarrow.parquet", "parquet")],
+)
+def test_a_missing_extra_is_named(read, monkeypatch, name, module, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=re.escape(f"pip install 'piecemill[{extra}]'")):
+        read(name, b"a")
