@@ -168,7 +168,7 @@ def test_help_imports_nothing_heavy():
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["--help"],
+        ["show", "--help"],
         ["encode", "a"],
         ["encode", "a " * 9000],
         ["decode", 1],
