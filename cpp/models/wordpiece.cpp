@@ -13,7 +13,8 @@ void GreedyModel::encode_many(std::span<const Word> words, ModelScratch& scratch
   }
 }
 
-WordPiece::WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longest_word)
+WordPiece::WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longest_word,
+                     std::string_view word_prefix)
     : GreedyModel(std::move(vocab), unk),
       longest_word_(longest_word),
       alphabet_(this->vocab().tokens.all()) {
@@ -32,7 +33,12 @@ WordPiece::WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longe
       keys.finish_key(value);
       if (id != unk) set_length(id, token.size() - prefix.size());
     }
+    // Whether it spans the prefix's bytes depends on where it stands.
+    if (!word_prefix.empty() && token.starts_with(word_prefix)) set_length(id, 0);
   }
+  word_prefix_.resize(word_prefix.size());
+  word_prefix_.resize(
+      static_cast<size_t>(alphabet_.write(word_prefix, word_prefix_.data()) - word_prefix_.data()));
   trie_ = Trie(keys, continuing + 1);
   const Trie::Node node = trie_.nodes()[trie_.root() + continuing];
   continuations_ = node.entered_by(continuing) ? node.base() : 0;
@@ -40,11 +46,13 @@ WordPiece::WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longe
 
 bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   const size_t first = job.ids.size();
+  const size_t shift = word_prefix_.size();
   bool universal = true;
-  u32* const labels = scratch.symbols.resize(job.word.size());
-  const auto size = static_cast<size_t>(alphabet_.write(job.word, labels) - labels);
+  u32* const labels = scratch.symbols.resize(shift + job.word.size());
+  std::ranges::copy(word_prefix_, labels);
+  const auto size = static_cast<size_t>(alphabet_.write(job.word, labels + shift) - labels);
   size_t at = 0;
-  for (size_t byte = 0; at < size && size <= longest_word_;) {
+  for (size_t byte = 0; at < size && size - shift <= longest_word_;) {
     Trie::Match longest;
     trie_.walk(
         at == 0 ? trie_.root() : continuations_, size - at,
@@ -57,12 +65,15 @@ bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const 
           longest = match;
         });
     if (longest.length == 0) break;
+    const size_t before = std::max(at, shift);
     at += longest.length;
     const size_t start = byte;
-    for (u32 left = job.spans != nullptr ? longest.length : 0; left > 0; --left) {
+    for (size_t place = before; job.spans != nullptr && place < at; ++place) {
       byte += utf8::length_from_lead(bytes_of(job.word)[byte]);
     }
-    job.emit((longest.value & kNoId) - 1, start, byte);
+    // The prefix alone points at the first character.
+    const size_t end = at > shift ? byte : utf8::length_from_lead(bytes_of(job.word)[0]);
+    job.emit((longest.value & kNoId) - 1, start, end);
   }
   if (at < size) {
     if (job.spans != nullptr) job.spans->resize(job.spans->size() - (job.ids.size() - first));

@@ -16,13 +16,16 @@ class GreedyModel : public Model {
 
 class WordPiece final : public GreedyModel {
  public:
-  WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longest_word);
+  WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longest_word,
+            std::string_view word_prefix);
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
 
  private:
   static constexpr u32 kSpecial = 1U << kIdBits;
   size_t longest_word_;
   Alphabet alphabet_;
+  // The labels that go before each word's.
+  std::vector<u32> word_prefix_;
   // Values are ids plus one, with kSpecial. Continuations lie under a label of their own.
   Trie trie_;
   u32 continuations_ = 0;

@@ -73,7 +73,7 @@ void bind_rewrites(py::module_& module) {
   factory<Rewrite, SpellBytes>(module, "spell_bytes");
   module.def("affix", [](std::string_view content, bool in_front, u8 when) -> Shared<Rewrite> {
     return std::make_shared<Affix>(content, in_front,
-                                   enum_from(when, Affix::When::kAbsentAndFirst));
+                                   enum_from(when, Affix::When::kFirst));
   });
 }
 
@@ -137,7 +137,8 @@ Shared<Model> make_model(const py::object& model, const std::vector<u32>& specia
   if (kind == "WordPiece") {
     return std::make_shared<WordPiece>(std::move(vocab), unk_of(model),
                                        model.attr("continuing_subword_prefix").cast<std::string>(),
-                                       model.attr("max_input_chars_per_word").cast<size_t>());
+                                       model.attr("max_input_chars_per_word").cast<size_t>(),
+                                       model.attr("word_prefix").cast<std::string>());
   }
   const Unigram::Options options{model.attr("unk_score").cast<double>(),
                                  model.attr("byte_fallback").cast<bool>(),

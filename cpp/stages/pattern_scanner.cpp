@@ -102,8 +102,9 @@ class Matcher {
     const auto is_letter = [&](size_t here) {
       return (classes_[here] & (kLetter | kApart)) == (kLetter | apart);
     };
-    if (text_[at] < 0x80 && classes_[at] == 0 && is(at + 1, kSmall))
-      return run(at + 1, kSmall, kSmall);
+    // To llama.cpp "~" is no symbol, yet the pattern lists it among the signs.
+    const bool sign = text_[at] < 0x80 && (classes_[at] == 0 || text_[at] == '~');
+    if (sign && is(at + 1, kSmall)) return run(at + 1, kSmall, kSmall);
     const size_t letters = is(at, kSpace | kOdd) && !is(at, kNewline) ? next(at) : at;
     if (is_letter(letters)) return run(letters, kLetter | kApart, kLetter | apart);
     if (is(at, kOdd)) {

@@ -45,7 +45,7 @@ bool Affix::is_wanted(Text text, Place place) const {
   if (when_ == When::kAlways) return true;
   if (when_ == When::kNonblank) return text.view().find_first_not_of(' ') != std::string_view::npos;
   if (text.size == 0 || when_ == When::kNonempty) return text.size > 0;
-  if (text.view().starts_with(content_.view())) return false;
+  if (when_ != When::kFirst && text.view().starts_with(content_.view())) return false;
   return when_ == When::kAbsent ||
          (text.origins != nullptr ? origin::is_first(text.origins[0]) : place.first);
 }

@@ -41,6 +41,8 @@ class Affix final : public Rewrite {
     kAbsent,
     // As kAbsent, and the text is the start of the original.
     kAbsentAndFirst,
+    // The text is not empty and is the start of the original.
+    kFirst,
   };
 
   Affix(std::string_view content, bool in_front, When when)

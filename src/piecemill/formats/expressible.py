@@ -13,8 +13,8 @@ from piecemill.spec import AddedToken, Spec
 from piecemill.spec import decoders as d
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import Pattern, Replace
-from piecemill.spec.models import BPE, Kind, Model, Unigram
-from piecemill.spec.pre_tokenizers import PreTokenizer, Split
+from piecemill.spec.models import BPE, Kind, Model, Unigram, Vocab, WordPiece
+from piecemill.spec.pre_tokenizers import BertPreTokenizer, PreTokenizer, Split
 
 _SHOWN = 5
 
@@ -23,6 +23,8 @@ def expressible(spec: Spec) -> tuple[Spec, list[str]]:
     """A spec of `tokenizer.json` components only. Each string completes "It differs on ..."."""
     notes: list[str] = []
     normalizers = tuple(new for step in spec.normalizers for new in _normalizer(step, notes))
+    if isinstance(spec.model, WordPiece) and spec.model.word_prefix:
+        spec = _with_marked_continuations(spec, spec.model)
     lowered = replace(
         spec,
         normalizers=normalizers,
@@ -63,10 +65,20 @@ def _normalizer(step: n.Normalizer, notes: list[str]) -> Iterator[n.Normalizer]:
                     members = _one_of((ord(c), ord(c)) for c in characters)
                     yield Replace(Pattern(regex=form.format(members)), "")
         case n.Prepend(text, when) | n.Append(text, when):
-            if when != "nonempty":
+            if when == "first":
+                notes.append("text behind an added token, which then gets a space in front")
+            elif when != "nonempty":
                 notes.append("text that the normalizer turns into nothing, or into spaces only")
             at_end = Replace(Pattern(regex=r"(?<=[\s\S])\z"), text)
             yield n.Prepend(text) if isinstance(step, n.Prepend) else at_end
+        case n.MapCharacters():
+            # Only llama.cpp's version of BERT has one.
+            notes.append(
+                "Hangul, combining marks, letters that decompose into two spacing parts, vertical "
+                "tab, form feed, U+0085, U+2581 and characters newer than Unicode 8: they are "
+                "cleaned as BERT does, not as llama.cpp does"
+            )
+            yield n.BertNormalizer()
         case _:
             yield step
 
@@ -100,6 +112,26 @@ def _model(spec: Spec, notes: list[str]) -> Model:
         names = _some([model.vocab.token(id) for id in inexact])
         notes.append(f"exact ties between segmentations with {names}: their scores move by one ulp")
     return replace(model, score_text=",".join(texts).encode())
+
+
+def _with_marked_continuations(spec: Spec, model: WordPiece) -> Spec:
+    """A vocabulary that marks the pieces which open a word, spelled as BERT spells it."""
+    added, mark = {token.id for token in spec.added_tokens}, model.word_prefix
+    tokens = [
+        token
+        if token is None or id in added
+        else token.removeprefix(mark)
+        if token.startswith(mark) and token != mark
+        else f"##{token}"
+        for id, token in enumerate(model.vocab.tokens())
+    ]
+    vocab = Vocab.from_tokens(tokens)
+    return replace(
+        spec,
+        model=replace(model, vocab=vocab, word_prefix="", continuing_subword_prefix="##"),
+        pre_tokenizers=(BertPreTokenizer(),),
+        decoders=(d.WordPiece(cleanup=False),),
+    )
 
 
 def _with_merges(model: BPE, notes: list[str]) -> BPE:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,3 +47,10 @@ def read_bytes(path: Path) -> bytes:
     data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     check_not_a_stand_in(data, path)
     return data
+
+
+def find(folder: Path, name: str) -> Path | None:
+    """The file of this name, in any case. A broken link counts, so that it is reported."""
+    if os.path.lexists(folder / name):
+        return folder / name
+    return next((path for path in sorted(folder.iterdir()) if path.name.lower() == name), None)

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from piecemill import limits
+from piecemill.formats import templates
 from piecemill.spec import FIRST, SECOND, Slot, Template
 from piecemill.spec.component import Count
 
@@ -102,12 +103,9 @@ def read_template(node: object) -> Template:
             shapes.append((template.slots(template.single), template.slots(template.pair)))
         elif kind in ("BertProcessing", "RobertaProcessing"):
             ends = _convert(step, _Ends, stage)
-            sep = ends.sep[1]
-            single = (Slot(ends.cls[1]), Slot(FIRST), Slot(sep))
-            if kind == "BertProcessing":
-                shapes.append((single, (*single, Slot(SECOND, 1), Slot(sep, 1))))
-            else:
-                shapes.append((single, (*single, Slot(sep), Slot(SECOND), Slot(sep))))
+            family = templates.bert if kind == "BertProcessing" else templates.roberta
+            shape = family(ends.cls[1], ends.sep[1])
+            shapes.append((shape.single, shape.pair))
         elif kind != "ByteLevel":
             raise ValueError(f"unknown {stage} {kind!r}")
     if len(shapes) > 1:

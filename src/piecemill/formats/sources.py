@@ -1,18 +1,30 @@
-"""From whatever was passed to `load` to the reader for it."""
+"""From whatever was passed to `load` to the reader for it. Readers are imported on use."""
 
 from __future__ import annotations
 
+import codecs
 import errno
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from piecemill.errors import LoadError
 from piecemill.formats import config, tokenizer_json
-from piecemill.formats.files import blaming, read_bytes
+from piecemill.formats.files import blaming, check_not_a_stand_in, find, read_bytes
 from piecemill.spec import Spec
 
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_HEAD = 4096
+# How each format begins, tried in order, as the names of files say little.
+_BEGINNINGS = {
+    "gguf": rb"GGUF",
+    "json": rb'\s*\{\s*("|\Z)',
+    # A piece, inside it its text, and then its score.
+    "sentencepiece": rb"\n.\n.[^\x15]{1,100}\x15",
+    "tiktoken": rb"\s*([A-Za-z0-9+/=]{4})+[ \t]+\d+[ \t]*(\r|\n|\Z)",
+}
+_BY_ENDING = {".gguf": "gguf", ".json": "json", ".tiktoken": "tiktoken", ".txt": "vocab.txt"}
+_RANKS_ONLY = "pattern and special_tokens are only for tiktoken rank files"
 
 
 def read_source(
@@ -21,22 +33,134 @@ def read_source(
     pattern: str | None,
     special_tokens: Mapping[str, int] | None,
 ) -> Spec:
-    """The spec of a Hub id, a folder or a file."""
+    """The spec of a Hub id, a folder, a file or another library's tokenizer."""
+    _check_options(revision, pattern, special_tokens)
+    for_ranks = pattern is not None or special_tokens is not None
     if not isinstance(source, str | os.PathLike):
+        if for_ranks or revision is not None:
+            raise ValueError(_RANKS_ONLY if for_ranks else "revision is only for Hub ids")
         from piecemill.formats.live import read_object
 
         return read_object(source)
-    if pattern is not None or special_tokens is not None:
-        raise ValueError("pattern and special_tokens are only for tiktoken rank files")
-    path = Path(source)
-    if not path.exists():
-        if not isinstance(source, str) or not _HUB_ID.fullmatch(source) or path.suffix == ".json":
-            raise FileNotFoundError(errno.ENOENT, "No such file or folder", str(source))
-        from huggingface_hub import snapshot_download
-
-        wanted = ["tokenizer.json", *config.FILES]
-        path = Path(snapshot_download(source, revision=revision, allow_patterns=wanted))
+    path = _locate(source, revision)
     if path.is_dir():
-        path /= "tokenizer.json"
+        found = _main_file(path, for_ranks)
+        if isinstance(found, dict):
+            from piecemill.formats import families
+
+            return families.read_folder(path, found)
+        path = found
     with blaming(path):
-        return config.configured(tokenizer_json.read(read_bytes(path)), path.parent)
+        kind = _format_of(path)
+    if for_ranks and kind != "tiktoken":
+        raise ValueError(f"{_RANKS_ONLY}, and {path} is not one")
+    with blaming(path):
+        if kind == "tiktoken":
+            from piecemill.formats import tiktoken
+
+            return tiktoken.read(read_bytes(path), pattern, special_tokens)
+        return _read_file(path, kind)
+
+
+def _check_options(revision: object, pattern: object, special_tokens: object) -> None:
+    for name, value in (("revision", revision), ("pattern", pattern)):
+        if value is not None and not isinstance(value, str):
+            raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    if special_tokens is None:
+        return
+    from piecemill import limits
+    from piecemill.options import integer
+
+    if not isinstance(special_tokens, Mapping):
+        raise TypeError(f"special_tokens must map text to ids, not {type(special_tokens).__name__}")
+    for text, id in special_tokens.items():
+        if not isinstance(text, str):
+            raise TypeError(f"a key of special_tokens must be a str, not {type(text).__name__}")
+        if not text:
+            raise ValueError("a key of special_tokens is empty")
+        integer(f"the id of the special token {text!r}", id, 0, limits.VOCABULARY_IDS - 1)
+
+
+def _locate(source: str | os.PathLike[str], revision: str | None) -> Path:
+    path = Path(source).expanduser() if str(source).startswith("~/") else Path(source)
+    if source != "" and path.exists():
+        if revision is not None:
+            raise ValueError(f"revision is only for Hub ids, and {source} is a local path")
+        return path
+    from piecemill.formats import hub
+
+    if not isinstance(source, str) or not hub.could_be_id(source):
+        cause = "A link to a file that is gone" if path.is_symlink() else "No such file or folder"
+        raise FileNotFoundError(errno.ENOENT, cause, str(source))
+    return hub.folder(source, revision)
+
+
+def _main_file(folder: Path, for_ranks: bool) -> Path | dict[str, Path]:
+    """The one file that holds a folder's tokenizer, or its vocabulary files by kind."""
+    if not for_ranks and (path := find(folder, "tokenizer.json")):
+        return path
+
+    def only(*endings: str) -> Path | None:
+        paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in endings)
+        if len(paths) > 1:
+            names = ", ".join(path.name for path in paths)
+            raise LoadError(f"{folder}: it has several vocabularies, so name one: {names}")
+        return paths[0] if paths else None
+
+    found = {name: path for name in ("vocab.txt", "vocab.json") if (path := find(folder, name))}
+    if (model := only(".model", ".spm")) and _format_of(model) == "tiktoken":
+        return model
+    found |= {".model": model} if model else {}
+    if (for_ranks or not found) and (path := only(".tiktoken") or only(".gguf")):
+        return path
+    if for_ranks:
+        raise ValueError(f"{_RANKS_ONLY}, and {folder} has none")
+    if not found and find(folder, "merges.txt"):
+        raise LoadError(f"{folder / 'merges.txt'}: its companion vocab.json is missing")
+    if not found:
+        raise LoadError(
+            f"{folder}: the vocabulary is missing: there is no tokenizer.json, vocab.txt, "
+            "vocab.json, .model, .tiktoken or .gguf file"
+        )
+    return found
+
+
+def _format_of(path: Path) -> str:
+    if path.exists() and not path.is_file():
+        raise ValueError("this is not a regular file")
+    with path.open("rb") as file:
+        head = file.read(_HEAD).removeprefix(codecs.BOM_UTF8)
+    check_not_a_stand_in(head, path)
+    for kind, beginning in _BEGINNINGS.items():
+        if re.match(beginning, head, re.DOTALL):
+            return kind
+    ending = path.suffix.lower()
+    if ending in (".model", ".spm") and head.startswith(b"\n"):
+        return "sentencepiece"
+    if ending not in _BY_ENDING:
+        raise ValueError(
+            "this is not a tokenizer.json, a SentencePiece model, a tiktoken rank file, GGUF, "
+            "a vocab.txt or a vocab.json"
+        )
+    return _BY_ENDING[ending]
+
+
+def _read_file(path: Path, kind: str) -> Spec:
+    if kind == "gguf":
+        from piecemill.formats import gguf
+
+        with path.open("rb") as file:
+            return gguf.read(file)
+    if kind == "sentencepiece":
+        from piecemill.formats import sentencepiece
+
+        return sentencepiece.read(read_bytes(path))
+    if kind == "json" and not tokenizer_json.is_bare_vocabulary(data := read_bytes(path)):
+        return config.configured(tokenizer_json.read(data), path.parent)
+    from piecemill.formats import families
+
+    if path.name.lower() == "merges.txt":
+        if not (vocab := find(path.parent, "vocab.json")):
+            raise ValueError("its companion vocab.json is missing from the folder")
+        return families.read_file(vocab, "vocab.json")
+    return families.read_file(path, "vocab.json" if kind == "json" else "vocab.txt")

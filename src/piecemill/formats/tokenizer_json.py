@@ -1,7 +1,8 @@
-"""Reads `tokenizer.json`, format 1.0."""
+"""Reads `tokenizer.json`, formats 1.0 and 2.0."""
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from piecemill.formats import json_columns
+from piecemill.formats.config import with_settings
 from piecemill.formats.json_components import read_steps, read_template
 from piecemill.spec import AddedToken, Roles, Spec
 from piecemill.spec.added import with_added
@@ -19,6 +21,10 @@ from piecemill.spec.normalizers import JsonNormalizer
 from piecemill.spec.pre_tokenizers import PreTokenizer
 
 _NULL = msgspec.Raw(b"null")
+# Each stage's name in messages, and the key under which a Sequence lists its members.
+_NORMALIZERS = ("normalizer", "normalizers")
+_PRE_TOKENIZERS = ("pre-tokenizer", "pretokenizers")
+_DECODERS = ("decoder", "decoders")
 
 
 class _Model(msgspec.Struct):
@@ -34,6 +40,7 @@ class _Model(msgspec.Struct):
     fuse_unk: bool | None = None
     byte_fallback: bool | None = None
     ignore_merges: bool | None = None
+    byte_level: bool = False
 
     def kind(self) -> str:
         """Older files do not say, but their fields do."""
@@ -56,6 +63,13 @@ class _File(msgspec.Struct):
     decoder: Any = None
     truncation: dict[str, Any] | None = None
     padding: dict[str, Any] | None = None
+    piece_normalizer: Any = None
+    role_to_token: dict[str, str] | None = None
+
+
+def is_bare_vocabulary(data: bytes) -> bool:
+    """Whether this JSON opens as a `vocab.json` does, with a token and its id."""
+    return re.match(rb'\s*\{(\s*"([^"\\]|\\.){0,4096}"\s*:\s*\d+\s*,){3}', data) is not None
 
 
 def read(data: bytes, live: bool = False) -> Spec:
@@ -64,14 +78,23 @@ def read(data: bytes, live: bool = False) -> Spec:
     With `live` it describes an object in memory, so its scores and ids are taken as written.
     """
     file = msgspec.json.decode(data, type=_File)
-    if file.version != "1.0":
+    if file.version not in ("1.0", "2.0"):
         raise ValueError(f"unknown format version {file.version!r}")
-    decoders = read_steps(file.decoder, "decoder", "decoders", JsonDecoder)
-    spec = Spec(
-        normalizers=read_steps(file.normalizer, "normalizer", "normalizers", JsonNormalizer),
-        pre_tokenizers=read_steps(
-            file.pre_tokenizer, "pre-tokenizer", "pretokenizers", PreTokenizer
-        ),
+    spec = _read_newer(file, live) if file.version == "2.0" else _read_stages(file, live)
+    if live:
+        spec = replace(spec, added_tokens=tuple(sorted(file.added_tokens, key=lambda t: t.id)))
+    else:
+        # `tokenizers` numbers added tokens from the count of tokens, even if their ids have gaps.
+        vocab = spec.model.vocab
+        spec = with_added(spec, file.added_tokens, len(vocab) - vocab.kinds.count(Kind.ABSENT))
+    return with_settings(spec, file.role_to_token, {}) if file.role_to_token else spec
+
+
+def _read_stages(file: _File, live: bool) -> Spec:
+    decoders = read_steps(file.decoder, *_DECODERS, JsonDecoder)
+    return Spec(
+        normalizers=read_steps(file.normalizer, *_NORMALIZERS, JsonNormalizer),
+        pre_tokenizers=read_steps(file.pre_tokenizer, *_PRE_TOKENIZERS, PreTokenizer),
         template=read_template(file.post_processor),
         decoders=None if file.decoder is None else decoders,
         model=(model := _read_model(file.model, live)),
@@ -79,11 +102,23 @@ def read(data: bytes, live: bool = False) -> Spec:
         stored_truncation=msgspec.json.encode(file.truncation),
         stored_padding=msgspec.json.encode(file.padding),
     )
-    if live:
-        return replace(spec, added_tokens=tuple(sorted(file.added_tokens, key=lambda t: t.id)))
-    # `tokenizers` numbers added tokens from the count of tokens, even if their ids have gaps.
-    token_count = len(model.vocab) - model.vocab.kinds.count(Kind.ABSENT)
-    return with_added(spec, file.added_tokens, token_count)
+
+
+def _read_newer(file: _File, live: bool) -> Spec:
+    from piecemill.formats import json_v2
+
+    json_v2.respell_regexes(file.normalizer, *_NORMALIZERS)
+    json_v2.respell_regexes(file.pre_tokenizer, *_PRE_TOKENIZERS)
+    json_v2.respell_regexes(file.decoder, *_DECODERS)
+    spec = _read_stages(replace(file, post_processor=None), live)
+    pieces = read_steps(file.piece_normalizer, "piece normalizer", "", json_v2.PieceNormalizer)
+    return replace(
+        spec,
+        pre_tokenizers=json_v2.joined(
+            pieces[0] if pieces else None, spec.pre_tokenizers, file.model.byte_level
+        ),
+        template=json_v2.read_template(file.post_processor),
+    )
 
 
 def _read_model(model: _Model, live: bool) -> Model:

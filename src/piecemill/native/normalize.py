@@ -23,6 +23,7 @@ class When(IntEnum):
     NONBLANK = 2
     ABSENT = 3
     ABSENT_AND_FIRST = 4
+    FIRST = 5
 
 
 def finder(pattern: Pattern) -> _core.Finder:

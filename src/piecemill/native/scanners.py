@@ -14,9 +14,7 @@ from piecemill.spec.pre_tokenizers import Digits, PreTokenizer, Split
 
 # As the core's `pattern_class`.
 _LETTER, _DIGIT, _SPACE, _NEWLINE, _CAPITAL, _SMALL, _ODD, _APART = (1 << n for n in range(8))
-_ANY_CASE = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-# llama.cpp's spelling, which unlike the one above does not match 'ſ.
-_BOTH_CASES = "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
+_ANY_CASE, _BOTH_CASES = patterns.CONTRACTIONS, patterns.ASCII_CONTRACTIONS
 _CJK = ((0x3040, 0x30FF), (0x4E00, 0x9FA5))
 
 
@@ -49,14 +47,13 @@ def _canonical(regex: str) -> str:
 def _known() -> dict[str, _Rules]:
     with_marks = patterns.LLAMA3.replace(r"?\p{L}+", r"?[\p{L}\p{M}]+")
     with_marks = with_marks.replace(r"[^\s\p{L}\p{N}]", r"[^\s\p{L}\p{M}\p{N}]")
-    ascii_case = patterns.O200K.replace(patterns.UPPER, r"((?=[\p{L}\p{M}])([^a-z]))")
-    ascii_case = ascii_case.replace(patterns.LOWER, r"((?=[\p{L}\p{M}])([^A-Z]))")
     known = {
         patterns.LLAMA3: _Rules(_Family.CL100K),
         patterns.CL100K: _Rules(_Family.CL100K, whole_last_space=True),
         with_marks: _Rules(_Family.CL100K, marks_are_letters=True),
-        patterns.O200K: _Rules(_Family.O200K),
-        ascii_case: _Rules(_Family.O200K, ascii_case=True),
+        patterns.O200K: _Rules(_Family.O200K, marks_are_letters=True),
+        patterns.O200K_ASCII_CASE: _Rules(_Family.O200K, marks_are_letters=True, ascii_case=True),
+        patterns.O200K_ASCII_CASE_NO_MARKS: _Rules(_Family.O200K, ascii_case=True),
     }
     for regex, rules in list(known.items()):
         known[regex.replace(r"\p{N}{1,3}", r"\p{N}")] = rules._replace(digits=1)
@@ -85,8 +82,9 @@ def scanner(steps: Sequence[PreTokenizer]) -> tuple[_core.Splitter, int] | None:
     """A scanner for the first of these steps, and how many of them it stands for."""
     regexes = [_regex_of(step) for step in steps[:3]]
     versions = [step.pattern.unicode for step in steps[:3] if isinstance(step, Split)]
-    if regexes == [*map(_canonical, patterns.DEEPSEEK3)] and len(set(versions)) == 1:
-        return _deepseek(versions[0]), 3
+    for chain, no_symbols in ((patterns.DEEPSEEK3, ""), (patterns.DEEPSEEK3_NO_TILDE, "~")):
+        if regexes == [*map(_canonical, chain)] and len(set(versions)) == 1:
+            return _deepseek(versions[0], no_symbols), 3
     if regexes[0] in _KNOWN:
         return _scanner(_KNOWN[regexes[0] or ""], versions[0]), 1
     if regexes[1:2] == [patterns.GPT2]:
@@ -103,18 +101,16 @@ def _scanner(rules: _Rules, version: str, digits_apart: str | None = None) -> _c
     layers.append((digits_apart, _DIGIT | _APART) if digits_apart else ("N", _DIGIT))
     newlines = characters("" if rules.family == _Family.GPT2 else "\r\n")
     if rules.marks_are_letters:
-        layers.append(("M", _LETTER))
-    if rules.family == _Family.O200K:
-        layers.append(("M", _LETTER | _ODD))
-        if not rules.ascii_case:
-            layers += [("Lu", _CAPITAL), ("Lt", _CAPITAL), ("Ll", _SMALL)]
+        layers.append(("M", _LETTER | _ODD * (rules.family == _Family.O200K)))
+    if rules.family == _Family.O200K and not rules.ascii_case:
+        layers += [("Lu", _CAPITAL), ("Lt", _CAPITAL), ("Ll", _SMALL)]
     cases = [([(65, 90)], _CAPITAL), ([(97, 122)], _SMALL)] if rules.ascii_case else []
     return _core.pattern_scanner(
         *rules[:5], table(*layers, *cases, (newlines, _NEWLINE), version=version)
     )
 
 
-def _deepseek(version: str) -> _core.Splitter:
+def _deepseek(version: str, no_symbols: str) -> _core.Splitter:
     from piecemill.unicode.sets import CharacterSet
 
     unmatched = CharacterSet.of([(0, 0x10FFFF)])
@@ -128,6 +124,7 @@ def _deepseek(version: str) -> _core.Splitter:
         (characters("\r\n"), _NEWLINE),
         ([(65, 90), (97, 122)], _SMALL),
         (unmatched.ranges(), _ODD),
+        (characters(no_symbols), _ODD),
         (_CJK, _APART),
         version=version,
     )

@@ -54,8 +54,8 @@ class Charsmap:
         if (values >= len(text) - 1).any() or (text[values] & 0xC0 == 0x80).any():
             raise ValueError("the character map is malformed: a key points at no replacement")
 
-    def _matches(self, data: bytes, start: int) -> Iterator[tuple[int, str]]:
-        """The end and the replacement of each key that begins at `start`, shortest first."""
+    def _walk(self, data: bytes, start: int) -> Iterator[tuple[int, int | None]]:
+        """After each byte that the trie follows: its end, and the value if a key ends there."""
         units = self._units
         position = _offset(units[0])
         for index in range(start, min(len(data), start + limits.TOKEN_BYTES)):
@@ -65,10 +65,27 @@ class Charsmap:
                 return
             unit = units[position]
             position ^= _offset(unit)
-            if unit & _ENDS_KEY:
-                value = units[position] % _IS_VALUE
-                end = self._replacements.index(0, value)
-                yield index + 1, self._replacements[value:end].decode()
+            yield index + 1, units[position] % _IS_VALUE if unit & _ENDS_KEY else None
+
+    def _matches(self, data: bytes, start: int) -> Iterator[tuple[int, str]]:
+        """The end and the replacement of each key that begins at `start`, shortest first."""
+        for end, value in self._walk(data, start):
+            if value is not None:
+                yield end, self._replacements[value : self._replacements.index(0, value)].decode()
+
+    def characters_that_become(self, new: str) -> str:
+        """Every single character that the map rewrites as `new`."""
+        keys, found = [bytes([byte]) for byte in range(1, 256)], []
+        while keys:
+            key = keys.pop()
+            if character := key.decode(errors="ignore"):
+                found += [character] * ((len(key), new) in self._matches(key, 0))
+            elif len(key) < 4 and key[0] >= 0xC0 and self._opens_a_key(key):
+                keys += [key + bytes([byte]) for byte in range(0x80, 0xC0)]
+        return "".join(sorted(found))
+
+    def _opens_a_key(self, data: bytes) -> bool:
+        return len(list(self._walk(data, 0))) == len(data)
 
     def _shortest_match(self, part: str) -> str | None:
         return next((new for _, new in self._matches(part.encode(), 0)), None)

@@ -89,6 +89,8 @@ def _trim(left: str, right: str, text: Text) -> Text:
 
 
 def _is(when: n.When, text: Text) -> bool:
+    if when == "first":
+        return bool(text.string and text.origins[0][2])
     return when == "always" or bool(text.string.strip(" " if when == "nonblank" else ""))
 
 

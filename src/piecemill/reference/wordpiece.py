@@ -14,7 +14,7 @@ class WordPieceModel:
         self.lookup = Lookup(model)
         self._longest_word = model.max_input_chars_per_word
         prefix, ids = model.continuing_subword_prefix, self.lookup.ids
-        self._openings = Prefixes(ids)
+        self._openings, self._word_prefix = Prefixes(ids), model.word_prefix
         self._continuations = Prefixes(
             {token[len(prefix) :]: id for token, id in ids.items() if token.startswith(prefix)}
         )
@@ -22,13 +22,14 @@ class WordPieceModel:
     def tokenize(self, word: str, forbidden: frozenset[int]) -> list[Piece]:
         """It never backs up: if a step finds nothing, the whole word is unknown."""
         pieces, start = [], 0
-        while start < len(word):
+        marked, shift = self._word_prefix + word, len(self._word_prefix)
+        while start < len(marked):
             candidates = self._continuations if start else self._openings
-            found = [row for row in candidates.at(word, start) if row[1] not in forbidden]
+            found = [row for row in candidates.at(marked, start) if row[1] not in forbidden]
             if not found or len(word) > self._longest_word:
                 return [Piece(self.lookup.unknown(word), 0, len(word))]
             end, id = found[-1]
-            pieces.append(Piece(id, start, end))
+            pieces.append(Piece(id, max(start - shift, 0), max(end - shift, 1)))
             start = end
         return pieces
 

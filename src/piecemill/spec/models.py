@@ -130,6 +130,8 @@ class WordPiece(Struct, frozen=True, kw_only=True, tag=True):
     unk_id: int | None
     continuing_subword_prefix: str = "##"
     max_input_chars_per_word: int = 100
+    # Put before each word, where a vocabulary marks the pieces that open one. Not in JSON.
+    word_prefix: str = ""
 
 
 class WordLevel(Struct, frozen=True, kw_only=True, tag=True):

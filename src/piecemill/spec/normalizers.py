@@ -57,11 +57,14 @@ class Strip(Component, frozen=True):
     strip_right: bool
 
 
-When = Literal["nonempty", "nonblank", "always"]
+When = Literal["nonempty", "nonblank", "always", "first"]
 
 
 class Prepend(Component, frozen=True, omit_defaults=True):
-    """Puts text in front. "nonblank" needs a character other than U+0020."""
+    """Puts text in front. "nonblank" needs a character other than U+0020.
+
+    "first" leaves out what follows an added token, and is only for the first normalizer.
+    """
 
     prepend: str
     when: When = "nonempty"

@@ -1,22 +1,27 @@
 """The split patterns that many models share, in Oniguruma's syntax."""
 
-_CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+# llama.cpp's spelling, which unlike the one above does not match 'ſ.
+ASCII_CONTRACTIONS = "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 _PREFIX = r"[^\r\n\p{L}\p{N}]?"
 UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
 LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 
 GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
-LLAMA3 = (
-    rf"{_CONTRACTIONS}|{_PREFIX}\p{{L}}+|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{_SPACES}"
-)
+LLAMA3 = rf"{CONTRACTIONS}|{_PREFIX}\p{{L}}+|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{_SPACES}"
 QWEN2 = LLAMA3.replace(r"\p{N}{1,3}", r"\p{N}")
 # tiktoken's own cl100k keeps the whitespace at the end of a text in one word.
 CL100K = LLAMA3.replace(_SPACES, rf"\s+\z|{_SPACES}")
 O200K = (
-    rf"{_PREFIX}{UPPER}*{LOWER}+{_CONTRACTIONS}?|{_PREFIX}{UPPER}+{LOWER}*{_CONTRACTIONS}?"
+    rf"{_PREFIX}{UPPER}*{LOWER}+{CONTRACTIONS}?|{_PREFIX}{UPPER}+{LOWER}*{CONTRACTIONS}?"
     rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}"
 )
+# o200k as llama.cpp has it: only ASCII letters have a case, and marks may or may not be letters.
+O200K_ASCII_CASE = O200K.replace(UPPER, r"[\p{L}\p{M}&&[^a-z]]").replace(
+    LOWER, r"[\p{L}\p{M}&&[^A-Z]]"
+)
+O200K_ASCII_CASE_NO_MARKS = O200K_ASCII_CASE.replace(r"\p{M}", "")
 # Three splits, one after the other.
 DEEPSEEK3 = (
     r"\p{N}{1,3}",
@@ -25,6 +30,8 @@ DEEPSEEK3 = (
     "|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*"
     "|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
 )
+# To llama.cpp "~" is not a symbol.
+DEEPSEEK3_NO_TILDE = tuple(regex.replace(r"\p{S}", r"[\p{S}&&[^~]]") for regex in DEEPSEEK3)
 
 NAMED = {
     "gpt2": GPT2,

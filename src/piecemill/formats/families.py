@@ -1,0 +1,240 @@
+"""Folders with no `tokenizer.json`, whose rules follow from their family of models."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from piecemill import limits
+from piecemill.errors import LoadError
+from piecemill.formats import plain, sentencepiece, templates
+from piecemill.formats.files import blaming, find, read_bytes
+from piecemill.formats.sentencepiece import Pieces, Type
+from piecemill.formats.settings import Settings
+from piecemill.spec import AddedToken, Spec, Template, decoders, patterns
+from piecemill.spec import normalizers as n
+from piecemill.spec.added import find_ids, with_added
+from piecemill.spec.component import ByteLevel, Pattern
+from piecemill.spec.models import Vocab, WordPiece
+from piecemill.spec.pre_tokenizers import BertPreTokenizer, Split
+
+_BERT = {"unk": "[UNK]", "sep": "[SEP]", "pad": "[PAD]", "cls": "[CLS]", "mask": "[MASK]"}
+_ROBERTA = {"bos": "<s>", "eos": "</s>", "sep": "</s>", "cls": "<s>", "unk": "<unk>"}
+_ROBERTA |= {"pad": "<pad>", "mask": "<mask>"}
+_END = "<|endoftext|>"
+
+
+def _named_id(spec: Spec, settings: Settings, role: str, defaults: dict[str, str]) -> int:
+    name = settings.values.get(f"{role}_token") or defaults[role]
+    name = name["content"] if isinstance(name, dict) else name
+    if (id := find_ids(spec, [name]).get(name)) is None:
+        raise ValueError(f"the {role} token, {name!r}, is not in the vocabulary")
+    return id
+
+
+def _framed(
+    spec: Spec, settings: Settings, defaults: dict[str, str], frame: Callable[[int, int], Template]
+) -> Spec:
+    """The spec with the family's tokens round each text, which are then its BOS and EOS."""
+    cls, sep = (_named_id(spec, settings, role, defaults) for role in ("cls", "sep"))
+    return replace(spec, template=frame(cls, sep), roles=replace(spec.roles, bos=cls, eos=sep))
+
+
+def _word_piece(path: Path, settings: Settings, defaults: dict[str, str]) -> Spec:
+    if not settings.get("do_basic_tokenize", True) or settings.get("never_split", []):
+        raise ValueError("the settings do_basic_tokenize=false and never_split are not supported")
+    vocab = plain.read_word_pieces(path)
+    # Unless it is stated: lower-cased text could never reach a capital letter's token.
+    lowercase = settings.get("do_lower_case", not vocab.find("AEIOU"))
+    cleaning = n.BertNormalizer(
+        handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
+        strip_accents=settings.get("strip_accents", None, bool),
+        lowercase=lowercase,
+    )
+    spec = Spec(
+        model=WordPiece(vocab=vocab, unk_id=None),
+        normalizers=(cleaning,),
+        pre_tokenizers=(BertPreTokenizer(),),
+        decoders=(decoders.WordPiece(),),
+    )
+    spec = replace(
+        spec, model=replace(spec.model, unk_id=_named_id(spec, settings, "unk", defaults))
+    )
+    return settings.complete(spec, defaults)
+
+
+def _bert(path: Path, settings: Settings) -> Spec:
+    return _framed(_word_piece(path, settings, _BERT), settings, _BERT, templates.bert)
+
+
+def _mpnet(path: Path, settings: Settings) -> Spec:
+    defaults = _ROBERTA | {"unk": "[UNK]"}
+    spec = _framed(_word_piece(path, settings, defaults), settings, defaults, templates.roberta)
+    return replace(spec, template=replace(spec.template, trims=(False,)))
+
+
+def _byte_level(path: Path, settings: Settings, defaults: dict[str, str]) -> Spec:
+    if not (merges := find(path.parent, "merges.txt")):
+        raise ValueError("its companion merges.txt is missing from the folder")
+    spec = Spec(
+        model=plain.read_byte_level(path, merges),
+        pre_tokenizers=(ByteLevel(add_prefix_space=settings.get("add_prefix_space", False)),),
+        decoders=(ByteLevel(),),
+    )
+    return settings.complete(spec, defaults)
+
+
+def _with_ends(spec: Spec, settings: Settings, bos: bool) -> Spec:
+    bos, eos = settings.get("add_bos_token", bos), settings.get("add_eos_token", False)
+    return replace(spec, template=templates.ends(spec.roles, bos, eos))
+
+
+def _gpt2(path: Path, settings: Settings) -> Spec:
+    spec = _byte_level(path, settings, dict.fromkeys(("unk", "bos", "eos"), _END))
+    return _with_ends(spec, settings, bos=False)
+
+
+def _qwen2(path: Path, settings: Settings) -> Spec:
+    spec = _byte_level(path, settings, dict.fromkeys(("unk", "pad", "eos"), _END))
+    spelling = ByteLevel(add_prefix_space=settings.get("add_prefix_space", False), use_regex=False)
+    steps = (Split(Pattern(regex=patterns.QWEN2)), spelling)
+    return _with_ends(replace(spec, normalizers=(n.NFC(),), pre_tokenizers=steps), settings, False)
+
+
+def _roberta(path: Path, settings: Settings) -> Spec:
+    spec = _framed(_byte_level(path, settings, _ROBERTA), settings, _ROBERTA, templates.roberta)
+    trims = (settings.get("add_prefix_space", False),) * settings.get("trim_offsets", True)
+    return replace(spec, template=replace(spec.template, trims=trims))
+
+
+def _pieces(path: Path, settings: Settings) -> sentencepiece.File:
+    file = sentencepiece.parse(read_bytes(path))
+    if settings.get("do_lower_case", False):
+        raise ValueError("the setting do_lower_case is not supported with a SentencePiece model")
+    if not settings.get("add_prefix_space", True):
+        file = sentencepiece.without_prefix(file)
+    return file
+
+
+def _t5(path: Path, settings: Settings) -> Spec:
+    spec = sentencepiece.to_spec(_pieces(path, settings))
+    count = settings.get("extra_ids", 100)
+    limits.check("extra_ids", count, limits.VOCABULARY_IDS)
+    extras = [AddedToken(0, f"<extra_id_{i}>", special=True) for i in reversed(range(count))]
+    names = {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
+    spec = settings.complete(with_added(spec, extras), names, raw=True)
+    return replace(spec, template=templates.ends(spec.roles, False, True, second_type=0))
+
+
+def _xlm_roberta(path: Path, settings: Settings) -> Spec:
+    """fairseq's ids: its four special tokens, the file's other pieces, and the mask."""
+    file = _pieces(path, settings)
+    vocab, scores, types = file.pieces
+    if [vocab.token(id) for id in range(3)] != ["<unk>", "<s>", "</s>"] or vocab.find(["<pad>"]):
+        raise ValueError("its special pieces are not those of the XLM-R family")
+    head = Vocab.from_tokens(["<s>", "<pad>", "</s>", "<unk>"])
+    ends = np.frombuffer(vocab.bounds, "<u4")
+    shifted = ends[4:] - ends[3] + np.uint32(len(head.blob))
+    vocab = Vocab(
+        head.blob + vocab.blob[ends[3] :], head.bounds + shifted.tobytes(), bytes(len(vocab) + 1)
+    )
+    types = np.concatenate((np.array([Type.CONTROL] * 3 + [Type.UNKNOWN], np.uint8), types[3:]))
+    pieces = Pieces(vocab, np.concatenate((np.zeros(4), scores[3:])), types)
+    spec = sentencepiece.to_spec(file._replace(pieces=pieces))
+    spec = with_added(spec, [AddedToken(0, "<mask>", lstrip=True, special=True)])
+    spec = settings.complete(spec, _ROBERTA, raw=True)
+    return _framed(spec, settings, _ROBERTA, templates.roberta)
+
+
+def _llama(path: Path, settings: Settings) -> Spec:
+    spec = sentencepiece.to_spec(_pieces(path, settings))
+    if not settings.get("legacy", False) and spec.normalizers[:1] == (n.Prepend(" "),):
+        spec = replace(spec, normalizers=(n.Prepend(" ", "first"), *spec.normalizers[1:]))
+    spec = settings.complete(spec, {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}, raw=True)
+    return _with_ends(spec, settings, bos=True)
+
+
+class _Family(NamedTuple):
+    read: Callable[[Path, Settings], Spec]
+    # How the name of its vocabulary file ends.
+    file: str
+    classes: str
+    model_types: str
+
+
+_FAMILIES = {
+    "BERT": _Family(
+        _bert,
+        "vocab.txt",
+        "Bert DistilBert Electra MobileBert SqueezeBert ConvBert LayoutLM Lxmert",
+        "bert distilbert electra mobilebert squeezebert convbert layoutlm lxmert nomic_bert",
+    ),
+    "MPNet": _Family(_mpnet, "vocab.txt", "MPNet", "mpnet"),
+    "GPT-2": _Family(_gpt2, "vocab.json", "GPT2", "gpt2 gpt_neo gptj opt"),
+    "RoBERTa": _Family(
+        _roberta, "vocab.json", "Roberta Bart Longformer LED", "roberta bart longformer led"
+    ),
+    "Qwen2": _Family(_qwen2, "vocab.json", "Qwen2", "qwen2 qwen2_moe qwen3 qwen3_moe"),
+    "T5": _Family(_t5, ".model", "T5", "t5 longt5"),
+    "XLM-R": _Family(_xlm_roberta, ".model", "XLMRoberta", "xlm-roberta xlm-roberta-xl"),
+    "Llama": _Family(_llama, ".model", "Llama", "llama mistral mixtral"),
+}
+
+
+def _family(folder: Path, settings: Settings) -> str | None:
+    """The family that the configuration names. None if it names nothing."""
+    stated = settings.values.get("tokenizer_class") or settings.model.get("tokenizer_class")
+    model_type = settings.model.get("model_type")
+    if not stated and not model_type:
+        return None
+    short = re.sub("Tokenizer(Fast)?$", "", str(stated))
+    for name, family in _FAMILIES.items():
+        typed = model_type in family.model_types.split()
+        # Many models borrow GPT-2's class, and keep their own split only in tokenizer.json.
+        trusted = name != "GPT-2" or typed or not model_type
+        if (short in family.classes.split() and trusted) if stated else typed:
+            return name
+    parts = {"tokenizer class": stated, "model type": model_type}
+    what = " with the ".join(f"{key} {value!r}" for key, value in parts.items() if value)
+    raise LoadError(
+        f"{folder}: it has no tokenizer.json, and without one the {what} is not supported; "
+        f"the families that are: {', '.join(_FAMILIES)}"
+    )
+
+
+def read_file(path: Path, usual_name: str) -> Spec:
+    """A `vocab.txt` or `vocab.json`, under any name, with the configuration beside it."""
+    settings = Settings(path.parent)
+    name = _family(path.parent, settings) or ("BERT" if usual_name == "vocab.txt" else "GPT-2")
+    with blaming(path):
+        if _FAMILIES[name].file != usual_name:
+            raise ValueError(f"the configuration beside it is {name}'s, which has no {usual_name}")
+        return _FAMILIES[name].read(path, settings)
+
+
+def read_folder(folder: Path, vocabularies: dict[str, Path]) -> Spec:
+    """A folder, given its "vocab.txt", "vocab.json" and ".model", as far as it has them."""
+    settings = Settings(folder)
+    name = _family(folder, settings)
+    if name is None:
+        kind, path = next(iter(vocabularies.items()))
+        if kind != ".model":
+            return read_file(path, kind)
+        with blaming(path):
+            spec = sentencepiece.read(read_bytes(path))
+            if path.name.lower() == "sentencepiece.bpe.model":
+                raise ValueError(
+                    "models renumber the pieces of a file of this name, and the config.json that "
+                    "says how is missing; load the file itself for SentencePiece's own ids"
+                )
+            return _with_ends(settings.complete(spec, {}, raw=True), settings, bos=False)
+    family = _FAMILIES[name]
+    if family.file not in vocabularies:
+        raise LoadError(f"{folder}: the {name} family's {family.file} file is missing")
+    with blaming(vocabularies[family.file]):
+        return family.read(vocabularies[family.file], settings)

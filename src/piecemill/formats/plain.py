@@ -1,0 +1,74 @@
+"""Reads the plain vocabulary files: `vocab.txt`, and `vocab.json` with `merges.txt`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import msgspec
+
+from piecemill.formats import json_columns
+from piecemill.formats.files import blaming, read_bytes
+from piecemill.spec.component import BYTE_ALPHABET
+from piecemill.spec.models import BPE, Vocab
+
+# Models do add a few words by hand, with no merge for them.
+_UNMADE = 500
+# What Rust's `trim_end` takes, as `tokenizers` reads a line.
+_WHITESPACE = (
+    "\t\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000"
+)
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        text = read_bytes(path).decode()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is cut off or is not UTF-8") from None
+    text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+    return text.rstrip("\n" + _WHITESPACE).split("\n")
+
+
+def read_word_pieces(path: Path) -> Vocab:
+    """One token a line, whose number is its id. Of equal lines the last counts."""
+    with blaming(path):
+        return Vocab.from_tokens(line.rstrip(_WHITESPACE) for line in _lines(path))
+
+
+def read_byte_level(vocab_path: Path, merges_path: Path) -> BPE:
+    """A byte-level BPE model."""
+    with blaming(vocab_path):
+        vocab = json_columns.read_vocab(read_bytes(vocab_path))
+        if b"</w>" in vocab.blob and vocab.find(["a</w>"]):
+            raise ValueError("a vocabulary whose words end in </w>, as CLIP's do, is not supported")
+        if not vocab.find([BYTE_ALPHABET[ord(" ")]]):
+            raise ValueError("this is not a byte-level vocabulary, such as GPT-2's")
+    with blaming(merges_path):
+        lines = _lines(merges_path)
+        lines = lines[lines[0].startswith("#version") :]
+        if "" in lines:
+            lines = [line for line in lines if line]
+        merges = json_columns.read_merges(msgspec.json.encode(lines), vocab, "")
+        _check_complete(vocab, merges)
+        return BPE(vocab=vocab, merges=merges)
+
+
+def _check_complete(vocab: Vocab, merges: bytes) -> None:
+    """A file cut at a line's end still parses, but then no merge makes the tokens that follow."""
+    made = set(memoryview(merges).cast("i")[2::3])
+    if len(vocab) - len(made) < len(BYTE_ALPHABET) + _UNMADE:
+        return
+    tokens = vocab.tokens()
+    known = set(tokens)
+    unmade = [
+        token
+        for id, token in enumerate(tokens)
+        if token
+        and id not in made
+        and any(token[:cut] in known and token[cut:] in known for cut in range(1, len(token)))
+    ]
+    if len(unmade) >= _UNMADE:
+        raise ValueError(
+            f"the file is cut off: no merge makes {unmade[0]!r} or {len(unmade) - 1:,} other tokens"
+        )

@@ -1,0 +1,29 @@
+"""The templates that families of models share."""
+
+from __future__ import annotations
+
+from piecemill.spec import FIRST, SECOND, Roles, Slot, Template
+
+
+def bert(cls: int, sep: int) -> Template:
+    """`[CLS] A [SEP] B [SEP]`, with B's part of type 1."""
+    single = (Slot(cls), Slot(FIRST), Slot(sep))
+    return Template(single, (*single, Slot(SECOND, 1), Slot(sep, 1)))
+
+
+def roberta(cls: int, sep: int) -> Template:
+    """`<s> A </s></s> B </s>`."""
+    single = (Slot(cls), Slot(FIRST), Slot(sep))
+    return Template(single, (*single, Slot(sep), Slot(SECOND), Slot(sep)))
+
+
+def ends(roles: Roles, bos: bool, eos: bool, second_type: int = 1) -> Template:
+    """BOS before each text and EOS behind it, as far as they are asked for."""
+    if (bos and roles.bos is None) or (eos and roles.eos is None):
+        raise ValueError("it asks for a BOS or EOS token that the vocabulary lacks")
+
+    def around(text: int, type_id: int) -> tuple[Slot, ...]:
+        ids = (roles.bos if bos else None, text, roles.eos if eos else None)
+        return tuple(Slot(id, type_id) for id in ids if id is not None)
+
+    return Template(around(FIRST, 0), around(FIRST, 0) + around(SECOND, second_type))
