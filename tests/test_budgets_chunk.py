@@ -6,7 +6,7 @@ import pytest
 from support import CORPORA, FAMILIES, OWN_TEXTS, corpus_sample, load, oracle, prose, splices
 
 
-def check(tok, text, budget, overlap=0, slack=0):
+def check(tok, text, budget, overlap=0):
     """The chunks, having checked all that is promised of them."""
     chunks, covered = tok.chunk(text, budget, overlap), 0
     for chunk in chunks:
@@ -19,11 +19,11 @@ def check(tok, text, budget, overlap=0, slack=0):
     assert not text[covered:].strip()
     for chunk, following in pairwise(chunks):
         assert chunk.start < following.start
-        assert chunk.n_tokens + slack >= budget / 2, (chunk, budget, overlap)
+        assert chunk.n_tokens >= budget / 2, (chunk, budget, overlap)
     return chunks
 
 
-def recount(name, text, chunks):
+def recount(name, chunks):
     specials = [token.content for token in oracle(name).get_added_tokens_decoder().values()]
     chunks = [chunk for chunk in chunks if not any(token in chunk.text for token in specials)]
     theirs = oracle(name).encode_batch([chunk.text for chunk in chunks], add_special_tokens=False)
@@ -34,7 +34,7 @@ def recount(name, text, chunks):
 def test_prose(name):
     text = prose()[:60_000]
     for budget, overlap in ((16, 0), (64, 8), (100, 70), (511, 0)):
-        recount(name, text, check(load(name), text, budget, overlap))
+        recount(name, check(load(name), text, budget, overlap))
 
 
 @pytest.mark.parametrize("kind", CORPORA)
@@ -42,7 +42,7 @@ def test_prose(name):
 def test_corpora(name, kind):
     text = "\n".join(corpus_sample(kind, 20, 1500))
     for budget, overlap in ((24, 0), (200, 30)):
-        recount(name, text, check(load(name), text, budget, overlap))
+        recount(name, check(load(name), text, budget, overlap))
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -75,6 +75,14 @@ def test_joins_hold_where_tokens_span_spaces(tmp_path, backend):
     assert (len(long), long[:80]) == (192, short)
 
 
+def test_a_model_may_lack_the_space(tmp_path, backend):
+    vocab = {token: id for id, token in enumerate(["<unk>", *sorted(set(CJK))])}
+    theirs = tokenizers.Tokenizer(tokenizers.models.BPE(vocab, [], unk_token="<unk>"))
+    gen = PromptGenerator(from_json(tmp_path, theirs.to_str(), backend=backend), CJK)
+    for text in (gen.prompt(100), gen.from_blocks(range(7), 100, 16)):
+        assert (len(text), set(text) - set(CJK)) == (100, set())
+
+
 def test_starts_are_not_reused_until_all_have_been(backend):
     gen = PromptGenerator(load("minilm", backend), SHORT)
     rounds = [[gen.prompt(25) for _ in range(10)] for _ in range(2)]

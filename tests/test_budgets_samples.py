@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import random_tokenizers as make
 from support import FAMILIES, from_json, load, model_path, oracle, splices
 
 from piecemill import Sample, Segment, collate
@@ -19,6 +20,16 @@ def test_segments_are_encoded_as_one_text(name):
         assert plain.input_ids == tok.encode(text)
         parsed = tok.encode_segments(Segment(part, parse_special=True) for part in parts)
         assert parsed.input_ids == oracle(name).encode(text).ids
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_both_back_ends_agree_on_random_pipelines(seed, tmp_path):
+    rng = random.Random(seed)
+    document = make.document(rng)
+    native, reference = (from_json(tmp_path, document, backend=b) for b in ("native", "python"))
+    for _ in range(15):
+        segments = [Segment(make.text(rng, 6), rng.random(), rng.random() < 0.5) for _ in range(6)]
+        assert native.encode_segments(segments) == reference.encode_segments(segments)
 
 
 def test_a_straddling_token_takes_the_later_weight(backend):

@@ -36,13 +36,13 @@ class Blocks:
         # Later blocks are counted behind this text, since a text's opening has rules of its own.
         words = source.read(0, 64)
         openings = (words[:end].rstrip() for end in range(1, len(words)))
-        self._probe = " " + source.phrase(0, 1)
+        self._probe = source.gap + source.phrase(0, 1)
         leads = (lead for lead in openings if self._stands(Cut(lead, source.encode(lead))))
         self._lead = next(leads, words[0])
         self._lead_tokens = len(source.encode(self._lead))
-        behind = source.encode(f"{self._lead} {words}")[self._lead_tokens :]
+        behind = source.encode(self._lead + source.gap + words)[self._lead_tokens :]
         adds_own_space = np.array_equal(behind, source.encode(words))
-        self._opening = "" if adds_own_space else " "
+        self._opening = "" if adds_own_space else source.gap
         # The hash id that has each block, by a digest of its ids.
         self._owners: dict[bytes, int] = {}
         self._cache: dict[_Place, tuple[int, Cut]] = {}
@@ -114,7 +114,7 @@ class Blocks:
 
     def _cut(self, text: str, n_tokens: int, opens: bool, last: bool = False) -> Cut | None:
         lead, skipped = ("", 0) if opens else (self._lead, self._lead_tokens)
-        front = self._opening if opens else lead + " "
+        front = self._opening if opens else lead + self._source.gap
         whole, wanted = front + text, skipped + n_tokens
         cut = self._source.cut(whole, wanted, blank_end=True) if last else None
         cut = cut or self._source.splice(whole, wanted, keep=len(front))

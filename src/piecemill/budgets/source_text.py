@@ -47,6 +47,7 @@ class SourceText:
 
     Attributes:
         starts: Where each word starts.
+        gap: What goes between two stretches: a space, if the model has one.
     """
 
     def __init__(self, tok: Tokenizer, corpus: str) -> None:
@@ -61,7 +62,9 @@ class SourceText:
         text, count = self._clean(corpus)
         if not count or (_LETTER(corpus) and not _LETTER(text)):
             raise ValueError("this model cannot encode the corpus: it has tokens for none of it")
-        self._ring = text + " "
+        head, tail = text[:_SPARE_CHARACTERS], text[-_SPARE_CHARACTERS:]
+        self.gap = next((gap for gap in " \n" if self._is_clean(tail + gap + head)), "")
+        self._ring = text + self.gap
         self._characters_a_token = len(self._ring) / count
         self.starts = np.fromiter((word.start() for word in _WORDS(text)), np.int32)
 
@@ -88,6 +91,9 @@ class SourceText:
                 done = end + (text[start - 1 : start] == text[end : end + 1] == " ")
             text = "".join(kept) + text[done:]
 
+    def _is_clean(self, text: str) -> bool:
+        return not self._banned[self.encode(text)].any()
+
     def encode(self, text: str) -> Int32s:
         """The ids that a server would give a text, with no template."""
         return self._encoder.encode_array(text, None)
@@ -103,12 +109,14 @@ class SourceText:
         """From word number `word` on and round the ring, somewhat more than `n_tokens` tokens."""
         start = int(self.starts[word])
         size = int(n_tokens * self._characters_a_token * 1.1) + _SPARE_CHARACTERS
+        # Under some models a ring may run together into a few unknown tokens.
+        hopeless = 4 * size + len(self._ring)
         while True:
             limits.check("the prompt's length in characters", size, limits.TEXT_CHARACTERS)
             text = self._ring[start : start + size]
             rounds, rest = divmod(size - len(text), len(self._ring))
             text += self._ring * rounds + self._ring[:rest]
-            if self._encoder.count(text) >= n_tokens + _SPARE_TOKENS:
+            if size > hopeless or self._encoder.count(text) >= n_tokens + _SPARE_TOKENS:
                 return text
             size += size // 2
 
