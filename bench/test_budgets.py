@@ -100,7 +100,7 @@ def test_chunk(benchmark, name, peer):
 TEN_MEGABYTES = {
     "prose": lambda: (documents() * 4)[:10_000_000],
     "letter": lambda: "a" * 10_000_000,
-    "spaces": lambda: ("a" + " " * 999_999) * 10,
+    "spaces": lambda: "a" + " " * 9_999_998 + "a",
     "marks": lambda: "\u0301" * 5_000_000,
     "base64": lambda: base64.b64encode(random.Random(0).randbytes(7_500_000)).decode(),
     "han": lambda: "".join(map(chr, random.Random(0).choices(range(0x4E00, 0x9000), k=3_333_333))),
@@ -111,10 +111,10 @@ TEN_MEGABYTES = {
 @pytest.mark.parametrize("name", MODELS)
 def test_chunk_is_linear(benchmark, name, kind):
     text, chunk = TEN_MEGABYTES[kind](), our_chunker(name)
-    tenth = seconds(our_chunker(name), text[: len(text) // 10])
-    benchmark.pedantic(chunk, (text,))
-    benchmark.extra_info["times_a_tenth"] = benchmark.stats["min"] / tenth
-    assert benchmark.stats["min"] < 25 * tenth + 0.05
+    benchmark.pedantic(chunk, (text,), rounds=2)
+    growth = seconds(chunk, text * 3) / benchmark.stats["min"]
+    benchmark.extra_info["growth_at_30_mb"] = growth
+    assert growth < 6
 
 
 @pytest.mark.filterwarnings("ignore")
