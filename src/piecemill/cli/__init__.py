@@ -22,6 +22,7 @@ _COMMANDS = {
     "train": "train",
     "chunk": "chunk",
     "prompts": "prompts",
+    "convert": "convert",
 }
 
 

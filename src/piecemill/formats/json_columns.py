@@ -80,7 +80,7 @@ def vocab_from_ids(pairs: Iterable[tuple[str, int]]) -> Vocab:
 def read_merges(raw: msgspec.Raw | bytes, vocab: Vocab, prefix: str) -> bytes:
     """A JSON list of merges, each "left right" or a pair, as `BPE.merges`."""
     if (core := find_core()) and (rows := core.scan_merges(raw, vocab, prefix)) is not None:
-        return rows
+        return bytes(rows)
     return _resolve(msgspec.json.decode(raw, type=list[str | tuple[str, str]]), vocab, prefix)
 
 

@@ -203,7 +203,10 @@ def _normalizers(file: File, users: tuple[str, ...]) -> Iterator[n.Normalizer]:
         yield Replace(Pattern(regex=rf"(?<![{spaces}])[{spaces}]+\z"), " ")
         yield Replace(Pattern(regex=r"\A (?!\z)"), "")
     elif collapses:
-        yield from (n.Trim(left=" "), *[n.Prepend(" ")] * bool(marks), n.Trim(right=spaces))
+        yield n.Trim(left=" ")
+        if marks:
+            yield n.Prepend(" ")
+        yield n.Trim(right=spaces)
     elif marks:
         # Text that the map deletes still gets its space.
         yield (n.Append if behind else n.Prepend)(" ", "always" if charsmap else "nonempty")

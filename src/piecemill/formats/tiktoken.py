@@ -101,5 +101,5 @@ def _vocab(tokens: Sequence[bytes], ranks: Sequence[int], specials: Mapping[str,
     sizes[ids + 1] = np.diff(ends[np.frombuffer(raw_bounds, "<u4")])
     kinds = np.full(len(sizes) - 1, Kind.ABSENT, np.uint8)
     kinds[ids] = Kind.NORMAL
-    spelled, _ = codecs.charmap_decode(raw, "strict", BYTE_ALPHABET)  # type: ignore[arg-type]
+    spelled, _ = codecs.charmap_decode(raw, "strict", BYTE_ALPHABET)
     return Vocab(spelled.encode(), np.cumsum(sizes, dtype="<u4").tobytes(), kinds.tobytes())

@@ -46,7 +46,7 @@ class _Model(msgspec.Struct):
         """Older files do not say, but their fields do."""
         if self.type is not None:
             return self.type
-        if memoryview(self.vocab)[:1] == b"[":
+        if memoryview(self.vocab)[0] == ord("["):
             return "Unigram"
         if self.merges is not _NULL:
             return "BPE"

@@ -44,7 +44,7 @@ class Metadata:
         value = self._values.get(f"{scope}.{name}", default)
         if type(value) is not type(default):
             raise ValueError(f"{scope}.{name} has the wrong type")
-        return value  # type: ignore[no-any-return]
+        return value
 
     def strings(self, name: str) -> Strings:
         """An array of strings that must be there."""

@@ -23,7 +23,8 @@ class Rules(NamedTuple):
 
     def splits(self) -> tuple[Split, ...]:
         """The pre-tokenizers. A bare regex isolates its matches."""
-        rows = ((step, "Isolated") if isinstance(step, str) else step for step in self.steps)
+        isolated: Behavior = "Isolated"
+        rows = ((step, isolated) if isinstance(step, str) else step for step in self.steps)
         return tuple(Split(Pattern(regex=regex, unicode="15.1"), how) for regex, how in rows)
 
 
