@@ -87,6 +87,13 @@ void MergeLearner::count_first_pairs(const Poll& poll) {
   constexpr u32 kGridSide = 512;
   std::vector<u32> grid(size_t{kGridSide} * kGridSide);
   std::unordered_map<u64, u32> others;
+  // Room that is never used costs nothing, and growing would copy.
+  pairs_.room(cell_count_ / 2);
+  places_.room(cell_count_ * 3);
+  touched_.room(cell_count_ * 2);
+  advise_huge_pages(pairs_.data(), pairs_.capacity() * sizeof(Pair));
+  advise_huge_pages(places_.data(), places_.capacity() * sizeof(u32));
+  advise_huge_pages(touched_.data(), touched_.capacity() * sizeof(u32));
   new_pair(kWall, kWall);
   for (u32 place = 1; place + 1 < cell_count_; ++place) {
     if (place % 65536 == 0) poll();
@@ -147,7 +154,7 @@ u32 MergeLearner::take_best() {
       u64 most = 0;
       for (size_t pair = 1; pair < pairs_.size(); ++pair) most = std::max(most, pairs_[pair].count);
       if (most == 0) return 0;
-      floor_ = (most + 3) / 4;
+      floor_ = (most + 15) / 16;
       for (size_t pair = 1; pair < pairs_.size(); ++pair) offer(pair);
     }
     std::pop_heap(heap_.begin(), heap_.end());

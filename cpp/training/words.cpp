@@ -36,7 +36,7 @@ bool WordTable::add(Word word, u64 hash, u64 count) {
 void WordTable::grow() {
   const Table<Slot> old = slots_;
   const size_t old_capacity = capacity();
-  const u32 bits = bits_ + (bits_ < 16 ? 2 : 1);
+  const u32 bits = bits_ + (bits_ < 14 ? 2 : 1);
   slots_ = Table<Slot>(size_t{1} << bits, Use::kDense);
   bits_ = bits;
   for (const Slot& slot : std::span(old.data(), old_capacity)) {

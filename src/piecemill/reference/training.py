@@ -92,7 +92,7 @@ class Words:
 
     def merges(
         self, start: Tokenizer, lengths: Sequence[int], longest: int, count: int
-    ) -> Iterator[list[list[int]]]:
+    ) -> Iterator[list[int]]:
         """Up to `count` rows of (left, right, merged). Tokens of length 0 never merge."""
         from piecemill.reference.encoder import ReferenceEngine
 
@@ -120,4 +120,4 @@ class Words:
             tokens.append(tokens[best[0]] + tokens[best[1]])
             taken.add(tokens[-1])
             words = [(join(symbols, best, merged), times) for symbols, times in words]
-            yield [[*best, merged]]
+            yield [*best, merged]

@@ -42,10 +42,10 @@ def learn_bpe(job: Job, batches: Iterable[Batch], fresh: bool) -> Spec:
     wanted = job.vocab_size - old_size
     with job.stage("merging", wanted, " merges") as advance:
         for rows in words.merges(start, _lengths(spec, tokens), job.rules.longest, wanted):
-            for left, right, _ in rows:
+            for left, right in zip(rows[::3], rows[1::3], strict=True):
                 tokens.append(tokens[left] + tokens[right])
             merges += rows
-            advance(len(rows))
+            advance(len(rows) // 3)
     job.check_reach(len(tokens))
     return _with_tokens(spec, tokens[old_size:], merges)
 
@@ -79,7 +79,7 @@ def _lengths(spec: Spec, tokens: Sequence[str]) -> list[int]:
     return lengths
 
 
-def _with_tokens(spec: Spec, new: Sequence[str], merges: Sequence[Sequence[int]]) -> Spec:
+def _with_tokens(spec: Spec, new: Sequence[str], merges: Sequence[int]) -> Spec:
     """Append tokens that rank below all the old ones."""
     model = spec.model
     assert isinstance(model, BPE)

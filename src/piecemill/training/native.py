@@ -47,8 +47,8 @@ class Words:
 
     def merges(
         self, start: Tokenizer, lengths: Sequence[int], longest: int, count: int
-    ) -> Iterator[list[list[int]]]:
-        """Up to `count` rows of (left, right, merged), some at a time."""
+    ) -> Iterator[list[int]]:
+        """Up to `count` rows of (left, right, merged), some at a time and end to end."""
         learner = _core.MergeLearner(self.core, encoder_of(start), lengths, longest, count)
         while rows := learner.learn(_MERGES_A_STEP):
-            yield np.frombuffer(rows, "<i4").reshape(-1, 3).tolist()
+            yield np.frombuffer(rows, "<i4").tolist()
