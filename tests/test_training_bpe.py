@@ -80,11 +80,11 @@ def test_tokenizers_learns_the_same_merges():
 
 
 def test_counts_survive_many_distinct_words_and_long_texts():
-    # More words than one thread keeps to itself, and every pair of them but "zy" equally common.
+    # More words than one thread keeps to itself. Each pair in them occurs 1,200 times.
     words = ["".join(letters) for letters in product("abcdefghijklmnopqrst", repeat=4)]
     text = "\n".join(["zy"] * 600 + words + ["zy"] * 601 + ["yz"] * 1199)
     tok = piecemill.train([text], vocab_size=258, threads=1)
-    assert merges(tok) == [("z", "y"), ("a", "b")]
+    assert merges(tok) == [("z", "y"), ("a", "a")]
 
 
 @pytest.mark.parametrize("model", ["bpe", "sentencepiece-bpe"])

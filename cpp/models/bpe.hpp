@@ -38,6 +38,12 @@ class Bpe final : public Model {
   // The exact path with another way of merging, and no lookup of the whole word.
   bool encode_merging(const ExactWord& job, ModelScratch& scratch, const Merging& merging) const;
   const Merger& merger() const { return merger_; }
+  // The first symbol for a text of one unit, and otherwise kNoId.
+  u32 lone_symbol(Word text) const {
+    const u8* at = bytes_of(text);
+    const u32 symbol = symbol_of(next_unit(at));
+    return at == bytes_of(text) + text.size() ? symbol : kNoId;
+  }
 
  private:
   class Symbols;

@@ -16,7 +16,7 @@ size_t write_labels(const Unigram& model, Word word, ModelScratch& scratch) {
   return static_cast<size_t>(end - labels);
 }
 
-// Calls visit(start, edge) for the pieces that the labels may be cut into, by start and length.
+// Calls visit(start, edge) for the pieces that the labels may be cut into, in order of start.
 template <class Visit>
 void for_edges(const Unigram& model, size_t size, const Permit& permit, ModelScratch& scratch,
                const Visit& visit) {
@@ -38,7 +38,7 @@ void for_edges(const Unigram& model, size_t size, const Permit& permit, ModelScr
 
 // Each place keeps one of the edges that end there, by its share of all the ways to get there.
 // Read backwards from the end, the kept edges are a fair draw.
-void sample_path(const Unigram& model, const ExactWord& job, double alpha, Dice& dice,
+void sample_path(const Unigram& model, const ExactWord& job, double alpha, const Dice& dice,
                  ModelScratch& scratch) {
   const size_t size = write_labels(model, job.word, scratch);
   // The ways to a place weigh `sums` times the exponential of `peaks`, which saves logarithms.
@@ -62,16 +62,48 @@ void sample_path(const Unigram& model, const ExactWord& job, double alpha, Dice&
     const double weight = higher ? 1 : ratio;
     sums[end] = (sums[end] * (higher ? ratio : 1)) + weight;
     peaks[end] = std::max(peaks[end], offered);
-    back[end] = choose(dice.roll() * sums[end] < weight, edge.bits, back[end]);
+    const double roll = dice.at((u64{edge.length()} << 32) | start);
+    back[end] = choose(roll * sums[end] < weight, edge.bits, back[end]);
   });
   model.emit_path(job, size, scratch);
 }
 
-void MergeDropper::sample(const Bpe& model, const ExactWord& job, double dropout, Dice& dice,
-                          ModelScratch& scratch) {
+AllMerges::AllMerges(const Bpe& model, std::span<const Bpe::Merge> merges,
+                     std::vector<double> scores)
+    : scores_(std::move(scores)) {
+  const Vocab& vocab = model.vocab();
+  StringIndex index(scores_.size());
+  std::vector<u32> ids;
+  for (u32 id = 0; id < scores_.size(); ++id) {
+    if (vocab.kinds[id] != Kind::kNormal && vocab.kinds[id] != Kind::kUnused) continue;
+    index.insert(vocab.tokens, id);
+    ids.push_back(id);
+  }
+  const auto symbol_of = [&](Word text) {
+    const u32 lone = model.lone_symbol(text);
+    return lone != kNoId ? lone : index.find(vocab.tokens, text);
+  };
+  std::vector<Bpe::Merge> implied;
+  for (const u32 id : ids) {
+    const Word token = vocab.tokens[id];
+    for (size_t cut = 1; cut < token.size(); ++cut) {
+      if (!vocab.spelling.bytes && utf8::is_continuation(bytes_of(token)[cut])) continue;
+      const u32 left = symbol_of(token.substr(0, cut));
+      const u32 right = symbol_of(token.substr(cut));
+      if (left != kNoId && right != kNoId) implied.push_back({left, right, id});
+    }
+  }
+  table_ = MergeTable(merges.size() + implied.size(), merges.size() + scores_.size());
+  for (u32 rank = 0; rank < merges.size(); ++rank) {
+    table_.insert(merges[rank].left, merges[rank].right, rank, merges[rank].merged);
+  }
+  for (const auto [left, right, id] : implied) table_.insert(left, right, id, id);
+}
+
+void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWord& job,
+                          double dropout, Dice& dice, ModelScratch& scratch) {
   constexpr u32 kNoRank = MergeTable::kNoRank;
-  const Merger& merger = model.merger();
-  const MergeTable& merges = merger.table;
+  const MergeTable& merges = all.table();
   const Vocab& vocab = model.vocab();
   const auto push = [&](Candidate candidate) {
     heap_.push_back(candidate);
@@ -85,7 +117,7 @@ void MergeDropper::sample(const Bpe& model, const ExactWord& job, double dropout
     const u32 id = merges.result(rank);
     if (vocab.kinds[id] == Kind::kUnused || (vocab.is_special[id] && !job.permit.allows(id)))
       return;
-    push({merger.tie_leaders.empty() ? rank : merger.tie_leaders[rank], place, rank});
+    push({all.priority(rank), place, rank});
   };
   const auto merging = [&](std::span<const u32> first, Buffer<u32>& ids) {
     const auto size = static_cast<u32>(first.size());

@@ -10,8 +10,13 @@ namespace piecemill {
 class Dice {
  public:
   explicit Dice(u64 seed) : state_(mix(seed)) {}
-  // From 0 up to but not including 1.
-  double roll() { return static_cast<double>(mix(state_ += kGolden) >> 11) * 0x1p-53; }
+  // Any one number of the sequence, from 0 up to but not including 1.
+  double at(u64 index) const {
+    return static_cast<double>(mix(state_ + (index * kGolden)) >> 11) * 0x1p-53;
+  }
+  double roll() { return at(rolls_++); }
+  // Another sequence each time.
+  Dice fork() { return Dice(state_ + (++rolls_ * kGolden)); }
 
  private:
   static u64 mix(u64 bits) {
@@ -21,22 +26,39 @@ class Dice {
   }
 
   u64 state_;
+  u64 rolls_ = 0;
 };
 
 // Draws a path with a chance in proportion to its probability to the power `alpha`.
-void sample_path(const Unigram& model, const ExactWord& job, double alpha, Dice& dice,
+void sample_path(const Unigram& model, const ExactWord& job, double alpha, const Dice& dice,
                  ModelScratch& scratch);
+
+// A model's own table has only the merges that BPE can reach, but dropout reaches all of them.
+class AllMerges {
+ public:
+  // As for the model: with scores, every pair that spells a token merges.
+  AllMerges(const Bpe& model, std::span<const Bpe::Merge> merges, std::vector<double> scores);
+
+  const MergeTable& table() const { return table_; }
+  // Lower is better. With scores, a merge's rank is just its token's id.
+  double priority(u32 rank) const { return scores_.empty() ? rank : -scores_[rank]; }
+
+ private:
+  MergeTable table_;
+  std::vector<double> scores_;
+};
 
 // BPE dropout (Provilkov et al., 2020): at each step every possible merge is passed over with the
 // chance `dropout`, and the best of the others is made. It ends when none is left.
 class MergeDropper {
  public:
-  void sample(const Bpe& model, const ExactWord& job, double dropout, Dice& dice,
-              ModelScratch& scratch);
+  void sample(const Bpe& model, const AllMerges& all, const ExactWord& job, double dropout,
+              Dice& dice, ModelScratch& scratch);
 
  private:
   struct Candidate {
-    u32 priority, place, rank;
+    double priority;
+    u32 place, rank;
     bool operator<(const Candidate& other) const {
       return priority != other.priority ? priority > other.priority : place > other.place;
     }

@@ -10,8 +10,10 @@ constexpr size_t kCellsWithGil = size_t{1} << 18;
 // From `piecemill.limits`.
 size_t most_cells = 0;
 
+void set_malformed() { PyErr_SetString(PyExc_UnicodeError, "a text has a lone surrogate"); }
+
 [[noreturn]] void raise_malformed() {
-  PyErr_SetString(PyExc_UnicodeError, "a text has a lone surrogate");
+  set_malformed();
   throw py::error_already_set();
 }
 
@@ -296,7 +298,7 @@ void bind_encoder(py::module_& module) {
         try {
           if (fault) std::rethrow_exception(fault);
         } catch (const MalformedText&) {
-          raise_malformed();
+          set_malformed();
         }
       });
   py::class_<PythonEngine, std::shared_ptr<PythonEngine>>(module, "Engine")

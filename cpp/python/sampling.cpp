@@ -37,40 +37,54 @@ py::object list_of(const Encoder& encoder, const Buffer<u32>& ids) {
   return encoder.engine().list_of({reinterpret_cast<const i32*>(ids.data()), ids.size()});
 }
 
-py::object sample(const Encoder& encoder, py::handle text, double alpha, double dropout, u64 seed) {
+// Calls cut(job, scratch) for each word.
+py::object sample(const Encoder& encoder, py::handle text, const auto& cut) {
   const Source source = source_of(text.ptr());
-  const Model& model = encoder.engine().model();
-  const auto* const unigram = dynamic_cast<const Unigram*>(&model);
   const Engine::Loan workspace(encoder.engine(), 0);
   Buffer<u32>& ids = workspace->scratch.ids;
   {
     WithoutGil unlocked(source.size > kUnitsWithGil);
     const Poll poll = unlocked.poll();
-    Dice dice(seed);
-    MergeDropper dropper;
     double carry = 0;
     size_t words = 0;
     const auto on_word = [&](Word word) {
       if (++words % 1024 == 0 && poll) poll();
-      const ExactWord job{word, encoder.plan().parsing.permit, ids, nullptr, carry};
-      if (unigram != nullptr) {
-        sample_path(*unigram, job, alpha, dice, workspace->scratch.model);
-      } else {
-        dropper.sample(dynamic_cast<const Bpe&>(model), job, dropout, dice,
-                       workspace->scratch.model);
-      }
+      cut(ExactWord{word, encoder.plan().parsing.permit, ids, nullptr, carry},
+          workspace->scratch.model);
     };
     walk(encoder, source, *workspace.get(), [&](u32 id) { ids.push(id); }, on_word);
   }
   return list_of(encoder, ids);
 }
 
+template <class Kind>
+const Kind& model_of(const Encoder& encoder) {
+  return dynamic_cast<const Kind&>(encoder.engine().model());
+}
+
+py::object sample_paths(const Encoder& encoder, py::handle text, double alpha, u64 seed) {
+  const auto& model = model_of<Unigram>(encoder);
+  Dice dice(seed);
+  return sample(encoder, text, [&](const ExactWord& job, ModelScratch& scratch) {
+    sample_path(model, job, alpha, dice.fork(), scratch);
+  });
+}
+
+py::object drop_merges(const Encoder& encoder, py::handle text, double dropout, u64 seed,
+                       const AllMerges& merges) {
+  const auto& model = model_of<Bpe>(encoder);
+  Dice dice(seed);
+  MergeDropper dropper;
+  return sample(encoder, text, [&](const ExactWord& job, ModelScratch& scratch) {
+    dropper.sample(model, merges, job, dropout, dice, scratch);
+  });
+}
+
 py::list nbest(const Encoder& encoder, py::handle text, size_t n, size_t most_ways) {
   const Source source = source_of(text.ptr());
   const Engine::Loan workspace(encoder.engine(), 0);
   ModelScratch& scratch = workspace->scratch.model;
-  BestPaths paths(dynamic_cast<const Unigram&>(encoder.engine().model()),
-                  encoder.plan().parsing.permit, n, most_ways);
+  BestPaths paths(model_of<Unigram>(encoder), encoder.plan().parsing.permit, n, most_ways);
   {
     WithoutGil unlocked(source.size * n > kUnitsWithGil);
     const Poll poll = unlocked.poll();
@@ -91,7 +105,13 @@ py::list nbest(const Encoder& encoder, py::handle text, size_t n, size_t most_wa
 }  // namespace
 
 void bind_sampling(py::module_& module) {
-  module.def("sample", sample);
+  py::class_<AllMerges>(module, "AllMerges")
+      .def(py::init([](const Encoder& encoder, const py::bytes& merges, const py::bytes& scores) {
+        return std::make_unique<AllMerges>(model_of<Bpe>(encoder), items_of<Bpe::Merge>(merges),
+                                           items_of<double>(scores));
+      }));
+  module.def("sample_paths", sample_paths);
+  module.def("drop_merges", drop_merges);
   module.def("nbest", nbest);
 }
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from piecemill import limits
 from piecemill.native import find_core
@@ -16,6 +17,9 @@ from piecemill.texts import check_text
 if TYPE_CHECKING:
     from piecemill.engine import Plan
     from piecemill.tokenizer import Tokenizer
+
+# The core's table for dropout is built on first use, and lasts as long as its tokenizer.
+_ALL_MERGES: WeakKeyDictionary[Tokenizer, object] = WeakKeyDictionary()
 
 
 def sample(
@@ -36,9 +40,18 @@ def sample(
     seed = int.from_bytes(os.urandom(8), "little") if seed is None else seed
     seed = integer("seed", seed, -(2**63), 2**64 - 1) % 2**64
     encoder, plan = tok._bound(False, options)
-    if isinstance(model, BPE) and dropout == 0:
+    if isinstance(model, Unigram):
+        return _filled(_algorithms(tok).sample_paths(encoder, text, alpha, seed), plan)
+    if dropout == 0:
         return encoder.encode(text, None)
-    return _filled(_algorithms(tok).sample(encoder, text, alpha, dropout, seed), plan)
+    tables = []
+    if tok.backend == "native":
+        if tok not in _ALL_MERGES:
+            _ALL_MERGES[tok] = find_core().AllMerges(
+                encoder, model.merges or b"", model.scores or b""
+            )
+        tables = [_ALL_MERGES[tok]]
+    return _filled(_algorithms(tok).drop_merges(encoder, text, dropout, seed, *tables), plan)
 
 
 def nbest(tok: Tokenizer, text: str, n: int, options: Mapping[str, Any]) -> list[list[int]]:

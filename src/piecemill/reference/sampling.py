@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from piecemill.reference.unigram import UnigramModel
 from piecemill.reference.vocab import Piece
 
 _BITS = 2**64 - 1
+_GOLDEN = 0x9E3779B97F4A7C15
 
 
 def _mix(bits: int) -> int:
@@ -22,36 +24,41 @@ def _mix(bits: int) -> int:
     return bits ^ bits >> 31
 
 
-def _rolls(seed: int) -> Iterator[float]:
-    """SplitMix64, as in the core, so that a seed means the same in both."""
-    for state in count(_mix(seed) + 0x9E3779B97F4A7C15, 0x9E3779B97F4A7C15):
-        yield (_mix(state & _BITS) >> 11) / 2**53
+def _roll(seed: int, index: int) -> float:
+    """One number of SplitMix64, as in the core, so that a seed means the same in both."""
+    return (_mix(_mix(seed) + index * _GOLDEN & _BITS) >> 11) / 2**53
 
 
-def sample(
-    encoder: ReferenceEncoder, text: str, alpha: float, dropout: float, seed: int
-) -> list[int]:
-    """The ids of a text, with each word cut at random."""
-    model, forbidden, rolls = encoder._engine.model, encoder._forbidden, _rolls(seed)
+def _encode(encoder: ReferenceEncoder, text: str, cut: Callable[[str], list[Piece]]) -> list[int]:
     ids = []
     for word in encoder.words(text):
-        if isinstance(word, int):
-            ids.append(word)
-        elif isinstance(model, UnigramModel):
-            path = _draw_path(model, word, forbidden, alpha, rolls)
-            ids += [piece.id for piece in model.fuse(word, path, forbidden)]
-        elif isinstance(model, BPEModel):
-            pieces = model.tokenize_by(
-                lambda symbols: _merge_some(model, symbols, forbidden, dropout, rolls),
-                word,
-                forbidden,
-            )
-            ids += [piece.id for piece in pieces]
+        ids += [word] if isinstance(word, int) else [piece.id for piece in cut(word)]
     return ids
 
 
+def sample_paths(encoder: ReferenceEncoder, text: str, alpha: float, seed: int) -> list[int]:
+    """The ids of a text, with each word's Unigram path drawn at random."""
+    model, forbidden = encoder._engine.model, encoder._forbidden
+    assert isinstance(model, UnigramModel)
+    seeds = (_mix(seed) + number * _GOLDEN & _BITS for number in count(1))
+
+    def cut(word: str) -> list[Piece]:
+        return model.fuse(word, _draw_path(model, word, forbidden, alpha, next(seeds)), forbidden)
+
+    return _encode(encoder, text, cut)
+
+
+def drop_merges(encoder: ReferenceEncoder, text: str, dropout: float, seed: int) -> list[int]:
+    """The ids of a text under BPE dropout."""
+    model, forbidden = encoder._engine.model, encoder._forbidden
+    assert isinstance(model, BPEModel)
+    rolls = (_roll(seed, index) for index in count())
+    merge = partial(_merge_some, model, forbidden=forbidden, dropout=dropout, rolls=rolls)
+    return _encode(encoder, text, lambda word: model.tokenize_by(merge, word, forbidden))
+
+
 def _draw_path(
-    model: UnigramModel, word: str, forbidden: frozenset[int], alpha: float, rolls: Iterator[float]
+    model: UnigramModel, word: str, forbidden: frozenset[int], alpha: float, seed: int
 ) -> list[Piece]:
     """Each place keeps one piece that ends there, by its share of all the ways to get there."""
     # The logarithm of the weight of all ways to each place.
@@ -63,7 +70,7 @@ def _draw_path(
                 totals[piece.end], last[piece.end] = offered, piece
                 continue
             totals[piece.end] = max(held, offered) + math.log1p(math.exp(-abs(held - offered)))
-            if next(rolls) < math.exp(offered - totals[piece.end]):
+            if _roll(seed, piece.end - start << 32 | start) < math.exp(offered - totals[piece.end]):
                 last[piece.end] = piece
     path = [last[len(word)]]
     while path[-1].start:
