@@ -56,6 +56,7 @@ struct Workspace {
     Buffer<Part> parts;
     Buffer<Body> bodies;
     Buffer<u32> row;
+    double units_per_id = 2;
   } scratch;
 };
 

@@ -3,6 +3,8 @@
 namespace piecemill {
 namespace {
 
+const Parsing kNoSpecials;
+
 // Copies a chunk into a buffer as UTF-8.
 Text read(const Chunk& chunk, u32* next_origin, TextBuffer& out) {
   const Kernels& simd = kernels();
@@ -128,7 +130,8 @@ void Pipeline::walk(const Chunk& chunk, const Parsing& parsing, Consumer& consum
 }
 
 void Pipeline::split(Text text, Place place, Consumer& consumer, PipelineScratch& scratch) const {
-  const bool unusual = parts_.unusual && parts_.unusual->find(text, 0) < text.size;
+  parts_.unusual.find_all(text, kNoSpecials, scratch.matches[2]);
+  const bool unusual = !scratch.matches[2].empty();
   Cuts* cuts = scratch.cuts;
   Cuts* next = cuts + 1;
   bool is_cut = false;

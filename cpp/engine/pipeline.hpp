@@ -36,7 +36,7 @@ struct PipelineScratch {
   StageScratch stage;
   TextBuffer raw, normalized[2], split[2], piece;
   Cuts cuts[2];
-  Buffer<AddedMatcher::Match> matches[2];
+  Buffer<AddedMatcher::Match> matches[3];
 };
 
 // One chunk of a source.
@@ -61,7 +61,7 @@ class Pipeline {
     AddedMatcher normalized_tokens;
     std::vector<Step> steps;
     // Text in which `unusual` finds something takes the other steps.
-    std::shared_ptr<const LiteralFinder> unusual;
+    AddedMatcher unusual;
     std::vector<Step> unusual_steps;
     // Some step asks whether a word is the first, after others have moved things.
     bool needs_origins;

@@ -12,12 +12,16 @@ bool TextEncoder::encode(const Source& source, size_t begin, size_t end, size_t 
   u32 next_origin = 0;
   for (size_t at = begin; at < end;) {
     const size_t have = scratch_.ids.size() - first;
+    if (have > 0)
+      scratch_.units_per_id = static_cast<double>(at - begin) / static_cast<double>(have);
     if (have >= enough) return false;
     size_t size = kChunk;
     if (enough - have < kChunk) {
-      // Aim at what is still needed, by the rate so far, or at first by a low guess.
+      // Aim at what is still needed, by the rate so far, or at first by that of the last text.
       const size_t needed =
-          have == 0 ? (at - begin) + (enough * 3 / 2) : (enough - have) * (at - begin) / have;
+          (have == 0 ? at - begin : 0) +
+          static_cast<size_t>(static_cast<double>(enough - have) *
+                              std::min(scratch_.units_per_id, have == 0 ? 4.0 : 64.0));
       size = std::clamp(needed + (needed / 16), kSmallestChunk, kChunk);
     }
     const size_t stop = end - at <= size + (size / 4)
@@ -44,10 +48,12 @@ void TextEncoder::words(Text text, const Cuts& cuts, bool one_word, bool opens) 
   if (one_word && !opens && !after_added_ && next_word_ > 0) --next_word_;
   after_added_ = false;
   if (opens) carry_ = 0;
+  carried_to_ = text.view().data() + cuts.starts[0];
   const bool carries = model_.carries();
   for (size_t at = 0; at < cuts.size(); at += kBatch) {
     const Batch batch{text.data, &cuts.starts[at], &cuts.ends[at],
                       std::min(kBatch, cuts.size() - at)};
+    if (aligned_) std::fill_n(carries_, batch.size, 0);
     const size_t missed =
         kernels().probe(batch.text, batch.starts, batch.ends, batch.size, cache_, runs_, missed_);
     const size_t unknown = missed > 0 ? search_log(batch, missed) : 0;
@@ -99,18 +105,39 @@ void TextEncoder::run_model(const Batch& batch, size_t unknown) {
   ids.resize(0);
   model_.encode_many({words, unknown}, scratch_.model, ids, found_);
   const bool carries = model_.carries();
+  u16 unsettled[kBatch];
+  size_t count = 0;
   for (size_t index = 0; index < unknown && !carries; ++index) {
-    if (found_[index].settled) continue;
+    unsettled[count] = static_cast<u16>(index);
+    count += size_t{!found_[index].settled};
+  }
+  if (count > 1)
+    std::ranges::sort(unsettled, unsettled + count, {}, [&](u16 index) { return unknown_[index]; });
+  for (const u16 index : std::span(unsettled, count)) {
+    if (model_.takes_parts()) carry_to(words[index].data());
+    carries_[missed_[unknown_[index]]] = carry_;
     const auto start = static_cast<u32>(ids.size());
     const bool universal =
         model_.encode_exact({words[index], parsing_.permit, ids, nullptr, carry_}, scratch_.model);
     found_[index] = {start, static_cast<u32>(ids.size()) - start, universal};
+    carried_to_ = words[index].data() + words[index].size();
   }
   for (size_t index = 0; index < unknown; ++index) {
     const Found& found = found_[index];
     const bool in_turn = carries && !found.settled;
     runs_[missed_[unknown_[index]]] = {in_turn ? nullptr : ids.data() + found.start, found.count};
   }
+}
+
+// A part whose best path is a close call needs the sum of the parts before it in its word.
+void TextEncoder::carry_to(const char* part) {
+  const char* start = part;
+  while (start > carried_to_ && *start != ' ') --start;
+  if (*start == ' ') carry_ = 0;
+  if (start == part) return;
+  scratch_.row.clear();
+  model_.encode_exact({Word(start, part), parsing_.permit, scratch_.row, nullptr, carry_},
+                      scratch_.model);
 }
 
 void TextEncoder::emit(size_t begin, size_t end) {
@@ -180,7 +207,8 @@ void TextEncoder::align(Text text, const Batch& batch, bool one_word) {
   }
   const u32* id = scratch_.ids.data() + first;
   Mark* mark = scratch_.marks.resize(scratch_.ids.size()) + first;
-  for (size_t index = 0; index < batch.size; ++index, next_word_ += u32{!one_word}) {
+  const bool in_parts = model_.takes_parts();
+  for (size_t index = 0; index < batch.size; ++index) {
     const u32 count = runs_[index].count;
     const u32 end = batch.ends[index];
     u32 at = batch.starts[index];
@@ -199,6 +227,8 @@ void TextEncoder::align(Text text, const Batch& batch, bool one_word) {
     }
     id += count;
     mark += count;
+    next_word_ +=
+        u32{!one_word} & (u32{!in_parts} | u32{end == text.size} | u32{text.data[end] == ' '});
   }
 }
 
@@ -206,7 +236,7 @@ void TextEncoder::align_exactly(Text word, size_t index, size_t first) {
   scratch_.spans.clear();
   scratch_.row.clear();
   // A sure word has the same ids from any sum.
-  double carry = runs_[index].ids == nullptr ? carries_[index] : 0;
+  double carry = carries_[index];
   model_.encode_exact({word.view(), parsing_.permit, scratch_.row, &scratch_.spans, carry},
                       scratch_.model);
   for (size_t token = 0; token < std::min<size_t>(scratch_.spans.size(), runs_[index].count);

@@ -43,6 +43,7 @@ class TextEncoder final : private Consumer {
 
   size_t search_log(const Batch& batch, size_t missed);
   void run_model(const Batch& batch, size_t unknown);
+  void carry_to(const char* part);
   void emit(size_t begin, size_t end);
   void emit_carrying(const Batch& batch, bool one_word);
   void remember(size_t unknown);
@@ -57,6 +58,8 @@ class TextEncoder final : private Consumer {
   bool aligned_;
   Surfaces* surfaces_;
   double carry_ = 0;
+  // For a model that takes parts, where in the text the carry stands.
+  const char* carried_to_ = nullptr;
   u32 next_word_ = 0;
   bool after_added_ = false;
 

@@ -31,6 +31,7 @@ class Bpe final : public Model {
                    Found* found) const override;
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
   bool allows_extra_cuts() const override;
+  bool can_reach(size_t id) const override { return unreachable_.empty() || !unreachable_[id]; }
   bool spells_unknowns() const override { return plain_byte_fallback_; }
 
   // Merges symbols, appending the ids and setting `scratch.starts` as `Merger::merge_long` does.
@@ -77,6 +78,8 @@ class Bpe final : public Model {
   std::optional<StringIndex> index_;
   // The sketches of what it holds, which rule most words out without hashing them whole.
   std::bitset<size_t{1} << 15> sketches_;
+  // By id, where it is known: tokens that merging never forms.
+  std::vector<bool> unreachable_;
   WholeCharacters whole_characters_;
   Merger merger_;
 };

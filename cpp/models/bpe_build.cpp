@@ -98,6 +98,8 @@ class Bpe::Builder {
     if (vocab_.spelling.bytes && merger_.tie_leaders.empty() && parts_.size() == vocab_.size()) {
       model_.whole_characters_ = WholeCharacters(vocab_, parts_);
     }
+    model_.unreachable_.resize(vocab_.size());
+    for (const u32 id : unreachable_) model_.unreachable_[id] = true;
     note_crossings();
   }
 

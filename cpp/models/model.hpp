@@ -79,8 +79,13 @@ class Model {
   // Returns whether the ids hold in any call and any context.
   virtual bool encode_exact(const ExactWord& job, ModelScratch& scratch) const = 0;
 
-  // Whether words were cut out of a longer sum, so that rounding depends on what came before.
+  // Whether words were cut out of a text that is summed in one go, so that rounding depends on all
+  // that came before.
   virtual bool carries() const { return false; }
+
+  // Whether a word that opens with no space may be a part of the one before, and go on with its
+  // sum.
+  virtual bool takes_parts() const { return false; }
 
   // Adds settled ids to the carry, or returns false if words of up to `reach` bytes among them
   // must take the exact path.
@@ -90,6 +95,8 @@ class Model {
 
   // Whether words may be cut further wherever no token spans the cut.
   virtual bool allows_extra_cuts() const { return false; }
+  // False only for a token that no text can give.
+  virtual bool can_reach(size_t /*id*/) const { return true; }
   // Whether a character that no token has becomes its bytes, whatever its neighbours are.
   virtual bool spells_unknowns() const { return false; }
   // Whether an unknown token shows the text that it stands for.

@@ -157,8 +157,9 @@ void Unigram::viterbi(size_t size, ModelScratch& scratch) const {
 
 // Writes a word's ids backwards from the place of its last label, so they end up in order.
 template <bool kMargins>
-Found Unigram::trace(Span word, const ModelScratch& scratch, Buffer<u32>& ids, size_t base) const {
-  u32* const end = ids.data() + base + word.end;
+Found Unigram::trace(Span word, bool from_zero, const ModelScratch& scratch, u32* ids,
+                     size_t base) const {
+  u32* const end = ids + base + word.end;
   u32* id = end;
   const u64* const back = scratch.back.data();
   u64 flags = 0;
@@ -173,8 +174,8 @@ Found Unigram::trace(Span word, const ModelScratch& scratch, Buffer<u32>& ids, s
     at -= edge.length();
   }
   Found found{
-      static_cast<u32>(id - ids.data()), static_cast<u32>(end - id),
-      (flags & Edge::kSpecial) == 0 && (!kMargins || margin > rounding_ * (word.end - word.start))};
+      static_cast<u32>(id - ids), static_cast<u32>(end - id),
+      (flags & Edge::kSpecial) == 0 && (from_zero || margin > rounding_ * (word.end - word.start))};
   if (largest < kNoId) return found;
   found.settled &= plain_unknowns_;
   u32* fused = id;
@@ -185,22 +186,25 @@ Found Unigram::trace(Span word, const ModelScratch& scratch, Buffer<u32>& ids, s
     fused += size_t{(current & before) <= kNoId};
     before = current;
   }
-  found.count = static_cast<u32>(fused - ids.data()) - found.start;
+  found.count = static_cast<u32>(fused - ids) - found.start;
   return found;
 }
 
 void Unigram::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                           Found* found) const {
-  const bool margins = carries();
+  const bool carried = carries();
+  const bool in_parts = takes_parts();
+  const auto from_zero = [&](Word word) { return !carried && (!in_parts || word[0] == ' '); };
+  bool margins = false;
   scratch.symbols.clear();
   Span* const places = scratch.spans.resize(words.size());
   for (size_t index = 0; index < words.size(); ++index) {
-    const bool skipped = margins && words[index].size() > kLongestCarriedWord;
+    margins |= !from_zero(words[index]);
+    const bool skipped = carried && words[index].size() > kLongestCarriedWord;
     const Word word = skipped ? Word() : words[index];
     places[index].start = static_cast<u32>(scratch.symbols.size());
     u32* const end = alphabet_.write(word, scratch.symbols.room(word.size() + 1));
-    end[0] = gap_label_;
-    end[1] = gap_label_;
+    end[0] = end[1] = gap_label_;
     scratch.symbols.set_end(end + 1);
     places[index].end = static_cast<u32>(scratch.symbols.size() - 1);
   }
@@ -211,12 +215,13 @@ void Unigram::encode_many(std::span<const Word> words, ModelScratch& scratch, Bu
   if (margins) std::fill_n(scratch.runner_up.resize(size + 1), size + 1, kUnreached);
   margins ? viterbi<true>(size, scratch) : viterbi<false>(size, scratch);
   const size_t base = ids.size();
-  ids.resize(base + size);
-  for (const Span place : scratch.spans) {
-    *found =
-        margins ? trace<true>(place, scratch, ids, base) : trace<false>(place, scratch, ids, base);
-    found->settled &= place.start < place.end;
-    ++found;
+  u32* const out = ids.resize(base + size);
+  for (size_t index = 0; index < words.size(); ++index) {
+    const Span place = places[index];
+    const bool sure = from_zero(words[index]);
+    found[index] = margins ? trace<true>(place, sure, scratch, out, base)
+                           : trace<false>(place, sure, scratch, out, base);
+    found[index].settled &= place.start < place.end;
   }
 }
 
@@ -227,8 +232,9 @@ bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   double* const best = scratch.best.resize(size + 1);
   u64* const back = scratch.back.resize(size + 1);
   std::fill_n(best, size + 1, kUnreached);
-  best[0] = carries() ? job.carry : 0;
-  bool universal = !carries();
+  const bool from_zero = !carries() && (!takes_parts() || job.word[0] == ' ');
+  best[0] = from_zero ? 0 : job.carry;
+  bool universal = from_zero;
   for (size_t window = 0; window < size; window += kWindow) {
     for (const u64 bits : find_edges(labels + window, std::min(kWindow, size - window), scratch)) {
       Edge edge{bits};

@@ -16,8 +16,8 @@ class Unigram final : public Model {
     double unk_score;
     bool byte_fallback;
     bool float32_sums;
-    // The words were cut out of a longer text that the home library sums in one go.
-    bool carries;
+    // How far beyond the words it is given the home library's sums run.
+    enum Reach : u8 { kNowhere, kToSpace, kWholeText } reach;
   };
 
   // A piece in a window of labels. Its value is 0 for an unknown character, or else its id plus
@@ -40,7 +40,10 @@ class Unigram final : public Model {
   void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                    Found* found) const override;
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
-  bool carries() const override { return options_.carries || options_.float32_sums; }
+  bool carries() const override {
+    return options_.reach == Options::kWholeText || options_.float32_sums;
+  }
+  bool takes_parts() const override { return options_.reach == Options::kToSpace; }
   bool carry_over(std::span<const u32> ids, size_t reach, double& carry) const override;
   bool allows_extra_cuts() const override { return true; }
 
@@ -77,7 +80,7 @@ class Unigram final : public Model {
   template <bool kMargins>
   void viterbi(size_t size, ModelScratch& scratch) const;
   template <bool kMargins>
-  Found trace(Span word, const ModelScratch& scratch, Buffer<u32>& ids, size_t base) const;
+  Found trace(Span word, bool from_zero, const ModelScratch& scratch, u32* ids, size_t base) const;
   bool emit_unknown(const ExactWord& job, const u32* labels, size_t size, Span bytes) const;
 
   Options options_;

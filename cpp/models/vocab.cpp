@@ -81,7 +81,8 @@ Vocab::Vocab(Strings spelled, std::string_view kind_bytes, const std::vector<u32
 bool Vocab::has_all_bytes() const { return std::ranges::find(byte_ids, kNoId) == byte_ids.end(); }
 
 SpaceRules Vocab::unspanned_cuts(bool never_unknown) const {
-  SpaceRules rules{SpaceRules::kUnspanned, {}, {}};
+  SpaceRules rules;
+  rules.mode = SpaceRules::kUnspanned;
   ByteSet joined;
   ByteSet known;
   for (size_t id = 0; id < size(); ++id) {
@@ -103,6 +104,44 @@ SpaceRules Vocab::unspanned_cuts(bool never_unknown) const {
     if (!joined.has(byte) && (never_unknown || known.has(byte))) rules.barriers.add(byte);
   }
   return rules;
+}
+
+void Vocab::add_part_cuts(SpaceRules& rules, const std::function<bool(size_t id)>& ignored) const {
+  // Whether some token has each two bytes together.
+  std::vector<u8> adjacent(size_t{1} << 16);
+  ByteSet known;
+  for (size_t id = 0; id < size(); ++id) {
+    if ((!matches_text(id) && kinds[id] != Kind::kUnused) || ignored(id)) continue;
+    const u8* const text = bytes_of(tokens[id]);
+    if (tokens[id].size() == 1 && matches_text(id) && !is_special[id]) known.add(text[0]);
+    for (size_t at = 1; at < tokens[id].size(); ++at)
+      adjacent[(text[at - 1] * 256U) + text[at]] = 1;
+  }
+  const auto is_letter = [](u32 byte) { return (byte | 0x20) - 'a' < 26; };
+  for (size_t sign_first = 0; sign_first < 2; ++sign_first) {
+    const auto together = [&](u32 sign, u32 other) {
+      return adjacent[sign_first != 0 ? (sign * 256) + other : (other * 256) + sign] != 0;
+    };
+    // A sign must have an id, or it would fuse with an unknown neighbour.
+    std::vector<u8> signs;
+    for (u8 sign = '!'; sign <= '~'; ++sign) {
+      bool apart = known.has(sign) && !is_letter(sign);
+      for (u32 letter = 'A'; letter <= 'z'; ++letter)
+        apart &= !is_letter(letter) || !together(sign, letter);
+      if (apart) signs.push_back(sign);
+    }
+    for (const u8 sign : signs)
+      (sign_first != 0 ? rules.part_ends : rules.part_starts)[sign_first].add(sign);
+    for (u32 other = 'A'; other < 256; ++other) {
+      if ((other < 0x80 && !is_letter(other)) ||
+          std::ranges::any_of(signs, [&](u8 sign) { return together(sign, other); })) {
+        continue;
+      }
+      (sign_first != 0 ? rules.part_starts : rules.part_ends)[sign_first].add(
+          static_cast<u8>(other));
+    }
+  }
+  rules.in_parts = true;
 }
 
 }  // namespace piecemill

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -100,6 +101,8 @@ struct Vocab {
   bool has_all_bytes() const;
   // The cuts at spaces and newlines that no token spans.
   SpaceRules unspanned_cuts(bool never_unknown) const;
+  // Adds the cuts between letters and signs that no token spans, but for those that are `ignored`.
+  void add_part_cuts(SpaceRules& rules, const std::function<bool(size_t id)>& ignored) const;
 
   // As words are spelled. Empty for a token that no word can hold.
   Strings tokens;

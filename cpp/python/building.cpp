@@ -87,13 +87,24 @@ void bind_splitters(py::module_& module) {
         return std::make_shared<MatchSplitter>(
             std::move(finder), enum_from(behavior, MatchSplitter::Behavior::kContiguous), invert);
       });
-  module.def("space_splitter", [](bool drop_lone) -> Shared<Splitter> {
-    return std::make_shared<SpaceSplitter>(
-        SpaceRules{drop_lone ? SpaceRules::kDropLone : SpaceRules::kEvery, {}, {}});
+  module.def("space_splitter", [](bool drop_lone, const Model* in_parts) -> Shared<Splitter> {
+    SpaceRules rules;
+    rules.mode = drop_lone ? SpaceRules::kDropLone : SpaceRules::kEvery;
+    if (in_parts != nullptr && in_parts->takes_parts()) {
+      // Text that holds a special piece is kept from this splitter.
+      const Vocab& vocab = in_parts->vocab();
+      vocab.add_part_cuts(rules, [&](size_t id) {
+        return (vocab.is_special[id] || id == in_parts->unk()) &&
+               vocab.tokens[id].find(' ') == std::string_view::npos;
+      });
+    }
+    return std::make_shared<SpaceSplitter>(rules);
   });
   module.def("unspanned_splitter", [](const Model& model) -> Shared<Splitter> {
     if (!model.allows_extra_cuts()) return nullptr;
-    return std::make_shared<SpaceSplitter>(model.vocab().unspanned_cuts(model.spells_unknowns()));
+    SpaceRules rules = model.vocab().unspanned_cuts(model.spells_unknowns());
+    model.vocab().add_part_cuts(rules, [&](size_t id) { return !model.can_reach(id); });
+    return std::make_shared<SpaceSplitter>(rules);
   });
   module.def("pattern_scanner",
              [](u8 family, u32 digits, bool contractions, bool long_s, bool whole_last_space,
@@ -128,7 +139,7 @@ Shared<Model> make_bpe(Vocab vocab, const py::object& model) {
 
 // `model` is one of `piecemill.spec.models`.
 Shared<Model> make_model(const py::object& model, const std::vector<u32>& special, bool raw_bytes,
-                         u32 space_marker, bool carries) {
+                         u32 space_marker, u8 reach) {
   const py::bytes kinds = model.attr("vocab").attr("kinds");
   Vocab vocab(tokens_of(model.attr("vocab")), kinds, special, {raw_bytes, space_marker});
   const auto kind = py::type::of(model).attr("__name__").cast<std::string>();
@@ -140,9 +151,9 @@ Shared<Model> make_model(const py::object& model, const std::vector<u32>& specia
                                        model.attr("max_input_chars_per_word").cast<size_t>(),
                                        model.attr("word_prefix").cast<std::string>());
   }
-  const Unigram::Options options{model.attr("unk_score").cast<double>(),
-                                 model.attr("byte_fallback").cast<bool>(),
-                                 model.attr("float32_sums").cast<bool>(), carries};
+  const Unigram::Options options{
+      model.attr("unk_score").cast<double>(), model.attr("byte_fallback").cast<bool>(),
+      model.attr("float32_sums").cast<bool>(), enum_from(reach, Unigram::Options::kWholeText)};
   return std::make_shared<Unigram>(std::move(vocab), unk_of(model),
                                    items_of<double>(model.attr("scores")), options);
 }
@@ -179,12 +190,14 @@ Pipeline make_pipeline(const py::object& parts) {
   const AddedRules rules{parts.attr("added_classes").cast<CharTable>(),
                          parts.attr("longest_added_first").cast<bool>()};
   const auto normalizers = parts.attr("normalizers").cast<std::vector<Shared<Rewrite>>>();
-  const auto unusual = parts.attr("unusual").cast<std::string>();
+  std::vector<AddedToken> unusual;
+  for (const py::handle text : parts.attr("unusual"))
+    unusual.push_back({0, text.cast<std::string>(), false, false, false, false});
   return Pipeline({make_matcher(parts.attr("raw_tokens").cast<Rows>(), rules),
                    {normalizers.begin(), normalizers.end()},
                    make_matcher(parts.attr("normalized_tokens").cast<Rows>(), rules),
                    steps_from(parts.attr("steps")),
-                   unusual.empty() ? nullptr : std::make_shared<LiteralFinder>(unusual),
+                   {std::move(unusual), rules},
                    steps_from(parts.attr("unusual_steps")),
                    parts.attr("needs_origins").cast<bool>(),
                    parts.attr("allows_chunks").cast<bool>()});

@@ -106,21 +106,24 @@ py::dict pad_rows(const Batch& batch, size_t rows, size_t width, const Padding& 
 // Collects the words that the model would be given.
 class WordLister final : public Consumer {
  public:
-  explicit WordLister(const Spelling& spelling) : spelling_(spelling) {}
+  explicit WordLister(const Model& model) : model_(model) {}
   void added_token(u32 id, Text /*matched*/) override { listed.append(id); }
   void words(Text text, const Cuts& cuts, bool one_word, bool /*opens*/) override {
-    for (size_t word = 0; word < (one_word ? 1 : cuts.size()); ++word) {
-      std::string spelled;
-      spelling_.respell((one_word ? text : text.slice(cuts.starts[word], cuts.ends[word])).view(),
-                        spelled);
-      listed.append(spelled);
+    std::string spelled;
+    for (size_t word = 0; word < cuts.size(); ++word) {
+      model_.vocab().spelling.respell(text.slice(cuts.starts[word], cuts.ends[word]).view(),
+                                      spelled);
+      const bool goes_on =
+          word + 1 < cuts.size() &&
+          (one_word || (model_.takes_parts() && text.data[cuts.starts[word + 1]] != ' '));
+      if (!goes_on) listed.append(std::exchange(spelled, {}));
     }
   }
 
   py::list listed;
 
  private:
-  const Spelling& spelling_;
+  const Model& model_;
 };
 
 }  // namespace
@@ -285,7 +288,7 @@ py::dict Encoder::surfaces(py::handle text) const {
 py::list Encoder::words(py::handle text) const {
   const Source source = source_of(text.ptr());
   const Engine::Loan workspace(*engine_, 0);
-  WordLister lister(engine_->model().vocab().spelling);
+  WordLister lister(engine_->model());
   engine_->pipeline().walk({source, 0, source.size, nullptr}, plan_.parsing, lister,
                            workspace->scratch.pipeline);
   return lister.listed;

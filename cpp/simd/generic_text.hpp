@@ -159,16 +159,22 @@ size_t cut_spaces(const u8* text, size_t size, const SpaceRules& rules, u32 base
   Previous after_solid;
   Previous after_joiner;
   Previous after_barrier;
+  Previous after_part[2];
   for (size_t at = 0; at < size; at += 64) {
     const Block block = Block::load(text + at);
     const u64 inside = within(at, size);
     const u64 spaces = block.equal(' ');
     const u32 position = base + static_cast<u32>(at);
+    u64 parts = 0;
+    for (size_t rule = 0; rule < 2 && rules.in_parts; ++rule) {
+      parts |=
+          after_part[rule](block.in(rules.part_ends[rule])) & block.in(rules.part_starts[rule]);
+    }
     u64 cuts = spaces;
     if (rules.mode == SpaceRules::kDropLone) {
       const u64 next_solid = ~Block::load(text + at + 1).equal(' ') & within(at + 1, size);
       cuts = (spaces & next_solid) | (u64{at == 0} & ~spaces);
-      end = write_positions(spaces & after_solid(~spaces) & inside, position, end);
+      end = write_positions(((spaces & after_solid(~spaces)) | parts) & inside, position, end);
     } else {
       if (rules.mode == SpaceRules::kUnspanned) {
         const u64 barriers = block.in(rules.barriers);
@@ -177,7 +183,7 @@ size_t cut_spaces(const u8* text, size_t size, const SpaceRules& rules, u32 base
       }
       cuts |= u64{at == 0};
     }
-    start = write_positions(cuts & inside, position, start);
+    start = write_positions((cuts | parts) & inside, position, start);
   }
   const auto count = static_cast<size_t>(start - starts);
   if (rules.mode != SpaceRules::kDropLone) end = std::copy(starts + 1, start, ends);

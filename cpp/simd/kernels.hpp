@@ -56,10 +56,15 @@ struct SpaceRules {
     kDropLone,
     // Only where no token can span the cut.
     kUnspanned,
-  } mode;
+  } mode = kEvery;
   // kUnspanned: bytes that a token has before a space, and bytes that join nothing.
   ByteSet before_space;
   ByteSet barriers;
+  // In any mode: words are also cut between a byte of a first set and one of its second. This
+  // takes punctuation off them, which leaves far fewer different ones.
+  bool in_parts = false;
+  ByteSet part_ends[2];
+  ByteSet part_starts[2];
 };
 
 // Short runs of symbols are merged in lanes of 32, between two symbols that join nothing.

@@ -52,10 +52,10 @@ Decoder::Decoder(Strings tokens, std::string_view flags, Rules rules)
   for (size_t id = 0; id < tokens_.size(); ++id) {
     Entry& entry = entries_[id];
     const bool is_byte = edit(id, 0, text);
-    if (!is_byte && text.size() <= sizeof entry.bytes &&
-        (flags_[id] & (kKnown | kSpecial)) == kKnown) {
+    if (!is_byte && text.size() <= sizeof entry.bytes && (flags_[id] & kKnown) != 0) {
       std::ranges::copy(text, entry.bytes);
-      entry.size = static_cast<u8>(text.size());
+      entry.size =
+          static_cast<u8>(text.size()) | ((flags_[id] & kSpecial) != 0 ? Entry::kIsSpecial : 0);
     } else {
       const auto index = static_cast<u32>(long_texts_.size());
       std::memcpy(entry.bytes, &index, sizeof index);
@@ -134,13 +134,14 @@ void Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out)
       const size_t stop = std::min(end - 1, at + 4096);
       const Entry* const entries = entries_.data();
       const size_t count = flags_.size();
+      const u8 skipped = options.skip_special ? Entry::kIsSpecial : 0;
       u8* to = out.room((stop - at) * sizeof(Entry));
       for (; at < stop && static_cast<u64>(ids[at]) < count; ++at) {
         const Entry& entry = entries[ids[at]];
         const u8 size = entry.size;
         if (size >= Entry::kNotPlain) break;
         std::memcpy(to, &entry, sizeof entry);
-        to += size;
+        to += choose<size_t>((size & skipped) != 0, 0, size % sizeof entry);
       }
       out.set_end(to);
     }
@@ -153,8 +154,9 @@ void Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out)
     if (rules_.drop_repeats && std::exchange(previous, id) == id) continue;
     const Entry& entry = entries_[index];
     bool is_byte = entry.size == (Entry::kNotPlain | Entry::kIsByte);
-    std::string_view text = entry.size < Entry::kNotPlain ? view_of(entry.bytes, entry.size)
-                                                          : long_texts_[load<u32>(entry.bytes)];
+    std::string_view text = entry.size < Entry::kNotPlain
+                                ? view_of(entry.bytes, entry.size % sizeof entry)
+                                : long_texts_[load<u32>(entry.bytes)];
     if (first || at == end) {
       is_byte = edit(index, size_t{first} + (at == end ? 2 : 0), edited);
       text = edited;

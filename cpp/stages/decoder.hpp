@@ -67,9 +67,10 @@ class Decoder {
   void decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
 
  private:
-  // A token in the middle of a text. One that is not plain has its flags where the size would be.
+  // A token in the middle of a text. Its size has flags; if not plain, its text is elsewhere.
   struct alignas(16) Entry {
     static constexpr u8 kNotPlain = 0x80;
+    static constexpr u8 kIsSpecial = 0x20;
     static constexpr u8 kIsByte = 0x10;
     u8 bytes[15];
     u8 size;

@@ -47,7 +47,8 @@ void SpaceSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& /*scrat
   if (piece.origins == nullptr || rules_.mode != SpaceRules::kDropLone) return;
   // Here the space stands for a marker that was put on the word, so it goes with the word.
   for (const u32 start : std::span(out.starts.data() + first, out.starts.end())) {
-    piece.origins[start - base] = piece.origins[start - base + 1];
+    piece.origins[start - base] =
+        piece.origins[start - base + u32{piece.data[start - base] == ' '}];
   }
 }
 

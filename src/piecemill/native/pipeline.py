@@ -8,6 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
+
+from msgspec.structs import replace
 
 from piecemill import _core
 from piecemill.native import normalize, split
@@ -17,12 +20,20 @@ from piecemill.spec import AddedToken, Spec, patterns
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import ByteLevel, Metaspace, Pattern, Replace
 from piecemill.spec.models import BPE, Kind, Unigram
-from piecemill.spec.pre_tokenizers import PreTokenizer, Split, WhitespaceSplit
+from piecemill.spec.pre_tokenizers import BertPreTokenizer, PreTokenizer, Split, WhitespaceSplit
 
 _WORD, _STRIPPED = 1, 2
 # After `_open_byte_levels`, a ByteLevel does one of these two things.
 _PREFIX_SPACE = ByteLevel(add_prefix_space=True, use_regex=False)
 _SPELL_BYTES = ByteLevel(add_prefix_space=False, use_regex=False)
+
+
+class _Reach(IntEnum):
+    """How far the home library's word reaches beyond those that the model is given."""
+
+    NOWHERE = 0
+    TO_SPACE = 1
+    WHOLE_TEXT = 2
 
 
 @dataclass
@@ -35,7 +46,7 @@ class Parts:
     normalized_tokens: list[tuple[AddedToken, str]]
     normalizers: list[_core.Rewrite] = field(default_factory=list)
     steps: list[split.Step] = field(default_factory=list)
-    unusual: str = ""
+    unusual: list[str] = field(default_factory=list)
     unusual_steps: list[split.Step] = field(default_factory=list)
     needs_origins: bool = False
     allows_chunks: bool = True
@@ -64,24 +75,66 @@ def plan(spec: Spec) -> tuple[_core.Pipeline, _core.Model]:
             if " " not in text
         ]
 
-    lowered = [step for normalizer in normalizers for step in normalize.lower(normalizer)]
+    reach = _reach(spec, steps, metaspace) if marker else _Reach.NOWHERE
+    specials = [token.id for token in spec.added_tokens if token.special]
+    model = _core.Model(spec.model, specials, raw_bytes, ord(marker or "\0"), reach)
+
     parts.steps = split.lower(steps)
-    one_word = bool(marker) and not steps and not (metaspace and metaspace.split)
+    if steps[:1] == [BertPreTokenizer()] and _padding_only_cuts(normalizers, parts):
+        normalizers = [replace(spec.normalizers[0], handle_chinese_chars=False)]
+        parts.steps[0] = split.bert_splitter(isolate_chinese=True)
+    lowered = [step for normalizer in normalizers for step in normalize.lower(normalizer)]
     if metaspace:
-        parts.steps.append(_core.replace(_core.literal_finder(marker), " "))
-        parts.steps += split.marker_prefix(metaspace, " ")
-        if metaspace.split:
-            parts.steps.append(_core.space_splitter(False))
-        if steps == [WhitespaceSplit()] and metaspace == Metaspace(marker, "always", split=True):
-            _keep_spaces_as_markers(parts, lowered, metaspace)
+        _add_metaspace(parts, metaspace, model if reach == _Reach.TO_SPACE else None)
+        if _puts_marker_on_words(steps, metaspace):
+            _keep_spaces_as_markers(parts, lowered, metaspace, model)
+    if reach == _Reach.TO_SPACE:
+        pieces = (
+            spec.model.vocab.token(id) for id in (*specials, spec.model.unk_id) if id is not None
+        )
+        parts.unusual += filter(None, pieces)
+    if reach == _Reach.WHOLE_TEXT and (cuts := _core.unspanned_splitter(model)):
+        parts.steps.append(cuts)
     parts.normalizers = normalize.fuse(lowered)
     parts.allows_chunks = _seams_are_plain(normalizers)
-
-    specials = [token.id for token in spec.added_tokens if token.special]
-    model = _core.Model(spec.model, specials, raw_bytes, ord(marker or "\0"), one_word)
-    if one_word and (cuts := _core.unspanned_splitter(model)):
-        parts.steps.append(cuts)
     return _core.Pipeline(parts), model
+
+
+def _reach(spec: Spec, earlier: list[PreTokenizer], metaspace: Metaspace | None) -> _Reach:
+    if not metaspace or not metaspace.split:
+        return _Reach.NOWHERE if earlier else _Reach.WHOLE_TEXT
+    plain = not earlier or _puts_marker_on_words(earlier, metaspace)
+    by_word = isinstance(spec.model, Unigram) and not spec.model.float32_sums
+    return _Reach.TO_SPACE if plain and by_word else _Reach.NOWHERE
+
+
+def _puts_marker_on_words(earlier: list[PreTokenizer], metaspace: Metaspace) -> bool:
+    on_every_word = metaspace.prepend_scheme == "always" and metaspace.split
+    return earlier == [WhitespaceSplit()] and on_every_word
+
+
+def _add_metaspace(parts: Parts, metaspace: Metaspace, in_parts: _core.Model | None) -> None:
+    parts.steps.append(_core.replace(_core.literal_finder(metaspace.replacement), " "))
+    parts.steps += split.marker_prefix(metaspace, " ")
+    if metaspace.split:
+        parts.unusual_steps = [*parts.steps, _core.space_splitter(False, None)]
+        parts.steps.append(_core.space_splitter(False, in_parts))
+
+
+def _is_solid(parts: Parts) -> bool:
+    """Whether added tokens match the same whatever whitespace the normalizers leave."""
+    return not any(
+        token.lstrip or token.rstrip or text.split() != [text]
+        for token, text in parts.normalized_tokens
+    )
+
+
+def _padding_only_cuts(normalizers: Sequence[n.Normalizer], parts: Parts) -> bool:
+    """Whether the spaces that BERT puts round Chinese characters serve only to isolate them."""
+    match normalizers:
+        case [n.BertNormalizer(handle_chinese_chars=True)]:
+            return _is_solid(parts) and not any(t.single_word for t, _ in parts.normalized_tokens)
+    return False
 
 
 def _with_added_tokens(spec: Spec) -> Parts:
@@ -147,16 +200,19 @@ def _marker_of_normalizers(spec: Spec) -> str:
 
 
 def _keep_spaces_as_markers(
-    parts: Parts, normalizers: list[_core.CharStep | _core.Rewrite], metaspace: Metaspace
+    parts: Parts,
+    normalizers: list[_core.CharStep | _core.Rewrite],
+    metaspace: Metaspace,
+    model: _core.Model,
 ) -> None:
     """Rather than drop whitespace and put a marker on each word, leave each word its space."""
-    parts.unusual, parts.unusual_steps = metaspace.replacement, parts.steps
-    parts.steps = [*split.marker_prefix(metaspace, " "), _core.space_splitter(True)]
+    parts.unusual.append(metaspace.replacement)
+    parts.steps = [*split.marker_prefix(metaspace, " "), _core.space_splitter(True, model)]
     spaces = normalize.spaces_for_whitespace()
-    if any(t.lstrip or t.rstrip or text.split() != [text] for t, text in parts.normalized_tokens):
-        parts.steps.insert(0, _core.char_map([spaces]))
-    else:
+    if _is_solid(parts):
         normalizers.append(spaces)
+    else:
+        parts.steps.insert(0, _core.char_map([spaces]))
 
 
 def _seams_are_plain(normalizers: Sequence[n.Normalizer]) -> bool:

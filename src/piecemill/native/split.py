@@ -38,6 +38,12 @@ def marker_prefix(step: Metaspace, marker: str) -> list[Step]:
     return [_core.affix(marker, True, when)]
 
 
+def bert_splitter(isolate_chinese: bool) -> Step:
+    """BERT's pre-tokenizer, which can also do what its normalizer does to Chinese characters."""
+    chinese = ("bert_chinese", _ALONE * isolate_chinese)
+    return _core.class_splitter(table(("whitespace", _DROPPED), ("punctuation", _ALONE), chinese))
+
+
 def _at_matches(found: _core.Finder, behavior: p.Behavior, invert: bool = False) -> Step:
     return _core.match_splitter(found, get_args(p.Behavior).index(behavior), invert)
 
@@ -47,7 +53,7 @@ def _lower_one(step: p.PreTokenizer) -> Iterator[Step]:
         case p.Split(pattern, behavior, invert):
             yield _at_matches(finder(pattern), behavior, invert)
         case p.BertPreTokenizer():
-            yield _core.class_splitter(table(("whitespace", _DROPPED), ("punctuation", _ALONE)))
+            yield bert_splitter(isolate_chinese=False)
         case p.Whitespace():
             yield _core.class_splitter(table(("whitespace", _DROPPED), ("word", _SECOND_KIND)))
         case p.WhitespaceSplit():
