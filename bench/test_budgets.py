@@ -114,7 +114,8 @@ def test_chunk_is_linear(benchmark, name, kind):
     benchmark.pedantic(chunk, (text,), rounds=2)
     growth = seconds(chunk, text * 3) / benchmark.stats["min"]
     benchmark.extra_info["growth_at_30_mb"] = growth
-    assert growth < 6
+    # A run of a few milliseconds shows the size of the processor's cache instead.
+    assert growth < 6 or growth * benchmark.stats["min"] < 0.1
 
 
 @pytest.mark.filterwarnings("ignore")

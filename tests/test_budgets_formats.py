@@ -1,0 +1,60 @@
+"""Budgets on models that come from other files than tokenizer.json."""
+
+from functools import lru_cache
+
+import pytest
+from huggingface_hub import hf_hub_download
+from support import HUB, awkward_texts, prose, shared, unpacked
+from test_budgets_chunk import check
+
+import piecemill
+from piecemill import PromptGenerator, Segment
+
+SOURCES = {
+    "t5.model": lambda: hf_hub_download(HUB["t5"], "spiece.model"),
+    "xlmr.model": lambda: hf_hub_download(HUB["xlmr"], "sentencepiece.bpe.model"),
+    "mistral.model": lambda: shared("vocabs/mistral.model"),
+    "llama3.tiktoken": lambda: unpacked("vocabs/llama3.tiktoken.xz"),
+    "llama.gguf": lambda: unpacked("gguf/llama-spm.gguf.xz"),
+    "bert.gguf": lambda: unpacked("gguf/bert-bge.gguf.xz"),
+    "falcon.gguf": lambda: unpacked("gguf/falcon.gguf.xz"),
+}
+pytestmark = pytest.mark.parametrize("name", SOURCES)
+
+
+@lru_cache(None)
+def load(name):
+    options = {"pattern": "llama3", "special_tokens": {"<|eot|>": 128000}}
+    return piecemill.load(SOURCES[name](), **(options if "tiktoken" in name else {}))
+
+
+def test_chunks_and_slices_fit(name):
+    tok, text = load(name), " ".join(awkward_texts()) + prose()[:30_000]
+    for budget, overlap in ((24, 0), (200, 30)):
+        check(tok, text, budget, overlap)
+        for side in ("right", "left"):
+            assert budget - 4 <= tok.count(tok.truncate(text, budget, side)) <= budget
+
+
+def test_prompts_and_blocks_are_exact(name):
+    tok = load(name)
+    gen = PromptGenerator(tok)
+    for n in [*range(1, 30), 550, 100_000]:
+        ids = tok.encode(gen.prompt(n), add_special_tokens=False, parse_special=True)
+        assert (len(ids), tok.unk_id in ids) == (n, False)
+    long, short = (
+        tok.encode(gen.from_blocks(hash_ids, len(hash_ids) * 512), add_special_tokens=False)
+        for hash_ids in (range(250), [249, 0])
+    )
+    assert len(long) == 250 * 512
+    assert short == long[-512:] + long[:512]
+
+
+def test_special_tokens_are_read_only_where_asked(name):
+    tok = load(name)
+    special = next(t for t in tok._spec.added_tokens if t.special and t.id != tok.unk_id)
+    segments = [Segment(special.content, 0, True), Segment(f" a {special.content} b")]
+    sample = tok.encode_segments(segments, add_special_tokens=False)
+    assert (sample.input_ids[0], sample.labels[0]) == (special.id, -100)
+    assert special.id not in sample.input_ids[1:]
+    assert sample.labels[1:] == sample.input_ids[1:]
