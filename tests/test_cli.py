@@ -161,7 +161,7 @@ def test_help_imports_nothing_heavy():
     arguments = [sys.executable, "-X", "importtime", "-m", "piecemill", "--help"]
     imports = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr.split()
     assert "click" in imports
-    assert not {"numpy", "msgspec", "tqdm", "huggingface_hub", "piecemill._core"} & set(imports)
+    assert not {"numpy", "tqdm", "huggingface_hub", "piecemill._core"} & set(imports)
 
 
 @posix

@@ -88,6 +88,12 @@ def test_units_of_text(read, size):
     assert read("a.txt", b"\n", unit="file") == []
 
 
+def test_a_table_is_not_taken_for_text(read):
+    with pytest.raises(ValueError, match="CSV and TSV are not supported"):
+        read("a.csv", b"id,text\n1,a\n")
+    assert read("a.csv", b"1,a\n", input_format="text") == ["1,a"]
+
+
 def test_json_lines_under_another_name_is_not_taken_for_text(read):
     with pytest.raises(ValueError, match="looks like JSON Lines"):
         read("part-0", b'\n{"text": "a"}\n')
@@ -105,7 +111,8 @@ def test_json_lines_under_another_name_is_not_taken_for_text(read):
         (b'{"body": "a"}', "no field 'text'; the line has 'body'"),
         (b'{"text": null}', "is null, not a string"),
         (b'{"text": 12}', "is a number, not a string"),
-        (b'[{"text": "a"}]', "an array"),
+        (b"[", "an array"),
+        (b'"a"', "a string, where"),
         (b'{"text": "\\ud800"}', "lone surrogate"),
         (b'{"text": "caf\xe9"}', "not UTF-8"),
         (b'{"text": "a", "other": "\xed\xa0\x80"}', "not UTF-8"),
@@ -145,12 +152,12 @@ def test_a_document_past_the_limit(read, monkeypatch, unit, data):
 def test_the_scanner_takes_valid_lines_and_only_those(instruction_set):
     rng = random.Random(0)
     others = [-1.5e-30, 0, 10, True, None, float("-inf"), [], {}, [1, {"text": ["\n"]}], "é\\"]
-    noise = [*(bytes([byte]) for byte in b'"\\{}[],:u0dD8e-+. \t\n\x00\x1f\x80\xe6\xff'), b""]
+    noise = [*(bytes([byte]) for byte in b'"\\{}[],:u0dD8e-+. \t\r\n\x00\x1f\x80\xe6\xff'), b""]
     taken = 0
     for text in splices(3000):
         record = {"a": rng.choice(others), "text": text, "b": rng.choice(others)}
         line = json.dumps(record, ensure_ascii=rng.random() < 0.5).encode()
-        assert list(_core.scan_lines(line, "text")[0]) == [text]
+        assert list(_core.scan_lines(line + rng.choice([b"", b"\r\n"]), "text")[0]) == [text]
         for _ in range(5):
             at = rng.randrange(len(line))
             changed = line[:at] + rng.choice(noise) + line[at + rng.choice([0, 1, 1, 9999]) :]

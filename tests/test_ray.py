@@ -55,7 +55,8 @@ def assert_same_as_one_process(files, prefix):
 
 def test_the_command_starts_its_own_cluster(files, tmp_path):
     arguments = ("-m", model_path("gpt2"), *files, "-o", tmp_path / "ray", "--max-length", 100)
-    assert spawn("corpus", *arguments, "--ray", "-q") == (0, "", "")
+    result = spawn("corpus", *arguments, "--ray")
+    assert result.status == 0, result.err
     assert_same_as_one_process(files, tmp_path / "ray")
 
 

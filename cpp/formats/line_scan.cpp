@@ -34,9 +34,14 @@ std::optional<ScannedLines> scan_lines(std::string_view block,
   ScannedLines scanned;
   scanned.text.room(block.size());
   Buffer<u8> scratch;
+  const bool has_returns = block.find('\r') != std::string_view::npos;
   for (; !block.empty(); ++scanned.lines) {
-    const std::string_view line = block.substr(0, block.find('\n'));
+    std::string_view line = block.substr(0, block.find('\n'));
     block.remove_prefix(std::min(line.size() + 1, block.size()));
+    if (has_returns) {
+      if (line.ends_with('\r')) line.remove_suffix(1);
+      if (line.find('\r') != std::string_view::npos) return std::nullopt;
+    }
     if (line.find_first_not_of(" \t") == std::string_view::npos) continue;
     if (!field) {
       scanned.text.append(bytes_of(line), line.size());

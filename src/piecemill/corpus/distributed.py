@@ -35,15 +35,14 @@ class _Stage:
 
     def __init__(
         self,
-        spec_reference: Any,
+        spec: bytes,
         backend: Backend,
         threads: int,
         columns: tuple[str, str],
         keep_text: bool,
         options: Options,
     ) -> None:
-        spec = pickled.load(_require("ray").get(spec_reference))
-        self._tok = Tokenizer(spec, backend=backend, threads=threads)
+        self._tok = Tokenizer(pickled.load(spec), backend=backend, threads=threads)
         self._columns, self._keep_text, self._options = columns, keep_text, options
 
     def __call__(self, table: Any) -> Any:
@@ -80,8 +79,7 @@ def tokenize_dataset(
     tok.encode("", **options)  # Refuses bad options here, and not in every worker.
     threads = integer("threads", threads, 1)
     size = None if workers is None else integer("workers", workers, 1)
-    # The dataset holds this reference, so a worker that Ray restarts still finds the vocabulary.
-    spec = _require("ray").put(pickled.dump(tok._spec))
+    spec = pickled.dump(tok._spec)
     arguments = (spec, tok.backend, threads, (column, output), keep_text, options)
     return dataset.map_batches(
         _Stage,
@@ -166,7 +164,8 @@ def cluster() -> Iterator[None]:
             private = {
                 "HOME": home,
                 "PYTHONUSERBASE": site.getuserbase(),
-                "RAY_BACKEND_LOG_LEVEL": "error",
+                # At Ray's low default priority, workers on a busy machine time out as they start.
+                "RAY_worker_niceness": "0",
                 "RAY_USAGE_STATS_ENABLED": "0",
                 # Despite its name, this keeps a cluster on loopback on every system.
                 "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

@@ -62,7 +62,7 @@ DECOMPRESSORS: dict[str, Callable[[io.BufferedReader], Any]] = {
 
 
 class Lines:
-    """Reads one file. Blocks have no BOM, and every line end in them is "\\n".
+    """Reads one file. A BOM at its start is left out.
 
     Attributes:
         number: The first line of the latest block. Its reader adds the lines that it has taken.
@@ -76,7 +76,9 @@ class Lines:
         return ValueError(f"{self.path}, line {self.number + offset}: {cause}")
 
     def decode(self, block: bytes) -> str:
-        """The latest block's text."""
+        """The latest block's text, with every line end as a newline."""
+        if b"\r" in block:
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         try:
             return block.decode()
         except UnicodeDecodeError as error:
@@ -92,8 +94,6 @@ class Lines:
                 taken = file.tell() - done if file.seekable() else len(block)
                 if self.number == 1:
                     block = block.removeprefix(codecs.BOM_UTF8)
-                if b"\r" in block:
-                    block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
                 done += taken
                 yield block, taken
 

@@ -64,6 +64,11 @@ def read_documents(
     for path in map(Path, paths):
         name = path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path
         kind = input_format or _FORMATS.get(name.suffix.lower())
+        if kind is None and name.suffix.lower() in (".csv", ".tsv"):
+            raise ValueError(
+                f"{path}: CSV and TSV are not supported; convert it to JSON Lines or Parquet, "
+                "or give the input format 'text' to take whole lines"
+            )
         if kind == "parquet":
             yield from map(Batch._make, read_column(path, field, batch_bytes))
         elif kind == "jsonl":
@@ -130,7 +135,7 @@ def _read_whole(lines: Lines, size: int) -> Batch:
         parts.append(lines.decode(block))
         length, total = length + len(parts[-1]), total + stored
         _check_length(lines, "the file", length)
-        lines.number += block.count(b"\n")
+        lines.number += parts[-1].count("\n")
     text = "".join(parts)
     return Batch([text] if text.strip(_BLANK + "\n") else [], total)
 
@@ -155,6 +160,8 @@ def _parse_lines(lines: Lines, block: bytes, field: str | None) -> tuple[list[st
 
 
 def _field_of(line: str, field: str) -> str:
+    if line.lstrip(_BLANK).startswith("["):
+        raise ValueError("an array, where JSON Lines has one object a line")
     try:
         record = _parse_json(line)
     except json.JSONDecodeError as error:

@@ -43,7 +43,8 @@ table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nu
 th, td { padding: .25em 1.2em .25em 0; border-bottom: 1px solid #8884; text-align: right; }
 th { white-space: nowrap; }
 tr > :first-child { text-align: left; overflow-wrap: anywhere; }
-tr > :last-child { width: 30%; padding-right: 0; }
+tr > :nth-child(3) { width: 30%; }
+@media (max-width: 40rem) { tr > :nth-child(3) { display: none; } }
 td div { height: .7em; border-radius: 2px; background: #3b82f6aa; }
 """
 
@@ -73,11 +74,11 @@ def _comparison(panels: Sequence[Panel]) -> str:
     most = max(len(panel.labels) for panel in panels) or 1
     rows = "".join(
         f"<tr><td>{escape(panel.model)}</td><td>{len(panel.labels):,}</td>"
-        f"<td>{panel.bytes_a_token}</td>"
-        f'<td><div style="width: {len(panel.labels) / most:.1%}"></div></td></tr>\n'
+        f'<td><div style="width: {len(panel.labels) / most:.1%}"></div></td>'
+        f"<td>{panel.bytes_a_token}</td></tr>\n"
         for panel in panels
     )
-    head = "<tr><th>Model</th><th>Tokens</th><th>Bytes a token</th><th></th></tr>"
+    head = "<tr><th>Model</th><th>Tokens</th><th></th><th>Bytes a token</th></tr>"
     return f"<table>\n{head}\n{rows}</table>\n"
 
 
