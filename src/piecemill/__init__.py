@@ -11,11 +11,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from piecemill import compat as compat
     from piecemill.budgets.chunks import Chunk as Chunk
     from piecemill.budgets.prompts import PromptGenerator as PromptGenerator
     from piecemill.budgets.samples import Sample as Sample
     from piecemill.budgets.samples import collate as collate
     from piecemill.budgets.segments import Segment as Segment
+    from piecemill.compat.accelerator import accelerate as accelerate
     from piecemill.corpus.building import CorpusSummary as CorpusSummary
     from piecemill.corpus.building import write_corpus as write_corpus
     from piecemill.corpus.distributed import tokenize_dataset as tokenize_dataset
@@ -44,6 +46,8 @@ _HOMES = {
     "Segment": "budgets.segments",
     "Tokenizer": "tokenizer",
     "collate": "budgets.samples",
+    "accelerate": "compat.accelerator",
+    "compat": "compat",
     "load": "loading",
     "tokenize_dataset": "corpus.distributed",
     "train": "training",

@@ -1,0 +1,120 @@
+"""The Hugging Face adapters beside the originals. Each call gets text that it has not seen."""
+
+import random
+import sysconfig
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import pytest
+import tokenizers
+from support import SHARED, corpus, model_path
+from transformers import AutoTokenizer
+
+import piecemill
+
+MODELS = ["xlmr", "minilm"]
+OPTIONS = {"padding": True, "truncation": True, "return_tensors": "np"}
+
+
+@cache
+def text():
+    """The shared English corpus, or else the source of the standard library."""
+    if SHARED.exists():
+        return "\n".join(corpus("english"))
+    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    return "\n".join(path.read_text("utf-8") for path in files)
+
+
+def cuts(size):
+    starts = list(range(0, len(text()) - size, size))
+    random.Random(0).shuffle(starts)
+    return (text()[start : start + size] for start in starts)
+
+
+def batches(count):
+    texts = cuts(300)
+    return [[next(texts) for _ in range(128)] for _ in range(count)]
+
+
+def queries(count):
+    texts = cuts(64)
+    return [next(texts) for _ in range(count)]
+
+
+def race(benchmark, ours, theirs, inputs, chunk):
+    """How many times faster ours is: the median over chunks that the two take in turn."""
+    chunks = [inputs[start : start + chunk] for start in range(0, len(inputs), chunk)]
+    waiting, their_times = iter(chunks), []
+
+    def run(function, inputs):
+        for item in inputs:
+            function(item)
+
+    def setup():
+        inputs, start = next(waiting), time.perf_counter()
+        run(theirs, inputs)
+        their_times.append(time.perf_counter() - start)
+        return (ours, inputs), {}
+
+    benchmark.pedantic(run, setup=setup, rounds=len(chunks))
+    if benchmark.disabled:
+        pytest.skip("needs timings")
+    before, after = sorted(their_times)[len(chunks) // 2], benchmark.stats["median"]
+    benchmark.extra_info["speedup"] = before / after
+    print(f"\n{before / chunk * 1e6:.1f} µs → {after / chunk * 1e6:.1f} µs, {before / after:.1f}x")
+    return before / after
+
+
+@cache
+def transformers_pair(name):
+    fast, original = (AutoTokenizer.from_pretrained(model_path(name).parent) for _ in range(2))
+    piecemill.accelerate(fast)
+    return (lambda texts: fast(texts, **OPTIONS)), (lambda texts: original(texts, **OPTIONS))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_accelerate_batch(benchmark, name):
+    assert race(benchmark, *transformers_pair(name), batches(90), 10) >= 20
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_accelerate_query(benchmark, name):
+    transformers_pair.cache_clear()
+    assert race(benchmark, *transformers_pair(name), queries(9000), 1000) >= 4
+
+
+@pytest.mark.parametrize("read", [False, True], ids=["call", "call and read"])
+@pytest.mark.parametrize("name", MODELS)
+def test_compat_batch(benchmark, name, read):
+    def caller(library):
+        tok = library.Tokenizer.from_file(str(model_path(name)))
+        tok.enable_truncation(512)
+        tok.enable_padding()
+        if read:
+            return lambda texts: [(row.ids, row.attention_mask) for row in tok.encode_batch(texts)]
+        return tok.encode_batch
+
+    assert race(benchmark, caller(piecemill.compat), caller(tokenizers), batches(90), 10) >= 8
+
+
+@pytest.mark.parametrize("callers", [2, 8])
+@pytest.mark.parametrize("kind", ["batch", "query"])
+@pytest.mark.parametrize("name", MODELS)
+def test_concurrent_callers(benchmark, name, kind, callers):
+    """Total throughput against one caller's, on text that all have seen."""
+    encode = transformers_pair(name)[0]
+    inputs = batches(80) * 4 if kind == "batch" else queries(8000)
+
+    def run(share):
+        for item in share:
+            encode(item)
+
+    with ThreadPoolExecutor(callers) as pool:
+
+        def shared_by(count):
+            return lambda inputs: list(pool.map(run, [inputs[n::count] for n in range(count)]))
+
+        # The margin is for noise: calls that keep the GIL can at best break even.
+        assert race(benchmark, shared_by(callers), shared_by(1), [inputs] * 7, 1) >= 0.9

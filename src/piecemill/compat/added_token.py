@@ -1,0 +1,50 @@
+"""`tokenizers.AddedToken`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from piecemill import spec
+from piecemill.texts import check_text
+
+FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+
+
+class AddedToken:
+    """A token to add, with the rules by which it matches."""
+
+    def __init__(
+        self,
+        content: str = "",
+        single_word: bool = False,
+        lstrip: bool = False,
+        rstrip: bool = False,
+        normalized: bool | None = None,
+        special: bool = False,
+    ) -> None:
+        self.content, self.single_word, self.special = content, single_word, special
+        self.lstrip, self.rstrip, self._normalized = lstrip, rstrip, normalized
+
+    @property
+    def normalized(self) -> bool:
+        """Whether it matches normalized text. Unless told, only ordinary tokens do."""
+        return not self.special if self._normalized is None else self._normalized
+
+    def __str__(self) -> str:
+        return self.content
+
+    def __repr__(self) -> str:
+        flags = ", ".join(f"{name}={getattr(self, name)}" for name in FLAGS)
+        return f"AddedToken({self.content!r}, {flags})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AddedToken) and described(self) == described(other)
+
+    def __hash__(self) -> int:
+        return hash(described(self))
+
+
+def described(token: Any, id: int = 0) -> spec.AddedToken:
+    """The spec's form of an `AddedToken`, whether ours or that of `tokenizers`."""
+    check_text("a token's content", token.content)
+    return spec.AddedToken(id, token.content, *(bool(getattr(token, name)) for name in FLAGS))

@@ -1,0 +1,381 @@
+"""`tokenizers.Tokenizer`, at inference."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+
+from piecemill import engine, spec
+from piecemill.atomic import publishing
+from piecemill.compat.added_token import FLAGS, AddedToken, described
+from piecemill.compat.batch import Batch, as_word_lists, as_words, is_pair
+from piecemill.compat.encoding import Encoding, lazy_encodings
+from piecemill.compat.recipe import Input, Pipeline, Recipe
+from piecemill.compat.settings import Padding, Truncation, read_padding, read_truncation
+from piecemill.engine import Side
+from piecemill.formats import tokenizer_json
+from piecemill.formats.files import blaming, read_bytes
+from piecemill.options import flag, integer
+from piecemill.reference.added_tokens import matched_texts
+from piecemill.spec.added import with_added
+from piecemill.spec.models import Kind
+from piecemill.texts import as_rows, check_text
+from piecemill.tokenizer import Tokenizer as CoreTokenizer
+from piecemill.vocabulary import Vocabulary
+
+_Result = TypeVar("_Result")
+_STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
+_UNSUPPORTED = (*_STAGES, "post_process", "train", "train_from_iterator")
+
+
+class _Tables:
+    """All that follows from a spec. Each part is built on use, so adding tokens is cheap."""
+
+    def __init__(self, description: spec.Spec, post_processor: object) -> None:
+        self.spec, self.post_processor = description, post_processor
+        self.vocabulary = Vocabulary(description)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(CoreTokenizer(self.spec), self.post_processor)
+
+    @cached_property
+    def recipes(self) -> Any:
+        return lru_cache(64)(partial(Recipe, self.pipeline))
+
+    @cached_property
+    def added_names(self) -> dict[int, str]:
+        ids = (token.id for token in self.spec.added_tokens)
+        return dict(zip(ids, matched_texts(self.spec), strict=True))
+
+    @cached_property
+    def sizes(self) -> tuple[int, int]:
+        """How many tokens there are without the added ones, and with them."""
+        vocab, added = self.spec.model.vocab, [token.content for token in self.spec.added_tokens]
+        size = len(vocab) - vocab.kinds.count(Kind.ABSENT)
+        return size, size + len(added) - len(vocab.find(added))
+
+
+class Tokenizer:
+    """Stands in for `tokenizers.Tokenizer`. Made by `from_file`, `from_str` or `from_pretrained`.
+
+    As there, truncation and padding are settings of the object, and a file's own apply. Threads
+    may share it; each call uses the settings that it finds when it starts.
+    """
+
+    encode_special_tokens = False
+
+    def __init__(self, data: bytes, source: object = "the tokenizer's JSON") -> None:
+        if not isinstance(data, bytes):
+            raise TypeError(
+                f"a piecemill.compat.Tokenizer cannot be built from a {type(data).__name__}; "
+                "use from_file, from_str or from_pretrained"
+            )
+        with blaming(source):
+            description = tokenizer_json.read(data)
+            # Saving writes these back as they came.
+            self._document = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+            post_processor = msgspec.json.decode(self._document.get("post_processor", b"null"))
+            self._truncation = read_truncation(description.stored_truncation)
+            self._padding = read_padding(description.stored_padding)
+            self._tables = _Tables(description, post_processor)
+            # Builds the engine, so that a fault shows now and forked workers share the tables.
+            self._tables.pipeline.added_count(True)
+        self._added = {token.content: token for token in description.added_tokens}
+
+    @staticmethod
+    def from_file(path: str | os.PathLike[str]) -> Tokenizer:
+        """Read a `tokenizer.json`."""
+        return Tokenizer(read_bytes(Path(path)), path)
+
+    @staticmethod
+    def from_str(json: str) -> Tokenizer:
+        """Read the text of a `tokenizer.json`."""
+        check_text("json", json)
+        return Tokenizer(json.removeprefix("\ufeff").encode())
+
+    @staticmethod
+    def from_buffer(buffer: bytes) -> Tokenizer:
+        """Read the bytes of a `tokenizer.json`."""
+        return Tokenizer(bytes(memoryview(buffer)).removeprefix("\ufeff".encode()))
+
+    @staticmethod
+    def from_pretrained(
+        identifier: str, revision: str = "main", token: str | None = None
+    ) -> Tokenizer:
+        """Read the `tokenizer.json` of a model on the Hugging Face Hub."""
+        from huggingface_hub import hf_hub_download
+
+        path = hf_hub_download(identifier, "tokenizer.json", revision=revision, token=token)
+        return Tokenizer.from_file(path)
+
+    def to_str(self, pretty: bool = False) -> str:
+        """A `tokenizer.json` with the present settings and added tokens."""
+        fields = ("id", "content", *FLAGS)
+        added = sorted(self._added.values(), key=lambda token: token.id)
+        changed = {
+            "truncation": self._truncation and self._truncation.stored(),
+            "padding": self._padding and self._padding.stored(),
+            "added_tokens": [{name: getattr(token, name) for name in fields} for token in added],
+        }
+        data = msgspec.json.encode(self._document | changed)
+        return msgspec.json.format(data, indent=2 if pretty else -1).decode()
+
+    def save(self, path: str | os.PathLike[str], pretty: bool = True) -> None:
+        """Write `to_str` to a file, whole or not at all."""
+        with publishing(Path(path)) as file:
+            file.write(self.to_str(pretty).encode())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {"encode_special_tokens": self.encode_special_tokens}
+        return Tokenizer, (self.to_str().encode(),), state
+
+    def __copy__(self) -> Tokenizer:
+        twin = object.__new__(Tokenizer)
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Tokenizer:
+        return self.__copy__()
+
+    def __repr__(self) -> str:
+        return f"compat.Tokenizer(truncation={self.truncation}, padding={self.padding})"
+
+    def enable_truncation(
+        self,
+        max_length: int,
+        stride: int = 0,
+        strategy: engine.Truncation = "longest_first",
+        direction: Side = "right",
+    ) -> None:
+        """Cut every row to `max_length`, and keep the rest as its overflow."""
+        truncation = Truncation(max_length, stride, strategy, direction).checked()
+        self._tables.pipeline.check_stride(truncation)
+        self._truncation = truncation
+
+    def no_truncation(self) -> None:
+        """Stop cutting rows."""
+        self._truncation = None
+
+    @property
+    def truncation(self) -> dict[str, Any] | None:
+        """The arguments of `enable_truncation` that are in force."""
+        return None if (setting := self._truncation) is None else setting._asdict()
+
+    def enable_padding(
+        self,
+        direction: Side = "right",
+        pad_id: int = 0,
+        pad_type_id: int = 0,
+        pad_token: str = "[PAD]",
+        length: int | None = None,
+        pad_to_multiple_of: int | None = None,
+    ) -> None:
+        """Pad every row to `length`, or to the longest of its batch."""
+        self._padding = Padding(
+            direction, pad_id, pad_type_id, pad_token, length, pad_to_multiple_of
+        ).checked()
+
+    def no_padding(self) -> None:
+        """Stop padding rows."""
+        self._padding = None
+
+    @property
+    def padding(self) -> dict[str, Any] | None:
+        """The arguments of `enable_padding` that are in force."""
+        return None if (setting := self._padding) is None else setting._asdict()
+
+    def encode(
+        self,
+        sequence: Input,
+        pair: Input | None = None,
+        is_pretokenized: bool = False,
+        add_special_tokens: bool = True,
+    ) -> Encoding:
+        """Encode a text or a pair. With `is_pretokenized`, each is a list of words."""
+        if is_pretokenized:
+            sequence, pair = as_words(sequence), None if pair is None else as_words(pair)
+        elif not isinstance(sequence, str):
+            check_text("sequence", sequence)
+        item = sequence if pair is None else (sequence, pair)
+        return self._encode((item,), is_pretokenized, add_special_tokens, True)[0]
+
+    def encode_batch(
+        self, input: Iterable[Any], is_pretokenized: bool = False, add_special_tokens: bool = True
+    ) -> list[Encoding]:
+        """Encode texts or pairs, on all threads."""
+        return self._encode(_as_items(input), is_pretokenized, add_special_tokens, True)
+
+    def encode_batch_fast(
+        self, input: Iterable[Any], is_pretokenized: bool = False, add_special_tokens: bool = True
+    ) -> list[Encoding]:
+        """As `encode_batch`, with blank tokens, offsets and word ids."""
+        return self._encode(_as_items(input), is_pretokenized, add_special_tokens, False)
+
+    def _encode(
+        self, items: tuple[Any, ...], pretokenized: bool, add_special_tokens: bool, aligned: bool
+    ) -> list[Encoding]:
+        if not items:
+            return []
+        bind = partial(self._tables.recipes, self._truncation, self._padding)
+        options = flag("add_special_tokens", add_special_tokens), self.encode_special_tokens
+        try:
+            paired = not isinstance(items[0], str)
+            recipe = bind(paired, *options, aligned)
+            if recipe.is_plain and not pretokenized and (not paired or all(map(is_pair, items))):
+                texts, pairs = zip(*items, strict=True) if paired else (items, None)
+                batch = Batch(recipe, texts, pairs)
+                batch.encode()
+                return lazy_encodings(batch, len(items))
+        except (TypeError, UnicodeError):
+            pass  # Texts and pairs may be mixed, and a real fault is named below.
+        rows = []
+        for number, item in enumerate(items):
+            inputs = _checked_row(item, number, pretokenized)
+            rows.append(bind(len(inputs) == 2, *options, aligned).row(inputs, True, number))
+        return [Encoding(None, 0, row) for row in recipe.padded(rows)]
+
+    def decode(self, ids: Iterable[int], skip_special_tokens: bool = True) -> str:
+        """The text of some ids. Those that the vocabulary lacks are left out."""
+        tok = self._tables.pipeline.tok
+        return tok.decode(ids, skip_special_tokens=skip_special_tokens, unknown_ids="skip")
+
+    def decode_batch(
+        self, sequences: Iterable[Iterable[int]], skip_special_tokens: bool = True
+    ) -> list[str]:
+        """`decode` of each row."""
+        decode = self._tables.pipeline.tok.decode_batch
+        return decode(sequences, skip_special_tokens=skip_special_tokens, unknown_ids="skip")
+
+    async def async_encode(self, *arguments: Any, **options: Any) -> Encoding:
+        """`encode`, on another thread."""
+        return await _in_thread(self.encode, *arguments, **options)
+
+    async def async_encode_batch(self, *arguments: Any, **options: Any) -> list[Encoding]:
+        """`encode_batch`, on another thread."""
+        return await _in_thread(self.encode_batch, *arguments, **options)
+
+    async def async_encode_batch_fast(self, *arguments: Any, **options: Any) -> list[Encoding]:
+        """`encode_batch_fast`, on another thread."""
+        return await _in_thread(self.encode_batch_fast, *arguments, **options)
+
+    async def async_decode_batch(self, *arguments: Any, **options: Any) -> list[str]:
+        """`decode_batch`, on another thread."""
+        return await _in_thread(self.decode_batch, *arguments, **options)
+
+    def add_tokens(self, tokens: Iterable[str | AddedToken]) -> int:
+        """Add tokens. Returns how many were new or got new rules."""
+        return self._add(tokens, False)
+
+    def add_special_tokens(self, tokens: Iterable[str | AddedToken]) -> int:
+        """Add tokens that `decode` can skip. Returns how many were new or got new rules."""
+        return self._add(tokens, True)
+
+    def _add(self, tokens: Iterable[Any], special: bool) -> int:
+        added, changed = dict(self._added), []
+        for number, token in enumerate(_as_items(tokens, "tokens")):
+            token = AddedToken(token) if isinstance(token, str) else token
+            if not hasattr(token, "single_word"):
+                kind = type(token).__name__
+                raise TypeError(f"row {number} of tokens must be a str or AddedToken, not {kind}")
+            if special:
+                token.special = True
+            earlier = added.get(token.content)
+            if (new := described(token, earlier.id if earlier else 0)) != earlier and new.content:
+                added[new.content] = new
+                changed.append(new)
+        if changed:
+            tables = self._tables
+            description = with_added(tables.spec, changed, tables.sizes[0])
+            # The spec keeps a token special for good, as `tokenizers` does. Its listing does not.
+            self._added = {
+                token.content: described(added[token.content], token.id)
+                for token in description.added_tokens
+            }
+            self._tables = _Tables(description, tables.post_processor)
+        return len(changed)
+
+    def get_added_tokens_decoder(self) -> dict[int, AddedToken]:
+        """The added tokens by id."""
+        return {
+            token.id: AddedToken(token.content, *(getattr(token, name) for name in FLAGS))
+            for token in self._added.values()
+        }
+
+    def get_vocab(self, with_added_tokens: bool = True) -> dict[str, int]:
+        """Every token's id."""
+        if with_added_tokens:
+            return dict(self._tables.vocabulary.ids)
+        return Vocabulary(spec.Spec(model=self._tables.spec.model)).ids
+
+    def get_vocab_size(self, with_added_tokens: bool = True) -> int:
+        """How many tokens there are."""
+        return self._tables.sizes[bool(with_added_tokens)]
+
+    def token_to_id(self, token: str) -> int | None:
+        """The id of a token, or None."""
+        check_text("token", token)
+        added = self._added.get(token)
+        return added.id if added else self._tables.vocabulary.ids.get(token)
+
+    def id_to_token(self, id: int) -> str | None:
+        """The token of an id, or None."""
+        id, tables = integer("id", id, 0), self._tables
+        return tables.added_names[id] if id in tables.added_names else tables.vocabulary.token(id)
+
+    @property
+    def model(self) -> Any:
+        """The model's settings, such as `continuing_subword_prefix`. Read-only."""
+        fields = msgspec.json.decode(self._document["model"], type=dict[str, msgspec.Raw])
+        names = [name for name in fields if name not in ("vocab", "merges")]
+        view = msgspec.defstruct(type(self._tables.spec.model).__name__, names, frozen=True)
+        return view(*(msgspec.json.decode(fields[name]) for name in names))
+
+    def num_special_tokens_to_add(self, is_pair: bool) -> int:
+        """How many tokens the template adds to a text or to a pair."""
+        return self._tables.pipeline.added_count(bool(is_pair))
+
+
+def _refuse(name: str, *_: object) -> NoReturn:
+    raise AttributeError(
+        f"piecemill.compat.Tokenizer does not support `{name}`: it runs a finished tokenizer. "
+        "Build or change one with `tokenizers`, and pass its `to_str()` to `from_str`"
+    )
+
+
+# Setting a stage would otherwise succeed and change nothing.
+for _name in _UNSUPPORTED:
+    setattr(Tokenizer, _name, property(partial(_refuse, _name), partial(_refuse, _name)))
+
+
+def _as_items(items: Any, name: str = "input") -> tuple[Any, ...]:
+    if isinstance(items, str):
+        raise TypeError(f"{name} must be a list, not a str")
+    return tuple(items.tolist() if getattr(items, "ndim", 1) > 1 else as_rows(name, items, False))
+
+
+def _checked_row(item: Any, number: int, pretokenized: bool) -> Sequence[Input]:
+    name = f"row {number} of input"
+    if not pretokenized:
+        texts = item if is_pair(item) else [item]
+        for text in texts:
+            check_text(name, text)
+        return texts
+    try:
+        lists = as_word_lists(item)
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+    for words in lists:
+        check_text(name, "".join(words))
+    return lists
+
+
+async def _in_thread(method: Callable[..., _Result], *arguments: Any, **options: Any) -> _Result:
+    import asyncio
+
+    return await asyncio.to_thread(method, *arguments, **options)

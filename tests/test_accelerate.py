@@ -1,0 +1,400 @@
+"""`piecemill.accelerate` beside an untouched `transformers` tokenizer."""
+
+import copy
+import gc
+import pickle
+import random
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import transformers
+from adapters import FAILS, alignments, outcome, sample_texts, shown
+from support import HUB, model_path, prose
+from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors
+from transformers import AutoTokenizer, BatchEncoding
+
+import piecemill
+from piecemill import compat
+
+TEXT = "The Tide turns at six </s> [SEP] Mooring <new> -----------"
+
+
+def plain(name):
+    return AutoTokenizer.from_pretrained(model_path(name).parent)
+
+
+def both(name):
+    return piecemill.accelerate(plain(name)), plain(name)
+
+
+def is_sped_up(tok):
+    return isinstance(tok("tide").encodings[0], compat.Encoding)
+
+
+def comparable(value):
+    if not isinstance(value, np.ndarray):
+        return value
+    rows = [row.tolist() for row in value] if value.dtype == object else value.tolist()
+    return value.dtype, value.shape, value.flags.c_contiguous, rows
+
+
+def assert_same(got, expected):
+    assert type(got) is BatchEncoding
+    assert list(got) == list(expected)
+    for key in expected:
+        assert comparable(got[key]) == comparable(expected[key]), key
+    assert got.n_sequences == expected.n_sequences
+    assert [shown(row, 1) for row in got.encodings] == [shown(row, 1) for row in expected.encodings]
+
+
+OPTIONS = {
+    "add_special_tokens": (False,),
+    "padding": (True, True, "longest", "max_length", "do_not_pad"),
+    "truncation": (True, True, True, "only_first", "only_second", False),
+    "stride": (0, 2),
+    "pad_to_multiple_of": (4,),
+    "padding_side": ("left", "right"),
+    "return_tensors": ("np",),
+    "return_token_type_ids": (True, False),
+    "return_attention_mask": (True, False),
+    "return_overflowing_tokens": (True,),
+    "return_special_tokens_mask": (True,),
+    "return_offsets_mapping": (True,),
+    "return_length": (True,),
+    "split_special_tokens": (True,),
+}
+COMMON = ("padding", "truncation", "return_tensors")
+
+
+def random_call(rng, seed):
+    options = {
+        name: rng.choice(values)
+        for name, values in OPTIONS.items()
+        if rng.random() < (0.65 if name in COMMON else 0.2)
+    }
+    options["max_length"] = rng.choice((None, 1, 12, 16, 17, 32))
+    if options.get("padding") == "max_length":
+        options["max_length"] = options["max_length"] or 20
+    texts = sample_texts(6, seed)
+    if rng.random() < 0.2:
+        options["is_split_into_words"] = True
+        texts = [text.split(" ") for text in texts]
+    first, second = texts[:3], texts[3:]
+    shapes = [first[:1], texts[:2], [first], [tuple(first)], [first, second]]
+    return rng.choice([*shapes, [list(zip(first, second, strict=True))]]), options
+
+
+def compare(fast, original, rounds):
+    compared = 0
+    for seed in range(rounds):
+        rng = random.Random(seed)
+        sides = rng.choices(("right", "right", "left"), k=2)
+        for tok in (fast, original):
+            tok.padding_side, tok.truncation_side = sides
+        texts, options = random_call(rng, seed)
+        expected = outcome(original, *texts, **options)
+        if expected is FAILS:
+            with pytest.raises(Exception, match=r"stride|Truncation|tensor"):
+                fast(*texts, **options)
+            continue
+        got = fast(*texts, **options)
+        assert isinstance(got[0], compat.Encoding), (seed, "ran the original code")
+        assert_same(got, expected)
+        assert alignments(got[0]) == alignments(expected[0])
+        compared += 1
+    assert compared > rounds / 2
+
+
+@pytest.mark.filterwarnings("ignore:`max_length` is ignored")
+@pytest.mark.parametrize("name", ["xlmr", "t5", "minilm", "roberta", "smollm2"])
+def test_a_matrix_of_options(name):
+    fast, original = both(name)
+    assert type(fast) is type(original)
+    compare(fast, original, rounds=150)
+    # Ties between runs of dashes or zeros turn on the last bit of the scores.
+    ties = [unit * count for unit in "-0.=" for count in range(1, 60)]
+    assert fast(ties).data == original(ties).data
+
+
+@pytest.mark.exhaustive
+@pytest.mark.filterwarnings("ignore:`max_length` is ignored")
+@pytest.mark.parametrize("name", HUB)
+def test_a_large_matrix_of_options(name):
+    fast, original = both(name)
+    for tok in (fast, original):
+        tok.pad_token = tok.pad_token or tok.eos_token
+    compare(fast, original, rounds=800)
+
+
+def test_the_other_methods():
+    fast, original = both("smollm2")
+    chat = [
+        {"role": "user", "content": "Say <|im_end|> twice"},
+        {"role": "assistant", "content": "No"},
+    ]
+    marked = (
+        "{% for m in messages %}{% generation %}{{ m.content }}{% endgeneration %}!{% endfor %}"
+    )
+    calls = [
+        lambda tok: tok.encode(TEXT, "more", max_length=9, truncation=True),
+        lambda tok: tok.tokenize(TEXT),
+        lambda tok: tok.decode([*tok.encode(TEXT), 10**6]),
+        lambda tok: tok.batch_decode(tok([TEXT, "a"], padding=True, return_tensors="np").input_ids),
+        lambda tok: tok.pad([tok(TEXT), tok("a")], padding=True).data,
+        lambda tok: tok(TEXT, text_target="a label").data,
+        lambda tok: tok(TEXT, "").data,
+        lambda tok: tok(["a", ("b", "c")]).data,
+        lambda tok: tok.apply_chat_template(chat, add_generation_prompt=True).data,
+        lambda tok: tok.apply_chat_template([chat, chat[:1]], padding=True).data,
+        lambda tok: tok.apply_chat_template(chat, sanitize_control_tokens=True).data,
+        lambda tok: (
+            tok.apply_chat_template(
+                chat, chat_template=marked, return_assistant_tokens_mask=True
+            ).data
+        ),
+        lambda tok: pickle.loads(pickle.dumps(tok([TEXT, "a"]))).word_ids(0),
+        lambda tok: tok([TEXT, "a"]).word_to_chars(0, 2),
+        lambda tok: comparable(tok("", return_tensors="np")["input_ids"]),
+        repr,
+    ]
+    for call in calls:
+        assert call(fast) == call(original)
+
+
+def test_errors_and_warnings_are_the_originals():
+    fast, original = both("gpt2")
+    for texts, options in [
+        ([None], {}),
+        ([[]], {}),
+        ([["a", None]], {}),
+        (["\ud800"], {}),
+        ([["a"], "b"], {}),
+        (["a", ["b"]], {}),
+        ([["a"], ["b", "c"]], {}),
+        (["a"], {"padding": True}),
+        (["a"], {"truncation": "sideways"}),
+        (["a"], {"max_length": -1}),
+        (["a b c"], {"max_length": 2, "truncation": "only_second"}),
+        ([["a", "b c"]], {"return_tensors": "tf"}),
+    ]:
+        with pytest.raises(Exception, match=r".") as expected:
+            original(*texts, **options)
+        with pytest.raises(expected.type) as got:
+            fast(*texts, **options)
+        assert str(got.value) == str(expected.value)
+    fast.pad_token = fast.eos_token
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="`max_length` is ignored"):
+            fast("a", padding=True, max_length=4)
+    assert not fast.deprecation_warnings
+    fast("a " * 2000)
+    assert fast.deprecation_warnings == {
+        "sequence-length-is-longer-than-the-specified-maximum": True
+    }
+    with pytest.raises(TypeError, match=r"compat\.Tokenizer"):
+        piecemill.accelerate(fast.backend_tokenizer)
+
+
+def _set(path, value):
+    def change(tok):
+        *owners, name = path.split(".")
+        for owner in owners:
+            tok = getattr(tok, owner)
+        setattr(tok, name, value() if callable(value) else value)
+
+    return change
+
+
+def _replace_first_step(tok):
+    tok.backend_tokenizer.normalizer[0] = normalizers.Replace("e", "a")
+
+
+def _letters():
+    return models.WordLevel({"[UNK]": 0, "at": 1, "six": 2, "[PAD]": 3}, "[UNK]")
+
+
+CHANGES = {
+    "bert": [
+        lambda tok: tok.add_tokens(["Mooring"]),
+        lambda tok: tok.add_special_tokens({"pad_token": "<new>"}),
+        lambda tok: tok.backend_tokenizer.add_tokens([AddedToken("<new>", lstrip=True)]),
+        _set("pad_token", "[MASK]"),
+        _set("padding_side", "left"),
+        _set("model_max_length", 8),
+        _set("truncation_side", "left"),
+        _set("model_max_length", 512),
+        _set("model_input_names", ["input_ids"]),
+        _set("split_special_tokens", True),
+        _set("backend_tokenizer.normalizer.lowercase", False),
+        _set("backend_tokenizer.model.max_input_chars_per_word", 3),
+        _set(
+            "backend_tokenizer.normalizer", lambda: normalizers.Sequence([normalizers.Lowercase()])
+        ),
+        _replace_first_step,
+        _set("backend_tokenizer.pre_tokenizer", pre_tokenizers.WhitespaceSplit),
+        _set("backend_tokenizer.post_processor", None),
+        _set("backend_tokenizer.model", _letters),
+        _set("_tokenizer", lambda: Tokenizer.from_file(str(model_path("minilm")))),
+    ],
+    "smollm2": [
+        _set("add_bos_token", True),
+        _set("add_eos_token", True),
+        _set("backend_tokenizer.pre_tokenizer", lambda: pre_tokenizers.ByteLevel(False)),
+        _set("backend_tokenizer.pre_tokenizer.add_prefix_space", True),
+        _set("backend_tokenizer.post_processor", lambda: processors.ByteLevel(trim_offsets=True)),
+        _set("backend_tokenizer.post_processor.trim_offsets", False),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_later_changes_are_followed(name):
+    fast, original = both(name)
+    texts, options = [TEXT + " in  2024", "a"], {"padding": True, "truncation": True}
+    fast(texts, **options)
+    for change in CHANGES[name]:
+        change(fast)
+        change(original)
+        got = fast(texts, **options)
+        assert isinstance(got[0], compat.Encoding)
+        assert_same(got, original(texts, **options))
+
+
+def test_a_change_through_a_handle_from_before_is_followed():
+    tok = plain("bert")
+    normalizer = tok.backend_tokenizer.normalizer
+    assert piecemill.accelerate(tok).tokenize("Tide") == ["tide"]
+    normalizer.lowercase = False
+    assert tok.tokenize("Tide") == ["[UNK]"]
+
+
+class Reversing:
+    def normalize(self, text):
+        text.replace("tide", "edit")
+
+
+def test_what_cannot_be_sped_up_runs_as_before():
+    fast = piecemill.accelerate(plain("bert"))
+    fast.backend_tokenizer.normalizer = normalizers.Normalizer.custom(Reversing())
+    with pytest.warns(RuntimeWarning, match="written in Python"):
+        assert fast.tokenize("tide") == ["edit"]
+    fast.backend_tokenizer.post_processor = None
+    with pytest.warns(RuntimeWarning, match="cannot be serialized"):
+        assert not is_sped_up(fast)
+    fast.backend_tokenizer.normalizer = None
+    assert is_sped_up(fast)
+    with pytest.warns(RuntimeWarning, match="ByT5Tokenizer is not backed by"):
+        assert piecemill.accelerate(transformers.ByT5Tokenizer()).encode("a") == [100, 1]
+
+
+def test_copies_and_pickles_are_fast_and_independent(tmp_path):
+    fast, original = both("t5")
+    assert piecemill.accelerate(fast) is fast
+    shallow = copy.copy(fast)
+    shallow.padding_side = "left"
+    assert shallow(["a b", ""], padding=True).attention_mask[1][0] == 0
+    assert fast(["a b", ""], padding=True).attention_mask[1][0] == 1
+    ties = [TEXT, *("-" * count for count in range(60))]
+    for duplicate in (copy.deepcopy, lambda tok: pickle.loads(pickle.dumps(tok))):
+        twin, expected = duplicate(fast), duplicate(original)
+        for tok in (twin, expected):
+            tok.add_tokens(["<new>"])
+        assert type(twin) is type(original)
+        assert is_sped_up(twin)
+        assert twin(ties).data == expected(ties).data
+        assert fast(ties).data == original(ties).data
+
+
+def test_saved_files_are_the_originals_and_open_without_piecemill(tmp_path):
+    for folder, tok in zip(("fast", "original"), both("bert"), strict=True):
+        tok.add_tokens(["<new>"])
+        ids = tok.encode(TEXT)
+        tok.save_pretrained(tmp_path / folder)
+    fast, original = (
+        {path.name: path.read_bytes() for path in (tmp_path / folder).iterdir()}
+        for folder in ("fast", "original")
+    )
+    assert fast == original
+    program = f"""
+import sys
+sys.modules["piecemill"] = sys.modules["torch"] = None
+from transformers import BertTokenizer
+print(BertTokenizer.from_pretrained(sys.argv[1]).encode({TEXT!r}))
+"""
+    command = [sys.executable, "-c", program, tmp_path / "fast"]
+    assert subprocess.check_output(command, text=True).strip() == str(ids)
+
+
+def test_a_dropped_tokenizer_is_freed_at_once():
+    tok = piecemill.accelerate(plain("bert"))
+    tok(TEXT)
+    gc.collect()
+    gone = weakref.ref(tok._tokenizer._piecemill_mirror._tok._engine)
+    del tok
+    assert gone() is None
+
+
+class OwnCode(transformers.BertTokenizer):
+    def _encode_plus(self, *arguments, **options):
+        return super()._encode_plus(*arguments, **options)
+
+
+@pytest.fixture
+def eager_switching():
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(before)
+
+
+def in_threads(work):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
+@pytest.mark.usefixtures("eager_switching")
+@pytest.mark.parametrize("path", ["fast", "mixed rows", "own code"])
+def test_threads_with_different_limits(path):
+    fast, original = both("bert")
+    texts = [prose()[start : start + 300] for start in range(0, 1200, 300)]
+    if path == "mixed rows":
+        texts.append(("a pair", "among texts"))
+    if path == "own code":
+        with pytest.warns(RuntimeWarning, match="its own _encode_plus"):
+            fast = piecemill.accelerate(OwnCode.from_pretrained(model_path("bert").parent))
+    options = [
+        {"max_length": 8 + 3 * n, "truncation": True, "padding": ("max_length", False)[n % 2]}
+        for n in range(8)
+    ]
+    expected = [original(texts, **own).data for own in options]
+
+    def work(number):
+        for _ in range(100):
+            assert fast(texts, **options[number]).data == expected[number]
+
+    in_threads(work)
+
+
+@pytest.mark.usefixtures("eager_switching")
+def test_source_and_target_languages_in_threads():
+    names = ["<s>", "<pad>", "</s>", "<unk>", "▁", "a", "b"]
+    vocab = {name: id for id, name in enumerate(names)}
+    languages = {"src_lang": "eng_Latn", "tgt_lang": "fra_Latn"}
+    fast, original = (transformers.NllbTokenizer(vocab, [], **languages) for _ in range(2))
+    piecemill.accelerate(fast)
+    calls = [{"text": "a b"}, {"text_target": "a b"}, {"text": "a", "text_target": "b"}]
+    expected = [original(**call).data for call in calls]
+    assert expected[0] != expected[1]
+    assert is_sped_up(fast)
+
+    def work(number):
+        for _ in range(100):
+            assert fast(**calls[number % 3]).data == expected[number % 3]
+
+    in_threads(work)
+    fast.src_lang = original.src_lang = "deu_Latn"
+    assert fast.encode("a") == original.encode("a")
