@@ -1,0 +1,244 @@
+"""One tokenizer among threads, forks, signals and pickles."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import piecemill
+from piecemill.native.cpus import default_threads
+from support import OWN_TEXTS, load, model_path, oracle, prose
+
+DATA = Path(__file__).parent / "data"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and forks")
+
+
+def run(program):
+    """Run a program that has `tok` and `texts`. It must end well and print nothing to stderr."""
+    opening = f"""
+import os, signal, sys, threading, time, warnings
+from pydoc_data.topics import topics
+import piecemill
+PATH = {str(model_path("minilm"))!r}
+tok = piecemill.load(PATH)
+prose = " ".join(topics.values())
+texts = [prose[start : start + 300] for start in range(0, 150_000, 300)]
+def thread_count(): return len(os.listdir("/proc/self/task"))
+def in_child(check):
+    pid = os.fork()
+    if pid == 0:
+        signal.alarm(100)
+        os._exit(0 if check() else 1)
+    assert os.waitpid(pid, 0)[1] == 0
+"""
+    # NumPy's own threads would be counted, and would draw Python's warning about fork.
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-W", "always", "-c", opening + program]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=env)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.split()
+
+
+@pytest.mark.parametrize("name", ["xlmr", "minilm", "roberta"])
+def test_eight_threads_with_different_limits(name):
+    tok = piecemill.load(model_path(name))
+    texts = OWN_TEXTS + [prose()[start : start + 400] for start in range(0, 40_000, 400)]
+    whole = [row.ids for row in oracle(name).encode_batch(texts)]
+
+    def work(number):
+        room, side = 5 + 11 * number, ("right", "left")[number % 2]
+        cut = slice(room) if side == "right" else slice(-room, None)
+        expected = [[ids[0], *ids[1:-1][cut], ids[-1]] for ids in whole]
+        options = {"max_length": room + 2, "truncation_side": side, "parse_special": True}
+        for turn in range(40):
+            assert tok.encode_batch(texts, **options).tolist() == expected
+            assert tok.encode(texts[turn], **options) == expected[turn]
+            padded = tok(texts, **options)
+            kept = padded["input_ids"][padded["attention_mask"] == 1]
+            assert kept.tolist() == [id for ids in expected for id in ids]
+            assert tok.decode(whole[20 + turn]) == oracle(name).decode(whole[20 + turn])
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
+@on_linux
+def test_fork_after_a_parallel_batch():
+    run("""
+expected = tok.encode_batch(texts).tolist()
+threads = thread_count()
+def same(): return tok.encode_batch(texts).tolist() == expected and thread_count() == threads
+for _ in range(5):
+    in_child(lambda: same() and in_child(same) is None)
+    # Python 3.12 warns of a fork that leaves other threads.
+    assert thread_count() <= threads
+    assert same()
+""")
+
+
+_FORK_DURING = """
+# Python warns of the program's own threads, whatever they do.
+warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+expected, wrong, stop = encode(), [], threading.Event()
+def work():
+    while not stop.is_set():
+        wrong.append(encode() != expected)
+        busy()
+workers = [threading.Thread(target=work, daemon=True) for _ in range(2)]
+for worker in workers: worker.start()
+for _ in range(20):
+    time.sleep(0.002)
+    in_child(lambda: encode() == expected)
+stop.set()
+for worker in workers: worker.join()
+assert wrong and not any(wrong)
+"""
+
+
+@on_linux
+def test_fork_during_parallel_batches():
+    calls = """
+def encode(): return tok.encode_batch(texts).ids.tobytes()
+def busy(): tok.count_batch(texts * 20)
+"""
+    run(calls + _FORK_DURING)
+
+
+@on_linux
+def test_fork_while_an_accelerated_tokenizer_runs_the_original_code():
+    calls = """
+os.environ |= {"TRANSFORMERS_NO_ADVISORY_WARNINGS": "1", "TRANSFORMERS_VERBOSITY": "error"}
+sys.modules["torch"] = None
+from transformers import BertTokenizer
+hf = piecemill.accelerate(BertTokenizer.from_pretrained(os.path.dirname(PATH)))
+mixed = [*texts[:20], ("a pair", "among texts")]
+def encode(): return hf(texts[:50]).data, hf(mixed, max_length=9, truncation=True).data
+def busy(): hf(mixed)
+"""
+    run(calls + _FORK_DURING)
+
+
+@on_linux
+def test_a_child_forked_among_busy_callers_still_uses_its_cpus():
+    run("""
+warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+cpus = set(sorted(os.sched_getaffinity(0))[:2])
+os.sched_setaffinity(0, cpus)
+tok, many = piecemill.load(PATH, threads=2), [prose] * 100
+def work():
+    while True: tok.count_batch(many)
+for _ in range(2): threading.Thread(target=work, daemon=True).start()
+time.sleep(0.02)
+in_child(lambda: len(tok.count_batch(texts)) and thread_count() == len(cpus))
+""")
+
+
+@on_linux
+def test_threads_follow_affinity_and_sleep_when_idle():
+    run("""
+cpus = sorted(os.sched_getaffinity(0))
+tok, alone = piecemill.load(PATH, threads=8), thread_count()
+for allowed in (cpus[:1], cpus[:2]):
+    os.sched_setaffinity(0, allowed)
+    tok.encode_batch(texts)
+    assert thread_count() == alone + len(allowed) - 1
+time.sleep(0.05)
+before = time.process_time()
+time.sleep(0.3)
+assert time.process_time() - before < 0.01
+""")
+
+
+@on_linux
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("call", ["tok.count_batch(many)", "tok(many, **left)"])
+def test_ctrl_c_stops_a_long_batch(call, threads):
+    # The batch is 20 GB. The timer counts CPU time, so a slow machine changes nothing.
+    run(f"""
+tok, many = piecemill.load(PATH, threads={threads}), [prose[:400_000]] * 50_000
+expected = tok.encode_batch(texts).tolist()
+left = dict(max_length=8, truncation_side="left")
+signal.signal(signal.SIGPROF, signal.default_int_handler)
+before = time.process_time()
+signal.setitimer(signal.ITIMER_PROF, 0.05)
+try:
+    {call}
+    sys.exit("it ran to the end")
+except KeyboardInterrupt:
+    assert time.process_time() - before < 2
+assert tok.encode_batch(texts).tolist() == expected
+""")
+
+
+def test_exit_while_daemon_threads_encode():
+    for _ in range(3):
+        run("""
+def work(batch):
+    while True: tok(batch)
+for batch in (texts, texts[:40], texts * 100):
+    threading.Thread(target=work, args=[batch], daemon=True).start()
+del batch
+time.sleep(0.05)
+""")
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "10000 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "800000 100000"}, 3),
+        ("0::/hidden/by/the/container", {"cpu.max": "400000 100000"}, 4),
+        ("5:memory:/\n4:cpu,cpuacct:/a", {"cpu,cpuacct/cpu.cfs_quota_us": "500000"}, 5),
+        ("4:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, 64),
+        ("", {}, 64),
+    ],
+)
+def test_threads_follow_a_container_quota(tmp_path, monkeypatch, cgroup, files, expected):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    files = {"cgroup": cgroup, "cpu,cpuacct/cpu.cfs_period_us": "100000", **files}
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content + "\n")
+    assert default_threads(tmp_path, tmp_path) == expected
+
+
+@pytest.mark.parametrize("name", ["t5", "minilm", "roberta"])
+def test_a_pickle_is_the_same_bytes_whatever_was_encoded(name):
+    tok = piecemill.load(model_path(name))
+    fresh = pickle.dumps(tok)
+    rows = tok.encode_batch([*OWN_TEXTS, prose()]).tolist()
+    texts = tok.decode_batch(rows)
+    assert len(tok.vocab) == tok.vocab_size
+    assert pickle.dumps(tok) == fresh
+    twin = pickle.loads(fresh)
+    assert pickle.dumps(twin) == fresh
+    assert twin.encode_batch([*OWN_TEXTS, prose()]).tolist() == rows
+    assert twin.decode_batch(rows) == texts
+    assert (twin.pad_id, twin.model_max_length) == (tok.pad_id, tok.model_max_length)
+
+
+def test_a_pickle_is_the_same_bytes_in_another_process():
+    printed = run("import pickle; print(pickle.dumps(tok).hex())")
+    assert printed == [pickle.dumps(piecemill.load(model_path("minilm"))).hex()]
+
+
+@pytest.mark.parametrize("kind", ["unigram", "bpe", "wordpiece"])
+def test_pickles_of_the_first_release_still_open(kind):
+    """Never make these files again. The expected ids and text came from `tokenizers`."""
+    tok = pickle.loads((DATA / f"0.1.0-{kind}.pickle").read_bytes())
+    case = json.loads((DATA / "0.1.0-pickles.json").read_text("utf-8"))[kind]
+    assert tok.encode(*case["texts"], parse_special=True) == case["ids"]
+    assert tok.decode(case["ids"]) == case["decoded"]
+
+
+def test_a_pickle_from_a_newer_release_is_refused():
+    restore, (data, *rest) = load("minilm").__reduce__()
+    with pytest.raises(piecemill.LoadError, match="newer piecemill"):
+        restore(b"\x7f" + data[1:], *rest)
