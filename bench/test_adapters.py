@@ -1,11 +1,13 @@
 """The Hugging Face adapters beside the originals. Each call gets text that it has not seen."""
 
 import random
+import runpy
 import sysconfig
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from statistics import median
 
 import pytest
 import tokenizers
@@ -61,7 +63,7 @@ def race(benchmark, ours, theirs, inputs, chunk):
     benchmark.pedantic(run, setup=setup, rounds=len(chunks))
     if benchmark.disabled:
         pytest.skip("needs timings")
-    before, after = sorted(their_times)[len(chunks) // 2], benchmark.stats["median"]
+    before, after = median(their_times), benchmark.stats["median"]
     benchmark.extra_info["speedup"] = before / after
     print(f"\n{before / chunk * 1e6:.1f} µs → {after / chunk * 1e6:.1f} µs, {before / after:.1f}x")
     return before / after
@@ -118,3 +120,40 @@ def test_concurrent_callers(benchmark, name, kind, callers):
 
         # The margin is for noise: calls that keep the GIL can at best break even.
         assert race(benchmark, shared_by(callers), shared_by(1), [inputs] * 7, 1) >= 0.9
+
+
+@pytest.mark.parametrize("kind", ["query", "batch"])
+def test_share_of_a_request(benchmark, kind):
+    """Tokenizing against tokenizing and running the example server's model, request by request."""
+    server = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "embedding_server.py"))
+    embedder = server["Embedder"]()
+    transformers_pair.cache_clear()
+    fast, original = transformers_pair("minilm")
+    ways = {
+        "original": original,
+        "accelerate": fast,
+        "load": partial(embedder.tokenize, truncate=True),
+    }
+    requests = batches(5) if kind == "batch" else [[query] for query in queries(200)]
+    times = {name: [] for name in (*ways, "model")}
+
+    def timed(name, function, argument):
+        start = time.perf_counter()
+        result = function(argument)
+        times[name].append(time.perf_counter() - start)
+        return result
+
+    def serve():
+        for texts in requests:
+            for name, tokenize in ways.items():
+                timed("model", embedder.embed, timed(name, tokenize, texts))
+
+    benchmark.pedantic(serve)
+    model = median(times.pop("model"))
+    shares = {name: median(taken) / (median(taken) + model) for name, taken in times.items()}
+    benchmark.extra_info.update(shares)
+    for name, share in shares.items():
+        print(
+            f"\n{name}: {median(times[name]) * 1e6:.0f} µs, {share:.2%}; model {model * 1e3:.2f} ms"
+        )
+    assert shares["accelerate"] < shares["original"]

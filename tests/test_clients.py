@@ -5,12 +5,12 @@ pip install ".[test,clients]" && pytest tests/test_clients.py --exhaustive
 
 import numpy as np
 import pytest
+from adapters import sample_texts, shown
 from huggingface_hub import snapshot_download
+from support import HUB, load, model_path, prose
 
 import piecemill
-from adapters import sample_texts, shown
 from piecemill import compat
-from support import HUB, load, model_path, prose
 
 # The clients' own warnings are not ours to fix.
 pytestmark = [

@@ -8,7 +8,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-
 from support import OWN_TEXTS, load, oracle
 
 # Twelve bytes is the most that an Arrow view holds inline.
@@ -116,7 +115,7 @@ def test_invalid_utf8_names_its_row(name, bad, backend):
     for before in (b"", b"word " * 40):
         # The next row's first byte would complete a cut character.
         column = pa.array([b"fine", b"", before + bad, b"\xa9"]).view(pa.string())[:3]
-        with pytest.raises(ValueError, match=r"row 2 of texts .* not UTF-8"):
+        with pytest.raises(ValueError, match=r"row 2 of texts .*is not UTF-8"):
             load(name, backend).encode_batch(column)
 
 

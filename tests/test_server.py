@@ -13,7 +13,6 @@ import onnxruntime
 import openai
 import pytest
 from huggingface_hub import hf_hub_download
-
 from support import oracle
 
 MODEL = "Xenova/all-MiniLM-L6-v2"

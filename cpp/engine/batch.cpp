@@ -2,6 +2,10 @@
 
 #include <string>
 
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+
 namespace piecemill {
 namespace {
 
@@ -14,6 +18,13 @@ constexpr size_t kUnitsPerText = 32;
 
 // Callers that are at work in any engine. Helpers are no use while they fill the CPUs.
 std::atomic<u32> busy_callers{0};
+
+#ifndef _WIN32
+// A forked child has none of its parent's callers.
+// NOLINTNEXTLINE(*-throwing-static-initialization)
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { busy_callers = 0; });
+#endif
 
 struct Busy {
   Busy() : others(busy_callers++) {}

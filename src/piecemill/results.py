@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -121,7 +122,9 @@ class Ragged:
         return [row.tolist() for row in self]
 
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[Any, Any]:
-        if core := find_core():
+        # pyarrow needs a type that it asks for to be honoured, and can do the cast itself.
+        casts = requested_schema is not None and "pyarrow" in sys.modules
+        if (core := find_core()) and not casts:
             return core.export_arrow(self.ids, self.bounds)  # type: ignore[no-any-return]
         from importlib import import_module
 

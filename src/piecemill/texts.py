@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -55,23 +56,38 @@ def as_rows(name: str, texts: Any, native: bool) -> Texts:
     if getattr(texts, "ndim", 1) != 1 or hasattr(texts, "columns"):
         raise TypeError(f"{name} must be one column of strings, not a {type(texts).__name__}")
     if isinstance(texts, np.ndarray):
-        in_place = native and texts.dtype.kind in "UT" and texts.dtype.isnative
+        is_masked = np.any(getattr(texts, "mask", False))
+        in_place = native and texts.dtype.kind in "UT" and texts.dtype.isnative and not is_masked
         return find_core().Column.from_numpy(texts, name) if in_place else texts.tolist()
     if (core := find_core()) and isinstance(texts, core.Column):
         return texts if native else list(texts)
-    if _is_arrow(texts):
-        if native and (column := find_core().Column.from_arrow(texts, name)) is not None:
+    if (arrow := _as_arrow(texts)) is not None:
+        if native and (column := find_core().Column.from_arrow(arrow, name)) is not None:
             return column
-        if hasattr(texts, "to_pylist"):
-            return texts.to_pylist()
+        if hasattr(arrow, "to_pylist"):
+            return _listed(name, arrow)
     if isinstance(texts, bytes | bytearray | Mapping) or not isinstance(texts, Iterable):
         raise TypeError(f"{name} must be an iterable of str, not {type(texts).__name__}")
     return texts.tolist() if hasattr(texts, "tolist") else list(texts)
 
 
-def _is_arrow(texts: Any) -> bool:
+def _as_arrow(texts: Any) -> Any:
+    """What exports the column to Arrow without converting it, or None."""
     # pandas exports any column, but converts those that hold Python objects.
     if type(texts).__module__.startswith("pandas"):
         in_arrow = str(getattr(texts.dtype, "storage", "")).startswith("pyarrow")
-        return in_arrow and hasattr(texts, "__arrow_c_stream__")
-    return hasattr(texts, "__arrow_c_stream__") or hasattr(texts, "__arrow_c_array__")
+        return getattr(texts, "array", texts).__arrow_array__() if in_arrow else None
+    exports = hasattr(texts, "__arrow_c_stream__") or hasattr(texts, "__arrow_c_array__")
+    return texts if exports else None
+
+
+def _listed(name: str, column: Any) -> list[Any]:
+    """The rows of a pyarrow column, which does not say which one is malformed."""
+    rows: list[Any] = []
+    try:
+        return column.to_pylist()  # type: ignore[no-any-return]
+    except UnicodeDecodeError:
+        with suppress(UnicodeDecodeError):
+            for value in column:
+                rows.append(value.as_py())
+        raise ValueError(f"row {len(rows)} of {name} is not UTF-8") from None
