@@ -30,8 +30,7 @@ _END = "<|endoftext|>"
 
 
 def _named_id(spec: Spec, settings: Settings, role: str, defaults: dict[str, str]) -> int:
-    name = settings.values.get(f"{role}_token") or defaults[role]
-    name = name["content"] if isinstance(name, dict) else name
+    name = settings.token(role) or defaults[role]
     if (id := find_ids(spec, [name]).get(name)) is None:
         raise ValueError(f"the {role} token, {name!r}, is not in the vocabulary")
     return id
@@ -48,7 +47,7 @@ def _framed(
 def _word_piece(path: Path, settings: Settings, defaults: dict[str, str]) -> Spec:
     if not settings.get("do_basic_tokenize", True) or settings.get("never_split", []):
         raise ValueError("the settings do_basic_tokenize=false and never_split are not supported")
-    vocab = plain.read_word_pieces(path)
+    vocab = plain.read_word_pieces(path, settings.model.get("vocab_size"))
     # Unless it is stated: lower-cased text could never reach a capital letter's token.
     lowercase = settings.get("do_lower_case", not vocab.find("AEIOU"))
     cleaning = n.BertNormalizer(

@@ -5,14 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
-from piecemill.formats import json_columns
+from piecemill.formats import columns, json_columns
 from piecemill.formats.files import blaming, read_bytes
 from piecemill.spec.component import BYTE_ALPHABET
 from piecemill.spec.models import BPE, Vocab
 
-# Models do add a few words by hand, with no merge for them.
-_UNMADE = 500
+# Models do pad their size, and add a few words that no merge makes.
+_SLACK = 500
 # What Rust's `trim_end` takes, as `tokenizers` reads a line.
 _WHITESPACE = (
     "\t\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
@@ -20,20 +21,27 @@ _WHITESPACE = (
 )
 
 
-def _lines(path: Path) -> list[str]:
+def _text(path: Path) -> str:
     try:
         text = read_bytes(path).decode()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is cut off or is not UTF-8") from None
-    text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
-    return text.rstrip("\n" + _WHITESPACE).split("\n")
+    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
-def read_word_pieces(path: Path) -> Vocab:
+def read_word_pieces(path: Path, model_size: object) -> Vocab:
     """One token a line, whose number is its id. Of equal lines the last counts."""
     with blaming(path):
-        return Vocab.from_tokens(line.rstrip(_WHITESPACE) for line in _lines(path))
+        text = _text(path)
+        lines = text.rstrip("\n" + _WHITESPACE).split("\n")
+        if text[-1] != "\n" and isinstance(model_size, int) and len(lines) < model_size - _SLACK:
+            raise ValueError(
+                f"the file is cut off: it stops within line {len(lines):,}, "
+                f"and config.json has a vocab_size of {model_size:,}"
+            )
+        tokens = [line.rstrip(_WHITESPACE).encode() for line in lines]
+        return Vocab(*columns.extended(*columns.NO_STRINGS, tokens), bytes(len(tokens)))
 
 
 def read_byte_level(vocab_path: Path, merges_path: Path) -> BPE:
@@ -45,10 +53,8 @@ def read_byte_level(vocab_path: Path, merges_path: Path) -> BPE:
         if not vocab.find([BYTE_ALPHABET[ord(" ")]]):
             raise ValueError("this is not a byte-level vocabulary, such as GPT-2's")
     with blaming(merges_path):
-        lines = _lines(merges_path)
-        lines = lines[lines[0].startswith("#version") :]
-        if "" in lines:
-            lines = [line for line in lines if line]
+        lines = _text(merges_path).split("\n")
+        lines = list(filter(None, lines[lines[0].startswith("#version") :]))
         merges = json_columns.read_merges(msgspec.json.encode(lines), vocab, "")
         _check_complete(vocab, merges)
         return BPE(vocab=vocab, merges=merges)
@@ -56,8 +62,8 @@ def read_byte_level(vocab_path: Path, merges_path: Path) -> BPE:
 
 def _check_complete(vocab: Vocab, merges: bytes) -> None:
     """A file cut at a line's end still parses, but then no merge makes the tokens that follow."""
-    made = set(memoryview(merges).cast("i")[2::3])
-    if len(vocab) - len(made) < len(BYTE_ALPHABET) + _UNMADE:
+    made = np.bincount(np.frombuffer(merges, "<i4")[2::3], minlength=len(vocab))
+    if len(vocab) - np.count_nonzero(made) < len(BYTE_ALPHABET) + _SLACK:
         return
     tokens = vocab.tokens()
     known = set(tokens)
@@ -65,10 +71,10 @@ def _check_complete(vocab: Vocab, merges: bytes) -> None:
         token
         for id, token in enumerate(tokens)
         if token
-        and id not in made
+        and not made[id]
         and any(token[:cut] in known and token[cut:] in known for cut in range(1, len(token)))
     ]
-    if len(unmade) >= _UNMADE:
+    if len(unmade) >= _SLACK:
         raise ValueError(
             f"the file is cut off: no merge makes {unmade[0]!r} or {len(unmade) - 1:,} other tokens"
         )

@@ -51,6 +51,11 @@ class Settings:
             converted: _Value = msgspec.convert(value, kind or type(default))
             return converted
 
+    def token(self, role: str) -> str:
+        """The text of the token that has a role, or "" if none is named."""
+        token: str | _Token = self.get(f"{role}_token", "", str | _Token)
+        return token if isinstance(token, str) else token.content
+
     def complete(self, spec: Spec, defaults: Mapping[str, str], raw: bool = False) -> Spec:
         """The spec with its added tokens and roles.
 
