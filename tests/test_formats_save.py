@@ -36,12 +36,14 @@ TEXTS = support.OWN_TEXTS + support.splices(100)
 # None of the inputs that a conversion names as different.
 PLAIN = [*support.OWN_TEXTS[:3], " two  spaces ", *support.OWN_TEXTS[4:6], "x = f(1234)\n"]
 IN_TOKENIZERS_1 = """
-import json, sys, tokenizers
+import json, sys, piecemill, tokenizers
 path, texts = json.load(sys.stdin)
 tokenizer = tokenizers.Tokenizer.from_file(path)
 tokenizer.padding = tokenizer.truncation = None
 tokenizer.save(path + ".v2")
 compiled = tokenizer.compile()
+live = [piecemill.load(each).encode_batch(texts).tolist() for each in (tokenizer, compiled)]
+assert live == [piecemill.load(path).encode_batch(texts).tolist()] * 2
 print(json.dumps([list(map(int, compiled.encode(text).ids)) for text in texts]))
 """
 
@@ -53,7 +55,7 @@ def in_tokenizers_1(path, texts):
     done = subprocess.run(
         [sys.executable, "-c", IN_TOKENIZERS_1],
         input=json.dumps([str(path), texts]),
-        env={**os.environ, "PYTHONPATH": folder},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join([folder, *sys.path])},
         capture_output=True,
         text=True,
         check=False,

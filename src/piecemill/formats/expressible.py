@@ -87,7 +87,7 @@ def _pre_tokenizer(step: PreTokenizer, notes: list[str]) -> PreTokenizer:
     if not isinstance(step, Split) or step.pattern.unicode == "16.0":
         return step
     notes.append(f"characters added to Unicode after version {step.pattern.unicode}")
-    return replace(step, pattern=replace(step.pattern, unicode="16.0"))
+    return replace(step, pattern=Pattern(step.pattern.string, step.pattern.regex))
 
 
 def _model(spec: Spec, notes: list[str]) -> Model:

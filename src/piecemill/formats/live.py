@@ -18,6 +18,10 @@ def read_object(source: Any) -> Spec:
     with blaming(type(source).__name__):
         if _is_from(source, "transformers") and hasattr(source, "convert_tokens_to_ids"):
             return _of_transformers(source)
+        if _is_from(source, "tokenizers") and type(source).__name__ == "CompiledTokenizer":
+            # It shows its JSON only to pickle.
+            spec = tokenizer_json.read(source.__reduce__()[1][0], live=True)
+            return config.with_settings(spec, {}, {})
         if _is_from(source, "tokenizers") and hasattr(source, "to_str"):
             return config.with_settings(spec_of(source), {}, {})
     raise TypeError(
