@@ -72,8 +72,7 @@ void bind_rewrites(py::module_& module) {
   factory<Rewrite, Trim, CharTable>(module, "trim");
   factory<Rewrite, SpellBytes>(module, "spell_bytes");
   module.def("affix", [](std::string_view content, bool in_front, u8 when) -> Shared<Rewrite> {
-    return std::make_shared<Affix>(content, in_front,
-                                   enum_from(when, Affix::When::kFirst));
+    return std::make_shared<Affix>(content, in_front, enum_from(when, Affix::When::kFirst));
   });
 }
 

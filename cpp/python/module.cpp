@@ -1,12 +1,11 @@
-#include <cstdlib>
+
 
 #include "python/bindings.hpp"
 
 PYBIND11_MODULE(_core, module) {
   using namespace piecemill;
   module.doc() = "piecemill's compiled core. Private: use `piecemill.load`.";
-  const char* wanted = std::getenv("PIECEMILL_SIMD");  // NOLINT(concurrency-mt-unsafe)
-  choose_kernels(wanted != nullptr ? wanted : "");
+  choose_kernels("");
   module.def("instruction_set", [] { return kernels().name; });
   module.def("instruction_sets", [] {
     std::vector<std::string_view> names;
@@ -14,7 +13,7 @@ PYBIND11_MODULE(_core, module) {
     return names;
   });
   module.def("use_instruction_set", choose_kernels, py::arg("name"),
-             "For tests, and only while no other thread is encoding.");
+             "Only while no other thread is encoding. An empty name is the best that the CPU has.");
   module.def("allowed_cpus", allowed_cpus);
   bind_scanners(module);
   bind_building(module);

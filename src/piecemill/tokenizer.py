@@ -47,7 +47,7 @@ def check_engine_options(backend: Backend, threads: int | None) -> None:
 
 
 def _build_engine(spec: Spec, backend: Backend, threads: int | None) -> tuple[Engine, Backend]:
-    if backend == "native" or (backend == "auto" and find_core()):
+    if backend != "python" and (find_core() or backend == "native"):
         from piecemill.native.engine import NativeEngine
 
         return NativeEngine(spec, threads), "native"

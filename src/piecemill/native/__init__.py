@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -11,6 +12,8 @@ from typing import Any
 def find_core() -> Any:
     """The compiled module, or None where it cannot be imported."""
     try:
-        return import_module("piecemill._core")
+        core = import_module("piecemill._core")
     except ImportError:
         return None
+    core.use_instruction_set(os.environ.get("PIECEMILL_SIMD", ""))
+    return core

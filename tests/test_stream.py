@@ -1,0 +1,44 @@
+"""A stream gives what `decode` adds after the prompt."""
+
+import random
+
+import pytest
+from support import FAMILIES, load, splices
+
+
+def streamed(tok, prompt, ids, **options):
+    stream = tok.decode_stream(prompt, **options)
+    return "".join(map(stream.step, ids)) + stream.flush()
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("skip", [True, False])
+def test_a_stream_joins_up_to_decode(name, skip):
+    tok, rng = load(name), random.Random(0)
+    for text in splices(300):
+        ids = tok.encode(text, parse_special=True)
+        if rng.random() < 0.3:
+            ids = rng.choices(range(rng.choice((300, tok.vocab_size))), k=10)
+        whole = tok.decode(ids, skip_special_tokens=skip)
+        assert streamed(tok, (), ids, skip_special_tokens=skip) == whole, ids
+        cut = rng.randint(0, len(ids))
+        before = tok.decode(ids[:cut], skip_special_tokens=skip)
+        if whole.startswith(before) and not before.endswith("\ufffd"):
+            added = streamed(tok, ids[:cut], ids[cut:], skip_special_tokens=skip)
+            assert before + added == whole, (ids, cut)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "mistral"])
+def test_a_prompt_that_ends_inside_a_character(name):
+    tok = load(name)
+    ids = tok.encode("go\U00013000\U00013001 on", add_special_tokens=False)
+    assert streamed(tok, ids[:-3], ids[-3:]) == "\U00013001 on"
+
+
+def test_text_comes_as_soon_as_it_is_whole(backend):
+    tok = load("gpt2", backend)
+    stream = tok.decode_stream(unknown_ids="skip")
+    ids = [*tok.encode("Hello 🙂"), -100]
+    assert [stream.step(id) for id in ids][-3:] == ["Hello", " 🙂", ""]
+    first, last = tok.encode("🙂")
+    assert [stream.step(first), stream.step(last), stream.flush()] == ["", "🙂", ""]
