@@ -3,7 +3,11 @@
 import gzip
 import json
 import os
+import tempfile
+from contextlib import ExitStack
 from importlib.util import find_spec
+from pathlib import Path
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -28,8 +32,17 @@ def _never_another_cluster():
 
 
 @pytest.fixture(scope="module")
-def ray():
-    with cluster():
+def homes():
+    """With a short path, as Ray may put its sockets here."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+@pytest.fixture(scope="module")
+def ray(homes):
+    with ExitStack() as stack:
+        with mock.patch("tempfile.tempdir", str(homes)):
+            stack.enter_context(cluster())
         import ray
 
         yield ray
@@ -62,6 +75,17 @@ def test_the_command_starts_its_own_cluster(files, tmp_path):
 
 def test_a_local_cluster_is_on_loopback(ray):
     assert {node["NodeManagerAddress"] for node in ray.nodes()} <= {"127.0.0.1", "::1"}
+
+
+def test_the_command_joins_the_cluster_at_ray_address(ray, homes, files, tmp_path):
+    address = ray.get_runtime_context().gcs_address
+    # That home has the token of the cluster that this test started.
+    env = {"RAY_ADDRESS": address, "HOME": str(next(homes.glob("piecemill-*")))}
+    env |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    arguments = ("-m", model_path("gpt2"), *files[2:], "-o", tmp_path / "ray", "--max-length", 100)
+    result = spawn("corpus", *arguments, "--ray", env=os.environ | env)
+    assert result.status == 0, result.err
+    assert_same_as_one_process(files[2:], tmp_path / "ray")
 
 
 def test_the_stage_gives_the_ids_of_encode_batch(ray):

@@ -153,7 +153,7 @@ def cluster() -> Iterator[None]:
     Call it before Ray is imported. A cluster started here listens on loopback and sends nothing.
     """
     with ExitStack() as stack:
-        if address := os.environ.get("RAY_ADDRESS"):
+        if (address := os.environ.get("RAY_ADDRESS", "")) not in ("", "local"):
             ray = _require("ray")
             ray.init(address, logging_level="ERROR", log_to_driver=False)
         else:
