@@ -15,7 +15,7 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False, allow_dash=True))
 @click.option(
     "-o",
     "--output",
@@ -71,7 +71,7 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
 )
 @click.option("--threads", type=int, help="[default: all CPUs]")
 @click.option("--progress/--no-progress", default=None, help="[default: in a terminal]")
-def train(files: tuple[Path, ...], output: str, extend: str | None, **options: Any) -> None:
+def train(files: tuple[str, ...], output: str, extend: str | None, **options: Any) -> None:
     """Train a tokenizer on text, JSON Lines or Parquet files.
 
     \b
@@ -80,9 +80,10 @@ def train(files: tuple[Path, ...], output: str, extend: str | None, **options: A
     """
     import piecemill
 
-    _check_output(output, files)
+    paths = tuple(Path("/dev/stdin" if name == "-" else name) for name in files)
+    _check_output(output, paths)
     old = None if extend is None else load_model(extend)
-    tokenizer = piecemill.train(files, extend=old, **options)
+    tokenizer = piecemill.train(paths, extend=old, **options)
     tokenizer.save(output)
     click.echo(f"{tokenizer.vocab_size:,} ids saved", err=True)
 
