@@ -90,10 +90,8 @@ void MergeLearner::count_first_pairs(const Poll& poll) {
   // Room that is never used costs nothing, and growing would copy.
   pairs_.room(cell_count_ / 2);
   places_.room(cell_count_ * 3);
-  touched_.room(cell_count_ * 2);
   advise_huge_pages(pairs_.data(), pairs_.capacity() * sizeof(Pair));
   advise_huge_pages(places_.data(), places_.capacity() * sizeof(u32));
-  advise_huge_pages(touched_.data(), touched_.capacity() * sizeof(u32));
   new_pair(kWall, kWall);
   for (u32 place = 1; place + 1 < cell_count_; ++place) {
     if (place % 65536 == 0) poll();
@@ -103,10 +101,12 @@ void MergeLearner::count_first_pairs(const Poll& poll) {
     u32& pair = (left | right) < kGridSide ? grid[(left * kGridSide) + right]
                                            : others[(u64{left} << kIdBits) | right];
     if (pair == 0) pair = new_pair(left, right);
-    note(place, pair);
+    tally(place, pair);
   }
   make_lists(1);
-  touched_ = {};
+  for (u32 place = 1; place < cell_count_; ++place) {
+    if (cells_[place].pair != 0) list(place, cells_[place].pair);
+  }
 }
 
 u32 MergeLearner::new_pair(u32 left, u32 right) {
@@ -115,16 +115,17 @@ u32 MergeLearner::new_pair(u32 left, u32 right) {
 }
 
 // The token at `place` now starts a pair that has no list yet.
-PIECEMILL_INLINE void MergeLearner::note(u32 place, u32 pair) {
+PIECEMILL_INLINE void MergeLearner::tally(u32 place, u32 pair) {
   cells_[place].pair = pair;
   pairs_[pair].count += cells_[place].weight;
   ++pairs_[pair].size;
-  u32* const entry = touched_.room(2);
-  entry[0] = pair;
-  entry[1] = place;
-  touched_.set_end(entry + 2);
 }
 
+PIECEMILL_INLINE void MergeLearner::list(u32 place, u32 pair) {
+  places_[pairs_[pair].first + pairs_[pair].size++] = place;
+}
+
+// Gives each new pair an empty list of the right size.
 void MergeLearner::make_lists(size_t first_pair) {
   size_t end = places_.size();
   for (size_t pair = first_pair; pair < pairs_.size(); ++pair) {
@@ -133,11 +134,6 @@ void MergeLearner::make_lists(size_t first_pair) {
     offer(pair);
   }
   places_.resize(end);
-  for (size_t at = 0; at < touched_.size(); at += 2) {
-    Pair& pair = pairs_[touched_[at]];
-    places_[pair.first + pair.size++] = touched_[at + 1];
-  }
-  touched_.clear();
 }
 
 void MergeLearner::offer(size_t pair) {
@@ -179,23 +175,38 @@ bool MergeLearner::add_token(u32 left, u32 right) {
   return true;
 }
 
+// Weeds a pair's list without a branch, so that the loads of its cells overlap.
+std::span<const u32> MergeLearner::live_places(u32 pair) {
+  u32* const first = &places_[pairs_[pair].first];
+  u32* last = first;
+  const Cell* const cells = cells_.data();
+  for (const u32 place : std::span(first, pairs_[pair].size)) {
+    prefetch(cells + place - 2);
+    prefetch(cells + place + 4);
+    *last = place;
+    last += size_t{cells[place].pair == pair};
+  }
+  return {first, last};
+}
+
 void MergeLearner::merge(u32 pair, u32 merged) {
   constexpr size_t kAhead = 12;
   const size_t first_new = pairs_.size();
-  const std::span<const u32> places(&places_[pairs_[pair].first], pairs_[pair].size);
+  const std::span<const u32> places = live_places(pair);
   Cell* const cells = cells_.data();
   // Pair 0 takes the subtractions for cells that start none, and is never read.
   const auto forget = [&](Cell& cell) { pairs_[std::exchange(cell.pair, 0)].count -= cell.weight; };
-  const auto fetch = [&](size_t index) {
-    if (index >= places.size()) return;
-    prefetch(cells + places[index] - 1);
-    prefetch(cells + places[index] + 3);
+  Entry* const entries = touched_.room(places.size() * 2);
+  Entry* entry = entries;
+  const auto note = [&](u32 place, u32 known) {
+    tally(place, known);
+    *entry++ = {place, known};
   };
-  for (size_t index = 0; index < kAhead; ++index) fetch(index);
   for (size_t index = 0; index < places.size(); ++index) {
-    fetch(index + kAhead);
+    if (index + kAhead < places.size()) prefetch(cells + places[index + kAhead]);
     const u32 place = places[index];
     Cell& cell = cells[place];
+    // In a run of one token, the merge before may have taken this one.
     if (cell.pair != pair) continue;
     Cell& gone = cells[place + cell.width];
     forget(gone);
@@ -216,6 +227,7 @@ void MergeLearner::merge(u32 pair, u32 merged) {
     }
   }
   make_lists(first_new);
+  for (const auto [place, known] : std::span(entries, entry)) list(place, known);
 }
 
 std::vector<MergeLearner::Merge> MergeLearner::learn(size_t count, const Poll& poll) {
@@ -225,14 +237,14 @@ std::vector<MergeLearner::Merge> MergeLearner::learn(size_t count, const Poll& p
     if (pair == 0) break;
     const Pair best = pairs_[pair];
     if (best.size > 1000) poll();
+    prefetch(&places_[best.first]);
+    if (!heap_.empty()) prefetch(&pairs_[heap_.front().pair]);
     const auto merged = static_cast<u32>(lengths_.size());
     if (add_token(best.left, best.right)) {
       merges.push_back({best.left, best.right, merged});
       merge(pair, merged);
     } else {
-      for (const u32 place : std::span(&places_[best.first], best.size)) {
-        if (cells_[place].pair == pair) cells_[place].pair = 0;
-      }
+      for (const u32 place : live_places(pair)) cells_[place].pair = 0;
     }
     pairs_[pair].count = 0;
   }

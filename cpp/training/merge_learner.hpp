@@ -40,6 +40,9 @@ class MergeLearner {
     // Its stretch of `places_`, in ascending order. Some have since been merged away.
     u32 first, size;
   };
+  struct Entry {
+    u32 place, pair;
+  };
   struct Candidate {
     u64 count, symbols;
     u32 pair;
@@ -52,11 +55,13 @@ class MergeLearner {
   void lay_out(const Words& words, const Model& model, u32 threads, const Poll& poll);
   void count_first_pairs(const Poll& poll);
   u32 new_pair(u32 left, u32 right);
-  void note(u32 place, u32 pair);
+  void tally(u32 place, u32 pair);
+  void list(u32 place, u32 pair);
   void make_lists(size_t first_pair);
   void offer(size_t pair);
   u32 take_best();
   bool add_token(u32 left, u32 right);
+  std::span<const u32> live_places(u32 pair);
   void merge(u32 pair, u32 merged);
 
   Table<Cell> cells_;
@@ -68,7 +73,8 @@ class MergeLearner {
   std::vector<Candidate> heap_;
   // By symbol: the latest pair that has it before, and after, a new token.
   std::vector<u32> pair_before_, pair_after_;
-  Buffer<u32> touched_;
+  // Room for the places of one merge's new pairs.
+  Buffer<Entry> touched_;
   Strings tokens_;
   StringIndex index_;
   std::vector<u32> lengths_;

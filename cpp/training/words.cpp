@@ -36,7 +36,7 @@ bool WordTable::add(Word word, u64 hash, u64 count) {
 void WordTable::grow() {
   const Table<Slot> old = slots_;
   const size_t old_capacity = capacity();
-  const u32 bits = bits_ + (bits_ < 14 ? 2 : 1);
+  const u32 bits = bits_ + (bits_ < 15 ? 5 : 1);
   slots_ = Table<Slot>(size_t{1} << bits, Use::kDense);
   bits_ = bits;
   for (const Slot& slot : std::span(old.data(), old_capacity)) {
@@ -124,27 +124,41 @@ void WordCounter::add(const Pipeline& pipeline, const Parsing& parsing,
     for (size_t index = starts[number]; index < starts[number + 1]; ++index) {
       const auto [source, begin, end] = stretches[index];
       pipeline.walk({*source, begin, end, nullptr}, parsing, tally, worker.scratch);
-      if (worker.table.size() > kMostOwnWords || worker.bytes > kMostOwnBytes) pour(worker);
+      if (worker.table.size() <= kMostOwnWords && worker.bytes <= kMostOwnBytes) continue;
+      pour(worker);
+      worker.table.clear();
+      worker.bytes = 0;
     }
   };
   run_tasks(starts.size() - 1, threads(), task, poll);
 }
 
-void WordCounter::pour(Worker& worker) {
-  // The words come nearly in the order of their shards, so the lock seldom changes.
-  std::unique_lock<std::mutex> lock;
+void WordCounter::pour(const Worker& worker) {
+  struct Counted {
+    Word word;
+    u64 hash, count;
+  };
+  std::vector<Counted> batch;
   size_t added = 0;
+  const auto shard_of = [&](u64 hash) { return &shards_[hash >> (64 - kShardBits)]; };
+  const auto flush = [&] {
+    if (batch.empty()) return;
+    Shard& shard = *shard_of(batch[0].hash);
+    const std::scoped_lock lock(shard.mutex);
+    for (const Counted& item : batch) shard.table.prefetch_slot(item.hash);
+    for (const auto& [word, hash, count] : batch) {
+      if (shard.table.add(word, hash, count)) added += word.size();
+    }
+    batch.clear();
+  };
+  // The words come nearly in the order of their shards, so most batches are full.
   worker.table.for_each([&](Word word, u64 count) {
     const u64 hash = WordTable::hash_of(word);
-    Shard& shard = shards_[hash >> (64 - kShardBits)];
-    if (lock.mutex() != &shard.mutex) {
-      if (lock) lock.unlock();
-      lock = std::unique_lock(shard.mutex);
-    }
-    if (shard.table.add(word, hash, count)) added += word.size();
+    if (batch.size() == 64 || (!batch.empty() && shard_of(batch[0].hash) != shard_of(hash)))
+      flush();
+    batch.push_back({word, hash, count});
   });
-  worker.table.clear();
-  worker.bytes = 0;
+  flush();
   if ((bytes_ += added) > most_bytes_) {
     throw std::length_error("the text's distinct words pass " + std::to_string(most_bytes_) +
                             " bytes, the limit; train on a sample of it");

@@ -88,7 +88,7 @@ class WordCounter {
   static constexpr u32 kShardBits = 4;
 
   u32 threads() const { return static_cast<u32>(workers_.size()); }
-  void pour(Worker& worker);
+  void pour(const Worker& worker);
 
   std::vector<std::unique_ptr<Worker>> workers_;
   std::array<Shard, 1U << kShardBits> shards_;
