@@ -1,5 +1,7 @@
 #include "python/encoder.hpp"
 
+#include "engine/whole_words.hpp"
+
 namespace piecemill {
 namespace {
 
@@ -102,29 +104,6 @@ py::dict pad_rows(const Batch& batch, size_t rows, size_t width, const Padding& 
   }
   return arrays;
 }
-
-// Collects the words that the model would be given.
-class WordLister final : public Consumer {
- public:
-  explicit WordLister(const Model& model) : model_(model) {}
-  void added_token(u32 id, Text /*matched*/) override { listed.append(id); }
-  void words(Text text, const Cuts& cuts, bool one_word, bool /*opens*/) override {
-    std::string spelled;
-    for (size_t word = 0; word < cuts.size(); ++word) {
-      model_.vocab().spelling.respell(text.slice(cuts.starts[word], cuts.ends[word]).view(),
-                                      spelled);
-      const bool goes_on =
-          word + 1 < cuts.size() &&
-          (one_word || (model_.takes_parts() && text.data[cuts.starts[word + 1]] != ' '));
-      if (!goes_on) listed.append(std::exchange(spelled, {}));
-    }
-  }
-
-  py::list listed;
-
- private:
-  const Model& model_;
-};
 
 }  // namespace
 
@@ -288,10 +267,16 @@ py::dict Encoder::surfaces(py::handle text) const {
 py::list Encoder::words(py::handle text) const {
   const Source source = source_of(text.ptr());
   const Engine::Loan workspace(*engine_, 0);
-  WordLister lister(engine_->model());
+  py::list listed;
+  const auto on_word = [&](Word word) {
+    std::string spelled;
+    engine_->model().vocab().spelling.respell(word, spelled);
+    listed.append(spelled);
+  };
+  WholeWords lister(engine_->model(), [&](u32 id) { listed.append(id); }, on_word);
   engine_->pipeline().walk({source, 0, source.size, nullptr}, plan_.parsing, lister,
                            workspace->scratch.pipeline);
-  return lister.listed;
+  return listed;
 }
 
 void bind_encoder(py::module_& module) {

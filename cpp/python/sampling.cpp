@@ -1,6 +1,7 @@
 // `sample` and `nbest` of one text, with no template.
 #include "models/sampling.hpp"
 
+#include "engine/whole_words.hpp"
 #include "python/encoder.hpp"
 
 namespace piecemill {
@@ -8,27 +9,9 @@ namespace {
 
 constexpr size_t kUnitsWithGil = 2048;
 
-// Hands over words whole, without the cuts that are only for speed.
-template <class OnToken, class OnWord>
-class WholeWords final : public Consumer {
- public:
-  WholeWords(const OnToken& on_token, const OnWord& on_word)
-      : on_token_(on_token), on_word_(on_word) {}
-  void added_token(u32 id, Text /*matched*/) override { on_token_(id); }
-  void words(Text text, const Cuts& cuts, bool one_word, bool /*opens*/) override {
-    for (size_t word = 0; word < (one_word ? 1 : cuts.size()); ++word) {
-      on_word_((one_word ? text : text.slice(cuts.starts[word], cuts.ends[word])).view());
-    }
-  }
-
- private:
-  const OnToken& on_token_;
-  const OnWord& on_word_;
-};
-
 void walk(const Encoder& encoder, const Source& source, Workspace& workspace, const auto& on_token,
           const auto& on_word) {
-  WholeWords consumer(on_token, on_word);
+  WholeWords consumer(encoder.engine().model(), on_token, on_word);
   encoder.engine().pipeline().walk({source, 0, source.size, nullptr}, encoder.plan().parsing,
                                    consumer, workspace.scratch.pipeline);
 }

@@ -32,19 +32,7 @@ if TYPE_CHECKING:
     show_default=True,
     help="PREFIX.bin and PREFIX.idx, PREFIX.bin alone, or PREFIX.parquet.",
 )
-@click.option("--field", default="text", show_default=True, help="The JSON field or the column.")
-@click.option(
-    "--input-format",
-    type=click.Choice(["text", "jsonl", "parquet"]),
-    help="By default, what each file's suffix says.",
-)
-@click.option(
-    "--unit",
-    type=click.Choice(["line", "paragraph", "file"]),
-    default="line",
-    show_default=True,
-    help="What one document of a text file is.",
-)
+@inputs.document_options
 @click.option(
     "--max-length", type=click.IntRange(min=1), help="Split longer documents; nothing is dropped."
 )

@@ -83,6 +83,23 @@ files_option = click.option(
     type=click.Path(dir_okay=False, allow_dash=True),
     help="Read this UTF-8 file; may be repeated.",
 )
+document_options = _together(
+    click.option(
+        "--field", default="text", show_default=True, help="The JSON field or the column."
+    ),
+    click.option(
+        "--input-format",
+        type=click.Choice(["text", "jsonl", "parquet"]),
+        help="By default, what each file's suffix says.",
+    ),
+    click.option(
+        "--unit",
+        type=click.Choice(["line", "paragraph", "file"]),
+        default="line",
+        show_default=True,
+        help="What one document of a text file is.",
+    ),
+)
 parse_special_option = click.option(
     "--parse-special", is_flag=True, help="Read special tokens such as </s> in the text."
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from piecemill.cli.inputs import load_model
+from piecemill.cli.inputs import document_options
 
 _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identity"]
 
@@ -34,7 +34,10 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
 @click.option("--extend", metavar="MODEL", help="Learn more merges for this BPE; its ids stay.")
 @click.option("--special-token", "special_tokens", multiple=True, help="May be repeated.")
 @click.option("--eos-token", help="The special token that ends a document.")
-@click.option("--pattern", help="For bpe: a split regex or its name.  [default: cl100k]")
+@click.option(
+    "--pattern",
+    help="For bpe, or a rank file to extend: a split regex or its name.  [default: cl100k]",
+)
 @click.option(
     "--normalization",
     type=click.Choice(_NORMALIZATIONS),
@@ -56,19 +59,7 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
 @click.option(
     "--max-piece-length", type=int, help="[default: 16 characters, or 1024 bytes for bpe]"
 )
-@click.option("--field", default="text", show_default=True, help="The JSON field or column.")
-@click.option(
-    "--input-format",
-    type=click.Choice(["text", "jsonl", "parquet"]),
-    help="[default: by each file's suffix]",
-)
-@click.option(
-    "--unit",
-    type=click.Choice(["line", "paragraph", "file"]),
-    default="line",
-    show_default=True,
-    help="What one text of a text file is.",
-)
+@document_options
 @click.option("--threads", type=int, help="[default: all CPUs]")
 @click.option("--progress/--no-progress", default=None, help="[default: in a terminal]")
 def train(files: tuple[str, ...], output: str, extend: str | None, **options: Any) -> None:
@@ -82,7 +73,7 @@ def train(files: tuple[str, ...], output: str, extend: str | None, **options: An
 
     paths = tuple(Path("/dev/stdin" if name == "-" else name) for name in files)
     _check_output(output, paths)
-    old = None if extend is None else load_model(extend)
+    old = None if extend is None else piecemill.load(extend, pattern=options.pop("pattern"))
     tokenizer = piecemill.train(paths, extend=old, **options)
     tokenizer.save(output)
     click.echo(f"{tokenizer.vocab_size:,} ids saved", err=True)

@@ -1,0 +1,33 @@
+// The words as the home library has them, without the cuts that are only for speed.
+#pragma once
+
+#include "engine/pipeline.hpp"
+
+namespace piecemill {
+
+// For a text that is walked as one chunk. Calls on_token(id) and on_word(word).
+template <class OnToken, class OnWord>
+class WholeWords final : public Consumer {
+ public:
+  WholeWords(const Model& model, OnToken on_token, OnWord on_word)
+      : takes_parts_(model.takes_parts()),
+        on_token_(std::move(on_token)),
+        on_word_(std::move(on_word)) {}
+
+  void added_token(u32 id, Text /*matched*/) override { on_token_(id); }
+  void words(Text text, const Cuts& cuts, bool one_word, bool /*opens*/) override {
+    for (size_t first = 0, next = 1; next <= cuts.size(); ++next) {
+      const bool goes_on =
+          next < cuts.size() && (one_word || (takes_parts_ && text.data[cuts.starts[next]] != ' '));
+      if (goes_on) continue;
+      on_word_(text.slice(cuts.starts[std::exchange(first, next)], cuts.ends[next - 1]).view());
+    }
+  }
+
+ private:
+  bool takes_parts_;
+  OnToken on_token_;
+  OnWord on_word_;
+};
+
+}  // namespace piecemill
