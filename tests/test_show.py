@@ -1,5 +1,6 @@
 """`show`, its page, and an Encoding in a notebook."""
 
+import os
 import re
 from html.parser import HTMLParser
 
@@ -138,6 +139,15 @@ def test_the_page_is_whole_and_keeps_text_as_text(tmp_path):
     ids = oracle("gpt2").encode(MARKUP + CONTROLS).ids
     assert page.ids[: len(ids)] == ids
     assert show("gpt2", "-m", model, "--html", "-", MARKUP + CONTROLS) == html
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs named pipes")
+def test_a_pipe_is_written_through(tmp_path):
+    html = show("gpt2", "--html", "-", "a").encode()
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        show("gpt2", "--html", pipe, "a")
+        assert reader.read() == html
 
 
 def test_a_page_that_cannot_be_written(tmp_path):

@@ -13,6 +13,11 @@ from typing import BinaryIO
 @contextmanager
 def publishing(path: Path) -> Iterator[BinaryIO]:
     """A file to write, which takes the name `path` only once the block has ended well."""
+    if path.is_char_device() or path.is_fifo() or path.as_posix() == "/dev/stdout":
+        # Renaming would put a plain file in the place of a device or a pipe.
+        with path.open("wb") as stream:
+            yield stream
+        return
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as file:
