@@ -117,7 +117,9 @@ def draw(results, path):
         for row, speeds in enumerate(rows.values()):
             peer = next((name for name in speeds if name != "piecemill"), None)
             colours = {"tokenizers": "#c4c4c4", peer: "#8a8a8a", "piecemill": "#1f6fd0"}
-            shown = [name for name in dict.fromkeys(("piecemill", peer, "tokenizers")) if name in speeds]
+            shown = [
+                name for name in dict.fromkeys(("piecemill", peer, "tokenizers")) if name in speeds
+            ]
             for place, name in enumerate(shown):
                 bar = panel.barh(row + 0.28 * (place - 1), speeds[name], 0.25, color=colours[name])
                 panel.bar_label(bar, [f"{name} {speeds[name]:.0f}"], padding=3)
@@ -130,7 +132,9 @@ def draw(results, path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("-m", "--models", nargs="+", default=MODELS)
     parser.add_argument("-t", "--texts", nargs="+", type=Path, help="UTF-8 files")
     parser.add_argument("--runs", type=int, default=3)

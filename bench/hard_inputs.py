@@ -1,7 +1,7 @@
 """CPU time and memory on inputs that make naive tokenizers quadratic, and a soak. Linux only.
 
-    python bench/hard_inputs.py [MODEL...]
-    python bench/hard_inputs.py --soak 2000 [MODEL...]
+python bench/hard_inputs.py [MODEL...]
+python bench/hard_inputs.py --soak 2000 [MODEL...]
 """
 
 import argparse
@@ -50,7 +50,9 @@ def hard_inputs(tok, call):
         line = f"  {kind:8}"
         for size in (10**6, 10**7):
             results = context.SimpleQueue()
-            child = context.Process(target=measure, args=(tok, call, hard_text(kind, size), results))
+            child = context.Process(
+                target=measure, args=(tok, call, hard_text(kind, size), results)
+            )
             child.start()
             child.join()
             if child.exitcode:

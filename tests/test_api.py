@@ -206,7 +206,9 @@ def test_every_public_name_has_a_docstring():
     for name in piecemill.__all__:
         value = getattr(piecemill, name)
         assert value.__doc__, name
-        members = vars(value).items() if inspect.isclass(value) else ()
+        owners = value.__mro__ if inspect.isclass(value) else ()
+        ours = [owner for owner in owners if owner.__module__.startswith("piecemill")]
+        members = [item for owner in ours for item in vars(owner).items()]
         for member, held in members:
             if not member.startswith("_") and (callable(held) or isinstance(held, property)):
                 assert held.__doc__, f"{name}.{member}"

@@ -249,7 +249,17 @@ def test_ctrl_c_stops_training(tmp_path):
     letters = np.random.default_rng(0).integers(97, 123, (60_000, 100), np.uint8)
     letters[:, -1] = 10
     (tmp_path / "in.txt").write_bytes(letters.tobytes())
-    arguments = "train in.txt -m unigram --vocab-size 400 -o out.json --progress".split()
+    arguments = [
+        "train",
+        "in.txt",
+        "-m",
+        "unigram",
+        "--vocab-size",
+        "400",
+        "-o",
+        "out.json",
+        "--progress",
+    ]
     command = [sys.executable, "-m", "piecemill", *arguments]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as process:
         shown = b""

@@ -61,6 +61,8 @@ class Unigram final : public Model {
   bool emit_path(const ExactWord& job, size_t characters, ModelScratch& scratch) const;
 
  private:
+  static constexpr u32 kLinkShift = 35;
+
   // The trie's first level, by label, with a filter that saves most failing steps to the second.
   struct alignas(32) Root {
     u32 base;

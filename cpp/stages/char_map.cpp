@@ -91,6 +91,10 @@ size_t CharMap::rewrite_cluster(Text text, size_t at, size_t floor, TextBuffer& 
   for (const auto& [code, from] : run_steps(scratch, [](const auto&, const auto&) {})) {
     out.append_character(code, from);
   }
+  // A huge cluster's buffers would otherwise add to the model's peak.
+  if (end - start > 65536) {
+    for (Buffer<Character>& characters : scratch.characters) characters = {};
+  }
   return end;
 }
 

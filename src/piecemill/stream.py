@@ -10,7 +10,6 @@ from piecemill.spec.component import ByteLevel, Metaspace, Replace
 from piecemill.vocabulary import Vocabulary
 
 _CACHED_TOKENS = 2**16
-_Characters = codecs.getincrementaldecoder("utf-8")
 
 
 class StreamRules:
@@ -87,7 +86,8 @@ class DecodeStream:
         self._decode = decode_bytes if rules.byte_level else lambda ids: decode(ids).encode()
         self._dropped = rules.specials if skip_special_tokens else frozenset()
         self._middles = rules.middles[skip_special_tokens]
-        self._characters = _Characters("replace")
+        # The bytes so far of a character that is not yet whole.
+        self._partial = b""
         # Earlier ids that stand in for all before them, and how many bytes they decode to.
         self._context: list[int] = []
         self._context_size = 0
@@ -135,7 +135,9 @@ class DecodeStream:
         return data
 
     def _emit(self, data: bytes, final: bool = False) -> str:
-        text = self._characters.decode(data, final)
+        data = self._partial + data
+        text, used = codecs.utf_8_decode(data, "replace", final)
+        self._partial = data[used:]
         if self._shown_by_prompt and text:
             shown = next((old for old in self._shown_by_prompt if text.startswith(old)), "")
             text, self._shown_by_prompt = text[len(shown) :], ()
@@ -146,9 +148,8 @@ class DecodeStream:
         held, values = self._held, self._rules.byte_values
         readings = [held]
         if held and all(id in values for id in held):
-            run = _Characters("replace")
-            run.decode(bytes(values[id] for id in held))
-            readings.append(held[: len(held) - len(run.getstate()[0])])
-        partial = self._characters.getstate()[0]
+            _, whole = codecs.utf_8_decode(bytes(values[id] for id in held), "replace", False)
+            readings.append(held[:whole])
+        partial = self._partial
         tails = (self._decode(self._context + ids)[self._context_size :] for ids in readings)
         return tuple(text for tail in tails if (text := (partial + tail).decode(errors="replace")))

@@ -1,0 +1,61 @@
+// The part of TextEncoder that finds where each token came from.
+#include "engine/text_encoder.hpp"
+
+namespace piecemill {
+
+// Offsets come from the tokens' lengths wherever those add up to the word's.
+void TextEncoder::align(Text text, const Batch& batch, bool one_word) {
+  const u16* const lengths = model_.lengths();
+  const u32* const origins = text.origins;
+  const size_t first = scratch_.marks.size();
+  for (size_t at = first; at < scratch_.ids.size() && !engine_.trims().empty(); ++at) {
+    scratch_.blanks.push(engine_.blanks_of(scratch_.ids[at]));
+  }
+  const u32* id = scratch_.ids.data() + first;
+  Mark* mark = scratch_.marks.resize(scratch_.ids.size()) + first;
+  const bool in_parts = model_.takes_parts();
+  for (size_t index = 0; index < batch.size; ++index) {
+    const u32 count = runs_[index].count;
+    const u32 end = batch.ends[index];
+    u32 at = batch.starts[index];
+    bool regular = true;
+    for (u32 token = 0; token < count; ++token) {
+      const u32 start = std::min(at, end - 1);
+      const u32 length = lengths[id[token]];
+      regular &= length != 0;
+      at += length;
+      mark[token] = {origin::start(origins[start]),
+                     origin::end(origins[std::clamp(at, start + 1, end) - 1]), next_word_};
+    }
+    if (!regular || at != end) [[unlikely]] {
+      align_exactly(text.slice(batch.starts[index], end), index,
+                    static_cast<size_t>(mark - scratch_.marks.data()));
+    }
+    id += count;
+    mark += count;
+    next_word_ +=
+        u32{!one_word} & (u32{!in_parts} | u32{end == text.size} | u32{text.data[end] == ' '});
+  }
+}
+
+void TextEncoder::align_exactly(Text word, size_t index, size_t first) {
+  scratch_.spans.clear();
+  scratch_.row.clear();
+  // A sure word has the same ids from any sum.
+  double carry = carries_[index];
+  model_.encode_exact({word.view(), parsing_.permit, scratch_.row, &scratch_.spans, carry},
+                      scratch_.model);
+  for (size_t token = 0; token < std::min<size_t>(scratch_.spans.size(), runs_[index].count);
+       ++token) {
+    const auto [start, end] = scratch_.spans[token];
+    scratch_.marks[first + token] = {origin::start(word.origins[start]),
+                                     origin::end(word.origins[end - 1]), next_word_};
+    if (scratch_.row[token] != model_.unk() || !model_.shows_unknown_text()) continue;
+    std::string surface;
+    model_.vocab().spelling.respell(word.slice(start, end).view(), surface);
+    if (!engine_.trims().empty()) scratch_.blanks[first + token] = engine_.blanks_in(surface);
+    if (surfaces_ != nullptr) surfaces_->emplace_back(first + token, std::move(surface));
+  }
+}
+
+}  // namespace piecemill
