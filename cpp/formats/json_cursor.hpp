@@ -162,7 +162,7 @@ class JsonCursor {
     }();
     if (end - at < 6 || at[0] != '\\' || at[1] != 'u') return utf8::kBasicPlane;
     const auto digit = [at](int index) { return kDigits[static_cast<u8>(at[index])]; };
-    return (digit(2) << 12) | (digit(3) << 8) | (digit(4) << 4) | digit(5);
+    return (digit(2) << 12U) | (digit(3) << 8U) | (digit(4) << 4U) | digit(5);
   }
 
   PIECEMILL_INLINE static bool escape(const char*& from, const char* end, u8*& to) {
@@ -186,7 +186,7 @@ class JsonCursor {
       const u32 low = code_unit(from, end) - 0xDC00;
       if (code >= 0xDC00 || low >= 0x400) return false;
       from += 6;
-      code = utf8::kBasicPlane + ((code - 0xD800) << 10) + low;
+      code = utf8::kBasicPlane + ((code - 0xD800) << 10U) + low;
     }
     to = utf8::write(code, to);
     return true;
