@@ -11,6 +11,7 @@ import time
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import HUB, SHARED, corpus, load, model_path
 
@@ -133,6 +134,19 @@ def test_memory_follows_the_distinct_words(benchmark, file):
     once, often = peak_kb(1), benchmark.pedantic(peak_kb, (64,), rounds=1)
     benchmark.extra_info.update(peak_kb_once=once, peak_kb_64_copies=often)
     assert often < 1.25 * once
+
+
+@pytest.mark.parametrize("model", ["bpe", "sentencepiece-bpe"])
+def test_time_is_linear_in_the_distinct_words(benchmark, model):
+    def seconds(words):
+        letters = np.random.default_rng(0).integers(97, 123, (words, 14), np.uint8)
+        letters[:, -1] = 32
+        start = time.perf_counter()
+        piecemill.train([letters.tobytes().decode()], model=model, vocab_size=2000)
+        return time.perf_counter() - start
+
+    benchmark.group = "train on a million random words"
+    assert benchmark.pedantic(seconds, (1_000_000,), rounds=1) < 20 * seconds(100_000)
 
 
 def our_unigram():

@@ -165,7 +165,8 @@ void BestPaths::add_word(Word word, ModelScratch& scratch, const std::function<v
     const std::vector<Way>& from = ways_[base + start];
     std::vector<Way>& held = ways_[base + start + edge.length()];
     const size_t count = std::min(n_, held.size() + from.size());
-    if ((kept_ += count - held.size()) > most_ways_) {
+    kept_ += count - held.size();
+    if (kept_ > most_ways_) {
       throw std::length_error("n times the text's length passes " + std::to_string(most_ways_) +
                               ", the limit");
     }

@@ -80,6 +80,12 @@ std::vector<double> UnigramTrainer::sum_over_words(const Visit& visit, const Pol
   for (Worker& worker : workers_) worker.sums.clear();
   const auto add_word = [&](size_t word, Worker& worker) {
     worker.sums.resize(size());
+    // Each place's longest piece is its rarest, and the likeliest to be out of the cache.
+    const size_t next = std::min(word + 1, lattices_.counts.size() - 1);
+    for (u32 at = lattices_.starts[next]; at + 1 < lattices_.starts[next + 1]; ++at) {
+      prefetch(&lattices_.pieces[lattices_.longest[at]]);
+      prefetch(&worker.sums[lattices_.longest[at]]);
+    }
     visit(word, worker);
   };
   in_blocks(lattices_.counts.size(), workers_, add_word, poll);

@@ -159,7 +159,7 @@ void WordCounter::pour(const Worker& worker) {
     batch.push_back({word, hash, count});
   });
   flush();
-  if ((bytes_ += added) > most_bytes_) {
+  if (bytes_.fetch_add(added) + added > most_bytes_) {
     throw std::length_error("the text's distinct words pass " + std::to_string(most_bytes_) +
                             " bytes, the limit; train on a sample of it");
   }
@@ -178,7 +178,7 @@ Words WordCounter::finish() {
 
 Words cut_words(const Words& words, const CharTable& classes, const Poll& poll) {
   using namespace piece_class;
-  WordTable parts;
+  WordTable parts(kGolden);
   for (size_t index = 0; index < words.size(); ++index) {
     if (index % 4096 == 0) poll();
     const u8* start = bytes_of(words.texts[index]);
