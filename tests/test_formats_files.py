@@ -49,11 +49,12 @@ def opened(source, name):
     [
         lambda data: codecs.BOM_UTF8 + data,
         lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
         lambda data: data + b"\n\n",
         lambda data: data.rstrip(b"\n"),
         lambda data: codecs.BOM_UTF8 + (data + b"\n").replace(b"\n", b"\r\n"),
     ],
-    ids=["BOM", "CRLF", "blank lines", "no last line end", "all"],
+    ids=["BOM", "CRLF", "CR", "blank lines", "no last line end", "all"],
 )
 def test_as_people_save_them(tmp_path, name, change):
     path = written(tmp_path, name)

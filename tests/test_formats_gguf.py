@@ -39,7 +39,8 @@ ONE_NAME_EACH = sorted({rules: name for name, rules in reversed(RULES.items())}.
 
 
 def assert_expected_ids(tok, texts, ids):
-    texts = texts.read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    separator = "\n__ggml_vocab_test__\n"
+    texts = texts.read_bytes().decode().removesuffix(separator).split(separator)
     rows = [[*map(int, line.split())] for line in ids.read_text().splitlines()]
     assert tok.encode_batch(texts, add_special_tokens=False).tolist() == rows
 
@@ -68,10 +69,6 @@ def test_expected_ids(name):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("path", sorted(MODELS.glob("*.gguf")), ids=lambda path: path.stem)
 def test_further_vocabularies(path):
-    if "gemma-4" in path.name:
-        with pytest.raises(piecemill.LoadError, match="kind 'gemma4'"):
-            piecemill.load(path)
-        return
     tok = piecemill.load(path)
     if path.with_suffix(".gguf.inp").exists():
         assert_expected_ids(tok, path.with_suffix(".gguf.inp"), path.with_suffix(".gguf.out"))
@@ -179,21 +176,35 @@ def bert_gguf(path, tokens):
     return write_gguf(path, "bert", spelled, architecture="bert", token_type=types)
 
 
-@pytest.mark.parametrize("more", [[], ["##▁", "##q▁q"]])
+@pytest.mark.parametrize("more", [[], ["##▁", "##q▁q", "##\u166d"]])
 def test_bert_kind(tmp_path, more):
     tokens = hub_file("bert", "vocab.txt").read_text("utf-8").split("\n")[:-1]
     path = bert_gguf(tmp_path / "m.gguf", tokens[:3000] + tokens[29_600:] + more)
-    assert_as_llama_cpp(path, [*TEXTS, "a▁b ▁a a▁ aq▁q ǅa"], "[SEP]")
+    assert_as_llama_cpp(path, [*TEXTS, "a▁b ▁a a▁ aq▁q ǅa a\u166da a≠a"], "[SEP]")
 
 
 @pytest.mark.exhaustive
-def test_bert_kind_on_every_character(tmp_path):
+@pytest.mark.parametrize("lacking", ["▁", "▁\u166d\U000111c9\uffff"])
+def test_bert_kind_on_every_character(tmp_path, lacking):
     characters = [chr(point) for point in range(1, 0x30000) if not 0xD800 <= point < 0xE000]
     characters += ["\U000e0001", "\U000e0100", "\U000f0000", "\U0010ffff"]
-    pieces = [c for c in characters if c != "▁"]
+    pieces = [c for c in characters if c not in lacking]
     tokens = ["[PAD]", *(f"[{n}]" for n in range(99)), "[UNK]", "[CLS]", "[SEP]"]
     path = bert_gguf(tmp_path / "m.gguf", tokens + pieces + [f"##{c}" for c in pieces])
     assert_as_llama_cpp(path, [f"a{c}a" for c in characters], " ", reference=False)
+
+
+@pytest.mark.parametrize(("kind", "pre"), [("gemma4", ""), ("gpt2", "sarvam-moe")])
+@pytest.mark.parametrize("spanning", [[], ["a \n"]])
+def test_merges_on_characters(tmp_path, kind, pre, spanning):
+    merges = [*spanning, "\n \n", "\n\n \n", "▁ a", "a b", "▁a b"]
+    tokens = ["<bos>", *"ab▁\n", *(f"<0x{byte:02X}>" for byte in range(256))]
+    tokens += [merge.replace(" ", "") for merge in merges]
+    values = {"merges": merges, "token_type": [CONTROL] + [NORMAL] * (len(tokens) - 1)}
+    path = write_gguf(tmp_path / "m.gguf", kind, tokens, pre=pre, bos_token_id=0, **values)
+    tok, text = piecemill.load(path), "a\n\n\n ab\n\n\n\n\né"
+    assert tok.decode(tok.encode(text)) == text
+    assert_as_llama_cpp(path, [*TEXTS, text], "<bos>")
 
 
 def test_a_repeated_merge_keeps_its_first_rank(tmp_path):
@@ -230,6 +241,7 @@ def test_the_scanner_equals_the_python_reader(tmp_path, monkeypatch):
         ("gpt2", {"pre": "gpt-17", "merges": ["a b"]}, "pre-tokenizer 'gpt-17'"),
         ("gpt2", {"pre": "gpt-2"}, "no tokenizer.ggml.merges"),
         ("gpt2", {"pre": "gpt-2", "merges": ["a x"]}, "unknown token 'x'"),
+        ("gemma4", {"merges": ["a b"]}, "BOS"),
         ("rwkv", {}, "kind 'rwkv'"),
         ("llama", {"scores": [0.5]}, "fewer scores"),
         ("llama", {"add_bos_token": "yes"}, "add_bos_token has the wrong type"),

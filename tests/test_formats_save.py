@@ -236,7 +236,7 @@ def test_a_transformers_object():
     tok = piecemill.load(live)
     assert (tok.pad_id, tok.model_max_length) == (live.pad_token_id, 512)
     assert tok.encode_batch(TEXTS, parse_special=True).tolist() == live(TEXTS)["input_ids"]
-    with pytest.raises(piecemill.LoadError, match="ByT5Tokenizer: .*Python code"):
+    with pytest.raises(piecemill.LoadError, match=r"ByT5Tokenizer: .*Python code"):
         piecemill.load(transformers.ByT5Tokenizer())
 
 

@@ -12,6 +12,9 @@ import msgspec
 
 from piecemill.errors import LoadError
 
+# The usual names of a SentencePiece model.
+MODEL_NAMES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model")
+
 
 @contextmanager
 def blaming(source: object) -> Iterator[None]:

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from piecemill.errors import LoadError
 from piecemill.formats import config
+from piecemill.formats.files import MODEL_NAMES
 
 _ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _FILE_ENDINGS = (".json", ".txt", ".model", ".gguf", ".tiktoken", ".spm")
 _PLAIN = ("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json")
-_MODELS = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model")
 
 
 def could_be_id(name: str) -> bool:
@@ -58,7 +58,7 @@ def _download(repo: str, revision: str | None) -> Path:
     from huggingface_hub import errors, hf_hub_download
 
     snapshot = None
-    for name in ("tokenizer.json", *config.FILES, *_PLAIN, *_MODELS):
+    for name in ("tokenizer.json", *config.FILES, *_PLAIN, *MODEL_NAMES):
         try:
             # Every file comes from the commit of the first.
             commit = snapshot.name if snapshot else revision
@@ -97,7 +97,9 @@ def _snapshot(repo: str, revision: str) -> Path | None:
 def _is_complete(snapshot: Path) -> bool:
     """Whether each file that matters is in the cache, or known there not to be on the Hub."""
     root, commit = snapshot.parent.parent, snapshot.name
-    more = () if (snapshot / "tokenizer.json").exists() else ("tokenizer.json", *_PLAIN, *_MODELS)
+    more = (
+        () if (snapshot / "tokenizer.json").exists() else ("tokenizer.json", *_PLAIN, *MODEL_NAMES)
+    )
     waiting = [
         name
         for name in (*config.FILES, *more)
@@ -117,4 +119,4 @@ def _is_usable(snapshot: Path, needs_config: bool = True) -> bool:
         return any((snapshot / name).exists() for name in names)
 
     configured = not needs_config or has("tokenizer_config.json")
-    return has("tokenizer.json") or (configured and has("vocab.txt", "vocab.json", *_MODELS))
+    return has("tokenizer.json") or (configured and has("vocab.txt", "vocab.json", *MODEL_NAMES))

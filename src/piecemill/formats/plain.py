@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from piecemill.formats import columns, json_columns
+from piecemill.formats import json_columns
 from piecemill.formats.files import blaming, read_bytes
 from piecemill.spec.component import BYTE_ALPHABET
 from piecemill.spec.models import BPE, Vocab
@@ -34,14 +34,19 @@ def read_word_pieces(path: Path, model_size: object) -> Vocab:
     """One token a line, whose number is its id. Of equal lines the last counts."""
     with blaming(path):
         text = _text(path)
-        lines = text.rstrip("\n" + _WHITESPACE).split("\n")
-        if text[-1] != "\n" and isinstance(model_size, int) and len(lines) < model_size - _SLACK:
+        lines = text.rstrip("\n" + _WHITESPACE) + "\n"
+        if any(space in lines for space in _WHITESPACE):
+            lines = "\n".join(line.rstrip(_WHITESPACE) for line in lines.split("\n"))
+        data = b"\n" + lines.encode()
+        breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        size = len(breaks) - 1
+        if not text.endswith("\n") and isinstance(model_size, int) and size < model_size - _SLACK:
             raise ValueError(
-                f"the file is cut off: it stops within line {len(lines):,}, "
+                f"the file is cut off: it stops within line {size:,}, "
                 f"and config.json has a vocab_size of {model_size:,}"
             )
-        tokens = [line.rstrip(_WHITESPACE).encode() for line in lines]
-        return Vocab(*columns.extended(*columns.NO_STRINGS, tokens), bytes(len(tokens)))
+        bounds = (breaks - np.arange(size + 1)).astype("<u4")
+        return Vocab(data.replace(b"\n", b""), bounds.tobytes(), bytes(size))
 
 
 def read_byte_level(vocab_path: Path, merges_path: Path) -> BPE:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from piecemill.errors import LoadError
 from piecemill.formats import config, tokenizer_json
-from piecemill.formats.files import blaming, check_not_a_stand_in, find, read_bytes
+from piecemill.formats.files import MODEL_NAMES, blaming, check_not_a_stand_in, find, read_bytes
 from piecemill.spec import Spec
 
 _HEAD = 4096
@@ -108,9 +108,12 @@ def _main_file(folder: Path, for_ranks: bool) -> Path | dict[str, Path]:
         return paths[0] if paths else None
 
     found = {name: path for name in ("vocab.txt", "vocab.json") if (path := find(folder, name))}
-    if (model := only(".model", ".spm")) and _format_of(model) == "tiktoken":
-        return model
-    found |= {".model": model} if model else {}
+    usual = next(filter(None, (find(folder, name) for name in MODEL_NAMES)), None)
+    if model := usual or (None if found else only(".model", ".spm")):
+        with blaming(model):
+            if _format_of(model) == "tiktoken":
+                return model
+        found[".model"] = model
     if (for_ranks or not found) and (path := only(".tiktoken") or only(".gguf")):
         return path
     if for_ranks:

@@ -69,7 +69,7 @@ def _split(pattern: str) -> Split:
 
 
 def _parse(data: bytes) -> tuple[list[bytes], list[int]]:
-    framed = b"\n%b\n" % data
+    framed = b"\n%b\n" % (data if b"\n" in data else data.replace(b"\r", b"\n"))
     if bad := _BAD_LINE.search(framed):
         number = framed.count(b"\n", 0, bad.end())
         line = framed[bad.end() : bad.end() + 60].partition(b"\n")[0].decode(errors="replace")

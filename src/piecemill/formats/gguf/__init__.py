@@ -10,14 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from piecemill.formats import columns, json_columns, templates
-from piecemill.formats.gguf import specials
+from piecemill.formats.gguf import by_lines, specials
 from piecemill.formats.gguf.metadata import Metadata
+from piecemill.formats.gguf.splits import RULES
 from piecemill.formats.sentencepiece import Pieces, Type
 from piecemill.spec import Roles, Spec, decoders
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import ByteLevel, Metaspace, Pattern, Replace
 from piecemill.spec.models import BPE, Kind, Unigram, Vocab, WordPiece
-from piecemill.spec.pre_tokenizers import WhitespaceSplit
 
 _MARK_SPACES = Replace(Pattern(" "), "▁")
 # Each role's key, and each kind's ids for them where the file is silent.
@@ -25,6 +25,7 @@ _ROLES = {"bos": "bos", "eos": "eos", "pad": "padding", "unk": "unknown"}
 _DEFAULT_IDS = {
     "llama": Roles(bos=1, eos=2, unk=0),
     "gpt2": Roles(bos=11, eos=11),
+    "gemma4": Roles(),
     "bert": Roles(bos=101, eos=102, pad=0, unk=100),
     "t5": Roles(eos=1, pad=0, unk=2),
 }
@@ -50,7 +51,7 @@ def read(file: BinaryIO) -> Spec:
             raise ValueError(f"tokenizer.ggml.{key} = {stated!r} is not supported")
     pieces = _pieces(metadata)
     roles = _roles(metadata, kind, pieces)
-    build = {"llama": _llama, "gpt2": _gpt2, "bert": _bert, "t5": _t5}[kind]
+    build = {"llama": _llama, "gpt2": _gpt2, "gemma4": _by_lines, "bert": _bert, "t5": _t5}[kind]
     spec = build(metadata, pieces, roles)
     architecture = metadata.get("architecture", "", "general")
     return replace(
@@ -128,9 +129,9 @@ def _llama(metadata: Metadata, pieces: Pieces, roles: Roles) -> Spec:
 
 
 def _gpt2(metadata: Metadata, pieces: Pieces, roles: Roles) -> Spec:
-    from piecemill.formats.gguf.splits import RULES
-
     name = metadata.get("pre", "") or "default"
+    if name in by_lines.NAMES:
+        return _by_lines(metadata, pieces, roles, name)
     if name not in RULES:
         raise ValueError(f"the pre-tokenizer {name[:80]!r} is unknown or not supported")
     rules = RULES[name]
@@ -144,6 +145,21 @@ def _gpt2(metadata: Metadata, pieces: Pieces, roles: Roles) -> Spec:
         roles=roles,
     )
     return _with_ends(spec, metadata, bos=rules.add_bos, eos=False)
+
+
+def _by_lines(metadata: Metadata, pieces: Pieces, roles: Roles, name: str = "gemma4") -> Spec:
+    """Merges on characters, not bytes, with "▁" for the space."""
+    model = BPE(vocab=pieces.vocab, merges=_merges(metadata, pieces), byte_fallback=True)
+    as_gemma = by_lines.NAMES[name]
+    bos = as_gemma or metadata.get("add_bos_token", False)
+    return Spec(
+        model=model,
+        normalizers=(_MARK_SPACES,),
+        pre_tokenizers=by_lines.splits(model, whole_runs=as_gemma),
+        template=templates.ends(roles, bos, metadata.get("add_eos_token", False)),
+        decoders=(decoders.SentencePiece("none"),),
+        roles=roles,
+    )
 
 
 def _merges(metadata: Metadata, pieces: Pieces) -> bytes:
@@ -162,10 +178,11 @@ def _merges(metadata: Metadata, pieces: Pieces) -> bytes:
 
 
 def _bert(metadata: Metadata, pieces: Pieces, roles: Roles) -> Spec:
-    from piecemill.formats.gguf.bert import cleaning
+    from piecemill.formats.gguf.bert import steps
 
     if roles.bos is None or roles.eos is None:
         raise ValueError("it names no opening or no separating token")
+    cleaning, splitter = steps(pieces.vocab)
     return Spec(
         model=WordPiece(
             vocab=pieces.vocab,
@@ -174,8 +191,8 @@ def _bert(metadata: Metadata, pieces: Pieces, roles: Roles) -> Spec:
             continuing_subword_prefix="",
             max_input_chars_per_word=2**31 - 1,
         ),
-        normalizers=(cleaning(),),
-        pre_tokenizers=(WhitespaceSplit(),),
+        normalizers=(cleaning,),
+        pre_tokenizers=(splitter,),
         template=templates.bert(roles.bos, roles.eos),
         decoders=(Metaspace(),),
         roles=roles,

@@ -5,10 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from piecemill import unicode
+from piecemill.spec.models import Vocab
 from piecemill.spec.normalizers import MapCharacters
+from piecemill.spec.pre_tokenizers import BertPreTokenizer, PreTokenizer, WhitespaceSplit
 from piecemill.unicode.sets import CharacterSet
 
 _FIRST_SYLLABLE, _SYLLABLES, _FIRST_JAMO, _PER_JAMO = 0xAC00, 11172, 0x1100, 588
+_NONCHARACTER = 0xFFFF
 _ASCII_SIGNS = ((0x21, 0x2F), (0x3A, 0x40), (0x5B, 0x60), (0x7B, 0x7E))
 
 
@@ -24,8 +27,8 @@ def _firsts(name: str) -> dict[int, int]:
     return dict(zip(keys[known].tolist(), firsts[known].tolist(), strict=True))
 
 
-def cleaning() -> MapCharacters:
-    """Keeps only the first character of each decomposition, and lowers its case."""
+def steps(vocab: Vocab) -> tuple[MapCharacters, PreTokenizer]:
+    """Keeps only the first character of each decomposition, lowers its case, and cuts words."""
     bases = _firsts("canonical") | {0x11938: 0x11935}
     bases |= {_FIRST_SYLLABLE + n: _FIRST_JAMO + n // _PER_JAMO for n in range(_SYLLABLES)}
     lower = _firsts("lowercase")
@@ -38,8 +41,17 @@ def cleaning() -> MapCharacters:
     joins = alone.holds(np.fromiter(bases.values(), np.int64))
     alone -= CharacterSet.of(np.repeat(points, 2).reshape(-1, 2))
     alone |= CharacterSet.of(np.repeat(points[joins], 2).reshape(-1, 2))
-    return MapCharacters(
+    # Cutting at punctuation is quicker than padding it. BERT cuts at a few characters more, and
+    # if no token has those, any other character that no token has can stand in for them.
+    cut = CharacterSet.of(unicode.ranges("punctuation"))
+    strays = [p for first, last in (cut - alone).ranges().tolist() for p in range(first, last + 1)]
+    splitter: PreTokenizer = WhitespaceSplit()
+    if not any(chr(point).encode() in vocab.blob for point in (*strays, _NONCHARACTER)):
+        splitter, alone = BertPreTokenizer(), alone - cut
+        images |= dict.fromkeys(strays, _NONCHARACTER)
+    cleaning = MapCharacters(
         deleted=tuple(map(tuple, deleted.ranges().tolist())),
         replaced=tuple(zip(images, map(chr, images.values()), strict=True)),
         padded=tuple(map(tuple, alone.ranges().tolist())),
     )
+    return cleaning, splitter

@@ -30,7 +30,8 @@ class Rules(NamedTuple):
 
 _ENDINGS = patterns.ASCII_CONTRACTIONS
 _GPT2, _DIGIT, _DIGITS, _TRIPLES = patterns.GPT2, r"\p{N}", r"\p{N}{1,3}", "[0-9]{3}"
-_LETTERS, _OTHERS, _LINES = r"?\p{L}+", r" ?[^\s\p{L}\p{N}]+[\r\n]*", r"[^\n]+|\n+"
+_LETTERS, _OTHERS = r"?\p{L}+", r" ?[^\s\p{L}\p{N}]+[\r\n]*"
+LINES = r"[^\n]+|\n+"
 _LLAMA3 = patterns.LLAMA3.replace(patterns.CONTRACTIONS, _ENDINGS)
 _QWEN2 = _LLAMA3.replace(_DIGITS, _DIGIT)
 _QWEN35 = _QWEN2.replace(_LETTERS, r"?[\p{L}\p{M}]+").replace(r"[^\s\p{L}", r"[^\s\p{L}\p{M}")
@@ -142,7 +143,7 @@ _RULES = {
         )
     ),
     "ufakzeka": Rules((_QWEN2.removeprefix(f"{_ENDINGS}|"),)),
-    "laguna": Rules((_LINES, _QWEN2)),
+    "laguna": Rules((LINES, _QWEN2)),
     "minicpm5": Rules((_DIGITS, _LLAMA3), ignore_merges=True),
     "k2-horizon": Rules((_LLAMA3.replace(_LETTERS, r"?[\p{L}\p{M}\x{200C}\x{200D}]+"),)),
     "flint": Rules(

@@ -1,0 +1,38 @@
+"""The pre-tokenizers that only cut between lines, as Gemma 4's does."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from piecemill.formats.gguf.splits import LINES, Rules
+from piecemill.spec.models import BPE, Vocab
+from piecemill.spec.pre_tokenizers import Split
+
+# Each name, and whether it always adds BOS and looks a run of newlines up whole.
+NAMES = {"gemma4": True, "granite-embed-multi-311m": True, "sarvam-moe": False}
+
+
+def splits(model: BPE, whole_runs: bool) -> tuple[Split, ...]:
+    """The cut between lines, unless no token spans it anyway."""
+    vocab = model.vocab
+    newlines = np.flatnonzero(np.frombuffer(vocab.blob, np.uint8) == ord("\n"))
+    ids = np.unique(np.searchsorted(np.frombuffer(vocab.bounds, "<u4"), newlines, "right") - 1)
+    tokens = {id: vocab.token(id) or "" for id in ids.tolist()}
+    runs = {id: token for id, token in tokens.items() if not token.strip("\n")}
+    if whole_runs:
+        _check_merges_make(runs, model)
+    spanned = len(runs) < len(tokens) or "\n" not in runs.values()
+    return Rules((LINES,)).splits() if spanned else ()
+
+
+def _check_merges_make(runs: dict[int, str], model: BPE) -> None:
+    """If merging makes each run's own token, looking it up first changes nothing."""
+    from piecemill.reference.bpe import BPEModel
+
+    ids = np.fromiter(runs, np.int64)
+    rows = np.frombuffer(model.merges or b"", "<i4").reshape(-1, 3)
+    merges = np.searchsorted(ids, rows[np.isin(rows[:, 2], ids)]).astype("<i4").tobytes()
+    small = BPEModel(BPE(vocab=Vocab.from_tokens(runs.values()), merges=merges))
+    for run in runs.values():
+        if len(small.tokenize(run, frozenset())) != 1:
+            raise ValueError(f"a token of {len(run)} newlines that no merge makes is not supported")
