@@ -73,7 +73,7 @@ def race(benchmark, ours, theirs, inputs, chunk):
 def transformers_pair(name):
     fast, original = (AutoTokenizer.from_pretrained(model_path(name).parent) for _ in range(2))
     piecemill.accelerate(fast)
-    return (lambda texts: fast(texts, **OPTIONS)), (lambda texts: original(texts, **OPTIONS))
+    return partial(fast, **OPTIONS), partial(original, **OPTIONS)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -85,6 +85,23 @@ def test_accelerate_batch(benchmark, name):
 def test_accelerate_query(benchmark, name):
     transformers_pair.cache_clear()
     assert race(benchmark, *transformers_pair(name), queries(9000), 1000) >= 4
+
+
+@pytest.mark.parametrize("kind", ["lists", "offsets", "windows", "words"])
+def test_accelerate_other_options(benchmark, kind):
+    """Options that are partly worked out in Python must still not lose."""
+    windows = {"max_length": 48, "stride": 8, "return_overflowing_tokens": True}
+    options = {
+        "lists": {},
+        "offsets": {"return_offsets_mapping": True},
+        "windows": windows,
+        "words": {"is_split_into_words": True},
+    }[kind] | {"return_tensors": None}
+    inputs = batches(15)
+    if kind == "words":
+        inputs = [[text.split() for text in texts] for texts in inputs]
+    callers = (partial(encode, **options) for encode in transformers_pair("minilm"))
+    assert race(benchmark, *callers, inputs, 3) >= 1
 
 
 @pytest.mark.parametrize("read", [False, True], ids=["call", "call and read"])
@@ -105,9 +122,9 @@ def test_compat_batch(benchmark, name, read):
 @pytest.mark.parametrize("kind", ["batch", "query"])
 @pytest.mark.parametrize("name", MODELS)
 def test_concurrent_callers(benchmark, name, kind, callers):
-    """Total throughput against one caller's, on text that all have seen."""
+    """Total throughput against one caller's. Each thread has a word cache, so they warm up."""
     encode = transformers_pair(name)[0]
-    inputs = batches(80) * 4 if kind == "batch" else queries(8000)
+    inputs = batches(min(400, len(text()) // 40_000)) * 2 if kind == "batch" else queries(8000)
 
     def run(share):
         for item in share:
@@ -118,6 +135,7 @@ def test_concurrent_callers(benchmark, name, kind, callers):
         def shared_by(count):
             return lambda inputs: list(pool.map(run, [inputs[n::count] for n in range(count)]))
 
+        shared_by(callers)(inputs * callers)
         # The margin is for noise: calls that keep the GIL can at best break even.
         assert race(benchmark, shared_by(callers), shared_by(1), [inputs] * 7, 1) >= 0.9
 

@@ -188,11 +188,7 @@ class Accelerator:
             tuple(tokenizer.model_input_names),
             **options,
         )
-        result = call(texts, pairs, batched)
-        if call.warns_of_length:
-            for encoding in result._encodings:
-                tokenizer._eventual_warn_about_too_long_sequence(encoding, None, True)
-        return result
+        return call(tokenizer, texts, pairs, batched)
 
     def original(self, name: str, /, *arguments: Any, **options: Any) -> Any:
         """A method of the class, with no other call in between its steps."""

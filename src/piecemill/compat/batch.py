@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import pairwise, repeat
 from operator import sub
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from piecemill.compat.recipe import Recipe
-from piecemill.compat.tokens import Tokens, pad
+from piecemill.compat.recipe import Recipe, as_spans
+from piecemill.compat.tokens import Span, Tokens, pad
 from piecemill.results import slot_lengths
 
 if TYPE_CHECKING:
     from piecemill.engine import Int32s
+
+_Item = TypeVar("_Item")
 
 
 class _Ids(NamedTuple):
@@ -68,6 +70,12 @@ class Batch:
         """`Encoding.special_tokens_mask`."""
         return self._by_slot(row, [int(slot.id >= 0) for slot in self._recipe.plan.slots], 1)
 
+    def all_offsets(self) -> list[list[Span]]:
+        """`Encoding.offsets` of every row, which is far quicker than asking each."""
+        _, bounds, _, width = self._ids or self.encode()
+        spans = as_spans(self._recipe.encoder.encode_rows(self._texts, self._pairs, True)[3])
+        return [self._padded(spans[start:end], width, (0, 0)) for start, end in pairwise(bounds)]
+
     def tokens(self, row: int, overflow: bool) -> Tokens:
         """Every column, for which the row is encoded again."""
         texts = [self._texts[row]] if self._pairs is None else [self._texts[row], self._pairs[row]]
@@ -87,7 +95,7 @@ class Batch:
             column += [value] * length
         return self._padded(column, width, filler)
 
-    def _padded(self, column: list[int], width: int, filler: int) -> list[int]:
+    def _padded(self, column: list[_Item], width: int, filler: _Item) -> list[_Item]:
         padding, spare = self._recipe.padding, width - len(column)
         if padding is None or spare <= 0:
             return column

@@ -78,7 +78,7 @@ class Call:
         self._pretokenized = flag("is_split_into_words", is_split_into_words)
         self._overflow, self._tensor_type = return_overflowing_tokens, return_tensors
         self._is_plain = self._recipe.is_plain and not self._overflow and not self._pretokenized
-        self.warns_of_length = verbose and max_length is None
+        self._warns_of_length = verbose and max_length is None
         wanted = (
             True,
             return_token_type_ids,
@@ -99,17 +99,27 @@ class Call:
             if return_tensors == "pt":
                 self._from_numpy = import_module("torch").from_numpy
 
-    def __call__(self, texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, batched: bool) -> Any:
+    def __call__(
+        self, tokenizer: Any, texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, batched: bool
+    ) -> Any:
         """The `BatchEncoding` of one row or more."""
-        recipe, samples = self._recipe, None
+        recipe, samples, ready = self._recipe, None, {}
         if self._is_plain:
             batch = Batch(recipe, texts, pairs)
             encodings = lazy_encodings(batch, len(texts))
             if arrays := self._arrays(texts, pairs):
+                if self._warns_of_length:
+                    _warn_of_length(tokenizer, arrays["input_ids"][:1])
                 return self._result(arrays, encodings)
+            if "offset_mapping" in self._keys:
+                ready["offset_mapping"] = batch.all_offsets()
         else:
             encodings, samples = self._whole_rows(texts, pairs)
-        data: dict[str, Any] = {key: list(map(_COLUMNS[key].fget, encodings)) for key in self._keys}
+        data: dict[str, Any] = {
+            key: ready.get(key) or list(map(_COLUMNS[key].fget, encodings)) for key in self._keys
+        }
+        if self._warns_of_length:
+            _warn_of_length(tokenizer, data["input_ids"])
         if self._overflow:
             data["overflow_to_sample_mapping"] = samples
         elif not batched and self._tensor_type is None:
@@ -151,6 +161,11 @@ class Call:
         result.data, result._encodings = data, encodings
         result._n_sequences = self._recipe.n_sequences
         return result
+
+
+def _warn_of_length(tokenizer: Any, rows: Any) -> None:
+    for ids in rows:
+        tokenizer._eventual_warn_about_too_long_sequence(ids, None, True)
 
 
 def _array_shape(padding: Padding, keys: list[str]) -> engine.Padding:

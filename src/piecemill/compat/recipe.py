@@ -137,13 +137,14 @@ class Recipe:
                 if not surface_ids.isdisjoint(ids[start:end]):
                     for index, surface in self._bare.surfaces(piece).items():
                         tokens[start + index] = surface
-        spans = _as_spans(offsets)
+        spans = as_spans(offsets)
         return Tokens(ids, [type_id] * n, tokens, words.tolist(), spans, [0] * n, [1] * n, {}, ())
 
 
 def _spans(encoder: Encoder, text: Input) -> list[Span]:
-    return _as_spans(encoder.encode_rows((text,) if isinstance(text, str) else text, None, True)[3])
+    return as_spans(encoder.encode_rows((text,) if isinstance(text, str) else text, None, True)[3])
 
 
-def _as_spans(offsets: Any) -> list[Span]:
+def as_spans(offsets: Any) -> list[Span]:
+    """An n × 2 array as a list of tuples."""
     return list(zip(*offsets.T.tolist(), strict=True))
