@@ -136,8 +136,9 @@ def test_concurrent_callers(benchmark, name, kind, callers):
             return lambda inputs: list(pool.map(run, [inputs[n::count] for n in range(count)]))
 
         shared_by(callers)(inputs * callers)
-        # The margin is for noise: calls that keep the GIL can at best break even.
-        assert race(benchmark, shared_by(callers), shared_by(1), [inputs] * 7, 1) >= 0.9
+        # Queries keep the GIL, so threads can only add the cost of passing it round.
+        least = 0.95 if kind == "batch" else 0.8
+        assert race(benchmark, shared_by(callers), shared_by(1), [inputs] * 7, 1) >= least
 
 
 @pytest.mark.parametrize("kind", ["query", "batch"])
