@@ -145,8 +145,8 @@ def test_time_is_linear_in_the_distinct_words(benchmark, model):
         piecemill.train([letters.tobytes().decode()], model=model, vocab_size=2000)
         return time.perf_counter() - start
 
-    benchmark.group = "train on a million random words"
-    assert benchmark.pedantic(seconds, (1_000_000,), rounds=1) < 20 * seconds(100_000)
+    benchmark.group = "train on two million random words"
+    assert benchmark.pedantic(seconds, (2_000_000,), rounds=1) < 8 * seconds(500_000)
 
 
 def our_unigram():
