@@ -4,6 +4,7 @@ A peer that is not installed is skipped. Every trainer reads the same file with 
 threads, and `--benchmark-json` records each vocabulary's tokens on held-out lines.
 """
 
+import os
 import subprocess
 import sys
 import sysconfig
@@ -141,9 +142,10 @@ def test_time_is_linear_in_the_distinct_words(benchmark, model):
     def seconds(words):
         letters = np.random.default_rng(0).integers(97, 123, (words, 14), np.uint8)
         letters[:, -1] = 32
-        start = time.perf_counter()
+        # User time, because what the system takes to hand out fresh memory varies tenfold.
+        start = os.times().user
         piecemill.train([letters.tobytes().decode()], model=model, vocab_size=2000)
-        return time.perf_counter() - start
+        return os.times().user - start
 
     benchmark.group = "train on two million random words"
     assert benchmark.pedantic(seconds, (2_000_000,), rounds=1) < 8 * seconds(500_000)
