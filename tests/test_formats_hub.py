@@ -3,6 +3,7 @@
 import hashlib
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -94,4 +95,12 @@ def test_failures_are_told_apart(hub, repo, revision, error, cause):
 def test_offline(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(piecemill.LoadError, match=r"maker/json: .*not in the cache.*offline"):
+        piecemill.load("maker/json")
+
+
+def test_a_hub_that_does_not_answer(hub, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("it waits to try again"))
+    hub.shutdown()
+    hub.server_close()
+    with pytest.raises(piecemill.LoadError, match="cannot be reached"):
         piecemill.load("maker/json")

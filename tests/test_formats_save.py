@@ -5,12 +5,14 @@ TOKENIZERS_1 may name a folder made by `pip install --target FOLDER tokenizers==
 
 import json
 import os
+import random
 import subprocess
 import sys
 import warnings
 
 import numpy as np
 import pytest
+import random_tokenizers
 import support
 import tokenizers
 from click.testing import CliRunner
@@ -24,6 +26,7 @@ from format_files import (
     small_ranks,
     trained_sentencepiece,
 )
+from test_components import unless_it_panics
 from test_formats_gguf import bert_gguf
 
 import piecemill
@@ -103,6 +106,17 @@ def test_through_tokenizers_1(tmp_path, name):
             text, "b", parse_special=True
         )
         assert again.decode(tok.encode(text)) == tok.decode(tok.encode(text))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_pipelines_round_trip(tmp_path, seed):
+    rng = random.Random(seed)
+    for _ in range(25):
+        tok = support.from_json(tmp_path, random_tokenizers.document(rng), backend="python")
+        tok.save(tmp_path / "saved.json")
+        assert piecemill.load(tmp_path / "saved.json", backend="python")._spec == tok._spec
+        if home := unless_it_panics(opened, tmp_path / "tokenizer.json"):
+            assert opened(tmp_path / "saved.json").get_vocab() == home.get_vocab()
 
 
 def test_format_2(tmp_path, backend):

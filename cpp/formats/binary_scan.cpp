@@ -10,7 +10,7 @@ constexpr char kFirstField = 0x0A;
 constexpr char kScore = 0x15;
 constexpr char kType = 0x18;
 // Bounds are 32 bits.
-constexpr size_t kMostBytes = size_t{1} << 30;
+constexpr size_t kMostBytes = size_t{1} << 30U;
 
 u64 little_endian(std::string_view bytes) {
   u64 value = 0;

@@ -33,6 +33,7 @@ def folder(repo: str, revision: str | None) -> Path:
     from huggingface_hub import errors
 
     try:
+        _check_reachable(repo, revision)
         return _download(repo, revision)
     except errors.GatedRepoError as error:
         raise LoadError(
@@ -52,6 +53,19 @@ def folder(repo: str, revision: str | None) -> Path:
         raise LoadError(
             f"{repo}: it is no local folder and is not in the cache, and the Hub {cause}"
         ) from error
+
+
+def _check_reachable(repo: str, revision: str | None) -> None:
+    """One request, as a download would retry for half a minute before it gave up."""
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
+
+    url = hf_hub_url(repo, "tokenizer.json", revision=revision)
+    try:
+        get_hf_file_metadata(url)
+    except errors.HfHubHTTPError:
+        pass  # The download meets the same answer.
+    except Exception as error:  # Its class depends on which HTTP library huggingface_hub uses.
+        raise ConnectionError(str(error)) from error
 
 
 def _download(repo: str, revision: str | None) -> Path:
