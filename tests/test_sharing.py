@@ -49,12 +49,13 @@ def test_eight_threads_with_different_limits(name):
     tok = piecemill.load(model_path(name))
     texts = OWN_TEXTS + [prose()[start : start + 400] for start in range(0, 40_000, 400)]
     whole = [row.ids for row in oracle(name).encode_batch(texts)]
+    bos = int(name != "t5")
 
     def work(number):
         room, side = 5 + 11 * number, ("right", "left")[number % 2]
         cut = slice(room) if side == "right" else slice(-room, None)
-        expected = [[ids[0], *ids[1:-1][cut], ids[-1]] for ids in whole]
-        options = {"max_length": room + 2, "truncation_side": side, "parse_special": True}
+        expected = [ids[:bos] + ids[bos:-1][cut] + ids[-1:] for ids in whole]
+        options = {"max_length": room + bos + 1, "truncation_side": side, "parse_special": True}
         for turn in range(40):
             assert tok.encode_batch(texts, **options).tolist() == expected
             assert tok.encode(texts[turn], **options) == expected[turn]
