@@ -129,7 +129,7 @@ class Case {
   }
 
   void probe(const Kernels& simd) {
-    WordCache cache;
+    WordCache cache(4);
     u32 starts[40], ends[40], ids[64] = {1, 2, 3, 4, 5, 6};
     for (size_t word = 0; word < 40; ++word) {
       starts[word] = static_cast<u32>(below(text_.size()));

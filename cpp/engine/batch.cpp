@@ -122,6 +122,8 @@ void Batch::encode_parts(const Poll& poll) {
     if (worker > 0 && helpers_[worker].get() == nullptr)
       helpers_[worker] = Engine::Loan(engine_, worker);
     for (size_t index = starts[number]; index < starts[number + 1]; ++index) {
+      if (const Part* next = &parts[index + 1]; index + 1 < starts[number + 1])
+        next->source.ask_for(next->begin, next->end);
       encode_part(parts[index], worker, enough);
     }
   };

@@ -51,14 +51,14 @@ Engine::Loan::Loan(const Engine& engine, u32 seat) : Loan() {
     Seat& candidate = engine.seats_[index];
     if (candidate.taken.exchange(true, std::memory_order_acquire)) continue;
     taken_ = &candidate.taken;
-    if (!candidate.workspace) candidate.workspace = std::make_unique<Workspace>();
+    if (!candidate.workspace) candidate.workspace = std::make_unique<Workspace>(engine.model());
     workspace_ = candidate.workspace.get();
     workspace_->scratch.ids.clear();
     workspace_->scratch.marks.clear();
     workspace_->scratch.blanks.clear();
     return;
   }
-  workspace_ = new Workspace;
+  workspace_ = new Workspace(engine.model());
 }
 
 Engine::Loan::~Loan() {

@@ -38,6 +38,9 @@ struct Body {
 
 // One thread's memory for one engine. It lasts from call to call, so that calls allocate nothing.
 struct Workspace {
+  // A byte-level model's misses cost the most, and its tables are the smallest.
+  explicit Workspace(const Model& model) : cache(model.vocab().spelling.bytes ? 17 : 16) {}
+
   // Frees whatever a huge call has left behind.
   void shrink();
 

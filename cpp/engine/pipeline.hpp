@@ -15,6 +15,14 @@ struct Source {
   // In units of the form.
   u32 size = 0;
   Form form = kAscii;
+
+  // Starts loading the first few kilobytes from `begin` on. A caller's text is seldom in cache.
+  void ask_for(size_t begin, size_t end) const {
+    const size_t shift = form == kUcs2 ? 1 : form == kUcs4 ? 2 : 0;
+    const size_t stop = std::min(end << shift, (begin << shift) + 4096);
+    for (size_t at = begin << shift; at < stop; at += 64)
+      prefetch(static_cast<const u8*>(data) + at);
+  }
 };
 
 // A source has a lone surrogate or is not UTF-8.

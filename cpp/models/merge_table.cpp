@@ -25,6 +25,7 @@ u32 MergeTable::spilled_rank(Place at, u32 way) const {
 
 void MergeTable::insert(u32 left, u32 right, u32 rank, u32 result) {
   results_[rank] = result;
+  if ((left | right) < kGridSide) grid_[(left * kGridSide) + right] = kNoRank - rank;
   const u64 bit = View::hash(left, right) >> filter_shift_;
   filter_[bit / 64] |= u64{1} << (bit % 64);
   const Place at = view().place(left, right);

@@ -16,6 +16,7 @@ class MergeTable {
   // Marks a result that is special, unused or tied in rank, which only the exact path handles.
   static constexpr u32 kIrregular = 1U << 31;
   static constexpr u32 kWays = 8;
+  static constexpr u32 kGridSide = 256;
 
   struct alignas(64) Bucket {
     u32 tags[kWays];
@@ -35,6 +36,8 @@ class MergeTable {
     // The merged symbol of each rank.
     const u32* results;
     const u64* filter;
+    // kNoRank less the rank of each pair of symbols below kGridSide, which are usually the bytes.
+    const u32* grid;
     u64 size;
     u32 filter_shift;
     const MergeTable* table;
@@ -70,7 +73,8 @@ class MergeTable {
   MergeTable(size_t pairs, size_t ranks);
 
   View view() const {
-    return {buckets_.data(), results_.data(), filter_.data(), size_, filter_shift_, this};
+    return {
+        buckets_.data(), results_.data(), filter_.data(), grid_.data(), size_, filter_shift_, this};
   }
   u32 result(u32 rank) const { return results_[rank] & kNoId; }
   u32 rank(u32 left, u32 right) const {
@@ -95,6 +99,7 @@ class MergeTable {
 
   Table<Bucket> buckets_;
   Table<u32> results_;
+  Table<u32> grid_{size_t{kGridSide} * kGridSide, Use::kSparse};
   std::vector<u64> filter_;
   u64 size_ = 0;
   u32 filter_shift_ = 0;

@@ -30,7 +30,7 @@ class WordCache {
       const u64* mask = kKeyMasks.words[std::min(size, kShortBytes + 1)];
       return {~load<u64>(text) & mask[0], ~load<u64>(text + 8) & mask[1]};
     }
-    PIECEMILL_INLINE size_t home() const { return hash_pair(first, second) >> (64 - kLineBits); }
+    PIECEMILL_INLINE size_t home(u32 shift) const { return hash_pair(first, second) >> shift; }
     PIECEMILL_INLINE u32 count() const { return reinterpret_cast<const u8*>(this)[kShortBytes]; }
   };
 
@@ -43,6 +43,10 @@ class WordCache {
     Slot slots[2];
   };
 
+  explicit WordCache(u32 line_bits)
+      : shift_(64 - line_bits), lines_(size_t{1} << line_bits, Use::kDense) {}
+
+  u32 shift() const { return shift_; }
   const Line* lines() const { return lines_.data(); }
   const u32* log() const { return log_.data(); }
 
@@ -86,8 +90,8 @@ class WordCache {
  private:
   PIECEMILL_INLINE void keep_short(ShortKey key, IdRun run) {
     // Words that came early are the common ones, so the first slot is seldom given up.
-    Slot* const slots = lines_[key.home()].slots;
-    Slot& slot = slots[size_t{slots[0].key.first != 0} & size_t{++turn_ % 16 != 0}];
+    Slot* const slots = lines_[key.home(shift_)].slots;
+    Slot& slot = slots[size_t{slots[0].key.first != 0} & size_t{++turn_ % 64 != 0}];
     std::memcpy(slot.ids, run.ids, sizeof slot.ids);
     slot.key = {key.first, key.second | (u64{run.count} << 56)};
     if (run.count <= kShortIds) return;
@@ -110,7 +114,7 @@ class WordCache {
 
   void restart_log() {
     std::fill_n(index_.data(), size_t{1} << kIndexBits, 0);
-    for (size_t line = 0; line < size_t{1} << kLineBits; ++line) {
+    for (size_t line = 0; line <= ~u64{0} >> shift_; ++line) {
       for (Slot& slot : lines_[line].slots) {
         if (slot.key.count() > kShortIds) slot.key = {};
       }
@@ -118,7 +122,6 @@ class WordCache {
     used_ = 1;
   }
 
-  static constexpr u32 kLineBits = 16;
   static constexpr u32 kIndexBits = 16;
   static constexpr u32 kLogWords = 1U << 19;
 
@@ -133,7 +136,8 @@ class WordCache {
   u32& index_entry(u64 hash) const { return index_[hash >> (64 - kIndexBits)]; }
   static u32 tag_of(u64 hash) { return static_cast<u32>(hash >> 8) & ~(kLogWords - 1); }
 
-  Table<Line> lines_{size_t{1} << kLineBits, Use::kDense};
+  u32 shift_;
+  Table<Line> lines_;
   // Some bits of the hash above a place in the log.
   Table<u32> index_{size_t{1} << kIndexBits, Use::kDense};
   Table<u32> log_{kLogWords, Use::kDense};

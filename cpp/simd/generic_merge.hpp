@@ -31,11 +31,23 @@ class LaneMerger {
     const MergeTable::View table = table_;
     const u32* const first = symbols + bounds[0];
     const u32 total = bounds[runs] - bounds[0];
-    // Item i is for the pair that ends with symbol i.
     MergeTable::Place places[kLanes * kLaneWidth];
+    // Item i is for the pair that ends with symbol i.
     u32 ranks[(kLanes + 1) * kLaneWidth];
-    for (u32 at = 1; at < total; ++at) places[at] = ask(table, first[at - 1], first[at]);
-    for (u32 at = 1; at < total; ++at) ranks[at] = answer(table, places[at]);
+    u16 beyond_grid[kLanes * kLaneWidth];
+    size_t count = 0;
+    for (u32 at = 1; at < total; ++at) {
+      const u32 cell = (first[at - 1] * MergeTable::kGridSide) + first[at];
+      const bool in_grid = (first[at - 1] | first[at]) < MergeTable::kGridSide;
+      ranks[at] = MergeTable::kNoRank - table.grid[choose(in_grid, cell, 0U)];
+      beyond_grid[count] = static_cast<u16>(at);
+      count += size_t{!in_grid};
+    }
+    for (size_t index = 0; index < count; ++index) {
+      places[index] = ask(table, first[beyond_grid[index] - 1], first[beyond_grid[index]]);
+    }
+    for (size_t index = 0; index < count; ++index)
+      ranks[beyond_grid[index]] = answer(table, places[index]);
     for (u32 run = 0; run < runs; ++run) {
       Lane& lane = lanes_[run];
       const u32 size = bounds[run + 1] - bounds[run];
