@@ -62,7 +62,12 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
     if (id != kNoId) set_length(id, 0);
   }
   rounding_ = options.float32_sums ? 0x1p-7 : largest_score_ * 0x1p32 * 0x1p-52;
-  plain_unknowns_ = unk != kNoId && !options.byte_fallback && scores_[0] <= 0 && !carries();
+  plain_unknowns_ = unk != kNoId && !options.byte_fallback && scores_[0] <= 0;
+  // So that the score of one unknown character can be carried by its id.
+  if (carries() && plain_unknowns_) {
+    plain_unknowns_ = !pieces.matches_text(unk);
+    if (plain_unknowns_) scores_[unk + 1] = scores_[0];
+  }
 }
 
 template <bool kMargins>
@@ -129,6 +134,7 @@ Found Unigram::trace(Span word, bool from_zero, const ModelScratch& scratch, u32
     fused += size_t{(current & before) <= kNoId};
     before = current;
   }
+  found.settled &= fused == end || !carries();
   found.count = static_cast<u32>(fused - ids) - found.start;
   return found;
 }

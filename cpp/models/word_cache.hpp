@@ -43,8 +43,11 @@ class WordCache {
     Slot slots[2];
   };
 
-  explicit WordCache(u32 line_bits)
-      : shift_(64 - line_bits), lines_(size_t{1} << line_bits, Use::kDense) {}
+  // It starts small, which keeps it in the CPU's caches, and grows to 2 ** most_bits lines.
+  explicit WordCache(u32 most_bits)
+      : shift_(64 - std::min(most_bits, kFirstBits)),
+        least_shift_(64 - most_bits),
+        lines_(size_t{1} << most_bits, Use::kDense) {}
 
   u32 shift() const { return shift_; }
   const Line* lines() const { return lines_.data(); }
@@ -54,6 +57,9 @@ class WordCache {
     if (run.count > kLongestWord) return;
     if (used_ + (2 * kLongestWord) > kLogWords) [[unlikely]] {
       restart_log();
+    }
+    if (filled_ > last_line() && shift_ > least_shift_) [[unlikely]] {
+      grow();
     }
     size <= kShortBytes ? keep_short(ShortKey::of(text, size), run) : keep_long(text, size, run);
   }
@@ -92,6 +98,7 @@ class WordCache {
     // Words that came early are the common ones, so the first slot is seldom given up.
     Slot* const slots = lines_[key.home(shift_)].slots;
     Slot& slot = slots[size_t{slots[0].key.first != 0} & size_t{++turn_ % 64 != 0}];
+    filled_ += u32{slot.key.first == 0};
     std::memcpy(slot.ids, run.ids, sizeof slot.ids);
     slot.key = {key.first, key.second | (u64{run.count} << 56)};
     if (run.count <= kShortIds) return;
@@ -112,9 +119,25 @@ class WordCache {
     used_ += header + run.count;
   }
 
+  size_t last_line() const { return ~u64{0} >> shift_; }
+
+  // Each line becomes two, the last first so that none is overwritten.
+  void grow() {
+    for (size_t line = (~u64{0} >> shift_--) + 1; line-- > 0;) {
+      const Line old = lines_[line];
+      lines_[line * 2] = lines_[(line * 2) + 1] = {};
+      for (const Slot& slot : old.slots) {
+        if (slot.key.first == 0) continue;
+        Slot* const slots =
+            lines_[ShortKey{slot.key.first, slot.key.second << 8 >> 8}.home(shift_)].slots;
+        slots[size_t{slots[0].key.first != 0}] = slot;
+      }
+    }
+  }
+
   void restart_log() {
     std::fill_n(index_.data(), size_t{1} << kIndexBits, 0);
-    for (size_t line = 0; line <= ~u64{0} >> shift_; ++line) {
+    for (size_t line = 0; line <= last_line(); ++line) {
       for (Slot& slot : lines_[line].slots) {
         if (slot.key.count() > kShortIds) slot.key = {};
       }
@@ -122,6 +145,7 @@ class WordCache {
     used_ = 1;
   }
 
+  static constexpr u32 kFirstBits = 15;
   static constexpr u32 kIndexBits = 16;
   static constexpr u32 kLogWords = 1U << 19;
 
@@ -137,6 +161,8 @@ class WordCache {
   static u32 tag_of(u64 hash) { return static_cast<u32>(hash >> 8) & ~(kLogWords - 1); }
 
   u32 shift_;
+  u32 least_shift_;
+  size_t filled_ = 0;
   Table<Line> lines_;
   // Some bits of the hash above a place in the log.
   Table<u32> index_{size_t{1} << kIndexBits, Use::kDense};
