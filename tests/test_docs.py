@@ -1,23 +1,53 @@
 """Every example in the README and the docs runs, and every link leads somewhere."""
 
+import base64
+import gzip
+import json
 import os
+import random
 import re
+import string
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support import prose
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Setting up, testing, benchmarking and serving are run elsewhere.
 NOT_EXAMPLES = re.compile(
-    r"^\s*(pip|pytest|tools/|python3? (-m venv|bench/|examples/)|uvicorn|curl)", re.M
+    r"^\s*(\w+=\S+ )*(pip|pytest|tools/|python3? (-m venv|bench/|examples/|tools/)|uvicorn|curl)",
+    re.M,
 )
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def write_sample_files(folder):
+    """The files that the shell examples name."""
+    rng = random.Random(0)
+    lines = prose().splitlines()
+    # Enough different words for a vocabulary of a real size.
+    words = ["".join(rng.choices(string.ascii_lowercase, k=6)) for _ in range(20_000)]
+    lines += [" ".join(rng.choices(words, k=50)) for _ in range(2000)]
+    rows = "".join(json.dumps({"text": line}) + "\n" for line in lines).encode()
+    ranks = b"".join(b"%s %d\n" % (base64.b64encode(bytes([id])), id) for id in range(256))
+    files = {
+        "notes.txt": prose()[:5000].encode(),
+        "book.txt": prose().encode(),
+        "trace.jsonl": b'{"input_length": 600, "hash_ids": [0, 1]}\n',
+        "corpus.jsonl": rows,
+        "shard-0.jsonl.gz": gzip.compress(rows, 1),
+        "cl100k_base.tiktoken": ranks,
+        "cl100k.tiktoken": ranks,
+    }
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    (folder / "data").mkdir(exist_ok=True)
 
 
 def run(command, folder):
@@ -35,6 +65,7 @@ def test_examples_run(page, tmp_path):
     shell = [block for block in blocks(page, "(?:sh|bash)") if not NOT_EXAMPLES.search(block)]
     if shell:
         command = f'piecemill() {{ "{sys.executable}" -m piecemill "$@"; }}\n'
+        write_sample_files(tmp_path)
         run(["bash", "-ec", command + "\n".join(shell)], tmp_path)
     if not python and not shell:
         pytest.skip("the page has no examples")

@@ -114,7 +114,7 @@ void TextEncoder::run_model(const Batch& batch, size_t unknown) {
   if (count > 1)
     std::ranges::sort(unsettled, unsettled + count, {}, [&](u16 index) { return unknown_[index]; });
   for (const u16 index : std::span(unsettled, count)) {
-    if (model_.takes_parts()) carry_to(words[index].data());
+    if (model_.takes_parts()) carry_to(words[index]);
     carries_[missed_[unknown_[index]]] = carry_;
     const auto start = static_cast<u32>(ids.size());
     const bool universal =
@@ -130,7 +130,8 @@ void TextEncoder::run_model(const Batch& batch, size_t unknown) {
 }
 
 // A part whose best path is a close call needs the sum of the parts before it in its word.
-void TextEncoder::carry_to(const char* part) {
+void TextEncoder::carry_to(Word word) {
+  const char* const part = &word.front();
   const char* start = part;
   while (start > carried_to_ && *start != ' ') --start;
   if (*start == ' ') carry_ = 0;

@@ -43,7 +43,7 @@ class TextEncoder final : private Consumer {
 
   size_t search_log(const Batch& batch, size_t missed);
   void run_model(const Batch& batch, size_t unknown);
-  void carry_to(const char* part);
+  void carry_to(Word word);
   void emit(size_t begin, size_t end);
   void emit_carrying(const Batch& batch, bool one_word);
   void remember(size_t unknown);

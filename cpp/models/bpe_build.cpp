@@ -4,6 +4,7 @@
 // since the merges inside a span happen in the same order in any context. Taking tokens shortest
 // first finds that merge with the table built so far. This more than halves the table for
 // converted merge lists, and gives the merges of vocabularies that have only ranks or scores.
+#include <cmath>
 #include <numeric>
 
 #include "models/bpe.hpp"
@@ -55,7 +56,7 @@ class Bpe::Builder {
     if (scores.size() != vocab_.size()) throw std::invalid_argument("each id needs a score");
     std::vector<u32> order;
     for (const auto& ids : by_length_) order.insert(order.end(), ids.begin(), ids.end());
-    if (std::ranges::any_of(order, [&](u32 id) { return scores[id] != scores[id]; })) {
+    if (std::ranges::any_of(order, [&](u32 id) { return std::isnan(scores[id]); })) {
       throw std::invalid_argument("a score is not a number");
     }
     std::ranges::sort(order, [&](u32 one, u32 other) { return scores[one] > scores[other]; });

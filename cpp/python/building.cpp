@@ -22,7 +22,7 @@ using Class = py::class_<T, Shared<T>>;
 template <class Base, class Derived, class... Arguments>
 void factory(py::module_& module, const char* name) {
   module.def(name, [](Arguments... arguments) -> Shared<Base> {
-    return std::make_shared<Derived>(std::move(arguments)...);
+    return std::make_shared<Derived>(std::forward<Arguments>(arguments)...);
   });
 }
 
@@ -47,7 +47,7 @@ void bind_rewrites(py::module_& module) {
   std::ignore = Class<CharStep>(module, "CharStep");
   factory<CharStep, MapCharacters, CharTable, CharMapping>(module, "map_characters");
   factory<CharStep, GraphemeCharsmap, std::string_view, CharTable>(module, "grapheme_charsmap");
-  factory<CharStep, LongestCharsmap, std::string_view, std::vector<std::string>>(
+  factory<CharStep, LongestCharsmap, std::string_view, const std::vector<std::string>&>(
       module, "longest_charsmap");
   module.def("unicode_form",
              [](CharMapping decompositions, CharTable classes,

@@ -38,7 +38,8 @@ void read_ids(const py::handle& source, bool skip_unknown, Buffer<i64>& ids) {
   i64* const out = ids.resize(static_cast<size_t>(size));
   PyObject** held = PySequence_Fast_ITEMS(items.ptr());
   for (Py_ssize_t at = 0; at < size; ++at) {
-    if ((out[at] = small_value(held[at])) >= 0) continue;
+    out[at] = small_value(held[at]);
+    if (out[at] >= 0) continue;
     const auto item = py::reinterpret_borrow<py::object>(held[at]);
     const py::object number = checked(PyNumber_Index(item.ptr()));
     int overflow = 0;

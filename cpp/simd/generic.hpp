@@ -41,6 +41,7 @@ class Flood {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-definitions-in-headers): each inclusion is in a namespace of its own.
 const Kernels kKernels = {
     .name = kName,
     .from_latin1 = transcode<u8>,

@@ -73,7 +73,8 @@ std::optional<Charsmap::Match> Charsmap::find(std::span<const Character> text, b
     u32 unit = 0;
     for (const u8 byte : std::span(bytes, utf8::write(text[index].code, bytes))) {
       node ^= byte;
-      if (byte == 0 || node >= units_.size() || label_of(unit = units_[node]) != byte) return match;
+      unit = node < units_.size() ? units_[node] : 0;
+      if (byte == 0 || label_of(unit) != byte) return match;
       node ^= offset_of(unit);
     }
     if (!ends_key(unit)) continue;

@@ -136,8 +136,8 @@ void settle_doubts(const Matcher& matcher, const u8* classes, size_t size, u64* 
       if (doubt < settled) continue;
       size_t at = doubt;
       while (at > settled && (classes[at - 1] & kSpace) != 0) --at;
-      while (at > settled && !bit_at(starts, --at)) {
-      }
+      if (at > settled) --at;
+      while (at > settled && !bit_at(starts, at)) --at;
       while (at < size && (at <= doubt || !bit_at(starts, at))) {
         const size_t end = matcher.word_end(at);
         starts[at / 64] |= u64{1} << (at % 64);

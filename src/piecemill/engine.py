@@ -100,13 +100,17 @@ class Encoder(Protocol):
         """The words that the model gets, spelled as in the vocabulary, and added tokens' ids."""
 
 
-class Engine(Protocol):
-    """Built once from a spec, and safe to share between threads."""
-
-    def encoder(self, plan: Plan, /) -> Encoder: ...
+class Decodes(Protocol):
+    """The decoding half of an engine."""
 
     def decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> str:
         """Raises KeyError(id) for an unknown id and TypeError for one that is no integer."""
 
     def decode_bytes(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> bytes:
         """As `decode`, but the bytes of a partial character stay as they are."""
+
+
+class Engine(Decodes, Protocol):
+    """Built once from a spec, and safe to share between threads."""
+
+    def encoder(self, plan: Plan, /) -> Encoder: ...

@@ -34,6 +34,8 @@ class StreamRules:
         self.context_free = not strips_end and not kinds & {decoders.CTC, decoders.BPEDecoder}
         # Each id's bytes in the middle of a text, with special tokens kept and skipped.
         self.middles: tuple[dict[int, bytes], dict[int, bytes]] = ({}, {})
+        # The same for the ids that, at the start of a text, bring a stream to its middle.
+        self.openings: tuple[dict[int, bytes], dict[int, bytes]] = ({}, {})
 
     def holds(self, id: int) -> bool:
         """Whether the id's text depends on what comes after it."""
@@ -86,6 +88,7 @@ class DecodeStream:
         self._decode = decode_bytes if rules.byte_level else lambda ids: decode(ids).encode()
         self._dropped = rules.specials if skip_special_tokens else frozenset()
         self._middles = rules.middles[skip_special_tokens]
+        self._openings = rules.openings[skip_special_tokens]
         # The bytes so far of a character that is not yet whole.
         self._partial = b""
         # Earlier ids that stand in for all before them, and how many bytes they decode to.
@@ -97,21 +100,31 @@ class DecodeStream:
         self._shown_by_prompt: tuple[str, ...] = ()
         for id in prompt_ids:
             self.step(id)
-        self._shown_by_prompt = self._readings_of_held()
+        if self._held or self._partial:
+            self._shown_by_prompt = self._readings_of_held()
 
     def step(self, id: int) -> str:
         """Take the next id and return the text that is now certain, which may be empty."""
-        settled = self._in_middle and not self._held
-        if settled and type(id) is int and (data := self._middles.get(id)) is not None:
-            return self._emit(data)
+        known = None
+        if type(id) is int and not self._held:
+            if self._in_middle:
+                known = self._middles
+                if (data := known.get(id)) is not None:
+                    plain = data.isascii() and not self._partial and not self._shown_by_prompt
+                    return data.decode() if plain else self._emit(data)
+            elif not self._context:
+                known = self._openings
+                if (data := known.get(id)) is not None:
+                    self._context, self._context_size, self._in_middle = [id], len(data), True
+                    return self._emit(data)
         if not self._decode([id]) and self._vanishes(id):
             return ""
         self._held.append(id := int(id))
         if self._rules.holds(id):
             return ""
         data = self._release()
-        if settled and len(self._middles) < _CACHED_TOKENS:
-            self._middles[id] = data
+        if known is not None and self._in_middle and len(known) < _CACHED_TOKENS:
+            known[id] = data
         return self._emit(data)
 
     def flush(self) -> str:

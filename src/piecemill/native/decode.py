@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from piecemill import _core
+from piecemill.engine import Decodes
 from piecemill.reference.added_tokens import matched_texts
 from piecemill.spec import Spec
 from piecemill.spec import decoders as d
 from piecemill.spec.added import id_count
 from piecemill.spec.component import ByteLevel, Metaspace, Pattern, Replace
 from piecemill.spec.models import Kind
-
-if TYPE_CHECKING:
-    from piecemill.reference.decode import Decoder
 
 _KNOWN, _SPECIAL, _ADDED, _VERBATIM = 1, 2, 4, 8
 
@@ -48,10 +49,32 @@ class Rules:
     repair_each_byte: bool = False
 
 
-def decoder(spec: Spec) -> _core.Decoder | Decoder:
-    """The core's decoder, or the reference's for a chain that edits more than single tokens."""
+class _Finishing:
+    """The core's decoder, and then the reference's steps on the text that it has joined."""
+
+    def __init__(self, joining: Decodes, rest: Sequence[d.JsonDecoder]) -> None:
+        from piecemill.reference.decode import on_joined_text
+
+        self._joining, self._finish = joining, on_joined_text(rest)
+
+    def decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> str:
+        return self._finish(self._joining.decode(ids, skip_special, skip_unknown), False)
+
+    def decode_bytes(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> bytes:
+        data = self._joining.decode_bytes(ids, skip_special, skip_unknown)
+        text = self._finish(data.decode(errors="surrogateescape"), True)
+        return text.encode(errors="surrogateescape")
+
+
+def decoder(spec: Spec) -> Decodes:
+    """The core's decoder, as far as the chain edits single tokens, and the reference's beyond."""
     rules = _rules(spec.decoders)
     if rules is None:
+        chain = spec.decoders or ()
+        end = next((i + 1 for i, step in enumerate(chain) if isinstance(step, d.Fuse)), 0)
+        if end and _rules(chain[:end]):
+            rest = [step for step in chain[end:] if not isinstance(step, d.SentencePiece)]
+            return _Finishing(decoder(replace(spec, decoders=chain[:end])), rest)
         from piecemill.reference.decode import Decoder
 
         return Decoder(spec)

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from piecemill import _core, limits
-from piecemill.engine import Plan
+from piecemill.engine import Decodes, Plan
 from piecemill.native.cpus import default_threads
 from piecemill.native.pipeline import plan
 from piecemill.native.tables import table
 from piecemill.spec import Spec
-
-if TYPE_CHECKING:
-    from piecemill.reference.decode import Decoder
 
 
 class NativeEngine:
@@ -21,7 +17,7 @@ class NativeEngine:
 
     def __init__(self, spec: Spec, threads: int | None) -> None:
         self._spec = spec
-        self._decoder: _core.Decoder | Decoder | None = None
+        self._decoder: Decodes | None = None
         threads = threads or min(default_threads(), limits.THREADS)
         self.core = _core.Engine(
             *plan(spec), spec.template.trims, table(("whitespace", 1)), threads
@@ -37,7 +33,7 @@ class NativeEngine:
         decoder = self._decoder or self._build_decoder()
         return decoder.decode_bytes(ids, skip_special, skip_unknown)
 
-    def _build_decoder(self) -> _core.Decoder | Decoder:
+    def _build_decoder(self) -> Decodes:
         from piecemill.native.decode import decoder
 
         self._decoder = built = decoder(self._spec)

@@ -111,6 +111,19 @@ class Decoder:
         return "".join(parts)
 
 
+def on_joined_text(components: Sequence[d.JsonDecoder]) -> Callable[[str, bool], str]:
+    """These decoders, for text that an earlier one has made a single token."""
+    steps = list(map(_step, components))
+
+    def finish(text: str, raw: bool) -> str:
+        tokens = [Token(text)]
+        for step in steps:
+            tokens = step(tokens, raw)
+        return "".join(token.text for token in tokens)
+
+    return finish
+
+
 def _step(component: d.JsonDecoder) -> Step:
     match component:
         case d.WordPiece():
