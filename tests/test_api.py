@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import pickle
 import subprocess
 import sys
 import weakref
@@ -248,3 +249,24 @@ def test_the_environment_chooses_the_instruction_set(monkeypatch):
 def test_importing_is_light():
     code = "import piecemill, sys; print({'numpy', 'click', 'msgspec'} & set(sys.modules))"
     assert run_python(code).stdout == "set()\n"
+
+
+def test_results_compare_by_value_and_pickle_without_the_vocabulary(backend):
+    tok = load("minilm", backend)
+    encoding = tok.encode_with_offsets("high tide", "now")
+    data = pickle.dumps(encoding)
+    assert len(data) < 2000
+    assert pickle.loads(data) == encoding == tok.encode_with_offsets("high tide", "now")
+    assert pickle.loads(data).tokens == ["[CLS]", "high", "tide", "[SEP]", "now", "[SEP]"]
+    assert encoding != tok.encode_with_offsets("high  tide", "now")
+    ragged = tok.encode_batch(["a b", "c"], add_special_tokens=False)
+    assert pickle.loads(pickle.dumps(ragged)) == ragged
+    assert ragged != tok.encode_batch(["a", "b c"], add_special_tokens=False)
+
+
+def test_a_ragged_slices_as_a_list_does():
+    tok, texts = load("minilm"), ["a b", "", "c", "d e f"]
+    ragged = tok.encode_batch(texts)
+    for rows in np.s_[:, 1:3, -2:, 3:1, 9:, ::2, ::-1, 0:3:-1]:
+        assert ragged[rows] == tok.encode_batch(texts[rows])
+        assert ragged[rows].tolist() == ragged.tolist()[rows]

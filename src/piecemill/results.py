@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -35,21 +35,38 @@ class Encoding:
 
     __slots__ = ("_first_length", "_slots", "_vocabulary", "_words", "ids", "offsets")
 
-    def __init__(self, aligned: Aligned, slots: Sequence[Slot], vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, aligned: Aligned, slots: Sequence[Slot], vocabulary: Vocabulary | dict[int, str]
+    ) -> None:
         self.ids, self.offsets, self._words, self._first_length = aligned
         self._slots, self._vocabulary = slots, vocabulary
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Encoding):
+            return NotImplemented
+        return all(
+            np.array_equal(getattr(self, name), getattr(other, name))
+            for name in ("ids", "offsets", "type_ids", "_words", "sequence_ids")
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only its own tokens, or each result from a worker process would carry the vocabulary.
+        own = dict(zip(self.ids.tolist(), self.tokens, strict=True))
+        aligned = (self.ids, self.offsets, self._words, self._first_length)
+        return Encoding, (aligned, self._slots, own)
+
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self.tokens[:8])) + (", ..." if len(self) > 8 else "")
         return f"Encoding({len(self)} tokens: {shown})"
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         from piecemill.display.page import notebook_cell
 
-        return notebook_cell(self)
+        known = self._vocabulary
+        return None if isinstance(known, dict) else notebook_cell(self.ids, known)
 
     def _by_slot(self, values: list[int]) -> Int32s:
         lengths = slot_lengths(self._slots, len(self.ids), self._first_length)
@@ -79,7 +96,9 @@ class Encoding:
     @property
     def tokens(self) -> list[str]:
         """Each id's entry in the vocabulary."""
-        return [self._vocabulary.token(id) or "" for id in self.ids.tolist()]
+        known = self._vocabulary
+        token = known.get if isinstance(known, dict) else known.token
+        return [token(id) or "" for id in self.ids.tolist()]
 
 
 def _with_none(values: Int32s) -> list[int | None]:
@@ -104,12 +123,30 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
-    def __getitem__(self, row: int) -> Int32s:
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Ragged):
+            return NotImplemented
+        return np.array_equal(self.bounds, other.bounds) and np.array_equal(self.ids, other.ids)
+
+    @overload
+    def __getitem__(self, row: int) -> Int32s: ...
+    @overload
+    def __getitem__(self, row: slice) -> Ragged: ...
+    def __getitem__(self, row: int | slice) -> Int32s | Ragged:
+        if isinstance(row, slice):
+            return self._slice(range(len(self))[row])
         index = operator.index(row)
         if not -len(self) <= index < len(self):
             raise IndexError(f"row {row} is out of range for {len(self)} rows")
         index %= len(self)
         return self.ids[self.bounds[index] : self.bounds[index + 1]]
+
+    def _slice(self, rows: range) -> Ragged:
+        if rows.step == 1:
+            bounds = self.bounds[rows.start : rows.start + len(rows) + 1]
+            return Ragged(self.ids[bounds[0] : bounds[-1]], bounds - bounds[0])
+        kept = [self.ids[:0], *(self[row] for row in rows)]
+        return Ragged(np.concatenate(kept), np.cumsum(list(map(len, kept)), dtype=np.int64))
 
     def __iter__(self) -> Iterator[Int32s]:
         return (self.ids[start:end] for start, end in pairwise(self.bounds.tolist()))

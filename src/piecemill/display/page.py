@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from piecemill.display.labels import Label, Panel, counted, label_ids
 
 if TYPE_CHECKING:
-    from piecemill.results import Encoding
+    from piecemill.engine import Int32s
+    from piecemill.vocabulary import Vocabulary
 
 # More would make a notebook slow to save and open.
 _NOTEBOOK_TOKENS = 2000
@@ -63,11 +64,11 @@ def page(panels: Sequence[Panel]) -> str:
     )
 
 
-def notebook_cell(encoding: Encoding) -> str:
+def notebook_cell(ids: Int32s, vocabulary: Vocabulary) -> str:
     """A fragment that styles nothing but itself."""
-    labels = label_ids(encoding.ids[:_NOTEBOOK_TOKENS].tolist(), encoding._vocabulary)
-    note = f"; the first {len(labels):,} are shown" if len(labels) < len(encoding) else ""
-    return f"<style>{_TOKEN_STYLE}</style><p>{counted(len(encoding))}{note}</p>{_tokens(labels)}"
+    labels = label_ids(ids[:_NOTEBOOK_TOKENS].tolist(), vocabulary)
+    note = f"; the first {len(labels):,} are shown" if len(labels) < len(ids) else ""
+    return f"<style>{_TOKEN_STYLE}</style><p>{counted(len(ids))}{note}</p>{_tokens(labels)}"
 
 
 def _comparison(panels: Sequence[Panel]) -> str:
