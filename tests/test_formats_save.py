@@ -265,7 +265,7 @@ def test_objects_that_cannot_be_read():
 
 def test_convert(tmp_path):
     (ranks := tmp_path / "r.tiktoken").write_bytes(rank_file(small_ranks()))
-    options = ["--pattern", "gpt2", "--special-token", "<a>", "3005"]
+    options = ["--pattern", "gpt2", "--special-token", "<a>=3005"]
     target = str(tmp_path / "t.json")
     done = CliRunner().invoke(commands, ["convert", "-m", str(ranks), "-o", target, *options])
     assert (done.exit_code, done.output) == (0, "")

@@ -55,10 +55,11 @@ _rank_file_options = _together(
         help="A rank file's special token; may be repeated.",
     ),
 )
+load_options = _together(
+    _load_option("--revision", help="A Hub branch, tag or commit."), _rank_file_options
+)
 model_option = _together(
-    click.option("-m", "--model", required=True, help=_MODEL_HELP),
-    _load_option("--revision", help="A Hub branch, tag or commit."),
-    _rank_file_options,
+    click.option("-m", "--model", required=True, help=_MODEL_HELP), load_options
 )
 models_option = _together(
     click.option(

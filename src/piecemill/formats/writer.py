@@ -24,11 +24,6 @@ from piecemill.spec.models import Unigram, WordLevel, WordPiece
 from piecemill.vocabulary import Vocabulary
 
 
-def to_json(spec: Spec) -> bytes:
-    """The spec as a `tokenizer.json`. `expressible` says on which inputs it differs, if any."""
-    return _encode(expressible(spec)[0])
-
-
 def save(spec: Spec, path: str | os.PathLike[str]) -> None:
     """As `write`, with a ConversionWarning if the file's ids can differ from the spec's."""
     if differences := write(spec, path):
