@@ -3,7 +3,10 @@
 import random
 
 import pytest
+from format_files import hub_file
 from support import FAMILIES, load, splices
+
+import piecemill
 
 
 def streamed(tok, prompt, ids, **options):
@@ -42,3 +45,14 @@ def test_text_comes_as_soon_as_it_is_whole(backend):
     assert [stream.step(id) for id in ids][-3:] == ["Hello", " 🙂", ""]
     first, last = tok.encode("🙂")
     assert [stream.step(first), stream.step(last), stream.flush()] == ["", "🙂", ""]
+
+
+@pytest.mark.parametrize("name", ["t5", "mistral", "spiece.model"])
+def test_opening_spaces_are_not_decoded_again_at_each_step(name):
+    tok = piecemill.load(hub_file("t5", name)) if name.endswith(".model") else load(name)
+    ids = [tok.token_to_id("▁")] * 300 + tok.encode("high tide")
+    stream, sizes = tok.decode_stream(), []
+    decode = stream._decode
+    stream._decode = lambda ids: sizes.append(len(ids)) or decode(ids)
+    assert "".join(map(stream.step, ids)) + stream.flush() == tok.decode(ids)
+    assert max(sizes) < 10

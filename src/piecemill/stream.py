@@ -140,11 +140,13 @@ class DecodeStream:
     def _release(self) -> bytes:
         held, self._held = self._held, []
         data = self._decode(self._context + held)[self._context_size :]
-        if not self._in_middle:
+        # SentencePiece drops any number of opening spaces, and one of them stands for all.
+        repeated = self._rules.decoder_skips and not data and set(held) <= set(self._context)
+        if not self._in_middle and not repeated:
             visible = bool(data.strip())
             self._context = held if visible and self._decode(held).strip() else self._context + held
             self._context_size = len(self._decode(self._context))
-            self._in_middle = visible and self._rules.context_free
+            self._in_middle = bool(data) and self._rules.context_free
         return data
 
     def _emit(self, data: bytes, final: bool = False) -> str:
