@@ -37,7 +37,7 @@ def tok(backend):
         (lambda t: t.encode("a", max_length=3.0), TypeError, "max_length must be an int"),
         (lambda t: t.encode("a", max_length=-1), ValueError, "max_length must be at least 0"),
         (lambda t: t.encode("a", "b", max_length=1), ValueError, "less than the 2 special tokens"),
-        (lambda t: t.encode("a", bos=True), ValueError, "has no BOS token"),
+        (lambda t: t.encode("a", bos=True), ValueError, "no BOS token.* bos_token"),
         (lambda t: t.encode("a", eos=1), TypeError, "eos must be True or False"),
         (lambda t: t.encode("a", truncation="both"), ValueError, "truncation must be one of"),
         (lambda t: t.encode("a", truncation=True), TypeError, "truncation must be one of"),

@@ -124,7 +124,10 @@ def _force_end(
             del slots[end]
         return None
     if id is None:
-        raise ValueError(f"{name}=True, but this model has no {name.upper()} token")
+        raise ValueError(
+            f"{name}=True, but this model has no {name.upper()} token; a tokenizer_config.json "
+            f"beside a tokenizer.json can name one as {name}_token"
+        )
     if not present:
         slots.insert(len(slots) if end else 0, Slot(id, slots[end].type_id))
     return id
