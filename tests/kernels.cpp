@@ -93,6 +93,7 @@ class Case {
                              {sets[1], sets[0]}};
       note_words(simd.cut_spaces(text, size, rules, 3, starts, ends));
     }
+    note(classes, simd.squeeze_spaces(text, size, classes));
     simd.classify(text, size, table.data(), classes);
     note(classes, classes + size);
     std::memset(classes + size, pattern_class::kSpace, 80);

@@ -9,7 +9,7 @@ import weakref
 
 import numpy as np
 import pytest
-from support import HUB, load, model_path, oracle, prose, splices
+from support import HUB, from_json, load, model_path, oracle, prose, splices
 
 import piecemill
 
@@ -74,6 +74,19 @@ def test_a_forced_end_is_not_doubled_by_the_text(backend):
     options = {"bos": True, "eos": True, "parse_special": True}
     assert tok.encode("[CLS] hi [SEP]", **options) == tok.encode("hi")
     assert tok.encode("[CLS] a b c d [SEP]", max_length=4, **options) == tok.encode("a b")
+
+
+def test_a_forced_end_is_not_doubled_by_a_cut(backend):
+    tok = load("minilm", backend)
+    options = {"bos": True, "eos": True, "parse_special": True, "max_length": 4}
+    assert tok.encode("a [SEP] b c", **options) == tok.encode("a")
+    assert tok.encode("a b [CLS] c", truncation_side="left", **options) == tok.encode("c")
+    assert tok.encode("[CLS]" * 900 + "a b c [SEP][SEP]", **options) == tok.encode("a b")
+
+
+def test_a_lone_file_takes_its_roles_from_customary_names(tmp_path):
+    tok = from_json(tmp_path, model_path("gpt2").read_text("utf-8"))
+    assert (tok.bos_id, tok.eos_id, tok.pad_id) == (None, 50256, None)
 
 
 def test_every_call_gives_the_same_ids(backend):

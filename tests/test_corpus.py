@@ -188,7 +188,8 @@ def test_refusals(shards, out, tmp_path):
     assert "not in the vocabulary" in refusal(*shards, "--eos-token", "<none>")
     (own := tmp_path / "own.parquet").write_bytes(b"kept")
     assert "both an input and the output" in refusal(own, "--format", "parquet", prefix=own)
-    (bare := tmp_path / "bare.json").write_bytes(model_path("gpt2").read_bytes())
+    nameless = model_path("gpt2").read_bytes().replace(b"<|endoftext|>", b"<|other|>")
+    (bare := tmp_path / "bare.json").write_bytes(nameless)
     assert "--eos-token" in run("corpus", "-m", bare, *shards, "-o", out).failure()
     assert not os.listdir(out.parent)
 

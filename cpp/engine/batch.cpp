@@ -43,7 +43,12 @@ void trim(Mark& mark, Blanks blanks, bool spares_prefix, bool opening) {
 
 }  // namespace
 
-bool Batch::stops_early() const { return plan_.budget < kPartUnits && !plan_.keep_end; }
+bool Batch::stops_early() const {  // Any number of repeated ends may be dropped, so then no number
+                                   // of ids is sure to be enough.
+  const bool drops = (plan_.opening_id != kNoId || plan_.closing_id != kNoId) &&
+                     (plan_.parsing.permit.all || !plan_.parsing.permit.sorted.empty());
+  return plan_.budget < kPartUnits && !plan_.keep_end && !drops;
+}
 
 size_t Batch::work_in(size_t units) const {
   const bool partly = stops_early() && engine_.pipeline().allows_chunks();
@@ -96,8 +101,8 @@ void Batch::encode_part(Part& part, u32 worker, size_t enough) {
 
 void Batch::encode_parts(const Poll& poll) {
   Buffer<Part>& parts = own_->scratch.parts;
-  // Two more than the budget show that there are too many, even if an opening id is dropped.
-  const size_t enough = stops_early() ? plan_.budget + 2 : Plan::kNoBudget;
+  // One more than the budget shows that there are too many.
+  const size_t enough = stops_early() ? plan_.budget + 1 : Plan::kNoBudget;
   if (work_ < kParallelUnits || parts.size() == 1) {
     for (Part& part : parts) encode_part(part, 0, enough);
     return;
@@ -153,22 +158,23 @@ bool Batch::measure(Body& body, bool opens, bool closes) const {
     body.count += own_->scratch.parts[index].count;
     complete &= own_->scratch.parts[index].complete;
   }
-  const auto id_at = [&](size_t at) {
+  drop_repeats(body, opens, closes && complete);
+  return complete;
+}
+
+// Drops the ids at a text's ends that the template has there already.
+void Batch::drop_repeats(Body& body, bool opens, bool closes) const {
+  const auto is_at = [&](u32 wanted, size_t at) {
     u32 id = kNoId;
     for_stretches(
-        {body.first_part, body.end_part, at, 1},
+        {body.first_part, body.end_part, body.skipped + at, 1},
         [&](const auto& scratch, size_t first, size_t, size_t) { id = scratch.ids[first]; });
-    return id;
+    return id == wanted;
   };
-  if (opens && plan_.opening_id != kNoId && body.count > 0 && id_at(0) == plan_.opening_id) {
-    body.skipped = 1;
-    --body.count;
-  }
-  if (closes && plan_.closing_id != kNoId && body.count > 0 && complete &&
-      id_at(body.skipped + body.count - 1) == plan_.closing_id) {
-    --body.count;
-  }
-  return complete;
+  opens &= plan_.opening_id != kNoId;
+  closes &= plan_.closing_id != kNoId;
+  for (; opens && body.count > 0 && is_at(plan_.opening_id, 0); --body.count) ++body.skipped;
+  while (closes && body.count > 0 && is_at(plan_.closing_id, body.count - 1)) --body.count;
 }
 
 void Batch::fit(size_t row, Body& first, Body& second) {
@@ -209,6 +215,8 @@ void Batch::fit(size_t row, Body& first, Body& second) {
     if (plan_.keep_end) body->skipped += body->count - count;
     body->count = count;
   }
+  drop_repeats(first, true, !paired_);
+  drop_repeats(second, false, true);
 }
 
 void Batch::run(const Texts& texts, const Poll& poll) {

@@ -85,6 +85,7 @@ class Batch {
   void encode_part(Part& part, u32 worker, size_t enough);
   void encode_parts(const Poll& poll);
   bool measure(Body& body, bool opens, bool closes) const;
+  void drop_repeats(Body& body, bool opens, bool closes) const;
   void fit(size_t row, Body& first, Body& second);
   template <class Visit>
   void for_stretches(const Body& body, const Visit& visit) const;

@@ -68,6 +68,9 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
     plain_unknowns_ = !pieces.matches_text(unk);
     if (plain_unknowns_) scores_[unk + 1] = scores_[0];
   }
+  for (size_t id = 0; id < pieces.size() && options.float32_sums; ++id) {
+    narrow_scores_.push_back(static_cast<float>(std::clamp(scores_[id + 1], -1e30, 1e30)));
+  }
 }
 
 template <bool kMargins>
@@ -279,7 +282,7 @@ bool Unigram::carry_over(std::span<const u32> ids, size_t reach, double& carry) 
   auto sum = static_cast<float>(carry);
   float largest = std::abs(sum);
   for (const u32 id : ids) {
-    sum += static_cast<float>(scores[id]);
+    sum += narrow_scores_[id];
     largest = std::max(largest, std::abs(sum));
   }
   // Any position inside a word may set off the rebase, not only those on the best path.

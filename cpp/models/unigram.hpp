@@ -93,6 +93,8 @@ class Unigram final : public Model {
   std::vector<Root> roots_;
   // By id plus one; the first is an unknown character's.
   Table<double> scores_;
+  // By id, for carrying float32 sums over cached words.
+  std::vector<float> narrow_scores_;
   size_t longest_piece_ = 1;
   double largest_score_ = 0;
   // The most that one addition can round by, doubled, at the largest sum that can be carried.

@@ -69,6 +69,7 @@ void bind_rewrites(py::module_& module) {
         std::vector<Shared<const CharStep>>(steps.begin(), steps.end()));
   });
   factory<Rewrite, Replace, Shared<Finder>, std::string_view>(module, "replace");
+  factory<Rewrite, SqueezeSpaces>(module, "squeeze_spaces");
   factory<Rewrite, Trim, CharTable>(module, "trim");
   factory<Rewrite, SpellBytes>(module, "spell_bytes");
   module.def("affix", [](std::string_view content, bool in_front, u8 when) -> Shared<Rewrite> {

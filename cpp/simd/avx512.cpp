@@ -109,6 +109,11 @@ PIECEMILL_INLINE u16* pick_characters(const u8* text, u64 leads, u16* out) {
   return out;
 }
 
+PIECEMILL_INLINE u8* pick_bytes(const u8* text, u64 kept, u8* out) {
+  _mm512_storeu_si512(out, _mm512_maskz_compress_epi8(kept, _mm512_loadu_si512(text)));
+  return out + std::popcount(kept);
+}
+
 PIECEMILL_INLINE void spread_bytes(const u8* values, u64 places, u8* out) {
   _mm512_storeu_si512(
       out, _mm512_mask_expand_epi8(_mm512_loadu_si512(out), places, _mm512_loadu_si512(values)));

@@ -53,6 +53,7 @@ const Kernels kKernels = {
     .number_characters = number_characters,
     .find_pair = find_pair,
     .map_ascii = map_ascii,
+    .squeeze_spaces = squeeze_spaces,
     .classify = classify,
     .cut_spaces = cut_spaces,
     .cut_classes = cut_classes,

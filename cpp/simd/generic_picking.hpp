@@ -37,3 +37,14 @@ PIECEMILL_INLINE u16* pick_characters(const u8* text, u64 leads, u16* out) {
 PIECEMILL_INLINE void spread_bytes(const u8* values, u64 places, u8* out) {
   for (; places != 0; places &= places - 1) out[lowest(places)] = *values++;
 }
+
+// Run by run, which suits masks with few gaps.
+PIECEMILL_INLINE u8* pick_bytes(const u8* text, u64 kept, u8* out) {
+  while (kept != 0) {
+    const u32 start = lowest(kept);
+    Block::load(text + start).store(out);
+    out += std::countr_one(kept >> start);
+    kept &= kept + (u64{1} << start);
+  }
+  return out;
+}

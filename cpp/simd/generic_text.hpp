@@ -123,6 +123,15 @@ u32* map_ascii(const u8* text, size_t size, const u8* ascii, const u8* flags, u8
   return flagged;
 }
 
+u8* squeeze_spaces(const u8* text, size_t size, u8* out) {
+  Previous after_space;
+  for (size_t at = 0; at < size; at += 64) {
+    const u64 spaces = Block::load(text + at).equal(' ');
+    out = pick_bytes(text + at, ~(spaces & after_space(spaces)) & within(at, size), out);
+  }
+  return out;
+}
+
 void classify(const u8* text, size_t size, const u8* table, u8* classes) {
   u64 high = 0;
   for (size_t at = 0; at < size; at += 64) {

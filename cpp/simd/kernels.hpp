@@ -100,6 +100,9 @@ struct Kernels {
   u32* (*map_ascii)(const u8* text, size_t size, const u8* ascii, const u8* flags, u8* mapped,
                     u32* flagged);
 
+  // Copies text with each run of spaces as one, and returns the end.
+  u8* (*squeeze_spaces)(const u8* text, size_t size, u8* out);
+
   // Gives each byte its character's value in the table.
   void (*classify)(const u8* text, size_t size, const u8* table, u8* classes);
 

@@ -26,6 +26,12 @@ bool Replace::can_cut(Seam& seam) const {
   return stays || !finder_->may_involve(seam[2]);
 }
 
+Text SqueezeSpaces::apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const {
+  if (text.origins != nullptr) return Replace::apply(text, place, out, scratch);
+  out.bytes.set_end(kernels().squeeze_spaces(text.data, text.size, out.bytes.room(text.size)));
+  return out.text();
+}
+
 Text Trim::apply(Text text, Place place, TextBuffer& /*out*/, StageScratch& /*scratch*/) const {
   size_t start = 0;
   size_t end = text.size;

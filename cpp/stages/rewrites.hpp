@@ -5,7 +5,7 @@
 
 namespace piecemill {
 
-class Replace final : public Rewrite {
+class Replace : public Rewrite {
  public:
   Replace(std::shared_ptr<const Finder> finder, std::string_view content)
       : finder_(std::move(finder)), content_(content) {}
@@ -15,6 +15,13 @@ class Replace final : public Rewrite {
  private:
   std::shared_ptr<const Finder> finder_;
   Literal content_;
+};
+
+// Replaces each run of spaces with one.
+class SqueezeSpaces final : public Replace {
+ public:
+  SqueezeSpaces() : Replace(std::make_shared<SpaceRunFinder>(), " ") {}
+  Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
 };
 
 class Trim final : public Rewrite {

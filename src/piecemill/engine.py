@@ -46,7 +46,7 @@ class Plan(NamedTuple):
     pass_over_specials: bool = False
     # Trim every token's offsets as if it opened the sequence, as it may in a window.
     all_opening: bool = False
-    # Ids that the template supplies: dropped where the row's text opens or closes with them.
+    # Ids that the template supplies: dropped from the ends of the text, before and after a cut.
     opening_id: int | None = None
     closing_id: int | None = None
     # False leaves offsets as they are, whatever the template's `trims`.

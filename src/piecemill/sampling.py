@@ -79,13 +79,19 @@ def _bare(plan: Plan) -> Plan:
 
 def _filled(ids: list[int], plan: Plan) -> list[int]:
     """One text's ids, cut to the budget and put in the template."""
-    if ids and ids[0] == plan.opening_id:
-        del ids[0]
-    if ids and ids[-1] == plan.closing_id:
-        del ids[-1]
+    ids = _without_repeats(ids, plan)
     if plan.budget is not None and len(ids) > plan.budget:
         ids = ids[: plan.budget] if plan.side == "right" else ids[len(ids) - plan.budget :]
     row: list[int] = []
     for slot in plan.slots:
-        row += ids if slot.id < 0 else (slot.id,)
+        row += _without_repeats(ids, plan) if slot.id < 0 else (slot.id,)
     return row
+
+
+def _without_repeats(ids: list[int], plan: Plan) -> list[int]:
+    start, end = 0, len(ids)
+    while start < end and ids[start] == plan.opening_id:
+        start += 1
+    while start < end and ids[end - 1] == plan.closing_id:
+        end -= 1
+    return ids[start:end]

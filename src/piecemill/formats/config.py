@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from piecemill.formats.files import blaming, read_bytes
 from piecemill.spec import Roles, Spec
-from piecemill.spec.added import find_ids
+from piecemill.spec.added import customary_roles, find_ids
 
 FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
 # transformers writes 1e30 where a model has no limit.
@@ -44,16 +44,23 @@ def with_settings(spec: Spec, settings: Mapping[str, Any], model: Mapping[str, A
         if isinstance(name, str):
             names[role] = name
     ids = find_ids(spec, list(names.values()))
-    specials = {token.id for token in spec.added_tokens if token.special}
+    specials = {token.content: token.id for token in spec.added_tokens if token.special}
+    customary = customary_roles(specials)
     implied = _implied_roles(spec)
     roles = {}
     for role in Roles.__struct_fields__:
         numbered = model.get(f"{role}_token_id")
         numbered = numbered[0] if isinstance(numbered, list) and numbered else numbered
         # Model configurations often carry default ids that are ordinary tokens here.
-        numbered = numbered if isinstance(numbered, int) and numbered in specials else None
+        numbered = numbered if numbered in specials.values() else None
         named = ids.get(names[role]) if role in names else None
-        options = (named, getattr(spec.roles, role), implied.get(role), numbered)
+        options = (
+            named,
+            getattr(spec.roles, role),
+            implied.get(role),
+            numbered,
+            customary.get(role),
+        )
         roles[role] = next((id for id in options if id is not None), None)
     limit = settings.get("model_max_length", settings.get("max_len"))
     usable = isinstance(limit, int | float) and 0 < limit < _NO_LIMIT
@@ -62,9 +69,8 @@ def with_settings(spec: Spec, settings: Mapping[str, Any], model: Mapping[str, A
 
 
 def _implied_roles(spec: Spec) -> dict[str, int]:
-    """The roles that the template, stored padding and customary names show."""
-    roles = {t.id for t in spec.added_tokens if t.special and t.content in ("<pad>", "[PAD]")}
-    implied = {"pad": min(roles)} if roles else {}
+    """The roles that the template and stored padding show."""
+    implied = {}
     padding = msgspec.json.decode(spec.stored_padding) or {}
     name = padding.get("pad_token")
     if isinstance(name, str) and (found := find_ids(spec, [name])):

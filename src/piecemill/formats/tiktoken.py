@@ -13,6 +13,7 @@ from piecemill import limits
 from piecemill.formats import columns
 from piecemill.formats.rust_regex import to_oniguruma
 from piecemill.spec import AddedToken, Roles, Spec, patterns
+from piecemill.spec.added import customary_roles
 from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Pattern
 from piecemill.spec.models import BPE, Kind, Vocab
 from piecemill.spec.pre_tokenizers import Split
@@ -20,10 +21,6 @@ from piecemill.spec.pre_tokenizers import Split
 _BAD_LINE = re.compile(rb"\n(?![A-Za-z0-9+/]*={0,2}[ \t]+\d{1,9}[ \t\r]*\n|[ \t\r]*(?:\n|\Z))")
 _SPELLED_SIZES = np.array([len(character.encode()) for character in BYTE_ALPHABET], np.uint8)
 _NAMES = ", ".join(patterns.NAMED)
-_ROLES = {
-    "bos": ("<|begin_of_text|>", "<|startoftext|>"),
-    "eos": ("<|end_of_text|>", "<|endoftext|>"),
-}
 
 
 def read(data: bytes, pattern: str | None, special_tokens: Mapping[str, int] | None) -> Spec:
@@ -39,10 +36,6 @@ def read(data: bytes, pattern: str | None, special_tokens: Mapping[str, int] | N
     if missing := set(BYTE_ALPHABET) - vocab.find(BYTE_ALPHABET).keys():
         byte = min(map(BYTE_ALPHABET.index, missing))
         raise ValueError(f"the file is incomplete: no token is the byte 0x{byte:02X}")
-    roles = {
-        role: next((specials[name] for name in names if name in specials), None)
-        for role, names in _ROLES.items()
-    }
     return Spec(
         model=BPE(
             vocab=vocab, scores=(-np.arange(len(vocab), dtype="<f8")).tobytes(), ignore_merges=True
@@ -53,7 +46,7 @@ def read(data: bytes, pattern: str | None, special_tokens: Mapping[str, int] | N
         ),
         pre_tokenizers=(_split(pattern), ByteLevel(use_regex=False)),
         decoders=(ByteLevel(),),
-        roles=Roles(**roles),
+        roles=Roles(**customary_roles(specials)),
     )
 
 

@@ -87,6 +87,8 @@ def lower(step: n.Normalizer) -> Iterator[_core.CharStep | _core.Rewrite]:
             yield _core.trim(table((characters(left), _LEFT), (characters(right), _RIGHT)))
         case n.Prepend(text, when) | n.Append(text, when):
             yield _core.affix(text, isinstance(step, n.Prepend), When[when.upper()])
+        case Replace(Pattern(regex=" {2,}"), " "):
+            yield _core.squeeze_spaces()
         case Replace(pattern, content):
             yield _core.replace(finder(pattern), content)
         case ByteLevel():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import dropwhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -40,19 +41,23 @@ def make_row(
     first: list[Token], second: list[Token] | None, plan: Plan, trims: tuple[bool, ...], number: int
 ) -> Row:
     """Row `number` of a batch."""
-    if first and first[0].id == plan.opening_id:
-        del first[0]
-    closing = first if second is None else second
-    if closing and closing[-1].id == plan.closing_id:
-        del closing[-1]
     texts = {FIRST: first, SECOND: second or []}
-    kept = kept_lengths(len(first), len(texts[SECOND]), plan, number)
+    last = FIRST if second is None else SECOND
+
+    def drop_repeats() -> None:
+        texts[FIRST] = list(dropwhile(lambda token: token.id == plan.opening_id, texts[FIRST]))
+        while texts[last] and texts[last][-1].id == plan.closing_id:
+            texts[last].pop()
+
+    drop_repeats()
+    kept = kept_lengths(len(texts[FIRST]), len(texts[SECOND]), plan, number)
     for (slot_id, tokens), length in zip(list(texts.items()), kept, strict=True):
-        tokens = tokens[:length] if plan.side == "right" else tokens[len(tokens) - length :]
-        for spare in trims if plan.trim_offsets else ():
-            tokens = [_trim(t, spare, plan.all_opening or i == 0) for i, t in enumerate(tokens)]
-        texts[slot_id] = tokens
-    row = Row([], [], kept[0])
+        texts[slot_id] = tokens[:length] if plan.side == "right" else tokens[len(tokens) - length :]
+    drop_repeats()
+    for spare in trims if plan.trim_offsets else ():
+        for tokens in texts.values():
+            tokens[:] = [_trim(t, spare, plan.all_opening or i == 0) for i, t in enumerate(tokens)]
+    row = Row([], [], len(texts[FIRST]))
     for slot in plan.slots:
         tokens = texts.get(slot.id, [Token(slot.id)])
         row.tokens.extend(tokens)

@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from piecemill import limits
 from piecemill.spec import AddedToken, Spec
+
+_CUSTOMARY = {
+    "bos": ("<s>", "<bos>", "<|bos|>", "<|begin_of_text|>", "<|startoftext|>"),
+    "eos": ("</s>", "<eos>", "<|eos|>", "<|end_of_text|>", "<|endoftext|>"),
+    "pad": ("<pad>", "<|pad|>", "[PAD]"),
+}
+
+
+def customary_roles(specials: Mapping[str, int]) -> dict[str, int]:
+    """The roles that the names of some special tokens show."""
+    return {
+        role: specials[name]
+        for role, names in _CUSTOMARY.items()
+        for name in reversed(names)
+        if name in specials
+    }
 
 
 def with_added(spec: Spec, tokens: Sequence[AddedToken], first_free: int | None = None) -> Spec:

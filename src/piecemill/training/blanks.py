@@ -11,7 +11,7 @@ from piecemill.options import choice, flag
 from piecemill.spec import AddedToken, Roles, Spec, patterns
 from piecemill.spec import decoders as d
 from piecemill.spec import normalizers as n
-from piecemill.spec.added import with_added
+from piecemill.spec.added import customary_roles, with_added
 from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace, Pattern, Replace
 from piecemill.spec.models import BPE, Vocab
 from piecemill.spec.pre_tokenizers import PreTokenizer, Split, WhitespaceSplit
@@ -28,11 +28,6 @@ _NORMALIZERS: dict[str, tuple[n.Normalizer, ...]] = {
     "nfkc_cf": (n.NFKC(), n.Lowercase()),
     "nfc": (n.NFC(),),
     "identity": (),
-}
-_CUSTOMARY = {
-    "bos": ("<s>", "<bos>", "<|bos|>", "<|begin_of_text|>", "<|startoftext|>"),
-    "eos": ("</s>", "<eos>", "<|eos|>", "<|end_of_text|>", "<|endoftext|>"),
-    "pad": ("<pad>", "<|pad|>", "[PAD]"),
 }
 
 
@@ -97,12 +92,7 @@ def with_specials(spec: Spec, names: Sequence[str], eos_token: str | None) -> Sp
         spec, [AddedToken(0, name, special=True) for name in names if name not in have]
     )
     ids = {token.content: token.id for token in spec.added_tokens if token.content in names}
-    roles = {
-        role: ids[name]
-        for role, customary in _CUSTOMARY.items()
-        for name in reversed(customary)
-        if name in ids and getattr(spec.roles, role) is None
-    }
+    roles = {r: id for r, id in customary_roles(ids).items() if getattr(spec.roles, r) is None}
     if eos_token is not None:
         roles["eos"] = ids[eos_token]
     return replace(spec, roles=replace(spec.roles, **roles))
