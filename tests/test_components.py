@@ -83,7 +83,8 @@ def check(seed, folder):
     compare_with_tokenizers(native, document, rng)
 
 
-@pytest.mark.parametrize("seed", range(300))
+# In the last three, the unknown token's own text fuses with an unknown letter.
+@pytest.mark.parametrize("seed", [*range(300), 467, 1364, 1641])
 def test_random_pipeline(seed, tmp_path):
     check(seed, tmp_path)
 

@@ -80,7 +80,7 @@ Vocab::Vocab(Strings spelled, std::string_view kind_bytes, const std::vector<u32
 
 bool Vocab::has_all_bytes() const { return std::ranges::find(byte_ids, kNoId) == byte_ids.end(); }
 
-SpaceRules Vocab::unspanned_cuts(bool never_unknown) const {
+SpaceRules Vocab::unspanned_cuts(u32 unk, bool never_unknown) const {
   SpaceRules rules;
   rules.mode = SpaceRules::kUnspanned;
   ByteSet joined;
@@ -92,7 +92,7 @@ SpaceRules Vocab::unspanned_cuts(bool never_unknown) const {
     for (size_t at = 0; at < length; ++at) {
       if (length > 1) {
         joined.add(text[at]);
-      } else if (matches_text(id) && !is_special[id]) {
+      } else if (matches_text(id) && !is_special[id] && id != unk) {
         known.add(text[at]);
       }
       if (at > 0 && text[at] == ' ') rules.before_space.add(text[at - 1]);
@@ -106,7 +106,8 @@ SpaceRules Vocab::unspanned_cuts(bool never_unknown) const {
   return rules;
 }
 
-void Vocab::add_part_cuts(SpaceRules& rules, const std::function<bool(size_t id)>& ignored) const {
+void Vocab::add_part_cuts(SpaceRules& rules, u32 unk,
+                          const std::function<bool(size_t id)>& ignored) const {
   // Whether some token has each two bytes together.
   std::vector<u8> adjacent(size_t{1} << 16);
   ByteSet known;
@@ -117,15 +118,18 @@ void Vocab::add_part_cuts(SpaceRules& rules, const std::function<bool(size_t id)
     for (size_t at = 1; at < tokens[id].size(); ++at)
       adjacent[(text[at - 1] * 256U) + text[at]] = 1;
   }
+  const std::string_view unknown =
+      unk != kNoId && matches_text(unk) && !ignored(unk) ? tokens[unk] : "";
   const auto is_letter = [](u32 byte) { return (byte | 0x20) - 'a' < 26; };
   for (size_t sign_first = 0; sign_first < 2; ++sign_first) {
     const auto together = [&](u32 sign, u32 other) {
       return adjacent[sign_first != 0 ? (sign * 256) + other : (other * 256) + sign] != 0;
     };
-    // A sign must have an id, or it would fuse with an unknown neighbour.
+    // A sign that has no id, or is part of the unknown token, would fuse with an unknown neighbour.
     std::vector<u8> signs;
     for (u8 sign = '!'; sign <= '~'; ++sign) {
-      bool apart = known.has(sign) && !is_letter(sign);
+      bool apart = known.has(sign) && !is_letter(sign) &&
+                   unknown.find(static_cast<char>(sign)) == std::string_view::npos;
       for (u32 letter = 'A'; letter <= 'z'; ++letter)
         apart &= !is_letter(letter) || !together(sign, letter);
       if (apart) signs.push_back(sign);

@@ -100,9 +100,10 @@ struct Vocab {
   bool matches_text(size_t id) const { return kinds[id] == Kind::kNormal && !tokens[id].empty(); }
   bool has_all_bytes() const;
   // The cuts at spaces and newlines that no token spans.
-  SpaceRules unspanned_cuts(bool never_unknown) const;
+  SpaceRules unspanned_cuts(u32 unk, bool never_unknown) const;
   // Adds the cuts between letters and signs that no token spans, but for those that are `ignored`.
-  void add_part_cuts(SpaceRules& rules, const std::function<bool(size_t id)>& ignored) const;
+  void add_part_cuts(SpaceRules& rules, u32 unk,
+                     const std::function<bool(size_t id)>& ignored) const;
 
   // As words are spelled. Empty for a token that no word can hold.
   Strings tokens;

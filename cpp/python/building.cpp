@@ -93,7 +93,7 @@ void bind_splitters(py::module_& module) {
     if (in_parts != nullptr && in_parts->takes_parts()) {
       // Text that holds a special piece is kept from this splitter.
       const Vocab& vocab = in_parts->vocab();
-      vocab.add_part_cuts(rules, [&](size_t id) {
+      vocab.add_part_cuts(rules, in_parts->unk(), [&](size_t id) {
         return (vocab.is_special[id] || id == in_parts->unk()) &&
                vocab.tokens[id].find(' ') == std::string_view::npos;
       });
@@ -102,8 +102,9 @@ void bind_splitters(py::module_& module) {
   });
   module.def("unspanned_splitter", [](const Model& model) -> Shared<Splitter> {
     if (!model.allows_extra_cuts()) return nullptr;
-    SpaceRules rules = model.vocab().unspanned_cuts(model.spells_unknowns());
-    model.vocab().add_part_cuts(rules, [&](size_t id) { return !model.can_reach(id); });
+    SpaceRules rules = model.vocab().unspanned_cuts(model.unk(), model.spells_unknowns());
+    model.vocab().add_part_cuts(rules, model.unk(),
+                                [&](size_t id) { return !model.can_reach(id); });
     return std::make_shared<SpaceSplitter>(rules);
   });
   module.def("pattern_scanner",
