@@ -13,6 +13,7 @@ ATOMS = [
     *("<s>", "</s>", "<unk>", "ab", "'s", "  ", "\r\n", "\u1100\u1161", "<0x41>"),
 ]
 BEHAVIORS = ["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
+EMPTY_REGEXES = ["a*", "^", r"\b", "$"]
 REGEXES = [r"\s+", " {2,}", r"\d{1,2}", "a*", "^", "[ab]+|c", r"\p{L}+", r"\b", "(?i)a.", "$"]
 
 

@@ -63,6 +63,9 @@ def compare_with_tokenizers(tok, document, rng):
     matched = matched_texts(tok._spec)
     if "" in matched or len(set(matched)) < len(matched):
         return  # `tokenizers` then follows the order of a hash table.
+    for step in document["normalizer"]["normalizers"][:-1]:
+        if step.get("pattern", {}).get("Regex") in make.EMPTY_REGEXES and step["content"]:
+            return  # It may then double what an empty match put at the start.
     affixed = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
     offsets_differ = "Precompiled" in str(document["normalizer"]) or (
         affixed and model.get("byte_fallback")
