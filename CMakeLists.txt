@@ -3,6 +3,7 @@ project(piecemill LANGUAGES CXX)
 
 option(PIECEMILL_WERROR "Treat compiler warnings as errors" OFF)
 set(PIECEMILL_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+set(PIECEMILL_UNSANITIZE "" CACHE STRING "A value for -fno-sanitize=")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -33,6 +34,9 @@ if(PIECEMILL_SANITIZE)
   target_compile_options(_core PRIVATE -fsanitize=${PIECEMILL_SANITIZE} -fno-sanitize-recover=all
                                        -fno-omit-frame-pointer -g1)
   target_link_options(_core PRIVATE -fsanitize=${PIECEMILL_SANITIZE})
+  if(PIECEMILL_UNSANITIZE)
+    target_compile_options(_core PRIVATE -fno-sanitize=${PIECEMILL_UNSANITIZE})
+  endif()
 endif()
 
 install(TARGETS _core LIBRARY DESTINATION piecemill)

@@ -9,7 +9,8 @@ from support import FAMILIES, load, oracle
 @pytest.mark.parametrize("name", [*FAMILIES, "qwen"])
 @pytest.mark.parametrize("size", [30_000, pytest.param(10**7, marks=pytest.mark.exhaustive)])
 def test_one_huge_word(name, kind, size):
-    text = hard_text(kind, size)
+    # On more spaces than this, Llama 3's regex makes `tokenizers` panic.
+    text = hard_text(kind, min(size, 3 * 10**6) if kind == "spaces" else size)
     assert load(name).encode(text) == oracle(name).encode_batch_fast([text])[0].ids
     text = text[:3000] + " x"
     offsets = load(name).encode_with_offsets(text).offsets.tolist()
