@@ -1,6 +1,18 @@
+from importlib.util import find_spec
+
 import pytest
 
 from piecemill.native import find_core
+
+# These have no release for the oldest or the newest Python that piecemill supports.
+NEEDS = {"test_accelerate.py": ["transformers"], "test_server.py": ["transformers", "onnxruntime"]}
+MISSING = {file: name for file, names in NEEDS.items() for name in names if not find_spec(name)}
+collect_ignore = list(MISSING)
+
+
+def pytest_terminal_summary(terminalreporter):
+    for file, name in MISSING.items():
+        terminalreporter.write_line(f"SKIPPED {file}: needs {name}")
 
 
 def pytest_addoption(parser):

@@ -61,6 +61,8 @@ def run(command, folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     if python := blocks(page, "python"):
+        if any("from transformers" in block for block in python):
+            pytest.importorskip("transformers")
         run([sys.executable, "-c", "\n".join(python)], tmp_path)
     shell = [block for block in blocks(page, "(?:sh|bash)") if not NOT_EXAMPLES.search(block)]
     if shell:

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -110,6 +111,7 @@ def busy(): tok.count_batch(texts * 20)
 
 
 @on_linux
+@pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers")
 def test_fork_while_an_accelerated_tokenizer_runs_the_original_code():
     calls = """
 os.environ |= {"TRANSFORMERS_NO_ADVISORY_WARNINGS": "1", "TRANSFORMERS_VERBOSITY": "error"}

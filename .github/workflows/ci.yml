@@ -7,7 +7,7 @@ jobs:
     runs-on: ubuntu-latest
     strategy:
       matrix:
-        python: ["3.10", "3.14"]
+        python: ["3.10", "3.15"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

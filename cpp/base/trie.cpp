@@ -136,8 +136,8 @@ Alphabet::Alphabet(std::string_view all_tokens) : labels_(utf8::kCodePoints, Use
     throw std::length_error("the tokens have " + std::to_string(codes.size()) +
                             " different characters, and the limit is " + std::to_string(kMost));
   }
-  std::stable_sort(codes.begin(), codes.end(),
-                   [&](u32 one, u32 other) { return labels_[one] > labels_[other]; });
+  std::ranges::sort(codes, std::greater(),
+                    [&](u32 code) { return std::pair(labels_[code], code); });
   for (const u32 code : codes) labels_[code] = size_++;
 }
 

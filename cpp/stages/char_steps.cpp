@@ -1,5 +1,7 @@
 #include "stages/char_steps.hpp"
 
+#include <numeric>
+
 namespace piecemill {
 namespace {
 
@@ -13,6 +15,15 @@ constexpr u32 kVowelCount = 21;
 constexpr u32 kTailCount = 28;
 constexpr u32 kSyllableCount = kLeadCount * kVowelCount * kTailCount;
 }  // namespace hangul
+
+// A counting sort by combining class, which is stable and linear however many marks are stacked.
+void sort_marks(std::span<Character> marks, const CharTable& classes) {
+  u32 starts[257] = {};
+  for (const Character mark : marks) ++starts[classes[mark.code] + 1];
+  std::partial_sum(std::begin(starts), std::end(starts), starts);
+  for (const Character mark : std::vector(marks.begin(), marks.end()))
+    marks[starts[classes[mark.code]]++] = mark;
+}
 
 }  // namespace
 
@@ -100,7 +111,7 @@ void UnicodeForm::decompose(const Buffer<Character>& text, Buffer<Character>& ou
     Character* end = start;
     while (end < out.end() && class_of(*end) != 0) ++end;
     if (end - start > 1 && !std::ranges::is_sorted(start, end, {}, class_of)) {
-      std::ranges::stable_sort(start, end, {}, class_of);
+      sort_marks({start, end}, classes_);
     }
     start = end;
   }
