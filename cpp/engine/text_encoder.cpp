@@ -72,8 +72,9 @@ size_t TextEncoder::search_log(const Batch& batch, size_t missed) {
   size_t unknown = 0;
   for (size_t miss = 0; miss < missed; ++miss) {
     const Word word = batch.word(missed_[miss]);
-    const bool worthwhile = (word.size() > WordCache::kShortBytes) &
-                            WordCache::is_worth_keeping(bytes_of(word), word.size());
+    const bool worthwhile =
+        choose<u8>(word.size() > WordCache::kShortBytes,
+                   WordCache::is_worth_keeping(bytes_of(word), word.size()), 0) != 0;
     sought[count] = unknown_[unknown] = static_cast<u16>(miss);
     count += size_t{worthwhile};
     unknown += size_t{!worthwhile};
