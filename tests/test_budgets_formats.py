@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 from support import HUB, awkward_texts, prose, shared, unpacked
@@ -48,6 +49,9 @@ def test_prompts_and_blocks_are_exact(name):
     )
     assert len(long) == 250 * 512
     assert short == long[-512:] + long[:512]
+    # Far into a prompt, rounding must not have changed any block.
+    backwards = tok.encode(gen.from_blocks(range(249, -1, -1), len(long)), add_special_tokens=False)
+    assert np.array_equal(np.reshape(backwards, (250, 512))[::-1], np.reshape(long, (250, 512)))
 
 
 def test_special_tokens_are_read_only_where_asked(name):

@@ -16,6 +16,8 @@ import numpy as np
 from piecemill.budgets.source_text import Cut, SourceText
 
 _VARIANTS = 1000
+# A very long block nearly always has a close call, so later variants are taken as they are.
+_CHOOSY_VARIANTS = 100
 _CACHED_TOKENS = 2**21
 
 
@@ -87,6 +89,8 @@ class Blocks:
             text = self._draft(place, variant)
             block = self._cut(text, place.size, place.opens)
             if block is None:
+                continue
+            if variant < _CHOOSY_VARIANTS and self._source.has_close_call(block.text):
                 continue
             digest = blake2b(block.ids.tobytes(), digest_size=16).digest()
             if self._owners.setdefault(digest, place.hash_id) != place.hash_id:

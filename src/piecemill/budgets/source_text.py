@@ -11,6 +11,7 @@ import numpy as np
 
 from piecemill import limits
 from piecemill.budgets.measure import bare_encoder
+from piecemill.spec.models import Unigram
 from piecemill.texts import check_text
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ _LETTER = re.compile(r"[^\W\d_]").search
 # Text to spare behind a cut, for other endings.
 _SPARE_CHARACTERS = 256
 _SPARE_TOKENS = 16
+# A few roundings of a float32 near 100,000.
+_CLOSE_CALL = 0.03
 
 
 class Cut(NamedTuple):
@@ -51,6 +54,7 @@ class SourceText:
     """
 
     def __init__(self, tok: Tokenizer, corpus: str) -> None:
+        self._tok = tok
         check_text("corpus_text", corpus)
         if not corpus.strip():
             raise ValueError("the corpus is empty")
@@ -104,6 +108,18 @@ class SourceText:
         return self._ring[
             self.starts[word] : self.starts[after] if after < len(self.starts) else None
         ]
+
+    def has_close_call(self, text: str) -> bool:
+        """Whether the text's ids could change with the text before it, through rounding alone.
+
+        SentencePiece sums a whole text's scores in float32, which is coarse far into a prompt.
+        """
+        model = self._tok._spec.model
+        if not isinstance(model, Unigram) or not model.float32_sums:
+            return False
+        scores = np.frombuffer(model.scores, "<f8")
+        totals = [scores[ids].sum() for ids in self._tok.nbest(text, 2, add_special_tokens=False)]
+        return len(totals) == 2 and bool(totals[0] - totals[1] < _CLOSE_CALL)
 
     def read(self, word: int, n_tokens: int) -> str:
         """From word number `word` on and round the ring, somewhat more than `n_tokens` tokens."""

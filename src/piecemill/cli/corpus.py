@@ -67,6 +67,8 @@ def corpus(
     Example:
       piecemill corpus -m openai-community/gpt2 shard-*.jsonl.gz -o data/train
     """
+    from threading import RLock
+
     from tqdm import tqdm
 
     from piecemill.corpus.building import write_corpus
@@ -90,6 +92,8 @@ def corpus(
         stack.callback(signal.signal, signal.SIGTERM, previous)
         # In a log, a line now and then is enough.
         pace: Any = {"leave": False} if sys.stderr.isatty() else {"delay": 30, "mininterval": 30}
+        # Its default lock is a named semaphore, which a killed process would leave behind.
+        tqdm.set_lock(RLock())
         bar = tqdm(total=total, unit="B", unit_scale=True, disable=quiet, **pace)
         start = time.perf_counter()
         with bar:
