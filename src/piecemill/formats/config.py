@@ -52,7 +52,7 @@ def with_settings(spec: Spec, settings: Mapping[str, Any], model: Mapping[str, A
         numbered = model.get(f"{role}_token_id")
         numbered = numbered[0] if isinstance(numbered, list) and numbered else numbered
         # Model configurations often carry default ids that are ordinary tokens here.
-        numbered = numbered if numbered in specials.values() else None
+        numbered = numbered if isinstance(numbered, int) and numbered in specials.values() else None
         named = ids.get(names[role]) if role in names else None
         options = (
             named,
