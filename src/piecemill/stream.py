@@ -24,7 +24,7 @@ class StreamRules:
             names = {f"<0x{byte:02{case}}>": byte for byte in range(256) for case in "xX"}
             found = spec.model.vocab.find(names)
             self.byte_values = {id: names[name] for name, id in found.items()}
-        self.specials = frozenset(token.id for token in spec.added_tokens if token.special)
+        self.specials = frozenset(token.id for token in spec.added_tokens if token.skipped)
         # SentencePiece's own decoder skips special tokens itself, as they end a run of bytes.
         self.decoder_skips = decoders.SentencePiece in kinds
         self.waits_for_end = not _keeps_what_it_said(steps)

@@ -85,7 +85,7 @@ def decoder(spec: Spec) -> Decodes:
     texts = {}
     for token, text in zip(spec.added_tokens, matched_texts(spec), strict=True):
         spelled = vocab.token(token.id) == token.content or (respelled and token.normalized)
-        flags[token.id] = _KNOWN | _SPECIAL * token.special | _ADDED * (not spelled)
+        flags[token.id] = _KNOWN | _SPECIAL * token.skipped | _ADDED * (not spelled)
         texts[token.id] = text
     match spec.decoders:
         case [d.SentencePiece(_, str(surface))] if spec.roles.unk is not None:

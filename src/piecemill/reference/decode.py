@@ -43,7 +43,7 @@ class Decoder:
 
     def __init__(self, spec: Spec) -> None:
         self._vocab, self._unk_id = spec.model.vocab, spec.roles.unk
-        self._specials = {token.id for token in spec.added_tokens if token.special}
+        self._specials = {token.id for token in spec.added_tokens if token.skipped}
         respelled = any(isinstance(step, ByteLevel) for step in spec.normalizers)
         self._added = {}
         for token, text in zip(spec.added_tokens, matched_texts(spec), strict=True):

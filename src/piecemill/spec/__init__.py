@@ -46,9 +46,17 @@ class AddedToken(Struct, frozen=True):
     lstrip: bool = False
     rstrip: bool = False
     normalized: bool = False
+    # A control token: it never comes from text unless the call asks.
     special: bool = False
     # With `normalized`: the content is already in normalized form.
     verbatim: bool = False
+    # With `special`: `decode` keeps it, as the model writes it for its reader, like `<think>`.
+    visible: bool = False
+
+    @property
+    def skipped(self) -> bool:
+        """Whether `decode` leaves it out by default. This is `special` of `tokenizer.json`."""
+        return self.special and not self.visible
 
 
 class Roles(Struct, frozen=True):
