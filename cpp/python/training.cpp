@@ -35,6 +35,17 @@ std::map<u32, u64> count_characters(const Words& words, const Encoder& encoder) 
   return found;
 }
 
+// As UTF-8, since pybind11 takes a U+FEFF at the front of UTF-32 for a byte order mark.
+std::vector<std::pair<std::string, double>> pieces_of(const UnigramTrainer& trainer) {
+  std::vector<std::pair<std::string, double>> pieces;
+  for (const auto& [codes, score] : trainer.pieces()) {
+    std::string text;
+    for (const char32_t code : codes) utf8::append(code, text);
+    pieces.emplace_back(std::move(text), score);
+  }
+  return pieces;
+}
+
 }  // namespace
 
 void bind_training(py::module_& module) {
@@ -84,7 +95,7 @@ void bind_training(py::module_& module) {
              WithoutGil unlocked;
              trainer.prune(count, unlocked.poll());
            })
-      .def("pieces", &UnigramTrainer::pieces);
+      .def("pieces", pieces_of);
 }
 
 }  // namespace piecemill
