@@ -53,7 +53,7 @@ def file(tmp_path_factory):
 
 
 def ours(file, model, size):
-    tok = piecemill.train([file], model=model, vocab_size=size, progress=False)
+    tok = piecemill.train([file], model=model, vocab_size=size, unit="line", progress=False)
     return lambda lines: int(tok.count_batch(lines).sum())
 
 

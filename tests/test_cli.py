@@ -1,8 +1,13 @@
 """`encode`, `decode` and `count`, and what every command shares."""
 
 import base64
+import bz2
+import gzip
+import json
+import lzma
 import os
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -69,6 +74,75 @@ def test_empty_texts_keep_their_rows(gpt2):
     assert run("encode", *gpt2, "--lines").out == ""
     assert run("count", *gpt2, "--lines", stdin=b"\na\n\n").out == "0\n1\n0\n"
     assert run("count", *gpt2, "--lines", "a\nb c").out == "1\n2\n"
+
+
+@pytest.mark.parametrize("text", ["\n", "a\n\n\nb\n", "\na\n \n\n", "a\n\ufeffb\n"])
+def test_lines_come_back_from_their_ids(gpt2, text):
+    ids = run("encode", *gpt2, "--lines", stdin=text.encode()).out
+    for saved in (ids, "\ufeff" + ids.replace("\n", "\r\n")):
+        assert run("decode", *gpt2, stdin=saved.encode()).out == text
+
+
+@pytest.fixture
+def notes(tmp_path, monkeypatch):
+    """Files of one, two and three tokens in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"a.md": "1", "b.md": "1 2", "c.md": "1 2 3"}.items():
+        Path(name).write_text(text)
+
+
+@pytest.mark.usefixtures("notes")
+@pytest.mark.parametrize("name", ["encode", "count", "show"])
+def test_an_argument_that_names_a_file_is_ambiguous(gpt2, name):
+    for arguments in (["b.md"], ["hello", "b.md"], ["-f", "a.md", "--parse-special", "b.md"]):
+        message = run(name, *gpt2, *arguments).failure()
+        assert "-f b.md" in message
+        assert "--text b.md" in message
+    assert run(name, *gpt2, "--text", "b.md") == run(name, *gpt2, stdin=b"b.md")
+    assert run(name, *gpt2, ".") == run(name, *gpt2, stdin=b".")
+
+
+@pytest.mark.usefixtures("notes")
+@pytest.mark.parametrize(
+    ("arguments", "counts"),
+    [
+        ("-f a.md b.md c.md", "1 2 3"),
+        ("--file=c.md a.md -fb.md a.md --file c.md", "3 1 2 1 3"),
+        ("the -f c.md - b.md", "1 3 0 2"),
+        ("-f c.md b.md -- the", "1 3 2"),
+        ("--text -f the", "1 2"),
+    ],
+)
+def test_f_takes_several_files_in_order(gpt2, arguments, counts):
+    assert run("count", *gpt2, *arguments.split()).out.split() == counts.split()
+
+
+@pytest.mark.usefixtures("notes")
+@pytest.mark.parametrize("name", ["encode", "decode", "count", "show", "chunk"])
+def test_every_command_reads_several_files_and_compressed_ones(gpt2, name):
+    expected = run(name, *gpt2, "-f", "b.md", "-f", "c.md").out
+    assert run(name, "-f", "b.md", "c.md", *gpt2) == (0, expected, "")
+    assert "absent.md: No such file" in run(name, *gpt2, "-f", "b.md", "absent.md").failure()
+    for suffix, codec in {".gz": gzip, ".xz": lzma, ".bz2": bz2}.items():
+        Path(packed := f"c.md{suffix}").write_bytes(data := codec.compress(b"1 2 3"))
+        assert run(name, *gpt2, "-f", "b.md", packed).out.replace(packed, "c.md") == expected
+        assert "standard input is compressed" in run(name, *gpt2, stdin=data).failure()
+        Path(packed).write_bytes(data + b"more")
+        assert "cannot be decompressed" in run(name, *gpt2, "-f", packed).failure()
+
+
+@pytest.mark.usefixtures("notes")
+def test_decode_says_how_to_give_a_file(gpt2):
+    assert "-f" in run("decode", *gpt2, "a.md").failure()
+
+
+@pytest.mark.parametrize(("limit", "room"), [(None, 510), (64, 62), (512, 510), (8192, 512)])
+def test_chunks_fit_the_model_by_default(tmp_path, limit, room):
+    shutil.copy(model_path("minilm"), tmp_path)
+    if limit:
+        (tmp_path / "tokenizer_config.json").write_text(json.dumps({"model_max_length": limit}))
+    rows = run("chunk", "-m", tmp_path, stdin=b"word " * 2000).out.splitlines()
+    assert max(json.loads(row)["n_tokens"] for row in rows) == room
 
 
 def test_digits_match_str():
@@ -144,7 +218,7 @@ def test_a_rank_file_takes_its_pattern_and_special_tokens(gpt2, tmp_path):
     assert run("encode", *model, "--parse-special", "1<a=b>").out == "49 300\n"
     table = run("show", *model, *gpt2, "--summary", "Hello").out.splitlines()
     assert [row.split()[0] for row in table] == ["tokens", "5", "1"]
-    run("corpus", *model, "--eos-token", "<a=b>", path, "-o", tmp_path / "out")
+    run("corpus", *model, "--eos-token", "<a=b>", "--unit", "line", path, "-o", tmp_path / "out")
     assert np.fromfile(tmp_path / "out.bin", "<u2").tolist().count(300) == len(tokens)
 
 

@@ -70,7 +70,7 @@ def test_each_format_holds_the_ids_of_tokenizers(shards, out, name, dtype):
 
     def write(format):
         done = piecemill.write_corpus(load(name), shards, out, format=format)
-        assert done[1:] == (dtype, len(rows), len(rows), len(flat(rows)))
+        assert done[1:] == (dtype, len(rows), len(rows), len(flat(rows)), 0, None)
         return done.files[0]
 
     write("megatron")
@@ -154,9 +154,61 @@ def test_the_command_makes_folders_and_reports(shards, out):
     assert sorted(os.listdir(out)) == ["v1.0.bin", "v1.0.idx"]
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "files"),
+    [
+        ("x.parquet", [], ["x.parquet"]),
+        ("x.pq", ["--format", "parquet"], ["x.pq"]),
+        ("x.idx", [], ["x.bin", "x.idx"]),
+        ("x.bin", ["--format", "bin"], ["x.bin"]),
+        ("x.v2", [], ["x.v2.bin", "x.v2.idx"]),
+        ("x.jsonl", ["--format", "bin"], ["x.jsonl.bin"]),
+    ],
+)
+def test_the_suffix_of_the_output_says_its_format(shards, out, name, options, files):
+    assert run("corpus", "-m", model_path("gpt2"), *shards, "-o", out / name, *options).status == 0
+    assert sorted(os.listdir(out)) == files
+    if name.endswith((".parquet", ".pq")):
+        assert pq.read_table(out / name)["input_ids"].to_pylist() == expected("gpt2")
+
+
+def test_plain_text_needs_its_unit_before_any_work(shards, out, tmp_path):
+    (book := tmp_path / "book.txt").write_text("Hello\nworld\n\nHello\n")
+    steps = []
+    with pytest.raises(ValueError, match=r"book\.txt .* --unit .*unit="):
+        piecemill.write_corpus(load("gpt2"), [*shards, book], out / "a", progress=steps.append)
+    with pytest.raises(ValueError, match="--unit"):
+        piecemill.write_corpus(load("gpt2"), shards, out / "a", input_format="text")
+    assert (steps, out.exists()) == ([], False)
+    for unit, documents in (("line", 3), ("paragraph", 2), ("file", 1)):
+        assert piecemill.write_corpus(load("gpt2"), book, out, unit=unit).documents == documents
+
+
+def test_bad_documents_are_skipped_and_counted_on_request(shards, out, tmp_path):
+    (bad := tmp_path / "bad.jsonl").write_text('\n{"text": null}\n{\n')
+    done = piecemill.write_corpus(load("gpt2"), [bad, *shards, bad], out, skip_bad=True)
+    assert (done.documents, done.skipped) == (len(TEXTS), 4)
+    assert done.first_skipped == f"{bad}, line 2: the field 'text' is null, not a string"
+    assert flat(read_megatron(out)) == expected("gpt2")
+    arguments = ("corpus", "-m", model_path("gpt2"), "-o", out, "--skip-bad", "-q", bad)
+    said = f"bad documents skipped: 2; the first is {done.first_skipped}\n"
+    assert run(*arguments, *shards) == (0, "", said)
+    assert done.first_skipped in run(*arguments).failure()
+
+
 @posix
 def test_standard_input(out):
-    spawn("corpus", "-m", model_path("gpt2"), "-", "-o", out, input=b"Hello\n world\n")
+    spawn(
+        "corpus",
+        "-m",
+        model_path("gpt2"),
+        "-",
+        "--unit",
+        "line",
+        "-o",
+        out,
+        input=b"Hello\n world\n",
+    )
     assert read_megatron(out) == [[[15496, 50256]], [[995, 50256]]]
 
 
@@ -184,6 +236,8 @@ def test_refusals(shards, out, tmp_path):
     assert "absent: No such file" in refusal(shards[0], tmp_path / "absent")
     assert "Is a directory" in refusal(tmp_path)
     assert "needs a file name" in refusal(*shards, prefix=f"{tmp_path}/")
+    assert "asks for .npy" in refusal(*shards, prefix=f"{out}.npy")
+    assert "format is 'bin'" in refusal(*shards, "--format", "bin", prefix=f"{out}.parquet")
     assert "uint16 cannot hold" in refusal(*shards, "--dtype", "uint16", name="xlmr")
     assert "not in the vocabulary" in refusal(*shards, "--eos-token", "<none>")
     (own := tmp_path / "own.parquet").write_bytes(b"kept")
@@ -219,7 +273,7 @@ def test_a_write_that_fails_leaves_nothing(tmp_path, out, format):
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_signal_leaves_nothing_that_looks_complete(out, name):
     with subprocess.Popen(
-        command("corpus", "-m", model_path("gpt2"), "-", "-o", out),
+        command("corpus", "-m", model_path("gpt2"), "-", "--unit", "line", "-o", out),
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
         # A background job inherits an ignored SIGINT.

@@ -2,11 +2,15 @@
 
 import bz2
 import gzip
+import io
 import json
 import lzma
 import random
 import re
+import subprocess
 import sys
+import tarfile
+from functools import reduce
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,6 +21,7 @@ from support import awkward_texts, splices
 
 from piecemill import _core, limits
 from piecemill.corpus import reading
+from piecemill.corpus.batches import BadDocuments, Skipped
 from piecemill.corpus.lines import Lines
 from piecemill.texts import as_rows
 
@@ -37,7 +42,9 @@ def read(backend, monkeypatch, tmp_path):
 
     def read(name, data, **options):
         (path := tmp_path / name).write_bytes(data)
-        batches = list(reading.read_documents([path], **{"batch_bytes": 50, **options}))
+        options = {"batch_bytes": 50, "unit": "line", **options}
+        batches = list(reading.read_documents([path], **options))
+        read.skipped = reduce(Skipped.plus, (batch.skipped for batch in batches), Skipped())
         assert sum(batch.stored_bytes for batch in batches) <= len(data)
         return [text for batch in batches for text in as_rows("texts", batch.texts, native=False)]
 
@@ -94,11 +101,29 @@ def test_a_table_is_not_taken_for_text(read):
     assert read("a.csv", b"1,a\n", input_format="text") == ["1,a"]
 
 
-def test_json_lines_under_another_name_is_not_taken_for_text(read):
-    with pytest.raises(ValueError, match="looks like JSON Lines"):
-        read("part-0", b'\n{"text": "a"}\n')
+@pytest.mark.parametrize("unit", ["line", "paragraph", "file", None])
+@pytest.mark.parametrize(
+    "data",
+    [
+        b'\n{"text": "a"}\n',
+        b'\xef\xbb\xbf {"content": "a"}\r\n{"content": "b"}\r\n',
+        b'{"text": null}',
+        b'f a line"}\n{"body": "a"}\n{"body": "b"}\n',
+        b'[{"role": "user", "content": "a"}]\n',
+        b"\n" * 200 + b'{"body": "a"}\n',
+    ],
+)
+def test_json_lines_under_another_name_is_not_taken_for_text(read, data, unit):
+    for name, stored in (("part-0", data), ("a.txt", data), ("a.1.gz", gzip.compress(data))):
+        with pytest.raises(ValueError, match="looks like JSON Lines"):
+            read(name, stored, unit=unit)
+
+
+def test_the_input_format_settles_it_and_prose_needs_none(read):
     assert read("part-0", b'{"text": "a"}', input_format="jsonl") == ["a"]
     assert read("part-0", b'{"text": "a"}', input_format="text") == ['{"text": "a"}']
+    for lines in (['"Yes."', "[1]", "12", "{}"], ['{"a": 1} is JSON'], ['{"a": 1}', "is", "JSON"]):
+        assert read("book", "\n".join(lines).encode()) == lines
 
 
 @pytest.mark.parametrize(
@@ -124,6 +149,11 @@ def test_a_bad_line_is_named(read, line, cause, size):
     good = b'{"text": "good"}\r\n\n' * 20
     with pytest.raises(ValueError, match=rf"a\.jsonl, line 41: .*({cause})"):
         read("a.jsonl", good + line + b"\n" + good, batch_bytes=size)
+    assert (
+        read("a.jsonl", (good + line + b"\n") * 2, batch_bytes=size, skip_bad=True) == ["good"] * 40
+    )
+    assert read.skipped.documents == 2
+    assert re.search(rf"a\.jsonl, line 41: .*({cause})", read.skipped.first)
 
 
 @pytest.mark.parametrize("unit", ["line", "paragraph", "file"])
@@ -132,12 +162,70 @@ def test_text_that_is_not_utf8(read, unit):
         read("a.txt", b"good\n\n" * 30 + b"caf\xe9\n", unit=unit)
 
 
+@pytest.mark.parametrize("size", [1, 1000])
+@pytest.mark.parametrize("end", [b"", b"\n", b"\n\n"])
+@pytest.mark.parametrize(
+    ("unit", "kept"), [("line", ["é", "a", "b"]), ("paragraph", ["é"]), ("file", [])]
+)
+def test_skipping_leaves_out_the_whole_unit(read, unit, kept, end, size):
+    data = "é\n\na\n".encode() + b"caf\xe9\nb" + end
+    assert read("a.txt", data, unit=unit, skip_bad=True, batch_bytes=size) == kept
+    assert read.skipped.documents == 1
+    assert "a.txt, line 4: not UTF-8" in read.skipped.first
+
+
+@pytest.mark.parametrize("skip_bad", [False, True])
 @pytest.mark.parametrize("suffix", list(COMPRESSORS)[1:])
-def test_a_damaged_archive_is_refused(read, suffix):
-    data = COMPRESSORS[suffix](json_lines(awkward_texts()))
-    for damaged in (data[:-1], data[: len(data) // 2], b"no archive, but long enough for one"):
+def test_a_damaged_archive_is_refused(read, suffix, skip_bad):
+    checked = zstandard.ZstdCompressor(write_checksum=True).compress
+    data = (checked if suffix == ".zst" else COMPRESSORS[suffix])(json_lines(awkward_texts()))
+    flipped = [data[:at] + bytes([data[at] ^ 16]) + data[at + 1 :] for at in (0, 1, 300)]
+    broken = [data[:-1], data[: len(data) // 2], data[:1], b"no archive, but long enough", *flipped]
+    cases = [b"", bytes(64), *broken]
+    for part in broken:
+        cases += [data + part, data + bytes(8) + part]
+    cases += [data + part + data for part in flipped]
+    for damaged in cases:
         with pytest.raises(ValueError, match=re.escape(f"{suffix}: cannot be decompressed")):
-            read(f"a.jsonl{suffix}", damaged)
+            read(f"a.jsonl{suffix}", damaged, skip_bad=skip_bad, batch_bytes=10_000)
+
+
+@pytest.mark.parametrize("padding", [0, 4, 10_000])
+@pytest.mark.parametrize("suffix", list(COMPRESSORS)[1:])
+def test_padding_and_empty_streams_lose_nothing(read, suffix, padding):
+    streams = [COMPRESSORS[suffix](text) + bytes(padding) for text in (b"a\n", b"", b"b\nc", b"d")]
+    assert read(f"a.txt{suffix}", b"".join(streams)) == ["a", "b", "cd"]
+    assert read(f"a.txt{suffix}", streams[1]) == []
+
+
+def test_zstd_frames_that_hold_no_text_are_passed_over(read):
+    skippable = b"\x50\x2a\x4d\x18\x04\0\0\0size"
+    assert read("a.zst", (skippable + zstandard.compress(b"a\n")) * 2 + skippable) == ["a", "a"]
+
+
+def tar():
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        archive.addfile(tarfile.TarInfo("a.txt"))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("skip_bad", [False, True])
+def test_a_file_that_is_no_text_is_named_for_what_it_is(read, skip_bad):
+    cases = {f"ends in {suffix}": COMPRESSORS[suffix](b"a\n") for suffix in list(COMPRESSORS)[1:]}
+    cases |= {"Parquet": parquet(["a"]), "tar": tar(), "UTF-16": "a\nb\n".encode("utf-16")}
+    for message, data in cases.items():
+        with pytest.raises(ValueError, match=f"shard is .*{message}"):
+            read("shard", data, skip_bad=skip_bad, batch_bytes=1000)
+
+
+@pytest.mark.parametrize("size", [2, 50, 400])
+def test_stretches_are_all_of_the_text_however_it_was_saved(read, size):
+    text = "def f():\n\n    return 1\n" * 40 + "。\n\n" * 200 + "\ufeffend"
+    stretches = read("a.py", text.encode(), unit=None, batch_bytes=size)
+    assert "".join(stretches) == text
+    assert max(map(len, stretches)) <= size + 20
+    windows = text.replace("\n", "\r\n").encode("utf-8-sig")
+    assert read("a.py", windows, unit=None, batch_bytes=size) == stretches
 
 
 @pytest.mark.parametrize(
@@ -163,16 +251,62 @@ def test_the_scanner_takes_valid_lines_and_only_those(instruction_set):
             changed = line[:at] + rng.choice(noise) + line[at + rng.choice([0, 1, 1, 9999]) :]
             if changed and (scanned := _core.scan_lines(changed, "text")):
                 taken += 1
-                expected = reading._parse_lines(Lines(Path("a")), changed, "text")
+                expected = reading._parse_lines(
+                    Lines(Path("a")), changed, BadDocuments(False), "text"
+                )
                 assert (list(scanned[0]), scanned[1]) == expected
     assert taken > 1000
 
 
-@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.binary(), "dictionary"])
+@pytest.mark.parametrize(
+    "kind", [pa.string(), pa.large_string(), pa.string_view(), pa.binary(), "dictionary"]
+)
 def test_parquet(read, kind):
     texts = awkward_texts()
     column = pa.array(texts).dictionary_encode() if kind == "dictionary" else pa.array(texts, kind)
     assert read("a.parquet", parquet(column, row_group_size=5), batch_bytes=2000) == texts
+
+
+@pytest.mark.parametrize("encode", [lambda column: column, pa.Array.dictionary_encode])
+def test_bad_rows_of_parquet_are_skipped(read, encode):
+    column = encode(pa.array([b"a", None, b"b", b"\xff", b""] * 9).view(pa.string()))
+    assert read("a.parquet", parquet(column, row_group_size=7), skip_bad=True) == ["a", "b", ""] * 9
+    assert read.skipped.documents == 18
+    assert "a.parquet, row 2: the column 'text' is null" in read.skipped.first
+    assert read("a.parquet", parquet(encode(pa.nulls(3, pa.string()))), skip_bad=True) == []
+    assert read.skipped.documents == 3
+
+
+@pytest.mark.parametrize("short_rows", [0, 5000])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"store_schema": True},
+        {"store_schema": False},
+        {"use_dictionary": False, "column_encoding": {"text": "DELTA_BYTE_ARRAY"}},
+        {"use_dictionary": False},
+    ],
+    ids=["categorical", "dictionary", "delta", "plain"],
+)
+def test_repeated_rows_of_parquet_take_little_memory(tmp_path, options, short_rows):
+    indices = pa.array([0] * short_rows + [1] * 4000, pa.int32())
+    column = pa.DictionaryArray.from_arrays(indices, ["a", "tide " * 4000])
+    options = {"store_schema": False, "write_batch_size": 16, **options}
+    column = column if options.get("use_dictionary", True) else column.dictionary_decode()
+    (path := tmp_path / "a.parquet").write_bytes(parquet(column, **options))
+    script = (
+        "import sys, pyarrow; from piecemill.corpus.reading import read_documents\n"
+        "batches = read_documents(sys.argv[1:], unit=None, batch_bytes=100_000)\n"
+        "sizes = [(len(batch.texts), batch.texts.nbytes) for batch in batches]\n"
+        "rows, sizes = zip(*sizes)\n"
+        "print(sum(rows), max(sizes), pyarrow.default_memory_pool().max_memory())"
+    )
+    rows, largest, peak = map(
+        int, subprocess.check_output([sys.executable, "-c", script, path]).split()
+    )
+    assert rows == len(column)
+    assert largest < 300_000
+    assert peak < 30e6  # Of 80 MB.
 
 
 def test_faults_in_parquet(read):

@@ -61,14 +61,16 @@ def files(tmp_path):
 
 
 def assert_same_as_one_process(files, prefix):
-    done = piecemill.write_corpus(load("gpt2"), files, prefix.with_name("alone"), max_length=100)
+    done = piecemill.write_corpus(
+        load("gpt2"), files, prefix.with_name("alone"), unit="line", max_length=100
+    )
     for path in done.files:
         assert prefix.with_suffix(path.suffix).read_bytes() == path.read_bytes()
 
 
 def test_the_command_starts_its_own_cluster(files, tmp_path):
     arguments = ("-m", model_path("gpt2"), *files, "-o", tmp_path / "ray", "--max-length", 100)
-    result = spawn("corpus", *arguments, "--ray")
+    result = spawn("corpus", *arguments, "--unit", "line", "--ray")
     assert result.status == 0, result.err
     assert_same_as_one_process(files, tmp_path / "ray")
 
@@ -83,7 +85,7 @@ def test_the_command_joins_the_cluster_at_ray_address(ray, homes, files, tmp_pat
     env = {"RAY_ADDRESS": address, "HOME": str(next(homes.glob("piecemill-*")))}
     env |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     arguments = ("-m", model_path("gpt2"), *files[2:], "-o", tmp_path / "ray", "--max-length", 100)
-    result = spawn("corpus", *arguments, "--ray", env=os.environ | env)
+    result = spawn("corpus", *arguments, "--unit", "line", "--ray", env=os.environ | env)
     assert result.status == 0, result.err
     assert_same_as_one_process(files[2:], tmp_path / "ray")
 
@@ -108,3 +110,8 @@ def test_the_first_fault_is_named_and_nothing_is_left(ray, tmp_path):
     with pytest.raises(ValueError, match=r"a\.jsonl, line 5001: there is no field"):
         piecemill.write_corpus(load("gpt2"), [first, second], tmp_path / "out", ray=True)
     assert sorted(os.listdir(tmp_path)) == ["a.jsonl", "b.jsonl"]
+    done = piecemill.write_corpus(
+        load("gpt2"), [first, second], tmp_path / "out", ray=True, skip_bad=True
+    )
+    assert (done.documents, done.skipped) == (5000, 2)
+    assert "a.jsonl, line 5001" in done.first_skipped

@@ -23,16 +23,17 @@ if TYPE_CHECKING:
 @inputs.model_option
 @click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
 @click.option(
-    "-o", "--output", required=True, metavar="PREFIX", help="The output, less its suffix."
+    "-o", "--output", required=True, metavar="PREFIX", help="The output; a suffix is optional."
 )
 @click.option(
     "--format",
     type=click.Choice(["megatron", "bin", "parquet"]),
-    default="megatron",
-    show_default=True,
-    help="PREFIX.bin and PREFIX.idx, PREFIX.bin alone, or PREFIX.parquet.",
+    help="PREFIX.bin and PREFIX.idx, PREFIX.bin alone, or PREFIX.parquet.  "
+    "[default: megatron, or parquet for -o NAME.parquet]",
 )
 @inputs.document_options
+@inputs.unit_option(help="What one document of a text file is. Text files need it.")
+@click.option("--skip-bad", is_flag=True, help="Leave out and count malformed documents.")
 @click.option(
     "--max-length", type=click.IntRange(min=1), help="Split longer documents; nothing is dropped."
 )
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
     help="By default, uint16 where the vocabulary fits.",
 )
 @click.option("--ray", is_flag=True, help="Work on the Ray cluster at RAY_ADDRESS, or a local one.")
-@click.option("-q", "--quiet", is_flag=True, help="Show no progress and no summary.")
+@click.option("-q", "--quiet", is_flag=True, help="Show no progress, and report only skips.")
 def corpus(
     model: str,
     files: tuple[str, ...],
@@ -99,6 +100,9 @@ def corpus(
         with bar:
             done = write_corpus(tok, paths, output, progress=bar.update, **options)
         seconds = time.perf_counter() - start
+    if done.skipped:
+        first = printable(str(done.first_skipped))
+        click.echo(f"bad documents skipped: {done.skipped:,}; the first is {first}", err=True)
     if not quiet:
         split = f" in {done.sequences:,} sequences" if done.sequences > done.documents else ""
         click.echo(

@@ -16,10 +16,10 @@ _BATCH = 4096
 _lines_option = click.option("--lines", is_flag=True, help="Take each line as a text of its own.")
 
 
-@click.command()
+@click.command(cls=inputs.FilesCommand)
 @inputs.model_option
 @click.argument("texts", nargs=-1)
-@inputs.files_option
+@inputs.texts_options
 @_lines_option
 @inputs.parse_special_option
 @inputs.template_options
@@ -29,6 +29,7 @@ def encode(
     model: str,
     texts: tuple[str, ...],
     files: tuple[str, ...],
+    literals: tuple[str, ...],
     lines: bool,
     parse_special: bool,
     add_special_tokens: bool,
@@ -46,8 +47,9 @@ def encode(
     """
     from piecemill.cli.digits import format_rows
 
+    inputs.refuse_file_names(texts)
     tok = inputs.load_model(model)
-    for batch in inputs.batched(inputs.read_texts(texts, files, lines), _BATCH):
+    for batch in inputs.batched(inputs.read_texts(texts + literals, files, lines), _BATCH):
         rows = tok.encode_batch(
             batch,
             add_special_tokens=add_special_tokens,
@@ -60,7 +62,7 @@ def encode(
 
 
 # Or a label of -100 would be taken for an option.
-@click.command(context_settings={"ignore_unknown_options": True})
+@click.command(cls=inputs.FilesCommand, context_settings={"ignore_unknown_options": True})
 @inputs.model_option
 @click.argument("ids", nargs=-1)
 @inputs.files_option
@@ -72,7 +74,8 @@ def decode(
     """Print the text of some ids.
 
     The ids are the arguments, or each line of the files or of standard input. Spaces or commas
-    separate them. On a terminal, control characters are shown as escapes.
+    separate them, and a blank line gives a blank line. On a terminal, control characters are shown
+    as escapes.
 
     \b
     Example:
@@ -94,13 +97,12 @@ def decode(
 
 
 def _rows_of_ids(ids: Sequence[str], files: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each row that is not blank, after the words that say where it is."""
+    """Each row, after the words that say where it is."""
     if ids:
         yield "", " ".join(ids)
     for name in files or (() if ids else ("-",)):
-        for number, row in enumerate(inputs.read_file(name).split("\n"), 1):
-            if row.strip():
-                yield f"{inputs.describe(name)}, line {number}: ", row
+        for number, row in enumerate(inputs.read_texts([], [name], lines=True), 1):
+            yield f"{inputs.describe(name)}, line {number}: ", row
 
 
 def _parse_ids(row: str) -> list[int]:
@@ -110,17 +112,23 @@ def _parse_ids(row: str) -> list[int]:
         with suppress(ValueError):
             return list(map(int, words))
     bad = next(word for word in words if not re.fullmatch(r"[-+]?[0-9]{1,20}", word))
-    raise ValueError(f"{bad[:40]!r} is not an id")
+    hint = "; give a file with -f" if inputs.is_file(bad) else ""
+    raise ValueError(f"{bad[:40]!r} is not an id{hint}")
 
 
-@click.command()
+@click.command(cls=inputs.FilesCommand)
 @inputs.model_option
 @click.argument("texts", nargs=-1)
-@inputs.files_option
+@inputs.texts_options
 @_lines_option
 @inputs.parse_special_option
 def count(
-    model: str, texts: tuple[str, ...], files: tuple[str, ...], lines: bool, parse_special: bool
+    model: str,
+    texts: tuple[str, ...],
+    files: tuple[str, ...],
+    literals: tuple[str, ...],
+    lines: bool,
+    parse_special: bool,
 ) -> None:
     """Print each text's number of tokens, with no special tokens added.
 
@@ -129,8 +137,10 @@ def count(
     \b
     Example:
       piecemill count -m openai-community/gpt2 "Hello world"
+      piecemill count -m openai-community/gpt2 -f *.md
     """
+    inputs.refuse_file_names(texts)
     tok = inputs.load_model(model)
-    for batch in inputs.batched(inputs.read_texts(texts, files, lines), _BATCH):
+    for batch in inputs.batched(inputs.read_texts(texts + literals, files, lines), _BATCH):
         counts = tok.count_batch(batch, parse_special=parse_special)
         inputs.write("".join(f"{number}\n" for number in counts.tolist()))

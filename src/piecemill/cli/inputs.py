@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
 if TYPE_CHECKING:
+    from io import BufferedReader
+
     from piecemill import Tokenizer
 
 _Item = TypeVar("_Item")
@@ -82,7 +85,12 @@ files_option = click.option(
     "files",
     multiple=True,
     type=click.Path(dir_okay=False, allow_dash=True),
-    help="Read this UTF-8 file; may be repeated.",
+    metavar="FILE...",
+    help="Read these UTF-8 files, which may be .gz, .zst, .xz or .bz2.",
+)
+texts_options = _together(
+    files_option,
+    click.option("--text", "literals", multiple=True, help="A text, even if a file has that name."),
 )
 document_options = _together(
     click.option(
@@ -93,17 +101,43 @@ document_options = _together(
         type=click.Choice(["text", "jsonl", "parquet"]),
         help="By default, what each file's suffix says.",
     ),
-    click.option(
-        "--unit",
-        type=click.Choice(["line", "paragraph", "file"]),
-        default="line",
-        show_default=True,
-        help="What one document of a text file is.",
-    ),
 )
+unit_option = partial(click.option, "--unit", type=click.Choice(["line", "paragraph", "file"]))
 parse_special_option = click.option(
     "--parse-special", is_flag=True, help="Read special tokens such as </s> in the text."
 )
+
+
+class FilesCommand(click.Command):
+    """A command whose `-f` takes all the names up to the next option, as a glob gives them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # click has no options of varying length, so each further name gets an `-f` of its own.
+        options = [param for param in self.params if isinstance(param, click.Option)]
+        valued = {name for option in options if not option.is_flag for name in option.opts}
+        spelled, words, in_files = [], iter(args), False
+        for word in words:
+            if word == "--":
+                spelled += [word, *words]
+            elif word.startswith("-") and word != "-":
+                in_files = word.startswith("-f") or word.partition("=")[0] == "--file"
+                spelled += [word, *islice(words, word in valued)]
+            else:
+                spelled += ["-f", word] if in_files else [word]
+        return super().parse_args(ctx, spelled)
+
+
+def is_file(name: str) -> bool:
+    """Whether `-f` could read it. That includes a pipe, as the shell's `<(...)` gives."""
+    return os.path.exists(name) and not os.path.isdir(name)
+
+
+def refuse_file_names(arguments: Sequence[str]) -> None:
+    """An argument that names a file may mean the name or the content."""
+    for name in map(shlex.quote, filter(is_file, arguments)):
+        raise click.UsageError(
+            f"{name} is a file: write -f {name} to read it, or --text {name} for the name itself"
+        )
 
 
 def load_model(model: str) -> Tokenizer:
@@ -136,13 +170,11 @@ def read_file(name: str) -> str:
     """A UTF-8 file, or standard input for "-", less any BOM and with every line end as "\\n"."""
     if name == "-" and sys.stdin is None:
         raise ValueError("there is no text: standard input is closed")
-    data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{describe(name)}, line {line}: not UTF-8; save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    from piecemill.corpus.lines import Lines
+
+    stream = cast("BufferedReader", sys.stdin.buffer) if name == "-" else None
+    with Lines(describe(name), stream) as lines:
+        return "".join(text for text, _ in lines.texts())
 
 
 def read_texts(arguments: Sequence[str], files: Sequence[str], lines: bool) -> Iterator[str]:

@@ -96,7 +96,7 @@ def _read_trace(name: str, block_size: int) -> list[_Request]:
     """Every line is checked before any prompt is written."""
     from piecemill.budgets.prompts import check_block_count
 
-    requests, where = [], "standard input" if name == "-" else name
+    requests, where = [], inputs.describe(name)
     for number, line in enumerate(inputs.read_file(name).split("\n"), 1):
         if not line.strip():
             continue

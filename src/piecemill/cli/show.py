@@ -13,10 +13,10 @@ from piecemill.cli import inputs
 from piecemill.cli.terminal import printable
 
 
-@click.command()
+@click.command(cls=inputs.FilesCommand)
 @inputs.models_option
 @click.argument("words", metavar="[TEXT]...", nargs=-1)
-@inputs.files_option
+@inputs.texts_options
 @click.option("--html", type=click.Path(dir_okay=False, allow_dash=True), help="Write a page here.")
 @click.option("--ids/--no-ids", default=True, help="Print each id under its token (the default).")
 @click.option("--summary", is_flag=True, help="Print only the table of counts.")
@@ -27,6 +27,7 @@ def show(
     models: tuple[str, ...],
     words: tuple[str, ...],
     files: tuple[str, ...],
+    literals: tuple[str, ...],
     html: str | None,
     ids: bool,
     summary: bool,
@@ -47,6 +48,8 @@ def show(
     from piecemill.display import console, page
     from piecemill.display.labels import Panel, label_ids
 
+    inputs.refuse_file_names(words)
+    words += literals
     tokenizers = inputs.load_models(models)
     text = "\n".join(inputs.read_texts([" ".join(words)] if words else [], files, lines=False))
     panels = []

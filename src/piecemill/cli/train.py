@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from piecemill.cli.inputs import document_options
+from piecemill.cli.inputs import document_options, unit_option
 
 _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identity"]
 
@@ -60,6 +60,9 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
     "--max-piece-length", type=int, help="[default: 16 characters, or 1024 bytes for bpe]"
 )
 @document_options
+@unit_option(
+    help="What one text of a text file is.  [default: for bpe all of it, with line ends; else line]"
+)
 @click.option("--threads", type=int, help="[default: all CPUs]")
 @click.option("--progress/--no-progress", default=None, help="[default: in a terminal]")
 def train(files: tuple[str, ...], output: str, extend: str | None, **options: Any) -> None:

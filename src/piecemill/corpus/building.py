@@ -11,10 +11,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
-from piecemill.corpus.reading import InputFormat, Unit, read_documents
-from piecemill.corpus.writing import FORMATS, cut
+from piecemill.corpus.batches import Batch, Skipped
+from piecemill.corpus.reading import InputFormat, Unit, format_of, read_documents
+from piecemill.corpus.writing import FORMATS, OutputFormat, cut, name_output
 from piecemill.options import Options, choice, flag, integer
 from piecemill.results import Ragged
 from piecemill.tokenizer import Tokenizer
@@ -31,6 +32,9 @@ class CorpusSummary(NamedTuple):
     documents: int
     sequences: int
     tokens: int
+    # How many bad documents `skip_bad` left out, and where the first was and why.
+    skipped: int
+    first_skipped: str | None
 
 
 def write_corpus(
@@ -38,10 +42,11 @@ def write_corpus(
     paths: _Path | Iterable[_Path],
     prefix: _Path,
     *,
-    format: Literal["megatron", "bin", "parquet"] = "megatron",
+    format: OutputFormat | None = None,
     field: str = "text",
     input_format: InputFormat | None = None,
-    unit: Unit = "line",
+    unit: Unit | None = None,
+    skip_bad: bool = False,
     add_special_tokens: bool = True,
     bos: bool | None = None,
     eos: bool = True,
@@ -57,15 +62,19 @@ def write_corpus(
 
     Args:
         prefix: The output's path, to which `.bin` and `.idx`, `.bin`, or `.parquet` is added.
+        format: "megatron", "bin" or "parquet". By default "megatron", or "parquet" if the prefix
+            ends in `.parquet`.
         field: The JSON field or Parquet column that has the text.
         input_format: "text", "jsonl" or "parquet". By default, what each file's suffix says.
         unit: What one document of a text file is: a "line", a "paragraph" or the "file".
+            Text files need it.
+        skip_bad: Leave out and count malformed documents. A damaged file still stops the run.
         max_length: Split longer documents into sequences of this many ids. None is dropped.
         dtype: "auto" is uint16 if every id of the vocabulary fits, and else int32.
         ray: Read and encode on the Ray cluster that `ray.init` has joined.
         progress: Called with the number of bytes of input that each step has finished.
     """
-    choice("format", format, tuple(FORMATS))
+    format, outputs = name_output(os.fspath(prefix), format)
     stored_type = _stored_type(tok, dtype)
     if max_length is not None:
         max_length = min(integer("max_length", max_length, 1), 2**31)
@@ -77,9 +86,12 @@ def write_corpus(
     }
     tok.encode("", **options)  # Refuses bad options before any work.
     inputs = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    outputs = _output_paths(os.fspath(prefix), FORMATS[format].suffixes)
     _check_paths(inputs, outputs)
-    read = partial(read_documents, field=field, input_format=input_format, unit=unit)
+    _check_unit(inputs, input_format, unit)
+    outputs[0].parent.mkdir(parents=True, exist_ok=True)
+    read = partial(
+        read_documents, field=field, input_format=input_format, unit=unit, skip_bad=skip_bad
+    )
     if flag("ray", ray):
         from piecemill.corpus.distributed import encode_files
 
@@ -88,6 +100,7 @@ def write_corpus(
         batches = _encode_files(tok, inputs, read, options)
 
     documents = sequences = tokens = 0
+    skipped = Skipped()
 
     def store(rows: Ragged) -> None:
         nonlocal documents, sequences, tokens
@@ -102,7 +115,8 @@ def write_corpus(
         ThreadPoolExecutor(1) as writer,
     ):
         writing: Future[None] = writer.submit(lambda: None)
-        for rows, stored_bytes in batches:
+        for rows, stored_bytes, left_out in batches:
+            skipped = skipped.plus(left_out)
             writing.result()
             writing = writer.submit(store, rows)
             if progress:
@@ -110,8 +124,9 @@ def write_corpus(
         writing.result()
         if not documents:
             where = inputs[0] if len(inputs) == 1 else f"the {len(inputs)} files"
-            raise ValueError(f"there are no documents in {where}")
-    return CorpusSummary(outputs, stored_type, documents, sequences, tokens)
+            why = f" but bad ones; the first is {skipped.first}" if skipped.documents else ""
+            raise ValueError(f"there are no documents in {where}{why}")
+    return CorpusSummary(outputs, stored_type, documents, sequences, tokens, *skipped)
 
 
 def _stored_type(tok: Tokenizer, dtype: str) -> str:
@@ -120,13 +135,6 @@ def _stored_type(tok: Tokenizer, dtype: str) -> str:
     if dtype == "uint16" and not fits:
         raise ValueError(f"uint16 cannot hold this vocabulary's {tok.vocab_size:,} ids")
     return "uint16" if fits and dtype != "int32" else "int32"
-
-
-def _output_paths(prefix: str, suffixes: tuple[str, ...]) -> tuple[Path, ...]:
-    prefix = prefix.removesuffix(suffixes[0])
-    if os.path.basename(prefix) in ("", ".", ".."):
-        raise ValueError(f"the output {prefix!r} needs a file name, such as out/train")
-    return tuple(Path(prefix + suffix) for suffix in suffixes)
 
 
 def _check_paths(inputs: list[Path], outputs: tuple[Path, ...]) -> None:
@@ -139,15 +147,25 @@ def _check_paths(inputs: list[Path], outputs: tuple[Path, ...]) -> None:
         status = path.stat()
         if any(os.path.samestat(status, other) for other in replaced):
             raise ValueError(f"{path} is both an input and the output")
-    outputs[0].parent.mkdir(parents=True, exist_ok=True)
+
+
+def _check_unit(inputs: list[Path], input_format: InputFormat | None, unit: Unit | None) -> None:
+    """A line may be a document, or a wrapped part of one. Nothing in the file says which."""
+    plain = [path for path in inputs if format_of(path, input_format) == "text"]
+    if plain and unit is None:
+        other = "" if input_format else "; if it is JSON Lines, give the input format 'jsonl'"
+        raise ValueError(
+            f"{plain[0]} is read as plain text, so say what one document is: "
+            f"give --unit (in Python, unit=) as 'line', 'paragraph' or 'file'{other}"
+        )
 
 
 def _encode_files(
-    tok: Tokenizer, paths: list[Path], read: Callable[..., Generator[Any]], options: Options
-) -> Generator[tuple[Ragged, int]]:
+    tok: Tokenizer, paths: list[Path], read: Callable[..., Generator[Batch]], options: Options
+) -> Generator[tuple[Ragged, int, Skipped]]:
     with closing(_ahead(read(paths))) as batches:
-        for texts, stored_bytes in batches:
-            yield tok.encode_batch(texts, **options), stored_bytes
+        for texts, stored_bytes, skipped in batches:
+            yield tok.encode_batch(texts, **options), stored_bytes, skipped
 
 
 def _ahead(items: Generator[_Item]) -> Generator[_Item]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from piecemill.corpus.reading import Batch
+from piecemill.corpus.batches import Batch, Skipped
 from piecemill.extras import require
 from piecemill.formats import pickled
 from piecemill.native.cpus import default_threads
@@ -92,19 +92,21 @@ def tokenize_dataset(
 
 
 def _read_files(files: Any, read: Callable[..., Iterator[Batch]]) -> Iterator[Any]:
-    """Tables of texts. The last row of each is no document: it has the progress, or a fault.
+    """Tables of texts. The last row of each is no document: it has the rest of the batch.
 
     A fault travels as data so that the one reported is the first in the files' order.
     """
     arrow = _require("pyarrow")
 
-    def table(texts: Any, stored: int, fault: bytes | None = None) -> Any:
+    def table(texts: Any, stored: int, skipped: Skipped, fault: bytes | None = None) -> Any:
         none = [None] * len(texts)
         texts = texts if isinstance(texts, arrow.Array) else list(texts)
-        kind = arrow.large_string()
+        kind, first = arrow.large_string(), skipped.first and os.fsencode(skipped.first)
         return arrow.table({
             "text": arrow.concat_arrays([arrow.array(texts, kind), arrow.array([""], kind)]),
             "stored": arrow.array([*none, stored], arrow.int64()),
+            "skipped": arrow.array([*none, skipped.documents], arrow.int64()),
+            "first_skipped": arrow.array([*none, first], arrow.binary()),
             "fault": arrow.array([*none, fault], arrow.binary()),
         })  # fmt: skip
 
@@ -112,13 +114,13 @@ def _read_files(files: Any, read: Callable[..., Iterator[Batch]]) -> Iterator[An
         for batch in read(map(os.fsdecode, files["path"].to_pylist())):
             yield table(*batch)
     except (ValueError, OSError, ImportError) as error:
-        yield table([], 0, os.fsencode(str(error)))
+        yield table([], 0, Skipped(), os.fsencode(str(error)))
 
 
 def encode_files(
     tok: Tokenizer, paths: list[Path], read: Callable[..., Iterator[Batch]], options: Options
-) -> Generator[tuple[Ragged, int]]:
-    """The files' rows of ids in order, each batch with the bytes of input that it took."""
+) -> Generator[tuple[Ragged, int, Skipped]]:
+    """The files' rows of ids in order, each batch with its bytes of input and its skips."""
     ray, arrow = _require("ray"), _require("pyarrow")
     if not ray.is_initialized():
         raise ValueError("ray=True needs a cluster: call ray.init first")
@@ -140,8 +142,12 @@ def encode_files(
                 raise ValueError(os.fsdecode(faults[0]))
             rows = table["input_ids"].filter(table["stored"].is_null()).combine_chunks()
             bounds = rows.cast(arrow.large_list(arrow.int32())).offsets.to_numpy()
-            stored = int(np.sum(table["stored"].drop_null().to_numpy()))
-            yield Ragged(rows.flatten().to_numpy(), bounds - bounds[0]), stored
+            stored, count = (
+                int(np.sum(table[name].drop_null().to_numpy())) for name in ("stored", "skipped")
+            )
+            first = next(map(os.fsdecode, table["first_skipped"].drop_null().to_pylist()), None)
+            ids = Ragged(rows.flatten().to_numpy(), bounds - bounds[0])
+            yield ids, stored, Skipped(count, first)
     except ray.exceptions.RayError as error:
         raise OSError(f"Ray failed: {str(error).strip().splitlines()[-1]}") from error
 

@@ -2,110 +2,122 @@
 
 from __future__ import annotations
 
-import bz2
 import codecs
-import gzip
 import io
 import lzma
+import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from piecemill import limits
-from piecemill.extras import require
+from piecemill.corpus.compression import DECOMPRESSORS
 
-
-class _Zstd(io.RawIOBase):
-    """zstandard's own reader takes a file that was cut short for a whole one."""
-
-    def __init__(self, file: io.BufferedReader) -> None:
-        self._zstd = require("zstandard", "zstd", "reading zstd")
-        self._decompressor = self._zstd.ZstdDecompressor(max_window_size=2**31)
-        self._file, self._unused, self._ready = file, b"", memoryview(b"")
-        self._frame: Any = None
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self._ready:
-            # Little at a time, since a frame can grow 30,000-fold.
-            data, self._unused = self._unused or self._file.read(4096), b""
-            if not data:
-                if self._frame:
-                    raise EOFError("it ends in the middle of a frame")
-                return 0
-            self._frame = self._frame or self._decompressor.decompressobj()
-            try:
-                self._ready = memoryview(self._frame.decompress(data))
-            except self._zstd.ZstdError as error:
-                raise EOFError(error) from None
-            if self._frame.eof:
-                self._unused, self._frame = self._frame.unused_data, None
-        size = min(len(buffer), len(self._ready))
-        buffer[:size], self._ready = self._ready[:size], self._ready[size:]
-        return size
-
-
-def _open_zstd(file: io.BufferedReader) -> io.BufferedReader[_Zstd]:
-    return io.BufferedReader(_Zstd(file))
-
-
-DECOMPRESSORS: dict[str, Callable[[io.BufferedReader], Any]] = {
-    ".gz": gzip.open,
-    ".zst": _open_zstd,
-    ".zstd": _open_zstd,
-    ".xz": lzma.open,
-    ".bz2": bz2.open,
+BLOCK_BYTES = 1 << 22
+NOT_UTF8 = "not UTF-8; save it as UTF-8"
+_BLOCKS_TO_CHECK = 8
+_UNPACK = "compressed with {}; decompress it, or give it as a file whose name ends in {}"
+# How files that are no UTF-8 text start, and what to say of each.
+_NOT_TEXT = {
+    rb"\x1f\x8b": _UNPACK.format("gzip", ".gz"),
+    rb"(\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)": _UNPACK.format("zstd", ".zst"),
+    rb"\xfd7zXZ\x00": _UNPACK.format("xz", ".xz"),
+    rb"BZh[1-9]1AY&SY": _UNPACK.format("bzip2", ".bz2"),
+    rb"\x04\x22\x4d\x18": "compressed with LZ4, which is not supported; decompress it",
+    rb"PK\x03\x04": "a zip archive, which is not supported; unpack it",
+    rb"(?s).{257}ustar( {2})?\x00": "a tar archive, which is not supported; unpack it",
+    rb"PAR1\x15": "Parquet, not text; corpus and train read it under a name that ends in .parquet",
+    rb"\xff\xfe|\xfe\xff": "UTF-16, not UTF-8; save it as UTF-8",
 }
 
 
 class Lines:
-    """Reads one file. A BOM at its start is left out.
+    """Reads one file, or an open stream, within a `with`. A BOM at its start is left out.
 
     Attributes:
         number: The first line of the latest block. Its reader adds the lines that it has taken.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.number = path, 1
+    def __init__(self, name: Path | str, stream: io.BufferedReader | None = None) -> None:
+        self.name, self.number, self._stream = name, 1, stream
+        self._decompress = DECOMPRESSORS.get(Path(name).suffix.lower())
+        self._unread: Generator[tuple[bytes, int]] | None = None
 
-    def fault(self, offset: int, cause: str) -> ValueError:
-        """The error for the line that is `offset` lines into the latest block."""
-        return ValueError(f"{self.path}, line {self.number + offset}: {cause}")
+    def __enter__(self) -> Lines:
+        return self
 
-    def decode(self, block: bytes) -> str:
-        """The latest block's text, with every line end as a newline."""
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._unread is None:
+            return
+        with closing(self._unread) as unread:
+            if self._decompress and isinstance(error, ValueError):
+                # Damage comes out as a bad line first. The checksum that names it lies further on.
+                for _ in islice(unread, _BLOCKS_TO_CHECK):
+                    pass
+
+    def locate(self, offset: int, cause: str) -> str:
+        """The message for the line that is `offset` lines into the latest block."""
+        return f"{self.name}, line {self.number + offset}: {cause}"
+
+    def decode(self, block: bytes, lenient: bool = False) -> str:
+        """The latest block's text, with every line end as a newline.
+
+        If `lenient`, bytes that are not UTF-8 become lone surrogates, for the caller to find.
+        """
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         try:
-            return block.decode()
+            return block.decode(errors="surrogateescape" if lenient else "strict")
         except UnicodeDecodeError as error:
-            offset = block.count(b"\n", 0, error.start)
-            raise self.fault(offset, "not UTF-8; save it as UTF-8") from None
+            raise ValueError(self.locate(block.count(b"\n", 0, error.start), NOT_UTF8)) from None
+
+    def texts(self, size: int = BLOCK_BYTES, lenient: bool = False) -> Iterator[tuple[str, int]]:
+        """As `blocks`, but decoded, and with the lines counted."""
+        for block, stored in self.blocks(size):
+            yield (text := self.decode(block, lenient)), stored
+            self.number += text.count("\n")
 
     def blocks(self, size: int) -> Iterator[tuple[bytes, int]]:
         """Blocks of about `size` bytes, each with how many bytes of the file it took."""
-        decompress = DECOMPRESSORS.get(self.path.suffix.lower())
-        with self.path.open("rb") as file:
-            stream, done = decompress(file) if decompress else file, 0
+        self._unread = self._blocks(size)
+        return self._unread
+
+    def _blocks(self, size: int) -> Generator[tuple[bytes, int]]:
+        with ExitStack() as stack:
+            file = self._stream or stack.enter_context(open(self.name, "rb"))
+            stack.enter_context(self._naming_faults())
+            stream, done = self._decompress(file) if self._decompress else file, 0
             while block := self._read(stream, size):
+                is_last = len(block) < size
                 taken = file.tell() - done if file.seekable() else len(block)
-                if self.number == 1:
+                if not done:
+                    self._check_is_text(block)
                     block = block.removeprefix(codecs.BOM_UTF8)
                 done += taken
                 yield block, taken
+                if is_last:  # Or a terminal would wait for a second end of input.
+                    return
 
-    def _read(self, stream: io.BufferedIOBase, size: int) -> bytes:
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
         try:
-            block = stream.read(size)
-            rest = stream.readline(limits.TEXT_CHARACTERS + 1)
+            yield
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             if isinstance(error, OSError) and error.errno:
-                raise OSError(error.errno, error.strerror, str(self.path)) from None
-            raise ValueError(f"{self.path}: cannot be decompressed: {error}") from None
+                raise OSError(error.errno, error.strerror, str(self.name)) from None
+            raise ValueError(f"{self.name}: cannot be decompressed: {error}") from None
+
+    def _check_is_text(self, start: bytes) -> None:
+        for signature, what in _NOT_TEXT.items():
+            if re.match(signature, start):
+                raise ValueError(f"{self.name} is {what}")
+
+    def _read(self, stream: io.BufferedIOBase, size: int) -> bytes:
+        block = stream.read(size)
+        rest = stream.readline(limits.TEXT_CHARACTERS + 1) if len(block) == size else b""
         if len(block) - (block.rfind(b"\n") + 1) + len(rest) > limits.TEXT_CHARACTERS:
             cause = f"longer than the limit of {limits.TEXT_CHARACTERS:,} bytes"
-            raise self.fault(block.count(b"\n"), cause)
+            raise ValueError(self.locate(block.count(b"\n"), cause))
         return block + rest

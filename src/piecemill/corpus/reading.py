@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import json
 import os
+import re
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 from piecemill import limits
-from piecemill.corpus.lines import DECOMPRESSORS, Lines
+from piecemill.corpus.batches import BadDocuments, Batch
+from piecemill.corpus.compression import DECOMPRESSORS
+from piecemill.corpus.lines import BLOCK_BYTES, NOT_UTF8, Lines
 from piecemill.corpus.parquet import read_column
+from piecemill.corpus.records import field_of, looks_like_json_lines
 from piecemill.native import find_core
-from piecemill.options import choice
+from piecemill.options import choice, flag
 from piecemill.texts import check_text
 
 InputFormat = Literal["text", "jsonl", "parquet"]
 Unit = Literal["line", "paragraph", "file"]
 
-BATCH_BYTES = 1 << 22
 _FORMATS: dict[str, InputFormat] = {
-    ".txt": "text",
     ".json": "jsonl",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
@@ -28,18 +29,23 @@ _FORMATS: dict[str, InputFormat] = {
     ".pq": "parquet",
 }
 _BLANK = " \t"
-_JSON_TYPES = {dict: "an object", list: "an array", str: "a string", float: "a number"}
-# Python refuses to convert very long integers, and no number is ever used.
-_parse_json = json.JSONDecoder(parse_int=float).decode
+_UNDECODED = re.compile("[\udc80-\udcff]")
+# Where every named split pattern ends a word, whatever lies further on.
+_SEAM = re.compile(r"\S\n(?=[^\s/])|[^\W_](?=[ \n])")
 
 
-class Batch(NamedTuple):
-    """Consecutive documents of one file."""
-
-    # For `encode_batch` or `texts.as_rows`: a list of `str`, or a column. It may be empty.
-    texts: Any
-    # How many bytes of the file, as stored, they took.
-    stored_bytes: int
+def format_of(path: Path, input_format: InputFormat | None) -> InputFormat:
+    """The format that was given, or else what the file's suffix says."""
+    if input_format is not None:
+        choice("input_format", input_format, ("text", "jsonl", "parquet"))
+        return input_format
+    name = path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path
+    if name.suffix.lower() in (".csv", ".tsv"):
+        raise ValueError(
+            f"{path}: CSV and TSV are not supported; convert it to JSON Lines or Parquet, "
+            "or give the input format 'text' to take whole lines"
+        )
+    return _FORMATS.get(name.suffix.lower(), "text")
 
 
 def read_documents(
@@ -47,138 +53,144 @@ def read_documents(
     *,
     field: str = "text",
     input_format: InputFormat | None = None,
-    unit: Unit = "line",
-    batch_bytes: int = BATCH_BYTES,
+    unit: Unit | None,
+    skip_bad: bool = False,
+    batch_bytes: int = BLOCK_BYTES,
 ) -> Generator[Batch]:
     """The documents of some files, in order. A fault is a ValueError that names file and line.
 
     Args:
         field: The JSON field or Parquet column that has the text.
         input_format: By default, what each file's suffix says, and else text.
-        unit: What one document of a text file is. Blank lines are no documents.
+        unit: What one document of a text file is. Blank lines are no documents. None gives all
+            of the text, line ends too, in stretches that are not documents.
+        skip_bad: Count a malformed document and go on. A damaged file is still a fault.
     """
-    choice("unit", unit, ("line", "paragraph", "file"))
+    if unit is not None:
+        choice("unit", unit, ("line", "paragraph", "file"))
     check_text("field", field)
-    if input_format is not None:
-        choice("input_format", input_format, ("text", "jsonl", "parquet"))
+    bad = BadDocuments(flag("skip_bad", skip_bad))
     for path in map(Path, paths):
-        name = path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path
-        kind = input_format or _FORMATS.get(name.suffix.lower())
-        if kind is None and name.suffix.lower() in (".csv", ".tsv"):
-            raise ValueError(
-                f"{path}: CSV and TSV are not supported; convert it to JSON Lines or Parquet, "
-                "or give the input format 'text' to take whole lines"
-            )
+        kind = format_of(path, input_format)
         if kind == "parquet":
-            yield from map(Batch._make, read_column(path, field, batch_bytes))
-        elif kind == "jsonl":
-            yield from _read_lines(Lines(path), batch_bytes, field)
-        elif unit == "file":
-            yield _read_whole(Lines(path), batch_bytes)
-        else:
-            read = _read_lines if unit == "line" else _read_paragraphs
-            batches = read(Lines(path), batch_bytes)
-            yield from batches if kind else _unless_json(batches, path, field)
+            yield from read_column(path, field, batch_bytes, bad)
+            continue
+        with _Prose(path) if kind == "text" and input_format is None else Lines(path) as lines:
+            if kind == "jsonl":
+                yield from _read_lines(lines, batch_bytes, bad, field)
+            elif unit is None:
+                yield from _read_stretches(lines, batch_bytes)
+            else:
+                yield from _UNITS[unit](lines, batch_bytes, bad)
 
 
-def _unless_json(batches: Iterator[Batch], path: Path, field: str) -> Iterator[Batch]:
-    """JSON Lines under another name would otherwise be tokenized with its syntax."""
-    for batch in batches:
-        if len(batch.texts):
-            try:
-                _field_of(batch.texts[0].partition("\n")[0], field)
-            except ValueError:
-                yield batch
-                break
-            raise ValueError(
-                f"{path} looks like JSON Lines, but its suffix does not say so; "
-                "give the input format, 'jsonl' or 'text', or rename it"
-            )
-        yield batch
-    yield from batches
+class _Prose(Lines):
+    """A file that is taken for text only because its name says nothing else."""
+
+    def blocks(self, size: int) -> Iterator[tuple[bytes, int]]:
+        judged = False
+        for block, stored in super().blocks(size):
+            if not judged and looks_like_json_lines(block):
+                raise ValueError(
+                    f"{self.name} looks like JSON Lines, but its name does not say so; "
+                    "give the input format, 'jsonl' or 'text', or rename it"
+                )
+            judged = judged or bool(block.strip())
+            yield block, stored
 
 
-def _split(lines: Lines, block: bytes) -> list[str]:
-    return lines.decode(block).removesuffix("\n").split("\n")
-
-
-def _read_lines(lines: Lines, size: int, field: str | None = None) -> Iterator[Batch]:
+def _read_lines(
+    lines: Lines, size: int, bad: BadDocuments, field: str | None = None
+) -> Iterator[Batch]:
     """Each line, or each line's field. The core takes the blocks that are plainly valid."""
     core = find_core()
     for block, stored in lines.blocks(size):
         scanned = core and core.scan_lines(block, field)
-        texts, count = scanned or _parse_lines(lines, block, field)
+        texts, count = scanned or _parse_lines(lines, block, bad, field)
         lines.number += count
-        yield Batch(texts, stored)
+        yield bad.batch(texts, stored)
 
 
-def _read_paragraphs(lines: Lines, size: int) -> Iterator[Batch]:
+def _parse_lines(
+    lines: Lines, block: bytes, bad: BadDocuments, field: str | None
+) -> tuple[list[str], int]:
+    rows, texts = _split(lines.decode(block, bad.skip)), []
+    for offset, row in enumerate(rows):
+        if field is not None:
+            row = row.removeprefix("\ufeff")  # Files that were joined have a BOM each.
+        if row.strip(_BLANK) and _is_decoded(row, lines, offset, bad):
+            try:
+                texts.append(row if field is None else field_of(row, field))
+            except ValueError as error:
+                bad.report(lines.locate(offset, str(error)))
+    return texts, len(rows)
+
+
+def _read_paragraphs(lines: Lines, size: int, bad: BadDocuments) -> Iterator[Batch]:
     unfinished: list[str] = []
-    for block, stored in lines.blocks(size):
-        rows, texts = _split(lines, block), []
-        for row in rows:
+
+    def finish(offset: int) -> list[str]:
+        text, first = "\n".join(unfinished), offset - len(unfinished)
+        unfinished.clear()
+        return [text] if _is_decoded(text, lines, first, bad) else []
+
+    # How far the count of lines lags behind: the last line may have no line end.
+    lag = 0
+    for text, stored in lines.texts(size, bad.skip):
+        texts, lag = [], not text.endswith("\n")
+        for offset, row in enumerate(_split(text)):
             if row.strip(_BLANK):
                 unfinished.append(row)
             elif unfinished:
-                texts.append("\n".join(unfinished))
-                unfinished.clear()
+                texts += finish(offset)
         _check_length(lines, "a paragraph", sum(map(len, unfinished)) + len(unfinished))
-        lines.number += len(rows)
-        yield Batch(texts, stored)
+        yield bad.batch(texts, stored)
     if unfinished:
-        yield Batch(["\n".join(unfinished)], 0)
+        yield bad.batch(finish(lag), 0)
 
 
-def _read_whole(lines: Lines, size: int) -> Batch:
+def _read_whole(lines: Lines, size: int, bad: BadDocuments) -> Iterator[Batch]:
     parts, length, total = [], 0, 0
-    for block, stored in lines.blocks(size):
-        parts.append(lines.decode(block))
-        length, total = length + len(parts[-1]), total + stored
+    for part, stored in lines.texts(size, bad.skip):
+        parts.append(part)
+        length, total = length + len(part), total + stored
         _check_length(lines, "the file", length)
-        lines.number += parts[-1].count("\n")
     text = "".join(parts)
-    return Batch([text] if text.strip(_BLANK + "\n") else [], total)
+    parts.clear()
+    kept = text.strip(_BLANK + "\n") and _is_decoded(text, lines, 1 - lines.number, bad)
+    yield bad.batch([text] if kept else [], total)
+
+
+_UNITS = {"line": _read_lines, "paragraph": _read_paragraphs, "file": _read_whole}
+
+
+def _read_stretches(lines: Lines, size: int) -> Iterator[Batch]:
+    """The cuts follow from the text alone, so a BOM or CRLF does not move them."""
+    text, step = "", max(size // 2, 1)
+    for more, stored in lines.texts(size):
+        text, texts = text + more, []
+        while len(text) > 2 * step:
+            seam = _SEAM.search(text, step, 2 * step)
+            end = seam.end() if seam else text.find("\n", 2 * step) + 1 or len(text)
+            texts.append(text[:end])
+            text = text[end:]
+        yield Batch(texts, stored)
+    yield Batch([text] if text else [], 0)
+
+
+def _split(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n")
+
+
+def _is_decoded(text: str, lines: Lines, offset: int, bad: BadDocuments) -> bool:
+    """Whether a document that starts `offset` lines into the block was all UTF-8."""
+    found = bad.skip and not text.isascii() and _UNDECODED.search(text)
+    if found:
+        bad.report(lines.locate(offset + text.count("\n", 0, found.start()), NOT_UTF8))
+    return not found
 
 
 def _check_length(lines: Lines, what: str, length: int) -> None:
     if length > limits.TEXT_CHARACTERS:
-        raise lines.fault(0, f"{what} is past the limit of {limits.TEXT_CHARACTERS:,} characters")
-
-
-def _parse_lines(lines: Lines, block: bytes, field: str | None) -> tuple[list[str], int]:
-    rows, texts = _split(lines, block), []
-    if field is None:
-        return [row for row in rows if row.strip(_BLANK)], len(rows)
-    for offset, row in enumerate(rows):
-        # Files that were joined have a BOM each.
-        if (row := row.removeprefix("\ufeff")).strip(_BLANK):
-            try:
-                texts.append(_field_of(row, field))
-            except ValueError as error:
-                raise lines.fault(offset, str(error)) from None
-    return texts, len(rows)
-
-
-def _field_of(line: str, field: str) -> str:
-    if line.lstrip(_BLANK).startswith("["):
-        raise ValueError("an array, where JSON Lines has one object a line")
-    try:
-        record = _parse_json(line)
-    except json.JSONDecodeError as error:
-        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-        raise ValueError(f"not one JSON object on a line: {cause}") from None
-    except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
-    if not isinstance(record, dict):
-        raise ValueError(f"{_describe(record)}, where JSON Lines has one object a line")
-    if field not in record:
-        fields = ", ".join(repr(name[:40]) for name in list(record)[:10]) or "none"
-        raise ValueError(f"there is no field {field!r}; the line has {fields}")
-    if not isinstance(text := record[field], str):
-        raise ValueError(f"the field {field!r} is {_describe(text)}, not a string")
-    check_text(f"the field {field!r}", text)
-    return text
-
-
-def _describe(value: object) -> str:
-    return _JSON_TYPES.get(type(value)) or json.dumps(value)
+        cause = f"{what} is past the limit of {limits.TEXT_CHARACTERS:,} characters"
+        raise ValueError(lines.locate(0, cause))

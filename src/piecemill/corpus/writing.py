@@ -9,18 +9,22 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
 from piecemill.atomic import publishing
+from piecemill.corpus.compression import DECOMPRESSORS
 from piecemill.extras import require
+from piecemill.options import choice
 from piecemill.results import Ragged
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from piecemill.engine import Int64s
+
+OutputFormat = Literal["megatron", "bin", "parquet"]
 
 _MAGIC = b"MMIDIDX\0\0"
 # The magic, a version, the ids' type, and how many sequences and document bounds there are.
@@ -165,3 +169,36 @@ FORMATS = {
     "bin": Format((".bin",), _bin),
     "parquet": Format((".parquet",), _parquet),
 }
+# The formats that an output's suffix can mean, the default first.
+_MEANINGS: dict[str, tuple[OutputFormat, ...]] = {
+    ".bin": ("megatron", "bin"),
+    ".idx": ("megatron",),
+    ".parquet": ("parquet",),
+    ".pq": ("parquet",),
+}
+_NEVER_WRITTEN = {
+    *(".arrow", ".csv", ".json", ".jsonl", ".ndjson", ".npy", ".npz", ".pt", ".tsv", ".txt"),
+    *DECOMPRESSORS,
+}
+
+
+def name_output(prefix: str, format: OutputFormat | None) -> tuple[OutputFormat, tuple[Path, ...]]:
+    """The format and its files. A suffix on the prefix must not say something else."""
+    if format is not None:
+        choice("format", format, tuple(FORMATS))
+    stem, suffix = os.path.splitext(prefix)
+    meanings = _MEANINGS.get(suffix.lower())
+    if os.path.basename(prefix) in ("", ".", "..", *_MEANINGS):
+        raise ValueError(f"the output {prefix!r} needs a file name, such as out/train")
+    if meanings is None:
+        if format is None and suffix.lower() in _NEVER_WRITTEN:
+            raise ValueError(
+                f"the output {prefix} asks for {suffix}, which is not supported; "
+                "end it in .bin or .parquet, or give the format to take it as a prefix"
+            )
+        stem, format = prefix, format or "megatron"
+    elif (format := format or meanings[0]) not in meanings:
+        raise ValueError(f"the output {prefix} ends in {suffix}, but the format is {format!r}")
+    elif format == "parquet":
+        return format, (Path(prefix),)
+    return format, tuple(Path(stem + ending) for ending in FORMATS[format].suffixes)

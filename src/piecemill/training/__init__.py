@@ -40,7 +40,7 @@ def train(
     max_piece_length: int | None = None,
     field: str = "text",
     input_format: InputFormat | None = None,
-    unit: Unit = "line",
+    unit: Unit | None = None,
     progress: bool | None = None,
     threads: int | None = None,
     backend: Backend = "auto",
@@ -68,7 +68,9 @@ def train(
         max_piece_length: In characters, default 16; or for byte-level BPE in bytes, default 1,024.
         field: The JSON field or Parquet column that has the text.
         input_format: "text", "jsonl" or "parquet". By default, what each file's suffix says.
-        unit: What one text of a text file is: a "line", a "paragraph" or the "file".
+        unit: What one text of a text file is: a "line", a "paragraph" or the "file". By
+            default byte-level BPE learns from all of the file, line ends too, and the other
+            models from each line.
         progress: Show progress on standard error. By default, in a terminal or a notebook.
         threads: The most threads to use, here and in the result.
         backend: As in `load`. "python" trains BPE by the slow textbook method.
@@ -99,6 +101,8 @@ def train(
     if blanks.is_byte_level(spec):
         _refuse(on_characters, _BYTE_LEVEL)
     rules = PieceRules.checked(blanks.is_byte_level(spec), max_piece_length, **on_characters)
+    if unit is None and not rules.byte_level:
+        unit = "line"
     texts = batches(texts_or_paths, field=field, input_format=input_format, unit=unit)
     shown = None if progress is None else flag("progress", progress)
     job = Job(spec, vocab_size, rules, threads, backend, shown)

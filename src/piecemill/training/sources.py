@@ -11,6 +11,7 @@ from piecemill.texts import check_text
 _BATCH_CHARACTERS = 1 << 21
 # What a text costs besides its characters, so that a run of empty ones also ends a batch.
 _PER_TEXT = 32
+_TEXTS_TO_JUDGE = 20
 
 
 class Batch(NamedTuple):
@@ -43,7 +44,23 @@ def batches(source: object, **reading: Any) -> Iterator[Batch]:
         for path in source:
             if isinstance(path, os.PathLike):
                 os.stat(path)
-    return _read(source, reading)
+    return _unless_file_names(_read(source, reading))
+
+
+def _unless_file_names(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Names given as `str` would be learned from. One word that is also a file proves nothing."""
+    for batch in batches:
+        first = [] if batch.first_row is None else batch.texts[:_TEXTS_TO_JUDGE]
+        names = list(filter(os.path.isfile, first))
+        if names and 2 * len(names) >= len(first):
+            raise ValueError(
+                f"{names[0]!r} names a file, but a str is taken as a text; "
+                f"write Path({names[0]!r}) to train on what the file holds"
+            )
+        yield batch
+        if first:
+            break
+    yield from batches
 
 
 def _read(source: Iterable[Any], reading: dict[str, Any]) -> Iterator[Batch]:
@@ -62,7 +79,8 @@ def _read(source: Iterable[Any], reading: dict[str, Any]) -> Iterator[Batch]:
         if isinstance(item, os.PathLike):
             from piecemill.corpus.reading import read_documents
 
-            yield from (Batch(*batch) for batch in read_documents([item], **reading))
+            for batch in read_documents([item], **reading):
+                yield Batch(batch.texts, batch.stored_bytes)
             row += 1
         elif not isinstance(item, str):
             kind = type(item).__name__
