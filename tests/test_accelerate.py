@@ -8,6 +8,7 @@ import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from transformers import AutoTokenizer, BatchEncoding
 
 import piecemill
 from piecemill import compat
+from piecemill.compat import accelerator
 
 TEXT = "The Tide turns at six </s> [SEP] Mooring <new> -----------"
 
@@ -309,6 +311,95 @@ def test_copies_and_pickles_are_fast_and_independent(tmp_path):
         assert fast(ties).data == original(ties).data
 
 
+def taking_over(tok):
+    class Wrapper(type(tok)):
+        def __init__(self, inner):
+            self.__dict__.update(inner.__dict__)
+
+    return Wrapper(tok)
+
+
+def sharing_the_dict(tok):
+    twin = object.__new__(type(tok))
+    twin.__dict__ = tok.__dict__
+    return twin
+
+
+def with_a_new_class(tok):
+    twin = copy.copy(tok)
+    twin.__class__ = type("Cached", (type(tok),), {"__len__": lambda _: 7})
+    return twin
+
+
+def from_a_stored_dict(tok):
+    twin = object.__new__(type(tok))
+    vars(twin).update(pickle.loads(pickle.dumps(vars(tok))))
+    return twin
+
+
+@pytest.mark.parametrize(
+    "wrap", [taking_over, sharing_the_dict, with_a_new_class, from_a_stored_dict]
+)
+def test_a_wrapper_has_its_own_settings_and_outlives_the_tokenizer(wrap):
+    fast, original = map(wrap, both("bert"))
+    gc.collect()
+    for tok in (fast, original):
+        tok.padding_side, tok.model_max_length, tok.pad_token = "left", 9, "[MASK]"
+        tok.add_tokens(["Tide"])
+    texts, options = [TEXT, "a"], {"padding": True, "truncation": True}
+    for tok in (fast, copy.copy(fast), copy.deepcopy(fast), piecemill.accelerate(fast)):
+        assert is_sped_up(tok)
+        assert_same(tok(texts, **options), original(texts, **options))
+
+
+def test_a_wrappers_own_methods_run():
+    class Shouting(transformers.BertTokenizer):
+        def _encode_plus(self, text, **options):
+            return super()._encode_plus(text + "!", **options)
+
+    class Translating(transformers.BertTokenizer):
+        def _switch_to_input_mode(self):
+            self.backend_tokenizer.post_processor = None
+
+    fast, original = both("bert")
+    fast.__class__ = original.__class__ = Shouting
+    with pytest.warns(RuntimeWarning, match="Shouting has its own _encode_plus"):
+        assert fast("tide").data == original("tide").data
+    fast.__class__ = original.__class__ = Translating
+    assert fast("tide").input_ids == original("tide").input_ids == [10401]
+    assert is_sped_up(fast)
+
+
+def test_methods_set_on_the_object_run():
+    tok = plain("bert")
+    tok._encode_plus = partial(tok._encode_plus, return_tensors="np")
+    assert piecemill.accelerate(tok)._encode_plus("tide").input_ids.tolist() == [[101, 10401, 102]]
+    fast = piecemill.accelerate(plain("bert"))
+    fast.set_truncation_and_padding = lambda **_: fast.backend_tokenizer.enable_truncation(3)
+    with pytest.warns(RuntimeWarning, match="its own set_truncation_and_padding"):
+        assert fast.encode("tide turns") == [101, 10401, 102]
+
+
+def test_pickles_open_in_a_new_process():
+    tok = plain("bert")
+
+    class AsFirstReleased:
+        def __reduce__(self):
+            return accelerator._accelerated_blank, (type(tok),), vars(tok)
+
+    program = """
+import pickle, sys
+sys.modules["torch"] = None
+row = pickle.load(sys.stdin.buffer)("tide")[0]
+print(type(row).__module__, row.ids)
+"""
+    for stored in (AsFirstReleased(), piecemill.accelerate(plain("bert"))):
+        output = subprocess.check_output(
+            [sys.executable, "-c", program], input=pickle.dumps(stored)
+        )
+        assert output.strip() == b"piecemill.compat.encoding [101, 10401, 102]"
+
+
 def test_saved_files_are_the_originals_and_open_without_piecemill(tmp_path):
     for folder, tok in zip(("fast", "original"), both("bert"), strict=True):
         tok.add_tokens(["<new>"])
@@ -396,5 +487,9 @@ def test_source_and_target_languages_in_threads():
             assert fast(**calls[number % 3]).data == expected[number % 3]
 
     in_threads(work)
+    wrapper = taking_over(fast)
+    wrapper.tgt_lang = "ita_Latn"
+    assert wrapper(text_target="a").input_ids[0] == fast.convert_tokens_to_ids("ita_Latn")
+    assert fast(**calls[1]).data == expected[1]
     fast.src_lang = original.src_lang = "deu_Latn"
     assert fast.encode("a") == original.encode("a")

@@ -31,7 +31,7 @@ def accelerated(tokenizer, monkeypatch):
     def original(*_, **__):
         pytest.fail("the original code ran")
 
-    monkeypatch.setattr(tokenizer._piecemill, "original", original)
+    monkeypatch.setattr(tokenizer._piecemill, "alone", original)
 
 
 @pytest.mark.parametrize("name", ["minilm", "paraphrase"])

@@ -1,37 +1,63 @@
 """`piecemill.accelerate`.
 
-The tokenizer keeps its class and its `tokenizers` object. A few of its methods are shadowed by
-attributes of the instance, of which `_encode_plus` is where every encoding call ends up.
+The tokenizer keeps its class and its `tokenizers` object, and gets an `Accelerator` as a mark. A
+few methods of its class are hooked to look for that mark, of which `_encode_plus` is where every
+encoding call ends up. Nothing in the tokenizer's `__dict__` is bound to it, so a copy or a wrapper
+that takes that over runs with its own settings and its own class's methods.
 """
 
 from __future__ import annotations
 
-import copyreg
+import inspect
 import sys
 import threading
-import weakref
 from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import Any, TypeVar
+from contextlib import ExitStack
+from functools import cache, lru_cache, partial, wraps
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary, WeakSet
 
-from piecemill.compat.call import Call, sort_inputs
+from piecemill.compat import self_check
+from piecemill.compat.call import OPTIONS, Call, encode
 from piecemill.compat.mirror import LOCK, mirror_of, warn_unchanged
 from piecemill.compat.recipe import Pipeline
 from piecemill.compat.tokens import StrideError
 
 _Tokenizer = TypeVar("_Tokenizer")
-# A class that has its own version of one of these runs its own code.
-_ASSUMED = (
-    "_encode_plus",
+_Method = Callable[..., Any]
+_MARK = "_piecemill"
+_TO_INPUT, _TO_TARGET = "_switch_to_input_mode", "_switch_to_target_mode"
+# The original `_encode_plus` calls these, and piecemill does not.
+_BYPASSED = (
     "_convert_encoding",
-    "_get_padding_truncation_strategies",
     "_convert_token_to_id_with_added_voc",
     "convert_tokens_to_ids",
     "set_truncation_and_padding",
+)
+# A class that has its own version of one of these runs its own code.
+_ASSUMED = (
+    "_encode_plus",
+    "_get_padding_truncation_strategies",
+    *_BYPASSED,
     "pad_token",
     "pad_token_id",
     "pad_token_type_id",
 )
+
+
+class _Traits(NamedTuple):
+    """What matters about a tokenizer's class."""
+
+    # Why it runs its own code, if it does.
+    obstacle: str | None
+    # Whether it is a translation model's, whose template follows the language.
+    has_modes: bool
+
+
+_Seen = tuple[type | None, str | None, bool]
+_TRAITS: WeakKeyDictionary[type, _Traits] = WeakKeyDictionary()
+_HOOKS: WeakSet[_Method] = WeakSet()
 
 
 def accelerate(tokenizer: _Tokenizer) -> _Tokenizer:
@@ -53,169 +79,218 @@ def accelerate(tokenizer: _Tokenizer) -> _Tokenizer:
     if not isinstance(live, transformers.TokenizersBackend):
         warn_unchanged(f"{type(live).__name__} is not backed by `tokenizers`")
         return tokenizer
-    if "_piecemill" not in vars(live):
-        Accelerator(live).install()
-    if overridden := live._piecemill.overridden:
-        warn_unchanged(f"{type(live).__name__} has its own {overridden[0]}")
+    if _MARK not in vars(live):
+        _mark(live)
+    if obstacle := _adopt(type(live)).obstacle:
+        warn_unchanged(obstacle)
     else:
         # Builds the tables now, so that forked workers share them.
-        mirror_of(live._tokenizer, _calls).catch_up(live._tokenizer)
+        _catch_up(live)
     return tokenizer
 
 
-def _calls(pipeline: Pipeline) -> Callable[..., Call]:
-    return lru_cache(256)(partial(Call, pipeline))
+def _mark(tokenizer: Any) -> None:
+    vars(tokenizer)[_MARK] = Accelerator()
+    if not hasattr(type(tokenizer), _TO_INPUT):
+        # Each call looks for this, and failing to find it takes as long as encoding a query.
+        vars(tokenizer).setdefault(_TO_INPUT, type(None))
 
 
 def _accelerated_blank(kind: type) -> Any:
     """Stored pickles name this function, so it keeps its name and its module."""
     blank: Any = object.__new__(kind)
-    Accelerator(blank).install()
+    _mark(blank)
     return blank
 
 
-class Accelerator:
-    """The methods that shadow those of one tokenizer."""
+def _catch_up(tokenizer: Any) -> Any:
+    """What makes the tokenizer's `Call`s, or False if the original code must run."""
 
-    def __init__(self, tokenizer: Any) -> None:
-        # Weak, or the tables would wait for the garbage collector once the tokenizer is dropped.
-        self._tokenizer: Any = weakref.ref(tokenizer)
-        kind, base = type(tokenizer), sys.modules["transformers"].TokenizersBackend
-        self.overridden = [
-            name for name in _ASSUMED if getattr(kind, name, None) is not getattr(base, name, None)
-        ]
-        self._has_modes = hasattr(kind, "_switch_to_target_mode")
-        self._mode = threading.local()
+    def prepare(pipeline: Pipeline) -> Callable[..., Call]:
+        self_check.check(tokenizer, _hook_base(), pipeline)
+        return lru_cache(256)(partial(Call, pipeline))
+
+    return mirror_of(tokenizer._tokenizer).catch_up(tokenizer._tokenizer, prepare)
+
+
+class _Mode(threading.local):
+    is_target = False
+    # Whether this thread is in `Accelerator.alone`, where a switch takes effect at once.
+    is_alone = False
+
+
+class Accelerator:
+    """The mark of an accelerated tokenizer, which shallow copies share. Stored pickles name it.
+
+    Its methods take the tokenizer, the method that they stand in for, and that one's arguments.
+    """
+
+    def __init__(self) -> None:
+        with LOCK:
+            _hook_base()
+        self._mode = _Mode()
+        # The class last served and its traits, as looking those up would slow a query down.
+        self._seen: _Seen = (None, None, False)
         self._strategies: dict[tuple[Any, ...], tuple[Any, ...]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # `datasets` pickles a tokenizer's attributes itself, to fingerprint it.
-        return Accelerator, (self._tokenizer(),)
+        return Accelerator, ()
 
-    def _shadows(self) -> dict[str, Any]:
-        kind = type(self._tokenizer())
-        shadows: dict[str, Any] = {"_piecemill": self, "__reduce_ex__": self.reduce}
-        # Some classes have several, such as `_batch_encode_plus`.
-        for name in dir(kind):
-            if "encode_plus" in name:
-                shadows[name] = partial(self.original, name)
-        if self._has_modes:
-            shadows["_switch_to_input_mode"] = partial(self.switch, False)
-            shadows["_switch_to_target_mode"] = partial(self.switch, True)
-        elif not hasattr(kind, "_switch_to_input_mode"):
-            # Each call looks for this, and failing to find it takes as long as encoding a query.
-            shadows["_switch_to_input_mode"] = type(None)
-        if not self.overridden:
-            shadows["_encode_plus"] = self.encode_in_mode if self._has_modes else self.encode
-            shadows["_get_padding_truncation_strategies"] = self.strategies
-        return shadows
-
-    def install(self) -> None:
-        """Shadow the tokenizer's methods."""
-        vars(self._tokenizer()).update(self._shadows())
-
-    def reduce(self, protocol: int) -> Any:
-        """For pickles and copies, which get an accelerator of their own."""
-        tokenizer = self._tokenizer()
-        kind: Any = type(tokenizer)
-        reduced = kind.__reduce_ex__(tokenizer, max(protocol, 2))
-        if reduced[0] is not copyreg.__newobj__:  # type: ignore[attr-defined]
-            return reduced
-        shadows = self._shadows()
-        state = {name: value for name, value in reduced[2].items() if name not in shadows}
-        return _accelerated_blank, (kind,), state
+    def _meet(self, tokenizer: Any) -> _Seen:
+        """A wrapper's class, or one that was swapped in, is first seen at its first call."""
+        kind = type(tokenizer)
+        if (traits := _TRAITS.get(kind)) is None:
+            traits = _adopt(kind)
+            if traits.obstacle:
+                warn_unchanged(traits.obstacle)
+        self._seen = seen = (kind, *traits)
+        return seen
 
     def strategies(
-        self,
+        self, tokenizer: Any, method: _Method, options: tuple[Any, ...], rest: dict[str, Any]
+    ) -> tuple[Any, ...]:
+        """`_get_padding_truncation_strategies`, remembered. A call comes here first."""
+        kind, obstacle, has_modes = self._seen
+        if kind is not type(tokenizer):
+            _, obstacle, has_modes = self._meet(tokenizer)
+        if has_modes and vars(tokenizer).get(_TO_INPUT) is type(None):
+            vars(tokenizer).pop(_TO_INPUT, None)  # It came with another class's `__dict__`.
+        max_length = options[2]
+        can_pad = tokenizer._special_tokens_map.get("pad_token") is not None
+        key = (options, type(max_length), tokenizer.model_max_length, can_pad, obstacle)
+        try:
+            return (*self._strategies[key], rest)
+        except (KeyError, TypeError):
+            pass
+        found: tuple[Any, ...] = method(tokenizer, *options, **rest)
+        # The original warns of a `max_length` that it ignores, and must go on doing so.
+        is_quiet = max_length is None or (
+            isinstance(max_length, int) and found[1] != "do_not_truncate"
+        )
+        if is_quiet and not obstacle:
+            if len(self._strategies) > 1024:
+                self._strategies.clear()
+            self._strategies[key] = found[:3]
+        return found
+
+    def encode(
+        self, tokenizer: Any, method: _Method, text: Any, pair: Any, options: dict[str, Any]
+    ) -> Any:
+        """`_encode_plus`."""
+        kind, obstacle, has_modes = self._seen
+        if kind is not type(tokenizer):
+            _, obstacle, has_modes = self._meet(tokenizer)
+        if has_modes and not self._mode.is_alone:
+            return self.alone(tokenizer, self.encode, method, text, pair, options)
+        if not tokenizer.__dict__.keys().isdisjoint(_BYPASSED):
+            name = next(name for name in _BYPASSED if name in vars(tokenizer))
+            warn_unchanged(f"it has its own {name}")
+        elif not obstacle:
+            mirror = getattr(tokenizer._tokenizer, "_piecemill_mirror", None)
+            if calls := (mirror and mirror.current) or _catch_up(tokenizer):
+                try:
+                    return encode(calls, tokenizer, text, pair, options)
+                except StrideError:
+                    raise
+                except (TypeError, ValueError):
+                    pass  # The original has an answer, or raises the error that callers expect.
+                if unknown := sorted(options.keys() - OPTIONS):
+                    warn_unchanged(f"it does not know the option {unknown[0]}", "call")
+        return self.alone(tokenizer, method, text, pair, **options)
+
+    def alone(self, tokenizer: Any, method: _Method, /, *arguments: Any, **options: Any) -> Any:
+        """Run a method in this thread's language, with no other call in between its steps."""
+        mode = self._mode
+        with LOCK, ExitStack() as afterwards:
+            if not mode.is_alone:
+                afterwards.callback(setattr, mode, "is_alone", False)
+                mode.is_alone = True
+                if mode.is_target:
+                    afterwards.callback(tokenizer._switch_to_input_mode)
+                    tokenizer._switch_to_target_mode()
+            return method(tokenizer, *arguments, **options)
+
+    def to_target(self, tokenizer: Any, method: _Method) -> None:
+        """Only this thread's calls get the target language, and only while they run."""
+        if self._mode.is_alone:
+            method(tokenizer)
+        else:
+            self._mode.is_target = True
+
+    def to_input(self, tokenizer: Any, method: _Method) -> None:
+        """`_switch_to_input_mode`."""
+        if not self._mode.is_alone:
+            self._mode.is_target = False
+        self.alone(tokenizer, method)
+
+
+def _adopt(kind: type) -> _Traits:
+    """Hook the methods that a class adds to `TokenizersBackend`."""
+    base = import_module("transformers").TokenizersBackend
+    own = [name for name in _ASSUMED if getattr(kind, name, None) is not getattr(base, name, None)]
+    has_modes = hasattr(kind, _TO_INPUT)
+    switches = {_TO_INPUT: Accelerator.to_input, _TO_TARGET: Accelerator.to_target}
+    with LOCK:
+        for owner in set(kind.__mro__) - set(base.__mro__):
+            for name, method in list(vars(owner).items()):
+                if not inspect.isfunction(method) or method in _HOOKS:
+                    continue
+                # Some classes have several, such as `_batch_encode_plus`.
+                if "encode_plus" in name:
+                    setattr(owner, name, _hooked(method, Accelerator.alone))
+                elif has_modes and name in switches:
+                    setattr(owner, name, _hooked(method, switches[name]))
+        obstacle = f"{kind.__name__} has its own {own[0]}" if own else None
+        _TRAITS[kind] = traits = _Traits(obstacle, has_modes)
+    return traits
+
+
+def _hooked(method: _Method, stand_in: _Method) -> _Method:
+    """`method`, but for tokenizers that have the mark."""
+
+    @wraps(method)
+    def hook(tokenizer: Any, /, *arguments: Any, **options: Any) -> Any:
+        if (accelerator := tokenizer.__dict__.get(_MARK)) is None:
+            return method(tokenizer, *arguments, **options)
+        return stand_in(accelerator, tokenizer, method, *arguments, **options)
+
+    _HOOKS.add(hook)
+    return hook
+
+
+@cache
+def _hook_base() -> _Method:
+    """Hook `TokenizersBackend`, once. Returns its original `_encode_plus`."""
+    base = import_module("transformers").TokenizersBackend
+    original: _Method = base._encode_plus
+    strategies: _Method = base._get_padding_truncation_strategies
+
+    # These two are not `_hooked`, which would unpack every call's options once more.
+    @wraps(original)
+    def encode_hook(
+        tokenizer: Any, /, text: Any, text_pair: Any = None, *more: Any, **options: Any
+    ) -> Any:
+        if (accelerator := tokenizer.__dict__.get(_MARK)) is None:
+            return original(tokenizer, text, text_pair, *more, **options)
+        if more:
+            return accelerator.alone(tokenizer, original, text, text_pair, *more, **options)
+        return accelerator.encode(tokenizer, original, text, text_pair, options)
+
+    @wraps(strategies)
+    def strategies_hook(
+        tokenizer: Any,
+        /,
         padding: Any = False,
         truncation: Any = None,
         max_length: Any = None,
         pad_to_multiple_of: Any = None,
         verbose: bool = True,
         **rest: Any,
-    ) -> tuple[Any, ...]:
-        """`_get_padding_truncation_strategies`, remembered."""
-        tokenizer = self._tokenizer()
-        options = (padding, truncation, max_length, pad_to_multiple_of)
-        can_pad = tokenizer._special_tokens_map.get("pad_token") is not None
-        key = (*options, type(max_length), tokenizer.model_max_length, can_pad)
-        try:
-            return (*self._strategies[key], rest)
-        except (KeyError, TypeError):
-            pass
-        found: tuple[Any, ...] = type(tokenizer)._get_padding_truncation_strategies(
-            tokenizer, *options, verbose, **rest
-        )
-        # The original warns of a `max_length` that it ignores, and must go on doing so.
-        if max_length is None or (isinstance(max_length, int) and found[1] != "do_not_truncate"):
-            if len(self._strategies) > 1024:
-                self._strategies.clear()
-            self._strategies[key] = found[:3]
-        return found
-
-    def encode(self, text: Any, text_pair: Any = None, *more: Any, **options: Any) -> Any:
-        """`_encode_plus`."""
-        tokenizer = self._tokenizer()
-        backend = tokenizer._tokenizer
-        mirror = getattr(backend, "_piecemill_mirror", None) or mirror_of(backend, _calls)
-        calls = mirror.current
-        if calls is None:
-            calls = mirror.catch_up(backend)
-        if calls and not more:
-            try:
-                return self._encode(tokenizer, calls, text, text_pair, options)
-            except StrideError:
-                raise
-            except (TypeError, ValueError):
-                pass  # The original has an answer, or raises the error that callers expect.
-        return self.original("_encode_plus", text, text_pair, *more, **options)
-
-    def _encode(
-        self, tokenizer: Any, calls: Any, text: Any, pair: Any, options: dict[str, Any]
     ) -> Any:
-        texts: tuple[Any, ...]
-        if isinstance(text, str) and (pair is None or isinstance(pair, str)):
-            texts, pairs, batched = (text,), (pair,) if pair else None, False
-        else:
-            texts, pairs, batched = sort_inputs(text, pair, options.get("is_split_into_words", 0))
-        pad_token = str(tokenizer._special_tokens_map.get("pad_token"))
-        pad_id = tokenizer._tokenizer.token_to_id(pad_token)
-        call = calls(
-            pairs is not None,
-            (tokenizer.padding_side, pad_id, tokenizer._pad_token_type_id, pad_token),
-            tokenizer.truncation_side,
-            tokenizer.split_special_tokens,
-            tuple(tokenizer.model_input_names),
-            **options,
-        )
-        return call(tokenizer, texts, pairs, batched)
+        options = (padding, truncation, max_length, pad_to_multiple_of, verbose)
+        if (accelerator := tokenizer.__dict__.get(_MARK)) is None:
+            return strategies(tokenizer, *options, **rest)
+        return accelerator.strategies(tokenizer, strategies, options, rest)
 
-    def original(self, name: str, /, *arguments: Any, **options: Any) -> Any:
-        """A method of the class, with no other call in between its steps."""
-        tokenizer = self._tokenizer()
-        return self._alone(partial(getattr(type(tokenizer), name), tokenizer), arguments, options)
-
-    def encode_in_mode(self, *arguments: Any, **options: Any) -> Any:
-        """`_encode_plus` of a translation model, whose template follows the language."""
-        return self._alone(self.encode, arguments, options)
-
-    def switch(self, to_target: bool) -> None:
-        """Only this thread's calls get the target language, and only while they run."""
-        self._mode.is_target = to_target
-        if not to_target:
-            tokenizer = self._tokenizer()
-            with LOCK:
-                type(tokenizer)._switch_to_input_mode(tokenizer)
-
-    def _alone(
-        self, method: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
-    ) -> Any:
-        tokenizer = self._tokenizer()
-        with LOCK:
-            if not getattr(self._mode, "is_target", False):
-                return method(*arguments, **options)
-            try:
-                type(tokenizer)._switch_to_target_mode(tokenizer)
-                return method(*arguments, **options)
-            finally:
-                type(tokenizer)._switch_to_input_mode(tokenizer)
+    base._encode_plus, base._get_padding_truncation_strategies = encode_hook, strategies_hook
+    return original

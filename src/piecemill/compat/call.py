@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -59,7 +61,6 @@ class Call:
         verbose: bool = True,
         split_special_tokens: bool | None = None,
         sanitize_control_tokens: bool = False,
-        **ignored_there_too: object,
     ) -> None:
         if sanitize_control_tokens:
             raise ValueError("a marked chat is for the original code")
@@ -163,6 +164,32 @@ class Call:
         return result
 
 
+# Any other option of `_encode_plus` may change the result in a way that piecemill does not know.
+OPTIONS = frozenset(inspect.getfullargspec(Call).kwonlyargs)
+
+
+def encode(
+    calls: Callable[..., Call], tokenizer: Any, text: Any, pair: Any, options: dict[str, Any]
+) -> Any:
+    """`_encode_plus`, where `calls` makes a `Call` from all but its pipeline."""
+    texts: tuple[Any, ...]
+    if isinstance(text, str) and (pair is None or isinstance(pair, str)):
+        texts, pairs, batched = (text,), (pair,) if pair else None, False
+    else:
+        texts, pairs, batched = _sort_inputs(text, pair, options.get("is_split_into_words", 0))
+    pad_token = str(tokenizer._special_tokens_map.get("pad_token"))
+    pad_id = tokenizer._tokenizer.token_to_id(pad_token)
+    call = calls(
+        pairs is not None,
+        (tokenizer.padding_side, pad_id, tokenizer._pad_token_type_id, pad_token),
+        tokenizer.truncation_side,
+        tokenizer.split_special_tokens,
+        tuple(tokenizer.model_input_names),
+        **options,
+    )
+    return call(tokenizer, texts, pairs, batched)
+
+
 def _warn_of_length(tokenizer: Any, rows: Any) -> None:
     for ids in rows:
         tokenizer._eventual_warn_about_too_long_sequence(ids, None, True)
@@ -180,7 +207,7 @@ def _array_shape(padding: Padding, keys: list[str]) -> engine.Padding:
     )
 
 
-def sort_inputs(
+def _sort_inputs(
     text: Any, pair: Any, pretokenized: bool
 ) -> tuple[tuple[Any, ...], tuple[Any, ...] | None, bool]:
     """A call's first texts, its second texts if it has them, and whether it is a batch."""

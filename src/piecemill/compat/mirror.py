@@ -14,16 +14,17 @@ import warnings
 from collections.abc import Callable
 from functools import cache, wraps
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import msgspec
 from msgspec.structs import replace
 
+from piecemill.compat.held_tokens import HeldTokens
 from piecemill.compat.recipe import Pipeline
 from piecemill.formats.json_components import read_template
 from piecemill.formats.live import spec_of
-from piecemill.spec import AddedToken, Spec
+from piecemill.spec import AddedToken
 from piecemill.spec.check import check
 from piecemill.tokenizer import Tokenizer
 
@@ -40,29 +41,45 @@ if hasattr(os, "register_at_fork"):
 _MOST_TEMPLATES = 256
 _ATTRIBUTE = "_piecemill_mirror"
 _MIRRORS: WeakSet[Mirror] = WeakSet()
-# What each way of changing a `tokenizers.Tokenizer` may touch.
+# What each setter of a `tokenizers.Tokenizer` may touch.
 _SETTERS = {
     "model": "model",
     "normalizer": "stages",
     "pre_tokenizer": "stages",
     "post_processor": "post_processor",
 }
-_METHODS = {
-    "add_tokens": "stages",
-    "add_special_tokens": "stages",
-    "train": "model",
-    "train_from_iterator": "model",
-    "__setstate__": "model",
+# The options of a model that piecemill follows, or that only matter beside one that it refuses.
+_MODEL_OPTIONS = {
+    "byte_fallback",
+    "continuing_subword_prefix",
+    "dropout",
+    "end_of_word_suffix",
+    "fuse_unk",
+    "ignore_merges",
+    "max_input_chars_per_word",
+    "nbest_size",
+    "unk_token",
 }
+# Makes what `Mirror.current` holds, or raises a ValueError that says why it must not be used.
+Prepare = Callable[[Pipeline], Any]
+
+
+class _Stages(NamedTuple):
+    """Equal for two states that encode alike, given one vocabulary and one post-processor."""
+
+    normalizer: bytes | None
+    pre_tokenizer: bytes | None
+    model_options: dict[str, Any]
+    added_tokens: tuple[AddedToken, ...]
 
 
 class Mirror:
     """What piecemill has built for one `tokenizers.Tokenizer`, which holds it."""
 
-    def __init__(self, prepare: Callable[[Pipeline], Any]) -> None:
-        self._prepare = prepare
+    def __init__(self, backend: Any) -> None:
+        self.tokens = HeldTokens(backend)
         self._touched = {"model"}
-        self._stages: object = None
+        self._stages: _Stages | None = None
         self._tok: Tokenizer | None = None
         # For each post-processor that it has had, as some models switch at every call.
         self._prepared: dict[bytes | None, Any] = {}
@@ -75,41 +92,48 @@ class Mirror:
             self._touched.add(part)
             self.current = None
 
-    def catch_up(self, backend: Any) -> Any:
+    def catch_up(self, backend: Any, prepare: Prepare) -> Any:
         """Make `current` current, rebuilding no more than has changed."""
         with LOCK:
             if self.current is None:
                 try:
-                    self.current = self._follow(backend)
+                    self.current = self._follow(backend, prepare)
                 except (ValueError, msgspec.MsgspecError) as error:
                     self.current = False
                     warn_unchanged(error)
                 self._touched = set()
             return self.current
 
-    def _follow(self, backend: Any) -> Any:
-        if self._touched != {"post_processor"}:
+    def _follow(self, backend: Any, prepare: Prepare) -> Any:
+        if self._stages is None or self._touched != {"post_processor"}:
             earlier, self._stages = self._stages, None
-            try:
-                self._stages = _stages_of(backend)
-            finally:
-                if "model" in self._touched or self._stages != earlier:
-                    self._tok, self._prepared = None, {}
+            self._stages = _Stages(
+                _state(backend.normalizer),
+                _state(backend.pre_tokenizer),
+                _options_of(backend.model),
+                self.tokens.read(backend),
+            )
+            if "model" in self._touched or self._stages != earlier:
+                self._tok, self._prepared = None, {}
+            elif "tokens" in self._touched:
+                # Any addition may change what the tokenizer does not show, so it is checked again.
+                self._prepared = {}
         state = _state(backend.post_processor)
         if state not in self._prepared:
             if len(self._prepared) >= _MOST_TEMPLATES:
                 self._prepared = {}
             try:
-                self._prepared[state] = self._prepare(self._pipeline(backend, state))
+                self._prepared[state] = prepare(self._pipeline(backend, self._stages, state))
             except (ValueError, msgspec.MsgspecError):
                 self._prepared[state] = False
                 raise
         return self._prepared[state]
 
-    def _pipeline(self, backend: Any, post_processor: bytes | None) -> Pipeline:
+    def _pipeline(self, backend: Any, stages: _Stages, post_processor: bytes | None) -> Pipeline:
         node = post_processor and msgspec.json.decode(post_processor)
         template = read_template(node)
-        spec = replace(self._tok._spec if self._tok else _spec_of(backend), template=template)
+        spec = self._tok._spec if self._tok else spec_of(backend)
+        spec = replace(spec, template=template, added_tokens=stages.added_tokens)
         check(spec)
         # Of the post-processor, only the trimming of offsets is built into the engine.
         if self._tok is None or template.trims != self._tok._spec.template.trims:
@@ -117,38 +141,21 @@ class Mirror:
         return Pipeline(self._tok, node)
 
 
-def warn_unchanged(reason: object) -> None:
-    """Say why a tokenizer is no faster."""
-    message = f"piecemill cannot speed this tokenizer up, so it runs as before: {reason}"
+def warn_unchanged(reason: object, what: str = "tokenizer") -> None:
+    """Say why a tokenizer, or one call of it, is no faster."""
+    message = f"piecemill cannot speed this {what} up, so it runs as before: {reason}"
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-def mirror_of(backend: Any, prepare: Callable[[Pipeline], Any]) -> Mirror:
+def mirror_of(backend: Any) -> Mirror:
     """The mirror of a `tokenizers.Tokenizer`, made on first use."""
     with LOCK:
         if _ATTRIBUTE not in vars(backend):
             _watch_tokenizers()
-            vars(backend)[_ATTRIBUTE] = mirror = Mirror(prepare)
+            vars(backend)[_ATTRIBUTE] = mirror = Mirror(backend)
             _MIRRORS.add(mirror)
         found: Mirror = vars(backend)[_ATTRIBUTE]
         return found
-
-
-def _spec_of(backend: Any) -> Spec:
-    if getattr(backend.model, "alpha", None) is not None:
-        raise ValueError("its Unigram model samples")
-    spec = spec_of(backend)
-    return replace(spec, added_tokens=tuple(_as_held(backend, t) for t in spec.added_tokens))
-
-
-def _as_held(backend: Any, token: AddedToken) -> AddedToken:
-    """What the JSON does not show.
-
-    A token stays special when it is added again as an ordinary one, and keeps its earlier
-    normalized form when the normalizer is changed in place.
-    """
-    special = token.special or backend.decode([token.id], True) != backend.decode([token.id], False)
-    return replace(token, content=backend.id_to_token(token.id), verbatim=True, special=special)
 
 
 def _state(stage: Any) -> bytes | None:
@@ -158,17 +165,13 @@ def _state(stage: Any) -> bytes | None:
         raise ValueError(f"it has a stage written in Python ({error})") from None
 
 
-def _stages_of(backend: Any) -> object:
-    """Equal for two states that encode alike, given one vocabulary and one post-processor."""
-    model = backend.model
+def _options_of(model: Any) -> dict[str, Any]:
     fields = inspect.getmembers(type(model), inspect.isgetsetdescriptor)
-    added = backend.get_added_tokens_decoder()
-    return (
-        _state(backend.normalizer),
-        _state(backend.pre_tokenizer),
-        [getattr(model, name) for name, _ in fields],
-        [(id, repr(token), backend.id_to_token(id)) for id, token in added.items()],
-    )
+    options = {name: getattr(model, name) for name, _ in fields if not name.startswith("_")}
+    for name, value in options.items():
+        if name not in _MODEL_OPTIONS and value is not None and value is not False:
+            raise ValueError(f"its {type(model).__name__} model has the option {name}={value!r}")
+    return options
 
 
 def _after(kind: type, name: str, notice: Callable[..., None]) -> None:
@@ -190,19 +193,42 @@ def _touch_one(backend: Any, part: str | None) -> None:
         mirror.touch(part)
 
 
-def _touch_all(*_: object) -> None:
+def _added(backend: Any, *_: object) -> None:
+    if mirror := vars(backend).get(_ATTRIBUTE):
+        with LOCK:
+            mirror.touch("tokens")
+            mirror.tokens.note_addition(backend)
+
+
+def _trained(backend: Any, *_: object) -> None:
+    """Training adds tokens, and changes in place a model that other tokenizers may share."""
+    _touch_all(part="model")
+    _added(backend)
+
+
+def _restored(backend: Any, *_: object) -> None:
+    if mirror := vars(backend).get(_ATTRIBUTE):
+        with LOCK:
+            mirror.touch("model")
+            mirror.tokens = HeldTokens(backend)
+
+
+def _touch_all(*_: object, part: str = "stages") -> None:
     """A stage does not know which tokenizers hold it."""
     with LOCK:
         for mirror in _MIRRORS:
-            mirror.touch("stages")
+            mirror.touch(part)
 
 
 @cache
 def _watch_tokenizers() -> None:
     library = import_module("tokenizers")
     _after(library.Tokenizer, "__setattr__", lambda it, name, _: _touch_one(it, _SETTERS.get(name)))
-    for name, part in _METHODS.items():
-        _after(library.Tokenizer, name, lambda it, *_, part=part: _touch_one(it, part))
+    _after(library.Tokenizer, "add_tokens", _added)
+    _after(library.Tokenizer, "add_special_tokens", _added)
+    _after(library.Tokenizer, "train", _trained)
+    _after(library.Tokenizer, "train_from_iterator", _trained)
+    _after(library.Tokenizer, "__setstate__", _restored)
     _after(library.models.Model, "__setattr__", _touch_all)
     for module, base in (
         (library.normalizers, "Normalizer"),

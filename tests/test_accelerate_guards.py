@@ -1,0 +1,211 @@
+"""`piecemill.accelerate` never changes an id, whatever the tokenizer has been through.
+
+`tokenizers` keeps added tokens in another way before 0.23, so run this on transformers 5.0 too.
+"""
+
+import copy
+import random
+import subprocess
+import sys
+import warnings
+
+import pytest
+import tokenizers
+from support import model_path
+from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, trainers
+
+import piecemill
+from piecemill import compat
+
+transformers = pytest.importorskip("transformers")
+WORDS = ["COVID19", "covid19", "Covid", "Fähre", "fahre", "<X>", "<x>", "ﬁn", "a b", "ID1", "b"]
+NORMALIZERS = [
+    normalizers.BertNormalizer,
+    normalizers.Lowercase,
+    normalizers.NFKC,
+    lambda: normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]),
+    lambda: None,
+]
+
+
+def pretrained(name):
+    return transformers.AutoTokenizer.from_pretrained(model_path(name).parent)
+
+
+def letters(normalizer=None):
+    alphabet = ["?", *sorted(set("".join(WORDS) + "".join(WORDS).swapcase() + "▁"))]
+    vocab = {letter: id for id, letter in enumerate(alphabet)}
+    backend = Tokenizer(models.BPE(vocab, [], unk_token="?"))
+    backend.normalizer = normalizer
+    return transformers.TokenizersBackend(tokenizer_object=backend)
+
+
+def unaccelerated(tok):
+    """On the same backend, as two of them can break a tie between added tokens differently."""
+    twin = copy.copy(tok)
+    del twin._piecemill
+    return twin
+
+
+def is_sped_up_and_right(fast, texts):
+    for split in (False, True):
+        got, expected = (
+            tok(texts, split_special_tokens=split) for tok in (fast, unaccelerated(fast))
+        )
+        assert not isinstance(expected[0], compat.Encoding)
+        assert got.data == expected.data
+    return isinstance(got[0], compat.Encoding)
+
+
+@pytest.mark.parametrize("early", [False, True])
+@pytest.mark.parametrize("name", ["bert", "t5", "modernbert"])
+def test_added_tokens_that_the_normalizer_changes(name, early):
+    tok, added = pretrained(name), ["COVID19", "Covid19", "Fa\u0308hre", "ﬁn", "東京"]
+    tok.add_tokens(added if early else [])
+    piecemill.accelerate(tok).add_tokens([] if early else added)
+    assert is_sped_up_and_right(tok, [*added, "a covid19 Fähre, xCOVID19x fin 東 京"])
+    assert tok.encode("COVID19", add_special_tokens=False)[0] >= tok.vocab_size
+
+
+def change_at_random(tok, rng):
+    backend, roll, word = tok.backend_tokenizer, rng.random(), rng.choice(WORDS)
+    flags = {name: rng.random() < 0.2 for name in ("lstrip", "rstrip", "single_word")}
+    if roll < 0.3:
+        tok.add_tokens([word])
+    elif roll < 0.45:
+        tok.add_special_tokens({"mask_token": word})
+    elif roll < 0.75:
+        token = AddedToken(word, normalized=rng.random() < 0.5, **flags)
+        rng.choice((backend.add_tokens, backend.add_special_tokens))([token])
+    elif roll < 0.8:
+        backend.add_tokens([])
+    elif isinstance(backend.normalizer, normalizers.BertNormalizer):
+        backend.normalizer.lowercase ^= True
+    else:
+        backend.normalizer = rng.choice(NORMALIZERS)()
+
+
+@pytest.mark.filterwarnings("ignore:piecemill cannot speed")
+@pytest.mark.parametrize("earlier_changes", [0, 4])
+def test_random_histories(earlier_changes):
+    spellings = [spell(word) for word in WORDS for spell in (str, str.upper, str.lower)]
+    sped_up = []
+    for seed in range(60):
+        rng = random.Random(seed)
+        tok = letters(rng.choice(NORMALIZERS)())
+        for _ in range(earlier_changes):
+            change_at_random(tok, rng)
+        piecemill.accelerate(tok)
+        for _ in range(4):
+            for _ in range(rng.randint(1, 3)):
+                change_at_random(tok, rng)
+            mixed = [rng.choice(("", " ")).join(rng.sample(spellings, 4)) for _ in range(20)]
+            sped_up.append(is_sped_up_and_right(tok, spellings + mixed))
+    # What came before `accelerate` may be hidden, and then the original code runs.
+    assert sum(sped_up) > (0.7 if earlier_changes else 0.95) * len(sped_up)
+
+
+def test_a_token_that_normalizes_to_nothing_is_for_the_original_code():
+    fast = piecemill.accelerate(letters(normalizers.BertNormalizer()))
+    fast.add_tokens(["\x01"])
+    with pytest.warns(RuntimeWarning, match="normalizes to nothing"):
+        assert not is_sped_up_and_right(fast, ["covid"])
+
+
+def test_training_a_shared_model_through_another_tokenizer_is_followed():
+    fast = piecemill.accelerate(letters())
+    before, other = fast.encode("covid"), Tokenizer(fast.backend_tokenizer.model)
+    other.pre_tokenizer = pre_tokenizers.Whitespace()
+    trainer = trainers.BpeTrainer(special_tokens=["?"], show_progress=False)
+    other.train_from_iterator(["covid"], trainer)
+    assert is_sped_up_and_right(fast, ["covid"])
+    assert fast.encode("covid") != before
+
+
+def test_a_state_that_the_tokenizer_does_not_show_fails_the_self_check():
+    tok = letters(normalizers.BertNormalizer())
+    tok.add_tokens(["COVID19"])
+    tok.backend_tokenizer.normalizer.lowercase = False
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        piecemill.accelerate(tok)
+    is_hidden = tokenizers.__version__.startswith("0.22")
+    assert ["self-check" in str(warning.message) for warning in caught] == [True] * is_hidden
+    assert is_sped_up_and_right(tok, ["COVID19 covid19"]) != is_hidden
+    tok.add_tokens(["Covid"])
+    assert is_sped_up_and_right(tok, ["COVID19 covid19"])
+
+
+@pytest.mark.filterwarnings("ignore:piecemill cannot speed")
+def test_an_addition_that_changes_no_listing_is_checked_too():
+    tok = letters()
+    tok.add_tokens(["<X>"])
+    tok.add_special_tokens({"mask_token": "<X>"})
+    tok.backend_tokenizer.normalizer = normalizers.Lowercase()
+    piecemill.accelerate(tok).backend_tokenizer.add_tokens([])
+    assert tok.encode("<x>") == unaccelerated(tok).encode("<x>")
+
+
+def run(program):
+    """What a new process prints, which has a tokenizer `tok` and has not yet accelerated any."""
+    start = """
+import os, sys, warnings
+sys.modules["torch"] = None
+import piecemill
+from transformers import BertTokenizer, TokenizersBackend
+tok = BertTokenizer(vocab={"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "[PAD]": 3, "[MASK]": 4, "a": 5})
+warnings.filterwarnings("always", "piecemill")
+warnings.showwarning = lambda message, *_: print(message)
+"""
+    return subprocess.check_output([sys.executable, "-c", start + program], text=True).splitlines()
+
+
+def test_every_rebuild_is_checked_against_the_code_of_transformers():
+    lines = run("""
+released = TokenizersBackend._encode_plus
+def later_release(self, text, *more, **options):
+    text = text.replace("<new>", "a") if type(text) is str else text
+    return released(self, text, *more, **options)
+TokenizersBackend._encode_plus = later_release
+print(type(piecemill.accelerate(tok)("a")[0]).__module__)
+tok.add_tokens(["<new>"])
+print(tok.encode("<new>"))
+tok.backend_tokenizer.post_processor = None
+print(tok.encode("<new>"))
+""")
+    assert lines[::2] == ["piecemill.compat.encoding", "[1, 5, 2]", "[5]"]
+    assert all("self-check" in line and "<new>" in line for line in lines[1::2])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_the_self_check_leaves_the_thread_pool_of_tokenizers_unstarted():
+    before, after = run("""
+import numpy
+os.environ["RAYON_NUM_THREADS"] = "64"
+print(len(os.listdir("/proc/self/task")))
+piecemill.accelerate(tok)
+print(len(os.listdir("/proc/self/task")))
+""")
+    assert int(after) < int(before) + 64
+
+
+def test_the_self_check_leaves_no_trace():
+    tok = letters()
+    tok.model_max_length, backend = 2, tok.backend_tokenizer
+    backend.enable_truncation(7, stride=1, direction="left")
+    backend.enable_padding(length=9, pad_token="?")
+    backend.encode_special_tokens = True
+    before = backend.to_str()
+    assert isinstance(piecemill.accelerate(tok)("b")[0], compat.Encoding)
+    assert (backend.to_str(), backend.encode_special_tokens) == (before, True)
+    assert not tok.deprecation_warnings
+
+
+@pytest.mark.parametrize("value", [True, ["unhashable"]])
+def test_an_unknown_option_is_for_the_original_code(value):
+    fast = piecemill.accelerate(letters())
+    with pytest.warns(RuntimeWarning, match="does not know the option reverse"):
+        got = fast("covid", reverse=value)
+    assert isinstance(got[0], tokenizers.Encoding)
+    assert got.data == unaccelerated(fast)("covid", reverse=value).data
+    assert is_sped_up_and_right(fast, ["covid"])
