@@ -32,10 +32,10 @@ AddedMatcher::AddedMatcher(std::vector<AddedToken> tokens, AddedRules rules)
     const u8* const bytes = bytes_of(token.text);
     const size_t last = token.text.size() - 1;
     for (size_t at = 0; at < last; ++at) spanned_[(bytes[at] * 256U) + bytes[at + 1]] = true;
-    for (size_t other = 0; other < 256 && (token.single_word || token.rstrip); ++other) {
-      spanned_[(bytes[last] * size_t{256}) + other] = true;
-      if (token.single_word) spanned_[(other * 256) + bytes[0]] = true;
+    for (size_t before = 0; before < 256 && token.single_word; ++before) {
+      spanned_[(before * 256) + bytes[0]] = true;
     }
+    closing_[static_cast<u16>(utf8::peek(bytes + utf8::previous(bytes, last + 1)))] = true;
   }
   trie_ = Trie::of_bytes(texts);
 }
@@ -44,6 +44,7 @@ bool AddedMatcher::can_cut(u32 before, u32 after) const {
   if ((any_lstrip_ || any_rstrip_) && (rules_.classes[before] & AddedRules::kStripped) != 0) {
     return false;
   }
+  if (closing_[static_cast<u16>(before)]) return false;
   u8 bytes[8];
   u8* const middle = utf8::write(before, bytes);
   utf8::write(after, middle);

@@ -59,7 +59,8 @@ class AddedMatcher {
 
   u32 id(const Match& match) const { return tokens_[match.token].id; }
 
-  // Whether no match can cross the place between two characters, or look across it.
+  // Whether no match can cross the place between two characters, look across it, or end at it.
+  // Text behind a match starts afresh and may get a prefix, which a later chunk could not know.
   bool can_cut(u32 before, u32 after) const;
 
  private:
@@ -84,6 +85,8 @@ class AddedMatcher {
   Openings all_, ordinary_;
   // The pairs of bytes that a match may lie across or depend on.
   std::vector<bool> spanned_ = std::vector<bool>(size_t{1} << 16);
+  // The characters that a match may end in, by their low 16 bits.
+  std::vector<bool> closing_ = std::vector<bool>(size_t{1} << 16);
   bool any_lstrip_ = false;
   bool any_rstrip_ = false;
 };
