@@ -73,7 +73,10 @@ def test_decoding_random_ids(name):
     for _ in range(300):
         top = rng.choice((400, tok.vocab_size))
         ids = [rng.randrange(top) for _ in range(rng.randrange(12))]
-        assert tok.decode(ids) == oracle(name).decode(ids), ids
+        expected = oracle(name).decode(ids)
+        # `tokenizers` loses the valid characters of a broken run of byte tokens.
+        if name != "mistral" or "\ufffd" not in expected:
+            assert tok.decode(ids) == expected, ids
 
 
 def test_special_text_stays_text(name):

@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from support import OWN_TEXTS, awkward_texts, from_json, load, prose, splices
+from sentencepiece import SentencePieceProcessor
+from support import OWN_TEXTS, awkward_texts, from_json, load, prose, shared, splices
+from tokenizers import Tokenizer, models
 
 import piecemill
 from piecemill.spec.models import Vocab
@@ -42,17 +44,6 @@ def segmentations(text):
     }
 
 
-def dropout_chances(symbols, dropout):
-    """The exact distribution of the paper's algorithm."""
-    ranked = sorted((MERGES.index(p), at) for at, p in enumerate(pairwise(symbols)) if p in MERGES)
-    chances = Counter({symbols: dropout ** len(ranked)})
-    for passed, (_, at) in enumerate(ranked):
-        joined = (*symbols[:at], symbols[at] + symbols[at + 1], *symbols[at + 2 :])
-        for result, chance in dropout_chances(joined, dropout).items():
-            chances[result] += dropout**passed * (1 - dropout) * chance
-    return chances
-
-
 def names(tok, ids):
     return tuple(map(tok.id_to_token, ids))
 
@@ -74,9 +65,31 @@ def test_unigram_frequencies_are_the_lattice_probabilities(unigram, alpha):
     check_frequencies(unigram, "abcabc ca", chances, alpha=alpha)
 
 
+def check_like_home(tok, text, dropout, draw_at_home):
+    draws = DRAWS[tok.backend]
+    ours = Counter(tuple(tok.sample(text, seed=seed, dropout=dropout)) for seed in range(draws))
+    theirs = Counter(tuple(draw_at_home()) for _ in range(draws))
+    assert len(theirs) > 3
+    for ids in ours | theirs:
+        assert abs(ours[ids] - theirs[ids]) <= 5.5 * math.sqrt(ours[ids] + theirs[ids]) + 1, ids
+
+
 @pytest.mark.parametrize("dropout", [0.1, 0.6])
-def test_dropout_frequencies_are_the_exact_ones(bpe, dropout):
-    check_frequencies(bpe, "abcabca", dropout_chances(tuple("abcabca"), dropout), dropout=dropout)
+def test_dropout_by_a_list_of_merges_is_that_of_tokenizers(bpe, dropout):
+    vocab = {token: id for id, token in enumerate(SCORES)}
+    home = Tokenizer(models.BPE(vocab, MERGES, dropout=dropout))
+    check_like_home(bpe, "abcabca", dropout, lambda: home.encode("abcabca").ids)
+
+
+@pytest.mark.parametrize("dropout", [0.1, 0.6])
+def test_dropout_by_scores_is_sentencepieces(backend, dropout):
+    path = shared("vocabs/mistral.model")
+    tok, home = piecemill.load(path, backend=backend), SentencePieceProcessor(model_file=str(path))
+    draw = partial(home.encode, enable_sampling=True, alpha=dropout)
+    check_like_home(tok, "the tide", dropout, lambda: draw("the tide"))
+    if backend == "native":
+        text = prose()[:100_000]
+        assert len(tok.sample(text, dropout=dropout)) == pytest.approx(len(draw(text)), rel=0.03)
 
 
 def test_the_ends_of_the_ranges(unigram, bpe):
@@ -94,7 +107,7 @@ def test_a_seed_fixes_the_draw_and_none_does_not(unigram):
     assert unigram.sample(text) != unigram.sample(text)
 
 
-@pytest.mark.parametrize("n", [1, 7, 10**12])
+@pytest.mark.parametrize("n", [1, 7, 10**6])
 def test_nbest_lists_the_best_in_order(unigram, n):
     scores = segmentations("abcabc ca abc")
     rows = [names(unigram, row) for row in unigram.nbest("abcabc ca abc", n)]
@@ -102,10 +115,13 @@ def test_nbest_lists_the_best_in_order(unigram, n):
     assert [scores[row] for row in rows] == pytest.approx(sorted(scores.values())[::-1][:n])
 
 
-def test_nbest_past_its_limit_is_refused(unigram, monkeypatch):
-    monkeypatch.setattr("piecemill.limits.NBEST_WAYS", 1000)
-    with pytest.raises(ValueError, match="passes 1000, the limit"):
-        unigram.nbest("abc" * 100, 100)
+def test_nbest_past_its_limit_is_refused_before_it_starts(unigram):
+    with pytest.raises(ValueError, match="length is 30,000,000, and the limit is 20,000,000"):
+        unigram.nbest("abc" * 100, 100_000)
+    with pytest.raises(ValueError, match="n times the text's length"):
+        load("xlmr").nbest("<s>" * 20_000, 1000, parse_special=True)
+    with pytest.raises(ValueError, match="n times the normalized text's length"):
+        load("xlmr").nbest("\ufdfa" * 10_000, 1000)
 
 
 @pytest.mark.parametrize("name", ["t5", "gpt2", "mistral"])
@@ -174,11 +190,10 @@ def test_nbest_opens_with_encode_even_on_ties():
 
 
 def test_nbest_is_sentencepieces():
-    sentencepiece = pytest.importorskip("sentencepiece")
     from huggingface_hub import hf_hub_download
 
     path = hf_hub_download("google-t5/t5-small", "spiece.model")
-    theirs, ours = sentencepiece.SentencePieceProcessor(path), piecemill.load(path)
+    theirs, ours = SentencePieceProcessor(path), piecemill.load(path)
     for text in ("The tide turns before dark.", "Übermäßig große Äpfel 港の boats"):
         expected = theirs.nbest_encode_as_ids(text, 20)
         assert ours.nbest(text, 20, add_special_tokens=False) == expected

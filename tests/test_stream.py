@@ -1,10 +1,12 @@
 """A stream gives what `decode` adds after the prompt."""
 
+import itertools
 import random
 
 import pytest
 from format_files import hub_file
-from support import FAMILIES, load, splices
+from sentencepiece import SentencePieceProcessor
+from support import FAMILIES, from_json, load, model_path, oracle, shared, splices
 
 import piecemill
 
@@ -56,3 +58,35 @@ def test_opening_spaces_are_not_decoded_again_at_each_step(name):
     stream._decode = lambda ids: sizes.append(len(ids)) or decode(ids)
     assert "".join(map(stream.step, ids)) + stream.flush() == tok.decode(ids)
     assert max(sizes) < 10
+
+
+@pytest.mark.parametrize("name", ["mistral", "mistral.model"])
+def test_a_byte_fallback_character_comes_once_it_is_whole(name, backend):
+    path = shared("vocabs/mistral.model") if name.endswith(".model") else model_path(name)
+    tok, rng = piecemill.load(path, backend=backend), random.Random(0)
+    home = SentencePieceProcessor(model_file=str(shared("vocabs/mistral.model")))
+    word, byte = tok.token_to_id("▁go"), tok.token_to_id("<0x00>")
+    stream = tok.decode_stream([word])
+    said = [stream.step(byte + value) for value in "\n\n€".encode() + b"\xe2\xe2\x82\n\xff"]
+    assert said == ["\n", "\n", "", "", "€", "", "\ufffd", "", "\ufffd\ufffd\n", "\ufffd"]
+    choices = [word, *(byte + value for value in "\nA€é😀".encode() + b"\xff\xed\xa0")]
+    for _ in range(1500):
+        ids = rng.choices(choices, k=rng.randrange(9))
+        assert streamed(tok, (), ids) == tok.decode(ids) == home.decode(ids), ids
+
+
+def test_the_adapter_spoils_a_broken_run_as_tokenizers_does():
+    tok = load("mistral")
+    ids = [tok.token_to_id(f"<0x{value:02X}>") for value in b"A\xe2\n"]
+    assert tok.decode(ids) == "A\ufffd\n"
+    adapter = piecemill.compat.Tokenizer.from_file(str(model_path("mistral")))
+    assert adapter.decode(ids) == oracle("mistral").decode(ids) == "\ufffd" * 3
+
+
+def test_a_token_that_overlaps_the_suffix(tmp_path, backend):
+    tokens = ["a##", "###", "b##", "#", "####", "c##d"]
+    model = {"type": "WordLevel", "vocab": {t: id for id, t in enumerate(tokens)}, "unk_token": "#"}
+    document = {"model": model, "decoder": {"type": "BPEDecoder", "suffix": "##"}}
+    tok = from_json(tmp_path, document, backend=backend)
+    for ids in itertools.product(range(len(tokens)), repeat=3):
+        assert streamed(tok, (), ids) == tok.decode(ids), ids

@@ -12,6 +12,10 @@
 
 namespace piecemill {
 
+// How many bytes this thread has ever added to Buffers. Its rise over a call bounds what the call
+// has left allocated, whichever buffers those are.
+inline thread_local size_t buffer_bytes_added = 0;
+
 // A vector that never initialises its items and has kSlack spare bytes after them, and a few
 // before.
 template <class T>
@@ -83,7 +87,7 @@ class Buffer {
     void* grown = std::realloc(block(), kFront + (capacity * sizeof(T)) + kSlack);
     if (grown == nullptr) throw std::bad_alloc();
     data_ = reinterpret_cast<T*>(static_cast<u8*>(grown) + kFront);
-    capacity_ = capacity;
+    buffer_bytes_added += (capacity - std::exchange(capacity_, capacity)) * sizeof(T);
   }
 
   T* data_ = nullptr;

@@ -6,6 +6,7 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <stdexcept>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -27,13 +28,13 @@ class Job {
       : count_(count), threads_(threads), task_(task) {}
 
   // Returns false once there is nothing more for this worker.
-  bool run_one(u32 worker, const Poll* poll) {
+  bool run_one(u32 worker) {
     if (worker >= threads_) return false;
     const size_t index = next_.fetch_add(1, std::memory_order_relaxed);
     if (index >= count_) return false;
     try {
       task_(index, worker);
-      if (poll != nullptr && *poll) (*poll)();
+      checkpoint();
     } catch (...) {
       next_.store(count_, std::memory_order_relaxed);
       const std::scoped_lock lock(mutex_);
@@ -45,8 +46,23 @@ class Job {
     return true;
   }
 
+  // Runs the caller's own poll. What that throws outranks any task's fault.
+  void poll_caller(const Poll* poll) {
+    if (interrupted_ || poll == nullptr) return;
+    try {
+      (*poll)();
+    } catch (...) {
+      interruption_ = std::current_exception();
+      interrupted_ = true;
+    }
+  }
+
+  void stop_if_interrupted() const {
+    if (interrupted_) throw std::runtime_error("interrupted");
+  }
+
   void rethrow() const {
-    if (error_) std::rethrow_exception(error_);
+    if (interruption_ || error_) std::rethrow_exception(interruption_ ? interruption_ : error_);
   }
 
  private:
@@ -55,7 +71,8 @@ class Job {
   const Task& task_;
   std::atomic<size_t> next_{0};
   std::mutex mutex_;
-  std::exception_ptr error_;
+  std::atomic<bool> interrupted_{false};
+  std::exception_ptr interruption_, error_;
   size_t failed_ = 0;
 };
 
@@ -71,9 +88,12 @@ class Pool {
     return true;
   }
 
-  void withdraw() {
+  void withdraw(const Poll& while_waiting) {
     job_ = nullptr;
-    while (inside_ > 0) std::this_thread::yield();
+    while (inside_ > 0) {
+      while_waiting();
+      std::this_thread::yield();
+    }
     taken_ = false;
   }
 
@@ -113,7 +133,9 @@ class Pool {
       const u64 seen = epoch_;
       ++inside_;
       if (Job* job = job_) {
-        while (!leaving_ && job->run_one(worker, nullptr)) {
+        const Poll poll = [job] { job->stop_if_interrupted(); };
+        const Interruptible scope(&poll);
+        while (!leaving_ && job->run_one(worker)) {
         }
       }
       --inside_;
@@ -158,14 +180,24 @@ Pool*& pool() {
 
 }  // namespace
 
-void run_tasks(size_t count, u32 threads, const Task& task, const Poll& poll) {
+void run_tasks(size_t count, u32 threads, const Task& task) {
   threads = static_cast<u32>(std::min<size_t>({threads, count, kMostThreads}));
   Job job(count, threads, task);
   Pool* helpers = pool();
   const bool shared = threads > 1 && helpers->offer(job, threads - 1);
-  while (job.run_one(0, &poll)) {
+  const Poll* own = nullptr;
+  const Poll poll = [&] {
+    job.poll_caller(own);
+    job.stop_if_interrupted();
+  };
+  const Interruptible scope(&poll);
+  own = scope.outer();
+  while (job.run_one(0)) {
   }
-  if (shared) helpers->withdraw();
+  if (shared) {
+    const Interruptible none(nullptr);
+    helpers->withdraw([&] { job.poll_caller(own); });
+  }
   job.rethrow();
 }
 

@@ -43,8 +43,8 @@ void trim(Mark& mark, Blanks blanks, bool spares_prefix, bool opening) {
 
 }  // namespace
 
-bool Batch::stops_early() const {  // Any number of repeated ends may be dropped, so then no number
-                                   // of ids is sure to be enough.
+bool Batch::stops_early() const {
+  // Any number of repeated ends may be dropped, so then no number of ids is sure to be enough.
   const bool drops = (plan_.opening_id != kNoId || plan_.closing_id != kNoId) &&
                      (plan_.parsing.permit.all || !plan_.parsing.permit.sorted.empty());
   return plan_.budget < kPartUnits && !plan_.keep_end && !drops;
@@ -99,7 +99,7 @@ void Batch::encode_part(Part& part, u32 worker, size_t enough) {
   part.count = static_cast<u32>(space.scratch.ids.size() - part.first);
 }
 
-void Batch::encode_parts(const Poll& poll) {
+void Batch::encode_parts() {
   Buffer<Part>& parts = own_->scratch.parts;
   // One more than the budget shows that there are too many.
   const size_t enough = stops_early() ? plan_.budget + 1 : Plan::kNoBudget;
@@ -126,13 +126,15 @@ void Batch::encode_parts(const Poll& poll) {
   const auto task = [&](size_t number, u32 worker) {
     if (worker > 0 && helpers_[worker].get() == nullptr)
       helpers_[worker] = Engine::Loan(engine_, worker);
+    std::optional<Meter> meter;
+    if (worker > 0) meter.emplace(workspace(worker));
     for (size_t index = starts[number]; index < starts[number + 1]; ++index) {
       if (const Part* next = &parts[index + 1]; index + 1 < starts[number + 1])
         next->source.ask_for(next->begin, next->end);
       encode_part(parts[index], worker, enough);
     }
   };
-  run_tasks(starts.size() - 1, threads_, task, poll);
+  run_tasks(starts.size() - 1, threads_, task);
 }
 
 template <class Visit>
@@ -219,7 +221,7 @@ void Batch::fit(size_t row, Body& first, Body& second) {
   drop_repeats(second, false, true);
 }
 
-void Batch::run(const Texts& texts, const Poll& poll) {
+void Batch::run(const Texts& texts) {
   rows_ = texts.rows;
   paired_ = !texts.second.empty();
   own_->scratch.parts.clear();
@@ -228,7 +230,7 @@ void Batch::run(const Texts& texts, const Poll& poll) {
     bodies[row * 2] = row < texts.first.size() ? add_text(texts.first[row]) : bodies[0];
     bodies[(row * 2) + 1] = paired_ ? add_text(texts.second[row]) : Body{};
   }
-  encode_parts(poll);
+  encode_parts();
   for (size_t row = 0; row < rows_; ++row) fit(row, bodies[row * 2], bodies[(row * 2) + 1]);
 }
 
@@ -238,7 +240,7 @@ void Batch::for_rows(size_t cells, const std::function<void(size_t, size_t)>& vi
   const auto task = [&](size_t number, u32 /*worker*/) {
     visit(rows_ * number / tasks, rows_ * (number + 1) / tasks);
   };
-  run_tasks(tasks, threads_, task, {});
+  run_tasks(tasks, threads_, task);
 }
 
 template <class Int>

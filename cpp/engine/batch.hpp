@@ -53,13 +53,13 @@ class Batch {
   };
 
   Batch(const Engine& engine, const Plan& plan, bool aligned)
-      : engine_(engine), plan_(plan), aligned_(aligned), own_(engine, 0) {}
+      : engine_(engine), plan_(plan), aligned_(aligned), own_(engine) {}
 
   // Roughly how many characters the texts need encoded, counted no further than `enough`.
   size_t estimate(const Texts& texts, size_t enough) const;
 
-  // Encodes every row. `poll` may be empty.
-  void run(const Texts& texts, const Poll& poll);
+  // Encodes every row.
+  void run(const Texts& texts);
 
   size_t length(size_t row) const {
     return kept(row, 0).count + kept(row, 1).count + plan_.fixed_slots;
@@ -78,12 +78,14 @@ class Batch {
 
  private:
   const Body& kept(size_t row, size_t side) const { return own_->scratch.bodies[(row * 2) + side]; }
-  Workspace& workspace(u32 worker) const { return *(worker == 0 ? own_ : helpers_[worker]).get(); }
+  Workspace& workspace(u32 worker) const {
+    return *(worker == 0 ? own_.get() : helpers_[worker].get());
+  }
   bool stops_early() const;
   size_t work_in(size_t units) const;
   Body add_text(const Source& source);
   void encode_part(Part& part, u32 worker, size_t enough);
-  void encode_parts(const Poll& poll);
+  void encode_parts();
   bool measure(Body& body, bool opens, bool closes) const;
   void drop_repeats(Body& body, bool opens, bool closes) const;
   void fit(size_t row, Body& first, Body& second);
@@ -99,7 +101,7 @@ class Batch {
   bool paired_ = false;
   size_t work_ = 0;
   u32 threads_ = 1;
-  Engine::Loan own_;
+  Engine::OwnLoan own_;
   std::vector<Engine::Loan> helpers_;
 };
 

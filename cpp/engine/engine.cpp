@@ -4,11 +4,7 @@ namespace piecemill {
 
 void Workspace::shrink() {
   constexpr size_t kKeptBytes = size_t{32} << 20;
-  // Every other buffer grows with the longest chunk, which is in `raw`.
-  const size_t bytes = (scratch.pipeline.raw.bytes.capacity() * 16) + (scratch.ids.capacity() * 4) +
-                       (scratch.marks.capacity() * sizeof(Mark)) +
-                       (scratch.parts.capacity() * sizeof(Part));
-  if (bytes > kKeptBytes) scratch = {};
+  if (scratch.bytes > kKeptBytes) scratch = {};
 }
 
 Engine::Engine(Pipeline pipeline, std::shared_ptr<const Model> model, std::vector<bool> trims,

@@ -60,7 +60,22 @@ struct Workspace {
     Buffer<Body> bodies;
     Buffer<u32> row;
     double units_per_id = 2;
+    // At least what these buffers hold, as counted by Meters.
+    size_t bytes = 0;
   } scratch;
+};
+
+// Puts what this thread's buffers grow by, while it lives, down to a workspace.
+class Meter {
+ public:
+  explicit Meter(Workspace& workspace) : bytes_(workspace.scratch.bytes) {}
+  Meter(const Meter&) = delete;
+  Meter& operator=(const Meter&) = delete;
+  ~Meter() { bytes_ += buffer_bytes_added - before_; }
+
+ private:
+  size_t& bytes_;
+  size_t before_ = buffer_bytes_added;
 };
 
 class Engine {
@@ -101,6 +116,12 @@ class Engine {
    private:
     Workspace* workspace_ = nullptr;
     std::atomic<bool>* taken_ = nullptr;
+  };
+
+  // The calling thread's loan, for a whole call.
+  struct OwnLoan : Loan {
+    explicit OwnLoan(const Engine& engine) : Loan(engine, 0), meter(*get()) {}
+    Meter meter;
   };
 
  private:

@@ -1,9 +1,13 @@
 #include "engine/pipeline.hpp"
 
+#include "base/interrupt.hpp"
+
 namespace piecemill {
 namespace {
 
 const Parsing kNoSpecials;
+// Only a text with no cuts comes in a piece this long, and one pass over it is worth a checkpoint.
+constexpr size_t kLongText = 65536;
 
 // Copies a chunk into a buffer as UTF-8.
 Text read(const Chunk& chunk, u32* next_origin, TextBuffer& out) {
@@ -61,6 +65,7 @@ PIECEMILL_INLINE void cut_out(const AddedMatcher& matcher, Text text, Place plac
       between(text.slice(done, start), place);
     }
     if (index == matches.size()) return;
+    if (index % kLongText == kLongText - 1) checkpoint();
     done = matches[index].end;
     consumer.added_token(matcher.id(matches[index]), text.slice(start, done));
     place = {};
@@ -72,6 +77,7 @@ Text rewrite(const Rewrite& step, Text text, Place place, TextBuffer (&buffers)[
              StageScratch& scratch) {
   TextBuffer& out = buffers[buffers[0].holds(text) ? 1 : 0];
   out.reset(text.origins != nullptr);
+  if (text.size > kLongText) checkpoint();
   return step.apply(text, place, out, scratch);
 }
 
@@ -142,12 +148,14 @@ void Pipeline::split(Text text, Place place, Consumer& consumer, PipelineScratch
       text = rewrite(*step.rewrite, text, place, scratch.split, scratch.stage);
       continue;
     }
+    if (text.size > kLongText) checkpoint();
     next->clear();
     if (!is_cut) {
       step.splitter->split(text, 0, *next, scratch.stage);
     } else if (step.splitter) {
       for (size_t word = 0; word < cuts->size(); ++word) {
         const u32 base = cuts->starts[word];
+        if (word % kLongText == kLongText - 1) checkpoint();
         step.splitter->split(text.slice(base, cuts->ends[word]), base, *next, scratch.stage);
       }
     } else {

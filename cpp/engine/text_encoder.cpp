@@ -7,9 +7,6 @@ bool TextEncoder::encode(const Source& source, size_t begin, size_t end, size_t 
   constexpr size_t kChunk = 6000;
   constexpr size_t kSmallestChunk = 48;
   const size_t first = scratch_.ids.size();
-  carry_ = 0;
-  next_word_ = 0;
-  u32 next_origin = 0;
   for (size_t at = begin; at < end;) {
     const size_t have = scratch_.ids.size() - first;
     if (have > 0)
@@ -27,8 +24,8 @@ bool TextEncoder::encode(const Source& source, size_t begin, size_t end, size_t 
     const size_t stop = end - at <= size + (size / 4)
                             ? end
                             : std::min(end, engine_.pipeline().next_cut(source, at + size));
-    engine_.pipeline().walk({source, at, stop, aligned_ ? &next_origin : nullptr}, parsing_, *this,
-                            scratch_.pipeline);
+    if (at > begin) checkpoint();
+    encode_chunk(source, at, stop);
     at = stop;
   }
   return true;
@@ -51,6 +48,7 @@ void TextEncoder::words(Text text, const Cuts& cuts, bool one_word, bool opens) 
   carried_to_ = text.view().data() + cuts.starts[0];
   const bool carries = model_.carries();
   for (size_t at = 0; at < cuts.size(); at += kBatch) {
+    if (at > 0) checkpoint();
     const Batch batch{text.data, &cuts.starts[at], &cuts.ends[at],
                       std::min(kBatch, cuts.size() - at)};
     if (aligned_) std::fill_n(carries_, batch.size, 0);

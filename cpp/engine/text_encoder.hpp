@@ -25,6 +25,12 @@ class TextEncoder final : private Consumer {
   // Returns false if it stopped before `end`, having at least `enough` ids.
   bool encode(const Source& source, size_t begin, size_t end, size_t enough);
 
+  // Goes on with one more chunk, which must lie between two of the pipeline's cuts.
+  void encode_chunk(const Source& source, size_t begin, size_t end) {
+    engine_.pipeline().walk({source, begin, end, aligned_ ? &next_origin_ : nullptr}, parsing_,
+                            *this, scratch_.pipeline);
+  }
+
  private:
   static constexpr size_t kBatch = kProbedWords;
 
@@ -61,6 +67,7 @@ class TextEncoder final : private Consumer {
   // For a model that takes parts, where in the text the carry stands.
   const char* carried_to_ = nullptr;
   u32 next_word_ = 0;
+  u32 next_origin_ = 0;
   bool after_added_ = false;
 
   // These are filled for each batch. A run with null ids is still to be encoded.

@@ -1,5 +1,7 @@
 #include "models/merger.hpp"
 
+#include "base/interrupt.hpp"
+
 namespace piecemill {
 
 // The end of the longest run from `start` that fits a lane and that no merge reaches out of, or
@@ -34,6 +36,7 @@ void Merger::merge_many(std::span<const u32> ends, ModelScratch& scratch, Buffer
   };
   const auto flush = [&] {
     if (waiting == 0) return;
+    if (waiting == kLanes) checkpoint();
     u32 merged[(kLanes + 1) * kLaneWidth];
     u32 counts[kLanes];
     kernels().merge_short(symbols, bounds, waiting, table, merged, counts);
@@ -124,6 +127,7 @@ void Merger::merge_long(std::span<const u32> symbols, ModelScratch& scratch,
   Buffer<u32>& starts = scratch.starts;
   starts.clear();
   for (size_t done = 0, back = kTokensBack; done < symbols.size();) {
+    if (done > 0) checkpoint();
     const size_t kept = starts.size() - std::min(back, starts.size());
     const size_t from = starts.empty() ? 0 : starts[kept];
     const size_t to = std::min(symbols.size(), done + std::max(kWindow, (done - from) * 4));

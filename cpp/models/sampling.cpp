@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/interrupt.hpp"
+
 namespace piecemill {
 namespace {
 
@@ -21,6 +23,7 @@ template <class Visit>
 void for_edges(const Unigram& model, size_t size, const Permit& permit, ModelScratch& scratch,
                const Visit& visit) {
   for (size_t window = 0; window < size; window += Unigram::kWindow) {
+    if (window > 0) checkpoint();
     const size_t count = std::min(Unigram::kWindow, size - window);
     for (const u64 bits : model.find_edges(scratch.symbols.data() + window, count, scratch)) {
       Edge edge{bits};
@@ -127,17 +130,20 @@ void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWor
       symbols_.push_back({at < size ? first[at] : kNoId, at - 1, at + 1, kNoRank});
     }
     for (u32 place = 0; place < size; ++place) offer(place);
-    while (!heap_.empty()) {
+    for (size_t turn = 1; !heap_.empty(); ++turn) {
+      if (turn % 4096 == 0) checkpoint();
       std::pop_heap(heap_.begin(), heap_.end());
       const Candidate best = heap_.back();
       heap_.pop_back();
       Symbol& symbol = symbols_[best.place];
-      if (symbol.rank != best.rank) continue;
+      const bool possible = symbol.rank == best.rank;
+      if (all.by_scores() && !possible) continue;
       if (dice.roll() < dropout) {
-        passed_.push_back(best);
+        if (!all.by_scores()) passed_.push_back(best);
         continue;
       }
       for (; !passed_.empty(); passed_.pop_back()) push(passed_.back());
+      if (!possible) continue;
       symbols_[symbol.next].rank = kNoRank;
       symbol.id = merges.result(best.rank);
       symbol.next = symbols_[symbol.next].next;
@@ -154,7 +160,7 @@ void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWor
   model.encode_merging(job, scratch, merging);
 }
 
-void BestPaths::add_word(Word word, ModelScratch& scratch, const std::function<void()>& poll) {
+void BestPaths::add_word(Word word, ModelScratch& scratch) {
   const size_t size = write_labels(model_, word, scratch);
   parts_.push_back({kNoId, words_.size(), size});
   words_.push(word);
@@ -165,12 +171,7 @@ void BestPaths::add_word(Word word, ModelScratch& scratch, const std::function<v
     const std::vector<Way>& from = ways_[base + start];
     std::vector<Way>& held = ways_[base + start + edge.length()];
     const size_t count = std::min(n_, held.size() + from.size());
-    kept_ += count - held.size();
-    if (kept_ > most_ways_) {
-      throw std::length_error("n times the text's length passes " + std::to_string(most_ways_) +
-                              ", the limit");
-    }
-    if (count > 256 && poll) poll();
+    if (count > 256) checkpoint();
     merged.clear();
     for (size_t old = 0, rank = 0; merged.size() < count;) {
       const double offered = rank < from.size() ? from[rank].score + model_.score(edge)

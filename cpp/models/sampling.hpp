@@ -40,6 +40,7 @@ class AllMerges {
   AllMerges(const Bpe& model, std::span<const Bpe::Merge> merges, std::vector<double> scores);
 
   const MergeTable& table() const { return table_; }
+  bool by_scores() const { return !scores_.empty(); }
   // Lower is better. With scores, a merge's rank is just its token's id.
   double priority(u32 rank) const { return scores_.empty() ? rank : -scores_[rank]; }
 
@@ -48,8 +49,10 @@ class AllMerges {
   std::vector<double> scores_;
 };
 
-// BPE dropout (Provilkov et al., 2020): at each step every possible merge is passed over with the
-// chance `dropout`, and the best of the others is made. It ends when none is left.
+// BPE dropout (Provilkov et al., 2020) as the home libraries have it. Possible merges come up best
+// first, and each is passed over with the chance `dropout`. By scores, as in SentencePiece, it is
+// then gone. By a list, as in `tokenizers`, it comes back once another is not passed over, even
+// one that an earlier merge has made impossible.
 class MergeDropper {
  public:
   void sample(const Bpe& model, const AllMerges& all, const ExactWord& job, double dropout,
@@ -74,12 +77,11 @@ class MergeDropper {
 // The n best paths through a text, by keeping the n best ways to reach each place.
 class BestPaths {
  public:
-  // It refuses to keep more than `most_ways` in all.
-  BestPaths(const Unigram& model, const Permit& permit, size_t n, size_t most_ways)
-      : model_(model), permit_(permit), n_(n), most_ways_(most_ways) {}
+  BestPaths(const Unigram& model, const Permit& permit, size_t n)
+      : model_(model), permit_(permit), n_(n) {}
 
   void add_token(u32 id) { parts_.push_back({id, 0, 0}); }
-  void add_word(Word word, ModelScratch& scratch, const std::function<void()>& poll);
+  void add_word(Word word, ModelScratch& scratch);
 
   size_t size() const { return ways_.back().size(); }
   // Appends the ids of one path. Rank 0 is the best.
@@ -100,7 +102,7 @@ class BestPaths {
 
   const Unigram& model_;
   const Permit& permit_;
-  size_t n_, most_ways_, kept_ = 0;
+  size_t n_;
   Strings words_;
   std::vector<Part> parts_;
   // By place in the words laid end to end, best first.

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/interrupt.hpp"
+
 namespace piecemill {
 namespace {
 
@@ -79,6 +81,7 @@ void Unigram::viterbi(size_t size, ModelScratch& scratch) const {
   const Root* const roots = roots_.data();
   double here = 0;
   for (size_t window = 0; window < size; window += kWindow) {
+    if (window > 0) checkpoint();
     const size_t count = std::min(kWindow, size - window);
     const u32* const labels = scratch.symbols.data() + window;
     link_pieces(labels, count, scratch);
@@ -189,6 +192,7 @@ bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   best[0] = from_zero ? 0 : job.carry;
   bool universal = from_zero;
   for (size_t window = 0; window < size; window += kWindow) {
+    if (window > 0) checkpoint();
     for (const u64 bits : find_edges(labels + window, std::min(kWindow, size - window), scratch)) {
       Edge edge{bits};
       if (edge.value() >= Edge::kSpecial) [[unlikely]] {

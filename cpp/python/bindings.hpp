@@ -6,6 +6,7 @@
 #include <pybind11/stl.h>
 
 #include <chrono>
+#include <optional>
 #include <span>
 #include <thread>
 
@@ -66,32 +67,34 @@ std::pair<py::object, T*> new_array(Sizes... sizes) {
   return {std::move(array), data};
 }
 
-// Lets other Python threads run for as long as it lives, if `wanted`.
+// Lets other Python threads run for as long as it lives, if `wanted`. At a `checkpoint` it now and
+// then gives Python's signal handlers a turn, so that Ctrl-C works.
 class WithoutGil {
  public:
-  explicit WithoutGil(bool wanted = true) : state_(wanted ? PyEval_SaveThread() : nullptr) {}
+  explicit WithoutGil(bool wanted = true) {
+    if (!wanted) return;
+    state_ = PyEval_SaveThread();
+    last_poll_ = std::chrono::steady_clock::now();
+    poll_ = [this] { check_signals(); };
+    scope_.emplace(&poll_);
+  }
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
   ~WithoutGil() {
     if (state_ != nullptr) restore();
   }
 
-  // For `run_tasks`: now and then gives Python's signal handlers a turn, so that Ctrl-C works.
-  Poll poll() {
-    if (state_ == nullptr) return {};
+ private:
+  void check_signals() {
+    if (std::chrono::steady_clock::now() - last_poll_ < std::chrono::milliseconds(50)) return;
+    restore();
+    std::exception_ptr raised;
+    if (PyErr_CheckSignals() != 0) raised = std::make_exception_ptr(py::error_already_set());
+    state_ = PyEval_SaveThread();
     last_poll_ = std::chrono::steady_clock::now();
-    return [this] {
-      if (std::chrono::steady_clock::now() - last_poll_ < std::chrono::milliseconds(50)) return;
-      restore();
-      std::exception_ptr raised;
-      if (PyErr_CheckSignals() != 0) raised = std::make_exception_ptr(py::error_already_set());
-      state_ = PyEval_SaveThread();
-      last_poll_ = std::chrono::steady_clock::now();
-      if (raised) std::rethrow_exception(raised);
-    };
+    if (raised) std::rethrow_exception(raised);
   }
 
- private:
   void restore() noexcept {
     try {
       PyEval_RestoreThread(state_);
@@ -101,7 +104,9 @@ class WithoutGil {
     }
   }
 
-  PyThreadState* state_;
+  PyThreadState* state_ = nullptr;
+  Poll poll_;
+  std::optional<Interruptible> scope_;
   std::chrono::steady_clock::time_point last_poll_;
 };
 

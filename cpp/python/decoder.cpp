@@ -128,7 +128,8 @@ PythonDecoder make_decoder(const py::object& vocab, const std::map<u32, std::str
        edits_from(rules.attr("last_edits")),
        flag("drop_repeats"),
        flag("first_until_text"),
-       flag("repair_each_byte")}));
+       flag("skips_end_runs"),
+       flag("spoils_byte_runs")}));
 }
 
 }  // namespace

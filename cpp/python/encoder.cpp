@@ -1,5 +1,7 @@
 #include "python/encoder.hpp"
 
+#include <set>
+
 #include "engine/whole_words.hpp"
 
 namespace piecemill {
@@ -139,8 +141,8 @@ Encoder::Encoder(std::shared_ptr<PythonEngine> engine, const py::object& plan)
 }
 
 void Encoder::run(Batch& batch, const Batch::Texts& texts) const {
-  WithoutGil unlocked(batch.estimate(texts, kUnitsWithGil) > kUnitsWithGil);
-  batch.run(texts, unlocked.poll());
+  const WithoutGil unlocked(batch.estimate(texts, kUnitsWithGil) > kUnitsWithGil);
+  batch.run(texts);
 }
 
 void Encoder::run_one(Batch& batch, py::handle text, py::handle pair) const {
@@ -255,7 +257,7 @@ py::object Encoder::count_rows(py::handle texts) const {
 
 py::dict Encoder::surfaces(py::handle text) const {
   const Source source = source_of(text.ptr());
-  const Engine::Loan workspace(*engine_, 0);
+  const Engine::OwnLoan workspace(*engine_);
   Surfaces found;
   TextEncoder(*engine_, plan_.parsing, *workspace.get(), true, &found)
       .encode(source, 0, source.size, Plan::kNoBudget);
@@ -266,7 +268,7 @@ py::dict Encoder::surfaces(py::handle text) const {
 
 py::list Encoder::words(py::handle text) const {
   const Source source = source_of(text.ptr());
-  const Engine::Loan workspace(*engine_, 0);
+  const Engine::OwnLoan workspace(*engine_);
   py::list listed;
   const auto on_word = [&](Word word) {
     std::string spelled;
@@ -277,6 +279,32 @@ py::list Encoder::words(py::handle text) const {
   engine_->pipeline().walk({source, 0, source.size, nullptr}, plan_.parsing, lister,
                            workspace->scratch.pipeline);
   return listed;
+}
+
+std::vector<size_t> Encoder::seams(py::handle text) const {
+  const Source source = source_of(text.ptr());
+  std::set<size_t> found;
+  for (size_t from = 0; from < source.size; ++from) {
+    found.insert(engine_->pipeline().next_cut(source, from));
+  }
+  found.erase(source.size);
+  return {found.begin(), found.end()};
+}
+
+py::tuple Encoder::encode_cut(py::handle text, std::vector<size_t> cuts, bool as_threads) const {
+  const Source source = source_of(text.ptr());
+  cuts.push_back(source.size);
+  if (!std::ranges::is_sorted(cuts)) throw py::value_error("the cuts are not in order");
+  const Engine::OwnLoan workspace(*engine_);
+  // Threads share only texts that need no offsets and carry no sum.
+  const bool apart = as_threads && !engine_->model().carries();
+  std::optional<TextEncoder> encoder;
+  size_t begin = 0;
+  for (const size_t end : cuts) {
+    if (apart || !encoder) encoder.emplace(*engine_, plan_.parsing, *workspace.get(), !as_threads);
+    encoder->encode_chunk(source, std::exchange(begin, end), end);
+  }
+  return py::make_tuple(bytes_from(workspace->scratch.ids), bytes_from(workspace->scratch.marks));
 }
 
 void bind_encoder(py::module_& module) {
@@ -301,7 +329,9 @@ void bind_encoder(py::module_& module) {
       .def("count", &Encoder::count)
       .def("count_rows", &Encoder::count_rows)
       .def("surfaces", &Encoder::surfaces)
-      .def("words", &Encoder::words);
+      .def("words", &Encoder::words)
+      .def("seams", &Encoder::seams)
+      .def("encode_cut", &Encoder::encode_cut);
 }
 
 }  // namespace piecemill

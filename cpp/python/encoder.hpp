@@ -30,6 +30,10 @@ class Encoder {
   py::dict surfaces(py::handle text) const;
   py::list words(py::handle text) const;
 
+  // For tests: every place where the text may be cut, and what it gives when cut at some of them.
+  std::vector<size_t> seams(py::handle text) const;
+  py::tuple encode_cut(py::handle text, std::vector<size_t> cuts, bool as_threads) const;
+
   PythonEngine& engine() const { return *engine_; }
   const Plan& plan() const { return plan_; }
 

@@ -23,15 +23,14 @@ py::object list_of(const Encoder& encoder, const Buffer<u32>& ids) {
 // Calls cut(job, scratch) for each word.
 py::object sample(const Encoder& encoder, py::handle text, const auto& cut) {
   const Source source = source_of(text.ptr());
-  const Engine::Loan workspace(encoder.engine(), 0);
+  const Engine::OwnLoan workspace(encoder.engine());
   Buffer<u32>& ids = workspace->scratch.ids;
   {
-    WithoutGil unlocked(source.size > kUnitsWithGil);
-    const Poll poll = unlocked.poll();
+    const WithoutGil unlocked(source.size > kUnitsWithGil);
     double carry = 0;
     size_t words = 0;
     const auto on_word = [&](Word word) {
-      if (++words % 1024 == 0 && poll) poll();
+      if (++words % 1024 == 0) checkpoint();
       cut(ExactWord{word, encoder.plan().parsing.permit, ids, nullptr, carry},
           workspace->scratch.model);
     };
@@ -63,17 +62,16 @@ py::object drop_merges(const Encoder& encoder, py::handle text, double dropout, 
   });
 }
 
-py::list nbest(const Encoder& encoder, py::handle text, size_t n, size_t most_ways) {
+py::list nbest(const Encoder& encoder, py::handle text, size_t n) {
   const Source source = source_of(text.ptr());
-  const Engine::Loan workspace(encoder.engine(), 0);
+  const Engine::OwnLoan workspace(encoder.engine());
   ModelScratch& scratch = workspace->scratch.model;
-  BestPaths paths(model_of<Unigram>(encoder), encoder.plan().parsing.permit, n, most_ways);
+  BestPaths paths(model_of<Unigram>(encoder), encoder.plan().parsing.permit, n);
   {
-    WithoutGil unlocked(source.size * n > kUnitsWithGil);
-    const Poll poll = unlocked.poll();
+    const WithoutGil unlocked(source.size * n > kUnitsWithGil);
     walk(
         encoder, source, *workspace.get(), [&](u32 id) { paths.add_token(id); },
-        [&](Word word) { paths.add_word(word, scratch, poll); });
+        [&](Word word) { paths.add_word(word, scratch); });
   }
   py::list rows;
   Buffer<u32>& ids = workspace->scratch.ids;

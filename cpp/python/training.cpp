@@ -14,8 +14,8 @@ u32 threads_of(const Encoder& encoder) {
 
 void add_texts(WordCounter& counter, const Encoder& encoder, const py::handle& texts) {
   const auto column = Column::of(texts);
-  WithoutGil unlocked;
-  counter.add(encoder.engine().pipeline(), encoder.plan().parsing, column->rows, unlocked.poll());
+  const WithoutGil unlocked;
+  counter.add(encoder.engine().pipeline(), encoder.plan().parsing, column->rows);
 }
 
 // By code point, as the encoder's vocabulary spells them.
@@ -53,8 +53,8 @@ void bind_training(py::module_& module) {
       .def("__len__", &Words::size)
       .def("characters", count_characters)
       .def("cut", [](const Words& words, const CharTable& classes) {
-        WithoutGil unlocked;
-        return cut_words(words, classes, unlocked.poll());
+        const WithoutGil unlocked;
+        return cut_words(words, classes);
       });
   py::class_<WordCounter>(module, "WordCounter")
       .def(py::init([](const Encoder& encoder, size_t most_bytes) {
@@ -65,35 +65,33 @@ void bind_training(py::module_& module) {
   py::class_<MergeLearner>(module, "MergeLearner")
       .def(py::init([](const Words& words, const Encoder& encoder, std::vector<u32> lengths,
                        u32 longest, size_t most_merges) {
-        WithoutGil unlocked;
+        const WithoutGil unlocked;
         return std::make_unique<MergeLearner>(words, encoder.engine().model(), std::move(lengths),
-                                              longest, most_merges, threads_of(encoder),
-                                              unlocked.poll());
+                                              longest, most_merges, threads_of(encoder));
       }))
       .def("learn", [](MergeLearner& learner, size_t count) {
         return bytes_from([&] {
-          WithoutGil unlocked;
-          return learner.learn(count, unlocked.poll());
+          const WithoutGil unlocked;
+          return learner.learn(count);
         }());
       });
   py::class_<UnigramTrainer>(module, "UnigramTrainer")
       .def(py::init([](const Words& words, const Encoder& encoder, u32 longest, size_t most_seeds,
                        const std::vector<std::u32string>& taken) {
-        WithoutGil unlocked;
-        return std::make_unique<UnigramTrainer>(words, longest, most_seeds,
-                                                std::set(taken.begin(), taken.end()),
-                                                threads_of(encoder), unlocked.poll());
+        const WithoutGil unlocked;
+        return std::make_unique<UnigramTrainer>(
+            words, longest, most_seeds, std::set(taken.begin(), taken.end()), threads_of(encoder));
       }))
       .def("__len__", &UnigramTrainer::size)
       .def("estimate",
            [](UnigramTrainer& trainer, size_t fewest) {
-             WithoutGil unlocked;
-             trainer.estimate(fewest, unlocked.poll());
+             const WithoutGil unlocked;
+             trainer.estimate(fewest);
            })
       .def("prune",
            [](UnigramTrainer& trainer, size_t count) {
-             WithoutGil unlocked;
-             trainer.prune(count, unlocked.poll());
+             const WithoutGil unlocked;
+             trainer.prune(count);
            })
       .def("pieces", pieces_of);
 }

@@ -1,5 +1,7 @@
 #include "stages/char_map.hpp"
 
+#include "base/interrupt.hpp"
+
 namespace piecemill {
 
 using namespace context;
@@ -111,8 +113,14 @@ Text CharMap::apply(Text text, Place /*place*/, TextBuffer& out, StageScratch& s
   out.bytes.clear();
   size_t done = 0;
   size_t cluster_end = 0;
+  constexpr size_t kCheckpointBytes = 65536;
+  size_t next_checkpoint = kCheckpointBytes;
   for (const u32 at : std::span<const u32>(flagged, last)) {
     if (at < done) continue;
+    if (at > next_checkpoint) [[unlikely]] {
+      checkpoint();
+      next_checkpoint = at + kCheckpointBytes;
+    }
     out.append(mapped.slice(done, at));
     const u8* next = text.data + at;
     const u32 code = utf8::next(next);

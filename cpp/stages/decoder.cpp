@@ -109,7 +109,7 @@ void Decoder::repair(Buffer<u8>& out, size_t start) const {
   out.resize(start);
   for (size_t at = 0; at < run.size();) {
     const size_t length =
-        rules_.repair_each_byte ? utf8::valid_length(bytes_of(run) + at, run.size() - at) : 0;
+        rules_.spoils_byte_runs ? 0 : utf8::valid_length(bytes_of(run) + at, run.size() - at);
     length > 0 ? out.append(bytes_of(run) + at, length) : out.append(bytes_of("\xEF\xBF\xBD"), 3);
     at += std::max<size_t>(length, 1);
   }
@@ -148,7 +148,7 @@ void Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out)
     const i64 id = ids[at++];
     const auto index = static_cast<size_t>(id);
     if (is_dropped(id, options)) {
-      if (rules_.repair_each_byte && index < flags_.size() && flags_[index] != 0) end_run();
+      if (rules_.skips_end_runs && index < flags_.size() && flags_[index] != 0) end_run();
       continue;
     }
     if (rules_.drop_repeats && std::exchange(previous, id) == id) continue;

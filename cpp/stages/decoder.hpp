@@ -41,8 +41,10 @@ class Decoder {
     bool drop_repeats;
     // Every token counts as the first until there is some text.
     bool first_until_text;
-    // In a run of byte tokens only the bad bytes become U+FFFD, and a skipped token ends the run.
-    bool repair_each_byte;
+    // A skipped token ends a run of byte tokens.
+    bool skips_end_runs;
+    // One bad byte turns its whole run into U+FFFD, valid characters too.
+    bool spoils_byte_runs;
   };
 
   // For each id, flags that say what it is.

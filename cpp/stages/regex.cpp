@@ -1,8 +1,10 @@
 // The only code that knows PCRE2.
 #include <pcre2.h>
 
+#include <optional>
 #include <string>
 
+#include "base/interrupt.hpp"
 #include "stages/finders.hpp"
 
 namespace piecemill {
@@ -11,8 +13,10 @@ namespace {
 // One search may take this many steps, and this many more for each byte of the text.
 constexpr u64 kStepsPerSearch = 10'000'000;
 constexpr u64 kStepsPerByte = 64;
-// Only the part that a search uses is ever touched.
-constexpr size_t kStackBytes = size_t{512} << 20;
+// Backtracking gets a small stack, and a larger one only for as long as a text needs it.
+constexpr size_t kKeptStackBytes = size_t{256} << 10;
+constexpr size_t kMostStackBytes = size_t{512} << 20;
+constexpr size_t kMatchesPerCheckpoint = 4096;
 
 std::string describe(int error) {
   PCRE2_UCHAR message[256];
@@ -21,23 +25,35 @@ std::string describe(int error) {
 }
 
 struct Searcher {
-  Searcher() {
+  explicit Searcher(size_t bytes)
+      : stack_bytes(bytes),
+        stack(pcre2_jit_stack_create(32768, bytes, nullptr), pcre2_jit_stack_free) {
     if (!match || !context) throw std::bad_alloc();
     pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
-    pcre2_set_heap_limit(context.get(), kStackBytes / 1024);
+    pcre2_set_heap_limit(context.get(), static_cast<u32>(bytes / 1024));
   }
 
+  size_t stack_bytes;
+  std::shared_ptr<pcre2_jit_stack> stack;
   std::shared_ptr<pcre2_match_data> match{pcre2_match_data_create(1, nullptr),
                                           pcre2_match_data_free};
   std::shared_ptr<pcre2_match_context> context{pcre2_match_context_create(nullptr),
                                                pcre2_match_context_free};
-  std::shared_ptr<pcre2_jit_stack> stack{pcre2_jit_stack_create(32768, kStackBytes, nullptr),
-                                         pcre2_jit_stack_free};
 };
+
+// The build checks this too, but a shared library can be replaced afterwards.
+void check_unicode_version() {
+  char version[32] = {};
+  pcre2_config(PCRE2_CONFIG_UNICODE_VERSION, version);
+  if (std::string_view(version) == PIECEMILL_PCRE2_UNICODE) return;
+  throw std::invalid_argument(std::string("a regex needs PCRE2 with Unicode ") +
+                              PIECEMILL_PCRE2_UNICODE + ", and this build's has " + version);
+}
 
 }  // namespace
 
 RegexFinder::RegexFinder(std::string_view pattern) {
+  check_unicode_version();
   int error = 0;
   PCRE2_SIZE position = 0;
   pcre2_code* code = pcre2_compile(bytes_of(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP, &error,
@@ -48,17 +64,27 @@ RegexFinder::RegexFinder(std::string_view pattern) {
 }
 
 void RegexFinder::find_all(Text text, StageScratch& scratch) const {
-  if (!scratch.regex) scratch.regex = std::make_shared<Searcher>();
-  const Searcher& searcher = *static_cast<Searcher*>(scratch.regex.get());
+  if (!scratch.regex) scratch.regex = std::make_shared<Searcher>(kKeptStackBytes);
+  const Searcher* searcher = static_cast<Searcher*>(scratch.regex.get());
+  std::optional<Searcher> larger;
   const auto steps =
       static_cast<u32>(std::min<u64>(kStepsPerSearch + (kStepsPerByte * text.size), ~0U));
-  pcre2_set_match_limit(searcher.context.get(), steps);
+  pcre2_set_match_limit(searcher->context.get(), steps);
   const auto search = compiled_to_machine_code_ ? pcre2_jit_match : pcre2_match;
-  const PCRE2_SIZE* found = pcre2_get_ovector_pointer(searcher.match.get());
+  const PCRE2_SIZE* found = pcre2_get_ovector_pointer(searcher->match.get());
   scratch.matches.clear();
-  for (size_t at = 0; at <= text.size;) {
+  for (size_t at = 0, turn = 1; at <= text.size; ++turn) {
+    if (turn % kMatchesPerCheckpoint == 0) checkpoint();
     const int result = search(static_cast<const pcre2_code*>(code_.get()), text.data, text.size, at,
-                              PCRE2_NO_UTF_CHECK, searcher.match.get(), searcher.context.get());
+                              PCRE2_NO_UTF_CHECK, searcher->match.get(), searcher->context.get());
+    const bool too_deep = result == PCRE2_ERROR_JIT_STACKLIMIT || result == PCRE2_ERROR_HEAPLIMIT;
+    if (too_deep && searcher->stack_bytes < kMostStackBytes) {
+      const size_t bytes = std::min(searcher->stack_bytes * 8, kMostStackBytes);
+      searcher = &larger.emplace(bytes);
+      pcre2_set_match_limit(searcher->context.get(), steps);
+      found = pcre2_get_ovector_pointer(searcher->match.get());
+      continue;
+    }
     if (result == PCRE2_ERROR_NOMATCH) return;
     if (result < 0) {
       throw std::length_error("a regex of this tokenizer ran out of its budget of " +

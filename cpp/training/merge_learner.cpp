@@ -32,7 +32,7 @@ void encode_words(const Model& model, std::span<const Word> words, u32 wall, Mod
 }  // namespace
 
 MergeLearner::MergeLearner(const Words& words, const Model& model, std::vector<u32> lengths,
-                           u32 longest, size_t most_merges, u32 threads, const Poll& poll)
+                           u32 longest, size_t most_merges, u32 threads)
     : pair_before_(lengths.size() + most_merges),
       pair_after_(pair_before_.size()),
       index_(pair_before_.size()),
@@ -44,11 +44,11 @@ MergeLearner::MergeLearner(const Words& words, const Model& model, std::vector<u
     tokens_.push(vocab.tokens[id]);
     index_.insert(tokens_, id);
   }
-  lay_out(words, model, threads, poll);
-  count_first_pairs(poll);
+  lay_out(words, model, threads);
+  count_first_pairs();
 }
 
-void MergeLearner::lay_out(const Words& words, const Model& model, u32 threads, const Poll& poll) {
+void MergeLearner::lay_out(const Words& words, const Model& model, u32 threads) {
   // A word that is too common for one weight is laid out several times.
   std::vector<Word> texts;
   std::vector<u32> weights;
@@ -65,7 +65,7 @@ void MergeLearner::lay_out(const Words& words, const Model& model, u32 threads, 
     encode_words(model, rest.first(std::min(kBlock, rest.size())), kWall, scratches[worker],
                  blocks[block]);
   };
-  run_tasks(blocks.size(), threads, encode, poll);
+  run_tasks(blocks.size(), threads, encode);
 
   std::vector<size_t> starts{1};
   for (const auto& block : blocks) starts.push_back(starts.back() + block.size());
@@ -80,10 +80,10 @@ void MergeLearner::lay_out(const Words& words, const Model& model, u32 threads, 
       weight += id == kWall ? 1 : 0;
     }
   };
-  run_tasks(blocks.size(), threads, write, poll);
+  run_tasks(blocks.size(), threads, write);
 }
 
-void MergeLearner::count_first_pairs(const Poll& poll) {
+void MergeLearner::count_first_pairs() {
   constexpr u32 kGridSide = 512;
   std::vector<u32> grid(size_t{kGridSide} * kGridSide);
   std::unordered_map<u64, u32> others;
@@ -94,7 +94,7 @@ void MergeLearner::count_first_pairs(const Poll& poll) {
   advise_huge_pages(places_.data(), places_.capacity() * sizeof(u32));
   new_pair(kWall, kWall);
   for (u32 place = 1; place + 1 < cell_count_; ++place) {
-    if (place % 65536 == 0) poll();
+    if (place % 65536 == 0) checkpoint();
     const u32 left = cells_[place].symbol;
     const u32 right = cells_[place + 1].symbol;
     if (left == kWall || right == kWall) continue;
@@ -230,13 +230,13 @@ void MergeLearner::merge(u32 pair, u32 merged) {
   for (const auto [place, known] : std::span(entries, entry)) list(place, known);
 }
 
-std::vector<MergeLearner::Merge> MergeLearner::learn(size_t count, const Poll& poll) {
+std::vector<MergeLearner::Merge> MergeLearner::learn(size_t count) {
   std::vector<Merge> merges;
   while (merges.size() < count && lengths_.size() < pair_before_.size()) {
     const u32 pair = take_best();
     if (pair == 0) break;
     const Pair best = pairs_[pair];
-    if (best.size > 1000) poll();
+    if (best.size > 1000) checkpoint();
     prefetch(&places_[best.first]);
     if (!heap_.empty()) prefetch(&pairs_[heap_.front().pair]);
     const auto merged = static_cast<u32>(lengths_.size());

@@ -18,10 +18,10 @@ class MergeLearner {
   // Starts from the words as the model encodes them. `lengths` has each id's characters, or 0 if it
   // must not merge. No new token is longer than `longest` or has the text of another.
   MergeLearner(const Words& words, const Model& model, std::vector<u32> lengths, u32 longest,
-               size_t most_merges, u32 threads, const Poll& poll);
+               size_t most_merges, u32 threads);
 
   // The next merges: fewer than `count` only if no pair is left.
-  std::vector<Merge> learn(size_t count, const Poll& poll);
+  std::vector<Merge> learn(size_t count);
 
  private:
   // One for each first symbol, and a wall round each word. A token lives in its first cell.
@@ -52,8 +52,8 @@ class MergeLearner {
   };
   static constexpr u32 kWall = kNoId;
 
-  void lay_out(const Words& words, const Model& model, u32 threads, const Poll& poll);
-  void count_first_pairs(const Poll& poll);
+  void lay_out(const Words& words, const Model& model, u32 threads);
+  void count_first_pairs();
   u32 new_pair(u32 left, u32 right);
   void tally(u32 place, u32 pair);
   void list(u32 place, u32 pair);

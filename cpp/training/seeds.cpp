@@ -56,10 +56,10 @@ struct Branch {
   std::vector<u32> examples;
 };
 
-Lattices lay_out(const Words& words, std::vector<u32>& word_at, const Poll& poll) {
+Lattices lay_out(const Words& words, std::vector<u32>& word_at) {
   Lattices laid;
   for (size_t index = 0; index < words.size(); ++index) {
-    if (index % 4096 == 0) poll();
+    if (index % 4096 == 0) checkpoint();
     const auto close = [&] {
       laid.text.push_back(0);
       word_at.resize(laid.text.size(), static_cast<u32>(laid.counts.size()));
@@ -78,9 +78,9 @@ Lattices lay_out(const Words& words, std::vector<u32>& word_at, const Poll& poll
 
 }  // namespace
 
-Lattices find_seeds(const Words& words, u32 longest, u32 threads, const Poll& poll) {
+Lattices find_seeds(const Words& words, u32 longest, u32 threads) {
   std::vector<u32> word_at;
-  Lattices lattices = lay_out(words, word_at, poll);
+  Lattices lattices = lay_out(words, word_at);
   const std::vector<u32>& text = lattices.text;
 
   // A counting sort by first character, after which `ends` has the end of each one's places.
@@ -101,7 +101,7 @@ Lattices find_seeds(const Words& words, u32 longest, u32 threads, const Poll& po
                                        places.begin() + ends[label]);
     branches[index].walk(entries, 1, kNoPiece);
   };
-  run_tasks(branches.size(), threads, walk, poll);
+  run_tasks(branches.size(), threads, walk);
 
   std::vector<u32> bases(ends.size());
   for (size_t index = 0; index < branches.size(); ++index) {

@@ -37,6 +37,6 @@ struct Lattices {
 
 // Takes every character, and every string of up to `longest` characters that occurs twice or more
 // and is not always followed by the same character.
-Lattices find_seeds(const Words& words, u32 longest, u32 threads, const Poll& poll);
+Lattices find_seeds(const Words& words, u32 longest, u32 threads);
 
 }  // namespace piecemill

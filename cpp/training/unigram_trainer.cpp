@@ -27,19 +27,19 @@ double sum_of(const std::vector<double>& values) {
 
 // Calls visit(index, worker) for each index below `count`.
 template <class Workers, class Visit>
-void in_blocks(size_t count, Workers& workers, const Visit& visit, const Poll& poll) {
+void in_blocks(size_t count, Workers& workers, const Visit& visit) {
   const auto task = [&](size_t block, u32 seat) {
     const size_t end = std::min(count, (block + 1) * kBlock);
     for (size_t index = block * kBlock; index < end; ++index) visit(index, workers[seat]);
   };
-  run_tasks((count + kBlock - 1) / kBlock, static_cast<u32>(workers.size()), task, poll);
+  run_tasks((count + kBlock - 1) / kBlock, static_cast<u32>(workers.size()), task);
 }
 
 }  // namespace
 
 UnigramTrainer::UnigramTrainer(const Words& words, u32 longest, size_t most_seeds,
-                               const std::set<std::u32string>& taken, u32 threads, const Poll& poll)
-    : lattices_(find_seeds(words, longest, threads, poll)), workers_(threads) {
+                               const std::set<std::u32string>& taken, u32 threads)
+    : lattices_(find_seeds(words, longest, threads)), workers_(threads) {
   std::vector<bool> free(size());
   for (size_t piece = 0; piece < size(); ++piece) {
     free[piece] = lattices_.pieces[piece].length == 1 || !taken.contains(text_of(piece));
@@ -76,7 +76,7 @@ void UnigramTrainer::keep_best(const std::vector<double>& worth, size_t count) {
 }
 
 template <class Visit>
-std::vector<double> UnigramTrainer::sum_over_words(const Visit& visit, const Poll& poll) {
+std::vector<double> UnigramTrainer::sum_over_words(const Visit& visit) {
   for (Worker& worker : workers_) worker.sums.clear();
   const auto add_word = [&](size_t word, Worker& worker) {
     worker.sums.resize(size());
@@ -88,7 +88,7 @@ std::vector<double> UnigramTrainer::sum_over_words(const Visit& visit, const Pol
     }
     visit(word, worker);
   };
-  in_blocks(lattices_.counts.size(), workers_, add_word, poll);
+  in_blocks(lattices_.counts.size(), workers_, add_word);
   std::vector<double> totals(size());
   for (size_t piece = 0; piece < size(); ++piece) {
     u64 sum = 0;
@@ -137,9 +137,8 @@ void UnigramTrainer::expect(size_t word, Worker& worker) const {
   }
 }
 
-void UnigramTrainer::estimate(size_t fewest, const Poll& poll) {
-  const auto expected =
-      sum_over_words([&](size_t word, Worker& worker) { expect(word, worker); }, poll);
+void UnigramTrainer::estimate(size_t fewest) {
+  const auto expected = sum_over_words([&](size_t word, Worker& worker) { expect(word, worker); });
   // Digamma in place of the logarithm is variational Bayes, which starves rare pieces.
   const double total = digamma(std::max(sum_of(expected), kRare));
   size_t used = 0;
@@ -169,7 +168,7 @@ void UnigramTrainer::best_path(u32 start, u32 size, u32 widest, Worker& worker) 
   }
 }
 
-void UnigramTrainer::prune(size_t count, const Poll& poll) {
+void UnigramTrainer::prune(size_t count) {
   const std::vector<Piece>& pieces = lattices_.pieces;
   const auto count_best = [&](size_t word, Worker& worker) {
     const u32 length = lattices_.starts[word + 1] - lattices_.starts[word] - 1;
@@ -178,7 +177,7 @@ void UnigramTrainer::prune(size_t count, const Poll& poll) {
       worker.sums[worker.path[at]] += lattices_.counts[word] * static_cast<u64>(unit_);
     }
   };
-  const std::vector<double> uses = sum_over_words(count_best, poll);
+  const std::vector<double> uses = sum_over_words(count_best);
   const double total = sum_of(uses);
 
   // Without a piece, each of its uses would go to the best other way to spell it.
@@ -200,7 +199,7 @@ void UnigramTrainer::prune(size_t count, const Poll& poll) {
     instead -= parts * std::log(total + (own * (parts - 1)));
     losses[index] = own * (std::log(own / total) - instead);
   };
-  in_blocks(size(), workers_, weigh, poll);
+  in_blocks(size(), workers_, weigh);
   keep_best(losses, count);
 }
 

@@ -13,14 +13,14 @@ class UnigramTrainer {
  public:
   // Starts from the `most_seeds` pieces that cover the most text, less those that are `taken`.
   UnigramTrainer(const Words& words, u32 longest, size_t most_seeds,
-                 const std::set<std::u32string>& taken, u32 threads, const Poll& poll);
+                 const std::set<std::u32string>& taken, u32 threads);
 
   size_t size() const { return lattices_.pieces.size(); }
   // One round of expectation maximization. Pieces that it leaves all but unused are dropped, down
   // to `fewest`.
-  void estimate(size_t fewest, const Poll& poll);
+  void estimate(size_t fewest);
   // Keeps the `count` most useful pieces, among them every single character.
-  void prune(size_t count, const Poll& poll);
+  void prune(size_t count);
   // Each piece with its log probability.
   std::vector<std::pair<std::u32string, double>> pieces() const;
 
@@ -38,7 +38,7 @@ class UnigramTrainer {
   };
 
   template <class Visit>
-  std::vector<double> sum_over_words(const Visit& visit, const Poll& poll);
+  std::vector<double> sum_over_words(const Visit& visit);
   std::u32string text_of(size_t piece) const;
   void expect(size_t word, Worker& worker) const;
   void best_path(u32 start, u32 size, u32 widest, Worker& worker) const;

@@ -93,7 +93,7 @@ class WordCounter::Tally final : public Consumer {
 };
 
 void WordCounter::add(const Pipeline& pipeline, const Parsing& parsing,
-                      std::span<const Source> texts, const Poll& poll) {
+                      std::span<const Source> texts) {
   constexpr size_t kChunk = 8192;
   constexpr size_t kTask = 32768;
   constexpr size_t kMostOwnWords = 120000;
@@ -130,7 +130,7 @@ void WordCounter::add(const Pipeline& pipeline, const Parsing& parsing,
       worker.bytes = 0;
     }
   };
-  run_tasks(starts.size() - 1, threads(), task, poll);
+  run_tasks(starts.size() - 1, threads(), task);
 }
 
 void WordCounter::pour(const Worker& worker) {
@@ -170,17 +170,17 @@ Words WordCounter::finish() {
     if (workers_[seat]) pour(*workers_[seat]);
     workers_[seat].reset();
   };
-  run_tasks(workers_.size(), threads(), task, {});
+  run_tasks(workers_.size(), threads(), task);
   Words words;
   for (Shard& shard : shards_) append_words(std::exchange(shard.table, WordTable(kSilver)), words);
   return words;
 }
 
-Words cut_words(const Words& words, const CharTable& classes, const Poll& poll) {
+Words cut_words(const Words& words, const CharTable& classes) {
   using namespace piece_class;
   WordTable parts(kGolden);
   for (size_t index = 0; index < words.size(); ++index) {
-    if (index % 4096 == 0) poll();
+    if (index % 4096 == 0) checkpoint();
     const u8* start = bytes_of(words.texts[index]);
     const u8* const end = start + words.texts[index].size();
     const auto cut = [&](const u8* at) {

@@ -69,8 +69,7 @@ class WordCounter {
   // The distinct words may have `most_bytes` in all.
   WordCounter(u32 threads, size_t most_bytes) : workers_(threads), most_bytes_(most_bytes) {}
 
-  void add(const Pipeline& pipeline, const Parsing& parsing, std::span<const Source> texts,
-           const Poll& poll);
+  void add(const Pipeline& pipeline, const Parsing& parsing, std::span<const Source> texts);
   // Hands over the words, after which the counter is spent.
   Words finish();
 
@@ -102,6 +101,6 @@ inline constexpr u8 kDropped = 0, kAlone = 1, kOpens = 2, kAny = 3, kInherits = 
 }
 
 // Cuts the words wherever no piece may reach across, and counts the parts.
-Words cut_words(const Words& words, const CharTable& classes, const Poll& poll);
+Words cut_words(const Words& words, const CharTable& classes);
 
 }  // namespace piecemill

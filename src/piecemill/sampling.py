@@ -59,9 +59,12 @@ def nbest(tok: Tokenizer, text: str, n: int, options: Mapping[str, Any]) -> list
     if not isinstance(model := tok._spec.model, Unigram):
         raise ValueError(f"nbest needs a Unigram model, not {type(model).__name__}")
     check_text("text", text)
-    n = min(integer("n", n, 1), limits.NBEST_WAYS)
+    n = integer("n", n, 1)
+    limits.check("n times the text's length", n * max(len(text), 1), limits.NBEST_WAYS)
     encoder, plan = tok._bound(False, options)
-    paths = _algorithms(tok).nbest(encoder, text, n, limits.NBEST_WAYS)
+    size = sum(len(word) if isinstance(word, str) else 1 for word in encoder.words(text))
+    limits.check("n times the normalized text's length", n * size, 2 * limits.NBEST_WAYS)
+    paths = _algorithms(tok).nbest(encoder, text, n)
     # Rounding settles ties, and `encode` sums in its home library's way, so it has the first say.
     best = tok._engine.encoder(_bare(plan)).encode(text, None)
     rows = dict.fromkeys(map(tuple, [best, *paths]))

@@ -37,13 +37,17 @@ class StreamRules:
         # The same for the ids that, at the start of a text, bring a stream to its middle.
         self.openings: tuple[dict[int, bytes], dict[int, bytes]] = ({}, {})
 
-    def holds(self, id: int) -> bool:
-        """Whether the id's text depends on what comes after it."""
-        if self.waits_for_end or id in self.byte_values:
-            return True
-        # The last token loses its suffixes, and any other has spaces for them.
-        token = self.vocabulary.token(id) or "" if self.suffix else ""
-        return bool(token) and self.suffix in token.removesuffix(self.suffix)
+    def unsettled(self, ids: list[int]) -> int:
+        """How many of the last of these ids have text that depends on what comes next."""
+        if self.waits_for_end:
+            return len(ids)
+        if self.suffix:
+            # The last token loses its suffixes, and any other has spaces for them.
+            token = self.vocabulary.token(ids[-1]) or ""
+            grows = token.replace(self.suffix, " ").startswith(token.replace(self.suffix, ""))
+            return 0 if grows else len(ids)
+        run = bytes(self.byte_values.get(id, 0) for id in ids[-3:])
+        return len(run) - codecs.utf_8_decode(run, "replace", False)[1]
 
 
 def _keeps_what_it_said(steps: Sequence[decoders.Decoder]) -> bool:
@@ -65,8 +69,11 @@ def _keeps_what_it_said(steps: Sequence[decoders.Decoder]) -> bool:
 
     if len(steps) > 1 and any(isinstance(s, decoders.CTC | decoders.BPEDecoder) for s in steps):
         return False
-    if decoders.ByteFallback() in steps and not all(map(swaps_marker, steps[:joined_at])):
-        return False
+    if decoders.ByteFallback() in steps:
+        # Until tokens are fused, a step sees where each run of bytes starts and ends.
+        fused_at = next((i for i, s in enumerate(steps) if s == decoders.Fuse()), len(steps))
+        if not all(swaps_marker(s) or s == decoders.ByteFallback() for s in steps[:fused_at]):
+            return False
     return all(map(is_harmless, steps[joined_at + 1 :]))
 
 
@@ -120,9 +127,10 @@ class DecodeStream:
         if not self._decode([id]) and self._vanishes(id):
             return ""
         self._held.append(id := int(id))
-        if self._rules.holds(id):
+        waiting = self._rules.unsettled(self._held)
+        if waiting == len(self._held):
             return ""
-        data = self._release()
+        data = self._release(waiting)
         if known is not None and self._in_middle and len(known) < _CACHED_TOKENS:
             known[id] = data
         return self._emit(data)
@@ -137,8 +145,9 @@ class DecodeStream:
         ends_byte_run = self._rules.decoder_skips and bool(self._held)
         return int(id) in self._dropped and not ends_byte_run
 
-    def _release(self) -> bytes:
-        held, self._held = self._held, []
+    def _release(self, waiting: int = 0) -> bytes:
+        settled = len(self._held) - waiting
+        held, self._held = self._held[:settled], self._held[settled:]
         data = self._decode(self._context + held)[self._context_size :]
         # SentencePiece drops any number of opening spaces, and one of them stands for all.
         repeated = self._rules.decoder_skips and not data and set(held) <= set(self._context)
@@ -146,7 +155,8 @@ class DecodeStream:
             visible = bool(data.strip())
             self._context = held if visible and self._decode(held).strip() else self._context + held
             self._context_size = len(self._decode(self._context))
-            self._in_middle = bool(data) and self._rules.context_free
+            # Ids that end in a broken character would join later bytes that never followed them.
+            self._in_middle = bool(data) and self._rules.context_free and not waiting
         return data
 
     def _emit(self, data: bytes, final: bool = False) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from piecemill import engine, spec
 from piecemill.atomic import publishing
@@ -42,7 +43,9 @@ class _Tables:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return Pipeline(CoreTokenizer(self.spec), self.post_processor)
+        return Pipeline(
+            CoreTokenizer(replace(self.spec, spoils_byte_runs=True)), self.post_processor
+        )
 
     @cached_property
     def recipes(self) -> Any:

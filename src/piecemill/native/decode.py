@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from piecemill import _core
 from piecemill.engine import Decodes
+from piecemill.errors import unsupported
 from piecemill.reference.added_tokens import matched_texts
 from piecemill.spec import Spec
 from piecemill.spec import decoders as d
@@ -46,16 +47,17 @@ class Rules:
     last_edits: list[_Edit] = field(default_factory=list)
     drop_repeats: bool = False
     first_until_text: bool = False
-    repair_each_byte: bool = False
+    skips_end_runs: bool = False
+    spoils_byte_runs: bool = False
 
 
 class _Finishing:
     """The core's decoder, and then the reference's steps on the text that it has joined."""
 
-    def __init__(self, joining: Decodes, rest: Sequence[d.JsonDecoder]) -> None:
+    def __init__(self, joining: Decodes, rest: Sequence[d.JsonDecoder], spec: Spec) -> None:
         from piecemill.reference.decode import on_joined_text
 
-        self._joining, self._finish = joining, on_joined_text(rest)
+        self._joining, self._finish = joining, on_joined_text(rest, spec.spoils_byte_runs)
 
     def decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> str:
         return self._finish(self._joining.decode(ids, skip_special, skip_unknown), False)
@@ -74,10 +76,11 @@ def decoder(spec: Spec) -> Decodes:
         end = next((i + 1 for i, step in enumerate(chain) if isinstance(step, d.Fuse)), 0)
         if end and _rules(chain[:end]):
             rest = [step for step in chain[end:] if not isinstance(step, d.SentencePiece)]
-            return _Finishing(decoder(replace(spec, decoders=chain[:end])), rest)
+            return _Finishing(decoder(replace(spec, decoders=chain[:end])), rest, spec)
         from piecemill.reference.decode import Decoder
 
         return Decoder(spec)
+    rules.spoils_byte_runs = spec.spoils_byte_runs
     vocab = spec.model.vocab
     known = bytes(_KNOWN * (kind != Kind.ABSENT) for kind in range(256))
     flags = bytearray(vocab.kinds.translate(known).ljust(id_count(spec), b"\0"))
@@ -90,6 +93,8 @@ def decoder(spec: Spec) -> Decodes:
     match spec.decoders:
         case [d.SentencePiece(_, str(surface))] if spec.roles.unk is not None:
             flags[spec.roles.unk], texts[spec.roles.unk] = _KNOWN | _VERBATIM, surface
+        case _:
+            pass
     return _core.Decoder(vocab, texts, bytes(flags), rules)
 
 
@@ -105,11 +110,13 @@ def _rules(chain: tuple[d.Decoder, ...] | None) -> Rules | None:
         return None
     match head:
         case [d.SentencePiece(strip_leading)]:
-            rules.first_until_text, rules.repair_each_byte = strip_leading == "every", True
+            rules.first_until_text, rules.skips_end_runs = strip_leading == "every", True
         case [d.CTC()]:
             rules.drop_repeats = True
         case [*_, d.CTC() | d.SentencePiece()]:
             return None
+        case _:
+            pass
     fused = bool(head) and isinstance(head[-1], d.Fuse | ByteLevel)
     for step in tail:
         fused |= isinstance(step, d.Fuse)
@@ -146,4 +153,7 @@ def _edits(step: d.Decoder, first: bool, last: bool) -> list[_Edit]:
             return [_Edit(_Do.UNSPELL)]
         case d.ByteFallback():
             return [_Edit(_Do.BYTE)]
-    return []
+        case d.Fuse():
+            return []
+        case _:
+            raise unsupported(step)

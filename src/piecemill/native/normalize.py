@@ -7,6 +7,7 @@ from enum import IntEnum
 from itertools import groupby
 
 from piecemill import _core, unicode
+from piecemill.errors import unsupported
 from piecemill.native.tables import characters, mapping, table
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import ByteLevel, Pattern, Replace
@@ -93,6 +94,8 @@ def lower(step: n.Normalizer) -> Iterator[_core.CharStep | _core.Rewrite]:
             yield _core.replace(finder(pattern), content)
         case ByteLevel():
             yield _core.spell_bytes()
+        case _:
+            raise unsupported(step)
 
 
 def _bert(options: n.BertNormalizer) -> Iterator[_core.CharStep | _core.Rewrite]:

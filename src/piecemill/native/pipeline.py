@@ -134,7 +134,8 @@ def _padding_only_cuts(normalizers: Sequence[n.Normalizer], parts: Parts) -> boo
     match normalizers:
         case [n.BertNormalizer(handle_chinese_chars=True)]:
             return _is_solid(parts) and not any(t.single_word for t, _ in parts.normalized_tokens)
-    return False
+        case _:
+            return False
 
 
 def _with_added_tokens(spec: Spec) -> Parts:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from piecemill import _core, unicode
+from piecemill.errors import unsupported
 from piecemill.native.normalize import When, finder
 from piecemill.native.scanners import scanner
 from piecemill.native.tables import characters, table
@@ -77,3 +78,5 @@ def _lower_one(step: p.PreTokenizer) -> Iterator[Step]:
                 yield _at_matches(_core.literal_finder(marker), "MergedWithNext")
         case ByteLevel(add_prefix_space):
             yield _core.affix(" ", True, When.ABSENT) if add_prefix_space else _core.spell_bytes()
+        case _:
+            raise unsupported(step)

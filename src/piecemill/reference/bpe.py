@@ -34,7 +34,7 @@ class BPEModel:
 
     def __init__(self, model: BPE) -> None:
         self.lookup = Lookup(model, (Kind.NORMAL, Kind.UNUSED))
-        self._model = model
+        self._model, self.by_scores = model, model.scores is not None
         self._scores: list[float] = np.frombuffer(model.scores or b"", "<f8").tolist()
         rows = np.frombuffer(model.merges or b"", "<i4").reshape(-1, 3).tolist()
         self._merges = {(left, right): (rank, id) for rank, (left, right, id) in enumerate(rows)}

@@ -13,6 +13,7 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+from piecemill.errors import unsupported
 from piecemill.reference.added_tokens import matched_texts
 from piecemill.reference.matching import Finder, finder
 from piecemill.spec import Spec
@@ -58,7 +59,7 @@ class Decoder:
             if isinstance(component, d.SentencePiece):
                 self._sentencepiece = component
             else:
-                self._steps.append(_step(component))
+                self._steps.append(_step(component, spec.spoils_byte_runs))
 
     def decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> str:
         """Raises KeyError(id) for an unknown id and TypeError for one that is no integer."""
@@ -111,9 +112,9 @@ class Decoder:
         return "".join(parts)
 
 
-def on_joined_text(components: Sequence[d.JsonDecoder]) -> Callable[[str, bool], str]:
+def on_joined_text(components: Sequence[d.JsonDecoder], spoils: bool) -> Callable[[str, bool], str]:
     """These decoders, for text that an earlier one has made a single token."""
-    steps = list(map(_step, components))
+    steps = [_step(component, spoils) for component in components]
 
     def finish(text: str, raw: bool) -> str:
         tokens = [Token(text)]
@@ -124,7 +125,7 @@ def on_joined_text(components: Sequence[d.JsonDecoder]) -> Callable[[str, bool],
     return finish
 
 
-def _step(component: d.JsonDecoder) -> Step:
+def _step(component: d.JsonDecoder, spoils_byte_runs: bool) -> Step:
     match component:
         case d.WordPiece():
             return _each(partial(_word_piece, component))
@@ -142,9 +143,11 @@ def _step(component: d.JsonDecoder) -> Step:
         case d.Fuse():
             return lambda tokens, _: [Token("".join(token.text for token in tokens))]
         case d.ByteFallback():
-            return _byte_fallback
+            return partial(_byte_fallback, spoils_byte_runs)
         case ByteLevel():
             return _byte_level
+        case _:
+            raise unsupported(component)
 
 
 def _each(rewrite: Callable[[str, bool, bool], str]) -> Step:
@@ -205,15 +208,14 @@ def _as_bytes(tokens: list[Token]) -> bytes:
     return bytes(int(token.text[3:5], 16) for token in tokens)
 
 
-def _byte_fallback(tokens: list[Token], raw: bool) -> list[Token]:
+def _byte_fallback(spoils: bool, tokens: list[Token], raw: bool) -> list[Token]:
     result: list[Token] = []
     for are_bytes, group in groupby(tokens, _is_byte):
         run = list(group)
         if are_bytes:
-            try:
-                run = [Token(_as_bytes(run).decode(errors=_RAW if raw else "strict"))]
-            except UnicodeDecodeError:
-                run = [Token("\ufffd")] * len(run)
+            text = _as_bytes(run).decode(errors=_RAW)
+            repaired = text if raw else text.translate(_RAW_BYTES_REPLACED)
+            run = [Token("\ufffd")] * len(run) if spoils and repaired != text else [Token(repaired)]
         result += run
     return result
 

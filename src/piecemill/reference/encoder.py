@@ -10,6 +10,7 @@ import numpy as np
 
 from piecemill import limits
 from piecemill.engine import Padding, Plan, Texts
+from piecemill.errors import unsupported
 from piecemill.reference.added_tokens import Matcher, matched_texts
 from piecemill.reference.bpe import BPEModel
 from piecemill.reference.decode import Decoder
@@ -38,6 +39,8 @@ def _build(model: Model) -> UnigramModel | BPEModel | WordPieceModel | WordLevel
             return WordPieceModel(model)
         case WordLevel():
             return WordLevelModel(model)
+        case _:
+            raise unsupported(model)
 
 
 class ReferenceEngine(Decoder):

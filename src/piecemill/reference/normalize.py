@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial, reduce
 
 from piecemill import unicode
+from piecemill.errors import unsupported
 from piecemill.reference.charsmap import Charsmap
 from piecemill.reference.matching import Prefixes, class_lookup, finder, member_of, whitespace
 from piecemill.reference.text import Text
@@ -61,6 +62,8 @@ def _step(component: n.Normalizer) -> Step:
             return lambda text: text.replace(find(text.string), content)
         case ByteLevel():
             return Text.spell_bytes
+        case _:
+            raise unsupported(component)
 
 
 def _rewrite(table: str, form: str) -> Step:

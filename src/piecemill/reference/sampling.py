@@ -85,20 +85,39 @@ def _merge_some(
     dropout: float,
     rolls: Iterator[float],
 ) -> list[Symbol]:
-    """BPE dropout: make the best merge that is not passed over, until all are passed over."""
-    while True:
-        ranked = [
-            (pair[0], place, pair[1])
-            for place in range(len(symbols) - 1)
-            if (pair := model.rank(symbols[place], symbols[place + 1]))
-            and model.lookup.allows(pair[1], forbidden)
-        ]
-        chosen = next((merge for merge in sorted(ranked) if next(rolls) >= dropout), None)
-        if chosen is None:
-            return symbols
-        _, place, id = chosen
-        left, right = symbols[place : place + 2]
-        symbols[place : place + 2] = [Symbol(id, left.size + right.size, left.text + right.text)]
+    """BPE dropout. Merges come up best first, and each is passed over with the chance `dropout`.
+
+    By scores, as in SentencePiece, it is then gone. By a list, as in `tokenizers`, it comes back
+    once another is not passed over, even one that an earlier merge has made impossible.
+    """
+    # A joined symbol keeps the place of its left part.
+    alive = dict(enumerate(symbols))
+
+    def merge_at(place: int) -> list[tuple[float, int, int, int]]:
+        after = next((p for p in range(place + 1, len(symbols)) if p in alive), None)
+        if place not in alive or after is None:
+            return []
+        pair = model.rank(alive[place], alive[after])
+        usable = pair and model.lookup.allows(pair[1], forbidden)
+        return [(pair[0], place, pair[1], after)] if pair and usable else []
+
+    waiting, passed = [merge for place in alive for merge in merge_at(place)], []
+    while waiting:
+        waiting.remove(best := min(waiting))
+        _, place, id, after = best
+        possible = merge_at(place) == [best]
+        if model.by_scores and not possible:
+            continue
+        if next(rolls) < dropout:
+            passed += [] if model.by_scores else [best]
+            continue
+        waiting, passed = waiting + passed, []
+        if possible:
+            left, right = alive[place], alive.pop(after)
+            alive[place] = Symbol(id, left.size + right.size, left.text + right.text)
+            before = next((p for p in range(place - 1, -1, -1) if p in alive), -1)
+            waiting += merge_at(before) + merge_at(place)
+    return list(alive.values())
 
 
 class _Way(NamedTuple):
@@ -109,19 +128,17 @@ class _Way(NamedTuple):
     before: _Way | None = None
 
 
-def nbest(encoder: ReferenceEncoder, text: str, n: int, most_ways: int) -> list[list[int]]:
+def nbest(encoder: ReferenceEncoder, text: str, n: int) -> list[list[int]]:
     """The n best ways to reach a place all extend one of the n best ways to an earlier place."""
     model, forbidden = encoder._engine.model, encoder._forbidden
     assert isinstance(model, UnigramModel)
-    words, ways, kept = encoder.words(text), {0: [_Way(0.0)]}, 0
+    words, ways = encoder.words(text), {0: [_Way(0.0)]}
     for word in (word for word in words if isinstance(word, str)):
         for start in range(len(word)):
             for piece, score in model.pieces_at(word, start, forbidden):
                 held = ways.get(piece.end, [])
                 offered = [_Way(way.score + score, piece, way) for way in ways[start]]
                 ways[piece.end] = heapq.nlargest(n, held + offered, lambda way: way.score)
-                if (kept := kept + len(ways[piece.end]) - len(held)) > most_ways:
-                    raise ValueError(f"n times the text's length passes {most_ways}, the limit")
         ways = {0: ways[len(word)]}
     return [_ids_of(way, model, words, forbidden) for way in ways[0]]
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby, pairwise
 
+from piecemill.errors import unsupported
 from piecemill.reference.matching import Finder, Span, finder, member_of, value_in
 from piecemill.reference.text import Text
 from piecemill.spec import pre_tokenizers as p
@@ -59,6 +60,8 @@ def _step(component: p.PreTokenizer) -> Step:
             return _chain([partial(_mark_spaces, component), *[cut] * split])
         case ByteLevel():
             return _byte_level(component)
+        case _:
+            raise unsupported(component)
 
 
 def _each(table: str) -> Finder:

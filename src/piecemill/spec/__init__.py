@@ -84,6 +84,9 @@ class Spec(Struct, frozen=True, kw_only=True):
     longest_added_first: bool = False
     # What `lstrip` and `rstrip` take: ASCII whitespace only, not all of Unicode's.
     ascii_strip: bool = False
+    # One bad byte in a run of byte tokens turns all of the run into U+FFFD, as in `tokenizers`.
+    # Only its adapters set this.
+    spoils_byte_runs: bool = False
     # The JSON of a file's own settings. Only `save` and the Hugging Face adapters read them.
     stored_truncation: bytes = b"null"
     stored_padding: bytes = b"null"
