@@ -15,15 +15,11 @@ import numpy as np
 
 import piecemill
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tools"))
 
-from hard_texts import KINDS, hard_text
+from samples import HARD_KINDS, HUB, hard_text
 
-MODELS = [
-    "FacebookAI/xlm-roberta-base",
-    "openai-community/gpt2",
-    "sentence-transformers/all-MiniLM-L6-v2",
-]
+MODELS = [HUB["xlmr"], HUB["gpt2"], HUB["minilm"]]
 CALLS = {
     "encode": lambda tok, text: tok.encode_array(text),
     "offsets": lambda tok, text: tok.encode_with_offsets(text),
@@ -46,7 +42,7 @@ def measure(tok, call, text, results):
 
 def hard_inputs(tok, call):
     context = multiprocessing.get_context("fork")
-    for kind in KINDS:
+    for kind in HARD_KINDS:
         line = f"  {kind:8}"
         for size in (10**6, 10**7):
             results = context.SimpleQueue()

@@ -7,6 +7,7 @@ where that can open the model.
 """
 
 import argparse
+import sys
 import tempfile
 import time
 import warnings
@@ -14,10 +15,13 @@ from pathlib import Path
 
 import pyarrow as pa
 import tokenizers
-from figures import default_text
 
 import piecemill
 from piecemill import compat
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tools"))
+
+from samples import long_text
 
 SIZES = {"50 B": 50, "5 kB": 5000, "5 MB": 5_000_000}
 SECONDS = 0.05
@@ -107,6 +111,6 @@ if __name__ == "__main__":
     parser.add_argument("models", nargs="+")
     parser.add_argument("-t", "--text", type=Path, help="a UTF-8 file, best of 7 MB or more")
     arguments = parser.parse_args()
-    text = arguments.text.read_text("utf-8-sig") if arguments.text else default_text()
+    text = arguments.text.read_text("utf-8-sig") if arguments.text else long_text()
     for model in arguments.models:
         report(model, text)

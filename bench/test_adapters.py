@@ -2,7 +2,6 @@
 
 import random
 import runpy
-import sysconfig
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -11,22 +10,14 @@ from statistics import median
 
 import pytest
 import tokenizers
-from support import SHARED, corpus, model_path
+from samples import long_text, model_path
 from transformers import AutoTokenizer
 
 import piecemill
 
 MODELS = ["xlmr", "minilm"]
 OPTIONS = {"padding": True, "truncation": True, "return_tensors": "np"}
-
-
-@cache
-def text():
-    """The shared English corpus, or else the source of the standard library."""
-    if SHARED.exists():
-        return "\n".join(corpus("english"))
-    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    return "\n".join(path.read_text("utf-8") for path in files)
+text = cache(long_text)
 
 
 def cuts(size):

@@ -5,13 +5,11 @@ A peer that is not installed is skipped. Each round of chunking reads text that 
 
 import base64
 import random
-import sysconfig
 import time
 from functools import cache
-from pathlib import Path
 
 import pytest
-from support import SHARED, corpus, model_path, oracle, prose
+from samples import long_text, model_path, oracle, prose
 
 import piecemill
 
@@ -21,11 +19,7 @@ BUDGET, ROUNDS, SIZE = 512, 3, 1_000_000
 
 @cache
 def documents():
-    """English where the shared corpora are present, else the standard library's source."""
-    if SHARED.exists():
-        return "\n\n".join(corpus("english"))
-    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    return "\n\n".join(file.read_text("utf-8") for file in files)
+    return long_text("\n\n")
 
 
 def our_chunker(name):

@@ -1,10 +1,14 @@
 """Encoding and decoding beside `tokenizers`: `pytest bench/test_encode.py`.
 
-Each round repeats the same texts, so caches are warm. `bench/figures.py` times unseen text.
+Each round repeats the same texts, so caches are warm. `python bench/race` times unseen text.
 """
 
+from functools import cache
+
 import pytest
-from support import load, oracle, prose
+from samples import model_path, oracle, prose
+
+import piecemill
 
 # About 75 tokens each.
 TEXTS = [prose()[start : start + 300] for start in range(0, 128 * 300, 300)]
@@ -25,6 +29,11 @@ CALLS = {
     ),
     "decode": (lambda tok, ids: tok.decode_batch(ids),) * 2,
 }
+
+
+@cache
+def load(model):
+    return piecemill.load(model_path(model), backend="native")
 
 
 @pytest.mark.parametrize("library", ["piecemill", "tokenizers"])

@@ -5,29 +5,29 @@ Run with `pytest bench/test_formats.py`. The llama.cpp rows need `llama-tokenize
 
 import json
 import shutil
+import warnings
 from functools import cache
 
 import pytest
 import sentencepiece
-import support
 import tiktoken
 import tiktoken.load
 import tokenizers
-from format_files import (
+from samples import hub_file, model_path, original_file, prose
+from samples.files import (
+    bert_gguf,
     gguf_of_pieces,
-    hub_file,
+    gpt2_ranks,
     llama_tokenize,
     model_proto,
     pieces_of,
     rank_file,
+    train_sentencepiece,
     write_gguf,
 )
-from test_formats_gguf import bert_gguf
+from tiktoken_ext.openai_public import r50k_pat_str
 
 import piecemill
-from piecemill.formats.writer import write
-from piecemill.spec import patterns
-from piecemill.spec.component import BYTE_ALPHABET
 
 # Each case, and the Hub model that has the same vocabulary as JSON.
 CASES = {
@@ -45,47 +45,40 @@ CASES = {
 
 
 @cache
-def trained_bpe(folder):
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(support.prose().splitlines()),
-        model_prefix=str(folder / "bpe"),
+def trained_bpe():
+    return train_sentencepiece(
+        prose().splitlines(),
         model_type="bpe",
         vocab_size=8000,
         byte_fallback=True,
         normalization_rule_name="identity",
         remove_extra_whitespaces=False,
-        minloglevel=2,
     )
-    return folder / "bpe.model"
 
 
 @cache
 def source(case, folder):
     (path := folder / case.replace(".", "-") / case).parent.mkdir()
-    vocab = json.loads(hub_file("gpt2", "vocab.json").read_bytes())
     match case:
-        case "xlmr.model":
-            return hub_file("xlmr", "sentencepiece.bpe.model")
-        case "t5.model":
-            return hub_file("t5", "spiece.model")
+        case "xlmr.model" | "t5.model":
+            return original_file(CASES[case])
         case "bpe.model":
-            return trained_bpe(folder)
+            path.write_bytes(trained_bpe())
         case "gpt2.tiktoken":
-            del vocab["<|endoftext|>"]
-            ranks = {bytes(map(BYTE_ALPHABET.index, token)): id for token, id in vocab.items()}
-            path.write_bytes(rank_file(ranks))
+            path.write_bytes(rank_file(gpt2_ranks()))
         case "vocab.txt" | "vocab.json":
             for name in [case] + ["merges.txt"] * (case == "vocab.json"):
                 shutil.copy(hub_file(CASES[case], name), path.parent)
         case "gpt2.gguf":
+            vocab = json.loads(hub_file("gpt2", "vocab.json").read_bytes())
             merges = hub_file("gpt2", "merges.txt").read_text("utf-8").splitlines()[1:]
             write_gguf(path, "gpt2", sorted(vocab, key=vocab.get), pre="gpt-2", merges=merges)
         case "llama.gguf":
-            gguf_of_pieces(path, "llama", pieces_of(model_proto(trained_bpe(folder).read_bytes())))
+            gguf_of_pieces(path, "llama", pieces_of(model_proto(trained_bpe())))
         case "bert.gguf":
             bert_gguf(path, hub_file("bert", "vocab.txt").read_text("utf-8").split("\n")[:-1])
         case "t5.gguf":
-            proto = model_proto(hub_file("t5", "spiece.model").read_bytes())
+            proto = model_proto(original_file("t5").read_bytes())
             charsmap = proto.normalizer_spec.precompiled_charsmap
             spaces = {"add_space_prefix": True, "remove_extra_whitespaces": True}
             gguf_of_pieces(path, "t5", pieces_of(proto), precompiled_charsmap=charsmap, **spaces)
@@ -103,7 +96,7 @@ def home(path):
         case ".tiktoken":
             ranks = tiktoken.load.load_tiktoken_bpe(str(path))
             return tiktoken.Encoding(
-                "", pat_str=patterns.GPT2, mergeable_ranks=ranks, special_tokens={}
+                "", pat_str=r50k_pat_str, mergeable_ranks=ranks, special_tokens={}
             )
         case ".txt":
             return tokenizers.BertWordPieceTokenizer(str(path))
@@ -131,10 +124,12 @@ def test_encode(benchmark, folder, case, form):
     """One thread, 1,000-character texts, each round with a newly loaded tokenizer."""
     path = source(case, folder)
     if form == "json" and CASES[case]:
-        path = support.model_path(CASES[case])
+        path = model_path(CASES[case])
     elif form == "json":
-        write(ours(path)._spec, path := folder / f"{case}.json")
-    texts = [support.prose()[at : at + 1000] for at in range(0, len(support.prose()), 1000)]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", piecemill.ConversionWarning)
+            ours(path).save(path := folder / f"{case}.json")
+    texts = [prose()[at : at + 1000] for at in range(0, len(prose()), 1000)]
     benchmark.group = f"encode {case}"
     rows = benchmark.pedantic(
         lambda tok: tok.encode_batch(texts), setup=lambda: ((ours(path),), {}), rounds=9
