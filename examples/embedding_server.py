@@ -24,6 +24,8 @@ from starlette.exceptions import HTTPException
 import piecemill
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
+# The model that MODEL is an export of. Only its folder says that vectors are made from 256 tokens.
+TOKENIZER = "sentence-transformers/all-MiniLM-L6-v2"
 MOST_INPUTS = 2048
 MOST_BODY_BYTES = 16 << 20
 # Attention needs memory for each row times its length squared.
@@ -47,7 +49,7 @@ class Embedder:
     """One tokenizer and one session, which all request threads share."""
 
     def __init__(self) -> None:
-        self.tok = piecemill.load(MODEL)
+        self.tok = piecemill.load(TOKENIZER)
         self.session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
         self.dimensions = self.session.get_outputs()[0].shape[-1]
 

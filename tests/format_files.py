@@ -72,7 +72,7 @@ def rank_file(ranks):
     return b"".join(b"%b %d\n" % (base64.b64encode(token), rank) for token, rank in ranks.items())
 
 
-def write_gguf(path, kind, tokens, architecture="llama", name="test", **values):
+def write_gguf(path, kind, tokens, architecture="llama", name="test", chat_templates=None, **values):
     """A file of metadata only. Each keyword is a key under tokenizer.ggml."""
     import gguf
 
@@ -81,6 +81,8 @@ def write_gguf(path, kind, tokens, architecture="llama", name="test", **values):
     writer.add_context_length(512)
     writer.add_tokenizer_model(kind)
     writer.add_token_list(tokens)
+    if chat_templates:
+        writer.add_chat_template([{"name": k, "template": v} for k, v in chat_templates.items()])
     add = {bool: writer.add_bool, int: writer.add_uint32, str: writer.add_string}
     for key, value in values.items():
         add.get(type(value), writer.add_array)(f"tokenizer.ggml.{key}", value)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import piecemill
+from piecemill.formats.files import SETTINGS
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -86,7 +87,7 @@ def model_path(name):
         return unpacked(f"vocabs/{name}.tokenizer.json.xz")
     from huggingface_hub import snapshot_download
 
-    files = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "config.json"]
+    files = ["tokenizer.json", *SETTINGS]
     return Path(snapshot_download(HUB[name], allow_patterns=files)) / "tokenizer.json"
 
 

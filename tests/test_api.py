@@ -23,10 +23,10 @@ def test_the_main_job():
     [
         ("xlmr", (0, 2, 1, 3), 512),
         ("t5", (None, 1, 0, 2), 512),
-        ("minilm", (101, 102, 0, 100), 512),
+        ("minilm", (101, 102, 0, 100), 256),
         ("gpt2", (50256, 50256, None, None), 1024),
         ("smollm2", (1, 2, 2, 0), 8192),
-        ("mpnet", (0, 2, 1, 104), 512),
+        ("mpnet", (0, 2, 1, 104), 384),
     ],
 )
 def test_roles_come_from_the_configuration(name, roles, limit):

@@ -41,6 +41,9 @@ def tok(backend):
         (lambda t: t.encode("a", eos=1), TypeError, "eos must be True or False"),
         (lambda t: t.encode("a", truncation="both"), ValueError, "truncation must be one of"),
         (lambda t: t.encode("a", truncation=True), TypeError, "truncation must be one of"),
+        (lambda t: t(["a"], truncation=True), TypeError, "max_length=tok.model_max_length"),
+        (lambda t: t(["a"], padding=True), TypeError, "'padding'; tok.texts. always pads"),
+        (lambda t: t(["a"], return_tensors="pt"), TypeError, "torch.from_numpy"),
         (lambda t: t.encode("a", parse_special="</s>"), TypeError, "a set of tokens, not str"),
         (lambda t: t.encode("a", parse_special={"<x>"}), ValueError, "'<x>', which is not"),
         (lambda t: t.count("a", max_length=1), TypeError, "max_length"),
@@ -74,6 +77,10 @@ def test_bad_arguments(tok, call, error, message):
         ({"backend": "rust"}, ValueError),
         ({"threads": 0}, ValueError),
         ({"threads": "2"}, TypeError),
+        ({"subfolder": "../other"}, ValueError),
+        ({"subfolder": 1}, TypeError),
+        ({"token": "two words"}, ValueError),
+        ({"cache_dir": 1}, TypeError),
     ],
 )
 def test_bad_load_options(options, error):

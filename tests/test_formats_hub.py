@@ -1,106 +1,237 @@
-"""Hub ids, against a small stand-in for the Hub on this machine."""
+"""Hub ids, against a stand-in for the Hub on loopback."""
 
-import hashlib
 import json
+import os
+import subprocess
+import sys
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import repeat
 
 import pytest
-from huggingface_hub import constants
+from hub_stand_in import COMMIT, Hub
+from huggingface_hub import constants, hf_hub_download
 
 import piecemill
 
-COMMIT = "c" * 40
-WORDS = {"type": "WordLevel", "unk_token": "?", "vocab": {"?": 0, "a": 1}}
+WORDS = {"type": "WordLevel", "unk_token": "?", "vocab": {"?": 0, "a": 1, "<end>": 2}}
+# Each file changes something that `facts` shows.
+SETTINGS = {
+    "tokenizer_config.json": '{"padding_side": "left", "do_lower_case": false}',
+    "special_tokens_map.json": '{"pad_token": "<end>"}',
+    "added_tokens.json": '{"<think>": 3}',
+    "sentence_bert_config.json": '{"max_seq_length": 7}',
+    "chat_template.jinja": "<think>",
+    "additional_chat_templates/rag.jinja": "documents",
+}
+JSON = {"tokenizer.json": json.dumps({"added_tokens": [], "model": WORDS}), **SETTINGS}
 REPOSITORIES = {
-    "json": {"tokenizer.json": json.dumps({"model": WORDS}), "config.json": "{}"},
-    "plain": {
-        "vocab.txt": "[UNK]\n[CLS]\n[SEP]\na\n",
-        "tokenizer_config.json": '{"do_lower_case": false}',
+    "json": JSON,
+    "plain": {"vocab.txt": "[UNK]\na\n<end>\n<think>\n[CLS]\n[SEP]\n", **SETTINGS},
+    "nested": {f"text/small/{name}": text for name, text in JSON.items()} | {"config.json": "{}"},
+    "bare": {"tokenizer.json": JSON["tokenizer.json"]},
+    "usual": {
+        "tokenizer.json": JSON["tokenizer.json"],
+        "tokenizer_config.json": '{"tokenizer_class": "TokenizersBackend", "eos_token": "<end>"}',
+        "config.json": "{}",
     },
+    "older": {"vocab.txt": "[UNK]\n[CLS]\n[SEP]\na\n", "config.json": '{"model_type": "bert"}'},
     "weights": {"config.json": "{}"},
 }
+RIGHT = ("left", 2, 3, 7, {"default": "<think>", "rag": "documents"})
 
 
-class Hub(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        self.server.requests += 1
-        repo, _, revision, name = [*self.path.split("/")[2:], "", "", ""][:4]
-        body = REPOSITORIES.get(repo, {}).get(name, "").encode()
-        status, code = (200, "") if body else (404, "EntryNotFound")
-        if repo not in REPOSITORIES:
-            status, code = (403, "GatedRepo") if repo == "gated" else (401, "RepoNotFound")
-        elif revision not in ("main", COMMIT):
-            status, code = 404, "RevisionNotFound"
-        self.send_response(status)
-        self.send_header("X-Error-Code", code)
-        self.send_header("X-Repo-Commit", COMMIT)
-        self.send_header("ETag", f'"{hashlib.sha1(body).hexdigest()}"')
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        return body
-
-    def do_GET(self):
-        self.wfile.write(self.do_HEAD())
-
-    def log_message(self, *_):
-        pass
+def facts(repo, **options):
+    tok = piecemill.load(f"maker/{repo}", **options)
+    think = tok.token_to_id("<think>")
+    return tok.padding_side, tok.pad_id, think, tok.model_max_length, tok.chat_template
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.requests, address = 0, f"http://127.0.0.1:{server.server_port}"
-        template = address + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "ENDPOINT", address)
+@pytest.fixture(params=["hub", "mirror"])
+def hub(request, tmp_path, monkeypatch):
+    with Hub(REPOSITORIES) as server:
+        server.is_mirror = request.param == "mirror"
+        server.lists = not server.is_mirror
+        template = server.address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "ENDPOINT", server.address)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(time, "sleep", lambda _: None)  # Between huggingface_hub's tries.
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
+        server.closing.set()
         server.shutdown()
 
 
-@pytest.mark.parametrize(("repo", "ids"), [("json", [0]), ("plain", [1, 0, 2])])
-def test_a_model_is_fetched_once(hub, monkeypatch, repo, ids):
-    assert piecemill.load(f"maker/{repo}").encode("A") == ids
-    requests = hub.requests
-    for revision in (None, COMMIT):
-        assert piecemill.load(f"maker/{repo}", revision=revision).encode("A") == ids
-    assert hub.requests == requests
-    assert piecemill.load(f"maker/{repo}", revision="main").encode("A") == ids
-    assert hub.requests > requests
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert piecemill.load(f"maker/{repo}", revision="main").encode("A") == ids
+@pytest.fixture
+def offline(monkeypatch):
+    return lambda on=True: monkeypatch.setattr(constants, "HF_HUB_OFFLINE", on)
+
+
+def in_a_new_process(hub, code, **more):
+    env = {key: value for key, value in os.environ.items() if "proxy" not in key.lower()}
+    env |= {"HF_ENDPOINT": hub.address, "HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, env=env | more, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.mark.parametrize("repo", ["json", "plain"])
+def test_a_model_is_fetched_once(hub, offline, repo):
+    assert facts(repo) == RIGHT
+    hub.requests.clear()
+    assert facts(repo) == facts(repo, revision=COMMIT) == RIGHT
+    assert not hub.requests
+    assert facts(repo, revision="main") == RIGHT
+    assert len(hub.requests) == 1
+    offline()
+    assert facts(repo) == facts(repo, revision="main") == RIGHT
+
+
+def test_a_whole_model_needs_no_other_library(hub):
+    assert piecemill.load("maker/bare").encode("a") == [1]
+    code = """import piecemill, sys
+print(piecemill.load("maker/bare").encode("a"), {"huggingface_hub", "jinja2"} & set(sys.modules))"""
+    assert in_a_new_process(hub, code) == "[1] set()"
+
+
+@pytest.mark.parametrize("fault", [500, 403, "drop", "cut"])
+@pytest.mark.parametrize(
+    ("repo", "name"), [*(("json", name) for name in JSON), ("plain", "added_tokens.json")]
+)
+def test_a_download_that_broke_off_is_never_used(hub, offline, repo, name, fault):
+    hub.faults[name] = repeat(fault)
+    for is_offline in (False, False, True):
+        offline(is_offline)
+        with pytest.raises(piecemill.LoadError, match=f"maker/{repo}: .*not in the cache"):
+            facts(repo)
+    hub.faults.clear()
+    offline(False)
+    assert facts(repo) == RIGHT
 
 
 @pytest.mark.parametrize(
-    ("repo", "revision", "error", "cause"),
+    ("repo", "vocabulary"), [("json", "tokenizer.json"), ("plain", "vocab.txt")]
+)
+def test_a_vocabulary_alone_is_not_the_model(hub, offline, repo, vocabulary):
+    hf_hub_download(f"maker/{repo}", vocabulary)
+    hub.faults["chat_template.jinja"] = repeat(500)
+    for is_offline in (True, False, True):
+        offline(is_offline)
+        with pytest.raises(piecemill.LoadError, match="not in the cache"):
+            facts(repo)
+    hub.faults.clear()
+    offline(False)
+    assert facts(repo) == RIGHT
+
+
+@pytest.mark.parametrize("faults", [["drop"], [503], [None, "cut"]], ids=str)
+def test_a_passing_fault_is_retried(hub, faults):
+    hub.faults = {name: iter(faults) for name in ("tokenizer_config.json", "tokenizer.json")}
+    assert facts("json") == RIGHT
+
+
+def test_a_request_that_times_out_is_made_again(hub):
+    hub.faults["tokenizer_config.json"] = iter(["hang"])
+    code = "import piecemill; print(piecemill.load('maker/json').padding_side)"
+    assert in_a_new_process(hub, code, HF_HUB_ETAG_TIMEOUT="1") == "left"
+    assert hub.hanging == 1
+
+
+@pytest.mark.parametrize("repo", ["usual", "older"])
+def test_a_cache_that_transformers_filled(hub, offline, repo):
+    pytest.importorskip("transformers")
+    code = f"""from transformers import AutoTokenizer
+tok = AutoTokenizer.from_pretrained("maker/{repo}")
+print([tok.encode("a"), tok.eos_token_id or tok.sep_token_id])"""
+    expected = json.loads(in_a_new_process(hub, code))
+
+    def check():
+        tok = piecemill.load(f"maker/{repo}")
+        assert [tok.encode("a"), tok.eos_id] == expected
+
+    offline()
+    check()
+    offline(False)
+    for fault in ("drop", 503):
+        hub.faults["*"] = repeat(fault)
+        check()
+    hub.faults, hub.token = {}, "gated"
+    check()
+
+
+def test_a_cache_that_hf_download_filled(hub, offline):
+    hub.lists = True
+    code = """from huggingface_hub import snapshot_download
+for repo in ("json", "bare"): snapshot_download("maker/" + repo)
+snapshot_download("maker/plain", ignore_patterns="chat_template.jinja")"""
+    in_a_new_process(hub, code)
+    hub.requests.clear()
+    assert facts("json") == RIGHT
+    assert piecemill.load("maker/bare").encode("a") == [1]
+    assert not hub.requests
+    offline()
+    with pytest.raises(piecemill.LoadError, match=r"chat_template\.jinja is not in the cache"):
+        facts("plain")
+    offline(False)
+    assert facts("plain") == RIGHT
+
+
+def test_what_another_program_left_out_is_fetched(hub):
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        hf_hub_download("maker/json", name)
+    # A mirror that has lost the model for a while must not settle which files it has.
+    hub.faults["*"] = repeat(404)
+    assert facts("json")[0] == "left"
+    hub.faults = {"sentence_bert_config.json": repeat(500)}
+    with pytest.raises(piecemill.LoadError, match=r"sentence_bert_config\.json .*status 500"):
+        facts("json")
+    hub.faults.clear()
+    assert facts("json") == RIGHT
+
+
+def test_a_gated_model(hub):
+    hub.token = "stand-in"
+    with pytest.raises(piecemill.LoadError, match=r"maker/json: .*gated"):
+        facts("json")
+    assert facts("json", token="stand-in") == RIGHT
+    assert facts("json") == facts("json", revision="main", token=False) == RIGHT
+
+
+def test_subfolder_and_cache_dir(hub, tmp_path):
+    place = {"subfolder": "text/small/", "cache_dir": tmp_path / "own"}
+    assert facts("nested", **place) == RIGHT
+    hub.requests.clear()
+    assert facts("nested", **place) == RIGHT
+    assert not hub.requests
+    assert not (tmp_path / "cache").exists()
+    (folder,) = (tmp_path / "own").glob("*/snapshots/*")
+    assert piecemill.load(folder, subfolder="text/small").model_max_length == 7
+
+
+@pytest.mark.parametrize(
+    ("repo", "options", "error", "cause"),
     [
-        ("absent", None, FileNotFoundError, "no such model"),
-        ("json", "v9", FileNotFoundError, "no revision 'v9'"),
-        ("gated", None, piecemill.LoadError, "gated"),
-        ("weights", None, piecemill.LoadError, "no tokenizer files"),
+        ("absent", {}, FileNotFoundError, "no such model"),
+        ("json", {"revision": "v9"}, FileNotFoundError, "no revision 'v9'"),
+        ("json", {"subfolder": "other"}, FileNotFoundError, "folder 'other'"),
+        ("weights", {}, piecemill.LoadError, "no tokenizer files"),
     ],
 )
-def test_failures_are_told_apart(hub, repo, revision, error, cause):
+def test_failures_are_told_apart(hub, repo, options, error, cause):
     with pytest.raises(error, match=cause) as raised:
-        piecemill.load(f"maker/{repo}", revision=revision)
+        piecemill.load(f"maker/{repo}", **options)
     assert f"maker/{repo}" in str(raised.value)
 
 
-def test_offline(hub, monkeypatch):
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    with pytest.raises(piecemill.LoadError, match=r"maker/json: .*not in the cache.*offline"):
-        piecemill.load("maker/json")
-
-
-def test_a_hub_that_does_not_answer(hub, monkeypatch):
-    monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("it waits to try again"))
-    hub.shutdown()
-    hub.server_close()
+def test_no_hub_and_no_cache(hub, offline):
+    hub.faults["*"] = repeat("drop")
     with pytest.raises(piecemill.LoadError, match="cannot be reached"):
-        piecemill.load("maker/json")
+        facts("json")
+    offline()
+    with pytest.raises(piecemill.LoadError, match=r"maker/json: .*not in the cache.*offline"):
+        facts("json")

@@ -71,12 +71,12 @@ def test_embeddings_and_usage(embed, expected, encoding):
 
 
 def test_long_input_is_refused_unless_truncation_is_asked_for(embed):
-    fits = embed("tide " * 510)
-    assert fits.usage.total_tokens == 512
-    with pytest.raises(openai.BadRequestError, match="input 1 has 513 tokens, and the model takes"):
-        embed(["short", "tide " * 511])
+    fits = embed("tide " * 254)
+    assert fits.usage.total_tokens == 256
+    with pytest.raises(openai.BadRequestError, match="input 1 has 257 tokens, and the model takes"):
+        embed(["short", "tide " * 255])
     cut = embed("tide " * 100_000, extra_body={"truncate": True})
-    assert cut.usage.total_tokens == 512
+    assert cut.usage.total_tokens == 256
     np.testing.assert_allclose(cut.data[0].embedding, fits.data[0].embedding, atol=1e-6)
 
 

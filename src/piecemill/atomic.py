@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,16 +19,73 @@ def publishing(path: Path) -> Iterator[BinaryIO]:
         with path.open("wb") as stream:
             yield stream
         return
+    with _beside(path) as partial:
+        with _synced(partial) as file:
+            yield file
+        partial.replace(path)
+
+
+def publish_together(files: Mapping[Path, bytes | None]) -> None:
+    """Write all of these files, in this order, or leave everything as it was.
+
+    None removes a file. Missing folders are made.
+    """
+    with ExitStack() as scratch, ExitStack() as undo:
+        for folder in sorted({up for path in files for up in path.parents if not up.exists()}):
+            folder.mkdir(exist_ok=True)
+            undo.callback(_remove_if_empty, folder)
+        with ExitStack() as partials:
+            staged = []
+            for path, data in files.items():
+                new, old = (
+                    partials.enter_context(_beside(path)),
+                    scratch.enter_context(_beside(path)),
+                )
+                if os.path.lexists(path):
+                    shutil.copy2(path, old, follow_symlinks=False)
+                if data is not None:
+                    with _synced(new) as file:
+                        file.write(data)
+                staged.append((path, None if data is None else new, old))
+            # Nothing below needs room on the disk.
+            for path, ready, old in staged:
+                if ready:
+                    ready.replace(path)
+                else:
+                    path.unlink()
+                undo.callback(_restore, path, old)
+        undo.pop_all()
+
+
+def _restore(path: Path, old: Path) -> None:
+    if os.path.lexists(old):
+        old.replace(path)
+    else:
+        path.unlink()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def _beside(path: Path) -> Iterator[Path]:
+    """A free name next to `path`, which is free again afterwards. Errors name `path` instead."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
-        with partial.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        yield partial
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):
             raise OSError(error.errno, error.strerror, str(path)) from None
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _synced(path: Path) -> Iterator[BinaryIO]:
+    with path.open("xb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())

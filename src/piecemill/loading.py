@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 
 from piecemill.formats.files import blaming
+from piecemill.formats.hub import Place
 from piecemill.formats.sources import read_source
 from piecemill.tokenizer import Backend, Tokenizer, check_engine_options
 
@@ -15,6 +17,9 @@ def load(
     backend: Backend = "auto",
     threads: int | None = None,
     revision: str | None = None,
+    subfolder: str | os.PathLike[str] | None = None,
+    token: str | bool | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
 ) -> Tokenizer:
@@ -26,6 +31,9 @@ def load(
             back to the reference with a warning if the core cannot be imported.
         threads: The most threads that one call uses. By default, the CPUs this process may use.
         revision: A Hub branch, tag or commit.
+        subfolder: The folder within a Hub model or a local folder that holds the tokenizer.
+        token: A Hub access token. By default the one you are logged in with; False sends none.
+        cache_dir: Where Hub files are kept. By default, huggingface_hub's cache.
         pattern: The split regex of a tiktoken rank file, or the name of a common one.
         special_tokens: The special tokens of a tiktoken rank file, text to id.
 
@@ -34,7 +42,9 @@ def load(
         FileNotFoundError: There is no such file.
     """
     check_engine_options(backend, threads)
-    spec = read_source(source, revision, pattern, special_tokens)
+    spec = read_source(
+        source, Place(revision, subfolder, token, cache_dir), pattern, special_tokens
+    )
     named = isinstance(source, str) or hasattr(source, "__fspath__")
     with blaming(source if named else type(source).__name__):
         return Tokenizer(spec, backend=backend, threads=threads)

@@ -15,6 +15,23 @@ from piecemill.spec import FIRST, SECOND, Slot, Spec
 _SIDES = ("right", "left")
 _TRUNCATIONS = ("longest_first", "only_first", "only_second")
 _INT32_MAX = 2**31 - 1
+# What to do instead, for the arguments of transformers' call that ours lacks.
+_INSTEAD = {
+    "padding": "tok(texts) always pads to the longest row, and with pad_to to a fixed width; "
+    "encode_batch does not pad",
+    "return_tensors": "tok(texts) gives NumPy arrays, which torch.from_numpy takes without a copy",
+    "return_offsets_mapping": "use tok(texts, return_offsets=True) or encode_with_offsets",
+    "return_attention_mask": "tok(texts) gives the arrays that the model takes",
+    "return_token_type_ids": "tok(texts) gives the arrays that the model takes, and "
+    "encode_with_offsets always has type_ids",
+    "return_special_tokens_mask": "encode_with_offsets gives special_tokens_mask",
+    "return_length": "use count_batch, or sum attention_mask",
+    "return_overflowing_tokens": "use tok.windows",
+    "stride": "use tok.windows",
+    "text_pair": "pass it as the second argument",
+    "split_special_tokens": "they stay text unless parse_special is given",
+    "is_split_into_words": "for lists of words, use transformers with piecemill.accelerate",
+}
 
 
 class Options(TypedDict, total=False):
@@ -26,7 +43,7 @@ class Options(TypedDict, total=False):
     parse_special: bool | Collection[str]
     max_length: int | None
     truncation: Truncation
-    truncation_side: Side
+    truncation_side: Side | None
 
 
 def integer(name: str, value: Any, least: int, most: int | None = None) -> int:
@@ -75,13 +92,21 @@ def make_plan(
     parse_special: bool | Collection[str] = False,
     max_length: int | None = None,
     truncation: Truncation = "longest_first",
-    truncation_side: Side = "right",
+    truncation_side: Side | None = None,
     **unknown: object,
 ) -> Plan:
     """Validate a call's options and work out what they ask of an engine."""
     if unknown:
-        known = ", ".join(Options.__annotations__)
-        raise TypeError(f"unknown option {next(iter(unknown))!r}; the options are {known}")
+        name, known = next(iter(unknown)), ", ".join(Options.__annotations__)
+        advice = _INSTEAD.get(name, f"the options of every encoding call are {known}")
+        raise TypeError(f"unknown option {name!r}; {advice}")
+    if isinstance(truncation, bool) or str(truncation) == "do_not_truncate":
+        raise TypeError(
+            f"truncation must be one of {', '.join(map(repr, _TRUNCATIONS))}, not {truncation!r}; "
+            "only max_length cuts, so pass max_length=tok.model_max_length to fit the model"
+        )
+    if truncation_side is None:
+        truncation_side = spec.truncation_side
     choice("truncation", truncation, _TRUNCATIONS)
     choice("truncation_side", truncation_side, _SIDES)
     slots = list(spec.template.pair if paired else spec.template.single)
@@ -148,7 +173,7 @@ def _parsed_specials(spec: Spec, parse_special: object) -> frozenset[int] | None
 
 def make_padding(
     spec: Spec,
-    side: Side,
+    side: Side | None,
     pad_to: int | None,
     multiple: int | None,
     pad_id: int | None,
@@ -156,6 +181,8 @@ def make_padding(
     return_offsets: bool,
 ) -> Padding:
     """Validate the options of the padded call."""
+    if side is None:
+        side = spec.padding_side
     choice("padding_side", side, _SIDES)
     if pad_id is None:
         pad_id = next(id for id in (spec.roles.pad, spec.roles.eos, 0) if id is not None)
@@ -172,7 +199,6 @@ def make_padding(
         width=0 if pad_to is None else integer("pad_to", pad_to, 0, cells),
         multiple=1 if multiple is None else integer("pad_to_multiple_of", multiple, 1, cells),
         item_size=item.itemsize,
-        type_ids=any(slot.type_id for slot in (*spec.template.single, *spec.template.pair))
-        and any(slot.id >= 0 for slot in spec.template.pair),
+        type_ids="token_type_ids" in spec.input_names,
         offsets=flag("return_offsets", return_offsets),
     )

@@ -19,6 +19,7 @@ from piecemill.results import Encoding, Ragged
 from piecemill.spec import AddedToken, Spec
 from piecemill.spec.added import with_added
 from piecemill.spec.check import check
+from piecemill.spec.controls import with_controls
 from piecemill.texts import as_batch, as_rows, explain
 from piecemill.vocabulary import Vocabulary
 
@@ -116,7 +117,7 @@ class Tokenizer(Decoding):
                 special tokens in the text, and a set of strings reads only those.
             max_length: Cut to this many ids, special tokens included.
             truncation: For pairs: "longest_first", "only_first" or "only_second".
-            truncation_side: "right" or "left".
+            truncation_side: "right" or "left". By default the model's setting, else "right".
         """
         ids: list[int] = self._one(self._bound(pair is not None, options)[0].encode, text, pair)
         return ids
@@ -151,7 +152,7 @@ class Tokenizer(Decoding):
         texts: Iterable[str],
         pairs: Iterable[str] | None = None,
         *,
-        padding_side: Side = "right",
+        padding_side: Side | None = None,
         pad_to: int | None = None,
         pad_to_multiple_of: int | None = None,
         pad_id: int | None = None,
@@ -163,6 +164,7 @@ class Tokenizer(Decoding):
 
         Rows are padded to the longest, and to at least `pad_to`, with the model's pad token, else
         its EOS, else 0. `dtype` is int64 or int32. `return_offsets` adds `offset_mapping`.
+        `padding_side` is by default the model's setting, else "right".
         """
         encoder, _ = self._bound(pairs is not None, options)
         shape: Any = (padding_side, pad_to, pad_to_multiple_of, pad_id, dtype, return_offsets)
@@ -171,6 +173,8 @@ class Tokenizer(Decoding):
         except TypeError:
             padding = make_padding(self._spec, *shape)
         arrays: dict[str, NDArray[Any]] = self._many(encoder.encode_padded, texts, pairs, padding)
+        if (names := self._spec.model_input_names) is not None and "attention_mask" not in names:
+            del arrays["attention_mask"]
         return arrays
 
     def count(self, text: str, *, parse_special: bool | Iterable[str] = False) -> int:
@@ -294,6 +298,21 @@ class Tokenizer(Decoding):
         return self._spec.model_max_length
 
     @property
+    def padding_side(self) -> Side:
+        """The end that is padded unless a call says otherwise."""
+        return self._spec.padding_side
+
+    @property
+    def truncation_side(self) -> Side:
+        """The end that `max_length` cuts unless a call says otherwise."""
+        return self._spec.truncation_side
+
+    @property
+    def chat_template(self) -> str | dict[str, str] | None:
+        """The model's chat template, or None. Several come as a dict, by name."""
+        return self._spec.chat_template
+
+    @property
     def backend(self) -> str:
         """Which engine runs: "native" or "python"."""
         return self._backend
@@ -305,16 +324,17 @@ class Tokenizer(Decoding):
         explain(tokens=rows)
         if "" in rows:
             raise ValueError(f"row {rows.index('')} of tokens is empty")
-        have = {token.content for token in self._spec.added_tokens if token.special >= special}
+        have = {token.content for token in self._spec.added_tokens if token.skipped >= special}
         new = [
             AddedToken(0, text, normalized=not special, special=special)
             for text in rows
             if text not in have
         ]
-        return Tokenizer(with_added(self._spec, new), backend=self._backend, threads=self._threads)
+        spec = with_controls(with_added(self._spec, new))
+        return Tokenizer(spec, backend=self._backend, threads=self._threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a `tokenizer.json`, whole or not at all, to a file or into a folder."""
+        """Write a `tokenizer.json`, or a folder that `AutoTokenizer` opens, whole or not at all."""
         from piecemill.formats.writer import save
 
         save(self._spec, path)

@@ -1,26 +1,38 @@
-"""What the configuration files beside a vocabulary say: BOS, EOS, PAD and the length limit."""
+"""What a model's settings add to its spec: roles, control tokens, sides and the length limit."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from piecemill.formats.files import blaming, read_bytes
+from piecemill.formats import chat_templates
+from piecemill.formats.files import blaming, is_there, read_bytes
 from piecemill.spec import Roles, Spec
 from piecemill.spec.added import customary_roles, find_ids
+from piecemill.spec.controls import token_names, with_controls
 
-FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
+# In the order in which transformers numbers those that are new.
+STANDARD_ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
+# Settings that only transformers acts on, which `save` hands back to it.
+PASSED_ON = (
+    "clean_up_tokenization_spaces",
+    "split_special_tokens",
+    "processor_class",
+    "response_template",
+    "chat_control_tokens",
+    "sanitize_control_tokens",
+)
 # transformers writes 1e30 where a model has no limit.
 _NO_LIMIT = 10**12
 
 
 def read_object(path: Path) -> dict[str, Any]:
     """A JSON object, or an empty one if there is no such file."""
-    if not path.is_file():
+    if not is_there(path):
         return {}
     with blaming(path):
         # Python's own writer leaves NaN and Infinity in these files, which msgspec refuses.
@@ -29,43 +41,64 @@ def read_object(path: Path) -> dict[str, Any]:
         return msgspec.convert(json.loads(read_bytes(path)), dict[str, Any])
 
 
-def configured(spec: Spec, folder: Path) -> Spec:
-    """The spec with the roles and the length limit that a folder's files give it."""
-    settings, special_map, model = (read_object(folder / name) for name in FILES)
-    return with_settings(spec, special_map | {k: v for k, v in settings.items() if v}, model)
+def setting(settings: Mapping[str, Any], key: str, kind: Any) -> Any:
+    """A setting, which must be of this type, or None."""
+    try:
+        return None if settings.get(key) is None else msgspec.convert(settings[key], kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{key}: {error}") from error
 
 
-def with_settings(spec: Spec, settings: Mapping[str, Any], model: Mapping[str, Any]) -> Spec:
-    """Fill in roles, trusting the tokenizer's settings, then the spec, then the model's ids."""
-    names = {}
-    for role in Roles.__struct_fields__:
-        name = settings.get(f"{role}_token")
-        name = name.get("content") if isinstance(name, dict) else name
-        if isinstance(name, str):
-            names[role] = name
-    ids = find_ids(spec, list(names.values()))
-    specials = {token.content: token.id for token in spec.added_tokens if token.special}
-    customary = customary_roles(specials)
+def _text(token: object) -> str:
+    text = token.get("content") if isinstance(token, dict) else token
+    return text if isinstance(text, str) else ""
+
+
+def stated_names(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The token that the settings name for each role, a model's own, such as "image", included."""
+    extra = settings.get("extra_special_tokens")
+    rows = {**settings, **extra} if isinstance(extra, dict) else settings
+    return {
+        key.removesuffix("_token"): text
+        for key, token in rows.items()
+        if key.endswith("_token") and (text := _text(token))
+    }
+
+
+def stated_extras(settings: Mapping[str, Any]) -> list[str]:
+    """The special tokens that the settings list without a role."""
+    lists = (settings.get(key) for key in ("additional_special_tokens", "extra_special_tokens"))
+    tokens = (token for each in lists if isinstance(each, list) for token in each)
+    return list(dict.fromkeys(filter(None, map(_text, tokens))))
+
+
+def with_roles(
+    spec: Spec,
+    settings: Mapping[str, Any],
+    model: Mapping[str, Any] = {},
+    usual: Mapping[str, str] = {},
+) -> Spec:
+    """Fill in roles. The most trusted come first: the settings, the spec, its template, the ids in
+    the model's configuration, the `usual` names of the tokenizer's class, then customary names.
+    """
+    names = stated_names(settings)
+    ids = find_ids(spec, [*names.values(), *usual.values()])
+    specials = {token.id for token in spec.added_tokens if token.special}
+    customary = customary_roles(spec.added_tokens)
     implied = _implied_roles(spec)
     roles = {}
     for role in Roles.__struct_fields__:
-        numbered = model.get(f"{role}_token_id")
-        numbered = numbered[0] if isinstance(numbered, list) and numbered else numbered
-        # Model configurations often carry default ids that are ordinary tokens here.
-        numbered = numbered if isinstance(numbered, int) and numbered in specials.values() else None
-        named = ids.get(names[role]) if role in names else None
-        options = (
-            named,
-            getattr(spec.roles, role),
-            implied.get(role),
-            numbered,
-            customary.get(role),
-        )
+        options = [ids.get(names.get(role, "")), getattr(spec.roles, role), implied.get(role)]
+        # A null in the settings says that the model has no such token.
+        if settings.get(f"{role}_token", "") is not None:
+            stated = model.get(f"{role}_token_id")
+            listed = stated if isinstance(stated, list) else [stated]
+            # Model configurations often carry default ids that are ordinary tokens here.
+            numbered = {id for id in listed if isinstance(id, int) and id in specials}
+            if len(numbered) < 2:
+                options += [*numbered, ids.get(usual.get(role, "")), customary.get(role)]
         roles[role] = next((id for id in options if id is not None), None)
-    limit = settings.get("model_max_length", settings.get("max_len"))
-    usable = isinstance(limit, int | float) and 0 < limit < _NO_LIMIT
-    limit = int(limit) if usable else spec.model_max_length
-    return replace(spec, roles=Roles(**roles), model_max_length=limit)
+    return replace(spec, roles=Roles(**roles))
 
 
 def _implied_roles(spec: Spec) -> dict[str, int]:
@@ -79,3 +112,50 @@ def _implied_roles(spec: Spec) -> dict[str, int]:
         ends = {"bos": single[0].id, "eos": single[-1].id}
         implied |= {role: id for role, id in ends.items() if id >= 0}
     return implied
+
+
+def with_settings(spec: Spec, settings: Mapping[str, Any], usual: Mapping[str, str] = {}) -> Spec:
+    """A spec that has its roles, with the other settings that leave its pipeline as it is."""
+    extras = stated_extras(settings)
+    passed_on = {key: settings[key] for key in PASSED_ON if settings.get(key) is not None}
+    if extras:
+        passed_on["additional_special_tokens"] = extras
+    limit = settings.get("model_max_length", settings.get("max_len"))
+    usable = isinstance(limit, int | float) and 0 < limit < _NO_LIMIT
+    inputs = setting(settings, "model_input_names", tuple[str, ...])
+    templates = setting(settings, "chat_template", str | list[Any] | dict[str, str])
+    spec = replace(
+        spec,
+        model_max_length=int(limit) if usable else spec.model_max_length,
+        padding_side=_side(settings, "padding_side", spec.stored_padding),
+        truncation_side=_side(settings, "truncation_side", spec.stored_truncation),
+        model_input_names=None if inputs == spec.input_names else inputs,
+        chat_templates=chat_templates.from_setting(templates),
+        stored_settings=msgspec.json.encode(passed_on),
+    )
+    spec = replace(spec, named_tokens=_named_tokens(spec, settings, usual))
+    return with_controls(spec, [*stated_names(settings).values(), *extras])
+
+
+def _named_tokens(
+    spec: Spec, settings: Mapping[str, Any], usual: Mapping[str, str]
+) -> tuple[tuple[str, str], ...]:
+    texts = {token.id: token.content for token in spec.added_tokens}
+    customary = customary_roles(spec.added_tokens, ("cls", "sep", "mask"))
+    names = {role: texts[id] for role, id in customary.items()} | dict(usual)
+    names = {role: text for role, text in names.items() if f"{role}_token" not in settings}
+    names |= stated_names(settings)
+    known = find_ids(spec, list(names.values()))
+    rows = tuple((role, text) for role, text in names.items() if text in known)
+    return tuple(sorted(token_names(replace(spec, named_tokens=rows)).items()))
+
+
+def _side(settings: Mapping[str, Any], key: str, stored: bytes) -> Literal["right", "left"]:
+    direction = str((msgspec.json.decode(stored) or {}).get("direction")).lower()
+    side = setting(settings, key, Literal["right", "left"]) or direction
+    return "left" if side == "left" else "right"
+
+
+def on_its_own(spec: Spec) -> Spec:
+    """The spec of a tokenizer that comes with no settings."""
+    return with_settings(with_roles(spec, {}), {})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 
 from piecemill import limits
 from piecemill.errors import LoadError
-from piecemill.formats import plain, sentencepiece, templates
+from piecemill.formats import classes, plain, sentencepiece, templates
 from piecemill.formats.files import blaming, find, read_bytes
 from piecemill.formats.sentencepiece import Pieces, Type
 from piecemill.formats.settings import Settings
@@ -22,11 +21,6 @@ from piecemill.spec.added import find_ids, with_added
 from piecemill.spec.component import ByteLevel, Pattern
 from piecemill.spec.models import Vocab, WordPiece
 from piecemill.spec.pre_tokenizers import BertPreTokenizer, Split
-
-_BERT = {"unk": "[UNK]", "sep": "[SEP]", "pad": "[PAD]", "cls": "[CLS]", "mask": "[MASK]"}
-_ROBERTA = {"bos": "<s>", "eos": "</s>", "sep": "</s>", "cls": "<s>", "unk": "<unk>"}
-_ROBERTA |= {"pad": "<pad>", "mask": "<mask>"}
-_END = "<|endoftext|>"
 
 
 def _named_id(spec: Spec, settings: Settings, role: str, defaults: dict[str, str]) -> int:
@@ -68,11 +62,13 @@ def _word_piece(path: Path, settings: Settings, defaults: dict[str, str]) -> Spe
 
 
 def _bert(path: Path, settings: Settings) -> Spec:
-    return _framed(_word_piece(path, settings, _BERT), settings, _BERT, templates.bert)
+    return _framed(
+        _word_piece(path, settings, classes.BERT), settings, classes.BERT, templates.bert
+    )
 
 
 def _mpnet(path: Path, settings: Settings) -> Spec:
-    defaults = _ROBERTA | {"unk": "[UNK]"}
+    defaults = classes.MPNET
     spec = _framed(_word_piece(path, settings, defaults), settings, defaults, templates.roberta)
     return replace(spec, template=replace(spec.template, trims=(False,)))
 
@@ -94,19 +90,21 @@ def _with_ends(spec: Spec, settings: Settings, bos: bool) -> Spec:
 
 
 def _gpt2(path: Path, settings: Settings) -> Spec:
-    spec = _byte_level(path, settings, dict.fromkeys(("unk", "bos", "eos"), _END))
+    spec = _byte_level(path, settings, classes.GPT2)
     return _with_ends(spec, settings, bos=False)
 
 
 def _qwen2(path: Path, settings: Settings) -> Spec:
-    spec = _byte_level(path, settings, dict.fromkeys(("unk", "pad", "eos"), _END))
+    spec = _byte_level(path, settings, classes.QWEN2)
     spelling = ByteLevel(add_prefix_space=settings.get("add_prefix_space", False), use_regex=False)
     steps = (Split(Pattern(regex=patterns.QWEN2)), spelling)
     return _with_ends(replace(spec, normalizers=(n.NFC(),), pre_tokenizers=steps), settings, False)
 
 
 def _roberta(path: Path, settings: Settings) -> Spec:
-    spec = _framed(_byte_level(path, settings, _ROBERTA), settings, _ROBERTA, templates.roberta)
+    spec = _framed(
+        _byte_level(path, settings, classes.ROBERTA), settings, classes.ROBERTA, templates.roberta
+    )
     trims = (settings.get("add_prefix_space", False),) * settings.get("trim_offsets", True)
     return replace(spec, template=replace(spec.template, trims=trims))
 
@@ -125,8 +123,7 @@ def _t5(path: Path, settings: Settings) -> Spec:
     count = settings.get("extra_ids", 100)
     limits.check("extra_ids", count, limits.VOCABULARY_IDS)
     extras = [AddedToken(0, f"<extra_id_{i}>", special=True) for i in reversed(range(count))]
-    names = {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
-    spec = settings.complete(with_added(spec, extras), names, raw=True)
+    spec = settings.complete(with_added(spec, extras), classes.T5, raw=True)
     return replace(spec, template=templates.ends(spec.roles, False, True, second_type=0))
 
 
@@ -146,15 +143,15 @@ def _xlm_roberta(path: Path, settings: Settings) -> Spec:
     pieces = Pieces(vocab, np.concatenate((np.zeros(4), scores[3:])), types)
     spec = sentencepiece.to_spec(file._replace(pieces=pieces))
     spec = with_added(spec, [AddedToken(0, "<mask>", lstrip=True, special=True)])
-    spec = settings.complete(spec, _ROBERTA, raw=True)
-    return _framed(spec, settings, _ROBERTA, templates.roberta)
+    spec = settings.complete(spec, classes.ROBERTA, raw=True)
+    return _framed(spec, settings, classes.ROBERTA, templates.roberta)
 
 
 def _llama(path: Path, settings: Settings) -> Spec:
     spec = sentencepiece.to_spec(_pieces(path, settings))
     if not settings.get("legacy", False) and spec.normalizers[:1] == (n.Prepend(" "),):
         spec = replace(spec, normalizers=(n.Prepend(" ", "first"), *spec.normalizers[1:]))
-    spec = settings.complete(spec, {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}, raw=True)
+    spec = settings.complete(spec, classes.LLAMA, raw=True)
     return _with_ends(spec, settings, bos=True)
 
 
@@ -162,42 +159,29 @@ class _Family(NamedTuple):
     read: Callable[[Path, Settings], Spec]
     # How the name of its vocabulary file ends.
     file: str
-    classes: str
-    model_types: str
 
 
+# By the names of `classes.GROUPS`.
 _FAMILIES = {
-    "BERT": _Family(
-        _bert,
-        "vocab.txt",
-        "Bert DistilBert Electra MobileBert SqueezeBert ConvBert LayoutLM Lxmert",
-        "bert distilbert electra mobilebert squeezebert convbert layoutlm lxmert nomic_bert",
-    ),
-    "MPNet": _Family(_mpnet, "vocab.txt", "MPNet", "mpnet"),
-    "GPT-2": _Family(_gpt2, "vocab.json", "GPT2", "gpt2 gpt_neo gptj opt"),
-    "RoBERTa": _Family(
-        _roberta, "vocab.json", "Roberta Bart Longformer LED", "roberta bart longformer led"
-    ),
-    "Qwen2": _Family(_qwen2, "vocab.json", "Qwen2", "qwen2 qwen2_moe qwen3 qwen3_moe"),
-    "T5": _Family(_t5, ".model", "T5", "t5 longt5"),
-    "XLM-R": _Family(_xlm_roberta, ".model", "XLMRoberta", "xlm-roberta xlm-roberta-xl"),
-    "Llama": _Family(_llama, ".model", "Llama", "llama mistral mixtral"),
+    "BERT": _Family(_bert, "vocab.txt"),
+    "MPNet": _Family(_mpnet, "vocab.txt"),
+    "GPT-2": _Family(_gpt2, "vocab.json"),
+    "RoBERTa": _Family(_roberta, "vocab.json"),
+    "Qwen2": _Family(_qwen2, "vocab.json"),
+    "T5": _Family(_t5, ".model"),
+    "XLM-R": _Family(_xlm_roberta, ".model"),
+    "Llama": _Family(_llama, ".model"),
 }
 
 
 def _family(folder: Path, settings: Settings) -> str | None:
     """The family that the configuration names. None if it names nothing."""
-    stated = settings.values.get("tokenizer_class") or settings.model.get("tokenizer_class")
-    model_type = settings.model.get("model_type")
+    stated, model_type, name = settings.tokenizer_class, settings.model_type, settings.group_name
     if not stated and not model_type:
         return None
-    short = re.sub("Tokenizer(Fast)?$", "", str(stated))
-    for name, family in _FAMILIES.items():
-        typed = model_type in family.model_types.split()
-        # Many models borrow GPT-2's class, and keep their own split only in tokenizer.json.
-        trusted = name != "GPT-2" or typed or not model_type
-        if (short in family.classes.split() and trusted) if stated else typed:
-            return name
+    # Many models borrow GPT-2's class, and keep their own split only in tokenizer.json.
+    if name in _FAMILIES and (name != "GPT-2" or settings.has_own_class):
+        return name
     parts = {"tokenizer class": stated, "model type": model_type}
     what = " with the ".join(f"{key} {value!r}" for key, value in parts.items() if value)
     raise LoadError(
@@ -213,7 +197,7 @@ def read_file(path: Path, usual_name: str) -> Spec:
     with blaming(path):
         if _FAMILIES[name].file != usual_name:
             raise ValueError(f"the configuration beside it is {name}'s, which has no {usual_name}")
-        return _FAMILIES[name].read(path, settings)
+        return settings.describe(_FAMILIES[name].read(path, settings))
 
 
 def read_folder(folder: Path, vocabularies: dict[str, Path]) -> Spec:
@@ -231,9 +215,10 @@ def read_folder(folder: Path, vocabularies: dict[str, Path]) -> Spec:
                     "models renumber the pieces of a file of this name, and the config.json that "
                     "says how is missing; load the file itself for SentencePiece's own ids"
                 )
-            return _with_ends(settings.complete(spec, {}, raw=True), settings, bos=False)
+            spec = _with_ends(settings.complete(spec, {}, raw=True), settings, bos=False)
+            return settings.describe(spec)
     family = _FAMILIES[name]
     if family.file not in vocabularies:
         raise LoadError(f"{folder}: the {name} family's {family.file} file is missing")
     with blaming(vocabularies[family.file]):
-        return family.read(vocabularies[family.file], settings)
+        return settings.describe(family.read(vocabularies[family.file], settings))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,32 @@ from piecemill.errors import LoadError
 
 # The usual names of a SentencePiece model.
 MODEL_NAMES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model")
+CONFIG = "tokenizer_config.json"
+SPECIAL_MAP = "special_tokens_map.json"
+ADDED_TOKENS = "added_tokens.json"
+MODEL_CONFIG = "config.json"
+SENTENCE_CONFIG = "sentence_bert_config.json"
+TEMPLATE = "chat_template.jinja"
+# Every file beside a vocabulary that is read, but for those in the folder of named templates.
+SETTINGS = (CONFIG, SPECIAL_MAP, ADDED_TOKENS, MODEL_CONFIG, SENTENCE_CONFIG, TEMPLATE)
+NAMED_TEMPLATES = "additional_chat_templates"
+TEKKEN = (
+    "this is Mistral's tekken.json format, which is not supported; load the model's tokenizer.json"
+)
+
+_LONGEST_ERROR = 4000
+# What servers send in the place of a file: JSON, a storage service's XML, or one line of text.
+_ERROR_JSON = rb'\{(?s:.*)"(error|errors|message|detail)"\s*:\s*["{\[](?s:.*)\}'
+_ERROR_KEYS = frozenset(
+    ("error", "errors", "error_description", "message", "detail", "code", "status", "statuscode")
+) | {"type", "title", "path", "timestamp", "request_id", "requestid", "documentation_url"}
+_ERROR_TEXT = (
+    rb"(<\?xml[^>]*>\s*)?<error>(?s:.*)</error>"
+    rb"|(http\S* |error:? )?[45]\d\d\b[:. -]+[a-z].*"
+    rb"|[\w ]*(not found|access denied|access to model|unauthorized|forbidden|invalid username"
+    rb"|invalid credentials|too many requests|rate limit|server error|bad gateway|unavailable"
+    rb"|gateway time|upstream connect error).*"
+)
 
 
 @contextmanager
@@ -43,6 +70,30 @@ def check_not_a_stand_in(head: bytes, path: Path) -> None:
         raise LoadError(f"{path}: this is an HTML page, probably left by a failed download")
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise LoadError(f"{path}: the file is UTF-16; save it as UTF-8")
+    if head.startswith((b"\x1f\x8b", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"PK\3\4")):
+        raise LoadError(f"{path}: the file is compressed; unpack it first")
+    if len(head) < _LONGEST_ERROR and _is_error_body(head.strip().lower()):
+        said = " ".join(head.decode(errors="replace").split())[:200]
+        raise LoadError(f"{path}: this is a server's error, left by a failed download: {said}")
+
+
+def _is_error_body(body: bytes) -> bool:
+    if not re.fullmatch(_ERROR_JSON, body):
+        return re.fullmatch(_ERROR_TEXT, body) is not None
+    try:
+        return msgspec.json.decode(body, type=dict[str, msgspec.Raw]).keys() <= _ERROR_KEYS
+    except msgspec.MsgspecError:
+        return False
+
+
+def is_there(path: Path) -> bool:
+    """Whether to read an optional file. A broken link counts, so that it is reported."""
+    return path.is_file() or (path.is_symlink() and not path.exists())
+
+
+def is_named_template(name: str) -> bool:
+    """Whether a path within a model's folder is that of a named chat template."""
+    return re.fullmatch(rf"{NAMED_TEMPLATES}/[^/\\]+\.jinja", name) is not None
 
 
 def read_bytes(path: Path) -> bytes:

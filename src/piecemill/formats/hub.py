@@ -1,19 +1,37 @@
-"""Finding a Hub model's tokenizer files, in the cache if they are there."""
+"""Fetching a Hub model's tokenizer files. Retries and time-outs are huggingface_hub's.
+
+The errors of a request are caught as `Exception`: their classes depend on the HTTP library that
+the installed huggingface_hub uses.
+"""
 
 from __future__ import annotations
 
 import errno
 import os
+import posixpath
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from piecemill.errors import LoadError
-from piecemill.formats import config
-from piecemill.formats.files import MODEL_NAMES
+from piecemill.formats import files
+from piecemill.formats.hub_cache import PLAIN_NAMES, Snapshot, find_snapshot, model_root
 
 _ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _FILE_ENDINGS = (".json", ".txt", ".model", ".gguf", ".tiktoken", ".spm")
-_PLAIN = ("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json")
+# Asked for one by one where a mirror gives no listing.
+_USUAL_TEMPLATES = [f"{files.NAMED_TEMPLATES}/{name}.jinja" for name in ("tool_use", "rag")]
+_NO_MODEL = "No such folder, and no such model on the Hub (a private one needs `hf auth login`)"
+
+
+class Place(NamedTuple):
+    """The arguments of `load` that say where a model's files are."""
+
+    revision: str | None = None
+    subfolder: str | os.PathLike[str] | None = None
+    token: str | bool | None = None
+    cache_dir: str | os.PathLike[str] | None = None
 
 
 def could_be_id(name: str) -> bool:
@@ -22,115 +40,182 @@ def could_be_id(name: str) -> bool:
     return bool(well_formed) and not name.lower().endswith(_FILE_ENDINGS)
 
 
-def folder(repo: str, revision: str | None) -> Path:
-    """A folder with the model's tokenizer files.
+def folder(repo: str, place: Place) -> Path:
+    """A folder with all of the model's tokenizer files.
 
-    A cached model is used without the network, unless a branch or tag is named.
+    A model that is whole in the cache is used without the network, unless a branch or tag is named.
     """
-    snapshot = _snapshot(repo, revision or "main")
-    if snapshot and revision in (None, snapshot.name) and _is_complete(snapshot):
-        return snapshot
-    from huggingface_hub import errors
-
+    download = _Download(repo, place)
+    cached = download.cached
+    if cached and place.revision in (None, cached.commit) and cached.is_whole():
+        return cached.folder
+    spare = cached if cached and cached.looks_whole() else None
+    if cached and cached.vocabulary() and not spare:
+        cached.note_begun()
     try:
-        _check_reachable(repo, revision)
-        return _download(repo, revision)
-    except errors.GatedRepoError as error:
-        raise LoadError(
-            f"{repo}: this model is gated; accept its terms on the Hub and run `hf auth login`"
-        ) from error
-    except errors.RevisionNotFoundError as error:
-        cause = f"The model has no revision {revision!r} on the Hub"
-        raise FileNotFoundError(errno.ENOENT, cause, repo) from error
-    except errors.RepositoryNotFoundError as error:
-        cause = "No such folder, and no such model on the Hub (a private one needs `hf auth login`)"
-        raise FileNotFoundError(errno.ENOENT, cause, repo) from error
-    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError, ConnectionError) as error:
-        if snapshot and _is_usable(snapshot):
-            return snapshot
-        answer = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
-        cause = f"answered with status {answer}" if answer else "cannot be reached (offline)"
-        raise LoadError(
-            f"{repo}: it is no local folder and is not in the cache, and the Hub {cause}"
-        ) from error
+        return download.run()
+    except Exception as error:
+        failure = download.explain(error)
+        # While the Hub serves the model, what failed to arrive may be a file that matters.
+        if spare and (spare.is_whole() or not download.is_served(spare)):
+            from huggingface_hub.errors import RevisionNotFoundError
 
-
-def _check_reachable(repo: str, revision: str | None) -> None:
-    """One request, as a download would retry for half a minute before it gave up."""
-    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url
-
-    url = hf_hub_url(repo, "tokenizer.json", revision=revision)
-    try:
-        get_hf_file_metadata(url)
-    except errors.HfHubHTTPError:
-        pass  # The download meets the same answer.
-    except Exception as error:  # Its class depends on which HTTP library huggingface_hub uses.
-        raise ConnectionError(str(error)) from error
-
-
-def _download(repo: str, revision: str | None) -> Path:
-    from huggingface_hub import errors, hf_hub_download
-
-    snapshot = None
-    for name in ("tokenizer.json", *config.FILES, *_PLAIN, *MODEL_NAMES):
-        try:
-            # Every file comes from the commit of the first.
-            commit = snapshot.name if snapshot else revision
-            snapshot = Path(hf_hub_download(repo, name, revision=commit)).parent
-        except errors.LocalEntryNotFoundError:
+            if not isinstance(error, RevisionNotFoundError) or place.revision == spare.commit:
+                return spare.folder
+        if failure is error:
             raise
-        except errors.EntryNotFoundError:
-            pass
-        if snapshot and name == config.FILES[-1] and (snapshot / "tokenizer.json").exists():
-            return snapshot
-    if not snapshot or not _is_usable(snapshot, needs_config=False):
-        raise LoadError(
-            f"{repo}: this Hub repository has no tokenizer files; "
-            "if it holds GGUF files, download one and load that"
+        raise failure from error
+
+
+class _Download:
+    def __init__(self, repo: str, place: Place) -> None:
+        self._repo, self._token, self._revision = repo, place.token, place.revision
+        self._subfolder = "/".join(Path(place.subfolder or "").parts)
+        self._root = model_root(repo, place.cache_dir)
+        self.cached = find_snapshot(self._root, place.revision, self._subfolder)
+        # Every file comes from the commit of the first that arrives.
+        self._snapshot: Snapshot | None = None
+        self._asking = files.CONFIG
+        # Whether the Hub has said that it has the model.
+        self._is_known = False
+
+    def run(self) -> Path:
+        """Fetch what the cache lacks."""
+        had = self.cached and self.cached.vocabulary() and self.cached.commit
+        absent = [name for name in self._names() if not self._fetch(name)]
+        snapshot = self._snapshot
+        if not snapshot or not snapshot.vocabulary():
+            raise self._nothing_there()
+        if absent and had == snapshot.commit and not self._is_known:
+            # A mirror that lacks the whole model says 404 too, which tells nothing of its files.
+            try:
+                self._ask_for_vocabulary(snapshot)
+            except Exception as error:
+                if _answer(error) is not None or not snapshot.looks_whole():
+                    raise
+                return snapshot.folder
+        snapshot.note_absent(absent)
+        return snapshot.folder
+
+    def _names(self) -> Iterator[str]:
+        """The vocabulary comes last, so that a download which breaks off leaves nothing to load."""
+        yield files.CONFIG
+        if self._snapshot and self._snapshot.is_whole():
+            return
+        yield from self._named_templates()
+        yield from (name for name in files.SETTINGS if name != files.CONFIG)
+        yield "tokenizer.json"
+        if not self._snapshot or not self._snapshot.has("tokenizer.json"):
+            yield from PLAIN_NAMES
+
+    def _fetch(self, name: str) -> bool:
+        """Put a file into the cache. False if the Hub says that there is none."""
+        from huggingface_hub import hf_hub_download
+
+        if self._snapshot and self._snapshot.is_settled(name):
+            return True
+        self._asking, path = name, posixpath.join(self._subfolder, name)
+        try:
+            cached = hf_hub_download(
+                self._repo,
+                path,
+                revision=self._commit(),
+                cache_dir=self._root.parent,
+                token=self._token,
+            )
+        except Exception as error:
+            answer = _answer(error)
+            if answer is None or (answer.status_code, answer.request.method) != (404, "HEAD"):
+                raise
+            if (code := answer.headers.get("X-Error-Code")) and code != "EntryNotFound":
+                raise
+            self._is_known |= bool(code)
+            return False
+        if not self._snapshot:
+            commit = Path(cached).parents[path.count("/")].name
+            self._snapshot = Snapshot(self._root, commit, self._subfolder)
+        return True
+
+    def _commit(self) -> str | None:
+        return self._snapshot.commit if self._snapshot else self._revision
+
+    def _named_templates(self) -> list[str]:
+        from huggingface_hub import HfApi, constants
+
+        timeout, prefix = constants.HF_HUB_ETAG_TIMEOUT, posixpath.join(self._subfolder, "")
+        try:
+            info = HfApi().model_info(
+                self._repo, revision=self._commit(), timeout=timeout, token=self._token
+            )
+        except Exception:
+            return _USUAL_TEMPLATES
+        paths = (file.rfilename for file in info.siblings or ())
+        names = (path.removeprefix(prefix) for path in paths if path.startswith(prefix))
+        return list(filter(files.is_named_template, names))
+
+    def _ask_for_vocabulary(self, snapshot: Snapshot) -> None:
+        """A real request, which a download of a cached file is not."""
+        from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
+
+        self._asking = snapshot.vocabulary() or "tokenizer.json"
+        url = hf_hub_url(
+            self._repo, self._asking, subfolder=self._subfolder, revision=snapshot.commit
         )
-    return snapshot
+        get_hf_file_metadata(url, token=self._token, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+
+    def is_served(self, snapshot: Snapshot) -> bool:
+        """Whether the Hub can be reached, and lets this user have this model."""
+        try:
+            self._ask_for_vocabulary(snapshot)
+        except Exception:
+            return False
+        return True
+
+    def _nothing_there(self) -> Exception:
+        if not self._snapshot and self._subfolder:
+            cause = f"No such model on the Hub, or no tokenizer in its folder {self._subfolder!r}"
+            return FileNotFoundError(errno.ENOENT, cause, self._repo)
+        if not self._snapshot and not self._is_known:
+            cause = f"No such model on the Hub, or no revision {self._revision!r} of it"
+            return FileNotFoundError(
+                errno.ENOENT, cause if self._revision else _NO_MODEL, self._repo
+            )
+        return LoadError(
+            f"{self._repo}: this Hub repository has no tokenizer files that can be read; give "
+            "`subfolder` if they are in one, and if it holds GGUF files, download one and load that"
+        )
+
+    def explain(self, error: Exception) -> Exception:
+        """The error to raise for one that `run` met."""
+        from huggingface_hub import errors
+
+        repo, reason = self._repo, error.__cause__ or error
+        if isinstance(error, errors.GatedRepoError):
+            return LoadError(
+                f"{repo}: this model is gated; accept its terms on the Hub, then run "
+                "`hf auth login` or give `token`"
+            )
+        if isinstance(error, errors.RevisionNotFoundError):
+            cause = f"The model has no revision {self._revision!r} on the Hub"
+            return FileNotFoundError(errno.ENOENT, cause, repo)
+        if isinstance(error, errors.RepositoryNotFoundError):
+            return FileNotFoundError(errno.ENOENT, _NO_MODEL, repo)
+        if isinstance(error, LoadError) or getattr(error, "filename", None) == repo:
+            return error
+        if isinstance(reason, errors.OfflineModeIsEnabled):
+            cause = "offline mode is on"
+        elif (answer := _answer(error)) is not None:
+            cause = f"the Hub answered with status {answer.status_code}"
+        elif isinstance(error, errors.LocalEntryNotFoundError):
+            cause = f"the Hub cannot be reached ({type(reason).__name__}: {reason})"
+        else:
+            cause = f"its download broke off ({type(error).__name__}: {error})"
+        return LoadError(
+            f"{repo}: it is no local folder, {self._asking} is not in the cache, and {cause}"
+        )
 
 
-def _cache() -> Path:
-    """As huggingface_hub has it. Importing that takes longer than loading most vocabularies."""
-    base = os.getenv("XDG_CACHE_HOME", "~/.cache")
-    home = os.getenv("HF_HOME", os.path.join(base, "huggingface"))
-    older = os.getenv("HUGGINGFACE_HUB_CACHE", os.path.join(home, "hub"))
-    return Path(os.path.expandvars(os.path.expanduser(os.getenv("HF_HUB_CACHE", older))))
-
-
-def _snapshot(repo: str, revision: str) -> Path | None:
-    root = _cache() / f"models--{repo.replace('/', '--')}"
-    try:
-        commit = (root / "refs" / revision).read_text().strip()
-    except (OSError, ValueError):
-        commit = revision
-    return root / "snapshots" / commit if re.fullmatch("[0-9a-f]{40}", commit) else None
-
-
-def _is_complete(snapshot: Path) -> bool:
-    """Whether each file that matters is in the cache, or known there not to be on the Hub."""
-    root, commit = snapshot.parent.parent, snapshot.name
-    more = (
-        () if (snapshot / "tokenizer.json").exists() else ("tokenizer.json", *_PLAIN, *MODEL_NAMES)
-    )
-    waiting = [
-        name
-        for name in (*config.FILES, *more)
-        if not (snapshot / name).exists() and not (root / ".no_exist" / commit / name).exists()
-    ]
-    listing = root / "trees" / f"{commit}.json"
-    if waiting and listing.is_file():
-        listed = listing.read_bytes()
-        waiting = [name for name in waiting if f'"{name}"'.encode() in listed]
-    return not waiting and _is_usable(snapshot, needs_config=False)
-
-
-def _is_usable(snapshot: Path, needs_config: bool = True) -> bool:
-    """Whether it has a vocabulary, and with a plain one the configuration that decides its ids."""
-
-    def has(*names: str) -> bool:
-        return any((snapshot / name).exists() for name in names)
-
-    configured = not needs_config or has("tokenizer_config.json")
-    return has("tokenizer.json") or (configured and has("vocab.txt", "vocab.json", *MODEL_NAMES))
+def _answer(error: Exception) -> Any:
+    """The HTTP response behind an error, or None."""
+    answers = (getattr(each, "response", None) for each in (error, error.__cause__))
+    return next((answer for answer in answers if answer is not None), None)

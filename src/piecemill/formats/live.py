@@ -6,7 +6,7 @@ from typing import Any
 
 from piecemill.formats import config, tokenizer_json
 from piecemill.formats.files import blaming
-from piecemill.spec import Roles, Spec
+from piecemill.spec import Spec
 
 
 def _is_from(source: object, package: str) -> bool:
@@ -21,9 +21,9 @@ def read_object(source: Any) -> Spec:
         if _is_from(source, "tokenizers") and type(source).__name__ == "CompiledTokenizer":
             # It shows its JSON only to pickle.
             spec = tokenizer_json.read(source.__reduce__()[1][0], live=True)
-            return config.with_settings(spec, {}, {})
+            return config.on_its_own(spec)
         if _is_from(source, "tokenizers") and hasattr(source, "to_str"):
-            return config.with_settings(spec_of(source), {}, {})
+            return config.on_its_own(spec_of(source))
     raise TypeError(
         "source must be a Hub id, a path, or a `tokenizers` or `transformers` tokenizer, "
         f"not {type(source).__name__}"
@@ -49,8 +49,11 @@ def _of_transformers(tokenizer: Any) -> Spec:
             "this tokenizer's rules are Python code, as it has no `backend_tokenizer`; "
             "load its vocabulary file instead"
         )
-    named = tokenizer.special_tokens_map
-    roles = (f"{role}_token" for role in Roles.__struct_fields__)
-    settings = {role: str(named[role]) for role in roles if named.get(role)}
-    limit = {"model_max_length": tokenizer.model_max_length}
-    return config.with_settings(spec_of(backend), settings | limit, {})
+    keys = ("model_max_length", "padding_side", "truncation_side", "model_input_names")
+    settings = {
+        key: getattr(tokenizer, key, None) for key in (*keys, "chat_template", *config.PASSED_ON)
+    }
+    named = {k: str(v) for k, v in tokenizer.special_tokens_map.items() if k.endswith("_token")}
+    extras = [str(token) for token in tokenizer.all_special_tokens if token not in named.values()]
+    settings |= named | {"additional_special_tokens": extras}
+    return config.with_settings(config.with_roles(spec_of(backend), settings), settings)

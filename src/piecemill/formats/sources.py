@@ -8,10 +8,20 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from types import UnionType
 
 from piecemill.errors import LoadError
-from piecemill.formats import config, tokenizer_json
-from piecemill.formats.files import MODEL_NAMES, blaming, check_not_a_stand_in, find, read_bytes
+from piecemill.formats import hub, tokenizer_json
+from piecemill.formats.files import (
+    MODEL_NAMES,
+    TEKKEN,
+    blaming,
+    check_not_a_stand_in,
+    find,
+    read_bytes,
+)
+from piecemill.formats.served import as_served
+from piecemill.formats.settings import Settings
 from piecemill.spec import Spec
 
 _HEAD = 4096
@@ -25,25 +35,31 @@ _BEGINNINGS = {
 }
 _BY_ENDING = {".gguf": "gguf", ".json": "json", ".tiktoken": "tiktoken", ".txt": "vocab.txt"}
 _RANKS_ONLY = "pattern and special_tokens are only for tiktoken rank files"
+_ANYWHERE = hub.Place()
 
 
 def read_source(
     source: object,
-    revision: str | None,
-    pattern: str | None,
-    special_tokens: Mapping[str, int] | None,
+    place: hub.Place = _ANYWHERE,
+    pattern: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
 ) -> Spec:
     """The spec of a Hub id, a folder, a file or another library's tokenizer."""
-    _check_options(revision, pattern, special_tokens)
+    _check_place(place)
+    _check_options(pattern, special_tokens)
     for_ranks = pattern is not None or special_tokens is not None
     if not isinstance(source, str | os.PathLike):
-        if for_ranks or revision is not None:
-            raise ValueError(_RANKS_ONLY if for_ranks else "revision is only for Hub ids")
+        if for_ranks:
+            raise ValueError(_RANKS_ONLY)
+        if place.revision is not None:
+            raise ValueError("revision is only for Hub ids")
+        if place.subfolder:
+            raise ValueError("subfolder is only for Hub ids and folders")
         from piecemill.formats.live import read_object
 
         return read_object(source)
-    path = _locate(source, revision)
-    if path.is_dir():
+    path = _locate(source, place)
+    if is_model := path.is_dir():
         found = _main_file(path, for_ranks)
         if isinstance(found, dict):
             from piecemill.formats import families
@@ -59,13 +75,28 @@ def read_source(
             from piecemill.formats import tiktoken
 
             return tiktoken.read(read_bytes(path), pattern, special_tokens)
-        return _read_file(path, kind)
+        return _read_file(path, kind, is_model)
 
 
-def _check_options(revision: object, pattern: object, special_tokens: object) -> None:
-    for name, value in (("revision", revision), ("pattern", pattern)):
-        if value is not None and not isinstance(value, str):
-            raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+def _check_type(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
+
+
+def _check_place(place: hub.Place) -> None:
+    _check_type("revision", place.revision, str, "a str")
+    _check_type("subfolder", place.subfolder, str | os.PathLike, "a str or a path")
+    _check_type("token", place.token, str | bool, "a str, True or False")
+    _check_type("cache_dir", place.cache_dir, str | os.PathLike, "a str or a path")
+    if (inner := Path(place.subfolder or "")).anchor or ".." in inner.parts:
+        raise ValueError(f"subfolder must be a path within the model, not {str(inner)!r}")
+    # The HTTP library's own error would quote the token.
+    if isinstance(place.token, str) and not re.fullmatch("[!-~]+", place.token):
+        raise ValueError("token is empty, or holds whitespace or a character outside ASCII")
+
+
+def _check_options(pattern: object, special_tokens: object) -> None:
+    _check_type("pattern", pattern, str, "a str")
     if special_tokens is None:
         return
     from piecemill import limits
@@ -81,18 +112,20 @@ def _check_options(revision: object, pattern: object, special_tokens: object) ->
         integer(f"the id of the special token {text!r}", id, 0, limits.VOCABULARY_IDS - 1)
 
 
-def _locate(source: str | os.PathLike[str], revision: str | None) -> Path:
+def _locate(source: str | os.PathLike[str], place: hub.Place) -> Path:
     path = Path(source).expanduser() if str(source).startswith("~/") else Path(source)
     if source != "" and path.exists():
-        if revision is not None:
+        if place.revision is not None:
             raise ValueError(f"revision is only for Hub ids, and {source} is a local path")
+        if place.subfolder and not path.is_dir():
+            raise ValueError(f"subfolder is only for Hub ids and folders, and {source} is a file")
+        if place.subfolder and not (path := path / place.subfolder).is_dir():
+            raise FileNotFoundError(errno.ENOENT, "No such subfolder", str(path))
         return path
-    from piecemill.formats import hub
-
     if not isinstance(source, str) or not hub.could_be_id(source):
         cause = "A link to a file that is gone" if path.is_symlink() else "No such file or folder"
         raise FileNotFoundError(errno.ENOENT, cause, str(source))
-    return hub.folder(source, revision)
+    return hub.folder(source, place)
 
 
 def _main_file(folder: Path, for_ranks: bool) -> Path | dict[str, Path]:
@@ -120,6 +153,8 @@ def _main_file(folder: Path, for_ranks: bool) -> Path | dict[str, Path]:
         raise ValueError(f"{_RANKS_ONLY}, and {folder} has none")
     if not found and find(folder, "merges.txt"):
         raise LoadError(f"{folder / 'merges.txt'}: its companion vocab.json is missing")
+    if not found and (path := find(folder, "tekken.json")):
+        raise LoadError(f"{path}: {TEKKEN}")
     if not found:
         raise LoadError(
             f"{folder}: the vocabulary is missing: there is no tokenizer.json, vocab.txt, "
@@ -134,6 +169,10 @@ def _format_of(path: Path) -> str:
     with path.open("rb") as file:
         head = file.read(_HEAD).removeprefix(codecs.BOM_UTF8)
     check_not_a_stand_in(head, path)
+    if re.match(rb"\s*\{", head) and re.search(
+        rb'"token_bytes"\s*:\s*"|"num_vocab_tokens"\s*:', head
+    ):
+        raise ValueError(TEKKEN)
     for kind, beginning in _BEGINNINGS.items():
         if re.match(beginning, head, re.DOTALL):
             return kind
@@ -148,7 +187,8 @@ def _format_of(path: Path) -> str:
     return _BY_ENDING[ending]
 
 
-def _read_file(path: Path, kind: str) -> Spec:
+def _read_file(path: Path, kind: str, is_model: bool) -> Spec:
+    """With `is_model`, the file stands for the folder that it is in."""
     if kind == "gguf":
         from piecemill.formats import gguf
 
@@ -159,7 +199,8 @@ def _read_file(path: Path, kind: str) -> Spec:
 
         return sentencepiece.read(read_bytes(path))
     if kind == "json" and not tokenizer_json.is_bare_vocabulary(data := read_bytes(path)):
-        return config.configured(tokenizer_json.read(data), path.parent)
+        spec, settings = tokenizer_json.read(data), Settings(path.parent)
+        return settings.describe(as_served(spec, settings) if is_model else spec, is_model)
     from piecemill.formats import families
 
     if path.name.lower() == "merges.txt":

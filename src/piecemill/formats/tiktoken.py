@@ -36,17 +36,18 @@ def read(data: bytes, pattern: str | None, special_tokens: Mapping[str, int] | N
     if missing := set(BYTE_ALPHABET) - vocab.find(BYTE_ALPHABET).keys():
         byte = min(map(BYTE_ALPHABET.index, missing))
         raise ValueError(f"the file is incomplete: no token is the byte 0x{byte:02X}")
+    added = tuple(
+        AddedToken(specials[text], text, special=True)
+        for text in sorted(specials, key=specials.__getitem__)
+    )
     return Spec(
         model=BPE(
             vocab=vocab, scores=(-np.arange(len(vocab), dtype="<f8")).tobytes(), ignore_merges=True
         ),
-        added_tokens=tuple(
-            AddedToken(specials[text], text, special=True)
-            for text in sorted(specials, key=specials.__getitem__)
-        ),
+        added_tokens=added,
         pre_tokenizers=(_split(pattern), ByteLevel(use_regex=False)),
         decoders=(ByteLevel(),),
-        roles=Roles(**customary_roles(specials)),
+        roles=Roles(**customary_roles(added)),
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from piecemill.formats import json_columns
-from piecemill.formats.config import with_settings
+from piecemill.formats.config import with_roles
 from piecemill.formats.json_components import read_steps, read_template
 from piecemill.spec import AddedToken, Roles, Spec
 from piecemill.spec.added import with_added
@@ -87,7 +87,13 @@ def read(data: bytes, live: bool = False) -> Spec:
         # `tokenizers` numbers added tokens from the count of tokens, even if their ids have gaps.
         vocab = spec.model.vocab
         spec = with_added(spec, file.added_tokens, len(vocab) - vocab.kinds.count(Kind.ABSENT))
-    return with_settings(spec, file.role_to_token, {}) if file.role_to_token else spec
+    return with_roles(spec, file.role_to_token) if file.role_to_token else spec
+
+
+def token_fields(token: AddedToken) -> dict[str, Any]:
+    """An added token as this format writes it."""
+    names = ("id", "content", "single_word", "lstrip", "rstrip", "normalized")
+    return {name: getattr(token, name) for name in names} | {"special": token.skipped}
 
 
 def _read_stages(file: _File, live: bool) -> Spec:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import warnings
 from collections.abc import Sequence
@@ -11,12 +10,13 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from piecemill.atomic import publishing
+from piecemill.atomic import publish_together, publishing
 from piecemill.errors import ConversionWarning
-from piecemill.formats import config
 from piecemill.formats.expressible import expressible
+from piecemill.formats.saved_settings import companions
+from piecemill.formats.tokenizer_json import token_fields
 from piecemill.spec import FIRST, Slot, Spec, Template
 from piecemill.spec.added import with_added
 from piecemill.spec.component import ByteLevel
@@ -34,8 +34,8 @@ def save(spec: Spec, path: str | os.PathLike[str]) -> None:
 def write(spec: Spec, path: str | os.PathLike[str]) -> list[str]:
     """Write a file, or into a folder, and return the inputs on which the result differs.
 
-    A folder is one that exists or a path that ends with a slash. It also gets the roles and the
-    length limit, in a `tokenizer_config.json` whose other settings stay.
+    A folder is one that exists or a path that ends with a slash. It also gets the model's settings,
+    in a `tokenizer_config.json` whose other settings stay.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a str or a path, not {type(path).__name__}")
@@ -46,24 +46,15 @@ def write(spec: Spec, path: str | os.PathLike[str]) -> list[str]:
     if not target.is_dir() and not os.fspath(path).endswith(("/", os.sep)):
         with publishing(target) as file:
             file.write(data)
+        if visible := [token.content for token in spec.added_tokens if token.visible]:
+            differences.append(
+                f"text that spells a control token of the chat template, such as {visible[0]!r}, "
+                "which then matches: only a folder keeps the template"
+            )
         return differences
-    target.mkdir(parents=True, exist_ok=True)
-    beside = target / "tokenizer_config.json"
-    settings = _settings(spec, config.read_object(beside))
-    with publishing(beside) as second, publishing(target / "tokenizer.json") as first:
-        first.write(data)
-        second.write(json.dumps(settings, indent=2).encode() + b"\n")
+    # The vocabulary goes last, so that a new folder cannot be loaded before it is whole.
+    publish_together(companions(lowered, target) | {target / "tokenizer.json": data})
     return differences
-
-
-def _settings(spec: Spec, earlier: dict[str, Any]) -> dict[str, Any]:
-    names = Vocabulary(spec)
-    settings = {"tokenizer_class": "PreTrainedTokenizerFast", **earlier}
-    for role, id in asdict(spec.roles).items():
-        settings[f"{role}_token"] = None if id is None else names.token(id)
-    if spec.model_max_length is not None:
-        settings["model_max_length"] = spec.model_max_length
-    return settings
 
 
 def _encode(spec: Spec) -> bytes:
@@ -71,10 +62,7 @@ def _encode(spec: Spec) -> bytes:
         "version": "1.0",
         "truncation": msgspec.Raw(spec.stored_truncation),
         "padding": msgspec.Raw(spec.stored_padding),
-        "added_tokens": [
-            {name: value for name, value in asdict(token).items() if name != "verbatim"}
-            for token in spec.added_tokens
-        ],
+        "added_tokens": [*map(token_fields, spec.added_tokens)],
         "normalizer": _stage(spec.normalizers, "normalizers"),
         "pre_tokenizer": _stage(spec.pre_tokenizers, "pretokenizers"),
         "post_processor": _post_processor(spec),

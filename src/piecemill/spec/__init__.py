@@ -7,7 +7,7 @@ formats that it cannot express.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -90,3 +90,28 @@ class Spec(Struct, frozen=True, kw_only=True):
     # The JSON of a file's own settings. Only `save` and the Hugging Face adapters read them.
     stored_truncation: bytes = b"null"
     stored_padding: bytes = b"null"
+    # The JSON of the settings that only transformers acts on. Only `save` reads it.
+    stored_settings: bytes = b"{}"
+    padding_side: Literal["right", "left"] = "right"
+    truncation_side: Literal["right", "left"] = "right"
+    # None leaves them to the template.
+    model_input_names: tuple[str, ...] | None = None
+    # Rows of a name and a template. A lone template is named "default".
+    chat_templates: tuple[tuple[str, str], ...] = ()
+    # Rows of a role, such as "mask", and its token's text. `roles` overrules them.
+    named_tokens: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The arrays that the model takes."""
+        if self.model_input_names is not None:
+            return self.model_input_names
+        single, pair = self.template.single, self.template.pair
+        typed = any(slot.type_id for slot in single + pair) and any(slot.id >= 0 for slot in pair)
+        return ("input_ids", *["token_type_ids"] * typed, "attention_mask")
+
+    @property
+    def chat_template(self) -> str | dict[str, str] | None:
+        """A lone template, or several by name, or None."""
+        named = dict(self.chat_templates)
+        return named["default"] if named.keys() == {"default"} else named or None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -13,17 +13,30 @@ _CUSTOMARY = {
     "bos": ("<s>", "<bos>", "<|bos|>", "<|begin_of_text|>", "<|startoftext|>"),
     "eos": ("</s>", "<eos>", "<|eos|>", "<|end_of_text|>", "<|endoftext|>"),
     "pad": ("<pad>", "<|pad|>", "[PAD]"),
+    "cls": ("[CLS]", "<cls>"),
+    "sep": ("[SEP]", "<sep>"),
+    "mask": ("[MASK]", "<mask>"),
 }
+# A chat model's EOS is often one of these, and its base model's is then in the vocabulary too.
+_TURN_ENDS = """
+    <|im_end|> <|eot_id|> <|eot|> <|end|> <|return|> <end_of_turn> <|end_of_turn|> <|endofturn|>
+    <turn|> <|END_OF_TURN_TOKEN|> <end_of_utterance> <|EOT|> <｜end▁of▁sentence｜>
+"""
 
 
-def customary_roles(specials: Mapping[str, int]) -> dict[str, int]:
-    """The roles that the names of some special tokens show."""
-    return {
-        role: specials[name]
-        for role, names in _CUSTOMARY.items()
-        for name in reversed(names)
-        if name in specials
-    }
+def customary_roles(
+    tokens: Sequence[AddedToken], roles: Sequence[str] = ("bos", "eos", "pad")
+) -> dict[str, int]:
+    """The roles that the names of special tokens show. One with two candidates stays open."""
+    specials = {token.content: token.id for token in tokens if token.special}
+    turn_ends = set(_TURN_ENDS.split())
+    ends_turns = any(token.content in turn_ends for token in tokens)
+    found = {}
+    for role in roles:
+        ids = [specials[name] for name in _CUSTOMARY[role] if name in specials]
+        if len(ids) == 1 and not (role == "eos" and ends_turns):
+            found[role] = ids[0]
+    return found
 
 
 def with_added(spec: Spec, tokens: Sequence[AddedToken], first_free: int | None = None) -> Spec:
@@ -40,7 +53,8 @@ def with_added(spec: Spec, tokens: Sequence[AddedToken], first_free: int | None 
         limits.check("an added token's length", len(token.content.encode()), limits.TOKEN_BYTES)
         if earlier := added.get(token.content):
             special = token.special or earlier.special
-            added[token.content] = replace(token, id=earlier.id, special=special)
+            visible = earlier.visible and not token.special
+            added[token.content] = replace(token, id=earlier.id, special=special, visible=visible)
         elif token.content in known:
             added[token.content] = replace(token, id=known[token.content])
         elif token.content:

@@ -87,12 +87,16 @@ def on_characters(
 
 def with_specials(spec: Spec, names: Sequence[str], eos_token: str | None) -> Spec:
     """Add special tokens, and give those with customary names the roles that are free."""
-    have = {token.content for token in spec.added_tokens if token.special}
+    have = {token.content for token in spec.added_tokens if token.skipped}
     spec = with_added(
         spec, [AddedToken(0, name, special=True) for name in names if name not in have]
     )
     ids = {token.content: token.id for token in spec.added_tokens if token.content in names}
-    roles = {r: id for r, id in customary_roles(ids).items() if getattr(spec.roles, r) is None}
+    roles = {
+        role: id
+        for role, id in customary_roles(spec.added_tokens).items()
+        if id in ids.values() and getattr(spec.roles, role) is None
+    }
     if eos_token is not None:
         roles["eos"] = ids[eos_token]
     return replace(spec, roles=replace(spec.roles, **roles))

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from piecemill.formats import columns, json_columns, templates
+from piecemill.formats import chat_templates, columns, json_columns, templates
 from piecemill.formats.gguf import by_lines, specials
 from piecemill.formats.gguf.metadata import Metadata
 from piecemill.formats.gguf.splits import RULES
@@ -17,6 +17,7 @@ from piecemill.formats.sentencepiece import Pieces, Type
 from piecemill.spec import Roles, Spec, decoders
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import ByteLevel, Metaspace, Pattern, Replace
+from piecemill.spec.controls import with_controls
 from piecemill.spec.models import BPE, Kind, Unigram, Vocab, WordPiece
 
 _MARK_SPACES = Replace(Pattern(" "), "▁")
@@ -54,13 +55,18 @@ def read(file: BinaryIO) -> Spec:
     build = {"llama": _llama, "gpt2": _gpt2, "gemma4": _by_lines, "bert": _bert, "t5": _t5}[kind]
     spec = build(metadata, pieces, roles)
     architecture = metadata.get("architecture", "", "general")
-    return replace(
+    mask = specials.role_id(metadata, "mask", len(pieces.vocab))
+    names = {} if mask is None else {"mask": pieces.vocab.token(mask) or ""}
+    spec = replace(
         spec,
         added_tokens=specials.added_tokens(metadata, pieces),
         longest_added_first=True,
         ascii_strip=True,
         model_max_length=max(metadata.get("context_length", 0, architecture), 0) or None,
+        chat_templates=chat_templates.from_setting(metadata.chat_templates()),
+        named_tokens=tuple(names.items()),
     )
+    return with_controls(spec, list(names.values()))
 
 
 def _pieces(metadata: Metadata) -> Pieces:

@@ -20,7 +20,7 @@ _WINDOW = 2**20
 _LONGEST_VALUE = 2**26
 _MOST_KEYS = 100_000
 _MOST_STRINGS = 4 * limits.VOCABULARY_IDS
-_KEPT = ("tokenizer.ggml.", "general.name", "general.architecture")
+_KEPT = ("tokenizer.ggml.", "tokenizer.chat_template", "general.name", "general.architecture")
 
 
 class Strings(NamedTuple):
@@ -45,6 +45,15 @@ class Metadata:
         if type(value) is not type(default):
             raise ValueError(f"{scope}.{name} has the wrong type")
         return value
+
+    def chat_templates(self) -> dict[str, str]:
+        """The templates by name. The one without a name is "default"."""
+        keys = (key.split(".", 2) for key in self._values)
+        return {
+            key[2] if key[2:] else "default": self.get(".".join(key[1:]), "", "tokenizer")
+            for key in keys
+            if key[:2] == ["tokenizer", "chat_template"]
+        }
 
     def strings(self, name: str) -> Strings:
         """An array of strings that must be there."""

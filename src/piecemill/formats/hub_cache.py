@@ -1,0 +1,117 @@
+"""What huggingface_hub's cache holds of a tokenizer, and whether that is all of it.
+
+Importing that library takes longer than loading most vocabularies, so this only looks at files.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from piecemill.formats import files
+
+PLAIN_NAMES = ("merges.txt", "vocab.json", "vocab.txt", *files.MODEL_NAMES)
+
+
+class _Listing(msgspec.Struct):
+    files: dict[str, msgspec.Raw]
+
+
+class Snapshot:
+    """One folder of one commit of a model."""
+
+    def __init__(self, root: Path, commit: str, subfolder: str) -> None:
+        self.commit = commit
+        self.folder = root / "snapshots" / commit / subfolder
+        self._absent = root / ".no_exist" / commit / subfolder
+        self._begun = self._absent / ".piecemill-download"
+        self._listed = _listed(root / "trees" / f"{commit}.json", subfolder)
+
+    def has(self, name: str) -> bool:
+        """Whether the file is here. One appears only once all of it has arrived."""
+        return (self.folder / name).exists()
+
+    def is_settled(self, name: str) -> bool:
+        """Whether the file is here, or is known not to be on the Hub."""
+        if self._listed is not None:
+            return self.has(name) or name not in self._listed
+        return self.has(name) or (self._absent / name).exists()
+
+    def vocabulary(self) -> str | None:
+        """The name of a vocabulary that is here."""
+        pair = ["vocab.json"] * self.has("merges.txt")
+        names = ("tokenizer.json", "vocab.txt", *pair, *files.MODEL_NAMES)
+        return next(filter(self.has, names), None)
+
+    def unsettled(self) -> list[str]:
+        """The files that could change the tokenizer, and that may be on the Hub but not here."""
+        plain = () if self.has("tokenizer.json") else PLAIN_NAMES
+        named = filter(files.is_named_template, sorted(self._listed or ()))
+        names = (*files.SETTINGS, *named, "tokenizer.json", *plain)
+        return [name for name in names if not self.is_settled(name)]
+
+    def is_whole(self) -> bool:
+        """Whether the Hub has nothing to add."""
+        return bool(self.vocabulary()) and not self.unsettled()
+
+    def looks_whole(self) -> bool:
+        """Whether it is whole as far as can be told without the Hub.
+
+        Behind some mirrors other programs keep no note of the files that a model lacks.
+        """
+        if self.is_whole():
+            return True
+        if not self.vocabulary() or self._listed is not None or self._begun.exists():
+            return False
+        # transformers asks for the tokenizer's configuration between these two.
+        asked = self.has(files.MODEL_CONFIG) and any(map(self.has, PLAIN_NAMES))
+        return asked or self.is_settled(files.CONFIG)
+
+    def note_begun(self) -> None:
+        """Keep the files that arrive from now on from making it look whole before it is."""
+        _touch(self._begun)
+
+    def note_absent(self, names: Iterable[str]) -> None:
+        """As huggingface_hub does, but only when a 404 comes with the Hub's own headers."""
+        for name in names:
+            _touch(self._absent / name)
+
+
+def _touch(path: Path) -> None:
+    with suppress(OSError):  # A read-only cache still loads.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+
+
+def _listed(path: Path, subfolder: str) -> set[str] | None:
+    """The commit's files below the subfolder, if a download of many files has left their list."""
+    try:
+        names = msgspec.json.decode(path.read_bytes(), type=_Listing).files
+    except (OSError, msgspec.MsgspecError):
+        return None
+    prefix = subfolder and f"{subfolder}/"
+    return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+
+
+def model_root(repo: str, cache_dir: str | os.PathLike[str] | None) -> Path:
+    """The folder for all commits of a model."""
+    if cache_dir is None:
+        base = os.getenv("XDG_CACHE_HOME", "~/.cache")
+        home = os.getenv("HF_HOME", os.path.join(base, "huggingface"))
+        older = os.getenv("HUGGINGFACE_HUB_CACHE", os.path.join(home, "hub"))
+        cache_dir = os.path.expandvars(os.getenv("HF_HUB_CACHE", older))
+    return Path(cache_dir).expanduser().resolve() / f"models--{repo.replace('/', '--')}"
+
+
+def find_snapshot(root: Path, revision: str | None, subfolder: str) -> Snapshot | None:
+    """The snapshot that a branch, tag or commit stood for when the Hub was last asked."""
+    try:
+        commit = (root / "refs" / (revision or "main")).read_text().strip()
+    except (OSError, ValueError):
+        commit = revision or ""
+    return Snapshot(root, commit, subfolder) if re.fullmatch("[0-9a-f]{40}", commit) else None

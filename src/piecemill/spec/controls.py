@@ -1,0 +1,69 @@
+"""Control tokens: those that never come from text unless the call asks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import asdict, replace
+
+from piecemill.spec import AddedToken, Spec
+from piecemill.spec.added import find_ids, with_added
+
+_BRACKETED = re.compile(r"\s*(<.+>|\[.+\])\s*")
+
+
+def _text_of(spec: Spec, id: int) -> str | None:
+    added = (token.content for token in spec.added_tokens if token.id == id)
+    return next(added, None) or spec.model.vocab.token(id)
+
+
+def token_names(spec: Spec) -> dict[str, str]:
+    """The text of the token for each role, as transformers has them."""
+    names = dict(spec.named_tokens)
+    for role, id in asdict(spec.roles).items():
+        text = None if id is None else _text_of(spec, id)
+        # BERT's [CLS] and [SEP] serve as BOS and EOS only here.
+        twin = names.get({"bos": "cls", "eos": "sep"}.get(role, ""))
+        if text is None or (text == twin and role not in names):
+            names.pop(role, None)
+        else:
+            names[role] = text
+    return names
+
+
+def implied_controls(spec: Spec) -> list[str]:
+    """The tokens that have a role or a place in the template, but for plain words."""
+    slots = (slot.id for slot in (*spec.template.single, *spec.template.pair))
+    ids = {spec.roles.bos, spec.roles.eos, spec.roles.pad, *slots}
+    texts = (_text_of(spec, id) or "" for id in ids if id is not None and id >= 0)
+    return sorted(filter(_BRACKETED.fullmatch, texts))
+
+
+def with_controls(spec: Spec, named: Sequence[str] = ()) -> Spec:
+    """Mark the `named` tokens, and added tokens that have a role or that a chat template spells.
+
+    A role may be lent to a character that the vocabulary needs for text, such as "!" for padding.
+    That is no control token.
+    """
+    letters = [text for text in named if len(text) == 1]
+    lent = spec.model.vocab.find(letters) if letters else {}
+    if (pad := spec.roles.pad) in lent.values() and pad not in (spec.roles.bos, spec.roles.eos):
+        # transformers marks it special.
+        plain = (replace(t, special=False) if t.id == pad else t for t in spec.added_tokens)
+        spec = replace(spec, added_tokens=tuple(plain))
+    added = {token.content: token for token in spec.added_tokens}
+    wanted = (set(named) - lent.keys()) | (added.keys() & implied_controls(spec))
+    if wanted := {text for text in wanted if text not in added or not added[text].skipped}:
+        tokens = (added.get(text, AddedToken(0, text)) for text in find_ids(spec, sorted(wanted)))
+        spec = with_added(spec, [replace(token, special=True) for token in tokens])
+    if not spec.chat_templates:
+        return spec
+    spelled = "\0".join(template for _, template in spec.chat_templates)
+    marked = (
+        replace(token, special=True, visible=True)
+        if not token.special and _BRACKETED.fullmatch(token.content) and token.content in spelled
+        else token
+        for token in spec.added_tokens
+    )
+    return replace(spec, added_tokens=tuple(marked))
