@@ -72,7 +72,9 @@ def rank_file(ranks):
     return b"".join(b"%b %d\n" % (base64.b64encode(token), rank) for token, rank in ranks.items())
 
 
-def write_gguf(path, kind, tokens, architecture="llama", name="test", chat_templates=None, **values):
+def write_gguf(
+    path, kind, tokens, architecture="llama", name="test", chat_templates=None, **values
+):
     """A file of metadata only. Each keyword is a key under tokenizer.ggml."""
     import gguf
 

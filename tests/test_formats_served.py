@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import support
-from format_files import write_gguf
+from format_files import hub_file, write_gguf
 from test_formats_folders import write
 
 import piecemill
@@ -165,6 +165,13 @@ def test_a_role_is_never_guessed(tmp_path, tokens, files, eos):
     assert trained.eos_id == (0 if len(tokens) == 1 else None)
     trained.save(write(tmp_path, **files) / "tokenizer.json")
     assert piecemill.load(tmp_path / "tokenizer.json").eos_id == eos
+
+
+def test_a_cased_vocabulary_saved_in_place_stays_cased(tmp_path):
+    shutil.copy(hub_file("mbert", "vocab.txt"), write(tmp_path, config={"model_type": "bert"}))
+    piecemill.load(tmp_path).save(tmp_path)
+    expected = support.oracle("mbert").encode("Hello").ids
+    assert piecemill.load(tmp_path).encode("Hello") == auto(tmp_path).encode("Hello") == expected
 
 
 def test_saving_over_another_model(tmp_path):

@@ -14,6 +14,7 @@ from piecemill.formats.tokenizer_json import token_fields
 from piecemill.spec import Roles, Spec
 from piecemill.spec.component import ByteLevel
 from piecemill.spec.controls import token_names
+from piecemill.spec.normalizers import BertNormalizer
 
 # With these, transformers rebuilds parts of the pipeline and passes over the file's.
 _REBUILDING = """
@@ -46,11 +47,8 @@ def _settings(spec: Spec, folder: Path) -> dict[str, Any]:
     if not _has_same_pipeline(spec, folder):
         stale.update(_REBUILDING.split())
         settings["tokenizer_class"] = "PreTrainedTokenizerFast"
-        match spec.pre_tokenizers:
-            case [ByteLevel(add_prefix_space=True)]:
-                settings["add_prefix_space"] = True  # Or transformers 4 turns it off.
     settings |= {key: value for key, value in earlier.items() if key not in stale}
-    settings |= msgspec.json.decode(spec.stored_settings)
+    settings |= msgspec.json.decode(spec.stored_settings) | _pipeline_options(spec)
     names = {f"{role}_token": text for role, text in token_names(spec).items()}
     settings |= {f"{role}_token": None for role in Roles.__struct_fields__} | names
     own = {k: v for k, v in names.items() if k.removesuffix("_token") not in config.STANDARD_ROLES}
@@ -68,6 +66,21 @@ def _settings(spec: Spec, folder: Path) -> dict[str, Any]:
     elif template:
         settings["chat_template"] = template
     return settings
+
+
+def _pipeline_options(spec: Spec) -> dict[str, Any]:
+    """Unless these are stated, transformers may put its defaults in the place of the file's."""
+    match spec.normalizers, spec.pre_tokenizers:
+        case _, [ByteLevel(add_prefix_space=adds)]:
+            return {"add_prefix_space": adds}
+        case [BertNormalizer() as step], _:
+            return {
+                "do_lower_case": step.lowercase,
+                "strip_accents": step.strip_accents,
+                "tokenize_chinese_chars": step.handle_chinese_chars,
+            }
+        case _:
+            return {}
 
 
 def _has_same_pipeline(spec: Spec, folder: Path) -> bool:

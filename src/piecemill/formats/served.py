@@ -24,6 +24,8 @@ def as_served(spec: Spec, settings: Settings) -> Spec:
             spec = _with_prefix_space(spec, settings)
         case "Metaspace":
             spec = _with_prefix_marker(spec, settings)
+        case None:
+            pass
     return settings.extend(spec)
 
 
@@ -40,7 +42,8 @@ def _with_casing(spec: Spec, settings: Settings) -> Spec:
                 ),
             )
             return replace(spec, normalizers=(step,))
-    return spec
+        case _:
+            return spec
 
 
 def _with_prefix_space(spec: Spec, settings: Settings) -> Spec:
@@ -53,7 +56,9 @@ def _with_prefix_space(spec: Spec, settings: Settings) -> Spec:
             if settings.group_name == "RoBERTa" and spec.template.trims:
                 trims = (adds,) * settings.get("trim_offsets", True)
                 return replace(spec, template=replace(spec.template, trims=trims))
-    return spec
+            return spec
+        case _:
+            return spec
 
 
 def _with_prefix_marker(spec: Spec, settings: Settings) -> Spec:
