@@ -5,14 +5,14 @@ import os
 import subprocess
 import sys
 import time
-from pydoc_data.topics import topics
 
 import pytest
+from samples import HUB, prose
 
 import piecemill
 
-MODELS = ["openai-community/gpt2", "FacebookAI/xlm-roberta-base"]
-PROSE = "\n".join(topics.values())
+MODELS = [HUB["gpt2"], HUB["xlmr"]]
+PROSE = prose()
 COMMAND = [sys.executable, "-m", "piecemill"]
 
 

@@ -7,34 +7,27 @@ threads, and `--benchmark-json` records each vocabulary's tokens on held-out lin
 import os
 import subprocess
 import sys
-import sysconfig
 import time
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import HUB, SHARED, corpus, load, model_path
+from samples import corpus, model_path, original_file
+from samples.debian import has_apt
 
 import piecemill
-from piecemill import _core
 
-THREADS = _core.allowed_cpus()
+THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 BYTES_EACH = 8_600_000
 
 
 @cache
 def split():
     """Lines to train on, and those of every tenth document to judge by."""
-    if SHARED.exists():
-        sources = [corpus("english"), corpus("multilingual")]
-    else:
-        files = sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py"))
-        sources = [(file.read_text("utf-8", "ignore") for file in files)]
     training, held_out = [], []
-    for documents in sources:
+    for name in ["english", "multilingual"] if has_apt() else ["code"]:
         size = 0
-        for number, document in enumerate(documents):
+        for number, document in enumerate(corpus(name)):
             if (size := size + len(document.encode())) > BYTES_EACH:
                 break
             lines = [line for line in document.split("\n") if line.strip()]
@@ -53,7 +46,9 @@ def file(tmp_path_factory):
 
 
 def ours(file, model, size):
-    tok = piecemill.train([file], model=model, vocab_size=size, unit="line", progress=False)
+    tok = piecemill.train(
+        [file], model=model, vocab_size=size, unit="line", threads=THREADS, progress=False
+    )
     return lambda lines: int(tok.count_batch(lines).sum())
 
 
@@ -152,18 +147,16 @@ def test_time_is_linear_in_the_distinct_words(benchmark, model):
 
 
 def our_unigram():
-    return load("t5").sample
+    return piecemill.load(model_path("t5")).sample
 
 
 def our_dropout():
-    return load("gpt2").sample
+    return piecemill.load(model_path("gpt2")).sample
 
 
 def sentencepiece_unigram():
-    from huggingface_hub import hf_hub_download
-
     library = pytest.importorskip("sentencepiece")
-    processor = library.SentencePieceProcessor(hf_hub_download(HUB["t5"], "spiece.model"))
+    processor = library.SentencePieceProcessor(str(original_file("t5")))
     return lambda text: processor.encode(text, enable_sampling=True, alpha=0.1, nbest_size=-1)
 
 

@@ -1,0 +1,53 @@
+"""The other libraries: their versions, where they are installed, and which race in a cell."""
+
+import json
+import sys
+import sysconfig
+from functools import cache
+from pathlib import Path
+
+from cells import Cell
+from samples.cache import cached, pip
+
+OURS = "piecemill"
+OTHER_BUILD = "baseline"  # The piecemill of --against.
+ORACLE = "hf023"  # Its ids are the right ones.
+PEERS = {
+    "hf023": "tokenizers==0.23.3",
+    "hf1": "tokenizers==1.0.1",
+    "gigatoken": "gigatoken==0.10.0",
+    "nanotoken": "nanotoken==0.1.0",
+    "tokie": "tokie==0.1.4",
+    "fastokens": "fastokens==0.3.5",
+    "snaptokens": "snaptokens==0.2.6",
+    "splintr": "splintr-rs==0.22.0",
+    "iree": "iree-tokenizer==0.3.0",
+    "sentencepiece": "sentencepiece==0.2.3",
+    "tiktoken": "tiktoken==0.14.0",
+}
+_TITLES = {"hf023": "tokenizers 0.23", "hf1": "tokenizers 1.0", "iree": "IREE"}
+# By model and workload, the peers that came first or close on some corpus when all were raced.
+_LEADERS = json.loads(Path(__file__).with_name("leaders.json").read_bytes())
+
+
+def peer_title(name: str) -> str:
+    return _TITLES.get(name, name)
+
+
+def leaders(cell: Cell) -> list[str]:
+    """None are known for a user's own model."""
+    return _LEADERS.get(f"{cell.model} {cell.workload}", [])
+
+
+@cache
+def installed(peer: str) -> Path:
+    """A folder for each, so that two versions can race and one that is missing stops no other."""
+
+    def fill(folder: Path) -> None:
+        print(f"Installing {PEERS[peer]}, once", file=sys.stderr)
+        pip("install", "--target", folder, PEERS[peer])
+
+    python = f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}"
+    return cached(
+        f"race/{python}-{sysconfig.get_platform()}/{PEERS[peer].replace('==', '-')}", fill
+    )
