@@ -66,8 +66,8 @@ def race(options: Namespace) -> list[Result]:
     models = {name: model_file(name) for name in dict.fromkeys(cell.model for cell in cells)}
     names = dict.fromkeys(cell.corpus for cell in cells)
     corpora = {name: corpus_file(name, options.field) for name in names}
-    for name, model in models.items():
-        rules.check(name, model)
+    if homes := [rules.check(name, model) for name, model in models.items()]:
+        print(f"Racing the piecemill in {' against that in '.join(map(str, homes[0]))}")
     for cell in cells:
         result = rules.run(cell, models[cell.model], corpora[cell.corpus])
         show(result)

@@ -17,6 +17,8 @@ from samples.models import PACKAGED, WITH_ORIGINAL
 
 # Enough for every workload to have inputs to warm up on and others to time.
 LEAST_CHARACTERS = 200_000
+# A smaller corpus is encoded in a few milliseconds.
+STEADY_BYTES = 2_000_000
 # Some models read these as special tokens, and the peers differ over them.
 SPECIAL = ["<s>", "</s>", "<unk>", "<pad>", "<mask>", "[MASK]", "[PAD]", "[SEP]", "[CLS]", "[UNK]"]
 DECOMPRESS = {".gz": gzip.decompress, ".xz": lzma.decompress}
@@ -65,9 +67,12 @@ def corpus_file(corpus: str, field: str) -> Path:
 
     reading = f"{source.suffixes}{field}".encode()
     try:
-        return cached(f"race/corpora/{digest(reading + content)}", fill) / "text"
+        path = cached(f"race/corpora/{digest(reading + content)}", fill) / "text"
     except (UnicodeError, EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
         raise RaceError(f"{source} cannot be read as UTF-8 text: {error}") from None
+    if path.stat().st_size < STEADY_BYTES:
+        print(f"{source} is under {STEADY_BYTES / 1e6:g} MB, so expect noise", file=sys.stderr)
+    return path
 
 
 def _find_model(model: str) -> Path:

@@ -104,5 +104,5 @@ def chosen_cells(options: argparse.Namespace) -> list[Cell]:
     cells = [cell for cell in PUBLISHED if is_chosen(cell, options)]
     for name in (*models, *corpora, *workloads):
         if not any(name in cell for cell in cells):
-            raise RaceError(f"no published cell in that choice has {name}")
+            raise RaceError(f"no published cell has {name} with the rest of -m, -c and -w")
     return cells

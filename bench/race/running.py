@@ -26,8 +26,8 @@ class Race:
     peers: list[str] | None  # In place of each cell's leaders.
     against: Path | None  # In place of any peers.
 
-    def check(self, name: str, model: Path) -> None:
-        """Fail before the race if a build of piecemill or the oracle cannot take part."""
+    def check(self, name: str, model: Path) -> list[Path]:
+        """The folders of piecemill's builds. Fails if one, or the oracle, cannot take part."""
         installed(ORACLE)
         homes = []
         for build in [OURS, OTHER_BUILD] if self.against else [OURS]:
@@ -40,6 +40,7 @@ class Race:
                 f"piecemill is imported from {homes[1]} even with {self.against} on PYTHONPATH, "
                 "as happens with an editable install"
             )
+        return homes
 
     def run(self, cell: Cell, model: Path, corpus: Path) -> Result:
         rivals, required = self._rivals(cell)
