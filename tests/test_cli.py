@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import run, spawn
-from support import OWN_TEXTS, model_path, oracle
+from support import HUB, OWN_TEXTS, model_path, oracle
 
 from piecemill import Ragged, cli
 from piecemill.cli.digits import format_rows
@@ -205,6 +205,21 @@ def test_a_bad_model_is_one_line(tmp_path):
     assert "absent.json" in run("encode", "-m", tmp_path / "absent.json", "a").failure()
     assert "--model" in run("encode", "a").failure()
     assert "nonsense" in run("nonsense").failure()
+
+
+def test_a_model_in_a_subfolder(tmp_path):
+    (tmp_path / "inner").mkdir()
+    shutil.copy(model_path("gpt2"), tmp_path / "inner")
+    shutil.copy(model_path("t5"), tmp_path)
+    model = ("-m", tmp_path, "--subfolder", "inner")
+    assert run("encode", *model, "Hello world").out == "15496 995\n"
+    assert run("show", *model, "-m", tmp_path, "Hello").out.count("15496") == 2
+
+
+def test_the_cache_dir_gets_the_downloads(tmp_path):
+    result = run("encode", "-m", HUB["gpt2"], "--cache-dir", tmp_path, "Hello world")
+    assert result.out == "15496 995\n"
+    assert list(tmp_path.rglob("tokenizer.json"))
 
 
 def test_a_rank_file_takes_its_pattern_and_special_tokens(gpt2, tmp_path):

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 import click
 
@@ -31,11 +32,7 @@ def encode(
     files: tuple[str, ...],
     literals: tuple[str, ...],
     lines: bool,
-    parse_special: bool,
-    add_special_tokens: bool,
-    bos: bool | None,
-    eos: bool | None,
-    max_length: int | None,
+    **options: Any,
 ) -> None:
     """Print the ids of each text on a line.
 
@@ -50,15 +47,7 @@ def encode(
     inputs.refuse_file_names(texts)
     tok = inputs.load_model(model)
     for batch in inputs.batched(inputs.read_texts(texts + literals, files, lines), _BATCH):
-        rows = tok.encode_batch(
-            batch,
-            add_special_tokens=add_special_tokens,
-            parse_special=parse_special,
-            bos=bos,
-            eos=eos,
-            max_length=max_length,
-        )
-        sys.stdout.buffer.writelines(format_rows(rows))
+        sys.stdout.buffer.writelines(format_rows(tok.encode_batch(batch, **options)))
 
 
 # Or a label of -100 would be taken for an option.

@@ -58,8 +58,14 @@ _rank_file_options = _together(
         help="A rank file's special token; may be repeated.",
     ),
 )
+_place_options = _together(
+    _load_option("--subfolder", help="The folder within the model that holds its tokenizer."),
+    _load_option("--cache-dir", help="Where Hub downloads are kept.  [default: under HF_HOME]"),
+)
 load_options = _together(
-    _load_option("--revision", help="A Hub branch, tag or commit."), _rank_file_options
+    _load_option("--revision", help="A Hub branch, tag or commit."),
+    _place_options,
+    _rank_file_options,
 )
 model_option = _together(
     click.option("-m", "--model", required=True, help=_MODEL_HELP), load_options
@@ -68,6 +74,7 @@ models_option = _together(
     click.option(
         "-m", "--model", "models", required=True, multiple=True, help=f"{_MODEL_HELP} Repeat it."
     ),
+    _place_options,
     _rank_file_options,
 )
 template_options = _together(
@@ -140,22 +147,29 @@ def refuse_file_names(arguments: Sequence[str]) -> None:
         )
 
 
+def _given_for_load() -> dict[str, Any]:
+    context = click.get_current_context(silent=True)
+    return dict(context.meta.get(__name__, {})) if context else {}
+
+
 def load_model(model: str) -> Tokenizer:
     """The tokenizer that `--model` names."""
     from piecemill import load
 
-    context = click.get_current_context(silent=True)
-    return load(model, **(context.meta.get(__name__, {}) if context else {}))
+    return load(model, **_given_for_load())
 
 
 def load_models(models: Sequence[str]) -> list[Tokenizer]:
     """Several tokenizers. The options for rank files go to those that do not load without."""
     from piecemill import load
 
+    given = _given_for_load()
+    for_all = {name: given[name] for name in given.keys() - {"pattern", "special_tokens"}}
+
     def load_one(model: str) -> Tokenizer:
         if len(models) > 1:
             with suppress(ValueError):
-                return load(model)
+                return load(model, **for_all)
         return load_model(model)
 
     return list(map(load_one, models))
