@@ -2,7 +2,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from piecemill.native import find_core
+from piecemill.base.core import core
 
 # These have no release for the oldest or the newest Python that piecemill supports.
 NEEDS = {"test_accelerate.py": ["transformers"], "test_server.py": ["transformers", "onnxruntime"]}
@@ -31,9 +31,9 @@ def backend(request):
     return request.param
 
 
-@pytest.fixture(params=find_core().instruction_sets())
+@pytest.fixture(params=core.instruction_sets())
 def instruction_set(request):
-    before = find_core().instruction_set()
-    find_core().use_instruction_set(request.param)
+    before = core.instruction_set()
+    core.use_instruction_set(request.param)
     yield request.param
-    find_core().use_instruction_set(before)
+    core.use_instruction_set(before)

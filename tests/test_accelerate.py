@@ -424,7 +424,7 @@ def test_a_dropped_tokenizer_is_freed_at_once():
     tok = piecemill.accelerate(plain("bert"))
     tok(TEXT)
     gc.collect()
-    gone = weakref.ref(tok._tokenizer._piecemill_mirror._tok._engine)
+    gone = weakref.ref(tok._tokenizer._piecemill_mirror._tok.runtime.engine)
     del tok
     assert gone() is None
 

@@ -209,7 +209,7 @@ def test_methods_look_like_methods_and_hold_no_cycle():
     assert tok.encode(text="a", pair="b") == tok.encode("a", pair="b") == tok.encode("a", "b")
     gc.disable()
     try:
-        engine = weakref.ref(tok._engine)
+        engine = weakref.ref(tok.runtime.engine)
         del tok
         assert engine() is None
     finally:
@@ -250,7 +250,7 @@ piecemill.load(sys.argv[1], backend="native")
 
 
 def test_the_environment_chooses_the_instruction_set(monkeypatch):
-    code = "from piecemill.native import find_core; print(find_core().instruction_set())"
+    code = "from piecemill.base.core import HAS_CORE, core; print(core.instruction_set())"
     monkeypatch.setenv("PIECEMILL_SIMD", "scalar")
     assert run_python(code).stdout == "scalar\n"
     monkeypatch.setenv("PIECEMILL_SIMD", "mmx")

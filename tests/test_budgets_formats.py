@@ -56,7 +56,7 @@ def test_prompts_and_blocks_are_exact(name):
 
 def test_special_tokens_are_read_only_where_asked(name):
     tok = load(name)
-    special = next(t for t in tok._spec.added_tokens if t.special and t.id != tok.unk_id)
+    special = next(t for t in tok.runtime.spec.added_tokens if t.special and t.id != tok.unk_id)
     segments = [Segment(special.content, 0, True), Segment(f" a {special.content} b")]
     sample = tok.encode_segments(segments, add_special_tokens=False)
     assert (sample.input_ids[0], sample.labels[0]) == (special.id, -100)

@@ -8,7 +8,8 @@ import random_tokenizers as make
 from support import from_json
 from tokenizers import Tokenizer
 
-from piecemill.reference.added_tokens import matched_texts
+from piecemill.reference.normalize import normalize_all
+from piecemill.spec.added_texts import matched_texts
 
 
 def outcome(call, *arguments, **options):
@@ -45,7 +46,7 @@ def compare_back_ends(native, reference, rng):
                 cut = aligned(reference, text, **options)
                 assert aligned(native, text, **options) == cut, ascii(text)
         ours, theirs = (
-            tok._bound(False, {"parse_special": True})[0] for tok in (native, reference)
+            tok.runtime.bind(False, {"parse_special": True})[0] for tok in (native, reference)
         )
         assert ours.words(text) == theirs.words(text), ascii(text)
     for _ in range(15):
@@ -60,7 +61,7 @@ def compare_back_ends(native, reference, rng):
 
 def compare_with_tokenizers(tok, document, rng):
     theirs, model = unless_it_panics(Tokenizer.from_str, json.dumps(document)), document["model"]
-    matched = matched_texts(tok._spec)
+    matched = matched_texts(tok.runtime.spec, normalize_all)
     if "" in matched or len(set(matched)) < len(matched):
         return  # `tokenizers` then follows the order of a hash table.
     for step in document["normalizer"]["normalizers"][:-1]:

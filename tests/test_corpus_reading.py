@@ -19,11 +19,12 @@ import pytest
 import zstandard
 from support import awkward_texts, splices
 
-from piecemill import _core, limits
+from piecemill import _core
+from piecemill.base import limits
+from piecemill.calls.texts import as_rows
 from piecemill.corpus import reading
 from piecemill.corpus.batches import BadDocuments, Skipped
 from piecemill.corpus.lines import Lines
-from piecemill.texts import as_rows
 
 COMPRESSORS = {
     "": bytes,
@@ -38,7 +39,7 @@ COMPRESSORS = {
 def read(backend, monkeypatch, tmp_path):
     """Saves some bytes and reads them back, with and without the core, in small batches."""
     if backend == "python":
-        monkeypatch.setattr(reading, "find_core", lambda: None)
+        monkeypatch.setattr(reading, "HAS_CORE", False)
 
     def read(name, data, **options):
         (path := tmp_path / name).write_bytes(data)

@@ -23,7 +23,7 @@ LEGACY_NORMALIZERS = [
 def check_every_cut(tok, text, rng):
     """Cuts at each allowed place alone, at all of them, and at some. Returns how many there are."""
     for parse in (True, False):
-        encoder, _ = tok._bound(False, {"parse_special": parse})
+        encoder, _ = tok.runtime.bind(False, {"parse_special": parse})
         seams = encoder.seams(text)
         some = [at for at in seams if rng.random() < 0.3]
         for as_threads in (False, True):
@@ -59,8 +59,8 @@ def check_random_pipelines(seeds, folder):
         rng = random.Random(seed)
         tok = from_json(folder, make.document(rng))
         if rng.random() < 0.3:
-            tok = piecemill.Tokenizer(with_other_formats_rules(tok._spec, rng))
-        added = [token.content for token in tok._spec.added_tokens]
+            tok = piecemill.Tokenizer(with_other_formats_rules(tok.runtime.spec, rng))
+        added = [token.content for token in tok.runtime.spec.added_tokens]
         for _ in range(12):
             parts = (make.text(rng, 7) + rng.choice([*added, "", " a "]) for _ in range(10))
             cuts += check_every_cut(tok, "".join(parts), rng)
@@ -100,7 +100,7 @@ OTHERS = {
 def test_real_models(name, extra, tmp_path):
     tok = OTHERS[name](tmp_path) if name in OTHERS else load(name)
     tok, rng = tok.with_tokens(extra) if extra else tok, random.Random(0)
-    added = [token.content for token in tok._spec.added_tokens]
+    added = [token.content for token in tok.runtime.spec.added_tokens]
     added = [*added[:3], *added[-3:], "-" * 9, "0" * 7]
     cuts = 0
     for seed in range(25):

@@ -5,7 +5,7 @@ import pytest
 from support import from_json, load
 
 import piecemill
-from piecemill import limits
+from piecemill.base import limits
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ import tokenizers
 from format_files import rank_file, revealing_gguf, small_ranks, trained_sentencepiece
 
 import piecemill
+from piecemill.base.core import core
 from piecemill.formats import json_columns
-from piecemill.native import find_core
 
 TEXT = "the tide ab"
 MODEL = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "Ġ": 3}, "merges": ["a b"]}
@@ -205,11 +205,11 @@ def test_the_scanners_equal_the_python_readers(monkeypatch, ensure_ascii, indent
         rows = json_columns.read_merges(raw_merges, vocab, "")
         return vocab, rows, json_columns.read_scored(raw_scored)
 
-    scanned, core = read(), find_core()
+    scanned = read()
     assert core.scan_vocab(raw_ids, 1000)
     assert core.scan_merges(raw_merges, scanned[0], "")
     assert core.scan_scored(raw_scored)
-    monkeypatch.setattr(json_columns, "find_core", lambda: None)
+    monkeypatch.setattr(json_columns, "HAS_CORE", False)
     assert read() == scanned
 
 

@@ -231,7 +231,7 @@ def test_the_scanner_equals_the_python_reader(tmp_path, monkeypatch):
         scanned = gguf.read(file)
         monkeypatch.setattr(metadata, "_WINDOW", 100)
         assert gguf.read(file) == scanned
-        monkeypatch.setattr(metadata, "find_core", lambda: None)
+        monkeypatch.setattr(metadata, "HAS_CORE", False)
         assert gguf.read(file) == scanned
 
 

@@ -30,6 +30,7 @@ from test_components import unless_it_panics
 from test_formats_gguf import bert_gguf
 
 import piecemill
+from piecemill.calls.runtime import normalize_all
 from piecemill.cli import commands
 from piecemill.formats import writer
 from piecemill.formats.json_columns import serde_float
@@ -85,7 +86,7 @@ MODELS = [
 def test_json_round_trip(tmp_path, name):
     tok = support.load(name)
     tok.save(tmp_path)
-    assert piecemill.load(tmp_path)._spec == tok._spec
+    assert piecemill.load(tmp_path).runtime.spec == tok.runtime.spec
     saved, home = opened(tmp_path / "tokenizer.json"), support.oracle(name)
     for text in TEXTS:
         ours, theirs = saved.encode(text, " b"), home.encode(text, " b")
@@ -114,7 +115,10 @@ def test_random_pipelines_round_trip(tmp_path, seed):
     for _ in range(25):
         tok = support.from_json(tmp_path, random_tokenizers.document(rng), backend="python")
         tok.save(tmp_path / "saved.json")
-        assert piecemill.load(tmp_path / "saved.json", backend="python")._spec == tok._spec
+        assert (
+            piecemill.load(tmp_path / "saved.json", backend="python").runtime.spec
+            == tok.runtime.spec
+        )
         if home := unless_it_panics(opened, tmp_path / "tokenizer.json"):
             assert opened(tmp_path / "saved.json").get_vocab() == home.get_vocab()
 
@@ -177,7 +181,7 @@ OTHERS = "unigram bpe suffix mistral tiktoken llama t5 bert llama3 gpt-4o deepse
 def test_other_formats(tmp_path, name):
     tok, path = other_format(name, tmp_path), tmp_path / "t.json"
     texts = [text for text in PLAIN if name != "bert" or "항" not in text]
-    if differences := writer.write(tok._spec, path):
+    if differences := writer.write(tok.runtime.spec, path, normalize_all):
         with pytest.warns(piecemill.ConversionWarning, match="differs from its source on"):
             tok.save(path)
     assert bool(differences) == (name != "tiktoken")
@@ -236,10 +240,13 @@ def test_a_live_object_keeps_the_scores_that_it_holds(tmp_path):
     pieces = [("?", 0.0), ("aa", float(score)), ("a", float(score) / 2)]
     live = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, 0))
     tok = piecemill.load(live)
-    assert np.frombuffer(tok._spec.model.scores).tolist() == [score for _, score in pieces]
+    assert np.frombuffer(tok.runtime.spec.model.scores).tolist() == [score for _, score in pieces]
     tok.save(tmp_path / "t.json")
     assert tok.encode("aa") == live.encode("aa").ids == opened(tmp_path / "t.json").encode("aa").ids
-    assert piecemill.load(tmp_path / "t.json")._spec.model.scores == tok._spec.model.scores
+    assert (
+        piecemill.load(tmp_path / "t.json").runtime.spec.model.scores
+        == tok.runtime.spec.model.scores
+    )
 
 
 def test_a_transformers_object():

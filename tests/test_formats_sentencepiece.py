@@ -156,7 +156,7 @@ def test_the_scanner_equals_the_python_reader(monkeypatch):
     data = proto.SerializeToString()
     scanned = reader.read(data)
     for module in (reader, columns):
-        monkeypatch.setattr(module, "find_core", lambda: None)
+        monkeypatch.setattr(module, "HAS_CORE", False)
     assert reader.read(data) == scanned
 
 

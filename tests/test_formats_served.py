@@ -95,9 +95,9 @@ def test_a_folder_equals_auto_tokenizer(tmp_path, name, settings, files):
         assert_same(tok, after)
         assert before.special_tokens_map.items() <= after.special_tokens_map.items()
         assert set(before.all_special_ids) <= set(after.all_special_ids)
-        assert piecemill.load(target)._spec == tok._spec
+        assert piecemill.load(target).runtime.spec == tok.runtime.spec
     assert type(after) is type(before)
-    assert pickle.loads(pickle.dumps(tok))._spec == tok._spec
+    assert pickle.loads(pickle.dumps(tok)).runtime.spec == tok.runtime.spec
 
 
 @pytest.mark.parametrize("adds", [True, False])
@@ -179,7 +179,7 @@ def test_saving_over_another_model(tmp_path):
     folder = folder_of(tmp_path / "b", "minilm", {"note": "kept"}, added_tokens={"<old>": 30522})
     (folder / "chat_template.jinja").write_text("old")
     tok.save(folder)
-    assert piecemill.load(folder)._spec == tok._spec
+    assert piecemill.load(folder).runtime.spec == tok.runtime.spec
     assert_same(tok, auto(folder))
     assert json.loads((folder / "tokenizer_config.json").read_text())["note"] == "kept"
 

@@ -88,7 +88,7 @@ def test_special_text_stays_text(name):
     texts += splices(300, seed=3)
     tok.encode_batch(texts, parse_special=True)  # Must leave nothing harmful in the caches.
     ids = set(tok.encode_batch(texts, add_special_tokens=False).ids.tolist())
-    assert ids & specials.keys() <= {tok._spec.model.unk_id}
+    assert ids & specials.keys() <= {tok.runtime.spec.model.unk_id}
 
 
 @pytest.mark.parametrize("corpus_name", CORPORA)

@@ -14,10 +14,10 @@ import regex
 from tokenizers import Regex, decoders
 
 from piecemill.reference.matching import matches
-from piecemill.regex_dialect import translate
-from piecemill.regex_dialect.writer import CATEGORIES
 from piecemill.spec import patterns
 from piecemill.spec.component import Pattern
+from piecemill.spec.regex_dialect import translate
+from piecemill.spec.regex_dialect.writer import CATEGORIES
 
 MARK = "█"
 ALPHABET = [
@@ -194,7 +194,7 @@ def test_refusals_name_the_construct(source, named, target):
 
 def test_translating_does_not_import_regex():
     program = (
-        "import sys; from piecemill.regex_dialect import translate;"
+        "import sys; from piecemill.spec.regex_dialect import translate;"
         "from piecemill.spec.component import Pattern;"
         "import piecemill.reference.decode; translate(Pattern(regex='(?i)a\\\\w'), 'pcre2');"
         "sys.exit('regex' in sys.modules)"

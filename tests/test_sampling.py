@@ -200,7 +200,9 @@ def test_nbest_is_sentencepieces():
 
 
 def test_both_engines_draw_the_same_where_tokens_merge_by_score():
-    spec = piecemill.train([prose()[:30_000]], model="sentencepiece-bpe", vocab_size=900)._spec
+    spec = piecemill.train(
+        [prose()[:30_000]], model="sentencepiece-bpe", vocab_size=900
+    ).runtime.spec
     # Scores that tie in threes, and an "e" that has no id of its own.
     scores = np.repeat(-np.arange(300.0), 3).tobytes()
     vocab = Vocab.from_tokens(None if t == "e" else t for t in spec.model.vocab.tokens())

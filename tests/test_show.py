@@ -44,7 +44,7 @@ def show(name, *arguments, **options):
 
 
 def labels(tok, text):
-    return [label.text for label in label_ids(tok.encode(text), tok._vocabulary)]
+    return [label.text for label in label_ids(tok.encode(text), tok.runtime.vocabulary)]
 
 
 def test_ids_stand_under_their_tokens():

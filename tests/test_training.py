@@ -148,7 +148,7 @@ def test_unigram_recovers_the_pieces_that_made_the_text():
     size = 3 + 13 + len(pieces)
     tok = piecemill.train(texts, model="unigram", vocab_size=size, byte_fallback=False)
     assert sorted(token for token in learned(tok) if len(token) > 1) == pieces
-    scores = np.frombuffer(tok._spec.model.scores)[[tok.vocab[piece] for piece in pieces]]
+    scores = np.frombuffer(tok.runtime.spec.model.scores)[[tok.vocab[piece] for piece in pieces]]
     # One token in 13 is the marker.
     assert np.exp(scores) == pytest.approx(weights * 12 / 13, abs=0.004)
 
@@ -230,7 +230,7 @@ def test_columns_are_texts():
 
 
 def test_too_many_distinct_words_are_refused(monkeypatch):
-    monkeypatch.setattr("piecemill.limits.TRAINING_WORD_BYTES", 1000)
+    monkeypatch.setattr("piecemill.base.limits.TRAINING_WORD_BYTES", 1000)
     with pytest.raises(ValueError, match="distinct words pass 1000 bytes"):
         piecemill.train(lines(), vocab_size=300)
 
@@ -275,4 +275,4 @@ def test_ctrl_c_stops_training(tmp_path):
 def test_scores_in_the_file_mean_the_same_to_any_json_reader(tmp_path):
     tok = trained("unigram")
     rows = json.loads(saved(tok, tmp_path).read_bytes())["model"]["vocab"]
-    assert [score for _, score in rows] == np.frombuffer(tok._spec.model.scores).tolist()
+    assert [score for _, score in rows] == np.frombuffer(tok.runtime.spec.model.scores).tolist()

@@ -16,7 +16,7 @@ NEW_TEXTS = ["Βρέχει στο λιμάνι, οι βάρκες μένουν �
 
 
 def merges(tok):
-    rows = memoryview(tok._spec.model.merges).cast("i")
+    rows = memoryview(tok.runtime.spec.model.merges).cast("i")
     return [
         (tok.id_to_token(a), tok.id_to_token(b)) for a, b in zip(rows[::3], rows[1::3], strict=True)
     ]
@@ -24,7 +24,7 @@ def merges(tok):
 
 def outcome(texts, **options):
     try:
-        return piecemill.train(texts, **options)._spec
+        return piecemill.train(texts, **options).runtime.spec
     except ValueError as error:
         return str(error)
 
@@ -48,7 +48,7 @@ def test_the_worked_example(backend):
 def test_the_textbook_trainer_gives_the_same_merges(options):
     texts = [prose()[:5000], *splices(100, 2, OWN_TEXTS)]
     ours = piecemill.train(texts, **options)
-    assert ours._spec == piecemill.train(texts, backend="python", **options)._spec
+    assert ours.runtime.spec == piecemill.train(texts, backend="python", **options).runtime.spec
     assert len(merges(ours)) > 50
 
 
@@ -92,7 +92,7 @@ def test_extending_on_the_same_text_is_training_on(model):
     texts = prose().split("\n")[:3000]
     small = piecemill.train(texts, model=model, vocab_size=600)
     extended = piecemill.train(texts, extend=small, vocab_size=900)
-    assert extended._spec == piecemill.train(texts, model=model, vocab_size=900)._spec
+    assert extended.runtime.spec == piecemill.train(texts, model=model, vocab_size=900).runtime.spec
 
 
 @pytest.mark.parametrize("model", ["bpe", "sentencepiece-bpe"])
@@ -100,7 +100,7 @@ def test_the_textbook_trainer_extends_alike(model):
     old = piecemill.train([prose()[:9000]], model=model, vocab_size=400).with_tokens(["λιμ"])
     options = {"extend": old, "vocab_size": 450, "special_tokens": ["<new>"]}
     ours = piecemill.train(NEW_TEXTS, **options)
-    assert ours._spec == piecemill.train(NEW_TEXTS, backend="python", **options)._spec
+    assert ours.runtime.spec == piecemill.train(NEW_TEXTS, backend="python", **options).runtime.spec
     assert (ours.token_to_id("λιμ"), ours.token_to_id("<new>")) == (400, 401)
 
 

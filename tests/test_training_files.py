@@ -46,10 +46,10 @@ def run(tmp_path, monkeypatch, capsys):
 )
 def test_a_file_gives_what_its_texts_give(model, name, data, tmp_path):
     (tmp_path / name).write_bytes(data)
-    expected = piecemill.train(LINES, model=model, vocab_size=600)._spec
+    expected = piecemill.train(LINES, model=model, vocab_size=600).runtime.spec
     unit = "line" if model == "bpe" and name.endswith(".txt") else None
     trained = piecemill.train([tmp_path / name], model=model, vocab_size=600, unit=unit)
-    assert trained._spec == expected
+    assert trained.runtime.spec == expected
 
 
 CODE = "".join(f"def f{n}(x):\n    if x:\n        return {n}\n\n\n" for n in range(300))
@@ -59,7 +59,7 @@ CODE = "".join(f"def f{n}(x):\n    if x:\n        return {n}\n\n\n" for n in ran
 def test_byte_level_training_keeps_line_ends(run, tmp_path, saved):
     (path := tmp_path / "code.py").write_bytes(saved.encode())
     tok = piecemill.train(path, vocab_size=300)
-    assert tok._spec == piecemill.train([CODE], vocab_size=300)._spec
+    assert tok.runtime.spec == piecemill.train([CODE], vocab_size=300).runtime.spec
     assert tok.count("):\n") == tok.count("\n\n\n") == 1
     assert run("code.py --vocab-size 300 -o out.json")[0] == 0
     assert piecemill.load("out.json").vocab == tok.vocab
@@ -106,9 +106,12 @@ def test_texts_and_files_mix_and_one_path_will_do(tmp_path):
     path = tmp_path / "rest.txt"
     path.write_text("\n".join(LINES[9:-9]), "utf-8")
     mixed = piecemill.train([*LINES[:9], path, *LINES[-9:]], vocab_size=600, unit="line")
-    assert mixed._spec == piecemill.train(LINES, vocab_size=600)._spec
+    assert mixed.runtime.spec == piecemill.train(LINES, vocab_size=600).runtime.spec
     whole = piecemill.train(path, vocab_size=600, unit="file")
-    assert whole._spec == piecemill.train([path.read_text("utf-8")], vocab_size=600)._spec
+    assert (
+        whole.runtime.spec
+        == piecemill.train([path.read_text("utf-8")], vocab_size=600).runtime.spec
+    )
 
 
 def test_the_command_trains_and_extends(run, tmp_path):

@@ -11,15 +11,15 @@ import numpy as np
 import pytest
 from tokenizers import Regex, normalizers, pre_tokenizers
 
-from piecemill import unicode
-from piecemill.reference.charsmap import Charsmap
+from piecemill.base import unicode
+from piecemill.base.unicode.sets import CharacterSet
+from piecemill.reference.charsmap import Mapper
 from piecemill.reference.normalize import normalizer
 from piecemill.reference.split import splitter
 from piecemill.reference.text import Text
-from piecemill.regex_dialect.writer import CATEGORIES
 from piecemill.spec import normalizers as n
 from piecemill.spec import pre_tokenizers as p
-from piecemill.unicode.sets import CharacterSet
+from piecemill.spec.regex_dialect.writer import CATEGORIES
 
 
 @pytest.fixture(
@@ -152,7 +152,7 @@ def test_a_damaged_character_map_is_refused_or_harmless(revealing_map):
         for _ in range(20):
             blob[rng.randrange(len(blob))] = rng.randrange(256)
         try:
-            charsmap = Charsmap(bytes(blob))
+            charsmap = Mapper(bytes(blob))
         except ValueError as error:
             refused += "character map is malformed" in str(error)
         else:

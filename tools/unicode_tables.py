@@ -1,7 +1,7 @@
 # /// script
 # dependencies = ["tokenizers==0.23.3", "regex==2025.11.3", "unicodedata2==15.1.0"]
 # ///
-"""Write src/piecemill/unicode/tables.json by asking `tokenizers` about every code point.
+"""Write src/piecemill/base/unicode/tables.json by asking `tokenizers` about every code point.
 
 Its components each use another version of Unicode, so no one database has these tables. The pins
 above matter: that `regex` has Unicode 17, for graphemes, and that `unicodedata2` has 15.1.
@@ -16,7 +16,7 @@ import regex
 import unicodedata2
 from tokenizers import Regex, normalizers, pre_tokenizers
 
-TARGET = Path(__file__).parent.parent / "src/piecemill/unicode/tables.json"
+TARGET = Path(__file__).parent.parent / "src/piecemill/base/unicode/tables.json"
 EVERY = "".join(map(chr, chain(range(0xD800), range(0xE000, 0x110000))))
 HANGUL = range(0xAC00, 0xD7A4)
 CATEGORIES = {

@@ -5,7 +5,7 @@
 
 namespace piecemill {
 
-// As `piecemill.engine.Plan`.
+// As `piecemill.rows.plan.Plan`.
 struct Plan {
   static constexpr i32 kFirst = -1;
   static constexpr i32 kSecond = -2;

@@ -5,7 +5,8 @@
 
 #include "base/thread_pool.hpp"
 #include "engine/pipeline.hpp"
-#include "models/word_cache.hpp"
+#include "models/model.hpp"
+#include "tables/word_cache.hpp"
 
 namespace piecemill {
 

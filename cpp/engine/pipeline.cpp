@@ -55,7 +55,7 @@ std::pair<u32, size_t> character_at(const Source& source, size_t at) {
 template <class Between>
 PIECEMILL_INLINE void cut_out(const AddedMatcher& matcher, Text text, Place place,
                               const Parsing& parsing, Buffer<AddedMatcher::Match>& matches,
-                              Consumer& consumer, const Between& between) {
+                              Consumer& consumer, bool in_words, const Between& between) {
   matcher.find_all(text, parsing, matches);
   size_t done = 0;
   for (size_t index = 0;; ++index) {
@@ -67,7 +67,7 @@ PIECEMILL_INLINE void cut_out(const AddedMatcher& matcher, Text text, Place plac
     if (index == matches.size()) return;
     if (index % kLongText == kLongText - 1) checkpoint();
     done = matches[index].end;
-    consumer.added_token(matcher.id(matches[index]), text.slice(start, done));
+    consumer.added_token(matcher.id(matches[index]), text.slice(start, done), in_words);
     place = {};
   }
 }
@@ -131,9 +131,9 @@ void Pipeline::walk(const Chunk& chunk, const Parsing& parsing, Consumer& consum
       text = rewrite(*step, text, place, scratch.normalized, scratch.stage);
     }
     cut_out(parts_.normalized_tokens, text, place, parsing, scratch.matches[1], consumer,
-            split_words);
+            parts_.unmarks_spaces, split_words);
   };
-  cut_out(parts_.raw_tokens, raw, start, parsing, scratch.matches[0], consumer, normalize);
+  cut_out(parts_.raw_tokens, raw, start, parsing, scratch.matches[0], consumer, false, normalize);
 }
 
 void Pipeline::split(Text text, Place place, Consumer& consumer, PipelineScratch& scratch) const {

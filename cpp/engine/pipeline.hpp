@@ -31,7 +31,8 @@ struct MalformedText : std::exception {};
 // Receives a text's added tokens and words in order.
 class Consumer {
  public:
-  virtual void added_token(u32 id, Text matched) = 0;
+  // `in_words` says that the match is spelled as the model's words are, with spaces for a marker.
+  virtual void added_token(u32 id, Text matched, bool in_words) = 0;
   // With `one_word`, the cuts are only for speed. `opens` is false if that word began earlier.
   virtual void words(Text text, const Cuts& cuts, bool one_word, bool opens) = 0;
 
@@ -74,6 +75,8 @@ class Pipeline {
     // Some step asks whether a word is the first, after others have moved things.
     bool needs_origins;
     bool allows_chunks;
+    // The normalizers leave a space where the home library's write a marker.
+    bool unmarks_spaces;
   };
 
   explicit Pipeline(Parts parts) : parts_(std::move(parts)) {}

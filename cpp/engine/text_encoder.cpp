@@ -31,13 +31,15 @@ bool TextEncoder::encode(const Source& source, size_t begin, size_t end, size_t 
   return true;
 }
 
-void TextEncoder::added_token(u32 id, Text matched) {
-  if (surfaces_ != nullptr) surfaces_->emplace_back(scratch_.ids.size(), matched.view());
+void TextEncoder::added_token(u32 id, Text matched, bool in_words) {
   scratch_.ids.push(id);
   if (!aligned_) return;
   const u32 start = origin::start(matched.origins[0]);
   scratch_.marks.push({start, origin::end(matched.origins[matched.size - 1]), next_word_++});
-  if (!engine_.trims().empty()) scratch_.blanks.push(engine_.blanks_in(matched.view()));
+  std::string surface;
+  (in_words ? model_.vocab().spelling : Spelling()).respell(matched.view(), surface);
+  if (!engine_.trims().empty()) scratch_.blanks.push(engine_.blanks_in(surface));
+  if (surfaces_ != nullptr) surfaces_->emplace_back(scratch_.ids.size() - 1, std::move(surface));
   after_added_ = true;
 }
 
@@ -47,29 +49,29 @@ void TextEncoder::words(Text text, const Cuts& cuts, bool one_word, bool opens) 
   if (opens) carry_ = 0;
   carried_to_ = text.view().data() + cuts.starts[0];
   const bool carries = model_.carries();
-  for (size_t at = 0; at < cuts.size(); at += kBatch) {
+  for (size_t at = 0; at < cuts.size(); at += kGroupWords) {
     if (at > 0) checkpoint();
-    const Batch batch{text.data, &cuts.starts[at], &cuts.ends[at],
-                      std::min(kBatch, cuts.size() - at)};
-    if (aligned_) std::fill_n(carries_, batch.size, 0);
+    const WordGroup group{text.data, &cuts.starts[at], &cuts.ends[at],
+                          std::min(kGroupWords, cuts.size() - at)};
+    if (aligned_) std::fill_n(carries_, group.size, 0);
     const size_t missed =
-        kernels().probe(batch.text, batch.starts, batch.ends, batch.size, cache_, runs_, missed_);
-    const size_t unknown = missed > 0 ? search_log(batch, missed) : 0;
-    if (unknown > 0) run_model(batch, unknown);
-    carries ? emit_carrying(batch, one_word) : emit(0, batch.size);
-    if (aligned_) align(text, batch, one_word);
+        kernels().probe(group.text, group.starts, group.ends, group.size, cache_, runs_, missed_);
+    const size_t unknown = missed > 0 ? search_log(group, missed) : 0;
+    if (unknown > 0) run_model(group, unknown);
+    carries ? emit_carrying(group, one_word) : emit(0, group.size);
+    if (aligned_) align(text, group, one_word);
     // Last, because it overwrites what the runs point to.
     remember(unknown);
   }
   next_word_ += u32{one_word};
 }
 
-size_t TextEncoder::search_log(const Batch& batch, size_t missed) {
-  u16 sought[kBatch];
+size_t TextEncoder::search_log(const WordGroup& group, size_t missed) {
+  u16 sought[kGroupWords];
   size_t count = 0;
   size_t unknown = 0;
   for (size_t miss = 0; miss < missed; ++miss) {
-    const Word word = batch.word(missed_[miss]);
+    const Word word = group.word(missed_[miss]);
     const bool worthwhile =
         choose<u8>(word.size() > WordCache::kShortBytes,
                    WordCache::is_worth_keeping(bytes_of(word), word.size()), 0) != 0;
@@ -79,15 +81,15 @@ size_t TextEncoder::search_log(const Batch& batch, size_t missed) {
   }
 
   for (const u16 miss : std::span(sought, count)) {
-    const Word word = batch.word(missed_[miss]);
+    const Word word = group.word(missed_[miss]);
     cache_.prefetch_index(hashes_[miss] = hash_bytes(bytes_of(word), word.size()));
   }
-  u32 places[kBatch];
+  u32 places[kGroupWords];
   for (size_t at = 0; at < count; ++at) places[at] = cache_.locate(hashes_[sought[at]]);
 
   for (size_t at = 0; at < count; ++at) {
     const u16 index = missed_[sought[at]];
-    const Word word = batch.word(index);
+    const Word word = group.word(index);
     const IdRun run = runs_[index] =
         cache_.read(places[at], bytes_of(word), static_cast<u32>(word.size()));
     unknown_[unknown] = sought[at];
@@ -96,15 +98,15 @@ size_t TextEncoder::search_log(const Batch& batch, size_t missed) {
   return unknown;
 }
 
-void TextEncoder::run_model(const Batch& batch, size_t unknown) {
+void TextEncoder::run_model(const WordGroup& group, size_t unknown) {
   Word* const words = scratch_.missed_words.resize(unknown);
   for (size_t index = 0; index < unknown; ++index)
-    words[index] = batch.word(missed_[unknown_[index]]);
+    words[index] = group.word(missed_[unknown_[index]]);
   Buffer<u32>& ids = scratch_.missed_ids;
   ids.resize(0);
   model_.encode_many({words, unknown}, scratch_.model, ids, found_);
   const bool carries = model_.carries();
-  u16 unsettled[kBatch];
+  u16 unsettled[kGroupWords];
   size_t count = 0;
   for (size_t index = 0; index < unknown && !carries; ++index) {
     unsettled[count] = static_cast<u16>(index);
@@ -160,7 +162,7 @@ void TextEncoder::emit(size_t begin, size_t end) {
 
 // Where sums run on, a word whose best path is a close call is encoded in its turn, from the sum
 // so far. The others' ids are sure, and only their scores are added.
-void TextEncoder::emit_carrying(const Batch& batch, bool one_word) {
+void TextEncoder::emit_carrying(const WordGroup& group, bool one_word) {
   Buffer<u32>& ids = scratch_.ids;
   const auto emit_sure = [&](size_t begin, size_t end, size_t reach) {
     const size_t first = ids.size();
@@ -169,15 +171,15 @@ void TextEncoder::emit_carrying(const Batch& batch, bool one_word) {
     ids.resize(first);
     return false;
   };
-  for (size_t index = 0, checked_to = 0; index < batch.size; ++index) {
+  for (size_t index = 0, checked_to = 0; index < group.size; ++index) {
     if (!one_word) carry_ = 0;
     if (one_word && index >= checked_to) {
-      for (checked_to = index; checked_to < batch.size && runs_[checked_to].ids != nullptr;)
+      for (checked_to = index; checked_to < group.size && runs_[checked_to].ids != nullptr;)
         ++checked_to;
       if (emit_sure(index, checked_to, WordCache::kLongestWord)) index = checked_to;
-      if (index == batch.size) return;
+      if (index == group.size) return;
     }
-    const Word word = batch.word(index);
+    const Word word = group.word(index);
     if (runs_[index].ids != nullptr && emit_sure(index, index + 1, word.size())) continue;
     const size_t first = ids.size();
     const double before = carry_;

@@ -32,9 +32,9 @@ class TextEncoder final : private Consumer {
   }
 
  private:
-  static constexpr size_t kBatch = kProbedWords;
+  static constexpr size_t kGroupWords = kProbedWords;
 
-  struct Batch {
+  struct WordGroup {
     const u8* text;
     const u32* starts;
     const u32* ends;
@@ -44,16 +44,16 @@ class TextEncoder final : private Consumer {
     }
   };
 
-  void added_token(u32 id, Text matched) override;
+  void added_token(u32 id, Text matched, bool in_words) override;
   void words(Text text, const Cuts& cuts, bool one_word, bool opens) override;
 
-  size_t search_log(const Batch& batch, size_t missed);
-  void run_model(const Batch& batch, size_t unknown);
+  size_t search_log(const WordGroup& group, size_t missed);
+  void run_model(const WordGroup& group, size_t unknown);
   void carry_to(Word word);
   void emit(size_t begin, size_t end);
-  void emit_carrying(const Batch& batch, bool one_word);
+  void emit_carrying(const WordGroup& group, bool one_word);
   void remember(size_t unknown);
-  void align(Text text, const Batch& batch, bool one_word);
+  void align(Text text, const WordGroup& group, bool one_word);
   void align_exactly(Text word, size_t index, size_t first);
 
   const Engine& engine_;
@@ -70,16 +70,16 @@ class TextEncoder final : private Consumer {
   u32 next_origin_ = 0;
   bool after_added_ = false;
 
-  // These are filled for each batch. A run with null ids is still to be encoded.
-  IdRun runs_[kBatch];
+  // These are filled for each group. A run with null ids is still to be encoded.
+  IdRun runs_[kGroupWords];
   // The words that were not in their slots, and their hashes.
-  u16 missed_[kBatch];
-  u64 hashes_[kBatch];
+  u16 missed_[kGroupWords];
+  u64 hashes_[kGroupWords];
   // The indices in `missed_` of the words that the model must encode, and what it found.
-  u16 unknown_[kBatch];
-  Found found_[kBatch];
+  u16 unknown_[kGroupWords];
+  Found found_[kGroupWords];
   // Where the carry stood before each word, if it took the exact path.
-  double carries_[kBatch];
+  double carries_[kGroupWords];
 };
 
 }  // namespace piecemill

@@ -4,7 +4,7 @@
 namespace piecemill {
 
 // Offsets come from the tokens' lengths wherever those add up to the word's.
-void TextEncoder::align(Text text, const Batch& batch, bool one_word) {
+void TextEncoder::align(Text text, const WordGroup& group, bool one_word) {
   const u16* const lengths = model_.lengths();
   const u32* const origins = text.origins;
   const size_t first = scratch_.marks.size();
@@ -14,10 +14,10 @@ void TextEncoder::align(Text text, const Batch& batch, bool one_word) {
   const u32* id = scratch_.ids.data() + first;
   Mark* mark = scratch_.marks.resize(scratch_.ids.size()) + first;
   const bool in_parts = model_.takes_parts();
-  for (size_t index = 0; index < batch.size; ++index) {
+  for (size_t index = 0; index < group.size; ++index) {
     const u32 count = runs_[index].count;
-    const u32 end = batch.ends[index];
-    u32 at = batch.starts[index];
+    const u32 end = group.ends[index];
+    u32 at = group.starts[index];
     bool regular = true;
     for (u32 token = 0; token < count; ++token) {
       const u32 start = std::min(at, end - 1);
@@ -28,7 +28,7 @@ void TextEncoder::align(Text text, const Batch& batch, bool one_word) {
                      origin::end(origins[std::clamp(at, start + 1, end) - 1]), next_word_};
     }
     if (!regular || at != end) [[unlikely]] {
-      align_exactly(text.slice(batch.starts[index], end), index,
+      align_exactly(text.slice(group.starts[index], end), index,
                     static_cast<size_t>(mark - scratch_.marks.data()));
     }
     id += count;

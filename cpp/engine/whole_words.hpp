@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/pipeline.hpp"
+#include "models/model.hpp"
 
 namespace piecemill {
 
@@ -14,7 +15,7 @@ class WholeWords final : public Consumer {
         on_token_(std::move(on_token)),
         on_word_(std::move(on_word)) {}
 
-  void added_token(u32 id, Text /*matched*/) override { on_token_(id); }
+  void added_token(u32 id, Text /*matched*/, bool /*in_words*/) override { on_token_(id); }
   void words(Text text, const Cuts& cuts, bool one_word, bool /*opens*/) override {
     for (size_t first = 0, next = 1; next <= cuts.size(); ++next) {
       const bool goes_on =

@@ -1,5 +1,7 @@
 #include "formats/binary_scan.hpp"
 
+#include "base/utf8.hpp"
+
 #include <bit>
 
 namespace piecemill {

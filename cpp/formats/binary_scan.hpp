@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "models/vocab.hpp"
+#include "base/strings.hpp"
 
 namespace piecemill {
 

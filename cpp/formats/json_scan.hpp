@@ -7,7 +7,8 @@
 #include <optional>
 #include <string>
 
-#include "models/vocab.hpp"
+#include "base/strings.hpp"
+#include "base/tokens.hpp"
 
 namespace piecemill {
 

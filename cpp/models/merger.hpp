@@ -1,8 +1,8 @@
 // BPE on symbols: repeatedly joins the best-ranked adjacent pair, the leftmost of equals.
 #pragma once
 
-#include "models/merge_table.hpp"
 #include "models/model.hpp"
+#include "tables/merge_table.hpp"
 
 namespace piecemill {
 

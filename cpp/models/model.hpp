@@ -18,22 +18,11 @@ namespace piecemill {
 // Not empty, and inside a Buffer, so the bytes round it can be read.
 using Word = std::string_view;
 
-struct Span {
-  u32 start, end;
-};
-
 // Where a word's ids lie in a buffer.
 struct Found {
   u32 start;
   u32 count;
   bool settled;
-};
-
-// The special ids that a call lets text produce.
-struct Permit {
-  bool all = false;
-  std::vector<u32> sorted;
-  bool allows(u32 special) const { return all || std::ranges::binary_search(sorted, special); }
 };
 
 // One thread's working memory for any model.

@@ -12,12 +12,14 @@ namespace piecemill {
 
 class Unigram final : public Model {
  public:
+  // How far beyond the words that the model is given the home library's sums run.
+  enum class Reach : u8 { kNowhere, kToSpace, kWholeText };
+
   struct Options {
     double unk_score;
     bool byte_fallback;
     bool float32_sums;
-    // How far beyond the words it is given the home library's sums run.
-    enum Reach : u8 { kNowhere, kToSpace, kWholeText } reach;
+    Reach reach;
   };
 
   // A piece in a window of labels. Its value is 0 for an unknown character, or else its id plus
@@ -41,9 +43,9 @@ class Unigram final : public Model {
                    Found* found) const override;
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
   bool carries() const override {
-    return options_.reach == Options::kWholeText || options_.float32_sums;
+    return options_.reach == Reach::kWholeText || options_.float32_sums;
   }
-  bool takes_parts() const override { return options_.reach == Options::kToSpace; }
+  bool takes_parts() const override { return options_.reach == Reach::kToSpace; }
   bool carry_over(std::span<const u32> ids, size_t reach, double& carry) const override;
   bool allows_extra_cuts() const override { return true; }
 

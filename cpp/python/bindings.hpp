@@ -1,6 +1,7 @@
 // What the files that know Python share.
 #pragma once
 
+#include <pybind11/native_enum.h>
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -10,22 +11,38 @@
 #include <span>
 #include <thread>
 
+#include "base/strings.hpp"
 #include "base/thread_pool.hpp"
-#include "models/vocab.hpp"
 
 namespace piecemill {
 
 namespace py = pybind11;
+using namespace py::literals;
 
-void bind_building(py::module_& module);
 void bind_columns(py::module_& module);
 void bind_decoder(py::module_& module);
 void bind_encoder(py::module_& module);
-void bind_sampling(py::module_& module);
+void bind_models(py::module_& module);
+void bind_stages(py::module_& module);
 void bind_lines(py::module_& module);
 void bind_scanners(py::module_& module);
 void bind_shortcut(py::module_& module);
 void bind_training(py::module_& module);
+
+// Python knows the core's choices and flags only by these names, never by their numbers.
+template <class Enum>
+void bind_enum(py::module_& module, const char* name,
+               std::initializer_list<std::pair<const char*, Enum>> members) {
+  py::native_enum<Enum> bound(module, name, "enum.Enum");
+  for (const auto& [member, value] : members) bound.value(member, value);
+  bound.finalize();
+}
+
+inline void bind_numbers(py::module_& module, const char* name,
+                         const std::vector<std::pair<const char*, int>>& members) {
+  module.attr(name) = py::module_::import("enum").attr("IntEnum")(
+      name, members, "module"_a = module.attr("__name__"));
+}
 
 // The items of a bytes object or a contiguous array, copied so that they are aligned.
 template <class T>
@@ -54,6 +71,25 @@ inline py::object checked(PyObject* result) {
   if (result == nullptr) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(result);
 }
+
+// One of the sizes in `piecemill.base.limits`, and its way of refusing a larger one.
+class Limit {
+ public:
+  Limit() = default;
+  Limit(const char* name, const char* what)
+      : most_(limits().attr(name).cast<size_t>()), what_(what) {}
+  PIECEMILL_INLINE void check(size_t value) const {
+    if (value > most_) [[unlikely]] {
+      limits().attr("check")(what_, value, most_);
+    }
+  }
+
+ private:
+  static py::module_ limits() { return py::module_::import("piecemill.base.limits"); }
+
+  size_t most_ = 0;
+  const char* what_ = "";
+};
 
 // A new C-ordered array, without the allocations of pybind11's own constructor.
 template <class T, class... Sizes>

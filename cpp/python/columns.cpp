@@ -1,5 +1,9 @@
 #include "python/columns.hpp"
 
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#include <numpy/arrayobject.h>
+
 namespace piecemill {
 namespace {
 
@@ -16,25 +20,21 @@ void add_fixed_width_rows(const py::array& texts, Column& column) {
 
 // NumPy 2's variable-width strings. They may move once their allocator is released, so this copies.
 void add_variable_width_rows(const py::array& texts, Column& column) {
-  struct Loaded {
-    size_t size;
-    const u8* data;
-  };
-  const py::capsule table = py::module_::import("numpy._core._multiarray_umath").attr("_ARRAY_API");
-  void** const api = table.get_pointer<void*>();
-  // The places of NpyString_load and of its allocator's two functions, fixed by NumPy's ABI.
-  const auto read = reinterpret_cast<int (*)(void*, const void*, Loaded*)>(api[313]);
-  const auto acquire = reinterpret_cast<void* (*)(PyObject*)>(api[316]);
-  const auto release = reinterpret_cast<void (*)(void*)>(api[318]);
+  // Such an array exists only under NumPy 2, so older versions never meet this import.
+  if (PyArray_ImportNumPyAPI() < 0) throw py::error_already_set();
+  const py::dtype type = texts.dtype();
   const auto copy = std::make_shared<Buffer<u8>>();
   std::vector<size_t> bounds{0};
   {
-    const std::unique_ptr<void, void (*)(void*)> allocator(acquire(texts.dtype().ptr()), release);
+    const std::unique_ptr<npy_string_allocator, void (*)(npy_string_allocator*)> allocator(
+        NpyString_acquire_allocator(reinterpret_cast<PyArray_StringDTypeObject*>(type.ptr())),
+        NpyString_release_allocator);
     for (py::ssize_t row = 0; row < texts.size(); ++row) {
-      Loaded text{0, nullptr};
-      if (read(allocator.get(), texts.data(row), &text) != 0)
+      const auto* packed = static_cast<const npy_packed_static_string*>(texts.data(row));
+      npy_static_string text{0, nullptr};
+      if (NpyString_load(allocator.get(), packed, &text) != 0)
         refuse_null(bounds.size() - 1, column.name);
-      copy->append(text.data, text.size);
+      copy->append(reinterpret_cast<const u8*>(text.buf), text.size);
       bounds.push_back(copy->size());
     }
   }
@@ -70,13 +70,6 @@ py::str row_of(const Column& column, size_t row) {
 
 }  // namespace
 
-size_t longest_text = 0;
-
-void refuse_length(size_t size) {
-  py::module_::import("piecemill.limits").attr("check")("the text's length", size, longest_text);
-  throw std::length_error("a text is too long");
-}
-
 std::shared_ptr<const Column> Column::of(const py::handle& texts) {
   const bool is_one = PyUnicode_Check(texts.ptr()) != 0;
   if (!is_one && PyList_Check(texts.ptr()) == 0 && PyTuple_Check(texts.ptr()) == 0) {
@@ -95,8 +88,8 @@ std::shared_ptr<const Column> Column::of(const py::handle& texts) {
 }
 
 void bind_columns(py::module_& module) {
-  longest_text = py::module_::import("piecemill.limits").attr("TEXT_CHARACTERS").cast<size_t>();
-  py::class_<Column, std::shared_ptr<Column>>(module, "Column")
+  text_limit = Limit("TEXT_CHARACTERS", "the text's length");
+  py::class_<Column, std::shared_ptr<Column>>(module, "Column", py::is_final())
       .def_static("from_numpy", column_from_numpy)
       .def_static("from_arrow", column_from_arrow)
       .def("__getitem__", row_of)

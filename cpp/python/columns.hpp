@@ -6,12 +6,10 @@
 
 namespace piecemill {
 
-// Raises the error of `piecemill.limits` for a text that is too long.
-[[noreturn]] void refuse_length(size_t size);
-extern size_t longest_text;
+inline Limit text_limit;
 
 inline Source make_source(const void* data, size_t size, Source::Form form) {
-  if (size > longest_text) refuse_length(size);
+  text_limit.check(size);
   return {data, static_cast<u32>(size), form};
 }
 

@@ -98,45 +98,54 @@ class PythonDecoder {
   Buffers spare_;
 };
 
-std::vector<TokenEdit> edits_from(const py::handle& rows) {
-  using Row = std::tuple<u8, std::string, std::string, size_t, size_t>;
-  std::vector<TokenEdit> edits;
-  for (const auto& [kind, text, other, start, stop] : rows.cast<std::vector<Row>>()) {
-    edits.push_back({static_cast<TokenEdit::Kind>(kind), text, other, start, stop});
-  }
-  return edits;
-}
-
-// `rules` is a `piecemill.native.decode.Rules`.
-PythonDecoder make_decoder(const py::object& vocab, const std::map<u32, std::string>& overrides,
-                           const py::bytes& flags, const py::object& rules) {
+// The ids of `texts` are known, whatever the vocabulary says of them.
+PythonDecoder make_decoder(const py::object& vocab, const std::map<u32, std::string>& texts,
+                           const std::vector<u32>& skipped, const std::vector<u32>& plain_text,
+                           const std::vector<u32>& verbatim, std::vector<DecodePass> passes,
+                           bool first_until_text, bool skips_end_runs, bool spoils_byte_runs) {
   const Strings base = tokens_of(vocab);
+  const auto kinds = items_of<Kind>(vocab.attr("kinds"));
   Strings tokens;
-  auto next = overrides.begin();
-  for (u32 id = 0; id < std::string_view(flags).size(); ++id) {
-    if (next != overrides.end() && next->first == id) {
-      tokens.push((next++)->second);
-    } else {
-      tokens.push(id < base.size() ? base[id] : "");
-    }
+  std::vector<u8> flags;
+  auto next = texts.begin();
+  for (u32 id = 0; id < base.size() || next != texts.end(); ++id) {
+    const bool given = next != texts.end() && next->first == id;
+    const bool in_vocab = id < base.size() && kinds.at(id) != Kind::kAbsent;
+    const std::string_view own = in_vocab ? base[id] : "";
+    tokens.push(given ? (next++)->second : own);
+    flags.push_back(given || in_vocab ? Decoder::kKnown : 0);
   }
-  const auto flag = [&](const char* name) { return rules.attr(name).cast<bool>(); };
-  const py::sequence edits = rules.attr("edits");
-  return PythonDecoder(Decoder(
-      std::move(tokens), flags,
-      {{edits_from(edits[0]), edits_from(edits[1]), edits_from(edits[2]), edits_from(edits[3])},
-       edits_from(rules.attr("last_edits")),
-       flag("drop_repeats"),
-       flag("first_until_text"),
-       flag("skips_end_runs"),
-       flag("spoils_byte_runs")}));
+  for (const u32 id : skipped) flags.at(id) |= Decoder::kSkipped;
+  for (const u32 id : plain_text) flags.at(id) |= Decoder::kPlainText;
+  for (const u32 id : verbatim) flags.at(id) = Decoder::kKnown | Decoder::kVerbatim;
+  return PythonDecoder({std::move(tokens),
+                        std::move(flags),
+                        {std::move(passes), first_until_text, skips_end_runs, spoils_byte_runs}});
 }
 
 }  // namespace
 
 void bind_decoder(py::module_& module) {
-  py::class_<PythonDecoder>(module, "Decoder")
-      .def(py::init(&make_decoder))
+  using Action = TokenEdit::Action;
+  using Edits = std::vector<TokenEdit>;
+  bind_enum<Action>(module, "Action",
+                    {{"REPLACE", Action::kReplace},
+                     {"REPLACE_MATCHES", Action::kReplaceMatches},
+                     {"DROP_PREFIX", Action::kDropPrefix},
+                     {"PREPEND", Action::kPrepend},
+                     {"STRIP", Action::kStrip},
+                     {"UNSPELL", Action::kUnspell},
+                     {"BYTE", Action::kByte}});
+  py::class_<TokenEdit>(module, "TokenEdit", py::is_final())
+      .def(py::init<Action, std::string, std::string, size_t, size_t, std::shared_ptr<Finder>>(),
+           "action"_a, "text"_a = "", "other"_a = "", "start"_a = 0, "stop"_a = 0,
+           "finder"_a = nullptr);
+  py::class_<DecodePass>(module, "DecodePass", py::is_final())
+      .def(py::init<Edits, Edits, Edits, Edits, bool, bool>(), "middle"_a, "first"_a, "last"_a,
+           "only"_a, "drops_repeats"_a, "fuses"_a);
+  py::class_<PythonDecoder>(module, "Decoder", py::is_final())
+      .def(py::init(&make_decoder), "vocab"_a, "texts"_a, "skipped"_a, "plain_text"_a, "verbatim"_a,
+           "passes"_a, "first_until_text"_a, "skips_end_runs"_a, "spoils_byte_runs"_a)
       .def("decode", &PythonDecoder::decode<false>)
       .def("decode_bytes", &PythonDecoder::decode<true>);
 }

@@ -11,14 +11,28 @@ namespace {
 constexpr size_t kUnitsWithGil = 8192;
 constexpr size_t kCellsWithGil = size_t{1} << 18;
 
-// From `piecemill.limits`.
-size_t most_cells = 0;
+Limit padded_limit;
 
 void set_malformed() { PyErr_SetString(PyExc_UnicodeError, "a text has a lone surrogate"); }
 
 [[noreturn]] void raise_malformed() {
   set_malformed();
   throw py::error_already_set();
+}
+
+template <size_t kSize>
+struct Name {
+  constexpr Name(const char (&text)[kSize]) {
+    std::copy_n(text, kSize, spelled);
+  }  // NOLINT(*-explicit-*)
+  char spelled[kSize];
+};
+
+// An attribute that is read at every call, so its name is made a Python string only once.
+template <class T, Name kName>
+T field(py::handle source) {
+  static const py::handle name = PyUnicode_InternFromString(kName.spelled);
+  return source.attr(name).template cast<T>();
 }
 
 // From a set of ids, or None for all.
@@ -32,16 +46,16 @@ Permit permit_from(const py::handle& ids) {
 
 Plan plan_from(const py::object& source) {
   Plan plan;
-  for (const auto& [id, type_id] : source.attr("slots").cast<std::vector<std::pair<i32, i32>>>()) {
-    plan.slots.push_back({id, type_id});
-    plan.fixed_slots += size_t{id >= 0};
+  for (const py::handle slot : source.attr("slots")) {
+    plan.slots.push_back({slot.attr("id").cast<i32>(), slot.attr("type_id").cast<i32>()});
+    plan.fixed_slots += size_t{plan.slots.back().id >= 0};
   }
   plan.parsing.pass_over = source.attr("pass_over_specials").cast<bool>();
   plan.parsing.permit = permit_from(source.attr("specials"));
   plan.parsing.permit.all |= plan.parsing.pass_over;
   for (const py::handle span : source.attr("special_spans")) {
-    const auto [start, end, ids] = span.cast<std::tuple<u32, u32, py::object>>();
-    plan.parsing.stretches.push_back({start, end, permit_from(ids)});
+    plan.parsing.stretches.push_back({span.attr("start").cast<u32>(), span.attr("end").cast<u32>(),
+                                      permit_from(span.attr("ids"))});
   }
   plan.trim_offsets = source.attr("trim_offsets").cast<bool>();
   plan.budget = source.attr("budget").cast<std::optional<size_t>>().value_or(Plan::kNoBudget);
@@ -55,17 +69,17 @@ Plan plan_from(const py::object& source) {
   return plan;
 }
 
-// As `piecemill.engine.Padding`, whose order the fields keep.
+// From a `piecemill.rows.plan.Padding`.
 struct Padding {
-  explicit Padding(const py::tuple& fields)
-      : pad_id(fields[0].cast<i32>()),
-        on_left(fields[1].cast<std::string_view>() == "left"),
-        width(fields[2].cast<size_t>()),
-        multiple(std::max<size_t>(fields[3].cast<size_t>(), 1)),
-        narrow(fields[4].cast<int>() == 4),
-        type_ids(fields[5].cast<bool>()),
-        offsets(fields[6].cast<bool>()),
-        pad_type_id(fields[7].cast<i32>()) {}
+  explicit Padding(py::handle source)
+      : pad_id(field<i32, "pad_id">(source)),
+        on_left(field<std::string, "side">(source) == "left"),
+        width(field<size_t, "width">(source)),
+        multiple(std::max<size_t>(field<size_t, "multiple">(source), 1)),
+        narrow(field<int, "item_size">(source) == 4),
+        type_ids(field<bool, "type_ids">(source)),
+        offsets(field<bool, "offsets">(source)),
+        pad_type_id(field<i32, "pad_type_id">(source)) {}
 
   i32 pad_id;
   bool on_left;
@@ -108,6 +122,15 @@ py::dict pad_rows(const Batch& batch, size_t rows, size_t width, const Padding& 
 }
 
 }  // namespace
+
+PythonEngine::PythonEngine(Pipeline pipeline, std::shared_ptr<Model> model, py::object spec_model,
+                           std::vector<bool> trims, CharTable whitespace, u32 threads,
+                           py::type aligned_type, py::type rows_type)
+    : Engine(std::move(pipeline), std::move(model), std::move(trims), std::move(whitespace),
+             threads),
+      aligned(std::move(aligned_type), {"ids", "offsets", "words", "first_length"}),
+      rows(std::move(rows_type), {"ids", "bounds", "first_lengths", "offsets", "words"}),
+      spec_model_(std::move(spec_model)) {}
 
 py::object PythonEngine::list_of(std::span<const i32> ids) {
   // Both the table and the ints are often far out in memory, so their loads are started early.
@@ -193,17 +216,17 @@ py::object Encoder::count(py::handle text) const {
   return py::int_(batch.length(0));
 }
 
-py::tuple Encoder::encode_aligned(py::handle text, py::handle pair) const {
+py::object Encoder::encode_aligned(py::handle text, py::handle pair) const {
   Batch batch(*engine_, plan_, true);
   run_one(batch, text, pair);
   const auto ids = new_array<i32>(batch.length(0));
   const auto offsets = new_array<i32>(batch.length(0), 2);
   const auto words = new_array<i32>(batch.length(0));
   batch.write<i32>(0, {ids.second, nullptr, offsets.second, words.second});
-  return py::make_tuple(ids.first, offsets.first, words.first, batch.first_length(0));
+  return engine_->aligned({ids.first, offsets.first, words.first, py::int_(batch.first_length(0))});
 }
 
-py::tuple Encoder::encode_rows(py::handle texts, py::handle pairs, bool aligned) const {
+py::object Encoder::encode_rows(py::handle texts, py::handle pairs, bool aligned) const {
   Batch batch(*engine_, plan_, aligned);
   const size_t rows = run_many(batch, texts, pairs);
   const auto bounds = new_array<i64>(rows + 1);
@@ -229,20 +252,17 @@ py::tuple Encoder::encode_rows(py::handle texts, py::handle pairs, bool aligned)
       }
     });
   }
-  return py::make_tuple(ids.first, bounds.first, first_lengths.first, offsets.first, words.first);
+  return engine_->rows({ids.first, bounds.first, first_lengths.first, offsets.first, words.first});
 }
 
-py::dict Encoder::encode_padded(py::handle texts, py::handle pairs, const py::tuple& fields) const {
+py::dict Encoder::encode_padded(py::handle texts, py::handle pairs, py::handle fields) const {
   const Padding padding(fields);
   Batch batch(*engine_, plan_, padding.offsets);
   const size_t rows = run_many(batch, texts, pairs);
   size_t width = padding.width;
   for (size_t row = 0; row < rows; ++row) width = std::max(width, batch.length(row));
   width = (width + padding.multiple - 1) / padding.multiple * padding.multiple;
-  if (rows * width > most_cells) {
-    py::module_::import("piecemill.limits")
-        .attr("check")("the padded size", rows * width, most_cells);
-  }
+  padded_limit.check(rows * width);
   return padding.narrow ? pad_rows<i32>(batch, rows, width, padding)
                         : pad_rows<i64>(batch, rows, width, padding);
 }
@@ -308,7 +328,7 @@ py::tuple Encoder::encode_cut(py::handle text, std::vector<size_t> cuts, bool as
 }
 
 void bind_encoder(py::module_& module) {
-  most_cells = py::module_::import("piecemill.limits").attr("PADDED_CELLS").cast<size_t>();
+  padded_limit = Limit("PADDED_CELLS", "the padded size");
   py::register_local_exception_translator(
       [](std::exception_ptr fault) {  // NOLINT(performance-unnecessary-value-param)
         try {
@@ -317,10 +337,15 @@ void bind_encoder(py::module_& module) {
           set_malformed();
         }
       });
-  py::class_<PythonEngine, std::shared_ptr<PythonEngine>>(module, "Engine")
-      .def(py::init<Pipeline, std::shared_ptr<Model>, std::vector<bool>, CharTable, u32>());
-  py::class_<Encoder>(module, "Encoder")
-      .def(py::init<std::shared_ptr<PythonEngine>, const py::object&>())
+  module.attr("FIRST") = Plan::kFirst;
+  module.attr("SECOND") = Plan::kSecond;
+  py::class_<PythonEngine, std::shared_ptr<PythonEngine>>(module, "Engine", py::is_final())
+      .def(py::init<Pipeline, std::shared_ptr<Model>, py::object, std::vector<bool>, CharTable, u32,
+                    py::type, py::type>(),
+           "pipeline"_a, "model"_a, "spec_model"_a, "trims"_a, "whitespace"_a, "threads"_a,
+           "aligned_type"_a, "rows_type"_a);
+  py::class_<Encoder>(module, "Encoder", py::is_final())
+      .def(py::init<std::shared_ptr<PythonEngine>, const py::object&>(), "engine"_a, "plan"_a)
       .def("encode", &Encoder::encode)
       .def("encode_array", &Encoder::encode_array)
       .def("encode_aligned", &Encoder::encode_aligned)
@@ -330,6 +355,9 @@ void bind_encoder(py::module_& module) {
       .def("count_rows", &Encoder::count_rows)
       .def("surfaces", &Encoder::surfaces)
       .def("words", &Encoder::words)
+      .def("sample_paths", &Encoder::sample_paths)
+      .def("drop_merges", &Encoder::drop_merges)
+      .def("nbest", &Encoder::nbest)
       .def("seams", &Encoder::seams)
       .def("encode_cut", &Encoder::encode_cut);
 }

@@ -1,4 +1,4 @@
-// An engine bound to one call's options, as `piecemill.engine.Encoder` describes.
+// An engine bound to one call's options, as `piecemill.rows.engine.Encoder` describes.
 #pragma once
 
 #include "engine/batch.hpp"
@@ -6,14 +6,54 @@
 
 namespace piecemill {
 
-// An engine, and a Python int for each id that has been returned in a list.
-class PythonEngine : public Engine {
+class AllMerges;
+
+// Makes instances of a Python named tuple without calling Python. It finds each field by its name.
+template <size_t kFields>
+class Record {
  public:
-  using Engine::Engine;
-  py::object list_of(std::span<const i32> ids);
+  Record(py::type type, const std::array<const char*, kFields>& names) : type_(std::move(type)) {
+    const py::object fields = type_.attr("_fields");
+    if (py::len(fields) != kFields) throw py::type_error("the core's result has other fields");
+    for (size_t field = 0; field < kFields; ++field) {
+      places_[field] = fields.attr("index")(names[field]).template cast<Py_ssize_t>();
+    }
+  }
+
+  // The values are in the order of the constructor's names.
+  py::object operator()(std::array<py::object, kFields> values) const {
+    auto* const type = reinterpret_cast<PyTypeObject*>(type_.ptr());
+    py::object record = checked(type->tp_alloc(type, kFields));
+    for (size_t field = 0; field < kFields; ++field) {
+      PyTuple_SET_ITEM(record.ptr(), places_[field], values[field].release().ptr());
+    }
+    return record;
+  }
 
  private:
+  py::type type_;
+  std::array<Py_ssize_t, kFields> places_{};
+};
+
+// An engine, with what it needs to make Python's objects.
+class PythonEngine : public Engine {
+ public:
+  PythonEngine(Pipeline pipeline, std::shared_ptr<Model> model, py::object spec_model,
+               std::vector<bool> trims, CharTable whitespace, u32 threads, py::type aligned_type,
+               py::type rows_type);
+
+  py::object list_of(std::span<const i32> ids);
+  // Built at the first BPE dropout.
+  const AllMerges& all_merges();
+
+  Record<4> aligned;
+  Record<5> rows;
+
+ private:
+  // A Python int for each id that has been returned in a list.
   std::vector<py::object> ints_{1};
+  py::object spec_model_;
+  std::shared_ptr<const AllMerges> all_merges_;
 };
 
 class Encoder {
@@ -23,12 +63,17 @@ class Encoder {
   py::object encode(py::handle text, py::handle pair) const;
   py::object encode_array(py::handle text, py::handle pair) const;
   py::object count(py::handle text) const;
-  py::tuple encode_aligned(py::handle text, py::handle pair) const;
-  py::tuple encode_rows(py::handle texts, py::handle pairs, bool aligned) const;
-  py::dict encode_padded(py::handle texts, py::handle pairs, const py::tuple& padding) const;
+  py::object encode_aligned(py::handle text, py::handle pair) const;
+  py::object encode_rows(py::handle texts, py::handle pairs, bool aligned) const;
+  py::dict encode_padded(py::handle texts, py::handle pairs, py::handle padding) const;
   py::object count_rows(py::handle texts) const;
   py::dict surfaces(py::handle text) const;
   py::list words(py::handle text) const;
+
+  // These give one text's ids with no template, and are in sampling.cpp.
+  py::object sample_paths(py::handle text, double alpha, u64 seed) const;
+  py::object drop_merges(py::handle text, double dropout, u64 seed) const;
+  py::list nbest(py::handle text, size_t n) const;
 
   // For tests: every place where the text may be cut, and what it gives when cut at some of them.
   std::vector<size_t> seams(py::handle text) const;

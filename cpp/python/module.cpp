@@ -1,6 +1,6 @@
-
-
+// The extension module. `_core.pyi` has the types of what it binds.
 #include "python/bindings.hpp"
+#include "simd/kernels.hpp"
 
 PYBIND11_MODULE(_core, module) {
   using namespace piecemill;
@@ -16,12 +16,12 @@ PYBIND11_MODULE(_core, module) {
              "Only while no other thread is encoding. An empty name is the best that the CPU has.");
   module.def("allowed_cpus", allowed_cpus);
   bind_scanners(module);
-  bind_building(module);
+  bind_stages(module);
+  bind_models(module);
   bind_columns(module);
   bind_lines(module);
   bind_encoder(module);
   bind_decoder(module);
   bind_shortcut(module);
-  bind_sampling(module);
   bind_training(module);
 }

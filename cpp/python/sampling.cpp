@@ -44,33 +44,47 @@ const Kind& model_of(const Encoder& encoder) {
   return dynamic_cast<const Kind&>(encoder.engine().model());
 }
 
-py::object sample_paths(const Encoder& encoder, py::handle text, double alpha, u64 seed) {
-  const auto& model = model_of<Unigram>(encoder);
+}  // namespace
+
+const AllMerges& PythonEngine::all_merges() {
+  if (!all_merges_) {
+    const py::object merges = spec_model_.attr("merges");
+    const bool listed = !merges.is_none();
+    all_merges_ = std::make_shared<AllMerges>(
+        dynamic_cast<const Bpe&>(model()),
+        listed ? items_of<Bpe::Merge>(merges) : std::vector<Bpe::Merge>(),
+        listed ? std::vector<double>() : items_of<double>(spec_model_.attr("scores")));
+  }
+  return *all_merges_;
+}
+
+py::object Encoder::sample_paths(py::handle text, double alpha, u64 seed) const {
+  const auto& model = model_of<Unigram>(*this);
   Dice dice(seed);
-  return sample(encoder, text, [&](const ExactWord& job, ModelScratch& scratch) {
+  return sample(*this, text, [&](const ExactWord& job, ModelScratch& scratch) {
     sample_path(model, job, alpha, dice.fork(), scratch);
   });
 }
 
-py::object drop_merges(const Encoder& encoder, py::handle text, double dropout, u64 seed,
-                       const AllMerges& merges) {
-  const auto& model = model_of<Bpe>(encoder);
+py::object Encoder::drop_merges(py::handle text, double dropout, u64 seed) const {
+  const AllMerges& merges = engine_->all_merges();
+  const auto& model = model_of<Bpe>(*this);
   Dice dice(seed);
   MergeDropper dropper;
-  return sample(encoder, text, [&](const ExactWord& job, ModelScratch& scratch) {
+  return sample(*this, text, [&](const ExactWord& job, ModelScratch& scratch) {
     dropper.sample(model, merges, job, dropout, dice, scratch);
   });
 }
 
-py::list nbest(const Encoder& encoder, py::handle text, size_t n) {
+py::list Encoder::nbest(py::handle text, size_t n) const {
   const Source source = source_of(text.ptr());
-  const Engine::OwnLoan workspace(encoder.engine());
+  const Engine::OwnLoan workspace(*engine_);
   ModelScratch& scratch = workspace->scratch.model;
-  BestPaths paths(model_of<Unigram>(encoder), encoder.plan().parsing.permit, n);
+  BestPaths paths(model_of<Unigram>(*this), plan_.parsing.permit, n);
   {
     const WithoutGil unlocked(source.size * n > kUnitsWithGil);
     walk(
-        encoder, source, *workspace.get(), [&](u32 id) { paths.add_token(id); },
+        *this, source, *workspace.get(), [&](u32 id) { paths.add_token(id); },
         [&](Word word) { paths.add_word(word, scratch); });
   }
   py::list rows;
@@ -78,22 +92,9 @@ py::list nbest(const Encoder& encoder, py::handle text, size_t n) {
   for (size_t rank = 0; rank < paths.size(); ++rank) {
     ids.clear();
     paths.emit(rank, scratch, ids);
-    rows.append(list_of(encoder, ids));
+    rows.append(list_of(*this, ids));
   }
   return rows;
-}
-
-}  // namespace
-
-void bind_sampling(py::module_& module) {
-  py::class_<AllMerges>(module, "AllMerges")
-      .def(py::init([](const Encoder& encoder, const py::bytes& merges, const py::bytes& scores) {
-        return std::make_unique<AllMerges>(model_of<Bpe>(encoder), items_of<Bpe::Merge>(merges),
-                                           items_of<double>(scores));
-      }));
-  module.def("sample_paths", sample_paths);
-  module.def("drop_merges", drop_merges);
-  module.def("nbest", nbest);
 }
 
 }  // namespace piecemill

@@ -12,21 +12,26 @@ auto scan_buffer(const py::buffer& json, const Scan& scan) {
   return scan(std::string_view(static_cast<const char*>(info.ptr), static_cast<size_t>(info.size)));
 }
 
+// The columns of a list of strings, and whatever else was found, by name.
+py::dict columns_of(const Strings& strings, auto... more) {
+  return py::dict("blob"_a = bytes_from(strings.all()), "bounds"_a = bytes_from(strings.bounds()),
+                  std::move(more)...);
+}
+
 }  // namespace
 
 void bind_scanners(py::module_& module) {
   module.def("scan_scored", [](const py::buffer& json) -> py::object {
     const auto vocab = scan_buffer(json, scan_scored);
     if (!vocab) return py::none();
-    return py::make_tuple(bytes_from(vocab->tokens.all()), bytes_from(vocab->tokens.bounds()),
-                          bytes_from(vocab->scores), bytes_from(vocab->score_text));
+    return columns_of(vocab->tokens, "scores"_a = bytes_from(vocab->scores),
+                      "score_text"_a = bytes_from(vocab->score_text));
   });
   module.def("scan_vocab", [](const py::buffer& json, size_t most_ids) -> py::object {
     const auto vocab =
         scan_buffer(json, [&](std::string_view text) { return scan_vocab(text, most_ids); });
     if (!vocab) return py::none();
-    return py::make_tuple(bytes_from(vocab->tokens.all()), bytes_from(vocab->tokens.bounds()),
-                          bytes_from(vocab->kinds));
+    return columns_of(vocab->tokens, "kinds"_a = bytes_from(vocab->kinds));
   });
   module.def(
       "scan_merges",
@@ -39,14 +44,13 @@ void bind_scanners(py::module_& module) {
       });
   module.def("scan_pieces", [](const py::buffer& data) {
     const ScannedRun run = scan_buffer(data, scan_pieces);
-    return py::make_tuple(bytes_from(run.strings.all()), bytes_from(run.strings.bounds()),
-                          bytes_from(run.scores), bytes_from(run.types), run.size);
+    return columns_of(run.strings, "scores"_a = bytes_from(run.scores),
+                      "types"_a = bytes_from(run.types), "size"_a = run.size);
   });
   module.def("scan_strings", [](const py::buffer& data, size_t count, size_t longest) {
     const ScannedRun run = scan_buffer(
         data, [&](std::string_view text) { return scan_strings(text, count, longest); });
-    return py::make_tuple(bytes_from(run.strings.all()), bytes_from(run.strings.bounds()),
-                          run.size);
+    return columns_of(run.strings, "size"_a = run.size);
   });
   module.def("first_repeat", [](const py::object& vocab) -> py::object {
     const u32 id = first_repeat(tokens_of(vocab));

@@ -1,9 +1,11 @@
-// A direct way into the three calls whose fixed cost matters most.
+// A direct way into the methods of `Tokenizer` whose fixed cost matters most.
 //
-// A Shortcut stands in for a method of one Tokenizer. It remembers which Encoder Python's
-// validator gave for the last few sets of options, and calls that at once when the same options
-// come again. Everything else, and every call that fails, goes to the method itself.
+// A Shortcut wraps such a method in the class, as a decorator does, so subclasses and patches work
+// as usual. Each tokenizer has a Recent, which remembers the Encoders that Python's validator gave
+// for the last few sets of options. When the same options come again, the Shortcut calls that
+// Encoder at once. Everything else, and every call that fails, goes to the method itself.
 #include <array>
+#include <map>
 
 #include "python/encoder.hpp"
 
@@ -19,25 +21,35 @@ struct Remembered {
   py::object names;
   std::array<py::object, kMostOptions> values;
   bool paired = false;
+  bool counts = false;
   py::object owner;
   const Encoder* encoder = nullptr;
 };
 
-struct State {
-  enum Kind : u8 { kList, kArray, kCount } kind;
-  // resolve(paired, options) gives a tuple that starts with the Encoder.
-  py::object resolve, method;
-  std::array<Remembered, 8> recent;
+enum class Result : u8 { kList, kArray, kCount };
+
+struct Recent {
+  // resolve(paired, options) gives an object with an `encoder`.
+  py::object resolve;
+  std::array<Remembered, 12> entries;
   size_t next = 0;
+};
+
+// pybind11's own classes take too long to call and to unwrap, so these two are plain C types.
+struct RecentObject {
+  PyObject base;
+  Recent* recent;
 };
 
 struct Shortcut {
   PyObject base;
   vectorcallfunc call;
-  State* state;
+  PyObject* method;
+  Result result;
 };
 
-State& state_of(PyObject* self) { return *reinterpret_cast<Shortcut*>(self)->state; }
+PyTypeObject* recent_type = nullptr;
+PyObject* recent_attribute = nullptr;
 
 // Only values that can never change are remembered.
 bool is_constant(PyObject* value) {
@@ -50,8 +62,9 @@ bool same(PyObject* one, PyObject* other) {
          (Py_TYPE(one) == Py_TYPE(other) && PyObject_RichCompareBool(one, other, Py_EQ) == 1);
 }
 
-bool matches(const Remembered& entry, bool paired, PyObject* names, PyObject* const* values) {
-  if (entry.encoder == nullptr || entry.paired != paired) return false;
+bool matches(const Remembered& entry, bool paired, bool counts, PyObject* names,
+             PyObject* const* values) {
+  if (entry.encoder == nullptr || entry.paired != paired || entry.counts != counts) return false;
   if (names == nullptr || !entry.names) return names == entry.names.ptr();
   if (!same(entry.names.ptr(), names)) return false;
   for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(names); ++index) {
@@ -60,46 +73,57 @@ bool matches(const Remembered& entry, bool paired, PyObject* names, PyObject* co
   return true;
 }
 
-const Remembered* find_or_resolve(State& state, bool paired, PyObject* names,
+const Remembered* find_or_resolve(Recent& recent, bool paired, bool counts, PyObject* names,
                                   PyObject* const* values) {
-  for (const Remembered& entry : state.recent) {
-    if (matches(entry, paired, names, values)) return &entry;
+  for (const Remembered& entry : recent.entries) {
+    if (matches(entry, paired, counts, names, values)) return &entry;
   }
-  Remembered entry{py::reinterpret_borrow<py::object>(names), {}, paired, {}, nullptr};
+  Remembered entry{py::reinterpret_borrow<py::object>(names), {}, paired, counts, {}, nullptr};
   const py::dict options;
   for (Py_ssize_t index = 0; names != nullptr && index < PyTuple_GET_SIZE(names); ++index) {
     const py::handle name = PyTuple_GET_ITEM(names, index);
     const auto spelled = name.cast<std::string_view>();
     if (static_cast<size_t>(index) == kMostOptions || !is_constant(values[index]) ||
-        spelled == "pair" || (state.kind == State::kCount && spelled != "parse_special")) {
+        spelled == "pair" || (counts && spelled != "parse_special")) {
       return nullptr;
     }
     options[name] = entry.values[static_cast<size_t>(index)] =
         py::reinterpret_borrow<py::object>(values[index]);
   }
-  entry.owner = state.resolve(paired, options)[py::int_(0)];
+  entry.owner = recent.resolve(paired, options).attr("encoder");
   entry.encoder = &entry.owner.cast<const Encoder&>();
-  Remembered& place = state.recent[state.next++ % state.recent.size()];
+  Remembered& place = recent.entries[recent.next++ % recent.entries.size()];
   std::swap(place, entry);
   return &place;
 }
 
+// Returns nothing for a call that only the method can take. The first argument is the tokenizer.
+py::object call_encoder(Result result, std::span<PyObject* const> arguments, PyObject* names) {
+  const bool counts = result == Result::kCount;
+  if (arguments.size() != 2 && (arguments.size() != 3 || counts)) return {};
+  const auto held =
+      py::reinterpret_steal<py::object>(PyObject_GetAttr(arguments[0], recent_attribute));
+  if (!held) PyErr_Clear();
+  if (!held || Py_TYPE(held.ptr()) != recent_type) return {};
+  const py::handle pair = arguments.size() == 3 ? arguments[2] : Py_None;
+  Recent& recent = *reinterpret_cast<RecentObject*>(held.ptr())->recent;
+  const Remembered* entry =
+      find_or_resolve(recent, !pair.is_none(), counts, names, arguments.data() + arguments.size());
+  if (entry == nullptr) return {};
+  // Another thread may replace the entry while this one encodes.
+  const py::object owner = entry->owner;
+  const Encoder& encoder = *entry->encoder;
+  if (counts) return encoder.count(arguments[1]);
+  return result == Result::kList ? encoder.encode(arguments[1], pair)
+                                 : encoder.encode_array(arguments[1], pair);
+}
+
 PyObject* call(PyObject* self, PyObject* const* arguments, size_t flags, PyObject* names) {
-  State& state = state_of(self);
-  const Py_ssize_t given = PyVectorcall_NARGS(flags);
+  const Shortcut& shortcut = *reinterpret_cast<Shortcut*>(self);
+  const auto given = static_cast<size_t>(PyVectorcall_NARGS(flags));
   try {
-    const bool fits = given == 1 || (given == 2 && state.kind != State::kCount);
-    const py::handle pair = given == 2 ? arguments[1] : Py_None;
-    if (const Remembered* entry =
-            fits ? find_or_resolve(state, !pair.is_none(), names, arguments + given) : nullptr) {
-      // Another thread may replace the entry while this one encodes.
-      const py::object owner = entry->owner;
-      const Encoder& encoder = *entry->encoder;
-      if (state.kind == State::kList) return encoder.encode(arguments[0], pair).release().ptr();
-      if (state.kind == State::kArray)
-        return encoder.encode_array(arguments[0], pair).release().ptr();
-      return encoder.count(arguments[0]).release().ptr();
-    }
+    if (py::object result = call_encoder(shortcut.result, {arguments, given}, names))
+      return result.release().ptr();
   } catch (py::error_already_set& error) {
     // What a signal handler raised would not come again.
     if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_ValueError)) {
@@ -109,32 +133,42 @@ PyObject* call(PyObject* self, PyObject* const* arguments, size_t flags, PyObjec
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // The method meets the same fault, and explains it.
   }
-  return PyObject_Vectorcall(state.method.ptr(), arguments, flags, names);
+  return PyObject_Vectorcall(shortcut.method, arguments, flags, names);
+}
+
+// It binds to an instance as a function does.
+PyObject* bind_to(PyObject* self, PyObject* instance, PyObject* /*type*/) {
+  return instance == nullptr ? Py_NewRef(self) : PyMethod_New(self, instance);
 }
 
 // Its name, documentation and signature are the method's.
 PyObject* get_attribute(PyObject* self, PyObject* name) {
-  PyObject* const method = state_of(self).method.ptr();
-  if (PyUnicode_CompareWithASCIIString(name, "__call__") == 0)
-    return PyObject_GenericGetAttr(self, name);
-  return PyObject_GetAttr(method, name);
+  const auto is = [name](const char* text) {
+    return PyUnicode_CompareWithASCIIString(name, text) == 0;
+  };
+  if (is("__call__") || is("__get__")) return PyObject_GenericGetAttr(self, name);
+  return PyObject_GetAttr(reinterpret_cast<Shortcut*>(self)->method, name);
 }
 
-int traverse(PyObject* self, visitproc visit, void* arg) {
-  Py_VISIT(Py_TYPE(self));
-  if (const State* state = reinterpret_cast<Shortcut*>(self)->state) {
-    Py_VISIT(state->resolve.ptr());
-    Py_VISIT(state->method.ptr());
-  }
-  return 0;
-}
-
+// Neither is part of a cycle that ever needs collecting: a Shortcut lasts as long as its class, and
+// nothing that a Recent holds leads back to its tokenizer.
 void deallocate(PyObject* self) {
   PyTypeObject* const type = Py_TYPE(self);
-  PyObject_GC_UnTrack(self);
-  delete reinterpret_cast<Shortcut*>(self)->state;
+  if (type == recent_type) {
+    delete reinterpret_cast<RecentObject*>(self)->recent;
+  } else {
+    Py_DECREF(reinterpret_cast<Shortcut*>(self)->method);
+  }
   type->tp_free(self);
   Py_DECREF(type);
+}
+
+PyTypeObject* make_type(const char* name, size_t size, unsigned flags,
+                        std::vector<PyType_Slot> slots) {
+  slots.insert(slots.end(), {{Py_tp_dealloc, reinterpret_cast<void*>(deallocate)}, {}});
+  flags |= Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE;
+  PyType_Spec spec{name, static_cast<int>(size), 0, flags, slots.data()};
+  return reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
 }
 
 }  // namespace
@@ -142,27 +176,38 @@ void deallocate(PyObject* self) {
 void bind_shortcut(py::module_& module) {
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(Shortcut, call), READONLY, nullptr}, {}};
-  PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
-                         {Py_tp_getattro, reinterpret_cast<void*>(get_attribute)},
-                         {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
-                         {Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
-                         {Py_tp_members, members},
-                         {}};
-  PyType_Spec spec{"piecemill._core.Shortcut", sizeof(Shortcut), 0,
-                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
-                       Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE,
-                   slots};
-  auto* const type =
-      reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
-  module.def("shortcut", [type](std::string_view name, py::object resolve, py::object method) {
-    py::object made = checked(PyType_GenericAlloc(type, 0));
-    State::Kind kind = name == "encode" ? State::kList : State::kCount;
-    if (name == "encode_array") kind = State::kArray;
-    auto* const shortcut = reinterpret_cast<Shortcut*>(made.ptr());
-    shortcut->state = new State{kind, std::move(resolve), std::move(method), {}};
-    shortcut->call = call;
-    return made;
-  });
+  PyTypeObject* const shortcut_type =
+      make_type("piecemill._core.Shortcut", sizeof(Shortcut),
+                Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
+                {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                 {Py_tp_descr_get, reinterpret_cast<void*>(bind_to)},
+                 {Py_tp_getattro, reinterpret_cast<void*>(get_attribute)},
+                 {Py_tp_members, members}});
+  recent_type = make_type("piecemill._core.Recent", sizeof(RecentObject), 0, {});
+  recent_attribute = PyUnicode_InternFromString("_recent");
+
+  module.def(
+      "shortcut",
+      [shortcut_type](py::object method) {
+        const std::map<std::string, Result> results{
+            {"encode", Result::kList}, {"encode_array", Result::kArray}, {"count", Result::kCount}};
+        const Result result = results.at(method.attr("__name__").cast<std::string>());
+        py::object made = checked(PyType_GenericAlloc(shortcut_type, 0));
+        auto* const shortcut = reinterpret_cast<Shortcut*>(made.ptr());
+        shortcut->call = call;
+        shortcut->method = method.release().ptr();
+        shortcut->result = result;
+        return made;
+      },
+      "method"_a);
+  module.def(
+      "recent",
+      [](py::object resolve) {
+        py::object made = checked(PyType_GenericAlloc(recent_type, 0));
+        reinterpret_cast<RecentObject*>(made.ptr())->recent = new Recent{std::move(resolve), {}};
+        return made;
+      },
+      "resolve"_a);
 }
 
 }  // namespace piecemill

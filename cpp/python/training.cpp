@@ -49,20 +49,27 @@ std::vector<std::pair<std::string, double>> pieces_of(const UnigramTrainer& trai
 }  // namespace
 
 void bind_training(py::module_& module) {
-  py::class_<Words>(module, "Words")
+  using namespace piece_class;
+  bind_numbers(module, "PieceClass",
+               {{"DROPPED", kDropped},
+                {"ALONE", kAlone},
+                {"OPENS", kOpens},
+                {"ANY", kAny},
+                {"INHERITS", kInherits}});
+  py::class_<Words>(module, "Words", py::is_final())
       .def("__len__", &Words::size)
       .def("characters", count_characters)
       .def("cut", [](const Words& words, const CharTable& classes) {
         const WithoutGil unlocked;
         return cut_words(words, classes);
       });
-  py::class_<WordCounter>(module, "WordCounter")
+  py::class_<WordCounter>(module, "WordCounter", py::is_final())
       .def(py::init([](const Encoder& encoder, size_t most_bytes) {
         return std::make_unique<WordCounter>(threads_of(encoder), most_bytes);
       }))
       .def("add", add_texts)
       .def("finish", &WordCounter::finish, py::call_guard<WithoutGil>());
-  py::class_<MergeLearner>(module, "MergeLearner")
+  py::class_<MergeLearner>(module, "MergeLearner", py::is_final())
       .def(py::init([](const Words& words, const Encoder& encoder, std::vector<u32> lengths,
                        u32 longest, size_t most_merges) {
         const WithoutGil unlocked;
@@ -75,7 +82,7 @@ void bind_training(py::module_& module) {
           return learner.learn(count);
         }());
       });
-  py::class_<UnigramTrainer>(module, "UnigramTrainer")
+  py::class_<UnigramTrainer>(module, "UnigramTrainer", py::is_final())
       .def(py::init([](const Words& words, const Encoder& encoder, u32 longest, size_t most_seeds,
                        const std::vector<std::u32string>& taken) {
         const WithoutGil unlocked;

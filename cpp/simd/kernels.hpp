@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/char_table.hpp"
-#include "models/merge_table.hpp"
-#include "models/word_cache.hpp"
+#include "tables/merge_table.hpp"
+#include "tables/word_cache.hpp"
 
 namespace piecemill {
 

@@ -10,32 +10,6 @@ u32 label_of(u32 unit) { return unit & 0x800000FF; }
 u32 offset_of(u32 unit) { return (unit >> 10) << ((unit & 0x200) >> 6); }
 bool ends_key(u32 unit) { return (unit & 0x100) != 0; }
 
-[[noreturn]] void malformed(const std::string& why) {
-  throw std::invalid_argument("the precompiled character map is malformed: " + why);
-}
-
-// The values of `piecemill.unicode.classes("grapheme")`.
-enum Grapheme : u8 {
-  kOther,
-  kCr,
-  kLf,
-  kControl,
-  kExtend,
-  kConjunctExtend,
-  kLinker,
-  kZwj,
-  kRegional,
-  kPrepend,
-  kSpacingMark,
-  kL,
-  kV,
-  kT,
-  kLv,
-  kLvt,
-  kPictograph,
-  kConsonant,
-};
-
 bool is_control(u8 kind) { return kind >= kCr && kind <= kControl; }
 bool is_extend(u8 kind) { return kind >= kExtend && kind <= kLinker; }
 
@@ -48,19 +22,11 @@ bool hangul_joins(u8 before, u8 after) {
 }  // namespace
 
 Charsmap::Charsmap(std::string_view blob) {
-  if (blob.empty()) return;
-  if (blob.size() < 4) malformed("it is too short");
-  const size_t size = load<u32>(blob.data());
-  if (size > blob.size() - 4 || size % 4 != 0 || size == 0)
-    malformed("its trie does not fit in it");
-  units_.resize(size / 4);
-  std::memcpy(units_.data(), blob.data() + 4, size);
-  replacements_ = blob.substr(4 + size);
-  if (!utf8::valid(replacements_)) malformed("its replacements are not UTF-8");
-  for (size_t start = 0, end = 0; start < replacements_.size(); start = end + 1) {
-    end = std::min(replacements_.find('\0', start), replacements_.size());
-    if (end - start > 255) malformed("a replacement is longer than 255 bytes");
-  }
+  if (blob.size() < 4) return;
+  const std::string_view trie = blob.substr(4, load<u32>(blob.data()));
+  units_.resize(trie.size() / 4);
+  std::copy_n(bytes_of(trie), units_.size() * 4, reinterpret_cast<u8*>(units_.data()));
+  replacements_ = blob.substr(4 + trie.size());
 }
 
 std::optional<Charsmap::Match> Charsmap::find(std::span<const Character> text, bool longest) const {
@@ -78,11 +44,7 @@ std::optional<Charsmap::Match> Charsmap::find(std::span<const Character> text, b
       node ^= offset_of(unit);
     }
     if (!ends_key(unit)) continue;
-    const size_t start = node < units_.size() ? units_[node] & 0x7FFFFFFF : replacements_.size();
-    if (start >= replacements_.size() || utf8::is_continuation(bytes_of(replacements_)[start])) {
-      malformed("a key points outside its replacements");
-    }
-    match = {index + 1, replacements_.c_str() + start};
+    match = {index + 1, &replacements_.at(units_.at(node) & 0x7FFFFFFF)};
     if (!longest) break;
   }
   return match;

@@ -9,7 +9,30 @@
 
 namespace piecemill {
 
-// A Darts-clone double array from UTF-8 keys to replacement strings. No index in it is trusted.
+// The values of `piecemill.base.unicode.classes("grapheme")`.
+enum Grapheme : u8 {
+  kOther,
+  kCr,
+  kLf,
+  kControl,
+  kExtend,
+  kConjunctExtend,
+  kLinker,
+  kZwj,
+  kRegional,
+  kPrepend,
+  kSpacingMark,
+  kL,
+  kV,
+  kT,
+  kLv,
+  kLvt,
+  kPictograph,
+  kConsonant,
+};
+
+// A double array from UTF-8 keys to replacement strings. `piecemill.spec.charsmap` describes the
+// blob, and has checked it.
 class Charsmap {
  public:
   explicit Charsmap(std::string_view blob);

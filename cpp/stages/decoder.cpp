@@ -6,19 +6,62 @@
 namespace piecemill {
 namespace {
 
-using Edit = TokenEdit::Kind;
+using Action = TokenEdit::Action;
 
-void replace_all(std::string& text, std::string_view old, std::string_view with) {
+constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
+// A chain of replacements can double a text at each step.
+constexpr size_t kLongestReadyToken = 65536;
+
+void check_growth(size_t size, size_t most) {
+  if (size > most) {
+    throw std::length_error("the decoders grow a text past " + std::to_string(most) + " bytes");
+  }
+}
+
+// An empty `old` is found before each character and at the end.
+void replace_all(std::string& text, std::string_view old, std::string_view with, size_t most) {
   size_t at = text.find(old);
   if (at == std::string::npos) return;
   std::string result;
   size_t done = 0;
-  for (; at != std::string::npos; at = text.find(old, done)) {
-    result.append(text, done, at - done).append(with);
+  for (; at != std::string::npos; at = text.find(old, done + size_t{old.empty()})) {
+    while (old.empty() && utf8::is_continuation(static_cast<u8>(text[at]))) ++at;
+    check_growth(result.append(text, done, at - done).append(with).size(), most);
     done = at + old.size();
   }
   text = result.append(text, done);
-  if (text.size() > 65536) throw std::length_error("the decoders grow a token past 65,536 bytes");
+}
+
+// How many bytes at the start of the text are whole characters.
+size_t valid_prefix(std::string_view text) {
+  size_t at = 0;
+  while (const size_t length = utf8::valid_length(bytes_of(text) + at, text.size() - at)) {
+    at += length;
+  }
+  return at;
+}
+
+// A pattern never looks across a byte that is no part of a character.
+void replace_matches(std::string& text, const TokenEdit& edit, size_t most) {
+  StageScratch scratch;
+  TextBuffer stretch;
+  std::string result;
+  for (std::string_view rest = text; !rest.empty();) {
+    const size_t size = valid_prefix(rest);
+    size_t done = 0;
+    if (size > 0) {
+      stretch.bytes.clear();
+      stretch.bytes.append(bytes_of(rest), size);
+      edit.finder->find_all(stretch.text(), scratch);
+      for (const auto [start, end] : scratch.matches) {
+        check_growth(result.append(rest, done, start - done).append(edit.other).size(), most);
+        done = end;
+      }
+    }
+    result.append(rest, done, size + 1 - done);
+    rest.remove_prefix(std::min(size + 1, rest.size()));
+  }
+  text = result;
 }
 
 std::string_view stripped(std::string_view text, const TokenEdit& edit) {
@@ -40,53 +83,36 @@ bool to_byte(std::string& text) {
   return true;
 }
 
-}  // namespace
-
-Decoder::Decoder(Strings tokens, std::string_view flags, Rules rules)
-    : tokens_(std::move(tokens)),
-      flags_(flags),
-      rules_(std::move(rules)),
-      entries_(flags.size(), Use::kDense) {
-  if (flags_.size() != tokens_.size()) throw std::invalid_argument("each id needs flags");
-  std::string text;
-  for (size_t id = 0; id < tokens_.size(); ++id) {
-    Entry& entry = entries_[id];
-    const bool is_byte = edit(id, 0, text);
-    if (!is_byte && text.size() <= sizeof entry.bytes && (flags_[id] & kKnown) != 0) {
-      std::ranges::copy(text, entry.bytes);
-      entry.size =
-          static_cast<u8>(text.size()) | ((flags_[id] & kSpecial) != 0 ? Entry::kIsSpecial : 0);
-    } else {
-      const auto index = static_cast<u32>(long_texts_.size());
-      std::memcpy(entry.bytes, &index, sizeof index);
-      entry.size = Entry::kNotPlain | (is_byte ? Entry::kIsByte : 0);
-      long_texts_.push(text);
-    }
-  }
-}
-
-bool Decoder::edit(size_t id, size_t place, std::string& text) const {
-  text = tokens_[id];
-  if ((flags_[id] & kVerbatim) != 0) return false;
-  for (const TokenEdit& edit : rules_.edits[place]) {
-    switch (edit.kind) {
-      case Edit::kReplace:
-        replace_all(text, edit.text, edit.other);
+// Returns whether the token is a byte token.
+bool apply(const std::vector<TokenEdit>& edits, u8 flags, std::string& text, size_t most) {
+  if ((flags & Decoder::kVerbatim) != 0) return false;
+  for (const TokenEdit& edit : edits) {
+    switch (edit.action) {
+      case Action::kReplace:
+        replace_all(text, edit.text, edit.other, most);
         break;
-      case Edit::kDropPrefix:
+      case Action::kReplaceMatches:
+        replace_matches(text, edit, most);
+        break;
+      case Action::kDropPrefix:
         text.starts_with(edit.text) ? text.erase(0, edit.text.size()) : text.insert(0, edit.other);
         break;
-      case Edit::kPrepend:
+      case Action::kPrepend:
         text.insert(0, edit.text);
         break;
-      case Edit::kStrip:
-        text = std::string(stripped(text, edit));
+      case Action::kStrip: {
+        const std::string_view kept = stripped(text, edit);
+        text.resize(static_cast<size_t>(kept.data() - text.data()) + kept.size());
+        text.erase(0, text.size() - kept.size());
         break;
-      case Edit::kUnspell:
-        if (std::string bytes; (flags_[id] & kAdded) == 0 && kByteAlphabet.unspell(text, bytes))
+      }
+      case Action::kUnspell:
+        if (std::string bytes; (flags & Decoder::kPlainText) == 0 && utf8::valid(text) &&
+                               kByteAlphabet.unspell(text, bytes)) {
           text = bytes;
+        }
         break;
-      case Edit::kByte:
+      case Action::kByte:
         if (to_byte(text)) return true;
         break;
     }
@@ -94,52 +120,102 @@ bool Decoder::edit(size_t id, size_t place, std::string& text) const {
   return false;
 }
 
-bool Decoder::is_dropped(i64 id, Options options) const {
-  const u8 flags =
-      static_cast<u64>(id) < flags_.size() ? static_cast<u8>(flags_[static_cast<size_t>(id)]) : 0;
-  if ((flags & kKnown) == 0 && !options.skip_unknown)
-    throw Unknown{id};  // NOLINT(*-exception-baseclass)
-  return (flags & kKnown) == 0 || (options.skip_special && (flags & kSpecial) != 0);
+// A run of byte tokens with U+FFFD for each bad byte, or with `spoiled` for every byte.
+std::string repaired_run(std::string_view run, bool spoiled) {
+  std::string text;
+  while (!run.empty()) {
+    const size_t good = spoiled ? 0 : valid_prefix(run);
+    text.append(good > 0 ? run.substr(0, good) : kReplacementCharacter);
+    run.remove_prefix(std::max<size_t>(good, 1));
+  }
+  return text;
 }
 
-// Makes the run of byte tokens from `start` to the end into UTF-8.
-void Decoder::repair(Buffer<u8>& out, size_t start) const {
-  if (utf8::valid(view_of(out.data() + start, out.size() - start))) return;
-  const std::string run(view_of(out.data() + start, out.size() - start));
-  out.resize(start);
-  for (size_t at = 0; at < run.size();) {
-    const size_t length =
-        rules_.spoils_byte_runs ? 0 : utf8::valid_length(bytes_of(run) + at, run.size() - at);
-    length > 0 ? out.append(bytes_of(run) + at, length) : out.append(bytes_of("\xEF\xBF\xBD"), 3);
-    at += std::max<size_t>(length, 1);
+// As Python's "replace": one U+FFFD for each bad byte, or for each character that breaks off.
+void repair_text(std::string& text) {
+  if (utf8::valid(text)) return;
+  std::string result;
+  for (std::string_view rest = text; !rest.empty();) {
+    size_t size = valid_prefix(rest);
+    result.append(size > 0 ? rest.substr(0, size) : kReplacementCharacter);
+    // The start of a character is whatever continuation bytes could complete.
+    for (size_t start = 3; size == 0; --start) {
+      u8 completed[4] = {0x80, 0x80, 0x80, 0x80};
+      std::copy_n(bytes_of(rest), std::min(start, rest.size()), completed);
+      if (start == 1 || (start <= rest.size() && utf8::valid_length(completed, 4) > start)) {
+        size = start;
+      }
+    }
+    rest.remove_prefix(size);
+  }
+  text = result;
+}
+
+}  // namespace
+
+Decoder::Decoder(Strings tokens, std::vector<u8> flags, Rules rules)
+    : tokens_(std::move(tokens)),
+      flags_(std::move(flags)),
+      rules_(std::move(rules)),
+      has_ready_tokens_(rules_.passes.at(0).fuses || rules_.passes.size() == 1),
+      entries_(flags_.size(), Use::kDense) {
+  std::string text;
+  for (size_t id = 0; id < tokens_.size() && has_ready_tokens_; ++id) {
+    Entry& entry = entries_[id];
+    text = tokens_[id];
+    const bool is_byte = apply(rules_.passes[0].middle, flags_[id], text, kLongestReadyToken);
+    if (!is_byte && text.size() <= sizeof entry.bytes && (flags_[id] & kKnown) != 0) {
+      std::ranges::copy(text, entry.bytes);
+      entry.size =
+          static_cast<u8>(text.size()) | ((flags_[id] & kSkipped) != 0 ? Entry::kIsSkipped : 0);
+    } else {
+      const auto index = static_cast<u32>(long_texts_.size());
+      std::memcpy(entry.bytes, &index, sizeof index);
+      entry.size = Entry::kElsewhere | (is_byte ? Entry::kIsByte : 0);
+      long_texts_.push(text);
+    }
   }
 }
 
-void Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const {
+bool Decoder::is_dropped(i64 id, Options options) const {
+  const u8 flags = static_cast<u64>(id) < flags_.size() ? flags_[static_cast<size_t>(id)] : 0;
+  if ((flags & kKnown) == 0 && !options.skip_unknown)
+    throw Unknown{id};  // NOLINT(*-exception-baseclass)
+  return (flags & kKnown) == 0 || (options.skip_special && (flags & kSkipped) != 0);
+}
+
+// The first pass, from the ready tokens.
+void Decoder::join_ready(std::span<const i64> ids, Options options, Buffer<u8>& out) const {
   constexpr size_t kNoRun = ~size_t{0};
-  out.clear();
-  out.room(0);
+  // Room is made for this many ids at a time.
+  constexpr size_t kIdsAtOnce = 4096;
+  const DecodePass& pass = rules_.passes[0];
   size_t end = ids.size();
   while (end > 0 && is_dropped(ids[end - 1], options)) --end;
   size_t run = kNoRun;
   const auto end_run = [&] {
-    if (run != kNoRun && !options.keep_bad_bytes) repair(out, run);
-    run = kNoRun;
+    const size_t start = std::exchange(run, kNoRun);
+    if (start == kNoRun || options.keep_bad_bytes) return;
+    const std::string_view bytes = view_of(out.data() + start, out.size() - start);
+    if (utf8::valid(bytes)) return;
+    const std::string text = repaired_run(bytes, rules_.spoils_byte_runs);
+    out.resize(start);
+    out.append(bytes_of(text), text.size());
   };
   bool first = true;
   i64 previous = -1;
   std::string edited;
   for (size_t at = 0; at < end;) {
-    if (!first && run == kNoRun && !rules_.drop_repeats) {
-      const size_t stop = std::min(end - 1, at + 4096);
+    if (!first && run == kNoRun && !pass.drops_repeats) {
+      const size_t stop = std::min(end - 1, at + kIdsAtOnce);
       const Entry* const entries = entries_.data();
       const size_t count = flags_.size();
-      const u8 skipped = options.skip_special ? Entry::kIsSpecial : 0;
+      const u8 skipped = options.skip_special ? Entry::kIsSkipped : 0;
       u8* to = out.room((stop - at) * sizeof(Entry));
       for (; at < stop && static_cast<u64>(ids[at]) < count; ++at) {
         const Entry& entry = entries[ids[at]];
         const u8 size = entry.size;
-        if (size >= Entry::kNotPlain) break;
+        if (size >= Entry::kElsewhere) break;
         std::memcpy(to, &entry, sizeof entry);
         to += choose<size_t>((size & skipped) != 0, 0, size % sizeof entry);
       }
@@ -151,14 +227,15 @@ void Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out)
       if (rules_.skips_end_runs && index < flags_.size() && flags_[index] != 0) end_run();
       continue;
     }
-    if (rules_.drop_repeats && std::exchange(previous, id) == id) continue;
+    if (pass.drops_repeats && std::exchange(previous, id) == id) continue;
     const Entry& entry = entries_[index];
-    bool is_byte = entry.size == (Entry::kNotPlain | Entry::kIsByte);
-    std::string_view text = entry.size < Entry::kNotPlain
+    bool is_byte = entry.size == (Entry::kElsewhere | Entry::kIsByte);
+    std::string_view text = entry.size < Entry::kElsewhere
                                 ? view_of(entry.bytes, entry.size % sizeof entry)
                                 : long_texts_[load<u32>(entry.bytes)];
     if (first || at == end) {
-      is_byte = edit(index, size_t{first} + (at == end ? 2 : 0), edited);
+      edited = tokens_[index];
+      is_byte = apply(pass.edits(first, at == end), flags_[index], edited, kLongestReadyToken);
       text = edited;
     }
     if (!is_byte) end_run();
@@ -167,11 +244,60 @@ void Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out)
     first = rules_.first_until_text && out.empty();
   }
   end_run();
-  for (const TokenEdit& edit : rules_.last_edits) {
-    const std::string_view kept = stripped(view_of(out.data(), out.size()), edit);
-    std::memmove(out.data(), kept.data(), kept.size());
-    out.resize(kept.size());
+}
+
+std::vector<Decoder::Token> Decoder::run_plainly(const DecodePass& pass,
+                                                 const std::vector<Token>& tokens,
+                                                 Options options) const {
+  std::vector<Token> result;
+  std::string run;
+  const auto end_run = [&] {
+    const std::string bytes = std::exchange(run, {});
+    if (!options.keep_bad_bytes && rules_.spoils_byte_runs && !utf8::valid(bytes)) {
+      result.insert(result.end(), bytes.size(), {std::string(kReplacementCharacter), 0});
+    } else if (!bytes.empty()) {
+      result.push_back({options.keep_bad_bytes ? bytes : repaired_run(bytes, false), 0});
+    }
+  };
+  for (size_t at = 0; at < tokens.size(); ++at) {
+    if (pass.drops_repeats && at > 0 && tokens[at].text == tokens[at - 1].text) continue;
+    Token token = tokens[at];
+    const auto& edits = pass.edits(at == 0, at + 1 == tokens.size());
+    if (apply(edits, token.flags, token.text, TextBuffer::kMostBytes)) {
+      run += token.text;
+      continue;
+    }
+    end_run();
+    if (!pass.drops_repeats || !token.text.empty()) result.push_back(std::move(token));
   }
+  end_run();
+  if (!pass.fuses) return result;
+  std::string fused;
+  for (const Token& token : result) fused += token.text;
+  return {{std::move(fused), 0}};
+}
+
+void Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const {
+  out.clear();
+  out.room(0);
+  std::vector<Token> tokens;
+  if (has_ready_tokens_) {
+    join_ready(ids, options, out);
+    if (rules_.passes.size() == 1) return;
+    tokens.push_back({std::string(view_of(out.data(), out.size())), 0});
+    out.clear();
+  } else {
+    for (const i64 id : ids) {
+      const auto index = static_cast<size_t>(id);
+      if (!is_dropped(id, options)) tokens.push_back({std::string(tokens_[index]), flags_[index]});
+    }
+  }
+  for (const DecodePass& pass : std::span(rules_.passes).subspan(size_t{has_ready_tokens_})) {
+    // Only a fused token can hold broken characters.
+    if (tokens.size() == 1 && !options.keep_bad_bytes) repair_text(tokens[0].text);
+    tokens = run_plainly(pass, tokens, options);
+  }
+  for (const Token& token : tokens) out.append(bytes_of(token.text), token.text.size());
 }
 
 }  // namespace piecemill

@@ -1,44 +1,64 @@
-// Ids to text, for decoder chains that work on one token at a time.
+// Ids to text.
 //
-// Python turns the chain into lists of edits. They are run on the whole vocabulary once, so that
-// decoding copies ready bytes; only a text's first and last tokens are edited as they come.
+// Python groups a chain of decoders into passes. A pass edits each token by itself, joins runs of
+// byte tokens, and may then fuse everything into one token. Llama's chain is two passes:
+//
+//   "▁Hi" "<0xC3>" "<0xA9>"   replace "▁", read bytes, fuse   " Hié"   strip one space   "Hié"
+//
+// The first pass is run on the whole vocabulary once, so decoding copies ready bytes, and only a
+// text's first and last tokens are edited as they come. Later passes, which nearly always get one
+// fused token, run plainly.
 #pragma once
 
 #include <span>
 #include <string>
 #include <vector>
 
-#include "models/vocab.hpp"
+#include "base/strings.hpp"
+#include "stages/finders.hpp"
 
 namespace piecemill {
 
 struct TokenEdit {
-  enum class Kind : u8 {
+  enum class Action : u8 {
     // Every `text` becomes `other`.
     kReplace,
+    // Every match of `finder` becomes `other`.
+    kReplaceMatches,
     // A leading `text` is dropped, or failing that `other` is put in front.
     kDropPrefix,
     // `text` is put in front.
     kPrepend,
     // Up to `start` and `stop` copies of `text` are dropped from the ends.
     kStrip,
-    // The byte-level alphabet becomes bytes, unless the token is an added one.
+    // The byte-level alphabet becomes bytes, unless the token is plain text.
     kUnspell,
     // A token such as <0x41> becomes its byte, and takes no further edit.
     kByte,
-  } kind;
+  } action;
   std::string text, other;
   size_t start = 0, stop = 0;
+  std::shared_ptr<const Finder> finder;
+};
+
+struct DecodePass {
+  // The edits for a token in each place.
+  std::vector<TokenEdit> middle, first, last, only;
+  // Repeated tokens are dropped before the edits, and empty ones after them.
+  bool drops_repeats;
+  bool fuses;
+
+  const std::vector<TokenEdit>& edits(bool is_first, bool is_last) const {
+    if (is_first) return is_last ? only : first;
+    return is_last ? last : middle;
+  }
 };
 
 class Decoder {
  public:
   struct Rules {
-    // By whether the token is the first, plus two if it is the last.
-    std::array<std::vector<TokenEdit>, 4> edits;
-    // Applied to the joined text.
-    std::vector<TokenEdit> last_edits;
-    bool drop_repeats;
+    // At least one.
+    std::vector<DecodePass> passes;
     // Every token counts as the first until there is some text.
     bool first_until_text;
     // A skipped token ends a run of byte tokens.
@@ -49,9 +69,10 @@ class Decoder {
 
   // For each id, flags that say what it is.
   static constexpr u8 kKnown = 1;
-  static constexpr u8 kSpecial = 2;
-  static constexpr u8 kAdded = 4;
-  // Its text is used as it stands.
+  static constexpr u8 kSkipped = 2;
+  // It is not spelled in the byte-level alphabet.
+  static constexpr u8 kPlainText = 4;
+  // It takes no edit.
   static constexpr u8 kVerbatim = 8;
 
   // An id that the vocabulary lacks.
@@ -63,29 +84,37 @@ class Decoder {
     bool skip_special, skip_unknown, keep_bad_bytes;
   };
 
-  Decoder(Strings tokens, std::string_view flags, Rules rules);
+  Decoder(Strings tokens, std::vector<u8> flags, Rules rules);
 
-  // Sets `out`, which is UTF-8 unless the vocabulary is byte-level or bad bytes are kept.
+  // Sets `out`. A byte-level vocabulary may leave bytes that are not UTF-8 in it.
   void decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
 
  private:
-  // A token in the middle of a text. Its size has flags; if not plain, its text is elsewhere.
+  // A token in the middle of a text, after the first pass. If its size has kElsewhere, its bytes
+  // hold an index into `long_texts_`.
   struct alignas(16) Entry {
-    static constexpr u8 kNotPlain = 0x80;
-    static constexpr u8 kIsSpecial = 0x20;
+    static constexpr u8 kElsewhere = 0x80;
+    static constexpr u8 kIsSkipped = 0x20;
     static constexpr u8 kIsByte = 0x10;
     u8 bytes[15];
     u8 size;
   };
 
-  // Returns whether the token is a byte token.
-  bool edit(size_t id, size_t place, std::string& text) const;
+  struct Token {
+    std::string text;
+    u8 flags;
+  };
+
   bool is_dropped(i64 id, Options options) const;
-  void repair(Buffer<u8>& out, size_t start) const;
+  void join_ready(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
+  std::vector<Token> run_plainly(const DecodePass& pass, const std::vector<Token>& tokens,
+                                 Options options) const;
 
   Strings tokens_;
-  std::string flags_;
+  std::vector<u8> flags_;
   Rules rules_;
+  // False where a later pass must see the first one's tokens apart, so that none can be ready.
+  bool has_ready_tokens_;
   Table<Entry> entries_;
   Strings long_texts_;
 };

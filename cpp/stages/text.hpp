@@ -8,8 +8,9 @@
 #include <memory>
 
 #include "base/buffer.hpp"
+#include "base/tokens.hpp"
 #include "base/utf8.hpp"
-#include "models/model.hpp"
+#include "simd/kernels.hpp"
 
 namespace piecemill {
 

@@ -56,7 +56,7 @@ void WordTable::clear() {
 class WordCounter::Tally final : public Consumer {
  public:
   explicit Tally(Worker& worker) : worker_(worker) {}
-  void added_token(u32 /*id*/, Text /*matched*/) override {}
+  void added_token(u32 /*id*/, Text /*matched*/, bool /*in_words*/) override {}
 
   void words(Text text, const Cuts& cuts, bool one_word, bool /*opens*/) override {
     if (one_word) {

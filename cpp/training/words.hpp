@@ -95,7 +95,7 @@ class WordCounter {
   size_t most_bytes_;
 };
 
-// As `piecemill.training.alphabet`. Any other class is a script.
+// As `piecemill.spec.piece_classes`. Any other class is a script.
 namespace piece_class {
 inline constexpr u8 kDropped = 0, kAlone = 1, kOpens = 2, kAny = 3, kInherits = 4;
 }

@@ -12,21 +12,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from piecemill import compat as compat
+    from piecemill.base.errors import ConversionWarning as ConversionWarning
+    from piecemill.base.errors import LoadError as LoadError
     from piecemill.budgets.chunks import Chunk as Chunk
     from piecemill.budgets.prompts import PromptGenerator as PromptGenerator
     from piecemill.budgets.samples import Sample as Sample
     from piecemill.budgets.samples import collate as collate
     from piecemill.budgets.segments import Segment as Segment
+    from piecemill.calls.stream import DecodeStream as DecodeStream
     from piecemill.compat.accelerator import accelerate as accelerate
     from piecemill.corpus.building import CorpusSummary as CorpusSummary
     from piecemill.corpus.building import write_corpus as write_corpus
     from piecemill.corpus.distributed import tokenize_dataset as tokenize_dataset
-    from piecemill.errors import ConversionWarning as ConversionWarning
-    from piecemill.errors import LoadError as LoadError
     from piecemill.loading import load as load
     from piecemill.results import Encoding as Encoding
     from piecemill.results import Ragged as Ragged
-    from piecemill.stream import DecodeStream as DecodeStream
     from piecemill.tokenizer import Tokenizer as Tokenizer
     from piecemill.training import train as train
 
@@ -35,11 +35,11 @@ __version__ = "0.1.0"
 # Names are imported on first use, so that `import piecemill` and `--help` do not wait for NumPy.
 _HOMES = {
     "Chunk": "budgets.chunks",
-    "ConversionWarning": "errors",
+    "ConversionWarning": "base.errors",
     "CorpusSummary": "corpus.building",
-    "DecodeStream": "stream",
+    "DecodeStream": "calls.stream",
     "Encoding": "results",
-    "LoadError": "errors",
+    "LoadError": "base.errors",
     "PromptGenerator": "budgets.prompts",
     "Ragged": "results",
     "Sample": "budgets.samples",

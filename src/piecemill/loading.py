@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
+from piecemill.calls.runtime import Backend, check_engine_options
 from piecemill.formats.files import blaming
 from piecemill.formats.hub import Place
 from piecemill.formats.sources import read_source
-from piecemill.tokenizer import Backend, Tokenizer, check_engine_options
+from piecemill.tokenizer import Tokenizer
 
 
 def load(

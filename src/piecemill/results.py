@@ -1,4 +1,7 @@
-"""What encoding returns, beyond plain lists and arrays."""
+"""What encoding returns, beyond plain lists and arrays.
+
+Stored pickles name this module and call `Encoding` with its three arguments, so both stay.
+"""
 
 from __future__ import annotations
 
@@ -10,18 +13,13 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from piecemill.native import find_core
+from piecemill.base.core import HAS_CORE, core
+from piecemill.rows.layout import slot_lengths
 from piecemill.spec import FIRST, SECOND, Slot
 
 if TYPE_CHECKING:
-    from piecemill.engine import Aligned, Int32s, Int64s
-    from piecemill.vocabulary import Vocabulary
-
-
-def slot_lengths(slots: Sequence[Slot], total: int, first: int) -> list[int]:
-    """How many ids each slot of a template holds, in a row of `total` with `first` from FIRST."""
-    second = total - first - sum(slot.id >= 0 for slot in slots)
-    return [first if slot.id == FIRST else second if slot.id == SECOND else 1 for slot in slots]
+    from piecemill.rows.engine import Aligned, Int32s, Int64s
+    from piecemill.spec.vocabulary import Vocabulary
 
 
 class Encoding:
@@ -63,10 +61,8 @@ class Encoding:
         return f"Encoding({len(self)} tokens: {shown})"
 
     def _repr_html_(self) -> str | None:
-        from piecemill.display.page import notebook_cell
-
         known = self._vocabulary
-        return None if isinstance(known, dict) else notebook_cell(self.ids, known)
+        return None if isinstance(known, dict) else known.html(self.ids.tolist())
 
     def _by_slot(self, values: list[int]) -> Int32s:
         lengths = slot_lengths(self._slots, len(self.ids), self._first_length)
@@ -161,8 +157,8 @@ class Ragged:
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[Any, Any]:
         # pyarrow needs a type that it asks for to be honoured, and can do the cast itself.
         casts = requested_schema is not None and "pyarrow" in sys.modules
-        if (core := find_core()) and not casts:
-            return core.export_arrow(self.ids, self.bounds)  # type: ignore[no-any-return]
+        if HAS_CORE and not casts:
+            return core.export_arrow(self.ids, self.bounds)
         from importlib import import_module
 
         array = import_module("pyarrow").LargeListArray.from_arrays(self.bounds, self.ids)

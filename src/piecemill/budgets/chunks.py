@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from piecemill import limits
+from piecemill.base import limits
+from piecemill.base.arguments import integer
 from piecemill.budgets.boundaries import best_end, best_start, skip_space
 from piecemill.budgets.measure import bare_encoder, naming_faults
 from piecemill.budgets.truncation import Fitter
-from piecemill.engine import Encoder
-from piecemill.options import integer
+from piecemill.rows.engine import Encoder
 
 if TYPE_CHECKING:
-    from piecemill.tokenizer import Tokenizer
+    from piecemill.calls.runtime import Runtime
 
 # Characters that one thread estimates at a time, and how many such blocks are in memory at once.
 _BLOCK = 16384
@@ -38,14 +38,14 @@ class Chunk(NamedTuple):
     n_tokens: int
 
 
-def chunk(tok: Tokenizer, text: str, max_tokens: int, overlap: int) -> list[Chunk]:
+def chunk(runtime: Runtime, text: str, max_tokens: int, overlap: int) -> list[Chunk]:
     """`Tokenizer.chunk`."""
     max_tokens, overlap = integer("max_tokens", max_tokens, 1), integer("overlap", overlap, 0)
     if overlap >= max_tokens:
         raise ValueError(f"overlap is {overlap}, and must be less than max_tokens, {max_tokens}")
     with naming_faults("text", text):
         limits.check("the text's length", len(text), limits.TEXT_CHARACTERS)
-        return list(_Chunker(tok, text, max_tokens, overlap))
+        return list(_Chunker(runtime, text, max_tokens, overlap))
 
 
 def _estimate_ends(encoder: Encoder, text: str) -> Sequence[int]:
@@ -66,13 +66,13 @@ def _estimate_ends(encoder: Encoder, text: str) -> Sequence[int]:
 
 
 class _Chunker:
-    def __init__(self, tok: Tokenizer, text: str, max_tokens: int, overlap: int) -> None:
+    def __init__(self, runtime: Runtime, text: str, max_tokens: int, overlap: int) -> None:
         self._text, self._stop = text, len(text.rstrip())
         self._most, self._overlap = max_tokens, overlap
         # Half the budget, or more where the overlap would leave a chunk with little that is new.
         self._least = max((max_tokens + 1) // 2, overlap + (max_tokens - overlap + 3) // 4)
-        self._fitter = Fitter(tok, text, max_tokens)
-        encoder = bare_encoder(tok)
+        self._fitter = Fitter(runtime, text, max_tokens)
+        encoder = bare_encoder(runtime)
         self._count = encoder.count
         self._ends = _estimate_ends(encoder, text) if self._stop > 6 * max_tokens else ()
         # From this token on the rest may fit in one chunk, which no estimate should decide.

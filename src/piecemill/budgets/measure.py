@@ -10,20 +10,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from piecemill.engine import Encoder, Plan, Side
+from piecemill.calls.texts import check_text
+from piecemill.rows.engine import Encoder
+from piecemill.rows.plan import Plan, Side
 from piecemill.spec import FIRST, Slot
-from piecemill.texts import check_text
 
 if TYPE_CHECKING:
-    from piecemill.tokenizer import Tokenizer
+    from piecemill.calls.runtime import Runtime
 
 
 def bare_encoder(
-    tok: Tokenizer, most: int | None = None, side: Side = "right", parse_special: bool = False
+    runtime: Runtime, most: int | None = None, side: Side = "right", parse_special: bool = False
 ) -> Encoder:
     """An encoder with no template and whole offsets, which keeps up to `most` ids."""
     specials = None if parse_special else frozenset[int]()
-    return tok._engine.encoder(Plan((Slot(FIRST),), specials, most, side=side, trim_offsets=False))
+    return runtime.engine.encoder(
+        Plan((Slot(FIRST),), specials, most, side=side, trim_offsets=False)
+    )
 
 
 @contextmanager

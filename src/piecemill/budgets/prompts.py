@@ -8,11 +8,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from piecemill import limits
+from piecemill.base import limits
+from piecemill.base.arguments import integer
 from piecemill.budgets.blocks import Blocks
 from piecemill.budgets.source_text import Cut, SourceText, default_corpus
-from piecemill.options import integer
-from piecemill.tokenizer import Tokenizer
+from piecemill.calls.runtime import HasRuntime, Runtime
 
 # How many starts are tried at a time, and about how many tokens are tried before giving up.
 _STARTS = 16
@@ -27,11 +27,13 @@ class PromptGenerator:
     calls give the same prompts. A generator has state, so each thread needs its own.
     """
 
-    def __init__(self, tok: Tokenizer, corpus_text: str | None = None, seed: int = 0) -> None:
-        if not isinstance(tok, Tokenizer):
+    def __init__(self, tok: HasRuntime, corpus_text: str | None = None, seed: int = 0) -> None:
+        if not isinstance(getattr(tok, "runtime", None), Runtime):
             raise TypeError(f"tok must come from piecemill.load, not be a {type(tok).__name__}")
         self._seed = integer("seed", seed, 0)
-        self._source = SourceText(tok, default_corpus() if corpus_text is None else corpus_text)
+        self._source = SourceText(
+            tok.runtime, default_corpus() if corpus_text is None else corpus_text
+        )
         self._random = random.Random(self._seed)
         # The numbers of the corpus's words. The first `_unused` have not opened a prompt yet.
         self._words = np.arange(len(self._source.starts), dtype=np.int32)

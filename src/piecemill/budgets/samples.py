@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from piecemill import limits
-from piecemill.engine import Side
-from piecemill.options import choice, integer
+from piecemill.base import limits
+from piecemill.base.arguments import choice, integer
+from piecemill.rows.plan import Side
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -11,16 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from piecemill.budgets.samples import IGNORED, Sample
-from piecemill.engine import Plan
+from piecemill.calls.texts import check_text
+from piecemill.rows.plan import Plan, SpecialSpan
 from piecemill.spec import FIRST
-from piecemill.texts import check_text
+from piecemill.spec.controls import control_ids
 
 if TYPE_CHECKING:
-    from piecemill.engine import Aligned, Int64s
-    from piecemill.tokenizer import Tokenizer
-
-# A start, an end, and the special ids to read between them, or None for all.
-_Span = tuple[int, int, frozenset[int] | None]
+    from piecemill.calls.runtime import Runtime
+    from piecemill.rows.engine import Aligned, Int64s
 
 
 @dataclass(frozen=True)
@@ -45,13 +43,13 @@ class Segment:
             raise ValueError(f"weight must be finite and at least 0, not {weight}")
 
 
-def encode_segments(tok: Tokenizer, segments: Iterable[Segment], **options: Any) -> Sample:
+def encode_segments(runtime: Runtime, segments: Iterable[Segment], **options: Any) -> Sample:
     """`Tokenizer.encode_segments`."""
     listed = _checked(segments)
-    plan = tok._bound(False, options)[1]._replace(trim_offsets=False)
+    plan = runtime.bind(False, options).plan._replace(trim_offsets=False)
     text = "".join(segment.text for segment in listed)
     ends = np.cumsum([len(segment.text) for segment in listed], dtype=np.int64)
-    ids, offsets, _, length = _encode(tok, plan, text, _special_spans(tok, listed, ends))
+    ids, offsets, _, length = _encode(runtime, plan, text, _special_spans(runtime, listed, ends))
 
     weights = np.array([segment.weight for segment in listed] or [0], np.float64)
     front = [slot.id for slot in plan.slots].index(FIRST)
@@ -75,26 +73,26 @@ def _checked(segments: Iterable[Segment]) -> list[Segment]:
     return listed
 
 
-def _special_spans(tok: Tokenizer, segments: list[Segment], ends: Int64s) -> list[_Span]:
+def _special_spans(runtime: Runtime, segments: list[Segment], ends: Int64s) -> list[SpecialSpan]:
     """Where special tokens are read. Neighbours that ask for the same ones are one span."""
-    spans: list[_Span] = []
+    spans: list[SpecialSpan] = []
     for segment, end in zip(segments, ends.tolist(), strict=True):
         start = end - len(segment.text)
-        ids = tok._bound(False, {"parse_special": segment.parse_special})[1].specials
-        if spans and spans[-1][1:] == (start, ids):
-            spans[-1] = (spans[-1][0], end, ids)
+        ids = runtime.bind(False, {"parse_special": segment.parse_special}).plan.specials
+        if spans and (spans[-1].end, spans[-1].ids) == (start, ids):
+            spans[-1] = spans[-1]._replace(end=end)
         elif start < end and ids != frozenset():
-            spans.append((start, end, ids))
+            spans.append(SpecialSpan(start, end, ids))
     return spans
 
 
-def _encode(tok: Tokenizer, plan: Plan, text: str, spans: list[_Span]) -> Aligned:
+def _encode(runtime: Runtime, plan: Plan, text: str, spans: list[SpecialSpan]) -> Aligned:
     if len({ids for _, _, ids in spans}) == 1:
         # What inference gets, and the answer unless some special token lies outside the spans.
-        encoder = tok._engine.encoder(plan._replace(specials=spans[0][2]))
+        encoder = runtime.engine.encoder(plan._replace(specials=spans[0].ids))
         aligned = encoder.encode_aligned(text, None)
         ids, offsets, words, _ = aligned
-        specials = [token.id for token in tok._spec.added_tokens if token.special]
+        specials = control_ids(runtime.spec)
         starts, ends = offsets[np.isin(ids, specials) & (words >= 0)].T
         bounds = np.array([span[:2] for span in spans])
         nearest = bounds[np.searchsorted(bounds[:-1, 1], ends)]
@@ -102,6 +100,6 @@ def _encode(tok: Tokenizer, plan: Plan, text: str, spans: list[_Span]) -> Aligne
             return aligned
     # Once normalized, a special token may open with the space before it.
     widened = tuple(
-        (start - (text[start - 1 : start] == " "), end, ids) for start, end, ids in spans
+        SpecialSpan(start - (text[start - 1 : start] == " "), end, ids) for start, end, ids in spans
     )
-    return tok._engine.encoder(plan._replace(special_spans=widened)).encode_aligned(text, None)
+    return runtime.engine.encoder(plan._replace(special_spans=widened)).encode_aligned(text, None)

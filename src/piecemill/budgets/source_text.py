@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from piecemill import limits
+from piecemill.base import limits
 from piecemill.budgets.measure import bare_encoder
+from piecemill.calls.sampling import nbest
+from piecemill.calls.texts import check_text
+from piecemill.spec.controls import control_ids
 from piecemill.spec.models import Unigram
-from piecemill.texts import check_text
 
 if TYPE_CHECKING:
-    from piecemill.engine import Int32s
-    from piecemill.tokenizer import Tokenizer
+    from piecemill.calls.runtime import Runtime
+    from piecemill.rows.engine import Int32s
 
 # A word, or in text with no spaces a kana, an ideograph or a few characters.
 _WORDS = re.compile(r"\S[^\s\u3041-\u30ff\u3400-\u9fff]{0,31}").finditer
@@ -53,16 +55,18 @@ class SourceText:
         gap: What goes between two stretches: a space, if the model has one.
     """
 
-    def __init__(self, tok: Tokenizer, corpus: str) -> None:
-        self._tok = tok
+    def __init__(self, runtime: Runtime, corpus: str) -> None:
+        self._runtime = runtime
         check_text("corpus_text", corpus)
         if not corpus.strip():
             raise ValueError("the corpus is empty")
         # Servers read special tokens in a prompt, so here they are read too, to be kept out.
-        self._encoder = bare_encoder(tok, parse_special=True)
-        self._banned = np.zeros(tok.vocab_size, bool)
-        self._banned[[token.id for token in tok._spec.added_tokens if token.special]] = True
-        self._banned[[id for id in (tok.unk_id, tok._spec.model.unk_id) if id is not None]] = True
+        self._encoder = bare_encoder(runtime, parse_special=True)
+        self._banned = np.zeros(runtime.vocabulary.size, bool)
+        self._banned[control_ids(runtime.spec)] = True
+        self._banned[
+            [id for id in (runtime.spec.roles.unk, runtime.spec.model.unk_id) if id is not None]
+        ] = True
         text, count = self._clean(corpus)
         if not count or (_LETTER(corpus) and not _LETTER(text)):
             raise ValueError("this model cannot encode the corpus: it has tokens for none of it")
@@ -114,11 +118,12 @@ class SourceText:
 
         SentencePiece sums a whole text's scores in float32, which is coarse far into a prompt.
         """
-        model = self._tok._spec.model
+        model = self._runtime.spec.model
         if not isinstance(model, Unigram) or not model.float32_sums:
             return False
         scores = np.frombuffer(model.scores, "<f8")
-        totals = [scores[ids].sum() for ids in self._tok.nbest(text, 2, add_special_tokens=False)]
+        paths = nbest(self._runtime, text, 2, {"add_special_tokens": False})
+        totals = [scores[ids].sum() for ids in paths]
         return len(totals) == 2 and bool(totals[0] - totals[1] < _CLOSE_CALL)
 
     def read(self, word: int, n_tokens: int) -> str:

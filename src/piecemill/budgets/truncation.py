@@ -5,12 +5,12 @@ from __future__ import annotations
 from bisect import bisect_left
 from typing import TYPE_CHECKING, NamedTuple
 
+from piecemill.base.arguments import choice, integer
 from piecemill.budgets.measure import bare_encoder, naming_faults
-from piecemill.engine import Side
-from piecemill.options import choice, integer
+from piecemill.rows.plan import Side
 
 if TYPE_CHECKING:
-    from piecemill.tokenizer import Tokenizer
+    from piecemill.calls.runtime import Runtime
 
 # Tokens near the edge of a slice may differ from the whole text's, so we read this far past a cut.
 _SPARE_TOKENS = 16
@@ -32,9 +32,9 @@ class Fit(NamedTuple):
 class Fitter:
     """Fits slices of one text to one budget. On the "right" it cuts their ends off."""
 
-    def __init__(self, tok: Tokenizer, text: str, max_tokens: int, side: Side = "right") -> None:
+    def __init__(self, runtime: Runtime, text: str, max_tokens: int, side: Side = "right") -> None:
         self._text, self._budget, self._side = text, max_tokens, side
-        self._encoder = bare_encoder(tok, min(max_tokens, _ANY_BUDGET) + _SPARE_TOKENS, side)
+        self._encoder = bare_encoder(runtime, min(max_tokens, _ANY_BUDGET) + _SPARE_TOKENS, side)
 
     def fit(self, start: int, end: int) -> Fit:
         """The most of `text[start:end]` that fits and stops at a token boundary."""
@@ -71,7 +71,7 @@ class Fitter:
         return self._encoder.count(self._part(window, 0, len(window), length))
 
     def _reaches(self, window: str) -> list[int]:
-        offsets = self._encoder.encode_aligned(window, None)[1]
+        offsets = self._encoder.encode_aligned(window, None).offsets
         reaches = offsets[:, 1] if self._side == "right" else len(window) - offsets[::-1, 0]
         return list(reaches.tolist())
 
@@ -99,10 +99,10 @@ class Fitter:
         return 0, 0
 
 
-def truncate(tok: Tokenizer, text: str, max_tokens: int, side: Side) -> str:
+def truncate(runtime: Runtime, text: str, max_tokens: int, side: Side) -> str:
     """`Tokenizer.truncate`."""
     max_tokens = integer("max_tokens", max_tokens, 1)
     choice("side", side, ("right", "left"))
     with naming_faults("text", text):
-        length = Fitter(tok, text, max_tokens, side).fit(0, len(text)).length
+        length = Fitter(runtime, text, max_tokens, side).fit(0, len(text)).length
     return text[:length] if side == "right" else text[len(text) - length :]

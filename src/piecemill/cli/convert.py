@@ -24,6 +24,7 @@ def convert(source: str | None, target: str | None, model: str | None, output: s
     Example:
       piecemill convert -m FacebookAI/xlm-roberta-base -o tokenizer.json
     """
+    from piecemill.calls.runtime import normalize_all
     from piecemill.formats.writer import write
 
     rest = [argument for argument in (source, target) if argument is not None]
@@ -31,6 +32,6 @@ def convert(source: str | None, target: str | None, model: str | None, output: s
     output = rest.pop(0) if output is None and rest else output
     if model is None or output is None or rest:
         raise click.UsageError("give one source (-m) and one file or folder to write (-o)")
-    spec = inputs.load_model(model)._spec
-    for differing in write(spec, output):
+    spec = inputs.load_model(model).runtime.spec
+    for differing in write(spec, output, normalize_all):
         click.echo(printable(f"{output} differs from its source on {differing}"), err=True)

@@ -16,7 +16,7 @@ from piecemill.cli import inputs
 from piecemill.cli.terminal import printable
 
 if TYPE_CHECKING:
-    from piecemill import Tokenizer
+    pass
 
 
 @click.command()
@@ -74,7 +74,9 @@ def corpus(
 
     from piecemill.corpus.building import write_corpus
 
-    tok = _with_eos(inputs.load_model(model), eos_token)
+    tok = inputs.load_model(model)
+    if eos_token is not None:
+        tok = tok.with_eos(eos_token)
     if options["eos"] and tok.eos_id is None:
         raise ValueError(f"{model} names no EOS token; give --eos-token TOKEN, or --no-eos")
     paths = [Path("/dev/stdin" if name == "-" else name) for name in files]
@@ -110,20 +112,3 @@ def corpus(
             f"{done.tokens:,} tokens as {done.dtype}, {seconds:.1f} s",
             err=True,
         )
-
-
-def _with_eos(tok: Tokenizer, token: str | None) -> Tokenizer:
-    if token is None:
-        return tok
-    from msgspec.structs import replace
-
-    from piecemill import Tokenizer
-
-    if (id := tok.token_to_id(token)) is None:
-        raise ValueError(f"--eos-token {token!r} is not in the vocabulary")
-    spec = tok._spec
-    single = spec.template.single
-    if single[-1].id == tok.eos_id:
-        single = single[:-1]
-    template, roles = replace(spec.template, single=single), replace(spec.roles, eos=id)
-    return Tokenizer(replace(spec, template=template, roles=roles))

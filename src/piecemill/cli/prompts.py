@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import click
 import msgspec
 
-from piecemill import limits
+from piecemill.base import limits
 from piecemill.cli import inputs
 
 _FILE = click.Path(dir_okay=False, allow_dash=True)

@@ -44,7 +44,7 @@ def show(
     Example:
       piecemill show -m openai-community/gpt2 -m FacebookAI/xlm-roberta-base "Привет, 2024"
     """
-    from piecemill.atomic import publishing
+    from piecemill.base.atomic import publishing
     from piecemill.display import console, page
     from piecemill.display.labels import Panel, label_ids
 
@@ -56,7 +56,7 @@ def show(
     for model, tok in zip(models, tokenizers, strict=True):
         found = tok.encode(text, add_special_tokens=special, parse_special=parse_special)
         panels.append(
-            Panel(printable(model), label_ids(found, tok._vocabulary), len(text.encode()))
+            Panel(printable(model), label_ids(found, tok.runtime.vocabulary), len(text.encode()))
         )
     if html == "-":
         inputs.write(page.page(panels))

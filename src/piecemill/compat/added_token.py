@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from piecemill import spec
-from piecemill.texts import check_text
+from piecemill.calls.texts import check_text
 
 FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from piecemill.compat.recipe import Recipe, as_spans
 from piecemill.compat.tokens import Span, Tokens, pad
-from piecemill.results import slot_lengths
+from piecemill.rows.layout import slot_lengths
 
 if TYPE_CHECKING:
-    from piecemill.engine import Int32s
+    from piecemill.rows.engine import Int32s
 
 _Item = TypeVar("_Item")
 

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from piecemill import engine
+from piecemill.base.arguments import flag
 from piecemill.compat.batch import Batch, as_word_lists, as_words, is_pair
 from piecemill.compat.encoding import Encoding, lazy_encodings
 from piecemill.compat.recipe import Pipeline, Recipe
 from piecemill.compat.settings import Padding, Truncation
-from piecemill.engine import Side
-from piecemill.options import flag
+from piecemill.rows import plan
+from piecemill.rows.plan import Side
 
 _COLUMNS: dict[str, Any] = {
     "input_ids": Encoding.ids,
@@ -195,8 +195,8 @@ def _warn_of_length(tokenizer: Any, rows: Any) -> None:
         tokenizer._eventual_warn_about_too_long_sequence(ids, None, True)
 
 
-def _array_shape(padding: Padding, keys: list[str]) -> engine.Padding:
-    return engine.Padding(
+def _array_shape(padding: Padding, keys: list[str]) -> plan.Padding:
+    return plan.Padding(
         padding.pad_id,
         padding.direction,
         padding.width(0, 1),

@@ -10,11 +10,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from piecemill.base.arguments import integer
 from piecemill.compat.batch import Batch
 from piecemill.compat.settings import Padding, Truncation
 from piecemill.compat.tokens import EMPTY, Span, Tokens, cut, merge, pad
-from piecemill.engine import Side
-from piecemill.options import integer
+from piecemill.rows.plan import Side
 
 
 # A Struct because a batch makes one for each row, and this is the cheapest object to make.

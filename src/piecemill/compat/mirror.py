@@ -132,11 +132,11 @@ class Mirror:
     def _pipeline(self, backend: Any, stages: _Stages, post_processor: bytes | None) -> Pipeline:
         node = post_processor and msgspec.json.decode(post_processor)
         template = read_template(node)
-        spec = self._tok._spec if self._tok else spec_of(backend)
+        spec = self._tok.runtime.spec if self._tok else spec_of(backend)
         spec = replace(spec, template=template, added_tokens=stages.added_tokens)
         check(spec)
         # Of the post-processor, only the trimming of offsets is built into the engine.
-        if self._tok is None or template.trims != self._tok._spec.template.trims:
+        if self._tok is None or template.trims != self._tok.runtime.spec.template.trims:
             self._tok = Tokenizer(spec)
         return Pipeline(self._tok, node)
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from piecemill import limits
+from piecemill.base import limits
 from piecemill.compat.processors import PostProcessor
 from piecemill.compat.settings import Padding, Truncation
 from piecemill.compat.tokens import Span, Tokens, cut, fixed, pad
-from piecemill.engine import Encoder, Plan
-from piecemill.reference.postprocess import kept_lengths
+from piecemill.rows.engine import Encoder
+from piecemill.rows.layout import kept_lengths
+from piecemill.rows.plan import Plan
 from piecemill.spec import FIRST, SECOND, Slot
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Pipeline:
     """An engine and a post-processor. The template in the engine's spec is not used."""
 
     def __init__(self, tok: Tokenizer, post_processor: object) -> None:
-        spec = tok._spec
+        spec = tok.runtime.spec
         self.tok, self.process = tok, PostProcessor(post_processor)
         self.name = cache(spec.model.vocab.token)
         # Ids whose token may be the text that they matched.
@@ -82,10 +83,10 @@ class Recipe:
             if budget >= 0:
                 _, self._stride, strategy, side = truncation
                 self.plan = self.plan._replace(budget=budget, truncation=strategy, side=side)
-        engine = pipeline.tok._engine
+        engine = pipeline.tok.runtime.engine
         self._bare = engine.encoder(bare)
         self._opening: Encoder | None = None
-        if aligned and any(pipeline.tok._spec.template.trims):
+        if aligned and any(pipeline.tok.runtime.spec.template.trims):
             self._opening = engine.encoder(bare._replace(all_opening=True))
         each_once = sorted(id for id in outline.ids if id < 0) == [SECOND, FIRST][1 - paired :]
         # Only `row` can tell whether a stride fits, or fill a template that repeats a text.

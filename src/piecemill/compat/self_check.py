@@ -62,7 +62,9 @@ def _probes(backend: Any, pipeline: Pipeline) -> Iterator[tuple[Any, Any, dict[s
 
     # As they are listed, and as piecemill takes them to be matched.
     listed = [token.content for _, token in sorted(backend.get_added_tokens_decoder().items())]
-    tokens = list(dict.fromkeys(listed + [t.content for t in pipeline.tok._spec.added_tokens]))
+    tokens = list(
+        dict.fromkeys(listed + [t.content for t in pipeline.tok.runtime.spec.added_tokens])
+    )
     for start in range(0, len(tokens), _TOKENS_IN_A_TEXT):
         some = tokens[start : start + _TOKENS_IN_A_TEXT]
         spaced = " ".join(some)
@@ -70,7 +72,7 @@ def _probes(backend: Any, pipeline: Pipeline) -> Iterator[tuple[Any, Any, dict[s
         yield "".join(some), None, plain
         yield "a".join(["", *some, ""]), None, plain
         yield spaced, None, {"split_special_tokens": True}
-        for disguise in _DISGUISES if pipeline.tok._spec.normalizers else ():
+        for disguise in _DISGUISES if pipeline.tok.runtime.spec.normalizers else ():
             if (text := " ".join(map(disguise, some))) != spaced:
                 yield text, None, plain
 

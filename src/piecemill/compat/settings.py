@@ -6,11 +6,12 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
-from piecemill import engine, limits
-from piecemill.engine import Side
-from piecemill.options import choice, integer
+from piecemill.base import limits
+from piecemill.base.arguments import choice, integer
+from piecemill.calls.texts import check_text
+from piecemill.rows import plan
+from piecemill.rows.plan import Side
 from piecemill.spec.component import Count
-from piecemill.texts import check_text
 
 _ID_MAX = 2**31 - 1
 _Direction = Literal["Right", "Left"]
@@ -26,12 +27,12 @@ class Truncation(NamedTuple):
 
     max_length: int
     stride: int = 0
-    strategy: engine.Truncation = "longest_first"
+    strategy: plan.Truncation = "longest_first"
     direction: Side = "right"
 
     def checked(self) -> Truncation:
         """The same with plain ints. Raises an error that names a bad field."""
-        choice("strategy", self.strategy, get_args(engine.Truncation))
+        choice("strategy", self.strategy, get_args(plan.Truncation))
         choice("direction", self.direction, get_args(Side))
         return self._replace(
             max_length=integer("max_length", self.max_length, 0),

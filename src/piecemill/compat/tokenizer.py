@@ -11,23 +11,25 @@ from typing import Any, NoReturn, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from piecemill import engine, spec
-from piecemill.atomic import publishing
+from piecemill import spec
+from piecemill.base.arguments import flag, integer
+from piecemill.base.atomic import publishing
+from piecemill.calls.runtime import normalize_all
+from piecemill.calls.texts import as_rows, check_text
 from piecemill.compat.added_token import FLAGS, AddedToken, described
 from piecemill.compat.batch import Batch, as_word_lists, as_words, is_pair
 from piecemill.compat.encoding import Encoding, lazy_encodings
 from piecemill.compat.recipe import Input, Pipeline, Recipe
 from piecemill.compat.settings import Padding, Truncation, read_padding, read_truncation
-from piecemill.engine import Side
 from piecemill.formats import tokenizer_json
 from piecemill.formats.files import blaming, read_bytes
-from piecemill.options import flag, integer
-from piecemill.reference.added_tokens import matched_texts
+from piecemill.rows import plan
+from piecemill.rows.plan import Side
 from piecemill.spec.added import with_added
+from piecemill.spec.added_texts import matched_texts
 from piecemill.spec.models import Kind
-from piecemill.texts import as_rows, check_text
+from piecemill.spec.vocabulary import Vocabulary
 from piecemill.tokenizer import Tokenizer as CoreTokenizer
-from piecemill.vocabulary import Vocabulary
 
 _Result = TypeVar("_Result")
 _STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
@@ -54,7 +56,7 @@ class _Tables:
     @cached_property
     def added_names(self) -> dict[int, str]:
         ids = (token.id for token in self.spec.added_tokens)
-        return dict(zip(ids, matched_texts(self.spec), strict=True))
+        return dict(zip(ids, matched_texts(self.spec, normalize_all), strict=True))
 
     @cached_property
     def sizes(self) -> tuple[int, int]:
@@ -153,7 +155,7 @@ class Tokenizer:
         self,
         max_length: int,
         stride: int = 0,
-        strategy: engine.Truncation = "longest_first",
+        strategy: plan.Truncation = "longest_first",
         direction: Side = "right",
     ) -> None:
         """Cut every row to `max_length`, and keep the rest as its overflow."""

@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 from operator import add
 from typing import Any, NamedTuple
 
-from piecemill import limits
-from piecemill.budgets.windows import window_spans
+from piecemill.base import limits
 from piecemill.compat.settings import Padding
-from piecemill.engine import Side
+from piecemill.rows.plan import Side
+from piecemill.rows.windows import window_spans
 
 Span = tuple[int, int]
 # The fields of `Tokens` that have an item for each token come first.

@@ -13,10 +13,11 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
+from piecemill.base.arguments import choice, flag, integer
+from piecemill.calls.options import Options
 from piecemill.corpus.batches import Batch, Skipped
 from piecemill.corpus.reading import InputFormat, Unit, format_of, read_documents
 from piecemill.corpus.writing import FORMATS, OutputFormat, cut, name_output
-from piecemill.options import Options, choice, flag, integer
 from piecemill.results import Ragged
 from piecemill.tokenizer import Tokenizer
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from piecemill.extras import require
+from piecemill.base.extras import require
 
 # Little at a time, since a zstd frame can grow 30,000-fold and takes no limit on its output.
 _ZSTD_STEP = 4096

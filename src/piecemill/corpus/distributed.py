@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from piecemill.base.arguments import integer
+from piecemill.base.extras import require
+from piecemill.calls.options import Options
+from piecemill.calls.runtime import Backend
 from piecemill.corpus.batches import Batch, Skipped
-from piecemill.extras import require
 from piecemill.formats import pickled
 from piecemill.native.cpus import default_threads
-from piecemill.options import Options, integer
 from piecemill.results import Ragged
-from piecemill.tokenizer import Backend, Tokenizer
+from piecemill.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -79,7 +81,7 @@ def tokenize_dataset(
     tok.encode("", **options)  # Refuses bad options here, and not in every worker.
     threads = integer("threads", threads, 1)
     size = None if workers is None else integer("workers", workers, 1)
-    spec = pickled.dump(tok._spec)
+    spec = pickled.dump(tok.runtime.spec)
     arguments = (spec, tok.backend, threads, (column, output), keep_text, options)
     return dataset.map_batches(
         _Stage,

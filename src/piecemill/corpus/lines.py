@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from pathlib import Path
 
-from piecemill import limits
+from piecemill.base import limits
 from piecemill.corpus.compression import DECOMPRESSORS
 
 BLOCK_BYTES = 1 << 22

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from piecemill.base.extras import require
 from piecemill.corpus.batches import BadDocuments, Batch
-from piecemill.extras import require
 
 # A file says nothing of how large its rows are once repeats are spelled out, and long rows may
 # follow short ones. So few are decoded at a time. With fewer still, the calls' cost would show.

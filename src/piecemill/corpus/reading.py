@@ -8,15 +8,15 @@ from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
-from piecemill import limits
+from piecemill.base import limits
+from piecemill.base.arguments import choice, flag
+from piecemill.base.core import HAS_CORE, core
+from piecemill.calls.texts import check_text
 from piecemill.corpus.batches import BadDocuments, Batch
 from piecemill.corpus.compression import DECOMPRESSORS
 from piecemill.corpus.lines import BLOCK_BYTES, NOT_UTF8, Lines
 from piecemill.corpus.parquet import read_column
 from piecemill.corpus.records import field_of, looks_like_json_lines
-from piecemill.native import find_core
-from piecemill.options import choice, flag
-from piecemill.texts import check_text
 
 InputFormat = Literal["text", "jsonl", "parquet"]
 Unit = Literal["line", "paragraph", "file"]
@@ -103,9 +103,8 @@ def _read_lines(
     lines: Lines, size: int, bad: BadDocuments, field: str | None = None
 ) -> Iterator[Batch]:
     """Each line, or each line's field. The core takes the blocks that are plainly valid."""
-    core = find_core()
     for block, stored in lines.blocks(size):
-        scanned = core and core.scan_lines(block, field)
+        scanned = core.scan_lines(block, field) if HAS_CORE else None
         texts, count = scanned or _parse_lines(lines, block, bad, field)
         lines.number += count
         yield bad.batch(texts, stored)

@@ -6,7 +6,7 @@ import json
 import re
 from itertools import islice
 
-from piecemill.texts import check_text
+from piecemill.calls.texts import check_text
 
 _JSON_TYPES = {dict: "an object", list: "an array", str: "a string", float: "a number"}
 # Python refuses to convert very long integers, and no number is ever used.

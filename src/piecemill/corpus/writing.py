@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
-from piecemill.atomic import publishing
+from piecemill.base.arguments import choice
+from piecemill.base.atomic import publishing
+from piecemill.base.extras import require
 from piecemill.corpus.compression import DECOMPRESSORS
-from piecemill.extras import require
-from piecemill.options import choice
 from piecemill.results import Ragged
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from piecemill.engine import Int64s
+    from piecemill.rows.engine import Int64s
 
 OutputFormat = Literal["megatron", "bin", "parquet"]
 

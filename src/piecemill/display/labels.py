@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from piecemill.spec import Spec, decoders
 from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace
-from piecemill.vocabulary import Vocabulary
+from piecemill.spec.vocabulary import Vocabulary
 
 _BYTES = {character: byte for byte, character in enumerate(BYTE_ALPHABET)}
 _BYTE_TOKEN = re.compile("<0x([0-9A-Fa-f]{2})>")

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 from piecemill.display.labels import Label, Panel, counted, label_ids
 
 if TYPE_CHECKING:
-    from piecemill.engine import Int32s
-    from piecemill.vocabulary import Vocabulary
+    from piecemill.spec.vocabulary import Vocabulary
 
 # More would make a notebook slow to save and open.
 _NOTEBOOK_TOKENS = 2000
@@ -64,9 +63,9 @@ def page(panels: Sequence[Panel]) -> str:
     )
 
 
-def notebook_cell(ids: Int32s, vocabulary: Vocabulary) -> str:
+def notebook_cell(ids: Sequence[int], vocabulary: Vocabulary) -> str:
     """A fragment that styles nothing but itself."""
-    labels = label_ids(ids[:_NOTEBOOK_TOKENS].tolist(), vocabulary)
+    labels = label_ids(ids[:_NOTEBOOK_TOKENS], vocabulary)
     note = f"; the first {len(labels):,} are shown" if len(labels) < len(ids) else ""
     return f"<style>{_TOKEN_STYLE}</style><p>{counted(len(ids))}{note}</p>{_tokens(labels)}"
 

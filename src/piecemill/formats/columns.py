@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from piecemill import limits
-from piecemill.native import find_core
+from piecemill.base import limits
+from piecemill.base.core import HAS_CORE, core
 from piecemill.spec.models import UNK_PENALTY, Vocab
 
 if TYPE_CHECKING:
@@ -42,8 +42,7 @@ def check_tokens(vocab: Vocab) -> None:
         faults.append(error.start)
     if faults:
         raise ValueError(f"token {np.searchsorted(starts, min(faults), 'right') - 1} is not UTF-8")
-    core = find_core()
-    if core and core.first_repeat(vocab) is None:
+    if HAS_CORE and core.first_repeat(vocab) is None:
         return
     seen: dict[str, int] = {}
     for id, token in enumerate(vocab.tokens()):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from piecemill.formats.score_text import spell_scores
 from piecemill.spec import AddedToken, Spec
 from piecemill.spec import decoders as d
 from piecemill.spec import normalizers as n
+from piecemill.spec.added_texts import NormalizeAll
 from piecemill.spec.component import Pattern, Replace
 from piecemill.spec.models import BPE, Kind, Model, Unigram, Vocab, WordPiece
 from piecemill.spec.pre_tokenizers import BertPreTokenizer, PreTokenizer, Split
@@ -19,7 +21,7 @@ from piecemill.spec.pre_tokenizers import BertPreTokenizer, PreTokenizer, Split
 _SHOWN = 5
 
 
-def expressible(spec: Spec) -> tuple[Spec, list[str]]:
+def expressible(spec: Spec, normalize_all: NormalizeAll) -> tuple[Spec, list[str]]:
     """A spec of `tokenizer.json` components only. Each string completes "It differs on ..."."""
     notes: list[str] = []
     normalizers = tuple(new for step in spec.normalizers for new in _normalizer(step, notes))
@@ -30,7 +32,7 @@ def expressible(spec: Spec) -> tuple[Spec, list[str]]:
         normalizers=normalizers,
         pre_tokenizers=tuple(_pre_tokenizer(step, notes) for step in spec.pre_tokenizers),
         model=_model(spec, notes),
-        added_tokens=_added_tokens(spec, normalizers, notes),
+        added_tokens=_added_tokens(spec, partial(normalize_all, normalizers), notes),
         decoders=spec.decoders
         and tuple(new for step in spec.decoders for new in _decoder(step, notes)),
     )
@@ -166,24 +168,16 @@ def _with_merges(model: BPE, notes: list[str]) -> BPE:
 
 
 def _added_tokens(
-    spec: Spec, normalizers: Sequence[n.Normalizer], notes: list[str]
+    spec: Spec, normalize: Callable[[list[str]], list[str]], notes: list[str]
 ) -> tuple[AddedToken, ...]:
     tokens = spec.added_tokens
     if spec.ascii_strip and (strips := [t.content for t in tokens if t.lstrip or t.rstrip]):
         notes.append(f"whitespace outside ASCII next to {_some(strips)}, which is then dropped")
     if spec.longest_added_first and (overlapping := _overlapping([t.content for t in tokens])):
         notes.append(f"text in which a longer added token begins inside {_some(overlapping)}")
-    if not any(token.verbatim for token in tokens):
+    if not (verbatim := [token.content for token in tokens if token.verbatim]):
         return tokens
-    from piecemill.reference.normalize import normalizer
-    from piecemill.reference.text import Text
-
-    normalize = normalizer(normalizers)
-    changed = [
-        token.content
-        for token in tokens
-        if token.verbatim and normalize(Text.original(token.content)).string != token.content
-    ]
+    changed = [old for old, new in zip(verbatim, normalize(verbatim), strict=True) if old != new]
     if changed:
         notes.append(f"text with {_some(changed)}: each side of it is normalized on its own")
     raw = set(changed)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from piecemill import limits
-from piecemill.errors import LoadError
+from piecemill.base import limits
+from piecemill.base.errors import LoadError
 from piecemill.formats import classes, plain, sentencepiece, templates
 from piecemill.formats.files import blaming, find, read_bytes
 from piecemill.formats.sentencepiece import Pieces, Type

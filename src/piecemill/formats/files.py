@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from piecemill.errors import LoadError
+from piecemill.base.errors import LoadError
 
 # The usual names of a SentencePiece model.
 MODEL_NAMES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model")

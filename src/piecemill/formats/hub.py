@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from piecemill.errors import LoadError
+from piecemill.base.errors import LoadError
 from piecemill.formats import files
 from piecemill.formats.hub_cache import PLAIN_NAMES, Snapshot, find_snapshot, model_root
 

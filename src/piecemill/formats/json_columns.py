@@ -12,8 +12,8 @@ from collections.abc import Iterable, Sequence
 import msgspec
 import numpy as np
 
-from piecemill import limits
-from piecemill.native import find_core
+from piecemill.base import limits
+from piecemill.base.core import HAS_CORE, core
 from piecemill.spec.models import Vocab
 
 _NUMBER = re.compile(rb"(-?)(\d+)(?:\.(\d+))?(?:[eE]([-+]?\d+))?")
@@ -48,9 +48,10 @@ def serde_float(text: bytes) -> float:
 
 def read_scored(raw: msgspec.Raw) -> tuple[Vocab, bytes, bytes]:
     """A Unigram vocabulary: its tokens, its scores, and the scores as they were written."""
-    if (core := find_core()) and (columns := core.scan_scored(raw)):
-        blob, bounds, scores, score_text = columns
-        return Vocab(blob, bounds, bytes(len(scores) // 8)), scores, score_text
+    if HAS_CORE and (columns := core.scan_scored(raw)):
+        scores = columns["scores"]
+        vocab = Vocab(columns["blob"], columns["bounds"], bytes(len(scores) // 8))
+        return vocab, scores, columns["score_text"]
     rows = msgspec.json.decode(raw, type=list[tuple[str, msgspec.Raw]])
     written = [bytes(score) for _, score in rows]
     scores = np.array([serde_float(score) for score in written], "<f8").tobytes()
@@ -59,8 +60,8 @@ def read_scored(raw: msgspec.Raw) -> tuple[Vocab, bytes, bytes]:
 
 def read_vocab(raw: msgspec.Raw | bytes) -> Vocab:
     """A JSON object of tokens and ids."""
-    if (core := find_core()) and (columns := core.scan_vocab(raw, limits.VOCABULARY_IDS)):
-        return Vocab(*columns)
+    if HAS_CORE and (columns := core.scan_vocab(raw, limits.VOCABULARY_IDS)):
+        return Vocab(**columns)
     return vocab_from_ids(msgspec.json.decode(raw, type=dict[str, int]).items())
 
 
@@ -79,7 +80,7 @@ def vocab_from_ids(pairs: Iterable[tuple[str, int]]) -> Vocab:
 
 def read_merges(raw: msgspec.Raw | bytes, vocab: Vocab, prefix: str) -> bytes:
     """A JSON list of merges, each "left right" or a pair, as `BPE.merges`."""
-    if (core := find_core()) and (rows := core.scan_merges(raw, vocab, prefix)) is not None:
+    if HAS_CORE and (rows := core.scan_merges(raw, vocab, prefix)) is not None:
         return bytes(rows)
     return _resolve(msgspec.json.decode(raw, type=list[str | tuple[str, str]]), vocab, prefix)
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from piecemill import limits
+from piecemill.base import limits
 from piecemill.formats import templates
 from piecemill.spec import FIRST, SECOND, Slot, Template
 from piecemill.spec.component import Count

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from piecemill.base.core import HAS_CORE, core
 from piecemill.formats import columns, protobuf
-from piecemill.native import find_core
 from piecemill.spec import AddedToken, Roles, Spec, decoders
 from piecemill.spec import normalizers as n
+from piecemill.spec.charsmap import Charsmap
 from piecemill.spec.component import Pattern, Replace
 from piecemill.spec.models import BPE, Kind, Model, Unigram, Vocab
 
@@ -68,10 +69,11 @@ def read(data: bytes) -> Spec:
 
 def parse(data: bytes) -> File:
     """The checked contents of a file."""
-    core = find_core()
-    blob, bounds, scores, types, at = (
-        core.scan_pieces(data) if core else (*columns.NO_STRINGS, b"", b"", 0)
-    )
+    blob, bounds, scores, types, at = *columns.NO_STRINGS, b"", b"", 0
+    if HAS_CORE:
+        scanned = core.scan_pieces(data)
+        blob, bounds, at = scanned["blob"], scanned["bounds"], scanned["size"]
+        scores, types = scanned["scores"], scanned["types"]
     parts: dict[int, list[bytes]] = {_PIECES: [], _TRAINER: [], _NORMALIZER: [], _DENORMALIZER: []}
     for number, value in protobuf.fields(data, at):
         if number in parts and isinstance(value, bytes):
@@ -216,8 +218,6 @@ def _normalizers(file: File, users: tuple[str, ...]) -> Iterator[n.Normalizer]:
 
 def _space_behind_unless_blank(charsmap: bytes) -> Iterator[n.Normalizer]:
     """Text that the map deletes still gets its space, so this comes before the map."""
-    from piecemill.reference.charsmap import Charsmap
-
     blanks = "".join(rf"\x{{{ord(c):X}}}" for c in Charsmap(charsmap).characters_that_become(" "))
     yield Replace(Pattern(regex=rf"\A[ {blanks}]++\z"), "")
     yield n.Append(" ")

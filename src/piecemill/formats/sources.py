@@ -10,7 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from types import UnionType
 
-from piecemill.errors import LoadError
+from piecemill.base import limits
+from piecemill.base.arguments import integer
+from piecemill.base.errors import LoadError
 from piecemill.formats import hub, tokenizer_json
 from piecemill.formats.files import (
     MODEL_NAMES,
@@ -99,9 +101,6 @@ def _check_options(pattern: object, special_tokens: object) -> None:
     _check_type("pattern", pattern, str, "a str")
     if special_tokens is None:
         return
-    from piecemill import limits
-    from piecemill.options import integer
-
     if not isinstance(special_tokens, Mapping):
         raise TypeError(f"special_tokens must map text to ids, not {type(special_tokens).__name__}")
     for text, id in special_tokens.items():

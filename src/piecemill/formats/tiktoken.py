@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from piecemill import limits
+from piecemill.base import limits
 from piecemill.formats import columns
 from piecemill.formats.rust_regex import to_oniguruma
 from piecemill.spec import AddedToken, Roles, Spec, patterns

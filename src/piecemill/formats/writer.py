@@ -12,26 +12,27 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from piecemill.atomic import publish_together, publishing
-from piecemill.errors import ConversionWarning
+from piecemill.base.atomic import publish_together, publishing
+from piecemill.base.errors import ConversionWarning
 from piecemill.formats.expressible import expressible
 from piecemill.formats.saved_settings import companions
 from piecemill.formats.tokenizer_json import token_fields
 from piecemill.spec import FIRST, Slot, Spec, Template
 from piecemill.spec.added import with_added
+from piecemill.spec.added_texts import NormalizeAll
 from piecemill.spec.component import ByteLevel
 from piecemill.spec.models import Unigram, WordLevel, WordPiece
-from piecemill.vocabulary import Vocabulary
+from piecemill.spec.vocabulary import Vocabulary
 
 
-def save(spec: Spec, path: str | os.PathLike[str]) -> None:
+def save(spec: Spec, path: str | os.PathLike[str], normalize_all: NormalizeAll) -> None:
     """As `write`, with a ConversionWarning if the file's ids can differ from the spec's."""
-    if differences := write(spec, path):
+    if differences := write(spec, path, normalize_all):
         message = f"{os.fspath(path)} differs from its source on: {'; '.join(differences)}"
         warnings.warn(message, ConversionWarning, stacklevel=3)
 
 
-def write(spec: Spec, path: str | os.PathLike[str]) -> list[str]:
+def write(spec: Spec, path: str | os.PathLike[str], normalize_all: NormalizeAll) -> list[str]:
     """Write a file, or into a folder, and return the inputs on which the result differs.
 
     A folder is one that exists or a path that ends with a slash. It also gets the model's settings,
@@ -41,7 +42,7 @@ def write(spec: Spec, path: str | os.PathLike[str]) -> list[str]:
         raise TypeError(f"path must be a str or a path, not {type(path).__name__}")
     if not os.fspath(path):
         raise ValueError("path is empty")
-    lowered, differences = expressible(spec)
+    lowered, differences = expressible(spec, normalize_all)
     target, data = Path(path), _encode(lowered)
     if not target.is_dir() and not os.fspath(path).endswith(("/", os.sep)):
         with publishing(target) as file:

@@ -1,135 +1,71 @@
-"""Decoder chains as the core's edits on single tokens."""
+"""A chain of decoders as the core's passes, which `stages/decoder.hpp` describes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from enum import IntEnum
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-from msgspec.structs import replace
-
-from piecemill import _core
-from piecemill.engine import Decodes
-from piecemill.errors import unsupported
-from piecemill.reference.added_tokens import matched_texts
+from piecemill.base.core import core
+from piecemill.base.errors import unsupported
+from piecemill.native.normalize import finder
 from piecemill.spec import Spec
 from piecemill.spec import decoders as d
-from piecemill.spec.added import id_count
+from piecemill.spec.added_texts import plain_text_ids
 from piecemill.spec.component import ByteLevel, Metaspace, Pattern, Replace
-from piecemill.spec.models import Kind
 
-_KNOWN, _SPECIAL, _ADDED, _VERBATIM = 1, 2, 4, 8
-
-
-class _Do(IntEnum):
-    REPLACE = 0
-    DROP_PREFIX = 1
-    PREPEND = 2
-    STRIP = 3
-    UNSPELL = 4
-    BYTE = 5
+_Edit, _Do = core.TokenEdit, core.Action
+# Without decoders, tokens are joined with spaces.
+_SPACE = [_Edit(_Do.PREPEND, " ")]
+_SPACED = core.DecodePass(_SPACE, first=[], last=_SPACE, only=[], drops_repeats=False, fuses=True)
 
 
-class _Edit(NamedTuple):
-    kind: _Do
-    text: str = ""
-    other: str = ""
-    start: int = 0
-    stop: int = 0
+def decoder(spec: Spec, added_texts: list[str]) -> core.Decoder:
+    """Build the tables for decoding."""
+    texts = {token.id: text for token, text in zip(spec.added_tokens, added_texts, strict=True)}
+    chain, unk = spec.decoders, spec.roles.unk
+    whole = next((step for step in chain or () if isinstance(step, d.SentencePiece)), None)
+    verbatim = {}
+    if whole is not None and whole.unk_surface is not None and unk is not None:
+        verbatim[unk] = whole.unk_surface
+    return core.Decoder(
+        vocab=spec.model.vocab,
+        texts=texts | verbatim,
+        skipped=[token.id for token in spec.added_tokens if token.skipped],
+        plain_text=plain_text_ids(spec),
+        verbatim=list(verbatim),
+        passes=[_SPACED] if chain is None else [_pass(steps) for steps in _grouped(chain)],
+        first_until_text=whole is not None and whole.strip_leading == "every",
+        skips_end_runs=whole is not None,
+        spoils_byte_runs=spec.spoils_byte_runs,
+    )
 
 
-@dataclass
-class Rules:
-    """As the core's `Decoder::Rules`."""
-
-    edits: list[list[_Edit]]
-    last_edits: list[_Edit] = field(default_factory=list)
-    drop_repeats: bool = False
-    first_until_text: bool = False
-    skips_end_runs: bool = False
-    spoils_byte_runs: bool = False
-
-
-class _Finishing:
-    """The core's decoder, and then the reference's steps on the text that it has joined."""
-
-    def __init__(self, joining: Decodes, rest: Sequence[d.JsonDecoder], spec: Spec) -> None:
-        from piecemill.reference.decode import on_joined_text
-
-        self._joining, self._finish = joining, on_joined_text(rest, spec.spoils_byte_runs)
-
-    def decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> str:
-        return self._finish(self._joining.decode(ids, skip_special, skip_unknown), False)
-
-    def decode_bytes(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> bytes:
-        data = self._joining.decode_bytes(ids, skip_special, skip_unknown)
-        text = self._finish(data.decode(errors="surrogateescape"), True)
-        return text.encode(errors="surrogateescape")
+def _grouped(chain: Sequence[d.Decoder]) -> Iterator[list[d.Decoder]]:
+    """A pass ends at a step that changes which tokens there are, or at a Fuse behind that."""
+    steps: list[d.Decoder] = []
+    for step in chain:
+        closed = any(isinstance(s, ByteLevel | d.ByteFallback | d.Fuse | d.CTC) for s in steps)
+        if steps and (isinstance(step, d.CTC) or (closed and step != d.Fuse())):
+            yield steps
+            steps = []
+        steps.append(step)
+    yield steps
 
 
-def decoder(spec: Spec) -> Decodes:
-    """The core's decoder, as far as the chain edits single tokens, and the reference's beyond."""
-    rules = _rules(spec.decoders)
-    if rules is None:
-        chain = spec.decoders or ()
-        end = next((i + 1 for i, step in enumerate(chain) if isinstance(step, d.Fuse)), 0)
-        if end and _rules(chain[:end]):
-            rest = [step for step in chain[end:] if not isinstance(step, d.SentencePiece)]
-            return _Finishing(decoder(replace(spec, decoders=chain[:end])), rest, spec)
-        from piecemill.reference.decode import Decoder
+def _pass(steps: list[d.Decoder]) -> core.DecodePass:
+    def edits(first: bool, last: bool) -> list[core.TokenEdit]:
+        return [edit for step in steps for edit in _edits(step, first, last)]
 
-        return Decoder(spec)
-    rules.spoils_byte_runs = spec.spoils_byte_runs
-    vocab = spec.model.vocab
-    known = bytes(_KNOWN * (kind != Kind.ABSENT) for kind in range(256))
-    flags = bytearray(vocab.kinds.translate(known).ljust(id_count(spec), b"\0"))
-    respelled = any(isinstance(step, ByteLevel) for step in spec.normalizers)
-    texts = {}
-    for token, text in zip(spec.added_tokens, matched_texts(spec), strict=True):
-        spelled = vocab.token(token.id) == token.content or (respelled and token.normalized)
-        flags[token.id] = _KNOWN | _SPECIAL * token.skipped | _ADDED * (not spelled)
-        texts[token.id] = text
-    match spec.decoders:
-        case [d.SentencePiece(_, str(surface))] if spec.roles.unk is not None:
-            flags[spec.roles.unk], texts[spec.roles.unk] = _KNOWN | _VERBATIM, surface
-        case _:
-            pass
-    return _core.Decoder(vocab, texts, bytes(flags), rules)
+    return core.DecodePass(
+        middle=edits(False, False),
+        first=edits(True, False),
+        last=edits(False, True),
+        only=edits(True, True),
+        drops_repeats=any(isinstance(step, d.CTC) for step in steps),
+        fuses=any(isinstance(step, ByteLevel | d.Fuse) for step in steps),
+    )
 
 
-def _rules(chain: tuple[d.Decoder, ...] | None) -> Rules | None:
-    places = [(first, last) for last in (False, True) for first in (False, True)]
-    if chain is None:
-        return Rules([[] if first else [_Edit(_Do.PREPEND, " ")] for first, _ in places])
-    joining = (ByteLevel, d.ByteFallback, d.Fuse, d.CTC, d.SentencePiece)
-    end = next((i + 1 for i, step in enumerate(chain) if isinstance(step, joining)), len(chain))
-    head, tail = chain[:end], chain[end:]
-    rules = Rules([[e for step in head for e in _edits(step, *place)] for place in places])
-    if any(edit.kind == _Do.REPLACE and not edit.text for edit in rules.edits[0]):
-        return None
-    match head:
-        case [d.SentencePiece(strip_leading)]:
-            rules.first_until_text, rules.skips_end_runs = strip_leading == "every", True
-        case [d.CTC()]:
-            rules.drop_repeats = True
-        case [*_, d.CTC() | d.SentencePiece()]:
-            return None
-        case _:
-            pass
-    fused = bool(head) and isinstance(head[-1], d.Fuse | ByteLevel)
-    for step in tail:
-        fused |= isinstance(step, d.Fuse)
-        # Bad bytes are still to be replaced, so stripping must not reach inside a character.
-        if fused and isinstance(step, d.Strip) and step.content.isascii():
-            rules.last_edits += _edits(step, True, True)
-        elif not isinstance(step, d.Fuse):
-            return None
-    return rules
-
-
-def _edits(step: d.Decoder, first: bool, last: bool) -> list[_Edit]:
-    """A pattern that is no plain string gives a replacement of "", which the caller refuses."""
+def _edits(step: d.Decoder, first: bool, last: bool) -> list[core.TokenEdit]:
     cleanups = [_Edit(_Do.REPLACE, *pair) for pair in d.CLEANUPS]
     match step:
         case d.WordPiece(prefix, cleanup):
@@ -141,8 +77,10 @@ def _edits(step: d.Decoder, first: bool, last: bool) -> list[_Edit]:
             return [_Edit(_Do.REPLACE, pad), *spaced * cleanup]
         case d.Strip(content, start, stop):
             return [_Edit(_Do.STRIP, content, start=start, stop=stop)]
-        case Replace(Pattern(string), content):
-            return [_Edit(_Do.REPLACE, string or "", content)]
+        case Replace(Pattern(str(string)), content) if string:
+            return [_Edit(_Do.REPLACE, string, content)]
+        case Replace(pattern, content):
+            return [_Edit(_Do.REPLACE_MATCHES, other=content, finder=finder(pattern))]
         case Metaspace(marker, scheme):
             dropped = [_Edit(_Do.DROP_PREFIX, marker)] * (first and scheme != "never")
             return [*dropped, _Edit(_Do.REPLACE, marker, " ")]

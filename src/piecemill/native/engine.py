@@ -2,39 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from piecemill import _core, limits
-from piecemill.engine import Decodes, Plan
+from piecemill.base import limits
+from piecemill.base.core import core
 from piecemill.native.cpus import default_threads
-from piecemill.native.pipeline import plan
+from piecemill.native.normalize import normalize_all
+from piecemill.native.pipeline import assemble
 from piecemill.native.tables import table
+from piecemill.rows.engine import Aligned, Rows
+from piecemill.rows.plan import Plan
 from piecemill.spec import Spec
+from piecemill.spec.added_texts import matched_texts
 
 
 class NativeEngine:
-    """Builds every table that encoding needs. Those for decoding wait for the first decode."""
+    """Builds every table that encoding needs."""
 
     def __init__(self, spec: Spec, threads: int | None) -> None:
         self._spec = spec
-        self._decoder: Decodes | None = None
-        threads = threads or min(default_threads(), limits.THREADS)
-        self.core = _core.Engine(
-            *plan(spec), spec.template.trims, table(("whitespace", 1)), threads
+        self._added_texts = matched_texts(spec, normalize_all)
+        pipeline, model = assemble(spec, self._added_texts)
+        self._engine = core.Engine(
+            pipeline=pipeline,
+            model=model,
+            spec_model=spec.model,
+            trims=spec.template.trims,
+            whitespace=table(("whitespace", 1)),
+            threads=threads or min(default_threads(), limits.THREADS),
+            aligned_type=Aligned,
+            rows_type=Rows,
         )
 
-    def encoder(self, plan: Plan, /) -> _core.Encoder:
-        return _core.Encoder(self.core, plan)
+    def encoder(self, plan: Plan, /) -> core.Encoder:
+        return core.Encoder(self._engine, plan)
 
-    def decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> str:
-        return (self._decoder or self._build_decoder()).decode(ids, skip_special, skip_unknown)
-
-    def decode_bytes(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> bytes:
-        decoder = self._decoder or self._build_decoder()
-        return decoder.decode_bytes(ids, skip_special, skip_unknown)
-
-    def _build_decoder(self) -> Decodes:
+    def decoder(self) -> core.Decoder:
         from piecemill.native.decode import decoder
 
-        self._decoder = built = decoder(self._spec)
-        return built
+        return decoder(self._spec, self._added_texts)

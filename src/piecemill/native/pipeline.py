@@ -8,55 +8,41 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
 
 from msgspec.structs import replace
 
-from piecemill import _core
+from piecemill.base.core import core
+from piecemill.base.errors import unsupported
 from piecemill.native import normalize, split
 from piecemill.native.tables import characters, table
-from piecemill.reference.added_tokens import matched_texts
 from piecemill.spec import AddedToken, Spec, patterns
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import ByteLevel, Metaspace, Pattern, Replace
-from piecemill.spec.models import BPE, Kind, Unigram
+from piecemill.spec.controls import control_ids
+from piecemill.spec.models import BPE, Kind, Model, Unigram, WordLevel, WordPiece
 from piecemill.spec.pre_tokenizers import BertPreTokenizer, PreTokenizer, Split, WhitespaceSplit
 
-_WORD, _STRIPPED = 1, 2
 # After `_open_byte_levels`, a ByteLevel does one of these two things.
 _PREFIX_SPACE = ByteLevel(add_prefix_space=True, use_regex=False)
 _SPELL_BYTES = ByteLevel(add_prefix_space=False, use_regex=False)
 
 
-class _Reach(IntEnum):
-    """How far the home library's word reaches beyond those that the model is given."""
-
-    NOWHERE = 0
-    TO_SPACE = 1
-    WHOLE_TEXT = 2
-
-
 @dataclass
-class Parts:
-    """As the core's `Pipeline::Parts`."""
+class _Parts:
+    """The pipeline so far. `engine/pipeline.hpp` explains each part."""
 
-    added_classes: _core.CharTable
-    longest_added_first: bool
     raw_tokens: list[tuple[AddedToken, str]]
     normalized_tokens: list[tuple[AddedToken, str]]
-    normalizers: list[_core.Rewrite] = field(default_factory=list)
     steps: list[split.Step] = field(default_factory=list)
     unusual: list[str] = field(default_factory=list)
     unusual_steps: list[split.Step] = field(default_factory=list)
-    needs_origins: bool = False
-    allows_chunks: bool = True
 
 
-def plan(spec: Spec) -> tuple[_core.Pipeline, _core.Model]:
-    """Build everything that encoding needs."""
-    parts = _with_added_tokens(spec)
+def assemble(spec: Spec, added_texts: list[str]) -> tuple[core.Pipeline, core.Model]:
+    """Build everything that encoding needs. `added_texts` are what the added tokens match."""
+    parts = _with_added_tokens(spec, added_texts)
     normalizers, steps = list(spec.normalizers), list(_open_byte_levels(spec.pre_tokenizers))
-    parts.needs_origins = any(
+    needs_origins = any(
         isinstance(step, Metaspace) and step.prepend_scheme == "first" and (index or normalizers)
         for index, step in enumerate(steps)
     )
@@ -75,9 +61,10 @@ def plan(spec: Spec) -> tuple[_core.Pipeline, _core.Model]:
             if " " not in text
         ]
 
-    reach = _reach(spec, steps, metaspace) if marker else _Reach.NOWHERE
-    specials = [token.id for token in spec.added_tokens if token.special]
-    model = _core.Model(spec.model, specials, raw_bytes, ord(marker or "\0"), reach)
+    reach = _reach(spec, steps, metaspace) if marker else core.Reach.NOWHERE
+    specials = control_ids(spec)
+    setting = core.Setting(specials, raw_bytes=raw_bytes, space_marker=ord(marker or "\0"))
+    model = _model(spec.model, setting, reach)
 
     parts.steps = split.lower(steps)
     if steps[:1] == [BertPreTokenizer()] and _padding_only_cuts(normalizers, parts):
@@ -85,27 +72,53 @@ def plan(spec: Spec) -> tuple[_core.Pipeline, _core.Model]:
         parts.steps[0] = split.bert_splitter(isolate_chinese=True)
     lowered = [step for normalizer in normalizers for step in normalize.lower(normalizer)]
     if metaspace:
-        _add_metaspace(parts, metaspace, model if reach == _Reach.TO_SPACE else None)
+        _add_metaspace(parts, metaspace, model if reach == core.Reach.TO_SPACE else None)
         if _puts_marker_on_words(steps, metaspace):
             _keep_spaces_as_markers(parts, lowered, metaspace, model)
-    if reach == _Reach.TO_SPACE:
+    if reach == core.Reach.TO_SPACE:
         pieces = (
             spec.model.vocab.token(id) for id in (*specials, spec.model.unk_id) if id is not None
         )
         parts.unusual += filter(None, pieces)
-    if reach == _Reach.WHOLE_TEXT and (cuts := _core.unspanned_splitter(model)):
+    if reach == core.Reach.WHOLE_TEXT and (cuts := core.unspanned_splitter(model)):
         parts.steps.append(cuts)
-    parts.normalizers = normalize.fuse(lowered)
-    parts.allows_chunks = _seams_are_plain(normalizers)
-    return _core.Pipeline(parts), model
+    pipeline = core.Pipeline(
+        added_classes=_added_classes(spec),
+        longest_added_first=spec.longest_added_first,
+        raw_tokens=parts.raw_tokens,
+        normalizers=normalize.fuse(lowered),
+        normalized_tokens=parts.normalized_tokens,
+        steps=parts.steps,
+        unusual=parts.unusual,
+        unusual_steps=parts.unusual_steps,
+        needs_origins=needs_origins,
+        allows_chunks=_seams_are_plain(normalizers),
+        unmarks_spaces=bool(marker) and metaspace is None,
+    )
+    return pipeline, model
 
 
-def _reach(spec: Spec, earlier: list[PreTokenizer], metaspace: Metaspace | None) -> _Reach:
+def _model(model: Model, setting: core.Setting, reach: core.Reach) -> core.Model:
+    match model:
+        case Unigram():
+            return core.unigram(model, setting, reach)
+        case BPE():
+            return core.bpe(model, setting)
+        case WordPiece():
+            return core.word_piece(model, setting)
+        case WordLevel():
+            return core.word_level(model, setting)
+        case _:
+            raise unsupported(model)
+
+
+def _reach(spec: Spec, earlier: list[PreTokenizer], metaspace: Metaspace | None) -> core.Reach:
+    """How far the home library's word reaches beyond those that the model is given."""
     if not metaspace or not metaspace.split:
-        return _Reach.NOWHERE if earlier else _Reach.WHOLE_TEXT
+        return core.Reach.NOWHERE if earlier else core.Reach.WHOLE_TEXT
     plain = not earlier or _puts_marker_on_words(earlier, metaspace)
     by_word = isinstance(spec.model, Unigram) and not spec.model.float32_sums
-    return _Reach.TO_SPACE if plain and by_word else _Reach.NOWHERE
+    return core.Reach.TO_SPACE if plain and by_word else core.Reach.NOWHERE
 
 
 def _puts_marker_on_words(earlier: list[PreTokenizer], metaspace: Metaspace) -> bool:
@@ -113,15 +126,15 @@ def _puts_marker_on_words(earlier: list[PreTokenizer], metaspace: Metaspace) -> 
     return earlier == [WhitespaceSplit()] and on_every_word
 
 
-def _add_metaspace(parts: Parts, metaspace: Metaspace, in_parts: _core.Model | None) -> None:
-    parts.steps.append(_core.replace(_core.literal_finder(metaspace.replacement), " "))
+def _add_metaspace(parts: _Parts, metaspace: Metaspace, in_parts: core.Model | None) -> None:
+    parts.steps.append(core.replace(core.literal_finder(metaspace.replacement), " "))
     parts.steps += split.marker_prefix(metaspace, " ")
     if metaspace.split:
-        parts.unusual_steps = [*parts.steps, _core.space_splitter(False, None)]
-        parts.steps.append(_core.space_splitter(False, in_parts))
+        parts.unusual_steps = [*parts.steps, core.space_splitter(False, None)]
+        parts.steps.append(core.space_splitter(False, in_parts))
 
 
-def _is_solid(parts: Parts) -> bool:
+def _is_solid(parts: _Parts) -> bool:
     """Whether added tokens match the same whatever whitespace the normalizers leave."""
     return not any(
         token.lstrip or token.rstrip or text.split() != [text]
@@ -129,7 +142,7 @@ def _is_solid(parts: Parts) -> bool:
     )
 
 
-def _padding_only_cuts(normalizers: Sequence[n.Normalizer], parts: Parts) -> bool:
+def _padding_only_cuts(normalizers: Sequence[n.Normalizer], parts: _Parts) -> bool:
     """Whether the spaces that BERT puts round Chinese characters serve only to isolate them."""
     match normalizers:
         case [n.BertNormalizer(handle_chinese_chars=True)]:
@@ -138,18 +151,19 @@ def _padding_only_cuts(normalizers: Sequence[n.Normalizer], parts: Parts) -> boo
             return False
 
 
-def _with_added_tokens(spec: Spec) -> Parts:
-    tokens = spec.added_tokens
+def _with_added_tokens(spec: Spec, texts: list[str]) -> _Parts:
     # Of tokens that match the same text the last wins, which is then the lowest id.
-    rows = sorted(zip(tokens, matched_texts(spec), strict=True), key=lambda row: -row[0].id)
-    stripped = characters(" \t\n\v\f\r") if spec.ascii_strip else "whitespace"
-    word = "word" if any(token.single_word for token in tokens) else []
-    return Parts(
-        added_classes=table((word, _WORD), (stripped, _STRIPPED)),
-        longest_added_first=spec.longest_added_first,
+    rows = sorted(zip(spec.added_tokens, texts, strict=True), key=lambda row: -row[0].id)
+    return _Parts(
         raw_tokens=[row for row in rows if not row[0].normalized],
         normalized_tokens=[row for row in rows if row[0].normalized],
     )
+
+
+def _added_classes(spec: Spec) -> core.CharTable:
+    stripped = characters(" \t\n\v\f\r") if spec.ascii_strip else "whitespace"
+    word = "word" if any(token.single_word for token in spec.added_tokens) else []
+    return table((word, core.AddedClass.WORD), (stripped, core.AddedClass.STRIPPED))
 
 
 def _open_byte_levels(steps: Sequence[PreTokenizer]) -> Iterator[PreTokenizer]:
@@ -201,27 +215,26 @@ def _marker_of_normalizers(spec: Spec) -> str:
 
 
 def _keep_spaces_as_markers(
-    parts: Parts,
-    normalizers: list[_core.CharStep | _core.Rewrite],
+    parts: _Parts,
+    normalizers: list[core.CharStep | core.Rewrite],
     metaspace: Metaspace,
-    model: _core.Model,
+    model: core.Model,
 ) -> None:
     """Rather than drop whitespace and put a marker on each word, leave each word its space."""
     parts.unusual.append(metaspace.replacement)
-    parts.steps = [*split.marker_prefix(metaspace, " "), _core.space_splitter(True, model)]
+    parts.steps = [*split.marker_prefix(metaspace, " "), core.space_splitter(True, model)]
     spaces = normalize.spaces_for_whitespace()
     if _is_solid(parts):
         normalizers.append(spaces)
     else:
-        parts.steps.insert(0, _core.char_map([spaces]))
+        parts.steps.insert(0, core.char_map([spaces]))
 
 
 def _seams_are_plain(normalizers: Sequence[n.Normalizer]) -> bool:
-    """Whether four characters tell if a text can be cut there.
+    """Whether the two characters on each side of a place tell if a text can be cut there.
 
-    They do not where a step that looks at neighbours runs on what a separate pass has written.
+    They do not where a step that looks at neighbours runs on what a separate pass has written:
+    after `Replace("xx", "")`, the "e" and the accent of "exx\\u0301" meet, and NFC joins them.
     """
-    separate = (Replace, n.Prepend, n.Strip, n.Trim)
-    contextual = (n.NFC, n.NFD, n.NFKC, n.NFKD, n.BertNormalizer, n.Precompiled, n.LongestMatchMap)
-    first = next((i for i, step in enumerate(normalizers) if isinstance(step, separate)), None)
-    return first is None or not any(isinstance(step, contextual) for step in normalizers[first:])
+    kinds = list(map(normalize.scope, normalizers))
+    return "text" not in kinds or "neighbours" not in kinds[kinds.index("text") :]

@@ -4,29 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import NamedTuple
 
-from piecemill import _core, unicode
+from piecemill.base import unicode
+from piecemill.base.core import core
 from piecemill.native.tables import characters, table
 from piecemill.spec import patterns
 from piecemill.spec.pre_tokenizers import Digits, PreTokenizer, Split
 
-# As the core's `pattern_class`.
-_LETTER, _DIGIT, _SPACE, _NEWLINE, _CAPITAL, _SMALL, _ODD, _APART = (1 << n for n in range(8))
+_Class, _Family = core.PatternClass, core.PatternFamily
 _ANY_CASE, _BOTH_CASES = patterns.CONTRACTIONS, patterns.ASCII_CONTRACTIONS
 _CJK = ((0x3040, 0x30FF), (0x4E00, 0x9FA5))
 
 
-class _Family(IntEnum):
-    GPT2 = 0
-    CL100K = 1
-    O200K = 2
-    DEEPSEEK = 3
-
-
 class _Rules(NamedTuple):
-    family: _Family
+    family: core.PatternFamily
     digits: int = 3
     contractions: bool = True
     long_s: bool = False
@@ -78,7 +70,7 @@ def _regex_of(step: PreTokenizer) -> str | None:
     return regex if keeps else None
 
 
-def scanner(steps: Sequence[PreTokenizer]) -> tuple[_core.Splitter, int] | None:
+def scanner(steps: Sequence[PreTokenizer]) -> tuple[core.Splitter, int] | None:
     """A scanner for the first of these steps, and how many of them it stands for."""
     regexes = [_regex_of(step) for step in steps[:3]]
     versions = [step.pattern.unicode for step in steps[:3] if isinstance(step, Split)]
@@ -96,36 +88,47 @@ def scanner(steps: Sequence[PreTokenizer]) -> tuple[_core.Splitter, int] | None:
     return None
 
 
-def _scanner(rules: _Rules, version: str, digits_apart: str | None = None) -> _core.Splitter:
-    layers = [("L", _LETTER), ("whitespace", _SPACE)]
-    layers.append((digits_apart, _DIGIT | _APART) if digits_apart else ("N", _DIGIT))
+def _scanner(rules: _Rules, version: str, digits_apart: str | None = None) -> core.Splitter:
+    layers: list[tuple[str, int]] = [("L", _Class.LETTER), ("whitespace", _Class.SPACE)]
+    layers.append(
+        (digits_apart, _Class.DIGIT | _Class.APART) if digits_apart else ("N", _Class.DIGIT)
+    )
     newlines = characters("" if rules.family == _Family.GPT2 else "\r\n")
     if rules.marks_are_letters:
-        layers.append(("M", _LETTER | _ODD * (rules.family == _Family.O200K)))
+        layers.append(("M", _Class.LETTER | _Class.ODD * (rules.family == _Family.O200K)))
     if rules.family == _Family.O200K and not rules.ascii_case:
-        layers += [("Lu", _CAPITAL), ("Lt", _CAPITAL), ("Ll", _SMALL)]
-    cases = [([(65, 90)], _CAPITAL), ([(97, 122)], _SMALL)] if rules.ascii_case else []
-    return _core.pattern_scanner(
-        *rules[:5], table(*layers, *cases, (newlines, _NEWLINE), version=version)
+        layers += [("Lu", _Class.CAPITAL), ("Lt", _Class.CAPITAL), ("Ll", _Class.SMALL)]
+    cases = [([(65, 90)], _Class.CAPITAL), ([(97, 122)], _Class.SMALL)] if rules.ascii_case else []
+    return _with_classes(rules, table(*layers, *cases, (newlines, _Class.NEWLINE), version=version))
+
+
+def _with_classes(rules: _Rules, classes: core.CharTable) -> core.Splitter:
+    return core.pattern_scanner(
+        family=rules.family,
+        digits=rules.digits,
+        contractions=rules.contractions,
+        long_s=rules.long_s,
+        whole_last_space=rules.whole_last_space,
+        classes=classes,
     )
 
 
-def _deepseek(version: str, no_symbols: str) -> _core.Splitter:
-    from piecemill.unicode.sets import CharacterSet
+def _deepseek(version: str, no_symbols: str) -> core.Splitter:
+    from piecemill.base.unicode.sets import CharacterSet
 
     unmatched = CharacterSet.of([(0, 0x10FFFF)])
     for name in ("L", "M", "N", "P", "S", "whitespace"):
         unmatched -= CharacterSet.of(unicode.ranges(name, version))
     classes = table(
-        ("L", _LETTER),
-        ("M", _LETTER),
-        ("N", _DIGIT | _APART),
-        ("whitespace", _SPACE),
-        (characters("\r\n"), _NEWLINE),
-        ([(65, 90), (97, 122)], _SMALL),
-        (unmatched.ranges(), _ODD),
-        (characters(no_symbols), _ODD),
-        (_CJK, _APART),
+        ("L", _Class.LETTER),
+        ("M", _Class.LETTER),
+        ("N", _Class.DIGIT | _Class.APART),
+        ("whitespace", _Class.SPACE),
+        (characters("\r\n"), _Class.NEWLINE),
+        ([(65, 90), (97, 122)], _Class.SMALL),
+        (unmatched.ranges(), _Class.ODD),
+        (characters(no_symbols), _Class.ODD),
+        (_CJK, _Class.APART),
         version=version,
     )
-    return _core.pattern_scanner(_Family.DEEPSEEK, 3, False, False, False, classes)
+    return _with_classes(_Rules(_Family.DEEPSEEK, contractions=False), classes)

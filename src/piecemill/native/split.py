@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import get_args
 
-from piecemill import _core, unicode
-from piecemill.errors import unsupported
-from piecemill.native.normalize import When, finder
+from piecemill.base import unicode
+from piecemill.base.core import core
+from piecemill.base.errors import unsupported
+from piecemill.native.normalize import finder
 from piecemill.native.scanners import scanner
 from piecemill.native.tables import characters, table
 from piecemill.spec import pre_tokenizers as p
 from piecemill.spec.component import ByteLevel, Metaspace
 
-Step = _core.Rewrite | _core.Splitter
+Step = core.Rewrite | core.Splitter
 
-# As the core's `word_class`.
-_DROPPED, _ALONE, _SECOND_KIND = 1, 2, 4
+_Class = core.WordClass
 
 
 def lower(steps: Sequence[p.PreTokenizer]) -> list[Step]:
@@ -35,18 +34,20 @@ def marker_prefix(step: Metaspace, marker: str) -> list[Step]:
     """What puts a Metaspace's marker, spelled as given, before a piece."""
     if step.prepend_scheme == "never":
         return []
-    when = When.ABSENT if step.prepend_scheme == "always" else When.ABSENT_AND_FIRST
-    return [_core.affix(marker, True, when)]
+    when = core.When.ABSENT if step.prepend_scheme == "always" else core.When.ABSENT_AND_FIRST
+    return [core.affix(marker, True, when)]
 
 
 def bert_splitter(isolate_chinese: bool) -> Step:
     """BERT's pre-tokenizer, which can also do what its normalizer does to Chinese characters."""
-    chinese = ("bert_chinese", _ALONE * isolate_chinese)
-    return _core.class_splitter(table(("whitespace", _DROPPED), ("punctuation", _ALONE), chinese))
+    chinese = ("bert_chinese", _Class.ALONE * isolate_chinese)
+    return core.class_splitter(
+        table(("whitespace", _Class.DROPPED), ("punctuation", _Class.ALONE), chinese)
+    )
 
 
-def _at_matches(found: _core.Finder, behavior: p.Behavior, invert: bool = False) -> Step:
-    return _core.match_splitter(found, get_args(p.Behavior).index(behavior), invert)
+def _at_matches(found: core.Finder, behavior: p.Behavior, invert: bool = False) -> Step:
+    return core.match_splitter(found, core.Behavior[behavior], invert)
 
 
 def _lower_one(step: p.PreTokenizer) -> Iterator[Step]:
@@ -56,27 +57,33 @@ def _lower_one(step: p.PreTokenizer) -> Iterator[Step]:
         case p.BertPreTokenizer():
             yield bert_splitter(isolate_chinese=False)
         case p.Whitespace():
-            yield _core.class_splitter(table(("whitespace", _DROPPED), ("word", _SECOND_KIND)))
+            yield core.class_splitter(
+                table(("whitespace", _Class.DROPPED), ("word", _Class.SECOND_KIND))
+            )
         case p.WhitespaceSplit():
-            yield _core.class_splitter(table(("whitespace", _DROPPED)))
+            yield core.class_splitter(table(("whitespace", _Class.DROPPED)))
         case p.CharDelimiterSplit(delimiter):
-            yield _core.class_splitter(table((characters(delimiter), _DROPPED)))
+            yield core.class_splitter(table((characters(delimiter), _Class.DROPPED)))
         case p.Punctuation("Isolated"):
-            yield _core.class_splitter(table(("punctuation", _ALONE)))
+            yield core.class_splitter(table(("punctuation", _Class.ALONE)))
         case p.Punctuation(behavior):
-            yield _at_matches(_core.character_finder(table(("punctuation", 1))), behavior)
+            yield _at_matches(core.character_finder(table(("punctuation", 1))), behavior)
         case p.Digits(individual):
-            yield _core.class_splitter(table(("numeric", _ALONE if individual else _SECOND_KIND)))
+            yield core.class_splitter(
+                table(("numeric", _Class.ALONE if individual else _Class.SECOND_KIND))
+            )
         case p.FixedLength(length):
-            yield _core.length_splitter(length)
+            yield core.length_splitter(length)
         case p.UnicodeScripts():
-            yield _core.script_splitter(_core.CharTable(unicode.classes("script")))
+            yield core.script_splitter(core.CharTable(unicode.classes("script")))
         case Metaspace(marker, _, split):
-            yield _core.replace(_core.literal_finder(" "), marker)
+            yield core.replace(core.literal_finder(" "), marker)
             yield from marker_prefix(step, marker)
             if split:
-                yield _at_matches(_core.literal_finder(marker), "MergedWithNext")
+                yield _at_matches(core.literal_finder(marker), "MergedWithNext")
         case ByteLevel(add_prefix_space):
-            yield _core.affix(" ", True, When.ABSENT) if add_prefix_space else _core.spell_bytes()
+            yield (
+                core.affix(" ", True, core.When.ABSENT) if add_prefix_space else core.spell_bytes()
+            )
         case _:
             raise unsupported(step)

@@ -8,7 +8,8 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import ArrayLike
 
-from piecemill import _core, unicode
+from piecemill.base import unicode
+from piecemill.base.core import core
 
 
 def characters(text: Iterable[str]) -> list[tuple[int, int]]:
@@ -16,19 +17,19 @@ def characters(text: Iterable[str]) -> list[tuple[int, int]]:
     return [(ord(character), ord(character)) for character in text]
 
 
-def table(*layers: tuple[str | ArrayLike, int], version: str = "16.0") -> _core.CharTable:
+def table(*layers: tuple[str | ArrayLike, int], version: str = "16.0") -> core.CharTable:
     """A table in which each layer, a class's name or some ranges, ORs its value in."""
     rows = [np.empty((0, 3), np.uint32)]
     for members, value in layers:
         named = unicode.ranges(members, version) if isinstance(members, str) else members
         ranges = np.asarray(named, np.uint32).reshape(-1, 2)
         rows.append(np.column_stack((ranges, np.full(len(ranges), value, np.uint32))))
-    return _core.CharTable(np.concatenate(rows))
+    return core.CharTable(np.concatenate(rows))
 
 
-def mapping(pairs: Iterable[tuple[int, str]] = ()) -> _core.CharMapping:
+def mapping(pairs: Iterable[tuple[int, str]] = ()) -> core.CharMapping:
     """Characters and the text that each becomes."""
     images = dict(sorted(pairs))
     bounds = accumulate(map(len, images.values()), initial=0)
     values = "".join(images.values()).encode("utf-32-le")
-    return _core.CharMapping(np.fromiter(images, np.uint32), np.fromiter(bounds, np.uint32), values)
+    return core.CharMapping(np.fromiter(images, np.uint32), np.fromiter(bounds, np.uint32), values)

@@ -1,4 +1,4 @@
 """The pure-Python engine: each algorithm written plainly, to be read and to check the core against.
 
-Start at `encoder.py`. Nothing is imported here, because the native engine borrows single modules.
+Start at `encoder.py`.
 """

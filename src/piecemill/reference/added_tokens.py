@@ -11,25 +11,6 @@ from typing import NamedTuple
 from piecemill.reference.matching import Prefixes, member_of, whitespace
 from piecemill.reference.text import Text
 from piecemill.spec import AddedToken, Spec
-from piecemill.spec.normalizers import NFC, NFD, NFKC, NFKD
-
-
-def matched_texts(spec: Spec) -> list[str]:
-    """For each of the spec's added tokens, the text that it matches and decodes as."""
-    texts = [token.content for token in spec.added_tokens]
-    keeps_ascii = all(isinstance(step, NFC | NFD | NFKC | NFKD) for step in spec.normalizers)
-    waiting = [
-        index
-        for index, token in enumerate(spec.added_tokens)
-        if token.normalized and not token.verbatim and not (keeps_ascii and texts[index].isascii())
-    ]
-    if waiting and spec.normalizers:
-        from piecemill.reference.normalize import normalizer
-
-        normalize = normalizer(spec.normalizers)
-        for index in waiting:
-            texts[index] = normalize(Text.original(texts[index])).string
-    return texts
 
 
 class Match(NamedTuple):

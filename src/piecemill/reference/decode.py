@@ -13,11 +13,11 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
-from piecemill.errors import unsupported
-from piecemill.reference.added_tokens import matched_texts
+from piecemill.base.errors import unsupported
 from piecemill.reference.matching import Finder, finder
 from piecemill.spec import Spec
 from piecemill.spec import decoders as d
+from piecemill.spec.added_texts import plain_text_ids
 from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace, Replace
 
 _BYTES = {character: byte for byte, character in enumerate(BYTE_ALPHABET)}
@@ -40,18 +40,14 @@ Step = Callable[[list[Token], bool], list[Token]]
 
 
 class Decoder:
-    """The decoding half of an engine."""
+    """An `engine.Decoder`. `added_texts` are what the added tokens match."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, added_texts: list[str]) -> None:
         self._vocab, self._unk_id = spec.model.vocab, spec.roles.unk
         self._specials = {token.id for token in spec.added_tokens if token.skipped}
-        respelled = any(isinstance(step, ByteLevel) for step in spec.normalizers)
-        self._added = {}
-        for token, text in zip(spec.added_tokens, matched_texts(spec), strict=True):
-            spelled = self._vocab.token(token.id) == token.content or (
-                respelled and token.normalized
-            )
-            self._added[token.id] = Token(text, plain=not spelled)
+        plain = set(plain_text_ids(spec))
+        added = zip(spec.added_tokens, added_texts, strict=True)
+        self._added = {token.id: Token(text, token.id in plain) for token, text in added}
         self._separator = " " if spec.decoders is None else ""
         self._sentencepiece: d.SentencePiece | None = None
         self._steps = []
@@ -112,19 +108,6 @@ class Decoder:
         return "".join(parts)
 
 
-def on_joined_text(components: Sequence[d.JsonDecoder], spoils: bool) -> Callable[[str, bool], str]:
-    """These decoders, for text that an earlier one has made a single token."""
-    steps = [_step(component, spoils) for component in components]
-
-    def finish(text: str, raw: bool) -> str:
-        tokens = [Token(text)]
-        for step in steps:
-            tokens = step(tokens, raw)
-        return "".join(token.text for token in tokens)
-
-    return finish
-
-
 def _step(component: d.JsonDecoder, spoils_byte_runs: bool) -> Step:
     match component:
         case d.WordPiece():
@@ -182,11 +165,16 @@ def _strip(options: d.Strip, text: str) -> str:
 
 
 def _replace(find: Finder, content: str, text: str) -> str:
-    kept, done = [], 0
-    for start, end in find(text):
-        kept.append(text[done:start])
-        done = end
-    return content.join([*kept, text[done:]])
+    """A pattern never looks across a raw byte."""
+
+    def replace(stretch: re.Match[str]) -> str:
+        kept, done = [], 0
+        for start, end in find(stretch[0]):
+            kept.append(stretch[0][done:start])
+            done = end
+        return content.join([*kept, stretch[0][done:]])
+
+    return re.sub("[^\udc80-\udcff]+", replace, text)
 
 
 def _ctc(options: d.CTC, tokens: list[Token]) -> list[Token]:

@@ -8,25 +8,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from piecemill import limits
-from piecemill.engine import Padding, Plan, Texts
-from piecemill.errors import unsupported
-from piecemill.reference.added_tokens import Matcher, matched_texts
+from piecemill.base import limits
+from piecemill.base.errors import unsupported
+from piecemill.reference import sampling
+from piecemill.reference.added_tokens import Matcher
 from piecemill.reference.bpe import BPEModel
 from piecemill.reference.decode import Decoder
-from piecemill.reference.normalize import normalizer
+from piecemill.reference.normalize import normalize_all, normalizer
 from piecemill.reference.postprocess import Row, Token, make_row, pad
 from piecemill.reference.split import splitter
 from piecemill.reference.text import Text
 from piecemill.reference.unigram import UnigramModel
 from piecemill.reference.wordpiece import WordLevelModel, WordPieceModel
+from piecemill.rows.engine import Aligned, Rows, Texts
+from piecemill.rows.plan import Padding, Plan
 from piecemill.spec import Spec
+from piecemill.spec.added_texts import matched_texts
+from piecemill.spec.controls import control_ids
 from piecemill.spec.models import BPE, Model, Unigram, WordLevel, WordPiece
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from piecemill.engine import Aligned, Int32s, Int64s, Rows
+    from piecemill.rows.engine import Int32s, Int64s
 
 
 def _build(model: Model) -> UnigramModel | BPEModel | WordPieceModel | WordLevelModel:
@@ -43,13 +47,12 @@ def _build(model: Model) -> UnigramModel | BPEModel | WordPieceModel | WordLevel
             raise unsupported(model)
 
 
-class ReferenceEngine(Decoder):
+class ReferenceEngine:
     """An `engine.Engine`: the stages that no option of a call changes."""
 
     def __init__(self, spec: Spec) -> None:
-        super().__init__(spec)
         self.spec = spec
-        self.added = list(zip(matched_texts(spec), spec.added_tokens, strict=True))
+        self.added = list(zip(matched_texts(spec, normalize_all), spec.added_tokens, strict=True))
         self.normalize = normalizer(spec.normalizers)
         self.split = splitter(spec.pre_tokenizers)
         self.model = _build(spec.model)
@@ -57,6 +60,10 @@ class ReferenceEngine(Decoder):
     def encoder(self, plan: Plan, /) -> ReferenceEncoder:
         """This engine bound to one call's options."""
         return ReferenceEncoder(self, plan)
+
+    def decoder(self) -> Decoder:
+        """The other direction."""
+        return Decoder(self.spec, [text for text, _ in self.added])
 
 
 class ReferenceEncoder:
@@ -66,8 +73,7 @@ class ReferenceEncoder:
         self._engine, self._plan = engine, plan
         self._forbidden: frozenset[int] = frozenset()
         if plan.specials is not None and not plan.pass_over_specials:
-            specials = frozenset(token.id for _, token in engine.added if token.special)
-            self._forbidden = specials - plan.specials
+            self._forbidden = frozenset(control_ids(engine.spec)) - plan.specials
         self._in_original, self._in_normalized = self._matcher(False), self._matcher(True)
 
     def _matcher(self, normalized: bool) -> Matcher:
@@ -114,10 +120,9 @@ class ReferenceEncoder:
                 tokens.append(Token(id, *word.span(start, end), number, name, is_surface))
         return tokens
 
-    def _row(self, text: str, pair: str | None, paired: bool, number: int = 0) -> Row:
-        first = self._tokens(text)
-        second = self._tokens(pair) if paired else None  # type: ignore[arg-type]
-        return make_row(first, second, self._plan, self._engine.spec.template.trims, number)
+    def _row(self, text: str, pair: Any, paired: bool, number: int = 0) -> Row:
+        texts = [self._tokens(text), self._tokens(pair)] if paired else [self._tokens(text)]
+        return make_row(texts, self._plan, self._engine.spec.template.trims, number)
 
     def _rows(self, texts: Texts, pairs: Texts | None) -> list[Row]:
         if isinstance(texts, str):
@@ -137,7 +142,7 @@ class ReferenceEncoder:
     def encode_aligned(self, text: str, pair: str | None, /) -> Aligned:
         """The ids of one row, with their offsets and words."""
         row = self._row(text, pair, pair is not None)
-        return (*_columns(row.tokens), row.first_length)
+        return Aligned(*_columns(row.tokens), row.first_length)
 
     def encode_rows(self, texts: Texts, pairs: Texts | None, aligned: bool, /) -> Rows:
         """Many rows, end to end."""
@@ -145,7 +150,7 @@ class ReferenceEncoder:
         ids, offsets, words = _columns([token for row in rows for token in row.tokens])
         bounds = np.fromiter(accumulate((len(row.tokens) for row in rows), initial=0), np.int64)
         firsts = np.array([row.first_length for row in rows], np.int32)
-        return ids, bounds, firsts, offsets if aligned else None, words if aligned else None
+        return Rows(ids, bounds, firsts, offsets if aligned else None, words if aligned else None)
 
     def encode_padded(
         self, texts: Texts, pairs: Texts | None, padding: Padding, /
@@ -169,6 +174,24 @@ class ReferenceEncoder:
     def words(self, text: str, /) -> list[str | int]:
         """What the model gets, and added tokens' ids."""
         return [word.string if id is None else id for word, id in self._words(text)]
+
+    def sample_paths(self, text: str, alpha: float, seed: int, /) -> list[int]:
+        """Unigram's ids by a path drawn at random."""
+        model = self._engine.model
+        assert isinstance(model, UnigramModel)
+        return sampling.sample_paths(model, self.words(text), self._forbidden, alpha, seed)
+
+    def drop_merges(self, text: str, dropout: float, seed: int, /) -> list[int]:
+        """BPE's ids with merges passed over at random."""
+        model = self._engine.model
+        assert isinstance(model, BPEModel)
+        return sampling.drop_merges(model, self.words(text), self._forbidden, dropout, seed)
+
+    def nbest(self, text: str, n: int, /) -> list[list[int]]:
+        """Unigram's ids by each of its best paths."""
+        model = self._engine.model
+        assert isinstance(model, UnigramModel)
+        return sampling.nbest(model, self.words(text), self._forbidden, n)
 
 
 def _columns(tokens: list[Token]) -> tuple[Int32s, Int32s, Int32s]:

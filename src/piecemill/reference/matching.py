@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache, partial
 from typing import Any
 
-from piecemill import unicode
+from piecemill.base import unicode
 from piecemill.spec.component import Pattern
 
 Span = tuple[int, int]
@@ -21,7 +21,7 @@ def finder(pattern: Pattern) -> Finder:
         return partial(matches, re.compile(re.escape(pattern.string)))
     import regex
 
-    from piecemill.regex_dialect import translate
+    from piecemill.spec.regex_dialect import translate
 
     return partial(matches, regex.compile(translate(pattern, "python"), regex.VERSION0))
 

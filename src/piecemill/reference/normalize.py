@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
 
-from piecemill import unicode
-from piecemill.errors import unsupported
-from piecemill.reference.charsmap import Charsmap
+from piecemill.base import unicode
+from piecemill.base.errors import unsupported
+from piecemill.base.unicode.sets import CharacterSet
+from piecemill.reference.charsmap import Mapper
 from piecemill.reference.matching import Prefixes, class_lookup, finder, member_of, whitespace
 from piecemill.reference.text import Text
 from piecemill.reference.unicode_forms import normal_form
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import ByteLevel, Replace
-from piecemill.unicode.sets import CharacterSet
 
 Step = Callable[[Text], Text]
 
@@ -21,6 +21,12 @@ Step = Callable[[Text], Text]
 def normalizer(components: Iterable[n.Normalizer]) -> Step:
     """One function that runs the components in order."""
     return _chain([_step(component) for component in components])
+
+
+def normalize_all(components: Iterable[n.Normalizer], texts: list[str]) -> list[str]:
+    """Each text, normalized by itself."""
+    normalize = normalizer(components)
+    return [normalize(Text.original(text)).string for text in texts]
 
 
 def _chain(steps: list[Step]) -> Step:
@@ -43,10 +49,10 @@ def _step(component: n.Normalizer) -> Step:
         case n.BertNormalizer():
             return _bert(component)
         case n.Precompiled(blob):
-            return Charsmap(blob).by_grapheme
+            return Mapper(blob).by_grapheme
         case n.LongestMatchMap(blob, protected):
             kept = Prefixes(dict.fromkeys(protected, 0))
-            return partial(Charsmap(blob).by_longest_match, protected=kept)
+            return partial(Mapper(blob).by_longest_match, protected=kept)
         case n.Strip(left, right):
             return partial(_trim, whitespace() * left, whitespace() * right)
         case n.Trim(left_characters, right_characters):

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from itertools import dropwhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from piecemill import limits
-from piecemill.engine import Padding, Plan
+from piecemill.base import limits
 from piecemill.reference.matching import whitespace
-from piecemill.spec import FIRST, SECOND
+from piecemill.rows.layout import fill, kept_slices
+from piecemill.rows.plan import Padding, Plan
 from piecemill.spec.component import BYTE_ALPHABET
 
 if TYPE_CHECKING:
@@ -37,52 +36,19 @@ class Row(NamedTuple):
     first_length: int
 
 
-def make_row(
-    first: list[Token], second: list[Token] | None, plan: Plan, trims: tuple[bool, ...], number: int
-) -> Row:
-    """Row `number` of a batch."""
-    texts = {FIRST: first, SECOND: second or []}
-    last = FIRST if second is None else SECOND
-
-    def drop_repeats() -> None:
-        texts[FIRST] = list(dropwhile(lambda token: token.id == plan.opening_id, texts[FIRST]))
-        while texts[last] and texts[last][-1].id == plan.closing_id:
-            texts[last].pop()
-
-    drop_repeats()
-    kept = kept_lengths(len(texts[FIRST]), len(texts[SECOND]), plan, number)
-    for (slot_id, tokens), length in zip(list(texts.items()), kept, strict=True):
-        texts[slot_id] = tokens[:length] if plan.side == "right" else tokens[len(tokens) - length :]
-    drop_repeats()
+def make_row(texts: list[list[Token]], plan: Plan, trims: tuple[bool, ...], number: int) -> Row:
+    """Row `number` of a batch, from its one or two texts."""
+    kept = kept_slices([[token.id for token in tokens] for tokens in texts], plan, number)
+    texts = [tokens[part] for tokens, part in zip(texts, kept, strict=True)]
     for spare in trims if plan.trim_offsets else ():
-        for tokens in texts.values():
+        for tokens in texts:
             tokens[:] = [_trim(t, spare, plan.all_opening or i == 0) for i, t in enumerate(tokens)]
-    row = Row([], [], len(texts[FIRST]))
-    for slot in plan.slots:
-        tokens = texts.get(slot.id, [Token(slot.id)])
+    row = Row([], [], len(texts[0]))
+    filled = fill(plan.slots, texts, lambda slot: [Token(slot.id)])
+    for slot, tokens in zip(plan.slots, filled, strict=True):
         row.tokens.extend(tokens)
         row.type_ids.extend([slot.type_id] * len(tokens))
     return row
-
-
-def kept_lengths(first: int, second: int, plan: Plan, number: int) -> tuple[int, int]:
-    """How many tokens each text keeps."""
-    budget = plan.budget
-    if budget is None or first + second <= budget:
-        return first, second
-    if budget == 0:
-        return 0, 0
-    if plan.truncation == "longest_first":
-        # The shorter text keeps up to half. Of equals, the first counts as the shorter.
-        shorter = min(first, second, budget // 2)
-        return (shorter, budget - shorter) if first <= second else (budget - shorter, shorter)
-    if plan.truncation == "only_first" and second < budget:
-        return budget - second, second
-    if plan.truncation == "only_second" and first < budget:
-        return first, budget - first
-    raise ValueError(
-        f"row {number} cannot be cut to max_length: the text that may be cut is too short"
-    )
 
 
 def _trim(token: Token, spare_prefix_space: bool, opening: bool) -> Token:

@@ -10,9 +10,11 @@ from itertools import count
 from typing import NamedTuple
 
 from piecemill.reference.bpe import BPEModel, Symbol
-from piecemill.reference.encoder import ReferenceEncoder
 from piecemill.reference.unigram import UnigramModel
 from piecemill.reference.vocab import Piece
+
+# A text's words, and its added tokens' ids.
+Words = list[str | int]
 
 _BITS = 2**64 - 1
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -29,32 +31,32 @@ def _roll(seed: int, index: int) -> float:
     return (_mix(_mix(seed) + index * _GOLDEN & _BITS) >> 11) / 2**53
 
 
-def _encode(encoder: ReferenceEncoder, text: str, cut: Callable[[str], list[Piece]]) -> list[int]:
+def _encode(words: Words, cut: Callable[[str], list[Piece]]) -> list[int]:
     ids = []
-    for word in encoder.words(text):
+    for word in words:
         ids += [word] if isinstance(word, int) else [piece.id for piece in cut(word)]
     return ids
 
 
-def sample_paths(encoder: ReferenceEncoder, text: str, alpha: float, seed: int) -> list[int]:
+def sample_paths(
+    model: UnigramModel, words: Words, forbidden: frozenset[int], alpha: float, seed: int
+) -> list[int]:
     """The ids of a text, with each word's Unigram path drawn at random."""
-    model, forbidden = encoder._engine.model, encoder._forbidden
-    assert isinstance(model, UnigramModel)
     seeds = (_mix(seed) + number * _GOLDEN & _BITS for number in count(1))
 
     def cut(word: str) -> list[Piece]:
         return model.fuse(word, _draw_path(model, word, forbidden, alpha, next(seeds)), forbidden)
 
-    return _encode(encoder, text, cut)
+    return _encode(words, cut)
 
 
-def drop_merges(encoder: ReferenceEncoder, text: str, dropout: float, seed: int) -> list[int]:
+def drop_merges(
+    model: BPEModel, words: Words, forbidden: frozenset[int], dropout: float, seed: int
+) -> list[int]:
     """The ids of a text under BPE dropout."""
-    model, forbidden = encoder._engine.model, encoder._forbidden
-    assert isinstance(model, BPEModel)
     rolls = (_roll(seed, index) for index in count())
     merge = partial(_merge_some, model, forbidden=forbidden, dropout=dropout, rolls=rolls)
-    return _encode(encoder, text, lambda word: model.tokenize_by(merge, word, forbidden))
+    return _encode(words, lambda word: model.tokenize_by(merge, word, forbidden))
 
 
 def _draw_path(
@@ -128,11 +130,9 @@ class _Way(NamedTuple):
     before: _Way | None = None
 
 
-def nbest(encoder: ReferenceEncoder, text: str, n: int) -> list[list[int]]:
+def nbest(model: UnigramModel, words: Words, forbidden: frozenset[int], n: int) -> list[list[int]]:
     """The n best ways to reach a place all extend one of the n best ways to an earlier place."""
-    model, forbidden = encoder._engine.model, encoder._forbidden
-    assert isinstance(model, UnigramModel)
-    words, ways = encoder.words(text), {0: [_Way(0.0)]}
+    ways = {0: [_Way(0.0)]}
     for word in (word for word in words if isinstance(word, str)):
         for start in range(len(word)):
             for piece, score in model.pieces_at(word, start, forbidden):
@@ -143,9 +143,7 @@ def nbest(encoder: ReferenceEncoder, text: str, n: int) -> list[list[int]]:
     return [_ids_of(way, model, words, forbidden) for way in ways[0]]
 
 
-def _ids_of(
-    way: _Way, model: UnigramModel, words: list[str | int], forbidden: frozenset[int]
-) -> list[int]:
+def _ids_of(way: _Way, model: UnigramModel, words: Words, forbidden: frozenset[int]) -> list[int]:
     pieces = []
     while way.piece and way.before:
         pieces.append(way.piece)

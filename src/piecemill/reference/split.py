@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby, pairwise
 
-from piecemill.errors import unsupported
+from piecemill.base.errors import unsupported
 from piecemill.reference.matching import Finder, Span, finder, member_of, value_in
 from piecemill.reference.text import Text
 from piecemill.spec import pre_tokenizers as p

@@ -4,30 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from enum import IntEnum
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
-from piecemill.options import make_plan
-from piecemill.spec import Spec
-
-if TYPE_CHECKING:
-    from piecemill.tokenizer import Tokenizer
+from piecemill.reference.encoder import ReferenceEngine
+from piecemill.rows.plan import Plan
+from piecemill.spec import FIRST, Slot, Spec
+from piecemill.spec.controls import control_ids
+from piecemill.spec.piece_classes import PieceClass
 
 Pair = tuple[int, int]
-
-
-class PieceClass(IntEnum):
-    """How a character joins the one before it in a piece. Higher numbers are scripts."""
-
-    DROPPED = 0
-    ALONE = 1
-    # The space marker, which comes first in a piece.
-    OPENS = 2
-    # It goes with any script.
-    ANY = 3
-    # A combining mark, which has the script of what it follows.
-    INHERITS = 4
 
 
 def cut_word(word: str, classes: Mapping[str, int]) -> Iterator[str]:
@@ -65,9 +50,7 @@ class Words:
     """The distinct words that a spec's pipeline makes of some texts, with their counts."""
 
     def __init__(self, spec: Spec) -> None:
-        from piecemill.reference.encoder import ReferenceEngine
-
-        self._encoder = ReferenceEngine(spec).encoder(make_plan(spec, False))
+        self._encoder = ReferenceEngine(spec).encoder(Plan((Slot(FIRST),), frozenset()))
         self._counts: Counter[str] = Counter()
 
     def add(self, texts: Iterable[str]) -> None:
@@ -91,15 +74,13 @@ class Words:
                 self._counts[part] += count
 
     def merges(
-        self, start: Tokenizer, lengths: Sequence[int], longest: int, count: int
+        self, start: Spec, lengths: Sequence[int], longest: int, count: int
     ) -> Iterator[list[int]]:
         """Up to `count` rows of (left, right, merged). Tokens of length 0 never merge."""
-        from piecemill.reference.encoder import ReferenceEngine
-
-        model = ReferenceEngine(start._spec).model
+        model = ReferenceEngine(start).model
         tokens = [token or "" for token in model.lookup.tokens]
         taken, barred = set(tokens), {id for id, length in enumerate(lengths) if not length}
-        specials = frozenset(token.id for token in start._spec.added_tokens if token.special)
+        specials = frozenset(control_ids(start))
         words = [
             ([piece.id for piece in model.tokenize(word, specials)], times)
             for word, times in self._counts.items()

@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import cache
 from itertools import groupby
 
-from piecemill import unicode
+from piecemill.base import unicode
 from piecemill.reference.matching import value_in
 from piecemill.reference.text import Edit, Text
 

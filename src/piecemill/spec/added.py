@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from piecemill import limits
+from piecemill.base import limits
 from piecemill.spec import AddedToken, Spec
 
 _CUSTOMARY = {

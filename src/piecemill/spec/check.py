@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from piecemill import limits
+from piecemill.base import limits
 from piecemill.spec import FIRST, SECOND, Spec
 from piecemill.spec.added import id_count
+from piecemill.spec.charsmap import Charsmap
 from piecemill.spec.models import WordPiece
+from piecemill.spec.normalizers import LongestMatchMap, Precompiled
 
 
 def check(spec: Spec) -> None:
@@ -22,6 +24,9 @@ def check(spec: Spec) -> None:
         raise ValueError(f"the unknown token's id, {model.unk_id}, is not in the vocabulary")
     if isinstance(model, WordPiece) and model.max_input_chars_per_word < 0:
         raise ValueError("max_input_chars_per_word is negative")
+    for step in spec.normalizers:
+        if isinstance(step, Precompiled | LongestMatchMap):
+            Charsmap(step.precompiled_charsmap if isinstance(step, Precompiled) else step.charsmap)
     if sorted(slot.id for slot in spec.template.single if slot.id < 0) != [FIRST]:
         raise ValueError("a template that does not hold its text exactly once is not supported")
     if any(min(slot.id, slot.type_id) < SECOND for slot in spec.template.pair):

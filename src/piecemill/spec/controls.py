@@ -40,6 +40,37 @@ def implied_controls(spec: Spec) -> list[str]:
     return sorted(filter(_BRACKETED.fullmatch, texts))
 
 
+def control_ids(spec: Spec) -> list[int]:
+    """The ids that the model must not make of text unless the call asks.
+
+    A lone file may have its template's tokens in the vocabulary only. No text is matched against
+    those, but the model could still spell them.
+    """
+    added = {token.content for token in spec.added_tokens}
+    unlisted = [text for text in implied_controls(spec) if text not in added]
+    specials = [token.id for token in spec.added_tokens if token.special]
+    return [*specials, *find_ids(spec, unlisted).values()]
+
+
+def with_tokens(spec: Spec, texts: Sequence[str], special: bool) -> Spec:
+    """Add those of these tokens that the spec lacks, or has only as ordinary ones."""
+    have = {token.content for token in spec.added_tokens if token.skipped >= special}
+    new = (text for text in texts if text not in have)
+    tokens = [AddedToken(0, text, normalized=not special, special=special) for text in new]
+    return with_controls(with_added(spec, tokens))
+
+
+def with_eos(spec: Spec, token: str) -> Spec:
+    """Give a token the role of EOS. The template no longer closes a text with the old one."""
+    if (id := find_ids(spec, [token]).get(token)) is None:
+        raise ValueError(f"the EOS token {token!r} is not in the vocabulary")
+    single = spec.template.single
+    if single[-1].id == spec.roles.eos != id:
+        single = single[:-1]
+    template, roles = replace(spec.template, single=single), replace(spec.roles, eos=id)
+    return with_controls(replace(spec, template=template, roles=roles), [token])
+
+
 def with_controls(spec: Spec, named: Sequence[str] = ()) -> Spec:
     """Mark the `named` tokens, and added tokens that have a role or that a chat template spells.
 

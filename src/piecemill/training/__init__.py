@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
-from piecemill import limits
-from piecemill.options import choice, flag, integer
-from piecemill.tokenizer import Backend, Tokenizer, check_engine_options
+from piecemill.base import limits
+from piecemill.base.arguments import choice, flag, integer
+from piecemill.calls.runtime import Backend, check_engine_options
+from piecemill.tokenizer import Tokenizer
 from piecemill.training import blanks
 from piecemill.training.alphabet import PieceRules
 from piecemill.training.bpe import learn_bpe
@@ -132,10 +133,10 @@ def _extensible(tokenizer: object, model: ModelName) -> Spec:
 
     if not isinstance(tokenizer, Tokenizer):
         raise TypeError(f"extend must be a piecemill.Tokenizer, not {type(tokenizer).__name__}")
-    old = tokenizer._spec.model
+    old = tokenizer.runtime.spec.model
     if model == "unigram" or not isinstance(old, BPE):
         kind = "Unigram" if model == "unigram" else type(old).__name__
         raise ValueError(f"only BPE can be extended, not {kind}")
     if old.continuing_subword_prefix or old.end_of_word_suffix:
         raise ValueError("BPE with a subword prefix or an end-of-word suffix cannot be extended")
-    return tokenizer._spec
+    return tokenizer.runtime.spec

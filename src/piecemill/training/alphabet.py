@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from piecemill import limits, unicode
-from piecemill.options import flag, integer, number
-from piecemill.reference.training import PieceClass
+from piecemill.base import limits, unicode
+from piecemill.base.arguments import flag, integer, number
+from piecemill.spec.piece_classes import PieceClass
 from piecemill.training.blanks import MARKER
 
 # A character takes up to four bytes.

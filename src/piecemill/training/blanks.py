@@ -7,7 +7,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from piecemill.options import choice, flag
+from piecemill.base.arguments import choice, flag
+from piecemill.calls.texts import check_text
 from piecemill.spec import AddedToken, Roles, Spec, patterns
 from piecemill.spec import decoders as d
 from piecemill.spec import normalizers as n
@@ -15,7 +16,6 @@ from piecemill.spec.added import customary_roles, with_added
 from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace, Pattern, Replace
 from piecemill.spec.models import BPE, Vocab
 from piecemill.spec.pre_tokenizers import PreTokenizer, Split, WhitespaceSplit
-from piecemill.texts import check_text
 
 Normalization = Literal["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identity"]
 

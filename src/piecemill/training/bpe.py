@@ -7,23 +7,23 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from piecemill.reference import training as reference
 from piecemill.spec import Spec
 from piecemill.spec.models import BPE, Kind, Vocab
-from piecemill.tokenizer import Tokenizer
 from piecemill.training.blanks import BYTE_TOKENS
-from piecemill.training.job import Job
+from piecemill.training.job import Job, Words
 from piecemill.training.sources import Batch
 
 
 def learn_bpe(job: Job, batches: Iterable[Batch], fresh: bool) -> Spec:
     """The job's spec with new characters, if it works on characters, and then new merges."""
-    words: reference.Words | native.Words
+    words: Words
     if job.backend == "native":
         from piecemill.training import native
 
         words = native.Words(job.blank)
     else:
+        from piecemill.reference import training as reference
+
         words = reference.Words(job.spec)
     job.count(words, batches)
     spec = _holding_added_tokens(job.spec)
@@ -35,13 +35,11 @@ def learn_bpe(job: Job, batches: Iterable[Batch], fresh: bool) -> Spec:
         spec = _with_tokens(spec, new[: job.vocab_size - len(spec.model.vocab)], [])
         words.cut(job.rules.classes(counts.keys() & spec.model.vocab.tokens()))
 
-    same = spec == job.spec
-    start = job.blank if same else Tokenizer(spec, backend=job.backend, threads=job.threads)
     tokens = [token or "" for token in spec.model.vocab.tokens()]
     old_size, merges = len(tokens), []
     wanted = job.vocab_size - old_size
     with job.stage("merging", wanted, " merges") as advance:
-        for rows in words.merges(start, _lengths(spec, tokens), job.rules.longest, wanted):
+        for rows in words.merges(spec, _lengths(spec, tokens), job.rules.longest, wanted):
             for left, right in zip(rows[::3], rows[1::3], strict=True):
                 tokens.append(tokens[left] + tokens[right])
             merges += rows

@@ -3,20 +3,38 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
+from piecemill.calls.runtime import Backend, Runtime
+from piecemill.calls.texts import as_rows
+from piecemill.rows.engine import Texts
 from piecemill.spec import Spec
 from piecemill.spec.added import id_count
-from piecemill.texts import as_rows
-from piecemill.tokenizer import Backend, Tokenizer
+from piecemill.spec.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from piecemill.reference.training import Words as ReferenceWords
     from piecemill.training.alphabet import PieceRules
-    from piecemill.training.native import Words as NativeWords
     from piecemill.training.sources import Batch
+
+
+class Words(Protocol):
+    """The distinct words of some texts, with their counts. Each back end has its own."""
+
+    def add(self, texts: Texts) -> None:
+        """Count more texts. This comes before any other method."""
+
+    def characters(self) -> dict[str, int]:
+        """How often each character occurs."""
+
+    def cut(self, classes: Mapping[str, int]) -> None:
+        """Cut the words wherever their characters' classes let no piece reach across."""
+
+    def merges(
+        self, start: Spec, lengths: Sequence[int], longest: int, count: int
+    ) -> Iterator[list[int]]:
+        """Up to `count` rows of (left, right, merged), some at a time and end to end."""
 
 
 class Job:
@@ -33,8 +51,8 @@ class Job:
     ) -> None:
         self.spec, self.vocab_size, self.rules, self.threads = spec, vocab_size, rules, threads
         self.check_room(id_count(spec), "the ids that training starts from")
-        self.blank = Tokenizer(spec, backend=backend, threads=threads)
-        self.backend = self.blank._backend
+        self.blank = Runtime(Vocabulary(spec), backend, threads)
+        self.backend = self.blank.backend
         if progress is None:
             progress = "ipykernel" in sys.modules or (
                 sys.stderr is not None and sys.stderr.isatty()
@@ -65,7 +83,7 @@ class Job:
         with tqdm(desc=name, total=total, unit=unit, unit_scale=True) as bar:
             yield bar.update
 
-    def count(self, words: NativeWords | ReferenceWords, batches: Iterable[Batch]) -> None:
+    def count(self, words: Words, batches: Iterable[Batch]) -> None:
         """Read the whole input into `words`."""
         with self.stage("counting words", None, "B") as advance:
             for batch in batches:

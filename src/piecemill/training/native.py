@@ -1,4 +1,4 @@
-"""Word counts in the core, behind the same methods as `reference.training.Words`."""
+"""Word counts in the core, as `job.Words` describes."""
 
 from __future__ import annotations
 
@@ -8,47 +8,49 @@ from typing import cast
 
 import numpy as np
 
-from piecemill import _core, limits
-from piecemill.engine import Texts
-from piecemill.tokenizer import Tokenizer
+from piecemill.base import limits
+from piecemill.base.core import core
+from piecemill.calls.runtime import Runtime
+from piecemill.rows.engine import Texts
+from piecemill.spec import Spec
+from piecemill.spec.vocabulary import Vocabulary
 
 _MERGES_A_STEP = 1000
 
 
-def encoder_of(tokenizer: Tokenizer) -> _core.Encoder:
+def encoder_of(runtime: Runtime) -> core.Encoder:
     """The core's encoder for the default options, under which text stays text."""
-    return cast(_core.Encoder, tokenizer._bound(False, {})[0])
+    return cast(core.Encoder, runtime.bind(False, {}).encoder)
 
 
 class Words:
     """The distinct words that a tokenizer's pipeline makes of some texts, with their counts."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self._encoder = encoder_of(tokenizer)
-        self._counter = _core.WordCounter(self._encoder, limits.TRAINING_WORD_BYTES)
+    def __init__(self, blank: Runtime) -> None:
+        self._blank, self._encoder = blank, encoder_of(blank)
+        self._counter = core.WordCounter(self._encoder, limits.TRAINING_WORD_BYTES)
 
     def add(self, texts: Texts) -> None:
-        """Count more texts. This comes before any other method."""
         self._counter.add(self._encoder, texts)
 
     @cached_property
-    def core(self) -> _core.Words:
+    def counts(self) -> core.Words:
         """The finished counts."""
         return self._counter.finish()
 
     def characters(self) -> dict[str, int]:
-        """How often each character occurs."""
-        return {chr(code): count for code, count in self.core.characters(self._encoder).items()}
+        return {chr(code): count for code, count in self.counts.characters(self._encoder).items()}
 
     def cut(self, classes: Mapping[str, int]) -> None:
-        """Cut the words wherever their characters' classes let no piece reach across."""
         rows = [(ord(character), ord(character), kind) for character, kind in classes.items()]
-        self.core = self.core.cut(_core.CharTable(np.array(rows, np.uint32)))
+        self.counts = self.counts.cut(core.CharTable(np.array(rows, np.uint32)))
 
     def merges(
-        self, start: Tokenizer, lengths: Sequence[int], longest: int, count: int
+        self, start: Spec, lengths: Sequence[int], longest: int, count: int
     ) -> Iterator[list[int]]:
-        """Up to `count` rows of (left, right, merged), some at a time and end to end."""
-        learner = _core.MergeLearner(self.core, encoder_of(start), lengths, longest, count)
+        runtime = self._blank
+        if start != runtime.spec:
+            runtime = Runtime(Vocabulary(start), "native", runtime.threads)
+        learner = core.MergeLearner(self.counts, encoder_of(runtime), lengths, longest, count)
         while rows := learner.learn(_MERGES_A_STEP):
             yield np.frombuffer(rows, "<i4").tolist()

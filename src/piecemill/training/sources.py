@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from piecemill.texts import check_text
+from piecemill.calls.texts import check_text
 
 _BATCH_CHARACTERS = 1 << 21
 # What a text costs besides its characters, so that a run of empty ones also ends a batch.

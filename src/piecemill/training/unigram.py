@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec.structs import replace
 
+from piecemill.base.core import core
 from piecemill.spec import Spec
 from piecemill.spec.models import UNK_PENALTY, Unigram, Vocab
 from piecemill.training.blanks import BYTE_TOKENS, MARKER
 
 if TYPE_CHECKING:
-    from piecemill import _core
     from piecemill.training.job import Job
     from piecemill.training.sources import Batch
 
@@ -32,7 +32,6 @@ def learn_unigram(job: Job, batches: Iterable[Batch]) -> Spec:
     """The job's pipeline and fixed tokens, with a Unigram model."""
     if job.backend != "native":
         raise ValueError("only the compiled core trains Unigram; the reference trains BPE")
-    from piecemill import _core
     from piecemill.training.native import Words, encoder_of
 
     words = Words(job.blank)
@@ -48,8 +47,8 @@ def learn_unigram(job: Job, batches: Iterable[Batch]) -> Spec:
     target = job.vocab_size - len(fixed) - len(unseen)
     taken = [*fixed, *(token.replace(MARKER, " ") for token in fixed)]
     with job.stage("finding pieces", None, " pieces") as advance:
-        trainer = _core.UnigramTrainer(
-            words.core, encoder_of(job.blank), job.rules.longest, max(_SEEDS, 2 * target), taken
+        trainer = core.UnigramTrainer(
+            words.counts, encoder_of(job.blank), job.rules.longest, max(_SEEDS, 2 * target), taken
         )
         advance(len(trainer))
     del words
@@ -73,7 +72,7 @@ def learn_unigram(job: Job, batches: Iterable[Batch]) -> Spec:
     return replace(job.spec, model=model)
 
 
-def _shrink(job: Job, trainer: _core.UnigramTrainer, target: int) -> None:
+def _shrink(job: Job, trainer: core.UnigramTrainer, target: int) -> None:
     with job.stage("pruning", len(trainer) - target, " pieces") as advance:
         while True:
             before = len(trainer)

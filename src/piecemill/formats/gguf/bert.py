@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from piecemill import unicode
+from piecemill.base import unicode
+from piecemill.base.unicode.sets import CharacterSet
 from piecemill.spec.models import Vocab
 from piecemill.spec.normalizers import MapCharacters
 from piecemill.spec.pre_tokenizers import BertPreTokenizer, PreTokenizer, WhitespaceSplit
-from piecemill.unicode.sets import CharacterSet
 
 _FIRST_SYLLABLE, _SYLLABLES, _FIRST_JAMO, _PER_JAMO = 0xAC00, 11172, 0x1100, 588
 _NONCHARACTER = 0xFFFF

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
 from piecemill.formats.gguf.splits import LINES, Rules
-from piecemill.spec.models import BPE, Vocab
+from piecemill.spec.models import BPE
 from piecemill.spec.pre_tokenizers import Split
 
 # Each name, and whether it always adds BOS and looks a run of newlines up whole.
@@ -27,12 +29,16 @@ def splits(model: BPE, whole_runs: bool) -> tuple[Split, ...]:
 
 def _check_merges_make(runs: dict[int, str], model: BPE) -> None:
     """If merging makes each run's own token, looking it up first changes nothing."""
-    from piecemill.reference.bpe import BPEModel
-
-    ids = np.fromiter(runs, np.int64)
     rows = np.frombuffer(model.merges or b"", "<i4").reshape(-1, 3)
-    merges = np.searchsorted(ids, rows[np.isin(rows[:, 2], ids)]).astype("<i4").tobytes()
-    small = BPEModel(BPE(vocab=Vocab.from_tokens(runs.values()), merges=merges))
+    joining = rows[np.isin(rows[:, 2], list(runs))].tolist()
+    # A run of newlines is known by its length.
+    ranks = {(len(runs[left]), len(runs[right])): n for n, (left, right, _) in enumerate(joining)}
     for run in runs.values():
-        if len(small.tokenize(run, frozenset())) != 1:
+        parts = [1] * len(run)
+        while found := [
+            (ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in ranks
+        ]:
+            at = min(found)[1]
+            parts[at : at + 2] = [parts[at] + parts[at + 1]]
+        if len(parts) != 1:
             raise ValueError(f"a token of {len(run)} newlines that no merge makes is not supported")

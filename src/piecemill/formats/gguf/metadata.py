@@ -7,9 +7,9 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
-from piecemill import limits
+from piecemill.base import limits
+from piecemill.base.core import HAS_CORE, core
 from piecemill.formats import columns
-from piecemill.native import find_core
 
 _Value = TypeVar("_Value")
 # The formats of numbers by their type, for both `struct` and NumPy.
@@ -119,12 +119,12 @@ class _Reader:
         return np.frombuffer(self._bytes(size), dtype) if wanted else self._file.seek(size, 1)
 
     def _strings(self, count: int) -> Strings:
-        core = find_core()
         blobs, sizes, total = [], [np.zeros(1, np.uint32)], 0
         while count:
             start, used = self._file.tell(), 0
-            if core and count > 100:
-                blob, bounds, used = core.scan_strings(self._file.read(_WINDOW), count, _WINDOW)
+            if HAS_CORE and count > 100:
+                scanned = core.scan_strings(self._file.read(_WINDOW), count, _WINDOW)
+                blob, bounds, used = scanned["blob"], scanned["bounds"], scanned["size"]
                 self._file.seek(start + used)
             if not used:
                 blob, bounds = self._some_strings(min(count, 1000))

@@ -1,4 +1,4 @@
-#include "models/merge_table.hpp"
+#include "tables/merge_table.hpp"
 
 #include <stdexcept>
 #include <string>

@@ -5,10 +5,10 @@ from __future__ import annotations
 from math import inf
 from typing import NamedTuple
 
-from piecemill import limits, unicode
-from piecemill.regex_dialect.characters import CharacterReader, set_of
-from piecemill.regex_dialect.writer import Target, write_character, write_set
-from piecemill.unicode.sets import EVERYTHING, CharacterSet
+from piecemill.base import limits, unicode
+from piecemill.base.unicode.sets import EVERYTHING, CharacterSet
+from piecemill.spec.regex_dialect.characters import CharacterReader, set_of
+from piecemill.spec.regex_dialect.writer import Target, write_character, write_set
 
 # PCRE2's limits, kept for both targets so that both engines refuse the same patterns.
 _MOST_REPEATS = 65535

@@ -7,6 +7,7 @@ shared and read-only, and none holds a surrogate.
 from __future__ import annotations
 
 import os
+from enum import IntEnum
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,15 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     Points = NDArray[np.uint32]
+
+
+Grapheme = IntEnum(
+    "Grapheme",
+    "OTHER CR LF CONTROL EXTEND CONJUNCT_EXTEND LINKER ZWJ REGIONAL PREPEND SPACING_MARK "
+    "L V T LV LVT PICTOGRAPH CONSONANT",
+    start=0,
+)
+"""The values of `classes("grapheme")`."""
 
 
 @cache
@@ -49,7 +59,7 @@ def ranges(name: str, version: str = "16.0") -> Points:
         return _frozen(_table(name)).reshape(-1, 2)
     if version != "15.1":
         raise ValueError(f"there are no tables for Unicode {version}")
-    from piecemill.unicode.sets import CharacterSet
+    from piecemill.base.unicode.sets import CharacterSet
 
     members, new = CharacterSet.of(ranges(name)), CharacterSet.of(ranges("new_in_16"))
     has_unassigned = 0x378 in members

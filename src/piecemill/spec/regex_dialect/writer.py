@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
-from piecemill import unicode
-from piecemill.unicode.sets import CharacterSet
+from piecemill.base import unicode
+from piecemill.base.unicode.sets import CharacterSet
 
 Target = Literal["pcre2", "python"]
 

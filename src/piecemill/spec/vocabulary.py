@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from piecemill.spec import Spec
+from piecemill.spec.added import id_count
 
 
 class Vocabulary:
@@ -25,3 +27,12 @@ class Vocabulary:
         ids = {token: id for id, token in enumerate(self._model.tokens()) if token is not None}
         ids.update((token, id) for id, token in self._added.items())
         return ids
+
+    @cached_property
+    def size(self) -> int:
+        """One more than the highest id."""
+        return id_count(self.spec)
+
+    def html(self, ids: Sequence[int]) -> str | None:
+        """How a notebook shows these ids, where a subclass knows."""
+        return None

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from piecemill.engine import Texts
-from piecemill.native import find_core
+from piecemill.base.core import HAS_CORE, core
+from piecemill.rows.engine import Texts
 
 
 def check_text(name: str, text: object) -> None:
@@ -47,6 +47,15 @@ def as_batch(texts: object, pairs: object, native: bool) -> tuple[Texts, Texts |
     return first, second
 
 
+def as_tokens(tokens: object) -> list[str]:
+    """Tokens to add, checked to be texts that are not empty."""
+    rows = list(as_rows("tokens", tokens, native=False))
+    explain(tokens=rows)
+    if "" in rows:
+        raise ValueError(f"row {rows.index('')} of tokens is empty")
+    return rows
+
+
 def as_rows(name: str, texts: Any, native: bool) -> Texts:
     """A list, a tuple or a column that the core reads in place."""
     if isinstance(texts, list | tuple):
@@ -58,11 +67,11 @@ def as_rows(name: str, texts: Any, native: bool) -> Texts:
     if isinstance(texts, np.ndarray):
         is_masked = np.any(getattr(texts, "mask", False))
         in_place = native and texts.dtype.kind in "UT" and texts.dtype.isnative and not is_masked
-        return find_core().Column.from_numpy(texts, name) if in_place else texts.tolist()
-    if (core := find_core()) and isinstance(texts, core.Column):
-        return texts if native else list(texts)
+        return core.Column.from_numpy(texts, name) if in_place else texts.tolist()
+    if HAS_CORE and isinstance(texts, core.Column):
+        return texts if native else [texts[row] for row in range(len(texts))]
     if (arrow := _as_arrow(texts)) is not None:
-        if native and (column := find_core().Column.from_arrow(arrow, name)) is not None:
+        if native and (column := core.Column.from_arrow(arrow, name)) is not None:
             return column
         if hasattr(arrow, "to_pylist"):
             return _listed(name, arrow)

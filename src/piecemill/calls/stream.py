@@ -5,9 +5,9 @@ from __future__ import annotations
 import codecs
 from collections.abc import Callable, Iterable, Sequence
 
-from piecemill.spec import Spec, decoders
+from piecemill.spec import decoders
 from piecemill.spec.component import ByteLevel, Metaspace, Replace
-from piecemill.vocabulary import Vocabulary
+from piecemill.spec.vocabulary import Vocabulary
 
 _CACHED_TOKENS = 2**16
 
@@ -15,8 +15,8 @@ _CACHED_TOKENS = 2**16
 class StreamRules:
     """What a tokenizer's decoders let a stream say before it has seen the next id."""
 
-    def __init__(self, spec: Spec, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary, spec = vocabulary, vocabulary.spec
         steps = spec.decoders or ()
         kinds = {type(step) for step in steps}
         self.byte_values: dict[int, int] = {}

@@ -11,9 +11,9 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from piecemill.regex_dialect.parser import Parser
-from piecemill.regex_dialect.writer import Target, write_character
 from piecemill.spec.component import Pattern
+from piecemill.spec.regex_dialect.parser import Parser
+from piecemill.spec.regex_dialect.writer import Target, write_character
 
 __all__ = ["translate"]
 

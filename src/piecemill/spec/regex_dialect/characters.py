@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NoReturn
 
-from piecemill import limits, unicode
-from piecemill.regex_dialect.writer import CATEGORIES
-from piecemill.unicode.sets import EVERYTHING, CharacterSet
+from piecemill.base import limits, unicode
+from piecemill.base.unicode.sets import EVERYTHING, CharacterSet
+from piecemill.spec.regex_dialect.writer import CATEGORIES
 
 _CONTROLS = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13, "a": 7, "e": 27, "b": 8}
 _SHORTHANDS = {"s": "whitespace", "d": "Nd", "w": "p:word", "h": "p:xdigit"}

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Collection
 from typing import Any, TypedDict
 
 import numpy as np
 
-from piecemill import limits
-from piecemill.engine import Padding, Plan, Side, Truncation
+from piecemill.base import limits
+from piecemill.base.arguments import choice, flag, integer
+from piecemill.rows.plan import Padding, Plan, Side, Truncation
 from piecemill.spec import FIRST, SECOND, Slot, Spec
+from piecemill.spec.controls import control_ids
+from piecemill.spec.vocabulary import Vocabulary
 
 _SIDES = ("right", "left")
 _TRUNCATIONS = ("longest_first", "only_first", "only_second")
@@ -44,41 +46,6 @@ class Options(TypedDict, total=False):
     max_length: int | None
     truncation: Truncation
     truncation_side: Side | None
-
-
-def integer(name: str, value: Any, least: int, most: int | None = None) -> int:
-    """An integer argument, of Python's or NumPy's kind, that lies in a range."""
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an int, not {type(value).__name__}")
-    number = operator.index(value)
-    if number < least:
-        raise ValueError(f"{name} must be at least {least}, not {number}")
-    if most is not None:
-        limits.check(name, number, most)
-    return number
-
-
-def number(name: str, value: Any, least: float, most: float) -> float:
-    """A real argument that lies in a range."""
-    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
-        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
-    if not least <= value <= most:
-        raise ValueError(f"{name} must be between {least:g} and {most:g}, not {value}")
-    return float(value)
-
-
-def flag(name: str, value: object) -> bool:
-    """A boolean argument."""
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {type(value).__name__}")
-    return bool(value)
-
-
-def choice(name: str, value: object, allowed: tuple[str, ...]) -> None:
-    """Check an argument that is one of a few strings."""
-    if not isinstance(value, str) or value not in allowed:
-        error = ValueError if isinstance(value, str) else TypeError
-        raise error(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")
 
 
 def make_plan(
@@ -164,7 +131,8 @@ def _parsed_specials(spec: Spec, parse_special: object) -> frozenset[int] | None
             kind = type(parse_special).__name__
             raise TypeError(f"parse_special must be True, False or a set of tokens, not {kind}")
         return None if parse_special else frozenset()
-    specials = {token.content: token.id for token in spec.added_tokens if token.special}
+    text_of = Vocabulary(spec).token
+    specials = {text_of(id): id for id in control_ids(spec)}
     for name in parse_special:
         if not isinstance(name, str) or name not in specials:
             raise ValueError(f"parse_special names {name!r}, which is not a special token here")

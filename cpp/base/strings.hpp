@@ -1,0 +1,76 @@
+// Many strings in one block of bytes, and an index from their text to their number.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "base/hash.hpp"
+
+namespace piecemill {
+
+class Strings {
+ public:
+  Strings() { blob_.room(0); }
+  Strings(std::string_view blob, std::vector<u32> bounds);
+
+  size_t size() const { return bounds_.size() - 1; }
+  std::string_view all() const { return view_of(blob_.data(), blob_.size()); }
+  const std::vector<u32>& bounds() const { return bounds_; }
+  std::string_view operator[](size_t index) const {
+    return view_of(blob_.data() + bounds_[index], bounds_[index + 1] - bounds_[index]);
+  }
+  void push(std::string_view text) {
+    blob_.append(bytes_of(text), text.size());
+    bounds_.push_back(static_cast<u32>(blob_.size()));
+  }
+
+ private:
+  Buffer<u8> blob_;
+  std::vector<u32> bounds_{0};
+};
+
+// Finds some of a list of strings by their text, which must have slack after it.
+class StringIndex {
+ public:
+  StringIndex() = default;
+  explicit StringIndex(size_t count)
+      : shift_(64 - static_cast<u32>(std::bit_width((count * 2) + 8))),
+        slots_(size_t{1} << (64 - shift_), Use::kDense) {}
+
+  // Returns the index that had this text before, or kNoId.
+  u32 insert(const Strings& strings, u32 index) {
+    const u64 hash = hash_of(strings[index]);
+    u32& slot = slot_for(strings, strings[index], hash);
+    return index_in(std::exchange(slot, tag_of(hash) | (index + 1)));
+  }
+
+  // The index, or kNoId.
+  u32 find(const Strings& strings, std::string_view text) const {
+    return index_in(slot_for(strings, text, hash_of(text)));
+  }
+
+ private:
+  static u64 hash_of(std::string_view text) { return hash_bytes(bytes_of(text), text.size()); }
+  static u32 tag_of(u64 hash) { return static_cast<u32>(hash) & ~kNoId; }
+  static u32 index_in(u32 slot) { return (slot - 1) & kNoId; }
+
+  u32& slot_for(const Strings& strings, std::string_view text, u64 hash) const {
+    const size_t mask = ~u64{0} >> shift_;
+    for (size_t at = hash >> shift_;; at = (at + 1) & mask) {
+      u32& slot = slots_[at];
+      if (slot == 0) return slot;
+      if ((slot & ~kNoId) != tag_of(hash)) continue;
+      const std::string_view held = strings[index_in(slot)];
+      if (held.size() == text.size() && same_bytes(bytes_of(held), bytes_of(text), text.size())) {
+        return slot;
+      }
+    }
+  }
+
+  u32 shift_ = 0;
+  // Some bits of the hash above the index plus one.
+  Table<u32> slots_;
+};
+
+}  // namespace piecemill

@@ -1,0 +1,124 @@
+"""A spec with its engine: all that a feature may know of a tokenizer."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache, partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+
+from piecemill.base import limits
+from piecemill.base.arguments import choice, integer
+from piecemill.base.core import HAS_CORE
+from piecemill.calls.options import make_padding, make_plan
+from piecemill.rows.engine import Decoder, Encoder, Engine
+from piecemill.rows.plan import Padding, Plan
+from piecemill.spec import Spec
+from piecemill.spec.check import check
+from piecemill.spec.normalizers import Normalizer
+from piecemill.spec.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from piecemill.calls.stream import StreamRules
+
+Backend = Literal["auto", "native", "python"]
+
+
+class Bound(NamedTuple):
+    """What one call's options come to."""
+
+    encoder: Encoder
+    plan: Plan
+
+
+class Runtime:
+    """Immutable, but for what it builds on first use.
+
+    Attributes:
+        backend: "native" or "python".
+        threads: As the user gave it.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, backend: Backend, threads: int | None) -> None:
+        check_engine_options(backend, threads)
+        self.spec, self.vocabulary, self.threads = vocabulary.spec, vocabulary, threads
+        check(self.spec)
+        self.engine, self.backend = _build_engine(self.spec, backend, threads)
+        # Neither leads back here, as a cycle would keep the tables until a garbage collection.
+        self._cached_bind = lru_cache(256, typed=True)(partial(_bind, self.engine, self.spec))
+        self._cached_padding = lru_cache(64, typed=True)(partial(make_padding, self.spec))
+
+    def bind(self, paired: bool, options: Mapping[str, Any]) -> Bound:
+        """Validate the options of an encoding call."""
+        try:
+            return self._cached_bind(paired, **options)
+        except TypeError:
+            pass  # A set of special tokens is not hashable, and a real fault comes up again.
+        if isinstance(named := options.get("parse_special"), set):
+            return self.bind(paired, {**options, "parse_special": frozenset(named)})
+        return _bind(self.engine, self.spec, paired, **options)
+
+    def padding(self, *options: Any) -> Padding:
+        """Validate the options of the padded call, given as `make_padding` takes them."""
+        try:
+            return self._cached_padding(*options)
+        except TypeError:
+            return make_padding(self.spec, *options)
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        """The engine's decoder."""
+        return self.engine.decoder()
+
+    @cached_property
+    def stream_rules(self) -> StreamRules:
+        """What all of this tokenizer's streams share."""
+        from piecemill.calls.stream import StreamRules
+
+        return StreamRules(self.vocabulary)
+
+
+class HasRuntime(Protocol):
+    """A `Tokenizer`, to the features that lie below it."""
+
+    @property
+    def runtime(self) -> Runtime: ...
+
+
+def check_engine_options(backend: Backend, threads: int | None) -> None:
+    """Validate the options that choose and size an engine."""
+    choice("backend", backend, ("auto", "native", "python"))
+    if threads is not None:
+        integer("threads", threads, 1, limits.THREADS)
+
+
+def normalize_all(normalizers: Sequence[Normalizer], texts: list[str]) -> list[str]:
+    """Each text normalized by itself, with no tokenizer built, by the best back end there is."""
+    if HAS_CORE:
+        from piecemill.native import normalize as native
+
+        return native.normalize_all(normalizers, texts)
+    from piecemill.reference import normalize as reference
+
+    return reference.normalize_all(normalizers, texts)
+
+
+def _build_engine(spec: Spec, backend: Backend, threads: int | None) -> tuple[Engine, Backend]:
+    if backend != "python" and HAS_CORE:
+        from piecemill.native.engine import NativeEngine
+
+        return NativeEngine(spec, threads), "native"
+    if backend == "native":
+        import_module("piecemill._core")  # Raises the cause.
+    if backend == "auto":
+        message = "piecemill's compiled core cannot be imported; using the far slower reference"
+        warnings.warn(message, RuntimeWarning, stacklevel=5)
+    from piecemill.reference.encoder import ReferenceEngine
+
+    return ReferenceEngine(spec), "python"
+
+
+def _bind(engine: Engine, spec: Spec, paired: bool, /, **options: Any) -> Bound:
+    plan = make_plan(spec, paired, **options)
+    return Bound(engine.encoder(plan), plan)

@@ -1,0 +1,91 @@
+"""SentencePiece's compiled character map: its layout, its checks, and its keys.
+
+The blob is a length, a double-array trie of that length over UTF-8 keys, and the replacements,
+each ended by a zero byte. A trie unit holds a label, a flag that a key ends there, and an offset:
+its children are at `position ^ offset ^ byte`, and a key's value is the child for byte 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from piecemill.base import limits
+
+_IS_VALUE = 1 << 31
+_ENDS_KEY = 1 << 8
+_LONGEST_REPLACEMENT = 255
+
+
+def _offset(unit: Any) -> Any:
+    return (unit >> 10) << ((unit & 512) >> 6)
+
+
+class Charsmap:
+    """A checked map. An empty blob maps nothing."""
+
+    def __init__(self, blob: bytes) -> None:
+        size = int.from_bytes(blob[:4], "little")
+        if blob and (size == 0 or size % 4 or 4 + size > len(blob)):
+            raise ValueError("the character map is malformed: its trie's length is wrong")
+        units = np.frombuffer(blob[4 : 4 + size], "<u4")
+        self._replacements = blob[4 + size :] + b"\0"
+        self._check(units)
+        self._array = units
+
+    @cached_property
+    def _units(self) -> list[int]:
+        return self._array.tolist() or [0]
+
+    def _check(self, units: Any) -> None:
+        try:
+            self._replacements.decode()
+        except UnicodeDecodeError:
+            raise ValueError("the character map is malformed: its text is not UTF-8") from None
+        ends = np.flatnonzero(units & (_IS_VALUE | _ENDS_KEY) == _ENDS_KEY)
+        leaves = ends ^ _offset(units[ends])
+        if (leaves >= len(units)).any():
+            raise ValueError("the character map is malformed: a key ends outside its trie")
+        values, text = units[leaves] % _IS_VALUE, np.frombuffer(self._replacements, np.uint8)
+        if (values >= len(text) - 1).any() or (text[values] & 0xC0 == 0x80).any():
+            raise ValueError("the character map is malformed: a key points at no replacement")
+        longest = int(np.diff(np.flatnonzero(text == 0), prepend=-1).max()) - 1
+        limits.check(
+            "the length of a replacement in the character map", longest, _LONGEST_REPLACEMENT
+        )
+
+    def _walk(self, data: bytes, start: int) -> Iterator[tuple[int, int | None]]:
+        """After each byte that the trie follows: its end, and the value if a key ends there."""
+        units = self._units
+        position = _offset(units[0])
+        for index in range(start, min(len(data), start + limits.TOKEN_BYTES)):
+            byte = data[index]
+            position ^= byte
+            if not byte or position >= len(units) or units[position] & (_IS_VALUE | 255) != byte:
+                return
+            unit = units[position]
+            position ^= _offset(unit)
+            yield index + 1, units[position] % _IS_VALUE if unit & _ENDS_KEY else None
+
+    def matches(self, data: bytes, start: int) -> Iterator[tuple[int, str]]:
+        """The end and the replacement of each key that begins at `start`, shortest first."""
+        for end, value in self._walk(data, start):
+            if value is not None:
+                yield end, self._replacements[value : self._replacements.index(0, value)].decode()
+
+    def characters_that_become(self, new: str) -> str:
+        """Every single character that the map rewrites as `new`."""
+        keys, found = [bytes([byte]) for byte in range(1, 256)], []
+        while keys:
+            key = keys.pop()
+            if character := key.decode(errors="ignore"):
+                found += [character] * ((len(key), new) in self.matches(key, 0))
+            elif len(key) < 4 and key[0] >= 0xC0 and self._opens_a_key(key):
+                keys += [key + bytes([byte]) for byte in range(0x80, 0xC0)]
+        return "".join(sorted(found))
+
+    def _opens_a_key(self, data: bytes) -> bool:
+        return len(list(self._walk(data, 0))) == len(data)
