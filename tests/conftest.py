@@ -5,7 +5,10 @@ import pytest
 from piecemill.base.core import core
 
 # These have no release for the oldest or the newest Python that piecemill supports.
-NEEDS = {"test_accelerate.py": ["transformers"], "test_server.py": ["transformers", "onnxruntime"]}
+NEEDS = {
+    "compat/test_accelerate.py": ["transformers"],
+    "compat/test_server.py": ["transformers", "onnxruntime"],
+}
 MISSING = {file: name for file, names in NEEDS.items() for name in names if not find_spec(name)}
 collect_ignore = list(MISSING)
 

@@ -1,12 +1,11 @@
 """Folders with no tokenizer.json give their model's ids."""
 
-import json
 import shutil
 
 import pytest
 import sentencepiece
 import support
-from format_files import hub_file, trained_sentencepiece
+from format_files import hub_file, trained_sentencepiece, write
 
 import piecemill
 
@@ -33,12 +32,6 @@ def folder_of(tmp_path, name, configs="*.json"):
         if path.name != "tokenizer.json":
             shutil.copy(path, tmp_path)
     return tmp_path
-
-
-def write(folder, **files):
-    for name, value in files.items():
-        (folder / f"{name}.json").write_text(json.dumps(value))
-    return folder
 
 
 def roles(tok):

@@ -7,15 +7,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
-from support import OWN_TEXTS, load, model_path, oracle, prose
+from support import DATA, OWN_TEXTS, load, model_path, oracle, prose
 
 import piecemill
 from piecemill.native.cpus import default_threads
 
-DATA = Path(__file__).parent / "data"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and forks")
 
 

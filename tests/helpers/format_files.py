@@ -131,3 +131,9 @@ def llama_tokenize(path, text, parse_special=True):
     command += [] if parse_special else ["--no-parse-special"]
     done = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
     return json.loads(done.stdout) if done.returncode == 0 else None
+
+
+def write(folder, **files):
+    for name, value in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(value))
+    return folder

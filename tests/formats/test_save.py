@@ -26,8 +26,8 @@ from format_files import (
     small_ranks,
     trained_sentencepiece,
 )
-from test_components import unless_it_panics
-from test_formats_gguf import bert_gguf
+from samples.files import bert_gguf
+from support import unless_it_panics
 
 import piecemill
 from piecemill.calls.runtime import normalize_all

@@ -26,6 +26,7 @@ from format_files import (
     trained_sentencepiece,
     write_gguf,
 )
+from samples.files import bert_gguf
 
 import piecemill
 from piecemill.formats import gguf
@@ -168,12 +169,6 @@ def test_xlm_roberta(tmp_path):
     assert tok.model_max_length == 512
     texts = [*support.awkward_texts(), support.prose()[:100_000]]
     assert_as_llama_cpp(path, texts, "<pad>", reference=False)
-
-
-def bert_gguf(path, tokens):
-    spelled = [t if t[0] + t[-1] == "[]" else t[2:] if t[:2] == "##" else f"▁{t}" for t in tokens]
-    types = [CONTROL if t in ("[CLS]", "[SEP]", "[UNK]") else NORMAL for t in spelled]
-    return write_gguf(path, "bert", spelled, architecture="bert", token_type=types)
 
 
 @pytest.mark.parametrize("more", [[], ["##▁", "##q▁q", "##\u166d"]])

@@ -3,11 +3,11 @@
 import random
 import runpy
 import tracemalloc
-from pathlib import Path
 
 import pytest
+from support import ROOT
 
-FUZZER = runpy.run_path(str(Path(__file__).parents[1] / "tools" / "fuzz_formats.py"))
+FUZZER = runpy.run_path(str(ROOT / "tools" / "fuzz_formats.py"))
 LENGTHS = [b"\xff" * 8, b"\xff\xff\xff\x7f", b"\xff\xff\xff\xff\x0f", b"\0\0\0\x01", b"\x80", b"\0"]
 
 

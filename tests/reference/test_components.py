@@ -5,7 +5,7 @@ import random
 
 import pytest
 import random_tokenizers as make
-from support import from_json
+from support import from_json, unless_it_panics
 from tokenizers import Tokenizer
 
 from piecemill.reference.normalize import normalize_all
@@ -17,15 +17,6 @@ def outcome(call, *arguments, **options):
         return call(*arguments, **options)
     except ValueError:
         return ValueError
-
-
-def unless_it_panics(call, argument):
-    try:
-        return call(argument)
-    except BaseException as error:
-        if type(error).__name__ != "PanicException":
-            raise
-        return None
 
 
 def aligned(tok, text, **options):

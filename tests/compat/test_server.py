@@ -6,17 +6,16 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import openai
 import pytest
 from huggingface_hub import hf_hub_download
-from support import oracle
+from support import ROOT, oracle
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-SERVER = Path(__file__).parents[1] / "examples" / "embedding_server.py"
+SERVER = ROOT / "examples" / "embedding_server.py"
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 """Real clients, unmodified, with and without the adapters.
 
-pip install ".[test,clients]" && pytest tests/test_clients.py --exhaustive
+pip install ".[test,clients]" && pytest tests/compat/test_clients.py --exhaustive
 """
 
 import numpy as np

@@ -1,11 +1,11 @@
 """Ids stay exact on long words, and on many texts and tokens."""
 
 import pytest
-from hard_texts import KINDS, hard_text
+from samples import HARD_KINDS, hard_text
 from support import FAMILIES, load, oracle
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", HARD_KINDS)
 @pytest.mark.parametrize("name", [*FAMILIES, "qwen"])
 @pytest.mark.parametrize("size", [30_000, pytest.param(10**7, marks=pytest.mark.exhaustive)])
 def test_one_huge_word(name, kind, size):

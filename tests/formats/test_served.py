@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 import support
-from format_files import hub_file, write_gguf
-from test_formats_folders import write
+from format_files import hub_file, write, write_gguf
 
 import piecemill
 

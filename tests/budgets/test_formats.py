@@ -4,9 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 import pytest
+from chunks import check
 from huggingface_hub import hf_hub_download
 from support import HUB, awkward_texts, prose, shared, unpacked
-from test_budgets_chunk import check
 
 import piecemill
 from piecemill import PromptGenerator, Segment

@@ -14,7 +14,9 @@ import pytest
 import piecemill
 from piecemill.formats.files import SETTINGS
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT / "tests" / "data"
+SHARED = ROOT.parent / "shared"
 
 HUB = {
     "xlmr": "FacebookAI/xlm-roberta-base",
@@ -152,3 +154,12 @@ def from_json(folder, document, **options):
     path = folder / "tokenizer.json"
     path.write_text(document if isinstance(document, str) else json.dumps(document), "utf-8")
     return piecemill.load(path, **options)
+
+
+def unless_it_panics(call, argument):
+    try:
+        return call(argument)
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":
+            raise
+        return None
