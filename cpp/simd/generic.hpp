@@ -1,4 +1,8 @@
 // Included once by each instruction set, inside its namespace and after its primitives.
+//
+// The kernels take text in blocks of 64 bytes, and ask about a block with masks: bit i is the
+// answer for byte i. Drawings show a mask in the text's order, low bit first, so there `<< 1`
+// moves it to the right and an addition carries to the right.
 
 namespace {
 
@@ -7,7 +11,12 @@ PIECEMILL_INLINE u64 within(size_t at, size_t size) {
   return size - at >= 64 ? ~u64{0} : (u64{1} << (size - at)) - 1;
 }
 
-// Moves a mask on by one byte, across blocks.
+// Moves a mask on by one byte, so that each byte gets the answer for the byte before it:
+//
+//   mask    11..1.
+//   result  .11..1
+//
+// It keeps the last bit for the next block, so call each object once for every block, in order.
 class Previous {
  public:
   PIECEMILL_INLINE u64 operator()(u64 mask) {
@@ -20,8 +29,15 @@ class Previous {
   u64 last_ = 0;
 };
 
-// Adds seeds to the runs that they lie in, across blocks. The carry clears each seeded run from
-// its seed on, and sets the bit after it.
+// Runs through a whole run of bits with one addition. The carry clears each seeded run from its
+// seed on, and sets the bit after it. Other runs stay, and so does a seed outside any run:
+//
+//   runs    .111..11..
+//   seeds   .1.......1
+//   sum     ....1.11.1
+//
+// So `runs & ~sum` is the seeded runs, and `sum & ~runs` is where each seed came out. A run may
+// have one seed at most, and none just after it if it has one. Call it as `Previous` is called.
 class Flood {
  public:
   PIECEMILL_INLINE u64 operator()(u64 runs, u64 seeds) {

@@ -1,7 +1,13 @@
 // Word starts of the known split patterns, by mask arithmetic. Part of generic.hpp.
 //
-// A mask has a bit for each of 64 bytes, and all the bytes of a character have its class. Rules
-// that masks express badly are left as doubts for the scalar matcher in stages/pattern_scanner.
+// A regex finds words from left to right, but whether a word starts at a byte nearly always shows
+// in the bytes next to it. So each alternative of a pattern (see spec/patterns.py) becomes a rule
+// on masks, in which all the bytes of a character have its class. Where a rule would have to count
+// or look far, it sets a doubt. The starts near a doubt may be wrong, and the scalar matcher in
+// stages/pattern_scanner.cpp reads those words again.
+//
+// In the drawings _ is a space and $ a newline. `was_x` is x moved on by one byte, `other` is
+// punctuation, a blank is U+0020 and a space is any whitespace.
 
 struct Marks {
   u64 starts;
@@ -26,14 +32,24 @@ class PatternMarker {
     const u64 was_letter = after_letter_(letter);
     const u64 was_other = after_other_(other);
     const u64 was_blank = after_blank_(bytes.equal(' '));
+    // A word always starts at the edge of what an earlier split cut out.
     const u64 edge = apart ^ after_apart_(apart);
-    // The last space before a word is a word itself, or opens that one.
-    const u64 next_ends_run = u64{(classes[64] & (kSpace | kApart)) != 0} << 63;
-    const u64 last_space = space & ~(((space | apart) >> 1) | next_ends_run);
+    // \s+(?!\S) leaves the last space before a word to open that word, or to stand alone.
+    // Whitespace before the end of the text or an edge stays whole.
+    const u64 next_block_is_no_word = u64{(classes[64] & (kSpace | kApart)) != 0} << 63;
+    const u64 last_space = space & ~(((space | apart) >> 1) | next_block_is_no_word);
+    // A run of punctuation starts a word, unless the blank before it does.
     const u64 other_start = other & ~was_other & ~was_blank;
     const u64 quote = bytes.equal('\'');
 
+    // `last_space` is the last byte of a character, which is no start if it has several.
     Marks marks{other_start | edge, space & continuation};
+    // A run of digits starts a word. Cutting it in threes takes counting, so a fourth byte in a
+    // row is a doubt:
+    //
+    //   text         12_12345
+    //   digit_start  1..1....
+    //   doubts       ......11
     u64 digit_start = digit & ~((digit << 1) | (last_digits_ >> 63));
     if (rules_.digits == 1) {
       digit_start = digit & ~continuation;
@@ -43,6 +59,16 @@ class PatternMarker {
     }
     last_digits_ = digit;
 
+    // GPT-2: a run of one class is a word, with the blank before it. A letter after an apostrophe
+    // that starts a word may be a contraction.
+    //
+    //   text         Go___to_(a1),_it's_42
+    //   word_start   1........11......1...
+    //   other_start  ...........1....1....
+    //   first space  ..1....1.....1....1..
+    //   last_space   ....1..1.....1....1..
+    //   starts       1.1.1..1.111.1..111..
+    //   doubts       .................1...  the matcher joins ' and s
     if constexpr (kFamily == PatternFamily::kGpt2) {
       const u64 word_start = ((letter & ~was_letter) | digit_start) & ~was_blank;
       marks.starts |= word_start | (space & ~after_space_(space)) | last_space;
@@ -50,18 +76,38 @@ class PatternMarker {
       return marks;
     }
 
-    // Punctuation keeps the newlines after it; other whitespace is cut after its last newline.
+    // The other families: punctuation keeps the newlines after it, and the remaining, loose
+    // whitespace is cut after its last newline. Each indent is taken to follow the last one, and
+    // an indent that runs into another newline is a doubt.
+    //
+    //   text                    if:$$__a_$__b_$_$c
+    //   kept                    ...11.............
+    //   loose                   .....11.1111.1111.
+    //   first loose             .....1..1....1....
+    //   last_space & same_line  ......1....1......
+    //   indent                  .....1....1....1..
+    //   doubts                  ................1.  the matcher makes _$_$ one word
     const u64 newline = block.has<kNewline>();
-    const u64 level = space & ~newline;
+    const u64 same_line = space & ~newline;
     const u64 kept = newline & ~newlines_(newline, newline & was_other & ~edge);
     const u64 loose = space & ~kept;
-    const u64 indent = level & after_newline_(newline);
-    marks.starts |= digit_start | (loose & ~after_space_(loose)) | (last_space & level) | indent;
-    marks.doubts |= indents_(level, indent) & newline;
+    const u64 indent = same_line & after_newline_(newline);
+    marks.starts |=
+        digit_start | (loose & ~after_space_(loose)) | (last_space & same_line) | indent;
+    marks.doubts |= indents_(same_line, indent) & newline;
 
-    // One character that starts a word and is no newline or digit may open a run of letters.
-    u64 prefixed = after_level_(level);
+    // One character that starts a word and is no newline or digit may open a run of letters,
+    // whose first letter is then no start.
+    //
+    //   text           a_b.c_(d--e$f
+    //   other_start    ...1....1....  ( is in the word of the blank before it
+    //   prefixed       ..1.1.1..1...
+    //   letter starts  1......1..1.1
+    //   starts         11.1.1.11.111
+    u64 prefixed = after_same_line_(same_line);
     if constexpr (kFamily == PatternFamily::kDeepSeek) {
+      // Here punctuation opens only if it is ASCII, and takes only ASCII letters: it is a doubt
+      // if they run into another letter. What follows digits starts afresh, even if kApart too.
       const u64 ascii_letter = block.has<kSmall>();
       const u64 sign = other & marks.starts & ~bytes.high();
       const u64 signed_start = ascii_letter & after_prefix_(sign);
@@ -70,16 +116,26 @@ class PatternMarker {
       marks.doubts |= block.has<kOdd>();
       marks.doubts |= prefixes_(ascii_letter, signed_start) & letter & ~ascii_letter;
     } else {
+      // The flood steps over the rest of an opening character of several bytes.
       prefixed |= prefixes_(continuation, after_prefix_(other_start)) & ~continuation;
     }
     marks.starts |= letter & ~was_letter & ~prefixed;
 
     if constexpr (kFamily == PatternFamily::kCl100k) {
+      // A contraction is a word of its own, so "'sam" is "'s" and "am".
       marks.doubts |= letter & after_quote_(quote & other_start);
     } else if constexpr (kFamily == PatternFamily::kO200k) {
+      // A capital after a small letter starts a word:
+      //
+      //   text     getHTTPBody
+      //   small    111.....111
+      //   capital  ...11111...
+      //   starts   1..1.......
       const u64 capital = block.has<kCapital>();
       const u64 small = block.has<kSmall>();
       marks.starts |= capital & after_small_(small);
+      // The doubts: a caseless letter counts as either case; a mark is both a letter and
+      // punctuation; a contraction stays on its word; punctuation keeps "/" among its newlines.
       marks.doubts |= capital & after_caseless_(letter & ~capital & ~small);
       marks.doubts |= (block.has<kOdd>() & was_other) | (quote & was_letter);
       marks.doubts |= bytes.equal('/') & after_kept_(kept);
@@ -89,9 +145,10 @@ class PatternMarker {
 
  private:
   PatternRules rules_;
+  // What each rule remembers of the block before.
   u64 last_digits_ = 0;
   Previous after_letter_, after_other_, after_blank_, after_apart_, after_space_, after_quote_;
-  Previous after_newline_, after_level_, after_prefix_, after_small_, after_caseless_;
+  Previous after_newline_, after_same_line_, after_prefix_, after_small_, after_caseless_;
   Previous after_kept_, after_digit_;
   Flood newlines_, indents_, prefixes_;
 };

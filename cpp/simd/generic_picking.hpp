@@ -2,6 +2,8 @@
 //
 // They work in groups whatever the count, as a loop that ends on it would mispredict.
 
+// Calls pick(n, position of the nth set bit) in groups of 8, and at least `least` times. Calls
+// past the last bit get position 64, and what they write lies past the result.
 template <class Pick>
 PIECEMILL_INLINE void for_groups(u64 bits, size_t least, const Pick& pick) {
   const auto count = static_cast<size_t>(std::popcount(bits));
@@ -29,11 +31,13 @@ PIECEMILL_INLINE u16* pick_characters(const u8* text, u64 leads, u16* out) {
     const u16 longer = lead < 0xE0 ? two : three;
     codes[index] = lead < 0x80 ? lead : longer;
   }
+  // For the calls past the last lead.
   codes[64] = 0;
   for_groups(leads, 8, [&](size_t index, u32 at) { out[index] = codes[at]; });
   return out + std::popcount(leads);
 }
 
+// The reverse of picking: the nth value goes to the place of the nth set bit.
 PIECEMILL_INLINE void spread_bytes(const u8* values, u64 places, u8* out) {
   for (; places != 0; places &= places - 1) out[lowest(places)] = *values++;
 }
@@ -44,6 +48,7 @@ PIECEMILL_INLINE u8* pick_bytes(const u8* text, u64 kept, u8* out) {
     const u32 start = lowest(kept);
     Block::load(text + start).store(out);
     out += std::countr_one(kept >> start);
+    // The carry clears this run.
     kept &= kept + (u64{1} << start);
   }
   return out;

@@ -1,5 +1,7 @@
-// Kernels that read, map and cut text. Part of generic.hpp.
+// Kernels that read, map and cut text. Part of generic.hpp; kernels.hpp has their contracts.
+// A lead is the first byte of a character. In the drawings _ is a space.
 
+// Takes the widest step that applies: 16 ASCII characters, 8 of the basic plane, or one of any.
 template <class Unit>
 u8* transcode(const Unit* text, size_t size, u8* out) {
   const auto one_by_one = [&out](const Unit* units, size_t count) {
@@ -28,6 +30,7 @@ u8* transcode(const Unit* text, size_t size, u8* out) {
 }
 
 bool is_utf8(const u8* text, size_t size) {
+  // The continuations that the last block's leads ask of this one.
   u64 owed = 0;
   u64 faults = 0;
   for (size_t at = 0; at < size; at += 64) {
@@ -37,7 +40,12 @@ bool is_utf8(const u8* text, size_t size) {
     const u64 two = block.at_least(0xC0) & inside;
     const u64 three = block.at_least(0xE0) & inside;
     const u64 four = block.at_least(0xF0) & inside;
-    // Continuations lie exactly where a lead byte asks for them.
+    // Continuations lie exactly where a lead byte asks for them. `two` is the leads of two bytes
+    // or more, and `three` of three or more:
+    //
+    //   "aé€"       61 C3 A9 E2 82 AC
+    //   two << 1     .  .  1  .  1  .
+    //   three << 2   .  .  .  .  .  1
     faults |= ((two << 1) | (three << 2) | (four << 3) | owed) ^ (block.continuations() & inside);
     owed = (two >> 63) | (three >> 62) | (four >> 61);
     // Overlong forms, surrogates and values past U+10FFFF show in the first two bytes.
@@ -60,6 +68,7 @@ u16* to_ucs2(const u8* text, size_t size, u16* out) {
       out = pick_characters(text + at, ~block.continuations() & inside, out);
       continue;
     }
+    // All ASCII: the bytes only need widening.
     u8 bytes[64];
     block.store(bytes);
     for (size_t index = 0; index < 64; ++index) out[index] = bytes[index];
@@ -70,6 +79,7 @@ u16* to_ucs2(const u8* text, size_t size, u16* out) {
 
 // Writes the table's value for each character of the basic plane in `leads` at its first byte.
 PIECEMILL_INLINE void look_up_leads(const u8* text, u64 leads, const u8* table, u8* out) {
+  // Both have room for the whole groups that are written past the last character.
   u16 codes[64 + 32];
   u8 values[64 + 8];
   const u16* const end = pick_characters(text, leads, codes);
@@ -80,6 +90,7 @@ PIECEMILL_INLINE void look_up_leads(const u8* text, u64 leads, const u8* table, 
   spread_bytes(values, leads, out);
 }
 
+// A byte's index is the count of leads up to it, less one. A table counts for 8 bytes at a time.
 u32 number_characters(const u8* text, size_t size, u32 first, u32* indices) {
   for (size_t at = 0; at < size; at += 64) {
     const u64 leads = ~Block::load(text + at).continuations() & within(at, size);
@@ -109,15 +120,17 @@ u32* map_ascii(const u8* text, size_t size, const u8* ascii, const u8* flags, u8
     const Block block = Block::load(text + at);
     const Block images = block.map_ascii(ascii);
     images.store(mapped + at);
+    // An ASCII byte that the table cannot map has a high image, as has every byte that is not
+    // ASCII. The former and the leads of four bytes are listed outright; other leads, if flagged.
     u64 unusual = images.high() & within(at, size);
     if (unusual == 0) continue;
     unusual &= ~block.continuations();
-    u64 certain = unusual & (~block.high() | block.at_least(0xF0));
+    u64 listed = unusual & (~block.high() | block.at_least(0xF0));
     u8 found[64] = {};
-    look_up_leads(text + at, unusual & ~certain, flags, found);
-    certain |= ~Block::load(found).equal(0);
-    for (; certain != 0; certain &= certain - 1) {
-      *flagged++ = static_cast<u32>(at) + lowest(certain);
+    look_up_leads(text + at, unusual & ~listed, flags, found);
+    listed |= ~Block::load(found).equal(0);
+    for (; listed != 0; listed &= listed - 1) {
+      *flagged++ = static_cast<u32>(at) + lowest(listed);
     }
   }
   return flagged;
@@ -147,6 +160,8 @@ void classify(const u8* text, size_t size, const u8* table, u8* classes) {
   }
   if (high == 0) return;
   // Continuation bytes take the class of their lead. Going backwards reads nothing just written.
+  // `pending` is the byte that each has stepped back to, and it stops at the lead. Up to three
+  // bytes before `text` and `classes` are read, but not used.
   for (size_t at = (size - 1) / 64 * 64;; at -= 64) {
     if (const Block block = Block::load(text + at); block.continuations() != 0) {
       Block spread = Block::load(classes + at);
@@ -161,6 +176,13 @@ void classify(const u8* text, size_t size, const u8* table, u8* classes) {
   }
 }
 
+// Words keep the space before them. Each ends where the next starts, but for kDropLone:
+//
+//   text        ab___cd_e
+//   kEvery      1.111..1.
+//   kUnspanned  1.1....1.  if tokens have a space before a space, but never a letter
+//   kDropLone   1...1..1.
+//     its ends  ..1....1.
 size_t cut_spaces(const u8* text, size_t size, const SpaceRules& rules, u32 base, u32* starts,
                   u32* ends) {
   u32* start = starts;
@@ -174,6 +196,7 @@ size_t cut_spaces(const u8* text, size_t size, const SpaceRules& rules, u32 base
     const u64 inside = within(at, size);
     const u64 spaces = block.equal(' ');
     const u32 position = base + static_cast<u32>(at);
+    // Cuts inside words, between two bytes that no token has side by side.
     u64 parts = 0;
     for (size_t rule = 0; rule < 2 && rules.in_parts; ++rule) {
       parts |=
@@ -186,6 +209,7 @@ size_t cut_spaces(const u8* text, size_t size, const SpaceRules& rules, u32 base
       end = write_positions(((spaces & after_solid(~spaces)) | parts) & inside, position, end);
     } else {
       if (rules.mode == SpaceRules::kUnspanned) {
+        // No cut after a byte that some token joins to a space; one on each side of a barrier.
         const u64 barriers = block.in(rules.barriers);
         cuts &= ~after_joiner(block.in(rules.before_space));
         cuts |= barriers | after_barrier(barriers);
@@ -200,6 +224,14 @@ size_t cut_spaces(const u8* text, size_t size, const SpaceRules& rules, u32 base
   return count;
 }
 
+// A word is a run of kept characters of one kind, or one kAlone character. With spaces dropped
+// and punctuation alone:
+//
+//   text    ab,,c__d
+//   kept    11111..1
+//   breaks  ..111...
+//   starts  1.111..1
+//   ends    ..1111..  and the end of the text
 size_t cut_classes(const u8* text, const u8* classes, size_t size, u32 base, u32* starts,
                    u32* ends) {
   u32* start = starts;

@@ -5,9 +5,14 @@ namespace {
 
 using namespace pattern_class;
 
+// `mark_pattern` needs kSpace in the 65 classes past the end; this is that in whole vectors.
+constexpr size_t kClassesPastEnd = 80;
+// Set in a small ASCII letter, and clear in its capital.
+constexpr u8 kSmallLetterBit = 0x20;
 constexpr u8 kNotPunctuation = kLetter | kDigit | kSpace;
 
-// The patterns' alternatives, written out. Past the end every class is kSpace.
+// The alternatives of the patterns in spec/patterns.py, written out. Each function takes where a
+// match starts and returns where it ends. Past the end every class is kSpace.
 class Matcher {
  public:
   Matcher(Text text, const u8* classes, const PatternRules& rules)
@@ -35,10 +40,10 @@ class Matcher {
     return at;
   }
 
-  // The end of the contraction at `at`, or `at`.
+  // 's|'t|'re|'ve|'m|'ll|'d, in either case but for GPT-2. Returns `at` if there is none.
   size_t contraction(size_t at) const {
     if (!rules_.contractions || at + 1 >= size_ || text_[at] != '\'') return at;
-    const u8 fold = rules_.family == PatternFamily::kGpt2 ? 0 : 0x20;
+    const u8 fold = rules_.family == PatternFamily::kGpt2 ? 0 : kSmallLetterBit;
     const u8 one = text_[at + 1] | fold;
     const u8 two = at + 2 < size_ ? text_[at + 2] | fold : 0;
     if (one == 's' || one == 't' || one == 'm' || one == 'd') return at + 2;
@@ -52,6 +57,7 @@ class Matcher {
     return at;
   }
 
+  // \s*[\r\n]+|\s+(?!\S)|\s+. GPT-2 lacks the first, so its classes have no kNewline.
   size_t spaces(size_t at) const {
     const size_t end = run(at, kSpace, kSpace);
     if (end == size_ && rules_.whole_last_space) return end;
@@ -63,6 +69,7 @@ class Matcher {
     return last > at ? last : end;
   }
 
+  // A contraction, or " ?" and a run of one class, or whitespace.
   size_t gpt2(size_t at) const {
     if (const size_t end = contraction(at); end > at) return end;
     const size_t body = at + size_t{text_[at] == ' ' && !is(at + 1, kSpace | kApart)};
@@ -71,7 +78,8 @@ class Matcher {
     return is(body, kSpace) ? spaces(at) : run(body, kNotPunctuation, 0);
   }
 
-  // Capitals then small letters, where caseless ones count as either.
+  // Capitals then small letters, where caseless ones count as either. With no small letter to
+  // follow, the regex backs up to the last caseless one, and failing that takes the capitals.
   size_t cased_word(size_t at) const {
     const size_t capitals_end = run(at, kLetter | kSmall, kLetter);
     if (is(capitals_end, kSmall)) return run(capitals_end, kLetter | kCapital, kLetter);
@@ -85,10 +93,12 @@ class Matcher {
     const bool o200k = rules_.family == PatternFamily::kO200k;
     if (const size_t end = o200k ? at : contraction(at); end > at) return end;
     if (is(at, kDigit)) return digits(at);
+    // [^\r\n\p{L}\p{N}]? and letters.
     const size_t letters = is(at, kLetter | kNewline) ? at : next(at);
     if (is(letters, kLetter)) {
       return o200k ? contraction(cased_word(letters)) : run(letters, kLetter, kLetter);
     }
+    // " ?", punctuation and newlines. To o200k a mark (kOdd) is punctuation too.
     size_t end = at + size_t{text_[at] == ' '};
     if (is(end, kNotPunctuation)) return spaces(at);
     while (!is(end, kNotPunctuation) || is(end, kOdd)) ++end;
@@ -96,6 +106,8 @@ class Matcher {
     return end;
   }
 
+  // Three splits in one. The first two cut out digits and CJK, which are kApart, so no run may
+  // mix characters that are kApart with ones that are not.
   size_t deepseek(size_t at) const {
     if (is(at, kDigit)) return digits(at);
     const u8 apart = classes_[at] & kApart;
@@ -127,23 +139,34 @@ class Matcher {
 
 bool bit_at(const u64* bits, size_t at) { return ((bits[at / 64] >> (at % 64)) & 1) != 0; }
 
+// Corrects `starts` round each doubt. The matcher begins at a start that the doubt cannot have
+// spoiled, and reads words until one ends, past the doubt, where the masks have a start too.
+//
+//   text    so_it's_ok
+//   starts  1.1..111..  from the masks, for GPT-2
+//   doubts  ......1...
+//   read    .....11...  one word, which ends at a start
+//   starts  1.1..1.1..
 void settle_doubts(const Matcher& matcher, const u8* classes, size_t size, u64* starts,
                    const u64* doubts) {
+  // Starts before this are final, and it is one itself.
   size_t settled = 0;
   for (size_t block = 0; block * 64 < size; ++block) {
     for (u64 bits = doubts[block]; bits != 0; bits &= bits - 1) {
       const size_t doubt = (block * 64) + static_cast<size_t>(std::countr_zero(bits));
       if (doubt < settled) continue;
       size_t at = doubt;
+      // Back over whitespace, whose starts are guesses, and to the start of the word before.
       while (at > settled && (classes[at - 1] & kSpace) != 0) --at;
       if (at > settled) --at;
       while (at > settled && !bit_at(starts, at)) --at;
       while (at < size && (at <= doubt || !bit_at(starts, at))) {
         const size_t end = matcher.word_end(at);
         starts[at / 64] |= u64{1} << (at % 64);
+        // Clear the starts inside the word, a block at a time.
         for (++at; at < end; at = std::min(end, (at | 63) + 1)) {
-          const u64 kept = end - at < 64 ? ~u64{0} << (end - at) : 0;
-          starts[at / 64] &= ~(~kept << (at % 64));
+          const u64 past_word = end - at < 64 ? ~u64{0} << (end - at) : 0;
+          starts[at / 64] &= ~(~past_word << (at % 64));
         }
       }
       settled = at;
@@ -158,10 +181,12 @@ void PatternScanner::split(Text piece, u32 base, Cuts& out, StageScratch& scratc
   const Kernels& simd = kernels();
   u8* const classes = scratch.bytes.resize(piece.size);
   simd.classify(piece.data, piece.size, classes_.data(), classes);
-  std::memset(classes + piece.size, kSpace, 80);
+  std::memset(classes + piece.size, kSpace, kClassesPastEnd);
   const size_t blocks = (piece.size + 63) / 64;
+  // The starts, and after them the doubts.
   u64* const marks = scratch.bits.resize(blocks * 2);
   bool doubtful = simd.mark_pattern(piece.data, classes, piece.size, rules_, marks, marks + blocks);
+  // The masks do not know the rule \s+\z, so whitespace at the end is a doubt.
   if (const size_t last = piece.size - 1;
       rules_.whole_last_space && (classes[last] & kSpace) != 0) {
     marks[blocks + (last / 64)] |= u64{1} << (last % 64);
@@ -177,6 +202,7 @@ void PatternScanner::split(Text piece, u32 base, Cuts& out, StageScratch& scratc
   });
 }
 
+// In every family a word ends before a blank that follows no whitespace, and after a last letter.
 bool PatternScanner::can_cut(Seam& seam) const {
   const u8 before = classes_[seam[1]];
   const u8 after = classes_[seam[2]];
