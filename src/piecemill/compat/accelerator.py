@@ -22,7 +22,7 @@ from piecemill.compat import self_check
 from piecemill.compat.call import OPTIONS, Call, encode
 from piecemill.compat.mirror import LOCK, mirror_of, warn_unchanged
 from piecemill.compat.recipe import Pipeline
-from piecemill.compat.tokens import StrideError
+from piecemill.rows.windows import StrideError
 
 _Tokenizer = TypeVar("_Tokenizer")
 _Method = Callable[..., Any]

@@ -8,20 +8,21 @@ from importlib import import_module
 from typing import Any
 
 from piecemill.base.arguments import flag
-from piecemill.compat.batch import Batch, as_word_lists, as_words, is_pair
 from piecemill.compat.encoding import Encoding, lazy_encodings
+from piecemill.compat.inputs import as_word_lists, is_pair
+from piecemill.compat.lazy_rows import LazyRows
 from piecemill.compat.recipe import Pipeline, Recipe
 from piecemill.compat.settings import Padding, Truncation
 from piecemill.rows import plan
 from piecemill.rows.plan import Side
 
-_COLUMNS: dict[str, Any] = {
-    "input_ids": Encoding.ids,
-    "token_type_ids": Encoding.type_ids,
-    "attention_mask": Encoding.attention_mask,
-    "special_tokens_mask": Encoding.special_tokens_mask,
-    "offset_mapping": Encoding.offsets,
-    "length": property(len),
+# Each key of a result, and the property of an `Encoding` that it has.
+_COLUMNS = {
+    "input_ids": "ids",
+    "token_type_ids": "type_ids",
+    "attention_mask": "attention_mask",
+    "special_tokens_mask": "special_tokens_mask",
+    "offset_mapping": "offsets",
 }
 # Those that the engine writes straight into arrays.
 _ARRAYS = {"input_ids", "token_type_ids", "attention_mask", "offset_mapping"}
@@ -75,10 +76,10 @@ class Call:
             padding = Padding(side, *pad[1:], length, pad_to_multiple_of).checked()
         split = split_by_default if split_special_tokens is None else split_special_tokens
         add, split = flag("add_special_tokens", add_special_tokens), flag("split", split)
-        self._recipe = Recipe(pipeline, truncation, padding, paired, add, split)
-        self._pretokenized = flag("is_split_into_words", is_split_into_words)
-        self._overflow, self._tensor_type = return_overflowing_tokens, return_tensors
-        self._is_plain = self._recipe.is_plain and not self._overflow and not self._pretokenized
+        pretokenized = flag("is_split_into_words", is_split_into_words)
+        self._recipe = Recipe(pipeline, truncation, padding, paired, add, split, pretokenized)
+        self._overflow, self._tensor_type = bool(return_overflowing_tokens), return_tensors
+        self._with_length = return_length
         self._warns_of_length = verbose and max_length is None
         wanted = (
             True,
@@ -86,7 +87,6 @@ class Call:
             return_attention_mask,
             return_special_tokens_mask or False,
             return_offsets_mapping or False,
-            return_length or False,
         )
         self._keys = [
             key
@@ -95,66 +95,47 @@ class Call:
         ]
         self._batch_encoding = import_module("transformers").BatchEncoding
         self._shape = self._from_numpy = None
-        if return_tensors in ("np", "pt") and self._is_plain and _ARRAYS.issuperset(self._keys):
+        is_plain = self._recipe.encoder is not None and not (self._overflow or return_length)
+        if return_tensors in ("np", "pt") and is_plain and _ARRAYS.issuperset(self._keys):
             self._shape = _array_shape(padding or Padding(), self._keys)
-            if return_tensors == "pt":
-                self._from_numpy = import_module("torch").from_numpy
+        if return_tensors == "pt":
+            self._from_numpy = import_module("torch").from_numpy
 
     def __call__(
         self, tokenizer: Any, texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, batched: bool
     ) -> Any:
         """The `BatchEncoding` of one row or more."""
-        recipe, samples, ready = self._recipe, None, {}
-        if self._is_plain:
-            batch = Batch(recipe, texts, pairs)
-            encodings = lazy_encodings(batch, len(texts))
-            if arrays := self._arrays(texts, pairs):
-                if self._warns_of_length:
-                    _warn_of_length(tokenizer, arrays["input_ids"][:1])
-                return self._result(arrays, encodings)
-            if "offset_mapping" in self._keys:
-                ready["offset_mapping"] = batch.all_offsets()
-        else:
-            encodings, samples = self._whole_rows(texts, pairs)
-        data: dict[str, Any] = {
-            key: ready.get(key) or list(map(_COLUMNS[key].fget, encodings)) for key in self._keys
-        }
+        rows = LazyRows(self._recipe, texts, pairs, self._overflow)
+        if arrays := self._arrays(texts, pairs):
+            if self._warns_of_length:
+                _warn_of_length(tokenizer, arrays["input_ids"][:1])
+            return self._result(arrays, lazy_encodings(rows, range(len(texts))))
+        encoded = rows.encode("offset_mapping" in self._keys)
+        numbers = range(len(encoded.lengths))
+        data: dict[str, Any] = {key: rows.column(_COLUMNS[key]).lists() for key in self._keys}
         if self._warns_of_length:
             _warn_of_length(tokenizer, data["input_ids"])
-        if self._overflow:
-            data["overflow_to_sample_mapping"] = samples
-        elif not batched and self._tensor_type is None:
-            data = {key: rows if key == "length" else rows[0] for key, rows in data.items()}
-        return self._result(data, encodings).convert_to_tensors(self._tensor_type)
+        if not (batched or self._overflow) and self._tensor_type is None:
+            data = {key: lists[0] for key, lists in data.items()}
+        if self._with_length:
+            data["length"] = list(map(rows.length, numbers))
+        if self._overflow and encoded.windows is not None:
+            data["overflow_to_sample_mapping"] = encoded.windows.rows.tolist()
+        result = self._result(data, lazy_encodings(rows, numbers))
+        return result.convert_to_tensors(self._tensor_type)
 
     def _arrays(self, texts: tuple[str, ...], pairs: tuple[str, ...] | None) -> Any:
         """The tensors, if the engine's rectangle is what `tokenizers` would have made."""
-        shape, padding = self._shape, self._recipe.padding
-        if shape is None or (padding is None and len(texts) > 1):
+        shape, padding, encoder = self._shape, self._recipe.padding, self._recipe.encoder
+        if shape is None or encoder is None or (padding is None and len(texts) > 1):
             return None
-        arrays = self._recipe.encoder.encode_padded(texts, pairs, shape)
+        arrays = encoder.encode_padded(texts, pairs, shape)
         width = arrays["input_ids"].shape[1]
         if width == 0 or (padding and padding.length is not None and width != shape.width):
             return None
         if convert := self._from_numpy:
             return {key: convert(arrays[key]) for key in self._keys}
         return {key: arrays[key] for key in self._keys}
-
-    def _whole_rows(
-        self, texts: tuple[Any, ...], pairs: tuple[Any, ...] | None
-    ) -> tuple[list[Encoding], list[int]]:
-        """The encodings, with the windows among them if asked, and the row that each is from."""
-        inputs: list[Any] = list(zip(texts) if pairs is None else zip(texts, pairs, strict=True))
-        if self._pretokenized:
-            inputs = [[as_words(words) for words in row] for row in inputs]
-        elif not all(isinstance(text, str) for row in inputs for text in row):
-            raise TypeError("a text is not a str")
-        encodings, samples = [], []
-        for number, row in enumerate(self._recipe.rows(inputs)):
-            windows = [row, *row.overflowing] if self._overflow else [row]
-            encodings += [Encoding(None, 0, window) for window in windows]
-            samples += [number] * len(windows)
-        return encodings, samples
 
     def _result(self, data: dict[str, Any], encodings: list[Encoding]) -> Any:
         # The constructor copies `data` item by item, which takes longer than encoding a query.

@@ -11,39 +11,47 @@ from typing import Any
 from msgspec import Struct
 
 from piecemill.base.arguments import integer
-from piecemill.compat.batch import Batch
+from piecemill.compat.lazy_rows import LazyRows
 from piecemill.compat.settings import Padding, Truncation
-from piecemill.compat.tokens import EMPTY, Span, Tokens, cut, merge, pad
+from piecemill.compat.tokens import EMPTY, Span, Tokens, merge, pad, truncate
 from piecemill.rows.plan import Side
+
+
+def _column(name: str, doc: str) -> Any:
+    def read(self: Encoding) -> list[Any]:
+        rows = self._rows
+        return rows.column(name).row(self._row) if rows else getattr(self._main(), name)[:]
+
+    return property(read, doc=doc)
 
 
 # A Struct because a batch makes one for each row, and this is the cheapest object to make.
 class Encoding(Struct, eq=False, gc=False):
     """One row of output. Its offsets, tokens and overflow are worked out when first read."""
 
-    _batch: Batch | None = None
+    _rows: LazyRows | None = None
     _row: int = 0
-    # While there is a batch, this is only a cache and lacks the overflow.
+    # While there are rows, this is only a cache and lacks the overflow.
     _tokens: Tokens | None = None
 
     def _main(self) -> Tokens:
-        batch = self._batch
+        rows = self._rows
         if self._tokens is None:
-            tokens = EMPTY if batch is None else batch.tokens(self._row, False)
+            tokens = EMPTY if rows is None else rows.tokens(self._row)
             # Another thread may have stored the whole meanwhile.
             self._tokens = self._tokens or tokens
         return self._tokens
 
     def _whole(self) -> Tokens:
-        if (batch := self._batch) is None:
-            return self._main()
-        self._tokens = tokens = batch.tokens(self._row, True)
-        self._batch = None
-        return tokens
+        if self._rows is not None:
+            overflowing = [window._whole() for window in self.overflowing]
+            self._tokens = self._main()._replace(overflowing=overflowing)
+            self._rows = None
+        return self._main()
 
     def __len__(self) -> int:
-        batch = self._batch
-        return batch.length(self._row) if batch else len(self._main().ids)
+        rows = self._rows
+        return rows.length(self._row) if rows else len(self._main().ids)
 
     def __repr__(self) -> str:
         return (
@@ -54,51 +62,24 @@ class Encoding(Struct, eq=False, gc=False):
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoding, (None, 0, self._whole())
 
-    @property
-    def ids(self) -> list[int]:
-        """Each token's id."""
-        batch = self._batch
-        return batch.ids(self._row) if batch else self._main().ids[:]
-
-    @property
-    def type_ids(self) -> list[int]:
-        """Each token's type id."""
-        batch = self._batch
-        return batch.type_ids(self._row) if batch else self._main().type_ids[:]
-
-    @property
-    def attention_mask(self) -> list[int]:
-        """0 for padding, else 1."""
-        batch = self._batch
-        return batch.attention_mask(self._row) if batch else self._main().attention_mask[:]
-
-    @property
-    def special_tokens_mask(self) -> list[int]:
-        """1 for padding and for the template's tokens, else 0."""
-        if batch := self._batch:
-            return batch.special_tokens_mask(self._row)
-        return self._main().special_tokens_mask[:]
+    ids = _column("ids", "Each token's id.")
+    type_ids = _column("type_ids", "Each token's type id.")
+    attention_mask = _column("attention_mask", "0 for padding, else 1.")
+    special_tokens_mask = _column("special_tokens_mask", "1 for padding and the template, else 0.")
+    offsets = _column("offsets", "Each token's start and end in its text, in characters.")
+    word_ids = _column("word_ids", "The index of each token's word in its text.")
 
     @property
     def tokens(self) -> list[str]:
         """Each token as text."""
-        return self._main().tokens[:]
-
-    @property
-    def offsets(self) -> list[Span]:
-        """Each token's start and end in its text, in characters."""
-        return self._main().offsets[:]
-
-    @property
-    def word_ids(self) -> list[int | None]:
-        """The index of each token's word in its text."""
-        return self._main().word_ids[:]
+        rows = self._rows
+        return rows.names(self._row) if rows else self._main().tokens[:]
 
     @property
     def words(self) -> list[int | None]:
         """The former name of `word_ids`."""
         warnings.warn("Encoding.words is deprecated; use word_ids", DeprecationWarning, 2)
-        return self.word_ids
+        return list(self.word_ids)
 
     @property
     def n_sequences(self) -> int:
@@ -108,16 +89,20 @@ class Encoding(Struct, eq=False, gc=False):
     @property
     def sequence_ids(self) -> list[int | None]:
         """The index of each token's text."""
-        numbers: list[int | None] = [None] * len(self)
-        for number in range(self.n_sequences):
-            start, end = self._range(number)
+        rows, length = self._rows, len(self)
+        ranges = rows.ranges(self._row) if rows else self._main().ranges
+        numbers: list[int | None] = [None] * length
+        for number in range(len(ranges) or 1):
+            start, end = ranges.get(number, (0, length))
             numbers[start:end] = [number] * (end - start)
         return numbers
 
     @property
     def overflowing(self) -> list[Encoding]:
         """The windows on what truncation cut off."""
-        return [Encoding(None, 0, window) for window in self._whole().overflowing]
+        if rows := self._rows:
+            return lazy_encodings(*rows.overflow(self._row))
+        return [Encoding(None, 0, window) for window in self._main().overflowing]
 
     def _range(self, sequence_index: int) -> Span:
         tokens = self._main()
@@ -172,7 +157,9 @@ class Encoding(Struct, eq=False, gc=False):
 
     def set_sequence_id(self, sequence_id: int) -> None:
         """Mark the whole encoding as one text."""
-        self._tokens = self._whole().as_sequence(_index(sequence_id))
+        whole = self._whole()
+        ranges = {**whole.ranges, _index(sequence_id): (0, len(whole.ids))}
+        self._tokens = whole._replace(ranges=ranges)
 
     def pad(
         self,
@@ -188,8 +175,8 @@ class Encoding(Struct, eq=False, gc=False):
 
     def truncate(self, max_length: int, stride: int = 0, direction: Side = "right") -> None:
         """Cut it in place. What is cut off becomes its overflow."""
-        length, stride, _, side = Truncation(max_length, stride, direction=direction).checked()
-        self._tokens = cut(self._whole(), length, stride, side)
+        cut = Truncation(max_length, stride, direction=direction).checked()
+        self._tokens = truncate(self._whole(), cut.max_length, cut.stride, cut.direction)
 
     @staticmethod
     def merge(encodings: Iterable[Encoding], growing_offsets: bool = True) -> Encoding:
@@ -202,6 +189,6 @@ def _index(value: int) -> int:
     return integer("an index", value, 0)
 
 
-def lazy_encodings(batch: Batch, count: int) -> list[Encoding]:
-    """One for each row."""
-    return list(map(Encoding, repeat(batch), range(count)))
+def lazy_encodings(rows: LazyRows, numbers: Iterable[int]) -> list[Encoding]:
+    """One for each of these rows."""
+    return list(map(Encoding, repeat(rows), numbers))

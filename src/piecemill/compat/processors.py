@@ -1,72 +1,92 @@
 """Post-processors, as far as an `Encoding` shows them.
 
-The spec's template gives the ids. But each kind of post-processor has its own way with the type
-ids and sequence ids of overflow windows, and its own names for its tokens, so the adapters read
-the original. The engine has already trimmed the offsets.
+The spec's template gives the ids. What it does not say is here: a post-processor's own names for
+its tokens, and its way with type ids and sequence ids, above all in overflow windows.
 """
 
 from __future__ import annotations
 
-from functools import reduce
-from typing import Any
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
-from piecemill.compat.tokens import EMPTY, Tokens, fixed, merge
-from piecemill.formats.json_components import flatten
-
-
-class PostProcessor:
-    """The `post_processor` of a `tokenizer.json` that the reader has accepted."""
-
-    def __init__(self, node: object) -> None:
-        self._absent = node is None
-        self._steps = list(flatten(node, "post-processor", "processors"))
-
-    def __call__(self, texts: list[Tokens], add_special_tokens: bool) -> Tokens:
-        """Join one text or two into a row."""
-        if self._absent:
-            if len(texts) == 1:
-                return texts[0]
-            return merge(texts[0].as_sequence(0), texts[1].as_sequence(1))
-        pieces = [_numbered(text, number).as_type(number) for number, text in enumerate(texts)]
-        for step in self._steps:
-            if step["type"] == "TemplateProcessing":
-                pieces = _fill(step, pieces, add_special_tokens)
-            elif step["type"] == "ByteLevel":
-                pieces = [piece.as_sequence(number) for number, piece in enumerate(pieces)]
-            elif add_special_tokens:
-                pieces = [_enclose(step, piece, number) for number, piece in enumerate(pieces)]
-            elif step["type"] == "RobertaProcessing":
-                pieces = [piece.as_type(0) for piece in pieces]
-        return reduce(merge, pieces or [EMPTY])
+from piecemill.formats.json_components import flatten, read_template
+from piecemill.spec import FIRST, SECOND, Slot
 
 
-def _numbered(text: Tokens, number: int) -> Tokens:
-    if text.overflowing:
-        text = text._replace(overflowing=[part.as_sequence(number) for part in text.overflowing])
-    return text.as_sequence(number)
+class Sequence(NamedTuple):
+    """Some slots that get a sequence id. A later entry for the same id takes its place."""
+
+    id: int
+    start: int
+    end: int
+    # Whether it also holds where these slots show a later window of their text.
+    in_overflow: bool
 
 
-def _fill(step: dict[str, Any], texts: list[Tokens], add_special_tokens: bool) -> list[Tokens]:
-    pieces = []
-    for entry in step["single" if len(texts) == 1 else "pair"]:
-        if place := entry.get("Sequence"):
-            pieces.append(texts[place["id"] != "A"].as_type(place["type_id"]))
-        elif add_special_tokens:
-            place = entry["SpecialToken"]
-            special = step["special_tokens"][place["id"]]
-            pieces.append(fixed(special["ids"], special["tokens"], place["type_id"]))
-    return pieces
+class Outline(NamedTuple):
+    """The row that a post-processor makes."""
+
+    slots: tuple[Slot, ...]
+    # Each slot's type id where it shows a later window of its text.
+    overflow_types: tuple[int, ...]
+    # Each slot's token, or "" for a text.
+    names: tuple[str, ...]
+    sequences: tuple[Sequence, ...]
+
+    @property
+    def added_count(self) -> int:
+        """How many tokens the post-processor adds."""
+        return sum(slot.id >= 0 for slot in self.slots)
 
 
-def _enclose(step: dict[str, Any], text: Tokens, number: int) -> Tokens:
-    """The way of BERT and of RoBERTa."""
-    overflowing = [_enclose(step, window, number) for window in text.overflowing]
-    is_roberta = step["type"] == "RobertaProcessing"
-    cls, sep = (
-        fixed([id], [token], 0 if is_roberta else number)
-        for token, id in (step["cls"], step["sep"])
+def outline(node: object, paired: bool, add_special_tokens: bool, aligned: bool = True) -> Outline:
+    """For the `post_processor` of a `tokenizer.json` that the reader has accepted."""
+    # What the texts come with. `encode_batch_fast` does not tell them apart.
+    own_types = {FIRST: 0, SECOND: int(aligned)}
+    if node is None:
+        slots = tuple(map(Slot._make, own_types.items()))[: 1 + paired]
+        sequences = (Sequence(0, 0, 1, False), Sequence(1, 1, 2, False)) if paired else ()
+        return Outline(slots, tuple(slot.type_id for slot in slots), ("",) * len(slots), sequences)
+
+    steps = list(flatten(node, "post-processor", "processors"))
+    shaping = next((step for step in steps if step["type"] != "ByteLevel"), {"type": None})
+    template = read_template(node)
+    slots = template.pair if paired else template.single
+    pieces = _pieces(shaping, paired)
+    if not add_special_tokens:
+        slots = tuple(slot for slot in slots if slot.id < 0)
+        pieces = [[""]] * len(slots)
+    elif shaping["type"] == "RobertaProcessing":
+        own_types[SECOND] = 0
+    return Outline(
+        slots,
+        tuple(own_types.get(slot.id, slot.type_id) for slot in slots),
+        tuple(name for piece in pieces for name in piece),
+        tuple(_sequences(slots, pieces, bool(steps) and steps[-1]["type"] == "ByteLevel")),
     )
-    row = merge((text.as_type(0) if is_roberta else text)._replace(overflowing=()), sep)
-    if number == 0 or is_roberta:
-        row = merge(sep if number else cls, row)
-    return row._replace(overflowing=overflowing)
+
+
+def _pieces(step: dict[str, Any], paired: bool) -> list[list[str]]:
+    """The names of the slots, in the groups in which a step hands them on to the next."""
+    if step["type"] == "TemplateProcessing":
+        entries = (entry.get("SpecialToken") for entry in step["pair" if paired else "single"])
+        specials = (entry and step["special_tokens"][entry["id"]] for entry in entries)
+        return [special["tokens"] if special else [""] for special in specials]
+    if step["type"] is None:
+        return [[""]] * (1 + paired)
+    cls, sep = step["cls"][0], step["sep"][0]
+    second = [sep, "", sep] if step["type"] == "RobertaProcessing" else ["", sep]
+    return [[cls, "", sep], second][: 1 + paired]
+
+
+def _sequences(
+    slots: tuple[Slot, ...], pieces: list[list[str]], renumbers: bool
+) -> Iterator[Sequence]:
+    """Each text is a sequence. A ByteLevel step at the end takes every piece for one too."""
+    for number, (start, end) in enumerate(pairwise(accumulate(map(len, pieces), initial=0))):
+        for place, slot in enumerate(slots[start:end], start):
+            if slot.id < 0:
+                yield Sequence(int(slot.id == SECOND), place, place + 1, True)
+        if renumbers:
+            yield Sequence(number, start, end, False)

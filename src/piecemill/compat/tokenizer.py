@@ -17,8 +17,9 @@ from piecemill.base.atomic import publishing
 from piecemill.calls.runtime import normalize_all
 from piecemill.calls.texts import as_rows, check_text
 from piecemill.compat.added_token import FLAGS, AddedToken, described
-from piecemill.compat.batch import Batch, as_word_lists, as_words, is_pair
 from piecemill.compat.encoding import Encoding, lazy_encodings
+from piecemill.compat.inputs import as_word_lists, as_words, is_pair
+from piecemill.compat.lazy_rows import LazyRows
 from piecemill.compat.recipe import Input, Pipeline, Recipe
 from piecemill.compat.settings import Padding, Truncation, read_padding, read_truncation
 from piecemill.formats import tokenizer_json
@@ -90,7 +91,7 @@ class Tokenizer:
             self._padding = read_padding(description.stored_padding)
             self._tables = _Tables(description, post_processor)
             # Builds the engine, so that a fault shows now and forked workers share the tables.
-            self._tables.pipeline.added_count(True)
+            self.num_special_tokens_to_add(True)
         self._added = {token.content: token for token in description.added_tokens}
 
     @staticmethod
@@ -228,22 +229,19 @@ class Tokenizer:
         if not items:
             return []
         bind = partial(self._tables.recipes, self._truncation, self._padding)
-        options = flag("add_special_tokens", add_special_tokens), self.encode_special_tokens
+        add = flag("add_special_tokens", add_special_tokens)
+        options = add, self.encode_special_tokens, bool(pretokenized), aligned
         try:
-            paired = not isinstance(items[0], str)
-            recipe = bind(paired, *options, aligned)
-            if recipe.is_plain and not pretokenized and (not paired or all(map(is_pair, items))):
+            paired = len(as_word_lists(items[0])) == 2 if pretokenized else is_pair(items[0])
+            if not paired or all(map(is_pair, items)):
                 texts, pairs = zip(*items, strict=True) if paired else (items, None)
-                batch = Batch(recipe, texts, pairs)
-                batch.encode()
-                return lazy_encodings(batch, len(items))
+                rows = LazyRows(bind(paired, *options), texts, pairs)
+                rows.encode()
+                return lazy_encodings(rows, range(len(items)))
         except (TypeError, UnicodeError):
             pass  # Texts and pairs may be mixed, and a real fault is named below.
-        rows = []
-        for number, item in enumerate(items):
-            inputs = _checked_row(item, number, pretokenized)
-            rows.append(bind(len(inputs) == 2, *options, aligned).row(inputs, True, number))
-        return [Encoding(None, 0, row) for row in recipe.padded(rows)]
+        inputs = [_checked_row(item, number, pretokenized) for number, item in enumerate(items)]
+        return _mixed(inputs, lambda paired: bind(paired, *options))
 
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = True) -> str:
         """The text of some ids. Those that the vocabulary lacks are left out."""
@@ -343,7 +341,7 @@ class Tokenizer:
 
     def num_special_tokens_to_add(self, is_pair: bool) -> int:
         """How many tokens the template adds to a text or to a pair."""
-        return self._tables.pipeline.added_count(bool(is_pair))
+        return self._tables.pipeline.outline(bool(is_pair), True).added_count
 
 
 def _refuse(name: str, *_: object) -> NoReturn:
@@ -362,6 +360,20 @@ def _as_items(items: Any, name: str = "input") -> tuple[Any, ...]:
     if isinstance(items, str):
         raise TypeError(f"{name} must be a list, not a str")
     return tuple(items.tolist() if getattr(items, "ndim", 1) > 1 else as_rows(name, items, False))
+
+
+def _mixed(inputs: list[Sequence[Input]], bind: Callable[[bool], Recipe]) -> list[Encoding]:
+    """The texts are one batch and the pairs another, each blank where the other has a row."""
+    batches = {}
+    for size in set(map(len, inputs)):
+        recipe = bind(size == 2)
+        blank = [() if recipe.pretokenized else ""] * size
+        texts, *pairs = zip(*(row if len(row) == size else blank for row in inputs), strict=True)
+        batches[size] = LazyRows(recipe, texts, pairs[0] if pairs else None)
+    width = max(rows.encode().width for rows in batches.values())
+    for rows in batches.values():
+        rows.encode().width = width
+    return [Encoding(batches[len(row)], number) for number, row in enumerate(inputs)]
 
 
 def _checked_row(item: Any, number: int, pretokenized: bool) -> Sequence[Input]:

@@ -1,4 +1,4 @@
-"""What a `tokenizers.Encoding` holds, and the three things done to it: cut, merge and pad.
+"""What a `tokenizers.Encoding` holds, and its methods `truncate`, `merge` and `pad`.
 
 Nothing here changes a value in place, so values share their lists freely.
 """
@@ -9,22 +9,20 @@ from collections.abc import Mapping, Sequence
 from operator import add
 from typing import Any, NamedTuple
 
-from piecemill.base import limits
+import numpy as np
+
 from piecemill.compat.settings import Padding
-from piecemill.rows.plan import Side
-from piecemill.rows.windows import window_spans
+from piecemill.rows.plan import Plan, Side
+from piecemill.rows.windows import find_windows
+from piecemill.spec import FIRST, Slot
 
 Span = tuple[int, int]
 # The fields of `Tokens` that have an item for each token come first.
 _COLUMNS = 7
 
 
-class StrideError(ValueError):
-    """The stride is too large for the window. `tokenizers` panics there."""
-
-
 class Tokens(NamedTuple):
-    """A run of tokens, column by column."""
+    """A run of tokens, column by column. Stored pickles name it, and have its fields in order."""
 
     ids: list[int]
     type_ids: list[int]
@@ -37,57 +35,24 @@ class Tokens(NamedTuple):
     ranges: Mapping[int, Span]
     overflowing: Sequence[Tokens]
 
-    def as_sequence(self, number: int) -> Tokens:
-        """With the whole run marked as one text."""
-        return self._replace(ranges={**self.ranges, number: (0, len(self.ids))})
 
-    def as_type(self, type_id: int) -> Tokens:
-        """With one type id throughout. The overflow keeps its own."""
-        return self._replace(type_ids=[type_id] * len(self.ids))
+EMPTY = Tokens([], [], [], [], [], [], [], {}, ())
 
 
-def fixed(ids: list[int], tokens: list[str], type_id: int, attention: int = 1) -> Tokens:
-    """Tokens that come from no text."""
-    n = len(ids)
-    return Tokens(
-        ids, [type_id] * n, tokens, [None] * n, [(0, 0)] * n, [1] * n, [attention] * n, {}, ()
-    )
-
-
-EMPTY = fixed([], [], 0)
-
-
-def cut(
-    whole: Tokens,
-    length: int,
-    stride: int,
-    side: Side,
-    overflow: bool = True,
-    openings: list[Span] | None = None,
-) -> Tokens:
-    """The first window, with the others as its overflow if that is wanted.
-
-    `openings` are the offsets that each token has when it opens a window.
-    """
-    total = len(whole.ids)
-    if total <= length:
+def truncate(whole: Tokens, length: int, stride: int, side: Side) -> Tokens:
+    """The first window, with the others as its overflow."""
+    if len(whole.ids) <= length:
         return whole
     if length == 0:
-        return EMPTY._replace(overflowing=(whole,) if overflow else ())
-    spans = [(0, length) if side == "right" else (total - length, total)]
-    if overflow:
-        try:
-            spans = window_spans(total, length, stride, side)
-        except ValueError as error:
-            raise StrideError(*error.args) from None
-        limits.check("the windows' total size", len(spans) * length, limits.PADDED_CELLS)
+        return EMPTY._replace(overflowing=(whole,))
+    plan = Plan((Slot(FIRST),), None, budget=length, side=side)
+    found = find_windows(np.array([[len(whole.ids)]]), plan, stride)
     columns: Any = whole[:_COLUMNS]
-    windows = []
-    for start, end in spans:
-        windows.append(Tokens._make([*(column[start:end] for column in columns), {}, ()]))
-        if openings:
-            windows[-1].offsets[0] = openings[start]
-    return windows[0]._replace(overflowing=windows[1:])
+    first, *others = (
+        Tokens._make([*(column[start : start + count] for column in columns), {}, ()])
+        for start, count in zip(found.starts.flat, found.lengths.flat, strict=True)
+    )
+    return first._replace(overflowing=others)
 
 
 def merge(first: Tokens, second: Tokens, growing_offsets: bool = False) -> Tokens:
@@ -111,9 +76,8 @@ def pad(tokens: Tokens, width: int, padding: Padding) -> Tokens:
     """It and its overflow, each at least `width` long."""
     overflowing = [pad(window, width, padding) for window in tokens.overflowing]
     if (spare := width - len(tokens.ids)) > 0:
-        filler = fixed(
-            [padding.pad_id] * spare, [padding.pad_token] * spare, padding.pad_type_id, 0
-        )
+        blank = (padding.pad_id, padding.pad_type_id, padding.pad_token, None, (0, 0), 1, 0)
+        filler = Tokens._make([*([value] * spare for value in blank), {}, ()])
         bare = tokens._replace(overflowing=()) if overflowing else tokens
         tokens = merge(bare, filler) if padding.direction == "right" else merge(filler, bare)
     return tokens._replace(overflowing=overflowing) if overflowing else tokens

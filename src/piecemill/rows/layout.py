@@ -9,7 +9,6 @@ from piecemill.rows.plan import Plan
 from piecemill.spec import FIRST, SECOND, Slot
 
 _Item = TypeVar("_Item")
-Span = tuple[int, int]
 
 
 def kept_lengths(first: int, second: int, plan: Plan, row: int = 0) -> tuple[int, int]:
@@ -76,6 +75,11 @@ def fill(
     [[101], [7, 8], [102]]
     """
     return [fixed(slot) if slot.id >= 0 else texts[slot.id == SECOND] for slot in slots]
+
+
+def sources(slots: Iterable[Slot]) -> list[int]:
+    """What each slot holds: 0 for the first text, 1 for the second, 2 for a template's token."""
+    return fill(slots, (0, 1), lambda _: 2)
 
 
 def slot_lengths(slots: Sequence[Slot], total: int, first: int) -> list[int]:

@@ -1,0 +1,44 @@
+"""One column of a batch, such as its ids, in the forms that callers get."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from piecemill.rows.engine import Int32s, Int64s
+
+
+class PaddedRows:
+    """Rows that lie end to end, each filled up to `width` when it is read.
+
+    In lists, a negative value is None, and a line of a two-column array is a tuple.
+
+    >>> PaddedRows(np.array([7, -1, 9]), np.array([0, 2, 3]), 2, filler=0, left=True).lists()
+    [[7, None], [0, 9]]
+    """
+
+    def __init__(self, values: Int32s, bounds: Int64s, width: int, filler: int, left: bool):
+        self._values, self._bounds = values, bounds
+        self._width, self._filler, self._left = width, filler, left
+
+    def row(self, row: int, /) -> list[Any]:
+        """A new list of one row."""
+        values = self._padded(row).tolist()
+        if self._values.ndim == 2:
+            return list(map(tuple, values))
+        return [None if value < 0 else value for value in values]
+
+    def lists(self) -> list[list[Any]]:
+        """`row` of each."""
+        return list(map(self.row, range(len(self._bounds) - 1)))
+
+    def array(self) -> Int64s:
+        """The padded rows end to end."""
+        return np.concatenate(list(map(self._padded, range(len(self._bounds) - 1))), dtype=np.int64)
+
+    def _padded(self, row: int) -> Int32s:
+        values = self._values[self._bounds[row] : self._bounds[row + 1]]
+        spare = np.full((max(self._width - len(values), 0), *values.shape[1:]), self._filler)
+        return np.concatenate((spare, values) if self._left else (values, spare))

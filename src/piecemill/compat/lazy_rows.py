@@ -1,0 +1,227 @@
+"""The rows of one call. A column is worked out for all of them, when it is first read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from operator import sub
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec import Struct
+
+from piecemill.compat.columns import PaddedRows
+from piecemill.compat.inputs import frozen_words
+from piecemill.compat.recipe import Recipe
+from piecemill.compat.settings import Padding
+from piecemill.compat.tokens import Span, Tokens
+from piecemill.rows.engine import Rows
+from piecemill.rows.layout import sources
+from piecemill.rows.windows import Windows, pairings
+
+if TYPE_CHECKING:
+    from piecemill.rows.engine import Int32s, Int64s
+
+_NO_PADDING = Padding()
+
+
+class Encoded(Struct, gc=False):
+    """The rows before padding."""
+
+    rows: Rows
+    # None where the engine has cut them.
+    windows: Windows | None
+    lengths: list[int]
+    # The length that the shorter ones get.
+    width: int
+
+
+class LazyRows:
+    """A row for each text or pair, or with `overflow` for each window on them.
+
+    Threads may race to work something out. Each gets the same, and stores it in one step.
+    """
+
+    # Until they are worked out. Defaults on the class cost a query nothing.
+    _encoded: Encoded | None = None
+    _slot_lengths: Int64s | None = None
+    _unfolded: LazyRows | None = None
+    _last_surfaces: tuple[tuple[int, int] | None, dict[int, str]] = None, {}
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        texts: tuple[Any, ...],
+        pairs: tuple[Any, ...] | None,
+        overflow: bool = False,
+    ) -> None:
+        if recipe.pretokenized:
+            texts, pairs = frozen_words(texts), pairs and frozen_words(pairs)
+        self._recipe, self._texts, self._pairs, self._overflow = recipe, texts, pairs, overflow
+        self._columns: dict[str, PaddedRows] = {}
+
+    def encode(self, offsets: bool = False) -> Encoded:
+        """Find every row's ids, and with `offsets` where they came from."""
+        known = self._encoded
+        if known is not None and (not offsets or known.rows.offsets is not None):
+            return known
+        rows, windows = self._recipe.encode(self._texts, self._pairs, self._overflow, offsets)
+        bounds = rows.bounds.tolist()
+        lengths, width = list(map(sub, bounds[1:], bounds)), 0
+        if known is not None:
+            width = known.width
+        elif padding := self._recipe.padding:
+            # Only first windows count, and a later one is longer only if the first had no room.
+            firsts = lengths
+            if windows is not None and self._overflow:
+                firsts = np.compress(~windows.numbers.any(1), lengths).tolist()
+            width = padding.width(max(firsts), len(lengths))
+        self._encoded = encoded = Encoded(rows, windows, lengths, width)
+        return encoded
+
+    def length(self, row: int) -> int:
+        """How many ids, with padding."""
+        encoded = self.encode()
+        return max(encoded.lengths[row], encoded.width)
+
+    def column(self, name: str) -> PaddedRows:
+        """The property of that name of every row's `Encoding`."""
+        if (column := self._columns.get(name)) is None:
+            padding, encoded = self._recipe.padding or _NO_PADDING, self.encode()
+            values, filler = self._values(name, encoded, padding)
+            left = padding.direction == "left"
+            column = PaddedRows(values, encoded.rows.bounds, encoded.width, filler, left)
+            self._columns[name] = column
+        return column
+
+    def _values(self, name: str, encoded: Encoded, padding: Padding) -> tuple[Any, int]:
+        """A column's rows end to end, and what pads them."""
+        rows, aligned, count = encoded.rows, self._recipe.aligned, len(encoded.rows.ids)
+        match name:
+            case "ids":
+                return rows.ids, padding.pad_id
+            case "attention_mask":
+                return _filled(count, 1), 0
+            case "type_ids":
+                return self._type_ids(encoded), padding.pad_type_id
+            case "special_tokens_mask":
+                return self._by_slot([slot.id >= 0 for slot in self._recipe.plan.slots]), 1
+            case "offsets":
+                return self.encode(True).rows.offsets if aligned else _filled((count, 2), 0), 0
+            case _:
+                words = self.encode(rows.words is None).rows.words if aligned else None
+                return _filled(count, -1) if words is None else words, -1
+
+    def _type_ids(self, encoded: Encoded) -> Int32s:
+        outline, windows = self._recipe.outline, encoded.windows
+        types = [slot.type_id for slot in outline.slots]
+        if windows is not None and self._overflow:
+            return self._by_slot(np.where(windows.numbers, outline.overflow_types, types))
+        return self._by_slot(types) if any(types) else _filled(len(encoded.rows.ids), 0)
+
+    def _by_slot(self, values: Any) -> Int32s:
+        """A column from a value for each slot, or for each slot of each row."""
+        lengths = self._lengths_of_slots()
+        return _filled(lengths.shape, values).repeat(lengths.ravel())
+
+    def _lengths_of_slots(self) -> Int64s:
+        encoded, outline = self.encode(), self._recipe.outline
+        if encoded.windows is not None:
+            return encoded.windows.lengths
+        if self._slot_lengths is None:
+            firsts = encoded.rows.first_lengths
+            seconds = encoded.lengths - firsts - outline.added_count
+            by_source = np.array([firsts, seconds, _filled(len(firsts), 1)])
+            self._slot_lengths = by_source.T.take(sources(outline.slots), 1)
+        return self._slot_lengths
+
+    def _edges(self, row: int) -> list[int]:
+        """Where each slot starts in a padded row, and where the last ends."""
+        padding, encoded, start = self._recipe.padding, self.encode(), 0
+        if padding is not None and padding.direction == "left":
+            start = max(encoded.width - encoded.lengths[row], 0)
+        return list(accumulate(self._lengths_of_slots()[row].tolist(), initial=start))
+
+    def ranges(self, row: int) -> dict[int, Span]:
+        """`Tokens.ranges`."""
+        edges, windows = self._edges(row), self.encode().windows
+        numbers = [] if windows is None else windows.numbers[row].tolist()
+        return {
+            id: (edges[start], edges[end])
+            for id, start, end, in_overflow in self._recipe.outline.sequences
+            if in_overflow or not any(numbers[start:end])
+        }
+
+    def names(self, row: int) -> list[str]:
+        """`Encoding.tokens`."""
+        recipe, ids, edges = self._recipe, self.column("ids").row(row), self._edges(row)
+        names: list[Any] = [(recipe.padding or _NO_PADDING).pad_token] * len(ids)
+        for slot, source in enumerate(sources(recipe.plan.slots)):
+            start, end = edges[slot], edges[slot + 1]
+            if source == 2 or not recipe.aligned:
+                names[start:end] = [recipe.outline.names[slot]] * (end - start)
+                continue
+            names[start:end] = map(recipe.pipeline.name, ids[start:end])
+            if not recipe.pipeline.surface_ids.isdisjoint(ids[start:end]):
+                surfaces, skipped = self._surfaces(row, slot, source, end - start)
+                names[start:end] = (
+                    surfaces.get(index, name)
+                    for index, name in enumerate(names[start:end], skipped)
+                )
+        return names
+
+    def _surfaces(self, row: int, slot: int, source: int, kept: int) -> tuple[dict[int, str], int]:
+        """Those of a slot's whole text, and how many of its tokens come before the slot's."""
+        recipe, windows = self._recipe, self.encode().windows
+        number = row if windows is None else int(windows.rows[row])
+        text = (self._pairs if source and self._pairs else self._texts)[number]
+        # The windows of a long text are read one after another.
+        key, surfaces = self._last_surfaces
+        if key != (number, source):
+            surfaces = recipe.surfaces(text)
+            self._last_surfaces = (number, source), surfaces
+        if windows is not None:
+            return surfaces, int(windows.starts[row, slot])
+        return surfaces, 0 if recipe.plan.side == "right" else recipe.bare.count(text) - kept
+
+    def tokens(self, row: int) -> Tokens:
+        """Every column of a row, without its overflow."""
+        columns = {name: self.column(name).row(row) for name in _COLUMNS}
+        return Tokens(**columns, tokens=self.names(row), ranges=self.ranges(row), overflowing=())
+
+    def overflow(self, row: int) -> tuple[LazyRows, Sequence[int]]:
+        """The rows that are a row's `Encoding.overflowing`.
+
+        A window has some too: the later windows of each text of which it shows the first.
+        """
+        if self._recipe.plan.budget is None:
+            return self, ()
+        unfolded = self if self._overflow else self._unfolded or self._unfold()
+        windows: Any = unfolded.encode().windows
+        number = windows.rows[row] if self._overflow else row
+        first, end = windows.rows.searchsorted([number, number + 1]).tolist()
+        if not self._overflow or row == first:
+            return unfolded, range(first + 1, end)
+        numbers, own = windows.numbers[first:end], windows.numbers[row]
+        if np.count_nonzero(own) == len(self._recipe.plan.slots) - self._recipe.outline.added_count:
+            return unfolded, ()
+        counts = numbers.max(0) + 1
+        wanted = own + pairings(np.where(own, 1, counts)[None])[1][1:]
+        places = np.ravel_multi_index(numbers.T, counts).argsort() + first
+        return unfolded, places[np.ravel_multi_index(wanted.T, counts)].tolist()
+
+    def _unfold(self) -> LazyRows:
+        unfolded = LazyRows(self._recipe, self._texts, self._pairs, overflow=True)
+        unfolded.encode().width = self.encode().width
+        self._unfolded = unfolded
+        return unfolded
+
+
+_COLUMNS = ("ids", "type_ids", "word_ids", "offsets", "special_tokens_mask", "attention_mask")
+
+
+def _filled(shape: Any, value: Any) -> Int32s:
+    """`np.full`, which takes three times as long on a query's few values."""
+    values = np.empty(shape, np.int32)
+    values[...] = value
+    return values
