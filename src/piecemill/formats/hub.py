@@ -11,12 +11,13 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from piecemill.base.errors import LoadError
 from piecemill.formats import files
-from piecemill.formats.hub_cache import PLAIN_NAMES, Snapshot, find_snapshot, model_root
+from piecemill.formats.hub_cache import PLAIN_NAMES, Snapshot, find_snapshot, model_root, point_back
 
 _ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _FILE_ENDINGS = (".json", ".txt", ".model", ".gguf", ".tiktoken", ".spm")
@@ -50,10 +51,10 @@ def folder(repo: str, place: Place) -> Path:
     if cached and place.revision in (None, cached.commit) and cached.is_whole():
         return cached.folder
     spare = cached if cached and cached.looks_whole() else None
-    if cached and cached.vocabulary() and not spare:
-        cached.note_begun()
+    filling = cached.filling() if cached and cached.vocabulary() and not spare else nullcontext()
     try:
-        return download.run()
+        with filling, download.keeping(spare):
+            return download.run()
     except Exception as error:
         failure = download.explain(error)
         # While the Hub serves the model, what failed to arrive may be a file that matters.
@@ -78,6 +79,16 @@ class _Download:
         self._asking = files.CONFIG
         # Whether the Hub has said that it has the model.
         self._is_known = False
+
+    @contextmanager
+    def keeping(self, spare: Snapshot | None) -> Iterator[None]:
+        """If the block fails, the next load finds the commit that was usable before it."""
+        try:
+            yield
+        except BaseException:
+            if spare and self._snapshot:
+                point_back(self._root, self._revision, spare)
+            raise
 
     def run(self) -> Path:
         """Fetch what the cache lacks."""
@@ -210,9 +221,18 @@ class _Download:
             cause = f"the Hub cannot be reached ({type(reason).__name__}: {reason})"
         else:
             cause = f"its download broke off ({type(error).__name__}: {error})"
+        name = self._lacking() if _answer(error) is None else None
         return LoadError(
-            f"{repo}: it is no local folder, {self._asking} is not in the cache, and {cause}"
+            f"{repo}: it is no local folder, {name or self._asking} is not in the cache, "
+            f"and {cause}"
         )
+
+    def _lacking(self) -> str | None:
+        """A file to blame in the place of one that the model may not have, or can do without."""
+        snapshot = self._snapshot
+        if snapshot and self._asking not in (needed := snapshot.needed()):
+            return next(iter(needed), None) if snapshot.vocabulary() else "its vocabulary"
+        return None
 
 
 def _answer(error: Exception) -> Any:

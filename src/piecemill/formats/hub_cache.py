@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
-from piecemill.formats import files
+from piecemill.base.atomic import publishing
+from piecemill.formats import config, files
 
 PLAIN_NAMES = ("merges.txt", "vocab.json", "vocab.txt", *files.MODEL_NAMES)
 
@@ -55,6 +56,14 @@ class Snapshot:
         names = (*files.SETTINGS, *named, "tokenizer.json", *plain)
         return [name for name in names if not self.is_settled(name)]
 
+    def needed(self) -> list[str]:
+        """Those of `unsettled` for which the tokenizer's own configuration does not stand in."""
+        stated = config.read_object(self.folder / files.CONFIG)
+        covered = [files.MODEL_CONFIG] if stated.get("tokenizer_class") else []
+        if "added_tokens_decoder" in stated:
+            covered += [files.SPECIAL_MAP, files.ADDED_TOKENS]
+        return [name for name in self.unsettled() if name not in covered]
+
     def is_whole(self) -> bool:
         """Whether the Hub has nothing to add."""
         return bool(self.vocabulary()) and not self.unsettled()
@@ -66,15 +75,26 @@ class Snapshot:
         """
         if self.is_whole():
             return True
-        if not self.vocabulary() or self._listed is not None or self._begun.exists():
+        if not self.vocabulary() or self._begun.exists():
             return False
+        if self._listed is not None:
+            return not self.needed()
         # transformers asks for the tokenizer's configuration between these two.
         asked = self.has(files.MODEL_CONFIG) and any(map(self.has, PLAIN_NAMES))
         return asked or self.is_settled(files.CONFIG)
 
-    def note_begun(self) -> None:
-        """Keep the files that arrive from now on from making it look whole before it is."""
+    @contextmanager
+    def filling(self) -> Iterator[None]:
+        """Keep the files that arrive in the block from making it look whole before it is."""
+        before, was_begun = self.unsettled(), self._begun.exists()
         _touch(self._begun)
+        try:
+            yield
+        finally:
+            # If nothing came, as when offline, another program may still complete it.
+            if not was_begun and self.unsettled() == before:
+                with suppress(OSError):
+                    self._begun.unlink()
 
     def note_absent(self, names: Iterable[str]) -> None:
         """As huggingface_hub does, but only when a 404 comes with the Hub's own headers."""
@@ -108,10 +128,22 @@ def model_root(repo: str, cache_dir: str | os.PathLike[str] | None) -> Path:
     return Path(cache_dir).expanduser().resolve() / f"models--{repo.replace('/', '--')}"
 
 
+def _ref(root: Path, revision: str | None) -> Path:
+    return root / "refs" / (revision or "main")
+
+
+def point_back(root: Path, revision: str | None, snapshot: Snapshot) -> None:
+    """A branch moves with the first file of a newer commit, even if the others never arrive."""
+    now = find_snapshot(root, revision, "")
+    if now and now.commit != snapshot.commit:
+        with suppress(OSError), publishing(_ref(root, revision)) as file:
+            file.write(snapshot.commit.encode())
+
+
 def find_snapshot(root: Path, revision: str | None, subfolder: str) -> Snapshot | None:
     """The snapshot that a branch, tag or commit stood for when the Hub was last asked."""
     try:
-        commit = (root / "refs" / (revision or "main")).read_text().strip()
+        commit = _ref(root, revision).read_text().strip()
     except (OSError, ValueError):
         commit = revision or ""
     return Snapshot(root, commit, subfolder) if re.fullmatch("[0-9a-f]{40}", commit) else None
