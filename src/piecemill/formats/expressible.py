@@ -14,7 +14,7 @@ from piecemill.spec import AddedToken, Spec
 from piecemill.spec import decoders as d
 from piecemill.spec import normalizers as n
 from piecemill.spec.added_texts import NormalizeAll
-from piecemill.spec.component import Pattern, Replace
+from piecemill.spec.component import Metaspace, Pattern, Replace
 from piecemill.spec.models import BPE, Kind, Model, Unigram, Vocab, WordPiece
 from piecemill.spec.pre_tokenizers import BertPreTokenizer, PreTokenizer, Split
 
@@ -24,6 +24,7 @@ _SHOWN = 5
 def expressible(spec: Spec, normalize_all: NormalizeAll) -> tuple[Spec, list[str]]:
     """A spec of `tokenizer.json` components only. Each string completes "It differs on ..."."""
     notes: list[str] = []
+    spec = _with_first_space_as_metaspace(spec, notes)
     normalizers = tuple(new for step in spec.normalizers for new in _normalizer(step, notes))
     if isinstance(spec.model, WordPiece) and spec.model.word_prefix:
         spec = _with_marked_continuations(spec, spec.model)
@@ -47,6 +48,19 @@ def _some(tokens: Sequence[str | None]) -> str:
 def _one_of(ranges: Iterable[tuple[int, int]]) -> str:
     spans = (rf"\x{{{a:X}}}" + (rf"-\x{{{b:X}}}" if b > a else "") for a, b in ranges)
     return f"[{''.join(spans)}]"
+
+
+def _with_first_space_as_metaspace(spec: Spec, notes: list[str]) -> Spec:
+    """A normalizer would also put the space behind each added token, so in every turn of a chat."""
+    marking = Replace(Pattern(" "), "▁")
+    if spec.normalizers != (n.Prepend(" ", "first"), marking) or spec.pre_tokenizers:
+        return spec
+    verbatim = any(token.verbatim for token in spec.added_tokens)
+    start = "a space or a user-defined piece" if verbatim else "a space"
+    notes.append(f"text that starts with {start}, which then gets no further space in front")
+    step = Metaspace("▁", prepend_scheme="first", split=False)
+    # User-defined pieces are spelled with the marker, so they need it before they are matched.
+    return replace(spec, normalizers=(marking,) if verbatim else (), pre_tokenizers=(step,))
 
 
 def _normalizer(step: n.Normalizer, notes: list[str]) -> Iterator[n.Normalizer]:

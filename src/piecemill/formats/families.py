@@ -42,8 +42,9 @@ def _word_piece(path: Path, settings: Settings, defaults: dict[str, str]) -> Spe
     if not settings.get("do_basic_tokenize", True) or settings.get("never_split", []):
         raise ValueError("the settings do_basic_tokenize=false and never_split are not supported")
     vocab = plain.read_word_pieces(path, settings.model.get("vocab_size"))
-    # Unless it is stated: lower-cased text could never reach a capital letter's token.
-    lowercase = settings.get("do_lower_case", not vocab.find("AEIOU"))
+    # With no class to say so: lower-cased text could never reach a capital letter's token.
+    by_class = settings.group_name is not None and settings.has_own_class
+    lowercase = settings.get("do_lower_case", by_class or not vocab.find("AEIOU"))
     cleaning = n.BertNormalizer(
         handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
         strip_accents=settings.get("strip_accents", None, bool),
