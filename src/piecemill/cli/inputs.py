@@ -62,11 +62,10 @@ _place_options = _together(
     _load_option("--subfolder", help="The folder within the model that holds its tokenizer."),
     _load_option("--cache-dir", help="Where Hub downloads are kept.  [default: under HF_HOME]"),
 )
-load_options = _together(
-    _load_option("--revision", help="A Hub branch, tag or commit."),
-    _place_options,
-    _rank_file_options,
+source_options = _together(
+    _load_option("--revision", help="A Hub branch, tag or commit."), _place_options
 )
+load_options = _together(source_options, _rank_file_options)
 model_option = _together(
     click.option("-m", "--model", required=True, help=_MODEL_HELP), load_options
 )
@@ -152,11 +151,17 @@ def _given_for_load() -> dict[str, Any]:
     return dict(context.meta.get(__name__, {})) if context else {}
 
 
-def load_model(model: str) -> Tokenizer:
+def refuse_load_options(without: str) -> None:
+    """For a command whose model is optional, when it has none."""
+    for name in _given_for_load():
+        raise click.UsageError(f"--{name.replace('_', '-')} needs {without}")
+
+
+def load_model(model: str, **options: Any) -> Tokenizer:
     """The tokenizer that `--model` names."""
     from piecemill import load
 
-    return load(model, **_given_for_load())
+    return load(model, **_given_for_load(), **options)
 
 
 def load_models(models: Sequence[str]) -> list[Tokenizer]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from piecemill.cli.inputs import document_options, unit_option
+from piecemill.cli import inputs
 
 _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identity"]
 
@@ -32,6 +32,7 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
     help="Byte-level BPE, Unigram, or BPE on characters.",
 )
 @click.option("--extend", metavar="MODEL", help="Learn more merges for this BPE; its ids stay.")
+@inputs.source_options
 @click.option("--special-token", "special_tokens", multiple=True, help="May be repeated.")
 @click.option("--eos-token", help="The special token that ends a document.")
 @click.option(
@@ -59,8 +60,8 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
 @click.option(
     "--max-piece-length", type=int, help="[default: 16 characters, or 1024 bytes for bpe]"
 )
-@document_options
-@unit_option(
+@inputs.document_options
+@inputs.unit_option(
     help="What one text of a text file is.  [default: for bpe all of it, with line ends; else line]"
 )
 @click.option("--threads", type=int, help="[default: all CPUs]")
@@ -76,7 +77,9 @@ def train(files: tuple[str, ...], output: str, extend: str | None, **options: An
 
     paths = tuple(Path("/dev/stdin" if name == "-" else name) for name in files)
     _check_output(output, paths)
-    old = None if extend is None else piecemill.load(extend, pattern=options.pop("pattern"))
+    if extend is None:
+        inputs.refuse_load_options(without="--extend")
+    old = None if extend is None else inputs.load_model(extend, pattern=options.pop("pattern"))
     tokenizer = piecemill.train(paths, extend=old, **options)
     tokenizer.save(output)
     click.echo(f"{tokenizer.vocab_size:,} ids saved", err=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ _BATCH_CHARACTERS = 1 << 21
 # What a text costs besides its characters, so that a run of empty ones also ends a batch.
 _PER_TEXT = 32
 _TEXTS_TO_JUDGE = 20
+_DATA_NAME = re.compile(r"\S+\.(txt|jsonl?|ndjson|parquet|gz|zst|xz|bz2)")
 
 
 class Batch(NamedTuple):
@@ -56,6 +58,12 @@ def _unless_file_names(batches: Iterator[Batch]) -> Iterator[Batch]:
             raise ValueError(
                 f"{names[0]!r} names a file, but a str is taken as a text; "
                 f"write Path({names[0]!r}) to train on what the file holds"
+            )
+        # A mistyped name or a pattern. A long list of such names may be what is to be learned.
+        if 0 < len(first) < _TEXTS_TO_JUDGE and all(map(_DATA_NAME.fullmatch, first)):
+            raise ValueError(
+                f"{first[0]!r} looks like a file's name, though there is no such file, and a str "
+                "is taken as a text; give a Path for each file"
             )
         yield batch
         if first:
