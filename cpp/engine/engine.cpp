@@ -14,20 +14,13 @@ Engine::Engine(Pipeline pipeline, std::shared_ptr<const Model> model, std::vecto
       trims_(std::move(trims)),
       whitespace_(std::move(whitespace)),
       threads_(threads),
-      seats_(threads + 64) {
+      seats_(threads) {
   const Vocab& vocab = model_->vocab();
   std::string spelled;
   for (size_t id = 0; id < vocab.size() && !trims_.empty(); ++id) {
     spelled.clear();
     vocab.spelling.respell(vocab.tokens[id], spelled);
     blanks_.push_back(blanks_in(spelled));
-  }
-}
-
-Engine::~Engine() {
-  // After a fork, a taken seat's workspace may have been half way through a change.
-  for (Seat& seat : seats_) {
-    if (seat.taken) std::ignore = seat.workspace.release();
   }
 }
 
@@ -42,28 +35,14 @@ Blanks Engine::blanks_in(std::string_view spelled) const {
   return blanks;
 }
 
-Engine::Loan::Loan(const Engine& engine, u32 seat) : Loan() {
-  for (size_t index = seat; index < engine.seats_.size(); ++index) {
-    Seat& candidate = engine.seats_[index];
-    if (candidate.taken.exchange(true, std::memory_order_acquire)) continue;
-    taken_ = &candidate.taken;
-    if (!candidate.workspace) candidate.workspace = std::make_unique<Workspace>(engine.model());
-    workspace_ = candidate.workspace.get();
-    workspace_->scratch.ids.clear();
-    workspace_->scratch.marks.clear();
-    workspace_->scratch.blanks.clear();
-    return;
-  }
-  workspace_ = new Workspace(engine.model());
+Engine::Loan::Loan(Seats<Workspace>::Loan borrowed) : Seats<Workspace>::Loan(std::move(borrowed)) {
+  get()->scratch.ids.clear();
+  get()->scratch.marks.clear();
+  get()->scratch.blanks.clear();
 }
 
 Engine::Loan::~Loan() {
-  if (taken_ == nullptr) {
-    delete workspace_;
-    return;
-  }
-  if (workspace_ != nullptr) workspace_->shrink();
-  taken_->store(false, std::memory_order_release);
+  if (get() != nullptr) get()->shrink();
 }
 
 }  // namespace piecemill

@@ -1,8 +1,7 @@
 // A tokenizer's immutable tables, and the workspaces that threads borrow to run it.
 #pragma once
 
-#include <atomic>
-
+#include "base/seats.hpp"
 #include "base/thread_pool.hpp"
 #include "engine/pipeline.hpp"
 #include "models/model.hpp"
@@ -86,7 +85,7 @@ class Engine {
          CharTable whitespace, u32 threads);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
-  ~Engine();
+  ~Engine() = default;
 
   const Pipeline& pipeline() const { return pipeline_; }
   const Model& model() const { return *model_; }
@@ -96,49 +95,34 @@ class Engine {
   Blanks blanks_in(std::string_view spelled) const;
 
   // A workspace that no other thread has, for as long as this lives.
-  class Loan {
+  class Loan : public Seats<Workspace>::Loan {
    public:
     Loan() = default;
-    // A thread gets the same one back, with its warm cache, if it gives the same `seat`.
-    Loan(const Engine& engine, u32 seat);
-    Loan(Loan&& other) noexcept { *this = std::move(other); }
-    Loan& operator=(Loan&& other) noexcept {
-      std::swap(workspace_, other.workspace_);
-      std::swap(taken_, other.taken_);
-      return *this;
-    }
-    Loan(const Loan&) = delete;
-    Loan& operator=(const Loan&) = delete;
+    // A helper gets the same one back, with its warm cache, if it gives the same `seat`.
+    Loan(const Engine& engine, u32 seat) : Loan(engine.seats_.borrow(seat, engine.model())) {}
+    Loan(Loan&&) noexcept = default;
+    Loan& operator=(Loan&&) noexcept = default;
     ~Loan();
 
-    Workspace* get() const { return workspace_; }
-    Workspace* operator->() const { return workspace_; }
-
-   private:
-    Workspace* workspace_ = nullptr;
-    std::atomic<bool>* taken_ = nullptr;
+   protected:
+    explicit Loan(Seats<Workspace>::Loan borrowed);
   };
 
   // The calling thread's loan, for a whole call.
   struct OwnLoan : Loan {
-    explicit OwnLoan(const Engine& engine) : Loan(engine, 0), meter(*get()) {}
+    explicit OwnLoan(const Engine& engine)
+        : Loan(engine.seats_.borrow_own(engine.model())), meter(*get()) {}
     Meter meter;
   };
 
  private:
-  // A seat that is taken when the process forks stays taken in the child, which is harmless.
-  struct alignas(64) Seat {
-    std::atomic<bool> taken{false};
-    std::unique_ptr<Workspace> workspace;
-  };
-
   Pipeline pipeline_;
   std::shared_ptr<const Model> model_;
   std::vector<bool> trims_;
   CharTable whitespace_;
   std::vector<Blanks> blanks_;
   u32 threads_;
-  mutable std::vector<Seat> seats_;
+  mutable Seats<Workspace> seats_;
 };
 
 }  // namespace piecemill

@@ -1,0 +1,108 @@
+// Things that one thread uses at a time, and that are worth keeping warm from call to call.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "base/common.hpp"
+
+namespace piecemill {
+
+// Nobody ever waits: a thread that finds a seat taken tries the next. So a loan may be held while
+// Python runs, and a seat that is taken when the process forks just stays taken in the child.
+template <class T>
+class Seats {
+  // Some CPUs fetch cache lines in pairs.
+  struct alignas(128) Seat {
+    std::atomic<bool> taken{false};
+    std::unique_ptr<T> item;
+
+    bool take() { return !taken.exchange(true, std::memory_order_acquire); }
+  };
+
+ public:
+  // A T that no other thread has, for as long as this lives.
+  class Loan {
+   public:
+    Loan() = default;
+    Loan(Loan&& other) noexcept { *this = std::move(other); }
+    Loan& operator=(Loan&& other) noexcept {
+      std::swap(item_, other.item_);
+      std::swap(seat_, other.seat_);
+      return *this;
+    }
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan() {
+      if (seat_ != nullptr) {
+        seat_->taken.store(false, std::memory_order_release);
+      } else {
+        delete item_;
+      }
+    }
+
+    T* get() const { return item_; }
+    T* operator->() const { return item_; }
+
+   private:
+    friend Seats;
+    T* item_ = nullptr;
+    Seat* seat_ = nullptr;
+  };
+
+  // There are seats for `threads` and for this many callers more.
+  static constexpr size_t kSpare = 64;
+
+  explicit Seats(size_t threads) : seats_(threads + kSpare) {}
+  Seats(Seats&&) noexcept = default;
+  Seats& operator=(Seats&&) = delete;
+  ~Seats() {
+    // After a fork, a taken seat's item may have been half way through a change.
+    for (Seat& seat : seats_) {
+      if (seat.taken) std::ignore = seat.item.release();
+    }
+  }
+
+  // The first free seat from `first` on. A new T is made from the arguments.
+  Loan borrow(size_t first, const auto&... arguments) {
+    return lend(take_from(first), arguments...);
+  }
+
+  // The seat that this thread had last, so that busy threads never touch each other's cache lines.
+  // If that is taken it moves to the lowest free one, so no more are filled than are used at once.
+  PIECEMILL_INLINE Loan borrow_own(const auto&... arguments) {
+    thread_local size_t home = 0;
+    size_t index = home;
+    if (index >= seats_.size() || !seats_[index].take()) [[unlikely]] {
+      home = index = take_from(0);
+    }
+    return lend(index, arguments...);
+  }
+
+ private:
+  size_t take_from(size_t index) {
+    while (index < seats_.size() && !seats_[index].take()) ++index;
+    return index;
+  }
+
+  PIECEMILL_INLINE Loan lend(size_t index, const auto&... arguments) {
+    Loan loan;
+    if (index >= seats_.size()) [[unlikely]] {
+      loan.item_ = new T(arguments...);
+      return loan;
+    }
+    Seat& seat = *(loan.seat_ = &seats_[index]);
+    if (!seat.item) [[unlikely]] {
+      seat.item = std::make_unique<T>(arguments...);
+    }
+    loan.item_ = seat.item.get();
+    return loan;
+  }
+
+  std::vector<Seat> seats_;
+};
+
+}  // namespace piecemill
