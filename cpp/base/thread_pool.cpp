@@ -22,6 +22,7 @@ namespace {
 // Long enough to span the gap between a server's batches, as waking a thread costs more.
 constexpr auto kSpin = std::chrono::microseconds(200);
 
+// One call's tasks. It lives on the caller's stack, and each worker takes the next index in turn.
 class Job {
  public:
   Job(size_t count, u32 threads, const Task& task)
@@ -76,6 +77,10 @@ class Job {
   size_t failed_ = 0;
 };
 
+// The helpers serve one job at a time, which is handed over without a lock. `offer` publishes it
+// and raises the epoch, on which idle helpers spin and then sleep. A helper counts itself `inside_`
+// before it reads `job_`, and `withdraw` clears `job_` before it reads the count. So a helper
+// either finds no job or is waited for, and none touches a job whose call has returned.
 class Pool {
  public:
   // Returns false if another caller has the helpers.
@@ -88,6 +93,7 @@ class Pool {
     return true;
   }
 
+  // Returns once no helper is left in the job.
   void withdraw(const Poll& while_waiting) {
     job_ = nullptr;
     while (inside_ > 0) {
@@ -159,6 +165,7 @@ class Pool {
   std::atomic<u32> started_{0};
   std::mutex sleep_;
   std::condition_variable alarm_;
+  // Guards `helpers_`, and is held across a fork.
   std::mutex roster_;
   std::vector<std::thread> helpers_;
 };
@@ -185,6 +192,7 @@ void run_tasks(size_t count, u32 threads, const Task& task) {
   Job job(count, threads, task);
   Pool* helpers = pool();
   const bool shared = threads > 1 && helpers->offer(job, threads - 1);
+  // Only this thread may run the caller's poll. Helpers learn what it threw from the job.
   const Poll* own = nullptr;
   const Poll poll = [&] {
     job.poll_caller(own);

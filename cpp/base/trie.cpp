@@ -9,6 +9,7 @@
 namespace piecemill {
 namespace {
 
+// A set of indices that grows as needed.
 class Bits {
  public:
   void set(size_t index) {
@@ -28,6 +29,7 @@ class Bits {
 // Finds bases at which a node's children fit, 64 candidates at a time.
 class Placer {
  public:
+  // `labels` ascend. The base is never 0, which stands for a leaf.
   u32 place(std::span<const u32> labels) {
     // Nodes of like width share a cursor that only moves on, which keeps the search linear.
     u32& cursor = cursors_[std::min<size_t>(std::bit_width(labels.size() - 1), 7)];
@@ -58,6 +60,7 @@ class Placer {
 // A key's label at the current depth (0 once it has ended) above the key's index.
 using Entry = u64;
 
+// By counting, unless there are too few entries to pay for a pass over the alphabet.
 void sort_by_label(std::span<Entry> entries, u32 alphabet) {
   if (entries.size() < std::max<size_t>(64, alphabet / 16)) {
     std::sort(entries.begin(), entries.end());
@@ -73,9 +76,12 @@ void sort_by_label(std::span<Entry> entries, u32 alphabet) {
 
 }  // namespace
 
+// Builds depth first. The keys under a node are a range of `entries`: sorting it by the next label
+// gives the node's children, and each child's range.
 Trie::Trie(const Keys& keys, u32 alphabet) {
   constexpr Node kEmpty{kLabelMask};
   constexpr u32 kRoot = ~0U;
+  // A node whose children are still to be placed.
   struct Branch {
     u32 slot, begin, end, depth;
   };
@@ -110,6 +116,7 @@ Trie::Trie(const Keys& keys, u32 alphabet) {
       }
     }
     const u32 base = labels.empty() ? 0 : placer.place(labels);
+    // Any label can then be tried from this base with no check of bounds.
     if (nodes.size() < base + alphabet) nodes.fill(kEmpty, base + alphabet - nodes.size());
     if (branch.slot == kRoot) {
       root_ = base;
@@ -127,6 +134,7 @@ Trie::Trie(const Keys& keys, u32 alphabet) {
 }
 
 Alphabet::Alphabet(std::string_view all_tokens) : labels_(utf8::kCodePoints, Use::kSparse) {
+  // The table holds each character's count until it gets its label.
   std::vector<u32> codes;
   utf8::for_each(all_tokens, [&](u32 code) {
     if (labels_[code]++ == 0) codes.push_back(code);

@@ -1,4 +1,12 @@
 // A double-array trie: the child of a node by a label is at the node's base plus the label.
+//
+// All nodes' children interleave in one array, and a slot keeps the label that leads to it, so a
+// step is one load and one comparison. With a = 1 and b = 2, the keys "a", "ab" and "b" are:
+//
+//   slot   2   3   4      the root's base is 1
+//   key    a   b   ab
+//   label  1   2   2      "aa" leads to slot 2 + 1, whose label is not 1
+//   base   2   0   0
 #pragma once
 
 #include <string_view>

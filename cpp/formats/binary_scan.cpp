@@ -11,6 +11,9 @@ namespace {
 constexpr char kFirstField = 0x0A;
 constexpr char kScore = 0x15;
 constexpr char kType = 0x18;
+// SentencePiece's piece types. A piece that states none is normal.
+constexpr char kNormalType = 1;
+constexpr char kLastType = 6;
 // Bounds are 32 bits.
 constexpr size_t kMostBytes = size_t{1} << 30U;
 
@@ -32,6 +35,7 @@ bool take_first_field(std::string_view& data, std::string_view& field) {
 
 }  // namespace
 
+// A piece is: kFirstField, length, {kFirstField, length, text, [kScore, float32], [kType, type]}.
 ScannedRun scan_pieces(std::string_view data) {
   ScannedRun run;
   std::string_view rest = data.substr(0, kMostBytes);
@@ -44,11 +48,12 @@ ScannedRun scan_pieces(std::string_view data) {
       score = std::bit_cast<float>(static_cast<u32>(little_endian(piece.substr(1, 4))));
       piece.remove_prefix(5);
     }
-    const bool typed = piece.size() == 2 && piece[0] == kType && piece[1] >= 1 && piece[1] <= 6;
+    const bool typed =
+        piece.size() == 2 && piece[0] == kType && piece[1] >= kNormalType && piece[1] <= kLastType;
     if (!typed && !piece.empty()) break;
     run.strings.push(text);
     run.scores.push_back(score);
-    run.types.push_back(typed ? piece[1] : char{1});
+    run.types.push_back(typed ? piece[1] : kNormalType);
     run.size = size - rest.size();
   }
   return run;

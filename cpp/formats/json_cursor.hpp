@@ -71,7 +71,9 @@ class JsonCursor {
     return good;
   }
 
-  // As serde_json: all the digits as one integer, then one division or multiplication.
+  // As serde_json: all the digits as one integer, then one division, which may round otherwise than
+  // a correct parser. It stops at an exponent, on which the caller then fails. `written` gets the
+  // number's text.
   bool score(double& value, std::string& written) {
     constexpr double kPowers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                   1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
@@ -110,7 +112,9 @@ class JsonCursor {
     return at_ > start;
   }
 
-  // How many of eight bytes come before a quote, a backslash or a control character, times 8.
+  // The index of the top bit of the first of eight bytes that is a quote, a backslash or a control
+  // character, or 64. Subtracting n from an ASCII byte sets its top bit if it is below n, and the
+  // borrow can spoil only later bytes.
   PIECEMILL_INLINE static int plain_bits(u64 bytes) {
     constexpr u64 kEach = 0x0101010101010101;
     // Flipping bit 1 moves the quote next to the controls, and keeps those among themselves.
@@ -126,6 +130,7 @@ class JsonCursor {
     // No escape is shorter than what it stands for.
     u8* to = out.room(static_cast<size_t>(end - from));
     for (;;) {
+      // Copy eight bytes at a time, and keep those before the first that needs a look.
       while (end - from >= 8) {
         const u64 bytes = load<u64>(from);
         std::memcpy(to, &bytes, 8);

@@ -37,6 +37,7 @@ std::optional<ScannedVocab> scan_vocab(std::string_view json, size_t most_ids) {
   JsonCursor cursor(json);
   Strings listed;
   Buffer<u8> text;
+  // Each id's index in `listed`, which is in the file's order.
   std::vector<u32> by_id;
   const auto entry = [&] {
     u64 id = 0;
@@ -70,6 +71,8 @@ std::optional<std::vector<u32>> scan_merges(std::string_view json, const Strings
   Buffer<u8> text;
   std::vector<u32> rows;
   u32 merged = 0;
+  // A merge is ["a", "##b"] or "a ##b". `text` gets both tokens, the first ending at `left` and the
+  // second starting at `right`, and is then closed up to their result, "ab".
   const auto merge = [&] {
     text.clear();
     const bool is_pair = cursor.take('[');

@@ -13,6 +13,7 @@ bool is_utf8(std::string_view block) {
   return (cut == 0 || kernels().is_utf8(bytes_of(block), cut)) && utf8::valid(block.substr(cut));
 }
 
+// Appends the field's string to `text`. The line must be an object that has it exactly once.
 bool read_field(std::string_view line, std::string_view field, Buffer<u8>& scratch,
                 Buffer<u8>& text) {
   JsonCursor cursor(line);

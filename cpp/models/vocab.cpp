@@ -14,6 +14,7 @@ int named_byte(std::string_view token) {
   return high < 16 && low < 16 ? static_cast<int>((high * 16) + low) : -1;
 }
 
+// The reverse of `respell`. A token with a real space stays empty, as a word's spaces are markers.
 void unspell(std::string_view token, const Spelling& spelling, std::string& out) {
   if (spelling.bytes) {
     kByteAlphabet.unspell(token, out);
@@ -68,9 +69,12 @@ Vocab::Vocab(Strings spelled, std::string_view kind_bytes, const std::vector<u32
 
 bool Vocab::has_all_bytes() const { return std::ranges::find(byte_ids, kNoId) == byte_ids.end(); }
 
+// A space starts a word unless some token has it after the byte before. An ASCII character that
+// is in no longer token, as a newline often is, is a barrier: a word by itself.
 SpaceRules Vocab::unspanned_cuts(u32 unk, bool never_unknown) const {
   SpaceRules rules;
   rules.mode = SpaceRules::kUnspanned;
+  // The bytes of tokens that have several, and the bytes that are ordinary tokens alone.
   ByteSet joined;
   ByteSet known;
   for (size_t id = 0; id < size(); ++id) {
@@ -87,13 +91,15 @@ SpaceRules Vocab::unspanned_cuts(u32 unk, bool never_unknown) const {
     }
   }
   // An unknown character would fuse with its neighbours, so it is no barrier.
-
   for (u8 byte = 0; byte < 0x80; ++byte) {
     if (!joined.has(byte) && (never_unknown || known.has(byte))) rules.barriers.add(byte);
   }
   return rules;
 }
 
+// Rule 0 cuts before a sign, as in "word|,", and rule 1 after one, as in "(|word". A sign is a
+// printable ASCII character, not a letter, that no token has on that side of an ASCII letter.
+// Across from it may be such a letter, or any byte from 0x80 that no token has beside any sign.
 void Vocab::add_part_cuts(SpaceRules& rules, u32 unk,
                           const std::function<bool(size_t id)>& ignored) const {
   // Whether some token has each two bytes together.

@@ -1,6 +1,10 @@
 // Starting from a character's token changes nothing if two things hold. No merge may take one of
 // its outer parts first: such a merge must rank before the inner merge that uses the part, and
 // have the neighbouring byte at its edge. And no merge may want the token before it would exist.
+//
+// Say "é" is formed by C3 + A9 at rank 50, and there is a merge A9 + "s" at rank 20. That rival
+// would take the A9 first, so "s" is a threat after "é": there the word starts from bytes. The
+// same merge at rank 80 would come too late to matter.
 #include "models/whole_characters.hpp"
 
 #include <map>
@@ -9,6 +13,7 @@
 namespace piecemill {
 namespace {
 
+// A merge that joins a part of a character to something outside, which has this byte at its edge.
 struct Rival {
   u8 neighbour;
   u32 rank;
@@ -42,6 +47,7 @@ WholeCharacters::WholeCharacters(const Vocab& vocab, const std::vector<Parts>& p
     }
     return rank;
   };
+  // Characters with the same threats share them. One for which no number is left starts from bytes.
   std::map<Threats, u32> numbers{{Threats{}, 0}};
   for (u32 id = 0; id < vocab.size(); ++id) {
     const std::string_view text = vocab.tokens[id];
@@ -51,6 +57,7 @@ WholeCharacters::WholeCharacters(const Vocab& vocab, const std::vector<Parts>& p
       continue;
     }
     Threats threats{};
+    // Go down each edge of the character's tree of merges. A part is exposed until `whole` forms.
     for (size_t side = 0; side < 2; ++side) {
       for (u32 whole = id; parts[whole].exist();) {
         const u32 limit = formed_by(whole);

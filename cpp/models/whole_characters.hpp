@@ -29,10 +29,10 @@ class WholeCharacters {
     // The token to start from for the character between these bytes, or kNoId.
     PIECEMILL_INLINE u32 token(u32 code, u8 before, u8 after) const {
       const u32 entry = entries[code];
-
       const Threats& bits = threats[entry >> kIdBits];
       const u64 risk =
           (bits[before / 64] >> (before % 64)) | (bits[4 + (after / 64)] >> (after % 64));
+      // A character with no token has the entry 0, which also gives kNoId.
       return (risk & 1) != 0 ? kNoId : (entry - 1) & kNoId;
     }
   };

@@ -32,6 +32,7 @@ AddedMatcher::AddedMatcher(std::vector<AddedToken> tokens, AddedRules rules)
     const u8* const bytes = bytes_of(token.text);
     const size_t last = token.text.size() - 1;
     for (size_t at = 0; at < last; ++at) spanned_[(bytes[at] * 256U) + bytes[at + 1]] = true;
+    // Whether a single word matches depends on whatever comes before it.
     for (size_t before = 0; before < 256 && token.single_word; ++before) {
       spanned_[(before * 256) + bytes[0]] = true;
     }
@@ -58,6 +59,7 @@ void AddedMatcher::find_from(Text text, size_t at, const Openings& openings, con
     trie_.walk_bytes(text.data + at, text.size - at, [&](Trie::Match match) {
       const AddedToken& token = tokens_[match.value - 1];
       if (token.special && !parsing.reads(token.id, text.slice(at, at + match.length))) return;
+      // A longer match replaces the shorter one at this place.
       matches.resize(earlier);
       matches.push({static_cast<u32>(at), static_cast<u32>(at) + match.length, match.value - 1});
     });
@@ -68,8 +70,8 @@ void AddedMatcher::find_from(Text text, size_t at, const Openings& openings, con
   apply_flags(text, parsing, matches);
 }
 
-// `matches` has the longest match at every place. They are taken
-// longest first; one that finds its end taken comes back as the longest token that still fits.
+// `matches` has the longest match at every place. They are taken longest first, then by lowest id,
+// then from the left. One that finds its end taken comes back as the longest token that still fits.
 void AddedMatcher::keep_longest_first(Text text, const Parsing& parsing,
                                       Buffer<Match>& matches) const {
   const auto overlap = [](const Match& one, const Match& next) { return one.end > next.start; };
@@ -79,6 +81,7 @@ void AddedMatcher::keep_longest_first(Text text, const Parsing& parsing,
            std::tuple(one.end - one.start, id(other), other.start);
   };
   std::vector<bool> taken(text.size);
+  // The heap shrinks at the front of the buffer, and the kept matches grow from its back.
   Match* const kept_end = matches.end();
   Match* kept = kept_end;
   Match* heap_end = kept_end;
@@ -106,6 +109,7 @@ void AddedMatcher::keep_longest_first(Text text, const Parsing& parsing,
   matches.set_end(std::copy(kept, kept_end, matches.begin()));
 }
 
+// Drops the matches that their flags refuse, and widens the others over what they strip.
 void AddedMatcher::apply_flags(Text text, const Parsing& parsing, Buffer<Match>& matches) const {
   const auto before_has = [&](size_t at, u8 bits) {
     return at > 0 && has_class(text, utf8::previous(text.data, at), bits);
@@ -115,6 +119,7 @@ void AddedMatcher::apply_flags(Text text, const Parsing& parsing, Buffer<Match>&
   };
   Match* kept = matches.begin();
   u32 done = 0;
+  // Where the last `rstrip` stopped, so that a run of whitespace is read only once.
   u32 stripped_to = 0;
   for (Match match : matches) {
     const AddedToken& token = tokens_[match.token];

@@ -1,4 +1,7 @@
 // Finds the tokens that are cut out of the text before the model sees it.
+//
+// A vector search skips to the next two bytes that could open a token, and a trie gives the
+// longest token there. The matches are then filtered and widened by their tokens' flags.
 #pragma once
 
 #include <string>
@@ -35,12 +38,14 @@ struct Parsing {
   };
   std::vector<Stretch> stretches;
 
+  // Whether this match of a special token counts.
   bool reads(u32 special, Text matched) const;
 };
 
 class AddedMatcher {
  public:
   struct Match {
+    // `token` is an index into the matcher's tokens, and no id.
     u32 start, end, token;
   };
 
@@ -82,6 +87,7 @@ class AddedMatcher {
   std::vector<AddedToken> tokens_;
   AddedRules rules_;
   Trie trie_;
+  // A call that reads no special token searches only for the ordinary ones.
   Openings all_, ordinary_;
   // The pairs of bytes that a match may lie across or depend on.
   std::vector<bool> spanned_ = std::vector<bool>(size_t{1} << 16);

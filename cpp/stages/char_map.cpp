@@ -24,6 +24,7 @@ void CharMap::learn(u32 code, StageScratch& scratch) {
   constexpr size_t kLongestImage = 255;
   scratch.characters[0].clear();
   scratch.characters[0].push({code, 1});
+  // A character takes the context of all that it turns into, as each step would see that.
   u8 flags = 0;
   const auto& result = run_steps(scratch, [&](const CharStep& step, const Buffer<Character>& text) {
     if (text.size() > kLongestImage) {
@@ -71,8 +72,10 @@ bool CharMap::needs_steps(Text text, size_t start, size_t end, u8 flags) const {
 }
 
 // Rewrites the cluster round `at`, taking back what was written of it. Returns where it ends.
+// It starts no earlier than `floor`, the end of the last cluster.
 size_t CharMap::rewrite_cluster(Text text, size_t at, size_t floor, TextBuffer& out,
                                 StageScratch& scratch) const {
+  // Go back, and then forth, until two neighbours are both not sticky.
   size_t start = at;
   for (u8 flags = flags_at(text, at); start > floor;) {
     const size_t previous = utf8::previous(text.data, start);
@@ -93,8 +96,9 @@ size_t CharMap::rewrite_cluster(Text text, size_t at, size_t floor, TextBuffer& 
   for (const auto& [code, from] : run_steps(scratch, [](const auto&, const auto&) {})) {
     out.append_character(code, from);
   }
+  constexpr size_t kHugeCluster = 65536;
   // A huge cluster's buffers would otherwise add to the model's peak.
-  if (end - start > 65536) {
+  if (end - start > kHugeCluster) {
     for (Buffer<Character>& characters : scratch.characters) characters = {};
   }
   return end;
@@ -109,6 +113,7 @@ Text CharMap::apply(Text text, Place /*place*/, TextBuffer& out, StageScratch& s
     if (text.origins != nullptr) out.origins.append(text.origins, text.size);
     return out.text();
   }
+  // `mapped` now lies in the scratch, and is copied back between the flagged characters.
   out.bytes.swap(scratch.bytes);
   out.bytes.clear();
   size_t done = 0;
@@ -139,6 +144,8 @@ Text CharMap::apply(Text text, Place /*place*/, TextBuffer& out, StageScratch& s
   return out.text();
 }
 
+// No cluster may touch the seam. Each of its characters becomes the end of its image that faces
+// the cut, which is what the next stage sees there.
 bool CharMap::can_cut(Seam& seam) const {
   for (size_t index = 0; index < seam.size(); ++index) {
     const u8 flags = flags_of(seam[index]);

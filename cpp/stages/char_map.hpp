@@ -2,7 +2,13 @@
 //
 // At load the steps are run on every character of the basic plane. A pass then maps ASCII with
 // vector shuffles, copies what is unchanged, and looks up the rest. Only a cluster of characters
-// that may affect each other goes through the steps themselves.
+// that may affect each other goes through the steps themselves. With NFC and lower case:
+//
+//   A         ASCII, so the shuffle writes "a"
+//   É         looked up: its image, what the steps make of it alone, is "é"
+//   e U+0301  the accent is sticky and active, so "e" is taken back and both take the steps
+//
+// A cluster is a stretch in which, of every two neighbours, at least one is sticky.
 #pragma once
 
 #include "stages/char_steps.hpp"
@@ -16,13 +22,16 @@ class CharMap final : public Rewrite {
   bool can_cut(Seam& seam) const override;
 
  private:
+  // Beside the flags of `context`: the character's image is not itself.
   static constexpr u8 kChanged = 16;
 
   // Runs the steps on `scratch.characters[0]`, calling before(step, its input) for each.
   template <class Before>
   const Buffer<Character>& run_steps(StageScratch& scratch, const Before& before) const;
+  // Fills the tables for one character.
   void learn(u32 code, StageScratch& scratch);
 
+  // Beyond the basic plane nothing is learned, so the steps always run.
   u8 flags_of(u32 code) const {
     return code < utf8::kBasicPlane ? flags_[code] : context::kSticky | context::kActive;
   }
@@ -45,7 +54,7 @@ class CharMap final : public Rewrite {
   Table<u32> image_at_{utf8::kBasicPlane, Use::kSparse};
   // Each image is its size in two bytes, then its text.
   Buffer<u8> images_;
-  // 0x80 for a character that a vector shuffle cannot settle.
+  // Each one's image, or 0x80 for a character that a vector shuffle cannot settle.
   u8 ascii_[128] = {};
 };
 

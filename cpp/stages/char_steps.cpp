@@ -5,6 +5,7 @@
 namespace piecemill {
 namespace {
 
+// A syllable is kSyllables + (lead * kVowelCount + vowel) * kTailCount + tail, with 0 for no tail.
 namespace hangul {
 constexpr u32 kSyllables = 0xAC00;
 constexpr u32 kLeads = 0x1100;
@@ -107,6 +108,7 @@ void UnicodeForm::decompose(const Buffer<Character>& text, Buffer<Character>& ou
       out.push({part, std::exchange(count, 0)});
   }
   const auto class_of = [this](Character character) { return classes_[character.code]; };
+  // Sort each run of marks.
   for (Character* start = out.data() + base; start < out.end(); ++start) {
     Character* end = start;
     while (end < out.end() && class_of(*end) != 0) ++end;
@@ -117,6 +119,8 @@ void UnicodeForm::decompose(const Buffer<Character>& text, Buffer<Character>& ou
   }
 }
 
+// Joins each character to the last starter, one of class 0, unless a mark of no lower class
+// stands between them.
 void UnicodeForm::recompose(Buffer<Character>& text, size_t base) const {
   Character* starter = nullptr;
   Character* out = text.data() + base;
@@ -148,6 +152,7 @@ void UnicodeForm::apply(Buffer<Character>& text, Buffer<Character>& out) const {
   }
 }
 
+// Its first part decides how it acts on what comes before, and its last on what follows.
 u8 UnicodeForm::context_of(u32 code) const {
   const std::span<const u32> parts = decompositions_[code];
   u8 flags = 0;

@@ -13,15 +13,16 @@
 
 namespace piecemill {
 
-// How a character's result depends on its neighbours.
+// How a character's result depends on its neighbours. Too many flags only cost time, and too few
+// give wrong text.
 namespace context {
 // It may belong with either neighbour. Steps never look across two characters that are not sticky.
 inline constexpr u8 kSticky = 1;
-// Its cluster must always go through the steps.
+// Its cluster must always go through the steps. In NFC, an accent that can compose.
 inline constexpr u8 kActive = 2;
-// Its cluster must, if it or a neighbour is sticky.
+// Its cluster must, if it or a neighbour is sticky. In a map by grapheme, a key.
 inline constexpr u8 kFragile = 4;
-// Its cluster must, if the next character is also ordered.
+// Its cluster must, if the next character is also ordered. In NFD, a mark that sorting may move.
 inline constexpr u8 kOrdered = 8;
 }  // namespace context
 
@@ -48,7 +49,9 @@ class CharStep {
 
   // Appends to `out`, and may change `text`.
   virtual void apply(Buffer<Character>& text, Buffer<Character>& out) const = 0;
+  // The `context` flags of a character of this step's input.
   virtual u8 context_of(u32 /*code*/) const { return 0; }
+  // False if each character's result depends on itself alone.
   virtual bool uses_context() const { return true; }
 };
 
@@ -89,6 +92,7 @@ class UnicodeForm final : public CharStep {
 
   CharMapping decompositions_;
   CharTable classes_;
+  // The characters that can be the second of a composition.
   CharTable seconds_;
   std::unordered_map<u64, u32> compositions_;
 };

@@ -6,7 +6,15 @@
 namespace piecemill {
 namespace {
 
-u32 label_of(u32 unit) { return unit & 0x800000FF; }
+// `tokenizers` looks a grapheme up as a whole only if it has at most this many bytes.
+constexpr size_t kShortGrapheme = 5;
+// In characters.
+constexpr size_t kLongestKey = 256;
+// A unit is a value, with this bit, or else a node: 8 bits of label, whether a key ends here,
+// whether the offset counts in 256s, and 22 bits of offset.
+constexpr u32 kIsValue = 1U << 31;
+
+u32 label_of(u32 unit) { return unit & (kIsValue | 0xFF); }
 u32 offset_of(u32 unit) { return (unit >> 10) << ((unit & 0x200) >> 6); }
 bool ends_key(u32 unit) { return (unit & 0x100) != 0; }
 
@@ -30,7 +38,6 @@ Charsmap::Charsmap(std::string_view blob) {
 }
 
 std::optional<Charsmap::Match> Charsmap::find(std::span<const Character> text, bool longest) const {
-  constexpr size_t kLongestKey = 256;
   std::optional<Match> match;
   if (units_.empty()) return match;
   size_t node = offset_of(units_[0]);
@@ -44,13 +51,16 @@ std::optional<Charsmap::Match> Charsmap::find(std::span<const Character> text, b
       node ^= offset_of(unit);
     }
     if (!ends_key(unit)) continue;
-    match = {index + 1, &replacements_.at(units_.at(node) & 0x7FFFFFFF)};
+    match = {index + 1, &replacements_.at(units_.at(node) & ~kIsValue)};
     if (!longest) break;
   }
   return match;
 }
 
+// Walks the keys depth first. They share their ends, so a node is visited again only if it is
+// reached by fewer bytes, which leaves room for more after it.
 CharTable Charsmap::followers(size_t most_bytes) const {
+  constexpr size_t kMostSteps = 4'000'000;
   // A unit's label says where its parent's children start, which chains the siblings.
   constexpr u32 kEnd = ~0U;
   std::vector<u32> first_child(units_.size() + 256, kEnd);
@@ -76,7 +86,7 @@ CharTable Charsmap::followers(size_t most_bytes) const {
     if (parent.node >= units_.size()) continue;
     for (u32 at = first_child[parent.node]; at != kEnd; at = sibling[at]) {
       // Only a crafted map is this tangled. Taking every character for a follower is still right.
-      if (++steps > 4'000'000) return CharTable({{{0, utf8::kCodePoints - 1, 1}}});
+      if (++steps > kMostSteps) return CharTable({{{0, utf8::kCodePoints - 1, 1}}});
       Visit child = parent;
       child.node = at ^ offset_of(units_[at]);
       child.bytes[child.held++] = static_cast<u8>(units_[at]);
@@ -96,14 +106,16 @@ CharTable Charsmap::followers(size_t most_bytes) const {
 }
 
 GraphemeCharsmap::GraphemeCharsmap(std::string_view blob, CharTable graphemes)
-    : map_(blob), graphemes_(std::move(graphemes)), followers_(map_.followers(5)) {}
+    : map_(blob), graphemes_(std::move(graphemes)), followers_(map_.followers(kShortGrapheme)) {}
 
-// Unicode's extended grapheme clusters, from a known boundary.
+// Unicode's extended grapheme clusters, from a known boundary. Three rules look further back than
+// one character, so the loop remembers whether the text so far ends in a pictograph and its
+// extenders, in a consonant and a linker after it, or in an odd number of regional indicators.
 size_t GraphemeCharsmap::grapheme_size(std::span<const Character> text) const {
   bool pictograph = false;
   bool consonant = false;
   bool linked = false;
-  size_t flags = 0;
+  size_t regionals = 0;
   size_t size = 1;
   for (; size < text.size(); ++size) {
     const u8 before = graphemes_[text[size - 1].code];
@@ -114,11 +126,11 @@ size_t GraphemeCharsmap::grapheme_size(std::span<const Character> text) const {
     pictograph = before == kPictograph || (pictograph && is_extend(before));
     linked = consonant && (before == kLinker || (linked && before != kConsonant));
     consonant = before == kConsonant || (consonant && before >= kConjunctExtend && before <= kZwj);
-    flags = before == kRegional ? flags + 1 : 0;
+    regionals = before == kRegional ? regionals + 1 : 0;
     const bool joins =
         is_extend(after) || after == kZwj || after == kSpacingMark || before == kPrepend ||
         hangul_joins(before, after) || (emoji_goes_on && after == kPictograph) ||
-        (consonant && linked && after == kConsonant) || (flags % 2 == 1 && after == kRegional);
+        (consonant && linked && after == kConsonant) || (regionals % 2 == 1 && after == kRegional);
     if (!joins) break;
   }
   return size;
@@ -128,6 +140,7 @@ void GraphemeCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) co
   const size_t base = out.size();
   bool last_was_inserted = false;
   bool lost_first = false;
+  // New characters take the origins of the old in order, and any more that of the last.
   const auto replace = [&](std::span<const Character> old) {
     const auto match = map_.find(old, false);
     if (!match) return false;
@@ -148,13 +161,14 @@ void GraphemeCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) co
     for (const auto& [code, from] : grapheme) {
       bytes += 1 + size_t{code >= 0x80} + size_t{code >= 0x800} + size_t{code >= 0x10000};
     }
-    if (grapheme.size() > 1 && bytes < 6 && replace(grapheme)) continue;
+    if (grapheme.size() > 1 && bytes <= kShortGrapheme && replace(grapheme)) continue;
     for (const Character& character : grapheme) {
       if (replace({&character, 1})) continue;
       out.push(character);
       last_was_inserted = false;
     }
   }
+  // The text's first character was deleted, and `tokenizers` takes the next for it.
   if (!lost_first || out.size() == base) return;
   const u32 first = out[base].origin;
   for (size_t at = base; at < out.size() && out[at].origin == first; ++at) {
@@ -166,6 +180,7 @@ u8 GraphemeCharsmap::context_of(u32 code) const {
   const u8 kind = graphemes_[code];
   const Character alone{code, 0};
   const auto match = map_.find({&alone, 1}, false);
+  // What is deleted can change its neighbours' origins.
   if (match && match->replacement.empty()) return context::kSticky | context::kActive;
   const bool sticky = kind == kCr || (kind >= kExtend && kind <= kT);
   const bool fragile = match && kind != kLf && kind != kControl;
@@ -178,19 +193,19 @@ u8 GraphemeCharsmap::context_of(u32 code) const {
 LongestCharsmap::LongestCharsmap(std::string_view blob,
                                  const std::vector<std::string>& protected_strings)
     : map_(blob),
-      followers_(map_.followers(1024)),
+      followers_(map_.followers(4 * kLongestKey)),
       alphabet_(
           std::accumulate(protected_strings.begin(), protected_strings.end(), std::string())) {
   Trie::Keys keys;
-  std::vector<CharTable::Range> guarded;
+  std::vector<CharTable::Range> in_protected;
   for (const std::string& text : protected_strings) {
     alphabet_.append(text, keys.labels);
     keys.finish_key(1);
     if (utf8::count(text) > 1)
-      utf8::for_each(text, [&](u32 code) { guarded.push_back({code, code, 1}); });
+      utf8::for_each(text, [&](u32 code) { in_protected.push_back({code, code, 1}); });
   }
   protected_ = Trie(keys, alphabet_.size());
-  guarded_ = CharTable(guarded);
+  in_protected_ = CharTable(in_protected);
 }
 
 void LongestCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) const {
@@ -213,9 +228,10 @@ void LongestCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) con
   }
 }
 
+// A key of several characters is caught by its followers, which pull the first into their cluster.
 u8 LongestCharsmap::context_of(u32 code) const {
   if (followers_.has(code)) return context::kSticky | context::kActive;
-  if (!guarded_.has(code)) return 0;
+  if (!in_protected_.has(code)) return 0;
   const Character alone{code, 0};
   return context::kSticky | (map_.find({&alone, 1}, true) ? context::kActive : 0);
 }

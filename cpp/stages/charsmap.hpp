@@ -41,6 +41,7 @@ class Charsmap {
     size_t characters;
     std::string_view replacement;
   };
+  // The shortest or the longest key that opens the text.
   std::optional<Match> find(std::span<const Character> text, bool longest) const;
 
   // The characters that come after the first in some key of up to `most_bytes`.
@@ -79,7 +80,7 @@ class LongestCharsmap final : public CharStep {
   Alphabet alphabet_;
   Trie protected_;
   // The characters of protected strings that the map could disturb.
-  CharTable guarded_;
+  CharTable in_protected_;
 };
 
 }  // namespace piecemill

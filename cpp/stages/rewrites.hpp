@@ -5,6 +5,7 @@
 
 namespace piecemill {
 
+// Replaces each match, which gives the new text the origin of its last character.
 class Replace : public Rewrite {
  public:
   Replace(std::shared_ptr<const Finder> finder, std::string_view content)
@@ -24,6 +25,7 @@ class SqueezeSpaces final : public Replace {
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
 };
 
+// Deletes characters at the ends. The table says at which ends each one goes.
 class Trim final : public Rewrite {
  public:
   static constexpr u8 kLeft = 1;
@@ -31,6 +33,7 @@ class Trim final : public Rewrite {
 
   explicit Trim(CharTable sides) : sides_(std::move(sides)) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
+  // A chunk's end is trimmed as if it were the text's, so there must be nothing there to trim.
   bool can_cut(Seam& seam) const override { return !sides_.has(seam[1]); }
 
  private:
@@ -55,6 +58,8 @@ class Affix final : public Rewrite {
   Affix(std::string_view content, bool in_front, When when)
       : content_(content), in_front_(in_front), when_(when) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
+  // Only the first chunk gets a prefix, so it must be able to decide. Every chunk would get a
+  // suffix.
   bool can_cut(Seam& seam) const override {
     return in_front_ && (when_ != When::kNonblank || seam[1] != ' ');
   }

@@ -84,14 +84,17 @@ void MergeLearner::lay_out(const Words& words, const Model& model, u32 threads) 
 }
 
 void MergeLearner::count_first_pairs() {
+  // A pair's number is in a grid if both its ids are small, as those of bytes are.
   constexpr u32 kGridSide = 512;
   std::vector<u32> grid(size_t{kGridSide} * kGridSide);
   std::unordered_map<u64, u32> others;
   // Room that is never used costs nothing, and growing would copy.
   pairs_.room(cell_count_ / 2);
+  // Each merge of two cells lists at most two more places, so this never has to grow.
   places_.room(cell_count_ * 3);
   advise_huge_pages(pairs_.data(), pairs_.capacity() * sizeof(Pair));
   advise_huge_pages(places_.data(), places_.capacity() * sizeof(u32));
+  // Pair 0 stands for none.
   new_pair(kWall, kWall);
   for (u32 place = 1; place + 1 < cell_count_; ++place) {
     if (place % 65536 == 0) checkpoint();
@@ -136,6 +139,7 @@ void MergeLearner::make_lists(size_t first_pair) {
   places_.resize(end);
 }
 
+// Puts a pair in the heap with its present count, unless that is below the floor.
 void MergeLearner::offer(size_t pair) {
   const Pair& held = pairs_[pair];
   if (held.count < floor_) return;
@@ -145,12 +149,14 @@ void MergeLearner::offer(size_t pair) {
 
 // Counts only fall, so a candidate whose count is still right is the best. Returns 0 for none.
 u32 MergeLearner::take_best() {
+  // Each refill takes the pairs within this factor of the commonest, which keeps the heap small.
+  constexpr u64 kHeapRange = 16;
   for (;;) {
     if (heap_.empty()) {
       u64 most = 0;
       for (size_t pair = 1; pair < pairs_.size(); ++pair) most = std::max(most, pairs_[pair].count);
       if (most == 0) return 0;
-      floor_ = (most + 15) / 16;
+      floor_ = (most + kHeapRange - 1) / kHeapRange;
       for (size_t pair = 1; pair < pairs_.size(); ++pair) offer(pair);
     }
     std::pop_heap(heap_.begin(), heap_.end());
@@ -161,12 +167,14 @@ u32 MergeLearner::take_best() {
   }
 }
 
+// Returns false if the joined text is too long or is a token already.
 bool MergeLearner::add_token(u32 left, u32 right) {
   const u32 length = lengths_[left] + lengths_[right];
   if (length > longest_) return false;
   std::string text(tokens_[left]);
   text += tokens_[right];
   const size_t size = text.size();
+  // Slack, as hashing reads past the end.
   text.append(16, '\0');
   if (index_.find(tokens_, {text.data(), size}) != kNoId) return false;
   tokens_.push({text.data(), size});
@@ -189,6 +197,8 @@ std::span<const u32> MergeLearner::live_places(u32 pair) {
   return {first, last};
 }
 
+// At each place, "x left right y" becomes "x merged y": the counts of x+left and right+y fall, and
+// x+merged and merged+y are tallied. Those get their lists at the end, once their sizes are known.
 void MergeLearner::merge(u32 pair, u32 merged) {
   constexpr size_t kAhead = 12;
   const size_t first_new = pairs_.size();
@@ -215,6 +225,7 @@ void MergeLearner::merge(u32 pair, u32 merged) {
     cell.width += gone.width;
     if (Cell& before = cells[place - cell.back]; before.symbol != kWall) {
       forget(before);
+      // A number below `first_new` is left over from an earlier merge.
       u32& known = pair_before_[before.symbol];
       if (known < first_new) known = new_pair(before.symbol, merged);
       note(place - cell.back, known);
@@ -236,7 +247,8 @@ std::vector<MergeLearner::Merge> MergeLearner::learn(size_t count) {
     const u32 pair = take_best();
     if (pair == 0) break;
     const Pair best = pairs_[pair];
-    if (best.size > 1000) checkpoint();
+    constexpr u32 kLongList = 1000;
+    if (best.size > kLongList) checkpoint();
     prefetch(&places_[best.first]);
     if (!heap_.empty()) prefetch(&pairs_[heap_.front().pair]);
     const auto merged = static_cast<u32>(lengths_.size());

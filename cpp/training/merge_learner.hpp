@@ -3,6 +3,12 @@
 // A pair's occurrences all arise at once, when the later of its two tokens is made. So each pair
 // gets one fixed list of places, and each place notes the pair that starts there now. A merge then
 // reads its list and touches only the neighbours, with no hash table and no pass over words.
+//
+//   place      0  1   2   3   4   5  6
+//   before     |  c   a   b   a   b  |    the list of a+b is 2, 4
+//   after a+b  |  c   ab  .   ab  .  |    the new lists: 1 for c+ab, and 2 for ab+ab
+//
+// Old lists are not updated: that of b+a still has 3, but the cell there no longer names it.
 #pragma once
 
 #include "training/words.hpp"

@@ -13,6 +13,8 @@ struct Branch {
   // The character at the current depth, above the place.
   using Entry = u64;
 
+  // The places share their first `depth` characters, and `shorter` is the longest piece among the
+  // prefixes of those. The string becomes a piece if it is one character or is repeated.
   void walk(std::span<Entry> entries, u32 depth, u32 shorter) {
     u64 count = 0;
     for (const Entry entry : entries) count += lattices.counts[word_at[static_cast<u32>(entry)]];
@@ -20,6 +22,7 @@ struct Branch {
       return depth < longest ? lattices.text[static_cast<u32>(entry) + depth] : 0;
     };
     if (depth == 1 || count > 1) {
+      // While every place goes on alike, the longer string serves as well as this one.
       for (;; ++depth) {
         const u32 first = next_of(entries[0]);
         bool same = first != 0 && depth > 1;
@@ -34,6 +37,7 @@ struct Branch {
       shorter = static_cast<u32>(pieces.size() - 1);
       std::ranges::sort(entries);
     } else {
+      // It occurs once, so end it as a word's end would.
       entries[0] = static_cast<u32>(entries[0]);
     }
     for (size_t begin = 0, end = 0; begin < entries.size(); begin = end) {
@@ -103,6 +107,7 @@ Lattices find_seeds(const Words& words, u32 longest, u32 threads) {
   };
   run_tasks(branches.size(), threads, walk);
 
+  // Join the branches, whose numbers each began at 0.
   std::vector<u32> bases(ends.size());
   for (size_t index = 0; index < branches.size(); ++index) {
     const u32 base = bases[labels[index]] = static_cast<u32>(lattices.pieces.size());

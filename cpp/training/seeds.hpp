@@ -2,6 +2,8 @@
 //
 // The pieces that start at one place are prefixes of each other. So a place notes only its longest
 // piece, each piece its longest prefix that is a piece, and training never searches for a piece.
+//
+// In the word "abab", the seeds are a, ab and b. Places 0 and 2 note ab, which leads to a.
 #pragma once
 
 #include "training/words.hpp"

@@ -51,6 +51,7 @@ UnigramTrainer::UnigramTrainer(const Words& words, u32 longest, size_t most_seed
     if (piece.length == 1) characters += static_cast<u64>(piece.score);
     covered.push_back(piece.score *= piece.length);
   }
+  // The finest unit with which no sum passes 2^62: pieces are used no more often than characters.
   unit_ = std::ldexp(1, 62 - static_cast<int>(std::bit_width(characters)));
   keep_best(covered, most_seeds);
   double total = 0;
@@ -58,6 +59,7 @@ UnigramTrainer::UnigramTrainer(const Words& words, u32 longest, size_t most_seed
   for (Piece& piece : lattices_.pieces) piece.score = std::log(piece.score / total);
 }
 
+// Keeps every single character, and the worthiest longer pieces up to `count` in all.
 void UnigramTrainer::keep_best(const std::vector<double>& worth, size_t count) {
   if (count >= size()) return;
   std::vector<bool> kept(size());
@@ -75,6 +77,7 @@ void UnigramTrainer::keep_best(const std::vector<double>& worth, size_t count) {
   lattices_.keep(kept);
 }
 
+// Calls visit(word, worker) for each word, and returns by piece what they added to `worker.sums`.
 template <class Visit>
 std::vector<double> UnigramTrainer::sum_over_words(const Visit& visit) {
   for (Worker& worker : workers_) worker.sums.clear();
@@ -98,8 +101,13 @@ std::vector<double> UnigramTrainer::sum_over_words(const Visit& visit) {
   return totals;
 }
 
-// Going backwards gives each piece's chance of being taken from its start. Going forwards, the
-// word's count then flows through the lattice by those chances.
+// Adds how often the word is expected to use each piece. Going backwards gives each piece's chance
+// of being taken from its start:
+//
+//   ahead[at] = log of the sum, over the pieces at `at`, of exp(score + ahead[at + length])
+//   chance    = exp(score + ahead[at + length] - ahead[at])
+//
+// Going forwards, the word's count then flows through the lattice by those chances.
 void UnigramTrainer::expect(size_t word, Worker& worker) const {
   const u32 start = lattices_.starts[word];
   const u32 size = lattices_.starts[word + 1] - start - 1;
@@ -124,6 +132,7 @@ void UnigramTrainer::expect(size_t word, Worker& worker) const {
     for (Edge& edge : here) edge.weight /= total;
     ahead[at] = total == 1 ? most : most + std::log(total);
   }
+  // By place: how much of the count arrives there. It takes over the memory of `ahead`.
   std::vector<double>& flow = ahead;
   flow.assign(size + 1, 0);
   flow[0] = static_cast<double>(lattices_.counts[word]) * unit_;
@@ -150,7 +159,8 @@ void UnigramTrainer::estimate(size_t fewest) {
   keep_best(expected, std::max(used, fewest));
 }
 
-// Leaves in `worker.path`, at each place, the first piece of the best way from there to the end.
+// Leaves in `worker.path`, at each place, the first piece of the best way from there to the end,
+// by pieces of up to `widest` characters.
 void UnigramTrainer::best_path(u32 start, u32 size, u32 widest, Worker& worker) const {
   worker.ahead.assign(size + 1, -kInfinity);
   worker.path.resize(size);
@@ -180,12 +190,17 @@ void UnigramTrainer::prune(size_t count) {
   const std::vector<double> uses = sum_over_words(count_best);
   const double total = sum_of(uses);
 
-  // Without a piece, each of its uses would go to the best other way to spell it.
+  // Without a piece, each of its uses would go to the best other way to spell it. So
+  //
+  //   loss = own * (log(own / total) - sum over the parts of log((uses[part] + own) / new total))
+  //
+  // where the new total has own * (parts - 1) more uses.
   std::vector<double> losses(size());
   const auto weigh = [&](size_t index, Worker& worker) {
     const u32 length = pieces[index].length;
     const double own = uses[index];
     if (length == 1 || own == 0) {
+      // Unused pieces go first, the least likely before the others. Characters stay in any case.
       losses[index] = pieces[index].score - total;
       return;
     }

@@ -32,6 +32,7 @@ class UnigramTrainer {
   struct Worker {
     // Sums are in fixed point, so that they do not depend on which thread takes which word.
     std::vector<u64> sums;
+    // By place in a word: the log probability of the rest, over all ways or by the best.
     std::vector<double> ahead;
     std::vector<u32> path;
     Buffer<Edge> edges;

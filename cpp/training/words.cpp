@@ -36,6 +36,7 @@ bool WordTable::add(Word word, u64 hash, u64 count) {
 void WordTable::grow() {
   const Table<Slot> old = slots_;
   const size_t old_capacity = capacity();
+  // A small table is cheap, so it skips the sizes between.
   const u32 bits = bits_ + (bits_ < 15 ? 5 : 1);
   slots_ = Table<Slot>(size_t{1} << bits, Use::kDense);
   bits_ = bits;
@@ -69,6 +70,7 @@ class WordCounter::Tally final : public Consumer {
       }
       return;
     }
+    // A batch's slots are all asked for before any is read.
     constexpr size_t kBatch = 32;
     u64 hashes[kBatch];
     for (size_t first = 0; first < cuts.size(); first += kBatch) {
@@ -94,8 +96,10 @@ class WordCounter::Tally final : public Consumer {
 
 void WordCounter::add(const Pipeline& pipeline, const Parsing& parsing,
                       std::span<const Source> texts) {
+  // Texts are cut into stretches of about a chunk, and each task takes a few of those.
   constexpr size_t kChunk = 8192;
   constexpr size_t kTask = 32768;
+  // Past either of these, a worker pours its table into the shared ones.
   constexpr size_t kMostOwnWords = 120000;
   constexpr size_t kMostOwnBytes = size_t{8} << 20;
   struct Stretch {
@@ -133,7 +137,9 @@ void WordCounter::add(const Pipeline& pipeline, const Parsing& parsing,
   run_tasks(starts.size() - 1, threads(), task);
 }
 
+// Adds a worker's counts to the shards, a batch for each taking of a lock.
 void WordCounter::pour(const Worker& worker) {
+  constexpr size_t kBatch = 64;
   struct Counted {
     Word word;
     u64 hash, count;
@@ -154,7 +160,7 @@ void WordCounter::pour(const Worker& worker) {
   // The words come nearly in the order of their shards, so most batches are full.
   worker.table.for_each([&](Word word, u64 count) {
     const u64 hash = WordTable::hash_of(word);
-    if (batch.size() == 64 || (!batch.empty() && shard_of(batch[0].hash) != shard_of(hash)))
+    if (batch.size() == kBatch || (!batch.empty() && shard_of(batch[0].hash) != shard_of(hash)))
       flush();
     batch.push_back({word, hash, count});
   });
@@ -193,6 +199,8 @@ Words cut_words(const Words& words, const CharTable& classes) {
       const u8* const here = at;
       u8 kind = classes[utf8::next(at)];
       if (kind == kInherits) kind = before > kOpens ? before : kAny;
+      // A marker joins only markers. Anything else that may join follows a marker or its own
+      // script.
       const bool free = before == kOpens || before == kAny || kind == kAny;
       const bool joins = kind == kOpens
                              ? before == kOpens
