@@ -1,6 +1,21 @@
 """Added tokens are cut out of the text first, so that no later step can break them up.
 
 That happens twice: on the original text, and on the normalized text between those matches.
+
+The leftmost match wins, and of those the longest. A token's flags may then widen or refuse it:
+
+>>> from piecemill.spec.models import Vocab, WordLevel
+>>> spec = Spec(model=WordLevel(vocab=Vocab.from_tokens([]), unk_id=None))
+>>> tokens = [
+...     AddedToken(1, "<a>"),
+...     AddedToken(2, "<a><b>", lstrip=True),
+...     AddedToken(3, "cat", single_word=True),
+... ]
+>>> matcher = Matcher(spec, [(t.content, t) for t in tokens], False, lambda id, start, end: True)
+>>> [(part.string, id) for part, id in matcher.split(Text.original("cats <a><b>cat<a>"))]
+[('cats', None), (' <a><b>', 2), ('cat', 3), ('<a>', 1)]
+
+Quirk: in llama.cpp the longest token wins wherever it stands, which is `_longest_first`.
 """
 
 from __future__ import annotations

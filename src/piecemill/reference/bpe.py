@@ -1,7 +1,24 @@
 """Byte-pair encoding: start from characters, and keep joining the best-ranked pair of neighbours.
 
-Scanning for that pair each time is quadratic, so pairs wait in a heap and symbols in a linked
-list. A join makes some waiting pairs stale, and they are passed over when they come up.
+>>> from piecemill.spec.models import Vocab
+>>> vocab = Vocab.from_tokens(["a", "b", "c", "bc", "ab", "bcbc"])
+>>> merges = np.array([(1, 2, 3), (0, 1, 4), (3, 3, 5)], "<i4")  # b+c, then a+b, then bc+bc
+>>> model = BPEModel(BPE(vocab=vocab, merges=merges.tobytes()))
+>>> def cut(word):
+...     return [vocab.token(piece.id) for piece in model.tokenize(word, frozenset())]
+
+Rank decides, not position: "a b c b c" becomes "a bc b c", "a bc bc" and "a bcbc". By the turn of
+a+b its "b" is gone.
+
+>>> cut("abcbc"), cut("abb")
+(['a', 'bcbc'], ['ab', 'b'])
+
+Scanning for the best pair each time is quadratic, so in `_merge` pairs wait in a heap and symbols
+in a linked list. A join makes some waiting pairs stale, and they are passed over when they come up.
+
+Quirks: a SentencePiece or tiktoken vocabulary has no list, and ranks a pair by the token that it
+spells. With `ignore_merges`, a word that is a token is not merged at all. The methods after
+`_merge` deal with ids that text may not produce, and with characters that have none.
 """
 
 from __future__ import annotations
@@ -64,6 +81,7 @@ class BPEModel:
         return None if id is None else (-self._scores[id], id)
 
     def _merge(self, symbols: list[Symbol]) -> list[Symbol]:
+        """Join the best pair, the leftmost of equals, until none has a rank."""
         # A joined symbol keeps the place of its left part.
         alive = dict(enumerate(symbols))
         before = {place: place - 1 for place in alive}
@@ -93,6 +111,8 @@ class BPEModel:
             offer(before[place])
             offer(place)
         return list(alive.values())
+
+    # The rest follows the home libraries' quirks, before and after merging.
 
     def _undo(self, symbols: list[Symbol], forbidden: frozenset[int]) -> list[Symbol]:
         """Take apart again every joined symbol whose id text may not produce."""

@@ -1,4 +1,28 @@
-"""The two ways in which libraries apply SentencePiece's character map."""
+r"""The two ways in which libraries apply SentencePiece's character map.
+
+The map is a trie from strings to their replacements. This one has "a" to "x", and "a" with an
+acute accent to "y". A node's children are at its position ^ its offset ^ their byte:
+
+>>> import numpy as np
+>>> def node(byte, at, children, ends_key):
+...     return (at ^ children) << 10 | ends_key << 8 | byte
+>>> units = np.zeros(1024, "<u4")
+>>> units[0x61], units[256] = node(0x61, 0x61, 256, True), 1 << 31 | 0
+>>> units[256 ^ 0xCC] = node(0xCC, 256 ^ 0xCC, 512, False)
+>>> units[512 ^ 0x81], units[768] = node(0x81, 512 ^ 0x81, 768, True), 1 << 31 | 2
+>>> mapper = Mapper(units.nbytes.to_bytes(4, "little") + units.tobytes() + b"x\0y\0")
+
+SentencePiece takes the longest key at each place:
+
+>>> text = Text.original("a\u0301 ab")
+>>> mapper.by_longest_match(text, Prefixes({})).string
+'y xb'
+
+Quirk: `tokenizers` takes the shortest key that opens a grapheme, and drops the rest of it.
+
+>>> mapper.by_grapheme(text).string
+'x xb'
+"""
 
 from __future__ import annotations
 

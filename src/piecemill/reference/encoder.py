@@ -1,4 +1,26 @@
-"""The pipeline: added tokens, normalizers, added tokens again, pre-tokenizers, model, template."""
+"""The pipeline: added tokens, normalizers, added tokens again, pre-tokenizers, model, template.
+
+>>> from piecemill.spec import FIRST, AddedToken, Slot
+>>> from piecemill.spec.models import Vocab
+>>> from piecemill.spec.normalizers import Lowercase
+>>> from piecemill.spec.pre_tokenizers import WhitespaceSplit
+>>> spec = Spec(
+...     added_tokens=(AddedToken(4, "<BR>"),),
+...     normalizers=(Lowercase(),),
+...     pre_tokenizers=(WhitespaceSplit(),),
+...     model=WordPiece(vocab=Vocab.from_tokens(["[CLS]", "high", "tide", "##s"]), unk_id=None),
+... )
+>>> encoder = ReferenceEngine(spec).encoder(Plan(slots=(Slot(0), Slot(FIRST)), specials=None))
+
+The added token is cut out before it can be lower-cased. The model then takes each word, and the
+template puts id 0 in front:
+
+>>> encoder.words("High Tides<BR>")
+['high', 'tides', 4]
+>>> row = encoder.encode_aligned("High Tides<BR>", None)
+>>> row.ids.tolist(), row.offsets.tolist()
+([0, 1, 2, 3, 4], [[0, 0], [0, 4], [5, 9], [9, 10], [10, 14]])
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,12 @@
-"""Extended grapheme clusters (Unicode Standard Annex 29): what a reader sees as one character.
+r"""Extended grapheme clusters (Unicode Standard Annex 29): what a reader sees as one character.
 
 The annex gives them as a regular expression over classes of characters, so each character is
 spelled as one letter for its class, and the expression runs on that.
+
+A letter with its accent is "oe", CR LF is "rn", and two flags are "ffff":
+
+>>> [len(cluster) for cluster in graphemes("e\u0301" + "\r\n" + "🇫🇷🇩🇪" + "!")]
+[2, 2, 2, 2, 1]
 """
 
 from __future__ import annotations

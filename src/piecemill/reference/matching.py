@@ -27,7 +27,11 @@ def finder(pattern: Pattern) -> Finder:
 
 
 def matches(compiled: Any, text: str) -> Iterator[Span]:
-    """As `tokenizers` steps through them: no empty match touches the match before it."""
+    """As `tokenizers` steps through them: no empty match touches the match before it.
+
+    >>> list(matches(re.compile("a*"), "baac"))  # `re` also finds (3, 3).
+    [(0, 0), (1, 3), (4, 4)]
+    """
     position, last_end = 0, -1
     while text and position <= len(text) and (match := compiled.search(text, position)):
         if match.start() == match.end() == last_end:
@@ -69,7 +73,11 @@ def whitespace() -> str:
 
 
 class Prefixes:
-    """Finds which of many strings begin at a position. It does the job of the core's trie."""
+    """Finds which of many strings begin at a position. It does the job of the core's trie.
+
+    >>> Prefixes({"t": 7, "tide": 8, "tie": 9}).at("a tide", 2)
+    [(3, 7), (6, 8)]
+    """
 
     def __init__(self, values: Mapping[str, int]) -> None:
         self._values = values

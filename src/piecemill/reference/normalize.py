@@ -1,4 +1,12 @@
-"""Normalizers: each is a function from a `Text` to a `Text`."""
+"""Normalizers: each is a function from a `Text` to a `Text`.
+
+A `Text` keeps the place of each character in the original, which is where offsets come from:
+
+>>> steps = [n.Strip(True, True), n.NFKD(), n.StripAccents(), n.Lowercase()]
+>>> text = normalizer(steps)(Text.original(" Éﬁ "))
+>>> text.string, [origin[:2] for origin in text.origins]
+('efi', [(1, 2), (2, 3), (2, 3)])
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,19 @@
-"""From the tokens of one or two texts to a model's input: cut, trim offsets, fill in, and pad."""
+"""From the tokens of one or two texts to a model's input: cut, trim offsets, fill in, and pad.
+
+A pair has room for three tokens, so the longer text loses one. A shorter row is padded:
+
+>>> from piecemill.spec import FIRST, SECOND, Slot
+>>> plan = Plan((Slot(101), Slot(FIRST), Slot(102), Slot(SECOND, 1)), None, budget=3)
+>>> long = make_row([[Token(1), Token(2), Token(3)], [Token(4)]], plan, (), 0)
+>>> short = make_row([[Token(5)], [Token(6)]], plan, (), 1)
+>>> for name, array in pad([long, short], Padding(pad_id=0, type_ids=True)).items():
+...     print(name, array.tolist())
+input_ids [[101, 1, 2, 102, 4], [101, 5, 102, 6, 0]]
+attention_mask [[1, 1, 1, 1, 1], [1, 1, 1, 1, 0]]
+token_type_ids [[0, 0, 0, 0, 1], [0, 0, 0, 1, 0]]
+
+Quirk: some templates move offsets past the spaces at a token's ends, which is `_trim`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,28 @@
-"""Other ways to cut a text than the best: drawn at random, or the n best."""
+"""Other ways to cut a text than the best: drawn at random, or the n best.
+
+"ab" has two Unigram paths: one piece with probability 0.3, or two with 0.5 × 0.2 = 0.1. So the
+first is drawn about three times in four, and with `alpha` at 0 as often as the other:
+
+>>> import numpy as np
+>>> from piecemill.spec.models import BPE, Unigram, Vocab
+>>> vocab, none = Vocab.from_tokens(["a", "b", "ab"]), frozenset()
+>>> scores = np.log([0.5, 0.2, 0.3]).tobytes()
+>>> unigram = UnigramModel(Unigram(vocab=vocab, scores=scores, unk_id=None, unk_score=-20.0))
+>>> nbest(unigram, ["ab"], none, 5)
+[[2], [0, 1]]
+>>> def percent_whole(draw, model, setting):
+...     return sum(draw(model, ["ab"], none, setting, seed) == [2] for seed in range(1000)) // 10
+>>> percent_whole(sample_paths, unigram, 1.0), percent_whole(sample_paths, unigram, 0.0)
+(74, 50)
+
+BPE dropout passes over the merge a+b, here about one time in ten:
+
+>>> bpe = BPEModel(BPE(vocab=vocab, merges=np.array([0, 1, 2], "<i4").tobytes()))
+>>> percent_whole(drop_merges, bpe, 0.1)
+90
+
+Quirk: the home libraries differ in whether such a merge gets another chance. See `_merge_some`.
+"""
 
 from __future__ import annotations
 

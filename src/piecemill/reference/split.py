@@ -1,6 +1,23 @@
 """Pre-tokenizers: each cuts a `Text` into words, and no token will span a cut.
 
 Most find delimiters, and a behavior then says what becomes of them.
+
+>>> def words(string, *components):
+...     return [word.string for word in splitter(components)(Text.original(string))]
+>>> for behavior in _JOINED:
+...     print(behavior, words("a--b", p.Split(Pattern("-"), behavior)))
+Removed ['a', 'b']
+Isolated ['a', '-', '-', 'b']
+MergedWithPrevious ['a-', '-', 'b']
+MergedWithNext ['a', '-', '-b']
+Contiguous ['a', '--', 'b']
+
+Two of them also rewrite the text, so that a word keeps the space before it in a visible form:
+
+>>> words("It's up", Metaspace())
+["▁It's", '▁up']
+>>> words("It's up", ByteLevel())
+['It', "'s", 'Ġup']
 """
 
 from __future__ import annotations

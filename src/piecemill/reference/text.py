@@ -1,4 +1,11 @@
-"""Text that remembers where each of its characters came from."""
+"""Text that remembers where each of its characters came from.
+
+>>> text = Text.original("a ß").map(str.upper).prepend("▁")
+>>> text.string
+'▁A SS'
+>>> text.span(0, 2), text.span(4, 5)  # "▁A" came from "a", and the last "S" from "ß".
+((0, 1), (2, 3))
+"""
 
 from __future__ import annotations
 

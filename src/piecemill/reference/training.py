@@ -1,4 +1,20 @@
-"""BPE training by the textbook: count every pair, join the commonest everywhere, and repeat."""
+"""BPE training by the textbook: count every pair, join the commonest everywhere, and repeat.
+
+>>> from piecemill.spec.models import BPE, Vocab
+>>> from piecemill.spec.pre_tokenizers import WhitespaceSplit
+>>> model = BPE(vocab=Vocab.from_tokens("abc"), merges=b"")
+>>> spec = Spec(model=model, pre_tokenizers=(WhitespaceSplit(),))
+>>> words = Words(spec)
+>>> words.add(["abc abc ab bc"])
+
+a+b and b+c both occur three times, and the lower ids win. That leaves ab+c twice and b+c once:
+
+>>> tokens = ["a", "b", "c"]
+>>> for left, right, _ in words.merges(spec, lengths=[1, 1, 1], longest=16, count=5):
+...     tokens.append(tokens[left] + tokens[right])
+>>> tokens[3:]
+['ab', 'abc', 'bc']
+"""
 
 from __future__ import annotations
 
@@ -16,7 +32,13 @@ Pair = tuple[int, int]
 
 
 def cut_word(word: str, classes: Mapping[str, int]) -> Iterator[str]:
-    """The parts of a word that pieces must stay within."""
+    """The parts of a word that pieces must stay within. Some may be empty.
+
+    >>> latin, greek = 5, 6
+    >>> classes = {"▁": PieceClass.OPENS, "1": PieceClass.ALONE, "a": latin, "β": greek}
+    >>> list(cut_word("▁aaβ11", classes))
+    ['▁aa', 'β', '1', '1']
+    """
     part, before = "", int(PieceClass.OPENS)
     for character in word:
         kind = classes.get(character, PieceClass.DROPPED)
@@ -36,7 +58,11 @@ def cut_word(word: str, classes: Mapping[str, int]) -> Iterator[str]:
 
 
 def join(symbols: Sequence[int], pair: Pair, merged: int) -> list[int]:
-    """Replace a pair wherever it occurs, from the left."""
+    """Replace a pair wherever it occurs, from the left.
+
+    >>> join([1, 1, 1, 2], (1, 1), 9)
+    [9, 1, 2]
+    """
     result: list[int] = []
     for symbol in symbols:
         if result and (result[-1], symbol) == pair:

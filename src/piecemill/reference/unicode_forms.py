@@ -1,7 +1,22 @@
-"""NFC, NFD, NFKC and NFKD (Unicode Standard Annex 15), on the tables that `tokenizers` has.
+r"""NFC, NFD, NFKC and NFKD (Unicode Standard Annex 15), on the tables that `tokenizers` has.
 
 Every form takes characters apart and sorts each run of combining marks. The C forms then put
 together again whatever has a single character.
+
+Here "ê" comes apart, the dot below sorts before its circumflex, and all three make one letter:
+
+>>> def codes(string, compatibility=False, composed=False):
+...     text = normal_form(Text.original(string), compatibility=compatibility, composed=composed)
+...     return [f"{ord(character):04X}" for character in text.string]
+>>> codes("ê\u0323")
+['0065', '0323', '0302']
+>>> codes("ê\u0323", composed=True)
+['1EC7']
+
+The K forms also take apart what is only a variant, such as a ligature:
+
+>>> codes("ﬁ"), codes("ﬁ", compatibility=True)
+(['FB01'], ['0066', '0069'])
 """
 
 from __future__ import annotations

@@ -3,6 +3,27 @@
 The best way to reach a position ends in some piece, and what precedes that piece is the best way
 to reach its start. So one pass from the left finds them all (Viterbi's algorithm), and the answer
 is read backwards from the end.
+
+>>> from piecemill.spec.models import Vocab
+>>> scores = {"<unk>": 0.0, "u": -4.0, "n": -4.0, "un": -3.0, "und": -4.0, "do": -3.0, "o": -4.0}
+>>> vocab, column = Vocab.from_tokens(scores), np.array([*scores.values()]).tobytes()
+>>> model = UnigramModel(Unigram(vocab=vocab, scores=column, unk_id=0, unk_score=-14.0))
+>>> def cut(word):
+...     return [vocab.token(piece.id) for piece in model.tokenize(word, frozenset())]
+
+The best sums after "u", "un" and "und" are -4, -3 and -4. To the end, "do" gives -3 - 3 and "o"
+gives -4 - 4, so the longest first piece loses:
+
+>>> cut("undo")
+['un', 'do']
+
+A character that no piece spells is a step too, with a low score, and a run of them is one unknown:
+
+>>> cut("unxxo")
+['un', '<unk>', 'o']
+
+Quirks: `tokenizers` sums in float64, and SentencePiece in float32 (`_round`, `_rebased`). They also
+differ in when a run of unknowns may fall back to bytes (`_spell`).
 """
 
 from __future__ import annotations
@@ -16,7 +37,6 @@ from piecemill.reference.vocab import Lookup, Piece
 from piecemill.spec.models import Unigram
 
 _UNKNOWN = -1
-# SentencePiece brings its float32 sums back to zero here, before they lose too many digits.
 _REBASE_PAST = 100_000.0
 
 
@@ -40,6 +60,23 @@ class UnigramModel:
         """The pieces of the best path."""
         return self.fuse(word, self._best_path(word, forbidden), forbidden)
 
+    def _best_path(self, word: str, forbidden: frozenset[int]) -> list[Piece]:
+        # For each position: the last piece of the best way there, and, until passed, its sum.
+        last: dict[int, Piece] = {}
+        sums = {0: 0.0}
+        for start in range(len(word)):
+            sums = self._rebased(sums, start)
+            so_far = sums.pop(start)
+            for piece, score in self.pieces_at(word, start, forbidden):
+                end, total = piece.end, self._round(so_far + score)
+                # On a tie the earlier start, which is the longer piece, stays.
+                if end not in sums or total > sums[end]:
+                    sums[end], last[end] = total, piece
+        path = [last[len(word)]]
+        while path[-1].start:
+            path.append(last[path[-1].start])
+        return path[::-1]
+
     def pieces_at(
         self, word: str, start: int, forbidden: frozenset[int]
     ) -> list[tuple[Piece, float]]:
@@ -61,23 +98,13 @@ class UnigramModel:
             pieces += run
         return pieces
 
-    def _best_path(self, word: str, forbidden: frozenset[int]) -> list[Piece]:
-        # For each position: the last piece of the best way there, and, until passed, its sum.
-        last: dict[int, Piece] = {}
-        sums = {0: 0.0}
-        for start in range(len(word)):
-            if self._model.float32_sums and abs(base := sums[start]) > _REBASE_PAST:
-                sums = {end: self._round(total - base) for end, total in sums.items()}
-            so_far = sums.pop(start)
-            for piece, score in self.pieces_at(word, start, forbidden):
-                end, total = piece.end, self._round(so_far + score)
-                # On a tie the earlier start, which is the longer piece, stays.
-                if end not in sums or total > sums[end]:
-                    sums[end], last[end] = total, piece
-        path = [last[len(word)]]
-        while path[-1].start:
-            path.append(last[path[-1].start])
-        return path[::-1]
+    # The rest follows the home libraries' quirks.
+
+    def _rebased(self, sums: dict[int, float], start: int) -> dict[int, float]:
+        """SentencePiece brings its float32 sums back to zero before they lose too many digits."""
+        if self._model.float32_sums and abs(base := sums[start]) > _REBASE_PAST:
+            return {end: self._round(total - base) for end, total in sums.items()}
+        return sums
 
     def _spell(self, text: str, forbidden: frozenset[int]) -> list[int]:
         """The ids of a run of unknowns. `tokenizers` needs an unknown token even to use bytes."""

@@ -1,4 +1,25 @@
-"""The two greedy models: WordPiece takes the longest piece at each step, WordLevel a whole word."""
+"""The two greedy models: WordPiece takes the longest piece at each step, WordLevel a whole word.
+
+>>> from piecemill.spec.models import Vocab
+>>> vocab = Vocab.from_tokens(["[UNK]", "un", "und", "##o", "##ne", "##due"])
+>>> def cut(model, word):
+...     return [vocab.token(piece.id) for piece in model.tokenize(word, frozenset())]
+>>> model = WordPieceModel(WordPiece(vocab=vocab, unk_id=0))
+>>> cut(model, "undone")
+['und', '##o', '##ne']
+
+"un" and "##due" would spell the next word, but "und" is longer and nothing fits after it:
+
+>>> cut(model, "undue")
+['[UNK]']
+
+>>> whole = WordLevelModel(WordLevel(vocab=vocab, unk_id=0))
+>>> cut(whole, "un"), cut(whole, "undone")
+(['un'], ['[UNK]'])
+
+Quirks: an overlong word is unknown too. llama.cpp marks the pieces that open a word, not those that
+go on, which is `word_prefix`.
+"""
 
 from __future__ import annotations
 
