@@ -1,4 +1,16 @@
-"""From ids back to text: look the tokens up, pass the list through each decoder, and join it.
+r"""From ids back to text: look the tokens up, pass the list through each decoder, and join it.
+
+>>> from piecemill.spec.models import BPE, Vocab
+>>> vocab = Vocab.from_tokens(["▁a", "▁caf", "<0xC3>", "<0xA9>"])
+>>> spec = Spec(model=BPE(vocab=vocab, merges=b""), decoders=(d.ByteFallback(), Metaspace()))
+>>> decoder = Decoder(spec, [])
+
+The first decoder makes "é" of the two bytes. The second writes spaces, but none at the start:
+
+>>> decoder.decode([0, 1, 2, 3], True, False)
+'a café'
+>>> decoder.decode([0, 1, 2], True, False), decoder.decode_bytes([0, 1, 2], True, False)
+('a caf�', b'a caf\xc3')
 
 To keep the bytes of partial characters, `decode_bytes` carries each as a lone surrogate, which no
 token can hold.

@@ -11,9 +11,10 @@ first is drawn about three times in four, and with `alpha` at 0 as often as the 
 >>> nbest(unigram, ["ab"], none, 5)
 [[2], [0, 1]]
 >>> def percent_whole(draw, model, setting):
-...     return sum(draw(model, ["ab"], none, setting, seed) == [2] for seed in range(1000)) // 10
+...     draws = [draw(model, ["ab"], none, setting, seed) for seed in range(10_000)]
+...     return round(draws.count([2]) / 100)
 >>> percent_whole(sample_paths, unigram, 1.0), percent_whole(sample_paths, unigram, 0.0)
-(74, 50)
+(75, 50)
 
 BPE dropout passes over the merge a+b, here about one time in ten:
 
