@@ -11,7 +11,7 @@
 
 namespace piecemill {
 
-// Nobody ever waits: a thread that finds a seat taken tries the next. So a loan may be held while
+// Nobody ever waits: a thread that finds a seat taken tries the next. So a lease may be held while
 // Python runs, and a seat that is taken when the process forks just stays taken in the child.
 template <class T>
 class Seats {
@@ -25,18 +25,18 @@ class Seats {
 
  public:
   // A T that no other thread has, for as long as this lives.
-  class Loan {
+  class Lease {
    public:
-    Loan() = default;
-    Loan(Loan&& other) noexcept { *this = std::move(other); }
-    Loan& operator=(Loan&& other) noexcept {
+    Lease() = default;
+    Lease(Lease&& other) noexcept { *this = std::move(other); }
+    Lease& operator=(Lease&& other) noexcept {
       std::swap(item_, other.item_);
       std::swap(seat_, other.seat_);
       return *this;
     }
-    Loan(const Loan&) = delete;
-    Loan& operator=(const Loan&) = delete;
-    ~Loan() {
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() {
       if (seat_ != nullptr) {
         seat_->taken.store(false, std::memory_order_release);
       } else {
@@ -67,13 +67,13 @@ class Seats {
   }
 
   // The first free seat from `first` on. A new T is made from the arguments.
-  Loan borrow(size_t first, const auto&... arguments) {
+  Lease borrow(size_t first, const auto&... arguments) {
     return lend(take_from(first), arguments...);
   }
 
   // The seat that this thread had last, so that busy threads never touch each other's cache lines.
   // If that is taken it moves to the lowest free one, so no more are filled than are used at once.
-  PIECEMILL_INLINE Loan borrow_own(const auto&... arguments) {
+  PIECEMILL_INLINE Lease borrow_own(const auto&... arguments) {
     thread_local size_t home = 0;
     size_t index = home;
     if (index >= seats_.size() || !seats_[index].take()) [[unlikely]] {
@@ -88,18 +88,18 @@ class Seats {
     return index;
   }
 
-  PIECEMILL_INLINE Loan lend(size_t index, const auto&... arguments) {
-    Loan loan;
+  PIECEMILL_INLINE Lease lend(size_t index, const auto&... arguments) {
+    Lease lease;
     if (index >= seats_.size()) [[unlikely]] {
-      loan.item_ = new T(arguments...);
-      return loan;
+      lease.item_ = new T(arguments...);
+      return lease;
     }
-    Seat& seat = *(loan.seat_ = &seats_[index]);
+    Seat& seat = *(lease.seat_ = &seats_[index]);
     if (!seat.item) [[unlikely]] {
       seat.item = std::make_unique<T>(arguments...);
     }
-    loan.item_ = seat.item.get();
-    return loan;
+    lease.item_ = seat.item.get();
+    return lease;
   }
 
   std::vector<Seat> seats_;

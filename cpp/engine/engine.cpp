@@ -35,7 +35,8 @@ Blanks Engine::blanks_in(std::string_view spelled) const {
   return blanks;
 }
 
-Engine::Loan::Loan(Seats<Workspace>::Loan borrowed) : Seats<Workspace>::Loan(std::move(borrowed)) {
+Engine::Loan::Loan(Seats<Workspace>::Lease borrowed)
+    : Seats<Workspace>::Lease(std::move(borrowed)) {
   get()->scratch.ids.clear();
   get()->scratch.marks.clear();
   get()->scratch.blanks.clear();

@@ -95,7 +95,7 @@ class Engine {
   Blanks blanks_in(std::string_view spelled) const;
 
   // A workspace that no other thread has, for as long as this lives.
-  class Loan : public Seats<Workspace>::Loan {
+  class Loan : public Seats<Workspace>::Lease {
    public:
     Loan() = default;
     // A helper gets the same one back, with its warm cache, if it gives the same `seat`.
@@ -105,7 +105,7 @@ class Engine {
     ~Loan();
 
    protected:
-    explicit Loan(Seats<Workspace>::Loan borrowed);
+    explicit Loan(Seats<Workspace>::Lease borrowed);
   };
 
   // The calling thread's loan, for a whole call.
