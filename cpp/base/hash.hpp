@@ -3,6 +3,10 @@
 
 #include "base/common.hpp"
 
+#ifdef _MSC_VER
+#include <intrin.h>
+#endif
+
 namespace piecemill {
 
 inline constexpr u64 kGolden = 0x9E3779B97F4A7C15;
@@ -11,6 +15,15 @@ inline constexpr u64 kSilver = 0xD6E8FEB86659FD93;
 // Only the high bits of the result are well mixed.
 PIECEMILL_INLINE u64 hash_pair(u64 first, u64 second) {
   return (first * kGolden) + (second * kSilver);
+}
+
+// The high half of the 128-bit product, which scales a hash to below `range`.
+PIECEMILL_INLINE u64 high_product(u64 hash, u64 range) {
+#if defined(_MSC_VER) && !defined(__clang__)
+  return __umulh(hash, range);
+#else
+  return static_cast<u64>((__extension__ static_cast<unsigned __int128>(hash)) * range >> 64);
+#endif
 }
 
 // Masks that keep the first 0 to 16 bytes of two words.

@@ -26,7 +26,8 @@ class Trie {
   // Eight bytes: the label that leads here, the base of the children, and a 22-bit value.
   struct Node {
     u64 bits;
-    bool entered_by(u32 label) const { return (bits & kLabelMask) == label; }
+    u32 label() const { return static_cast<u32>(bits) & kLabelMask; }
+    bool entered_by(u32 wanted) const { return label() == wanted; }
     // Zero for a leaf.
     u32 base() const { return static_cast<u32>(bits >> kLabelBits) & ((1U << kBaseBits) - 1); }
     // Zero where no key ends.
@@ -65,6 +66,7 @@ class Trie {
   }
 
   u32 root() const { return root_; }
+  size_t size() const { return size_; }
   const Node* nodes() const { return nodes_.data(); }
 
   // Calls visit(match) for each key that opens label(0), label(1)..., shortest first.
@@ -86,6 +88,7 @@ class Trie {
 
  private:
   Table<Node> nodes_;
+  size_t size_ = 0;
   u32 root_ = 0;
 };
 

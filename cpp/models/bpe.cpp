@@ -57,19 +57,19 @@ u32 Bpe::whole_word(Word word) const {
 
 void Bpe::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                       Found* found) const {
-  scratch.symbols.clear();
-  u32* const ends = scratch.bounds.resize(words.size());
+  scratch.bpe.symbols.clear();
+  u32* const ends = scratch.bpe.word_ends.resize(words.size());
   for (size_t index = 0; index < words.size(); ++index) {
     const Word word = words[index];
-    u32* const out = scratch.symbols.room(word.size());
+    u32* const out = scratch.bpe.symbols.room(word.size());
     if (!affixed_ && whole_word(word) == kNoId) {
       const u32* end =
           vocab().spelling.bytes ? write_bytes(word, out) : write_characters(word, out);
-      if (end != nullptr) scratch.symbols.set_end(end);
+      if (end != nullptr) scratch.bpe.symbols.set_end(end);
     }
-    ends[index] = static_cast<u32>(scratch.symbols.size());
+    ends[index] = static_cast<u32>(scratch.bpe.symbols.size());
   }
-  merger_.merge_many({ends, words.size()}, scratch, ids, found);
+  merger_.merge_many(scratch.bpe, ids, found);
 }
 
 bool Bpe::allows_extra_cuts() const {
@@ -157,7 +157,7 @@ bool Bpe::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
     return universal;
   }
   const auto merging = [&](std::span<const u32> symbols, Buffer<u32>& ids) {
-    merger_.merge_long(symbols, scratch, ids);
+    merger_.merge_long(symbols, scratch.bpe, ids);
   };
   return encode_merging(job, scratch, merging) && universal;
 }
@@ -172,8 +172,8 @@ bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
   };
 
   // With listed merges, text that has no id falls back before merging; with scores, after it.
-  Buffer<u32>& symbols = scratch.symbols;
-  Buffer<u32>& widths = scratch.bounds;
+  Buffer<u32>& symbols = scratch.bpe.symbols;
+  Buffer<u32>& widths = scratch.bpe.symbol_widths;
   symbols.clear();
   widths.clear();
   Symbols first(*this, symbols, widths);
@@ -202,12 +202,12 @@ bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
   }
   first.finish();
 
-  Buffer<u32>& merged = scratch.singles;
+  Buffer<u32>& merged = scratch.bpe.merged_ids;
   merged.clear();
   merging({symbols.data(), symbols.size()}, merged);
-  scratch.starts.push(static_cast<u32>(symbols.size()));
+  scratch.bpe.merged_starts.push(static_cast<u32>(symbols.size()));
 
-  Buffer<u32>& final_widths = scratch.owners;
+  Buffer<u32>& final_widths = scratch.bpe.final_widths;
   final_widths.clear();
   Symbols last(*this, job.ids, final_widths);
   struct Token {
@@ -216,13 +216,14 @@ bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
   std::vector<Token> pending;
   size_t position = 0;
   for (size_t index = 0; index < merged.size(); ++index) {
-    pending.push_back({merged[index], scratch.starts[index], scratch.starts[index + 1]});
+    pending.push_back(
+        {merged[index], scratch.bpe.merged_starts[index], scratch.bpe.merged_starts[index + 1]});
     while (!pending.empty()) {
       const auto [id, start, end] = pending.back();
       pending.pop_back();
       const bool usable = id < vocab().size() && vocab().kinds[id] != Kind::kUnused;
       if (end - start > 1 && (!usable || refused(id))) {
-        const auto halves = merger_.halves({&symbols[start], end - start}, scratch);
+        const auto halves = merger_.halves({&symbols[start], end - start}, scratch.bpe);
         pending.push_back({halves.right, start + halves.middle, end});
         pending.push_back({halves.left, start, start + halves.middle});
         continue;

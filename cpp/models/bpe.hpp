@@ -34,7 +34,7 @@ class Bpe final : public Model {
   bool can_reach(size_t id) const override { return unreachable_.empty() || !unreachable_[id]; }
   bool spells_unknowns() const override { return plain_byte_fallback_; }
 
-  // Merges symbols, appending the ids and setting `scratch.starts` as `Merger::merge_long` does.
+  // Merges symbols, appending the ids and setting `merged_starts` as `Merger::merge_long` does.
   using Merging = std::function<void(std::span<const u32> symbols, Buffer<u32>& ids)>;
   // The exact path with another way of merging, and no lookup of the whole word.
   bool encode_merging(const ExactWord& job, ModelScratch& scratch, const Merging& merging) const;

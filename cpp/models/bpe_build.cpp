@@ -87,7 +87,9 @@ class Bpe::Builder {
   void keep_reachable_merges() {
     size_t tokens = 0;
     for (const auto& ids : by_length_) tokens += ids.size();
-    merger_.table = MergeTable(tokens, model_.implied_merges_ ? tokens : merges_.size());
+    ranks_by_id_ = ids_follow_ranks();
+    const size_t ranks = model_.implied_merges_ ? tokens : merges_.size();
+    merger_.table = MergeTable(tokens, ranks_by_id_ ? vocab_.size() : ranks);
     parts_.resize(merger_.guarded.size());
     constexpr size_t kBatch = 1024;
     for (const std::span<const u32> ids : by_length_) {
@@ -111,13 +113,24 @@ class Bpe::Builder {
     for (const u8* end = at + vocab_.tokens[id].size(); at < end;) visit(model_.next_unit(at));
   }
 
+  // Whether later merges always make higher ids, as in a vocabulary made from ranks. With one merge
+  // for each token, the id then serves as the rank, and merging reads no table of results.
+  bool ids_follow_ranks() const {
+    if (!model_.implied_merges_) return std::ranges::is_sorted(merges_, {}, &Merge::merged);
+    u32 expected = 0;
+    const auto in_turn = [&](u32 rank) {
+      return rank == MergeTable::kNoRank || rank == expected++;
+    };
+    return merger_.tie_leaders.empty() && std::ranges::all_of(ranks_, in_turn);
+  }
+
   void insert(const Merge& merge, u32 rank) {
     const auto& leaders = merger_.tie_leaders;
     const bool tied =
         !leaders.empty() &&
         (leaders[rank] != rank || (rank + 1 < leaders.size() && leaders[rank + 1] == rank));
     const bool irregular = tied || merger_.guarded[merge.merged];
-    merger_.table.insert(merge.left, merge.right, rank,
+    merger_.table.insert(merge.left, merge.right, ranks_by_id_ ? merge.merged : rank,
                          merge.merged | (irregular ? MergeTable::kIrregular : 0));
   }
 
@@ -150,7 +163,7 @@ class Bpe::Builder {
   void find_parts(std::span<const u32> tokens) {
     Buffer<u32>& symbols = scratch_.symbols;
     symbols.clear();
-    ends_.clear();
+    scratch_.word_ends.clear();
     ids_.clear();
     for (const u32 id : tokens) {
       u32* const start = symbols.room(vocab_.tokens[id].size());
@@ -158,9 +171,9 @@ class Bpe::Builder {
       bool complete = true;
       for_each_unit(id, [&](u32 unit) { complete &= (*end++ = model_.symbol_of(unit)) != kNoId; });
       symbols.set_end(complete ? end : start);
-      ends_.push(static_cast<u32>(symbols.size()));
+      scratch_.word_ends.push(static_cast<u32>(symbols.size()));
     }
-    merger_.merge_many({ends_.data(), ends_.size()}, scratch_, ids_, found_.resize(tokens.size()));
+    merger_.merge_many(scratch_, ids_, found_.resize(tokens.size()));
     for (size_t index = 0; index < tokens.size(); ++index) {
       const u32 id = tokens[index];
       const u32* result = ids_.data() + found_[index].start;
@@ -215,8 +228,9 @@ class Bpe::Builder {
   std::vector<u32> unreachable_;
   // A call may forbid a special unit, and then no token that holds it is reached by merging.
   bool guarded_unit_ = false;
-  ModelScratch scratch_;
-  Buffer<u32> ends_, ids_;
+  bool ranks_by_id_ = false;
+  BpeScratch scratch_;
+  Buffer<u32> ids_;
   Buffer<Found> found_;
 };
 
@@ -230,6 +244,7 @@ Bpe::Bpe(Vocab vocab, u32 unk, std::span<const Merge> merges,
   Builder builder(*this, merges);
   scores ? builder.rank_by_score(*scores) : builder.link_merges();
   affixed_ || merges_fallbacks_ ? builder.keep_every_merge() : builder.keep_reachable_merges();
+  merger_.table.finish();
   plain_byte_fallback_ = options_.byte_fallback && this->vocab().has_all_bytes();
   for (u32 id = 0; id < this->vocab().size(); ++id) {
     const std::string_view token = this->vocab().tokens[id];

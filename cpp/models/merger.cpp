@@ -3,87 +3,105 @@
 #include "base/interrupt.hpp"
 
 namespace piecemill {
+namespace {
+
+constexpr u32 kNarrowRun = kNarrowLane - 1;
+
+}  // namespace
 
 // The end of the longest run from `start` that fits a lane and that no merge reaches out of, or
 // failing that, of the shortest such run of any length.
 u32 Merger::run_end(const u32* symbols, u32 start, u32 end) const {
-  if (end - start <= kLaneSymbols || !crossings.known()) return end;
+  if (end - start <= kNarrowRun || !crossings.known()) return end;
   const auto can_cut = [&](u32 at) { return !crossings.may_join(symbols[at - 1], symbols[at]); };
-  for (u32 at = start + kLaneSymbols; at > start; --at) {
+  for (u32 at = start + kNarrowRun; at > start; --at) {
     if (can_cut(at)) return at;
   }
-  u32 at = start + kLaneSymbols + 1;
+  u32 at = start + kNarrowRun + 1;
   while (at < end && !can_cut(at)) ++at;
   return at;
 }
 
-void Merger::merge_many(std::span<const u32> ends, ModelScratch& scratch, Buffer<u32>& ids,
-                        Found* found) const {
-  const u32* const symbols = scratch.symbols.data();
-  u32 bounds[kLanes + 1] = {0};
-  Found* owners[kLanes];
-  size_t waiting = 0;
-  // A word's runs are appended in order, so its ids are adjacent.
-  const auto claim = [&](Found& word, size_t count) {
-    word.count += static_cast<u32>(count);
-    word.start = static_cast<u32>(ids.size()) - word.count;
-  };
-  const auto merge_slowly = [&](Found& word, u32 start, u32 end) {
-    const size_t first = ids.size();
-    merge_long({symbols + start, symbols + end}, scratch, ids);
-    claim(word, ids.size() - first);
-    word.settled &= std::none_of(&ids[first], ids.end(), [&](u32 id) { return guarded[id]; });
-  };
-  const auto flush = [&] {
-    if (waiting == 0) return;
-    if (waiting == kLanes) checkpoint();
-    u32 merged[(kLanes + 1) * kLaneWidth];
-    u32 counts[kLanes];
-    kernels().merge_short(symbols, bounds, waiting, table, merged, counts);
-    const u32* next = merged;
-    for (size_t run = 0; run < waiting; next += counts[run++]) {
-      if (counts[run] == 0) [[unlikely]] {
-        merge_slowly(*owners[run], bounds[run], bounds[run + 1]);
-        continue;
-      }
-      u32* const out = ids.room(kLaneWidth);
-      std::memcpy(out, next, kLaneWidth * sizeof(u32));
-      ids.set_end(out + counts[run]);
-      claim(*owners[run], counts[run]);
-    }
-    bounds[0] = bounds[std::exchange(waiting, 0)];
-  };
+void Merger::list_runs(BpeScratch& scratch) const {
+  scratch.runs.clear();
   u32 start = 0;
-  for (const u32 word_end : ends) {
-    Found& word = *found++;
-    word = {0, 0, start < word_end};
+  for (const u32 word_end : scratch.word_ends) {
     for (u32 end = 0; start < word_end; start = end) {
-      end = run_end(symbols, start, word_end);
-      if (end - start > kLaneSymbols) {
-        flush();
-        merge_slowly(word, start, end);
-        bounds[0] = end;
-      } else {
-        owners[waiting++] = &word;
-        bounds[waiting] = end;
-        if (waiting == kLanes) flush();
-      }
+      end = run_end(scratch.symbols.data(), start, word_end);
+      scratch.runs.push({start, end - start});
     }
   }
-  flush();
+  SymbolRun** narrow = scratch.narrow_runs.resize(scratch.runs.size());
+  SymbolRun** other = scratch.other_runs.resize(scratch.runs.size());
+  for (SymbolRun& run : scratch.runs) {
+    *narrow = *other = &run;
+    narrow += size_t{run.size <= kNarrowRun};
+    other += size_t{run.size > kNarrowRun};
+  }
+  scratch.narrow_runs.set_end(narrow);
+  scratch.other_runs.set_end(other);
 }
 
-void Merger::merge_window(std::span<const u32> symbols, size_t fewest,
-                          ModelScratch& scratch) const {
+// A run never has more ids than symbols, so its ids go where its symbols were, in another buffer.
+void Merger::merge_many(BpeScratch& scratch, Buffer<u32>& ids, Found* found) const {
+  const Kernels& simd = kernels();
+  const u32* const symbols = scratch.symbols.data();
+  const size_t size = scratch.symbols.size();
+  const auto base = static_cast<u32>(ids.size());
+  u32* const out = ids.resize(base + size) + base;
+  u32* const ranks = scratch.pair_ranks.resize(size);
+  simd.rank_pairs(symbols, size, table, ranks);
+  list_runs(scratch);
+  const auto merge_with = [&](Kernels::MergeRuns kernel, const Buffer<SymbolRun*>& runs) {
+    for (size_t at = 0; at < runs.size(); at += kLanes) {
+      if (at > 0) checkpoint();
+      kernel(symbols, ranks, {&runs[at], std::min(kLanes, runs.size() - at)}, table, out);
+    }
+  };
+  merge_with(simd.merge_narrow, scratch.narrow_runs);
+  SymbolRun** wide = scratch.other_runs.begin();
+  for (SymbolRun* const run : scratch.other_runs) {
+    if (run->size >= kWideLane) {
+      run->size = 0;
+    } else {
+      *wide++ = run;
+    }
+  }
+  scratch.other_runs.set_end(wide);
+  merge_with(simd.merge_wide, scratch.other_runs);
+
+  scratch.runs.push({static_cast<u32>(size), 0});
+  const SymbolRun* run = scratch.runs.data();
+  for (const u32 word_end : scratch.word_ends) {
+    const u32 start = run->start;
+    Found word{base + start, 0, start < word_end};
+    for (; run->start < word_end; ++run) {
+      u32* const to = out + start + word.count;
+      if (run->size == 0) [[unlikely]] {
+        Buffer<u32>& merged = scratch.merged_ids;
+        merged.clear();
+        merge_long({symbols + run->start, symbols + run[1].start}, scratch, merged);
+        word.settled &= std::ranges::none_of(merged, [&](u32 id) { return guarded[id]; });
+        word.count += static_cast<u32>(std::ranges::copy(merged, to).out - to);
+        continue;
+      }
+      if (word.count > 0) std::memmove(to, out + run->start, run->size * sizeof(u32));
+      word.count += run->size;
+    }
+    *found++ = word;
+  }
+}
+
+void Merger::merge_window(std::span<const u32> symbols, size_t fewest, BpeScratch& scratch) const {
   const auto size = static_cast<u32>(symbols.size());
-  u32* const held = scratch.merged.resize(size + 1);
-  u32* const next = scratch.links.resize(size_t{size + 1} * 2);
-  u32* const previous = next + size + 1;
+  u32* const held = scratch.held.resize(size + 1);
+  u32* const next = scratch.next.resize(size + 1);
+  u32* const previous = scratch.previous.resize(size + 1);
   u32* const ranks = scratch.ranks.resize(size);
   std::ranges::copy(symbols, held);
   held[size] = kNoId;
   // A tournament tree: leaf `size + i` has the priority of the pair at i, above i.
-  u64* const tree = scratch.tree.resize(size_t{size} * 2);
+  u64* const tree = scratch.tournament.resize(size_t{size} * 2);
   constexpr u64 kNone = ~u64{0};
   const auto leaf = [&](u32 at) {
     const u32 rank = ranks[at] = table.rank(held[at], held[next[at]]);
@@ -119,12 +137,11 @@ void Merger::merge_window(std::span<const u32> symbols, size_t fewest,
 // A sequence of tokens is BPE's result exactly when each two neighbours are BPE's result on their
 // own text. So a window that starts at an earlier token may replace everything from there on,
 // provided that it yields that same token first. If it does not, a window further back is tried.
-void Merger::merge_long(std::span<const u32> symbols, ModelScratch& scratch,
-                        Buffer<u32>& ids) const {
+void Merger::merge_long(std::span<const u32> symbols, BpeScratch& scratch, Buffer<u32>& ids) const {
   constexpr size_t kWindow = 256;
   constexpr size_t kTokensBack = 2;
   const size_t base = ids.size();
-  Buffer<u32>& starts = scratch.starts;
+  Buffer<u32>& starts = scratch.merged_starts;
   starts.clear();
   for (size_t done = 0, back = kTokensBack; done < symbols.size();) {
     if (done > 0) checkpoint();
@@ -132,14 +149,14 @@ void Merger::merge_long(std::span<const u32> symbols, ModelScratch& scratch,
     const size_t from = starts.empty() ? 0 : starts[kept];
     const size_t to = std::min(symbols.size(), done + std::max(kWindow, (done - from) * 4));
     merge_window(symbols.subspan(from, to - from), 1, scratch);
-    if (kept > 0 && from + scratch.links[0] != starts[kept + 1]) {
+    if (kept > 0 && from + scratch.next[0] != starts[kept + 1]) {
       back *= 2;
       continue;
     }
     ids.resize(base + kept);
     starts.resize(kept);
-    for (u32 at = 0; at < to - from; at = scratch.links[at]) {
-      ids.push(scratch.merged[at]);
+    for (u32 at = 0; at < to - from; at = scratch.next[at]) {
+      ids.push(scratch.held[at]);
       starts.push(static_cast<u32>(from + at));
     }
     done = to;
@@ -147,9 +164,9 @@ void Merger::merge_long(std::span<const u32> symbols, ModelScratch& scratch,
   }
 }
 
-Merger::Halves Merger::halves(std::span<const u32> symbols, ModelScratch& scratch) const {
+Merger::Halves Merger::halves(std::span<const u32> symbols, BpeScratch& scratch) const {
   merge_window(symbols, 2, scratch);
-  return {scratch.merged[0], scratch.merged[scratch.links[0]], scratch.links[0]};
+  return {scratch.held[0], scratch.held[scratch.next[0]], scratch.next[0]};
 }
 
 }  // namespace piecemill

@@ -24,22 +24,24 @@ class Crossings {
   std::vector<u64> bits_;
 };
 
-struct Merger {
-  // Merges the words in `scratch.symbols`, word i ending at ends[i], and appends their ids.
-  // An empty word, and one that ends up with a guarded id, is left unsettled.
-  void merge_many(std::span<const u32> ends, ModelScratch& scratch, Buffer<u32>& ids,
-                  Found* found) const;
+using BpeScratch = ModelScratch::Bpe;
 
-  // Merges one word of any length in linear time. Appends its ids, and sets `scratch.starts` to
-  // the index of each one's first symbol.
-  void merge_long(std::span<const u32> symbols, ModelScratch& scratch, Buffer<u32>& ids) const;
+struct Merger {
+  // Merges the words in `scratch.symbols`, which end at `scratch.word_ends`. Their ids go behind
+  // those in `ids`, with gaps between words.
+  // An empty word, and one that ends up with a guarded id, is left unsettled.
+  void merge_many(BpeScratch& scratch, Buffer<u32>& ids, Found* found) const;
+
+  // Merges one word of any length in linear time. Appends its ids, and sets `scratch.merged_starts`
+  // to the index of each one's first symbol.
+  void merge_long(std::span<const u32> symbols, BpeScratch& scratch, Buffer<u32>& ids) const;
 
   // The two ids that the symbols of one token are just before their last merge. `middle` is the
   // index of the second one's first symbol.
   struct Halves {
     u32 left, right, middle;
   };
-  Halves halves(std::span<const u32> symbols, ModelScratch& scratch) const;
+  Halves halves(std::span<const u32> symbols, BpeScratch& scratch) const;
 
   MergeTable table;
   // For each rank, the first that it ties with. Empty where none tie.
@@ -49,9 +51,10 @@ struct Merger {
   Crossings crossings;
 
  private:
-  // Merges until `fewest` symbols are left, leaving them in `scratch.merged` at the index of their
-  // first symbol, where `scratch.links` has the index of the next.
-  void merge_window(std::span<const u32> symbols, size_t fewest, ModelScratch& scratch) const;
+  // Merges until `fewest` symbols are left, leaving them in `scratch.held` at the index of their
+  // first symbol, where `scratch.next` has the index of the next.
+  void merge_window(std::span<const u32> symbols, size_t fewest, BpeScratch& scratch) const;
+  void list_runs(BpeScratch& scratch) const;
   u32 run_end(const u32* symbols, u32 start, u32 end) const;
 };
 

@@ -27,11 +27,32 @@ struct Found {
 
 // One thread's working memory for any model.
 struct ModelScratch {
-  Buffer<u32> symbols, bounds, owners, singles, ranks, starts, merged, links;
-  Buffer<u64> walks, edges, sorted_edges, back, tree;
-  Buffer<double> best, runner_up;
-  Buffer<Span> spans;
-  Buffer<u8> text;
+  // Unigram and WordPiece: the characters, as the trie numbers them.
+  Buffer<u32> labels;
+
+  struct Unigram {
+    // Where each word's labels lie.
+    Buffer<Span> places;
+    Buffer<u64> lattice_bytes;
+    // By place in a word: the score of the best way there, and the bits of its last Edge.
+    Buffer<double> way_scores;
+    Buffer<u64> last_edges;
+    // For sampling, by place: the weight of all ways there, relative to `way_scores`.
+    Buffer<double> way_weights;
+  } unigram;
+
+  struct Bpe {
+    // Words' first symbols end to end, where each word ends, and each adjacent pair's rank.
+    Buffer<u32> symbols, word_ends, pair_ranks;
+    Buffer<SymbolRun> runs;
+    Buffer<SymbolRun*> narrow_runs, other_runs;
+    // The exact path: each first symbol's width, the merged ids, the index of each one's first
+    // symbol, and the widths of the final ids.
+    Buffer<u32> symbol_widths, merged_ids, merged_starts, final_widths;
+    // One window of a long word, by place: its symbol, its neighbours, and its pair's rank.
+    Buffer<u32> held, next, previous, ranks;
+    Buffer<u64> tournament;
+  } bpe;
 };
 
 // One word on the exact path.

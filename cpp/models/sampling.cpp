@@ -10,47 +10,20 @@ namespace {
 
 using Edge = Unigram::Edge;
 
-// Puts a word's labels in `scratch.symbols`, and returns how many there are.
-size_t write_labels(const Unigram& model, Word word, ModelScratch& scratch) {
-  u32* const labels = scratch.symbols.resize(word.size() + 1);
-  u32* const end = model.alphabet().write(word, labels);
-  *end = 0;
-  return static_cast<size_t>(end - labels);
-}
-
-// Calls visit(start, edge) for the pieces that the labels may be cut into, in order of start.
-template <class Visit>
-void for_edges(const Unigram& model, size_t size, const Permit& permit, ModelScratch& scratch,
-               const Visit& visit) {
-  for (size_t window = 0; window < size; window += Unigram::kWindow) {
-    if (window > 0) checkpoint();
-    const size_t count = std::min(Unigram::kWindow, size - window);
-    for (const u64 bits : model.find_edges(scratch.symbols.data() + window, count, scratch)) {
-      Edge edge{bits};
-      const u32 id = edge.score_index() - 1;
-      if (edge.value() >= Edge::kSpecial && model.vocab().is_special[id] && !permit.allows(id)) {
-        if (edge.length() > 1) continue;
-        edge = Edge::make(edge.start(), 1, 0);
-      }
-      visit(window + edge.start(), edge);
-    }
-  }
-}
-
 }  // namespace
 
 // Each place keeps one of the edges that end there, by its share of all the ways to get there.
 // Read backwards from the end, the kept edges are a fair draw.
 void sample_path(const Unigram& model, const ExactWord& job, double alpha, const Dice& dice,
                  ModelScratch& scratch) {
-  const size_t size = write_labels(model, job.word, scratch);
+  const size_t size = model.write_labels(job.word, scratch);
   // The ways to a place weigh `sums` times the exponential of `peaks`, which saves logarithms.
-  double* const peaks = scratch.best.resize(size + 1);
-  double* const sums = scratch.runner_up.resize(size + 1);
-  u64* const back = scratch.back.resize(size + 1);
+  double* const peaks = scratch.unigram.way_scores.resize(size + 1);
+  double* const sums = scratch.unigram.way_weights.resize(size + 1);
+  u64* const back = scratch.unigram.last_edges.resize(size + 1);
   std::fill_n(sums, size + 1, 0);
   peaks[0] = 0;
-  for_edges(model, size, job.permit, scratch, [&](size_t start, Edge edge) {
+  model.for_edges(size, job.permit, scratch, [&](size_t start, Edge edge) {
     if (sums[start] > 1) peaks[start] += std::log(std::exchange(sums[start], 1));
     const size_t end = start + edge.length();
     const double offered = peaks[start] + (alpha * model.score(edge));
@@ -101,6 +74,7 @@ AllMerges::AllMerges(const Bpe& model, std::span<const Bpe::Merge> merges,
     table_.insert(merges[rank].left, merges[rank].right, rank, merges[rank].merged);
   }
   for (const auto [left, right, id] : implied) table_.insert(left, right, id, id);
+  table_.finish();
 }
 
 void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWord& job,
@@ -151,23 +125,23 @@ void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWor
       offer(best.place);
       if (best.place > 0) offer(symbol.previous);
     }
-    scratch.starts.clear();
+    scratch.bpe.merged_starts.clear();
     for (u32 place = 0; place < size; place = symbols_[place].next) {
       ids.push(symbols_[place].id);
-      scratch.starts.push(place);
+      scratch.bpe.merged_starts.push(place);
     }
   };
   model.encode_merging(job, scratch, merging);
 }
 
 void BestPaths::add_word(Word word, ModelScratch& scratch) {
-  const size_t size = write_labels(model_, word, scratch);
+  const size_t size = model_.write_labels(word, scratch);
   parts_.push_back({kNoId, words_.size(), size});
   words_.push(word);
   const size_t base = ways_.size() - 1;
   ways_.resize(base + size + 1);
   std::vector<Way> merged;
-  for_edges(model_, size, permit_, scratch, [&](size_t start, Edge edge) {
+  model_.for_edges(size, permit_, scratch, [&](size_t start, Edge edge) {
     const std::vector<Way>& from = ways_[base + start];
     std::vector<Way>& held = ways_[base + start + edge.length()];
     const size_t count = std::min(n_, held.size() + from.size());
@@ -196,8 +170,8 @@ void BestPaths::emit(size_t rank, ModelScratch& scratch, Buffer<u32>& ids) const
       continue;
     }
     double carry = 0;
-    write_labels(model_, words_[word], scratch);
-    std::copy_n(edges, characters + 1, scratch.back.resize(characters + 1));
+    model_.write_labels(words_[word], scratch);
+    std::copy_n(edges, characters + 1, scratch.unigram.last_edges.resize(characters + 1));
     model_.emit_path({words_[word], permit_, ids, nullptr, carry}, characters, scratch);
     edges += characters;
   }

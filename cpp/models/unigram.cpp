@@ -3,8 +3,6 @@
 #include <cmath>
 #include <limits>
 
-#include "base/interrupt.hpp"
-
 namespace piecemill {
 namespace {
 
@@ -13,10 +11,6 @@ using Edge = Unigram::Edge;
 constexpr double kUnreached = -std::numeric_limits<double>::infinity();
 // SentencePiece moves its float32 sums back to zero past this.
 constexpr double kRebaseAt = 100000;
-// With a carry, the margins of longer words are too often too slim to be worth finding.
-constexpr size_t kLongestCarriedWord = 48;
-// For a longer part, margins would take more memory than summing the parts before it takes time.
-constexpr size_t kLongestPart = 4096;
 
 double add_as_float(double one, double other) {
   return static_cast<float>(one) + static_cast<float>(other);
@@ -28,7 +22,6 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
     : Model(std::move(vocab), unk),
       options_(options),
       alphabet_(this->vocab().tokens.all()),
-      gap_label_(alphabet_.size()),
       scores_(scores.size() + 1, Use::kDense) {
   const Vocab& pieces = this->vocab();
   if (scores.size() != pieces.size()) throw std::invalid_argument("each id needs a score");
@@ -48,22 +41,10 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
     largest_score_ = std::max(largest_score_, std::abs(scores[id]));
     keys.finish_key((id + 1) | (pieces.is_special[id] || id == unk ? Edge::kSpecial : 0));
   }
-  trie_ = Trie(keys, gap_label_ + 1);
-  for (u32 label = 0; label <= gap_label_; ++label) {
-    Trie::Node node = trie_.nodes()[trie_.root() + label];
-    if (!node.entered_by(label)) node = {0};
-    const Edge edge = Edge::make(0, 1, node.value());
-    roots_.push_back({node.base(), static_cast<u32>(edge.bits), score(edge), {}});
-  }
-  roots_[gap_label_].score = kUnreached;
-  for (size_t key = 0; key < keys.values.size(); ++key) {
-    const u32* const labels = &keys.labels[keys.bounds[key]];
-    if (keys.bounds[key + 1] - keys.bounds[key] > 1) roots_[labels[0]].add_follower(labels[1]);
-  }
+  trie_ = PieceTrie(keys, alphabet_.size(), round_scores(keys));
   for (const u32 id : pieces.byte_ids) {
     if (id != kNoId) set_length(id, 0);
   }
-  rounding_ = options.float32_sums ? 0x1p-7 : largest_score_ * 0x1p32 * 0x1p-52;
   plain_unknowns_ = unk != kNoId && !options.byte_fallback && scores_[0] <= 0;
   // So that the score of one unknown character can be carried by its id.
   if (carries() && plain_unknowns_) {
@@ -75,156 +56,43 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
   }
 }
 
-template <bool kMargins>
-void Unigram::viterbi(size_t size, ModelScratch& scratch) const {
-  const double* const scores = scores_.data();
-  const Root* const roots = roots_.data();
-  double here = 0;
-  for (size_t window = 0; window < size; window += kWindow) {
-    if (window > 0) checkpoint();
-    const size_t count = std::min(kWindow, size - window);
-    const u32* const labels = scratch.symbols.data() + window;
-    link_pieces(labels, count, scratch);
-    const u32* const heads = scratch.ranks.data();
-    const u64* const edges = scratch.edges.data();
-    double* const best = scratch.best.data() + window;
-    u64* const back = scratch.back.data() + window;
-    const auto offer = [&](size_t end, double offered, u64 bits) {
-      const double held = best[end];
-      if constexpr (kMargins) {
-        double& second = scratch.runner_up[window + end];
-        second = std::max(second, std::min(held, offered));
-      }
-      back[end] = choose(offered > held, bits, back[end]);
-      return best[end] = offered > held ? offered : held;
-    };
-    for (size_t start = 0; start < count; ++start) {
-      for (u64 link = heads[start]; link != 0; link = edges[link] >> kLinkShift) {
-        const Edge edge{edges[link]};
-        offer(start + edge.length(), here + scores[edge.score_index()], edge.bits);
-      }
-      const Root& root = roots[labels[start]];
-      here = offer(start + 1, here + root.score, root.edge);
-    }
-  }
+size_t Unigram::write_labels(Word word, ModelScratch& scratch) const {
+  u32* const labels = scratch.labels.resize(word.size() + 1);
+  u32* const end = alphabet_.write(word, labels);
+  *end = 0;
+  return static_cast<size_t>(end - labels);
 }
 
-// Writes a word's ids backwards from the place of its last label, so they end up in order.
-template <bool kMargins>
-Found Unigram::trace(Span word, bool from_zero, const ModelScratch& scratch, u32* ids,
-                     size_t base) const {
-  u32* const end = ids + base + word.end;
-  u32* id = end;
-  const u64* const back = scratch.back.data();
-  u64 flags = 0;
-  u32 largest = 0;
-  double margin = -kUnreached;
-  for (size_t at = word.end; at > word.start;) {
-    const Edge edge{back[at]};
-    // An unknown character comes out as the largest number.
-    largest = std::max(largest, *--id = edge.score_index() - 1);
-    flags |= edge.bits;
-    if constexpr (kMargins) margin = std::min(margin, scratch.best[at] - scratch.runner_up[at]);
-    at -= edge.length();
-  }
-  Found found{
-      static_cast<u32>(id - ids), static_cast<u32>(end - id),
-      (flags & Edge::kSpecial) == 0 && (from_zero || margin > rounding_ * (word.end - word.start))};
-  if (largest < kNoId) return found;
-  found.settled &= plain_unknowns_;
-  u32* fused = id;
-  const u32 unknown_id = unk();
-  for (u32 before = 0; id < end; ++id) {
-    const u32 current = *id;
-    *fused = choose(current > kNoId, unknown_id, current);
-    fused += size_t{(current & before) <= kNoId};
-    before = current;
-  }
-  found.settled &= fused == end || !carries();
-  found.count = static_cast<u32>(fused - ids) - found.start;
-  return found;
-}
-
-void Unigram::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
-                          Found* found) const {
-  const bool carried = carries();
-  const bool in_parts = takes_parts();
-  const auto from_zero = [&](Word word) { return !carried && (!in_parts || word[0] == ' '); };
-  bool margins = false;
-  scratch.symbols.clear();
-  Span* const places = scratch.spans.resize(words.size());
-  for (size_t index = 0; index < words.size(); ++index) {
-    const size_t longest = carried ? kLongestCarriedWord : kLongestPart;
-    const bool skipped = !from_zero(words[index]) && words[index].size() > longest;
-    margins |= !from_zero(words[index]) && !skipped;
-    const Word word = skipped ? Word() : words[index];
-    places[index].start = static_cast<u32>(scratch.symbols.size());
-    u32* const end = alphabet_.write(word, scratch.symbols.room(word.size() + 1));
-    end[0] = end[1] = gap_label_;
-    scratch.symbols.set_end(end + 1);
-    places[index].end = static_cast<u32>(scratch.symbols.size() - 1);
-  }
-  const size_t size = scratch.symbols.size();
-  std::fill_n(scratch.best.resize(size + 1), size + 1, kUnreached);
-  scratch.back.resize(size + 1);
-  for (const Span place : scratch.spans) scratch.best[place.start] = 0;
-  if (margins) std::fill_n(scratch.runner_up.resize(size + 1), size + 1, kUnreached);
-  margins ? viterbi<true>(size, scratch) : viterbi<false>(size, scratch);
-  const size_t base = ids.size();
-  u32* const out = ids.resize(base + size);
-  for (size_t index = 0; index < words.size(); ++index) {
-    const Span place = places[index];
-    const bool sure = from_zero(words[index]);
-    found[index] = margins ? trace<true>(place, sure, scratch, out, base)
-                           : trace<false>(place, sure, scratch, out, base);
-    found[index].settled &= place.start < place.end;
-  }
-}
-
+// Viterbi: best(end) = the greatest best(start) + score, over the pieces from a start to that end.
+// Of equal sums the first stays, which is the one with the earliest start.
 bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
-  u32* const labels = scratch.symbols.resize(job.word.size() + 1);
-  const auto size = static_cast<size_t>(alphabet_.write(job.word, labels) - labels);
-  labels[size] = 0;
-  double* const best = scratch.best.resize(size + 1);
-  u64* const back = scratch.back.resize(size + 1);
+  const size_t size = write_labels(job.word, scratch);
+  double* const best = scratch.unigram.way_scores.resize(size + 1);
+  u64* const back = scratch.unigram.last_edges.resize(size + 1);
   std::fill_n(best, size + 1, kUnreached);
   const bool from_zero = !carries() && (!takes_parts() || job.word[0] == ' ');
   best[0] = from_zero ? 0 : job.carry;
-  bool universal = from_zero;
-  for (size_t window = 0; window < size; window += kWindow) {
-    if (window > 0) checkpoint();
-    for (const u64 bits : find_edges(labels + window, std::min(kWindow, size - window), scratch)) {
-      Edge edge{bits};
-      if (edge.value() >= Edge::kSpecial) [[unlikely]] {
-        universal = false;
-        if (forbidden(edge.score_index() - 1, job.permit)) {
-          if (edge.length() > 1) continue;
-          edge = Edge::make(edge.start(), 1, 0);
-        }
+  const bool narrow = options_.float32_sums;
+  const bool universal = for_edges(size, job.permit, scratch, [&](size_t start, Edge edge) {
+    if (const double offset = best[start]; narrow && std::abs(offset) > kRebaseAt) [[unlikely]] {
+      for (size_t at = start; at <= std::min(size, start + longest_piece_); ++at) {
+        best[at] = add_as_float(best[at], -offset);
       }
-      const size_t start = window + edge.start();
-      double offered = best[start] + score(edge);
-      if (options_.float32_sums) {
-        if (const double offset = best[start]; std::abs(offset) > kRebaseAt) [[unlikely]] {
-          for (size_t at = start; at <= std::min(size, start + longest_piece_); ++at) {
-            best[at] = add_as_float(best[at], -offset);
-          }
-        }
-        offered = add_as_float(best[start], score(edge));
-      }
-      const size_t end = start + edge.length();
-      const double held = best[end];
-      back[end] = choose(offered > held, edge.bits, back[end]);
-      best[end] = offered > held ? offered : held;
     }
-  }
+    const double offered =
+        narrow ? add_as_float(best[start], score(edge)) : best[start] + score(edge);
+    const size_t end = start + edge.length();
+    const double held = best[end];
+    back[end] = choose(offered > held, edge.bits, back[end]);
+    best[end] = offered > held ? offered : held;
+  });
   job.carry = best[size];
-  return emit_path(job, size, scratch) && universal;
+  return emit_path(job, size, scratch) && universal && from_zero;
 }
 
 bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& scratch) const {
   // Turn the links round, so that each boundary on the path holds the edge that starts there.
-  u64* const path = scratch.back.data();
+  u64* const path = scratch.unigram.last_edges.data();
   u64 bits = path[characters];
   for (size_t at = characters; at > 0;) {
     at -= Edge{bits}.length();
@@ -248,8 +116,7 @@ bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& s
       }
     }
     if (unknown) {
-      universal &=
-          emit_unknown(job, scratch.symbols.data() + first, at - first, {first_byte, byte});
+      universal &= emit_unknown(job, scratch.labels.data() + first, at - first, {first_byte, byte});
     } else {
       job.emit(Edge{path[first]}.score_index() - 1, first_byte, byte);
     }
@@ -259,10 +126,8 @@ bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& s
 
 bool Unigram::emit_unknown(const ExactWord& job, const u32* labels, size_t size, Span bytes) const {
   // `tokenizers` looks the fused text up again before it falls back.
-  u32 value = 0;
-  trie_.walk(
-      trie_.root(), size, [labels](u32 at) { return labels[at]; },
-      [&](Trie::Match match) { value = match.length == size ? match.value : 0; });
+  u32 value = size == 1 ? trie_.single(labels[0]) : 0;
+  trie_.walk(labels, [&](u32 length, u32 found) { value = length == size ? found : value; });
   const u32 whole = (value & kNoId) - 1;
   const Word text = job.word.substr(bytes.start, bytes.end - bytes.start);
   const auto byte_id = [&](char byte) { return vocab().byte_ids[static_cast<u8>(byte)]; };

@@ -48,7 +48,7 @@ bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const 
   const size_t first = job.ids.size();
   const size_t shift = word_prefix_.size();
   bool universal = true;
-  u32* const labels = scratch.symbols.resize(shift + job.word.size());
+  u32* const labels = scratch.labels.resize(shift + job.word.size());
   std::ranges::copy(word_prefix_, labels);
   const auto size = static_cast<size_t>(alphabet_.write(job.word, labels + shift) - labels);
   size_t at = 0;

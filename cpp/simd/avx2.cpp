@@ -96,6 +96,36 @@ class Block {
   __m256i low_, high_;
 };
 
+struct Sixteen {
+  __m256i low, high;
+
+  PIECEMILL_INLINE static Sixteen load(const i32* from) { return {load32(from), load32(from + 8)}; }
+  PIECEMILL_INLINE static Sixteen all(i32 value) { return {lanes_of(value), lanes_of(value)}; }
+  PIECEMILL_INLINE void store(i32* to) const {
+    store32(to, low);
+    store32(to + 8, high);
+  }
+  PIECEMILL_INLINE i32 first() const { return _mm_cvtsi128_si32(_mm256_castsi256_si128(low)); }
+  PIECEMILL_INLINE Sixteen max(const Sixteen& other) const {
+    return {_mm256_max_epi32(low, other.low), _mm256_max_epi32(high, other.high)};
+  }
+  PIECEMILL_INLINE Sixteen min(const Sixteen& other) const {
+    return {_mm256_min_epi32(low, other.low), _mm256_min_epi32(high, other.high)};
+  }
+  PIECEMILL_INLINE Sixteen minus(const Sixteen& other) const {
+    return {_mm256_sub_epi32(low, other.low), _mm256_sub_epi32(high, other.high)};
+  }
+  PIECEMILL_INLINE Sixteen spread_first(i32 mask) const {
+    const __m256i spread =
+        _mm256_and_si256(_mm256_broadcastd_epi32(_mm256_castsi256_si128(low)), lanes_of(mask));
+    return {spread, spread};
+  }
+  PIECEMILL_INLINE Sixteen moved_on(const Sixteen& next) const {
+    return {_mm256_alignr_epi8(_mm256_permute2x128_si256(low, high, 0x21), low, 4),
+            _mm256_alignr_epi8(_mm256_permute2x128_si256(high, next.low, 0x21), high, 4)};
+  }
+};
+
 #include "simd/generic_picking.hpp"
 
 }  // namespace

@@ -63,6 +63,31 @@ class Block {
   __m512i bytes_;
 };
 
+struct Sixteen {
+  __m512i numbers;
+
+  PIECEMILL_INLINE static Sixteen load(const i32* from) { return {_mm512_loadu_si512(from)}; }
+  PIECEMILL_INLINE static Sixteen all(i32 value) { return {_mm512_set1_epi32(value)}; }
+  PIECEMILL_INLINE void store(i32* to) const { _mm512_storeu_si512(to, numbers); }
+  PIECEMILL_INLINE i32 first() const { return _mm_cvtsi128_si32(_mm512_castsi512_si128(numbers)); }
+  PIECEMILL_INLINE Sixteen max(const Sixteen& other) const {
+    return {_mm512_max_epi32(numbers, other.numbers)};
+  }
+  PIECEMILL_INLINE Sixteen min(const Sixteen& other) const {
+    return {_mm512_min_epi32(numbers, other.numbers)};
+  }
+  PIECEMILL_INLINE Sixteen minus(const Sixteen& other) const {
+    return {_mm512_sub_epi32(numbers, other.numbers)};
+  }
+  PIECEMILL_INLINE Sixteen spread_first(i32 mask) const {
+    return {_mm512_and_si512(_mm512_broadcastd_epi32(_mm512_castsi512_si128(numbers)),
+                             all(mask).numbers)};
+  }
+  PIECEMILL_INLINE Sixteen moved_on(const Sixteen& next) const {
+    return {_mm512_alignr_epi32(next.numbers, numbers, 1)};
+  }
+};
+
 constexpr auto kCounting = [] {
   std::array<u8, 64> bytes{};
   for (u8 index = 0; index < 64; ++index) bytes[index] = index;
@@ -83,12 +108,9 @@ PIECEMILL_INLINE u32* write_positions(u64 bits, u32 base, u32* out) {
   return end;
 }
 
-PIECEMILL_INLINE void pick_symbols(const u32* symbols, u32 bits, u32* out) {
-  const auto low = static_cast<u16>(bits);
-  _mm512_storeu_si512(out, _mm512_maskz_compress_epi32(low, _mm512_loadu_si512(symbols)));
+PIECEMILL_INLINE void pick_of_sixteen(const u32* numbers, u32 bits, u32* out) {
   _mm512_storeu_si512(
-      out + std::popcount(low),
-      _mm512_maskz_compress_epi32(static_cast<u16>(bits >> 16), _mm512_loadu_si512(symbols + 16)));
+      out, _mm512_maskz_compress_epi32(static_cast<u16>(bits), _mm512_loadu_si512(numbers)));
 }
 
 PIECEMILL_INLINE u16* pick_characters(const u8* text, u64 leads, u16* out) {

@@ -51,6 +51,7 @@ class Flood {
 };
 
 #include "simd/generic_cache.hpp"
+#include "simd/generic_lattice.hpp"
 #include "simd/generic_merge.hpp"
 #include "simd/generic_pattern.hpp"
 #include "simd/generic_text.hpp"
@@ -76,5 +77,9 @@ const Kernels kKernels = {
     .mark_pattern = mark_pattern,
     .list_bits = list_bits,
     .probe = probe,
-    .merge_short = merge_short,
+    .rank_pairs = rank_pairs,
+    .merge_narrow = merge_runs<kNarrowLane>,
+    .merge_wide = merge_runs<kWideLane>,
+    .find_pieces = find_pieces,
+    .find_ways = find_ways,
 };

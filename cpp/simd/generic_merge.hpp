@@ -1,130 +1,165 @@
-// BPE on many short words in step. Part of generic.hpp.
+// BPE on many short runs of symbols in step. Part of generic.hpp.
 //
 // One word's merges are a chain of dependent table lookups, and its end is a mispredicted branch.
-// Here each round makes one merge in every unfinished word, with no branch that depends on data,
+// Here each round makes one merge in every unfinished run, with no branch that depends on data,
 // and asks for all of its lookups before it reads any.
+//
+// A run lies in a lane, and symbols never move. A merged symbol takes its left part's place, and a
+// bit mask says which places are alive. The last place holds kNoId, which joins nothing, and is the
+// neighbour of both ends. Each place's "offer" is the rank of merging it with the next, above the
+// place itself, so the least offer is the best merge, and the leftmost of equals:
+//
+//   symbols  t     i     d     e     ...  kNoId         t     id    -     e    ...  kNoId
+//   offers   90|0  40|1  70|2  none       none    ──▶   55|0  80|1  none  none      none
+//   alive    1     1     1     1          1             1     1     0     1         1
 
-struct alignas(64) Lane {
-  // For each symbol, the rank of merging it with the next, above five bits of its position.
-  u32 ranks[kLaneWidth];
-  u32 symbols[kLaneWidth];
-};
-
-constexpr u32 kNoMerge = MergeTable::kNoRank * kLaneWidth;
-
-PIECEMILL_INLINE MergeTable::Place ask(const MergeTable::View& table, u32 left, u32 right) {
-  const MergeTable::Place place = table.place(left, right);
-  prefetch(table.buckets + place.bucket);
-  return place;
+void rank_pairs(const u32* symbols, size_t size, const MergeTable& merges, u32* ranks) {
+  constexpr size_t kAtOnce = 256;
+  constexpr u32 kSide = MergeTable::kGridSide;
+  const MergeTable::View table = merges.view();
+  const u32* const grid = merges.grid();
+  for (size_t first = 0; first + 1 < size; first += kAtOnce) {
+    const size_t end = std::min(first + kAtOnce, size - 1);
+    u32 any = 0;
+    for (size_t at = first; at <= end; ++at) any |= symbols[at];
+    if (any < kSide) {
+      for (size_t at = first; at < end; ++at) {
+        ranks[at] = MergeTable::kNoRank - grid[(symbols[at] * kSide) + symbols[at + 1]];
+      }
+      continue;
+    }
+    const u64* entries[kAtOnce];
+    for (size_t at = first; at < end; ++at) {
+      prefetch(entries[at - first] = table.entry(table.key(symbols[at], symbols[at + 1])));
+    }
+    for (size_t at = first; at < end; ++at) {
+      ranks[at] = table.rank(table.key(symbols[at], symbols[at + 1]), *entries[at - first]);
+    }
+  }
 }
 
-PIECEMILL_INLINE u32 answer(const MergeTable::View& table, MergeTable::Place place) {
-  const u32 ways = equal_of_eight(table.buckets[place.bucket].tags, place.tag);
-  return table.rank(place, lowest(ways | (1U << MergeTable::kWays)));
-}
-
+template <u32 kWidth, bool kRanksAreResults>
 class LaneMerger {
  public:
-  explicit LaneMerger(const MergeTable& merges) : table_(merges.view()) {}
-
-  PIECEMILL_INLINE void load(const u32* symbols, const u32* bounds, size_t runs) {
-    const MergeTable::View table = table_;
-    const u32* const first = symbols + bounds[0];
-    const u32 total = bounds[runs] - bounds[0];
-    MergeTable::Place places[kLanes * kLaneWidth];
-    // Item i is for the pair that ends with symbol i.
-    u32 ranks[(kLanes + 1) * kLaneWidth];
-    u16 beyond_grid[kLanes * kLaneWidth];
-    size_t count = 0;
-    for (u32 at = 1; at < total; ++at) {
-      const u32 cell = (first[at - 1] * MergeTable::kGridSide) + first[at];
-      const bool in_grid = (first[at - 1] | first[at]) < MergeTable::kGridSide;
-      ranks[at] = MergeTable::kNoRank - table.grid[choose(in_grid, cell, 0U)];
-      beyond_grid[count] = static_cast<u16>(at);
-      count += size_t{!in_grid};
-    }
-    for (size_t index = 0; index < count; ++index) {
-      places[index] = ask(table, first[beyond_grid[index] - 1], first[beyond_grid[index]]);
-    }
-    for (size_t index = 0; index < count; ++index)
-      ranks[beyond_grid[index]] = answer(table, places[index]);
-    for (u32 run = 0; run < runs; ++run) {
-      Lane& lane = lanes_[run];
-      const u32 size = bounds[run + 1] - bounds[run];
-      const u32* const own = ranks + (bounds[run] - bounds[0]);
-      for (u32 at = 0; at < kLaneWidth; ++at) {
-        lane.ranks[at] = choose(at - 1 < size - 1, (own[at] * kLaneWidth) + at, kNoMerge);
+  PIECEMILL_INLINE void load(const u32* symbols, const u32* ranks,
+                             std::span<SymbolRun* const> runs) {
+    for (size_t index = 0; index < runs.size(); ++index) {
+      const auto [start, size] = *runs[index];
+      Lane& lane = lanes_[index];
+      for (u32 at = 0; at < kWidth; ++at) {
+        const bool paired = static_cast<i32>(at + 1) < static_cast<i32>(size);
+        lane.offers[at] = choose(paired, (ranks[size_t{start} + at] * kWidth) + at, kNoOffer);
       }
-      std::memcpy(lane.symbols + 1, symbols + bounds[run], sizeof lane.symbols - sizeof(u32));
-      lane.symbols[0] = lane.symbols[size + 1] = kNoId;
-      alive_[run] = (4U << size) - 1;
-      active_[run] = run;
+      std::memcpy(lane.symbols, symbols + start, sizeof lane.symbols);
+      lane.symbols[kEdge] = kNoId;
+      lane.alive = ((u64{1} << size) - 1) | (u64{1} << kEdge);
+      lane.results_seen = 0;
+    }
+    for (size_t index = 0; index < runs.size(); ++index) {
+      keep_if_it_merges(lanes_[index], least<kWidth>(lanes_[index].offers));
     }
   }
 
-  PIECEMILL_INLINE void merge(size_t count) {
-    const MergeTable::View table = table_;
-    struct Step {
-      u32 best, before;
-      MergeTable::Place places[2];
-    } steps[kLanes];
-    while (count > 0) {
-      size_t kept = 0;
-      for (size_t index = 0; index < count; ++index) {
-        const u32 run = active_[index];
-        const u32 best = least_rank(lanes_[run].ranks);
-        prefetch(table.results + (best / kLaneWidth));
-        active_[kept] = run;
-        steps[kept].best = best;
-        kept += size_t{best < kNoMerge};
+  PIECEMILL_INLINE void merge(const MergeTable& merges) {
+    const MergeTable::View table = merges.view();
+    const u32* const results = merges.results();
+    while (next_ > turns_) {
+      const std::span<Turn> round(turns_, std::exchange(next_, turns_));
+      for (Turn& turn : round) {
+        Lane& lane = *turn.lane;
+        const u32 place = turn.offer % kWidth;
+        u32 symbol = turn.offer / kWidth;
+        if constexpr (!kRanksAreResults) {
+          lane.results_seen |= results[symbol];
+          symbol = results[symbol] & kNoId;
+        }
+        const u64 later = lane.alive & (~u64{1} << place);
+        const u64 beyond = later & (later - 1);
+        const u64 earlier = lane.alive & ((u64{1} << place) - 1);
+        // With nothing earlier, this wraps round to the edge.
+        const u32 before = (63 - static_cast<u32>(std::countl_zero(earlier))) % kWidth;
+        lane.alive ^= later ^ beyond;
+        lane.symbols[place] = symbol;
+        lane.offers[before] = lane.offers[place] = lane.offers[lowest(later)] = kNoOffer;
+        const auto ask = [&](Lookup& lookup, u32 at, u64 key) {
+          lookup = {key, table.entry(key), at};
+          prefetch(lookup.entry);
+        };
+        ask(turn.lookups[0], before, table.key(lane.symbols[before], symbol));
+        ask(turn.lookups[1], place, table.key(symbol, lane.symbols[lowest(beyond)]));
       }
-      count = kept;
-      for (size_t index = 0; index < count; ++index) {
-        Step& step = steps[index];
-        Lane& lane = lanes_[active_[index]];
-        u32& alive = alive_[active_[index]];
-        const u32 left = step.best % kLaneWidth;
-        const u32 result = table.results[step.best / kLaneWidth];
-        const u32 later = alive & (~1U << left);
-        const u32 right = lowest(later);
-        step.before = static_cast<u32>(std::countl_zero((alive & ((1U << left) - 1)) | 1)) ^ 31;
-        alive &= ~((1U << right) | u32{result >= MergeTable::kIrregular});
-        const u32 symbol = lane.symbols[left] = result & kNoId;
-        lane.ranks[right] = kNoMerge;
-        step.places[0] = ask(table, lane.symbols[step.before], symbol);
-        step.places[1] = ask(table, symbol, lane.symbols[lowest(later & (later - 1))]);
-      }
-      for (size_t index = 0; index < count; ++index) {
-        const Step& step = steps[index];
-        u32* const ranks = lanes_[active_[index]].ranks;
-        const u32 left = step.best % kLaneWidth;
-        ranks[step.before] = (answer(table, step.places[0]) * kLaneWidth) + step.before;
-        ranks[left] = (answer(table, step.places[1]) * kLaneWidth) + left;
+      for (const Turn& turn : round) {
+        Lane& lane = *turn.lane;
+        // The vector load comes first: right after a narrow store to the lane, it would stall.
+        u32 best = least<kWidth>(lane.offers);
+        for (const auto [key, entry, at] : turn.lookups) {
+          best = std::min(best, lane.offers[at] = (table.rank(key, *entry) * kWidth) + at);
+        }
+        keep_if_it_merges(lane, best);
       }
     }
   }
 
-  PIECEMILL_INLINE void unload(size_t runs, u32* ids, u32* counts) const {
-    for (size_t run = 0; run < runs; ++run) {
-      const u32 bits = alive_[run] & ~1U;
-      counts[run] = choose((alive_[run] & 1) != 0, static_cast<u32>(std::popcount(bits)) - 1, 0U);
-      pick_symbols(lanes_[run].symbols, bits, ids);
-      ids += counts[run];
+  PIECEMILL_INLINE void unload(std::span<SymbolRun* const> runs, u32* ids) const {
+    for (size_t index = 0; index < runs.size(); ++index) {
+      const Lane& lane = lanes_[index];
+      u64 alive = lane.alive ^ (u64{1} << kEdge);
+      u32* out = ids + runs[index]->start;
+      const auto count = static_cast<u32>(std::popcount(alive));
+      runs[index]->size = choose(lane.results_seen < MergeTable::kIrregular, count, 0U);
+      if constexpr (kWidth == kNarrowLane) {
+        pick_of_sixteen(lane.symbols, static_cast<u32>(alive), out);
+      } else {
+        for (; alive != 0; alive &= alive - 1) *out++ = lane.symbols[lowest(alive)];
+      }
     }
   }
 
  private:
-  MergeTable::View table_;
+  static constexpr u32 kEdge = kWidth - 1;
+  static constexpr u32 kNoOffer = MergeTable::kNoRank * kWidth;
+
+  struct alignas(32) Lane {
+    u32 offers[kWidth];
+    u32 symbols[kWidth];
+    u64 alive;
+    u32 results_seen;
+  };
+  struct Lookup {
+    u64 key;
+    const u64* entry;
+    u32 place;
+  };
+  // One lane's part in a round: its best offer, then the two pairs that this merge forms.
+  struct Turn {
+    Lane* lane;
+    u32 offer;
+    Lookup lookups[2];
+  };
+
+  PIECEMILL_INLINE void keep_if_it_merges(Lane& lane, u32 offer) {
+    next_->lane = &lane;
+    next_->offer = offer;
+    next_ += size_t{offer < kNoOffer};
+  }
+
   Lane lanes_[kLanes];
-  // A bit for each symbol in a lane. An irregular merge clears bit 0.
-  u32 alive_[kLanes];
-  u32 active_[kLanes];
+  Turn turns_[kLanes];
+  Turn* next_ = turns_;
 };
 
-void merge_short(const u32* symbols, const u32* bounds, size_t runs, const MergeTable& merges,
-                 u32* ids, u32* counts) {
-  LaneMerger merger(merges);
-  merger.load(symbols, bounds, runs);
-  merger.merge(runs);
-  merger.unload(runs, ids, counts);
+template <u32 kWidth, bool kRanksAreResults>
+void merge_in_lanes(const u32* symbols, const u32* ranks, std::span<SymbolRun* const> runs,
+                    const MergeTable& merges, u32* ids) {
+  LaneMerger<kWidth, kRanksAreResults> merger;
+  merger.load(symbols, ranks, runs);
+  merger.merge(merges);
+  merger.unload(runs, ids);
+}
+
+template <u32 kWidth>
+void merge_runs(const u32* symbols, const u32* ranks, std::span<SymbolRun* const> runs,
+                const MergeTable& merges, u32* ids) {
+  (merges.ranks_are_results() ? merge_in_lanes<kWidth, true>
+                              : merge_in_lanes<kWidth, false>)(symbols, ranks, runs, merges, ids);
 }

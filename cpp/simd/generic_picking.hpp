@@ -17,8 +17,8 @@ PIECEMILL_INLINE u32* write_positions(u64 bits, u32 base, u32* out) {
   return out + std::popcount(bits);
 }
 
-PIECEMILL_INLINE void pick_symbols(const u32* symbols, u32 bits, u32* out) {
-  for_groups(bits, 8, [&](size_t index, u32 at) { out[index] = symbols[at % kLaneWidth]; });
+PIECEMILL_INLINE void pick_of_sixteen(const u32* numbers, u32 bits, u32* out) {
+  for_groups(bits, 8, [&](size_t index, u32 at) { out[index] = numbers[at % 16]; });
 }
 
 PIECEMILL_INLINE u16* pick_characters(const u8* text, u64 leads, u16* out) {

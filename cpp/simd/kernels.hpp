@@ -3,11 +3,13 @@
 // Each is written once, in generic_*.hpp, over the primitives that one file per set defines.
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "base/char_table.hpp"
 #include "tables/merge_table.hpp"
+#include "tables/piece_trie.hpp"
 #include "tables/word_cache.hpp"
 
 namespace piecemill {
@@ -67,9 +69,12 @@ struct SpaceRules {
   ByteSet part_starts[2];
 };
 
-// Short runs of symbols are merged in lanes of 32, between two symbols that join nothing.
-inline constexpr u32 kLaneWidth = 32;
-inline constexpr u32 kLaneSymbols = kLaneWidth - 2;
+// Symbols that merge among themselves only. A lane holds a run of fewer symbols than its width.
+struct SymbolRun {
+  u32 start, size;
+};
+inline constexpr u32 kNarrowLane = 16;
+inline constexpr u32 kWideLane = 64;
 inline constexpr size_t kLanes = 64;
 
 inline constexpr size_t kProbedWords = 512;
@@ -125,10 +130,22 @@ struct Kernels {
   size_t (*probe)(const u8* text, const u32* starts, const u32* ends, size_t words,
                   const WordCache& cache, IdRun* runs, u16* missed);
 
-  // Merges up to kLanes adjacent runs of symbols, run i lying from bounds[i] to bounds[i + 1].
-  // Writes their ids in turn, and each one's count, or 0 if it needs the exact path.
-  void (*merge_short)(const u32* symbols, const u32* bounds, size_t runs, const MergeTable& merges,
-                      u32* ids, u32* counts);
+  // Gives each symbol but the last the rank of merging it with the next.
+  void (*rank_pairs)(const u32* symbols, size_t size, const MergeTable& merges, u32* ranks);
+
+  // These merge up to kLanes runs, in order of start. Each run's ids go to its start in `ids`, and
+  // its size becomes their count, or 0 if it needs the exact path. `merge_narrow` may write a whole
+  // lane there, and so comes first.
+  using MergeRuns = void (*)(const u32* symbols, const u32* ranks, std::span<SymbolRun* const> runs,
+                             const MergeTable& merges, u32* ids);
+  MergeRuns merge_narrow, merge_wide;
+
+  // Fills in the lattice's first `size` rows. The labels must run on to a gap.
+  void (*find_pieces)(const PieceTrie::View& trie, const u32* labels, size_t size,
+                      Lattice& lattice);
+
+  // Finds the best and second best way to each of the places from 1 to `size`.
+  void (*find_ways)(size_t size, Lattice& lattice);
 };
 
 // The best that the CPU has, or the one that PIECEMILL_SIMD names. Chosen at import.

@@ -117,19 +117,42 @@ PIECEMILL_INLINE void count_up(const u8* counts, u32 base, u32* out) {
   vst1q_u32(out + 4, vaddw_high_u16(vdupq_n_u32(base), words));
 }
 
-PIECEMILL_INLINE u32 least_rank(const u32* ranks) {
-  uint32x4_t least = vld1q_u32(ranks);
-  for (u32 at = 4; at < kLaneWidth; at += 4) least = vminq_u32(least, vld1q_u32(ranks + at));
-  return vminvq_u32(least);
+template <u32 kCount>
+PIECEMILL_INLINE u32 least(const u32* numbers) {
+  uint32x4_t four = vld1q_u32(numbers);
+  for (u32 at = 4; at < kCount; at += 4) four = vminq_u32(four, vld1q_u32(numbers + at));
+  return vminvq_u32(four);
 }
 
-PIECEMILL_INLINE u32 equal_of_eight(const u32* numbers, u32 wanted) {
-  const auto equal = [&](int at) {
-    return vmovn_u32(vceqq_u32(vld1q_u32(numbers + at), vdupq_n_u32(wanted)));
-  };
-  return vaddv_u8(
-      vand_u8(vmovn_u16(vcombine_u16(equal(0), equal(4))), vget_low_u8(bit_of_each_byte())));
-}
+struct Sixteen {
+  int32x4_t a, b, c, d;
+
+  PIECEMILL_INLINE static Sixteen load(const i32* from) {
+    return {vld1q_s32(from), vld1q_s32(from + 4), vld1q_s32(from + 8), vld1q_s32(from + 12)};
+  }
+  PIECEMILL_INLINE static Sixteen all(int32x4_t four) { return {four, four, four, four}; }
+  PIECEMILL_INLINE static Sixteen all(i32 value) { return all(vdupq_n_s32(value)); }
+  PIECEMILL_INLINE void store(i32* to) const { vst1q_s32_x4(to, int32x4x4_t{{a, b, c, d}}); }
+  PIECEMILL_INLINE i32 first() const { return vgetq_lane_s32(a, 0); }
+  PIECEMILL_INLINE Sixteen max(const Sixteen& other) const {
+    return {vmaxq_s32(a, other.a), vmaxq_s32(b, other.b), vmaxq_s32(c, other.c),
+            vmaxq_s32(d, other.d)};
+  }
+  PIECEMILL_INLINE Sixteen min(const Sixteen& other) const {
+    return {vminq_s32(a, other.a), vminq_s32(b, other.b), vminq_s32(c, other.c),
+            vminq_s32(d, other.d)};
+  }
+  PIECEMILL_INLINE Sixteen minus(const Sixteen& other) const {
+    return {vsubq_s32(a, other.a), vsubq_s32(b, other.b), vsubq_s32(c, other.c),
+            vsubq_s32(d, other.d)};
+  }
+  PIECEMILL_INLINE Sixteen spread_first(i32 mask) const {
+    return all(vandq_s32(vdupq_laneq_s32(a, 0), vdupq_n_s32(mask)));
+  }
+  PIECEMILL_INLINE Sixteen moved_on(const Sixteen& next) const {
+    return {vextq_s32(a, b, 1), vextq_s32(b, c, 1), vextq_s32(c, d, 1), vextq_s32(d, next.a, 1)};
+  }
+};
 
 PIECEMILL_INLINE bool same_fifteen_bytes(const void* one, const void* other) {
   const uint8x16_t difference =

@@ -77,13 +77,45 @@ void count_up(const u8* counts, u32 base, u32* out) {
   for (size_t index = 0; index < 8; ++index) out[index] = base + counts[index];
 }
 
-u32 least_rank(const u32* ranks) { return *std::min_element(ranks, ranks + kLaneWidth); }
-
-u32 equal_of_eight(const u32* numbers, u32 wanted) {
-  u32 mask = 0;
-  for (u32 index = 0; index < 8; ++index) mask |= u32{numbers[index] == wanted} << index;
-  return mask;
+template <u32 kCount>
+u32 least(const u32* numbers) {
+  return *std::min_element(numbers, numbers + kCount);
 }
+
+class Sixteen {
+ public:
+  static Sixteen load(const i32* from) { return piecemill::load<Sixteen>(from); }
+  static Sixteen all(i32 value) {
+    return each([value](size_t) { return value; });
+  }
+  void store(i32* to) const { std::memcpy(to, numbers_, sizeof numbers_); }
+  i32 first() const { return numbers_[0]; }
+  Sixteen max(const Sixteen& other) const {
+    return each([&](size_t at) { return std::max(numbers_[at], other.numbers_[at]); });
+  }
+  Sixteen min(const Sixteen& other) const {
+    return each([&](size_t at) { return std::min(numbers_[at], other.numbers_[at]); });
+  }
+  Sixteen minus(const Sixteen& other) const {
+    return each([&](size_t at) { return numbers_[at] - other.numbers_[at]; });
+  }
+  // The first number, under a mask, in every place.
+  Sixteen spread_first(i32 mask) const { return all(numbers_[0] & mask); }
+  // Without the first number, and with the first of `next` at the end.
+  Sixteen moved_on(const Sixteen& next) const {
+    return each([&](size_t at) { return at < 15 ? numbers_[at + 1] : next.numbers_[0]; });
+  }
+
+ private:
+  template <class Make>
+  PIECEMILL_INLINE static Sixteen each(const Make& make) {
+    Sixteen made;
+    for (size_t at = 0; at < 16; ++at) made.numbers_[at] = make(at);
+    return made;
+  }
+
+  i32 numbers_[16];
+};
 
 bool same_fifteen_bytes(const void* one, const void* other) {
   return std::memcmp(one, other, 15) == 0;

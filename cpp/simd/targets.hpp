@@ -5,8 +5,8 @@
 //   narrow_ascii        16 characters of any width as bytes, if they are all ASCII
 //   write_basic         8 characters as UTF-8, or null if one is a surrogate or astral
 //   count_up            8 running character indices
-//   least_rank          the minimum of a merge lane's ranks
-//   equal_of_eight      a mask of those of 8 numbers that equal another
+//   least               the minimum of 16 or 64 numbers
+//   Sixteen             16 signed numbers: load, store, max, min, difference, and moving by one
 //   same_fifteen_bytes  whether two 16-byte keys are equal but for the last byte
 // and either generic_picking.hpp or its own versions of what that has.
 #pragma once

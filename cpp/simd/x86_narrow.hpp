@@ -71,16 +71,13 @@ PIECEMILL_INLINE void count_up(const u8* counts, u32 base, u32* out) {
   store32(out, _mm256_add_epi32(widen(counts), lanes_of(static_cast<int>(base))));
 }
 
-PIECEMILL_INLINE u32 least_rank(const u32* ranks) {
-  const __m256i eight = _mm256_min_epu32(_mm256_min_epu32(load32(ranks), load32(ranks + 8)),
-                                         _mm256_min_epu32(load32(ranks + 16), load32(ranks + 24)));
-  __m128i least = _mm_min_epu32(_mm256_castsi256_si128(eight), _mm256_extracti128_si256(eight, 1));
-  least = _mm_min_epu32(least, _mm_shuffle_epi32(least, 0x4E));
-  return static_cast<u32>(_mm_cvtsi128_si32(_mm_min_epu32(least, _mm_shuffle_epi32(least, 0xB1))));
-}
-
-PIECEMILL_INLINE u32 equal_of_eight(const u32* numbers, u32 wanted) {
-  return lane_mask(_mm256_cmpeq_epi32(load32(numbers), lanes_of(static_cast<int>(wanted))));
+template <u32 kCount>
+PIECEMILL_INLINE u32 least(const u32* numbers) {
+  __m256i eight = load32(numbers);
+  for (u32 at = 8; at < kCount; at += 8) eight = _mm256_min_epu32(eight, load32(numbers + at));
+  __m128i four = _mm_min_epu32(_mm256_castsi256_si128(eight), _mm256_extracti128_si256(eight, 1));
+  four = _mm_min_epu32(four, _mm_shuffle_epi32(four, 0x4E));
+  return static_cast<u32>(_mm_cvtsi128_si32(_mm_min_epu32(four, _mm_shuffle_epi32(four, 0xB1))));
 }
 
 PIECEMILL_INLINE bool same_fifteen_bytes(const void* one, const void* other) {

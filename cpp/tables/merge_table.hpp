@@ -1,8 +1,13 @@
-// The rank of merging two symbols, in a hash table that answers from one cache line.
+// The rank of merging two symbols, in a perfect hash table: a lookup reads one byte and one entry.
+//
+// A pair's hash picks a bucket of about two pairs. The bucket's "pilot" byte picks a multiplier,
+// which was chosen so that all of its pairs land in free slots. The entry holds the pair itself, so
+// a pair that never merges finds another pair there, or none, and gets kNoRank:
+//
+//   hash(left, right) ── top bits ──▶ pilot ── × hash ──▶ [ left 21 | right 21 | rank 22 ]
 #pragma once
 
 #include <algorithm>
-#include <unordered_map>
 #include <vector>
 
 #include "base/buffer.hpp"
@@ -12,60 +17,34 @@ namespace piecemill {
 
 class MergeTable {
  public:
-  static constexpr u32 kNoRank = (1U << 22) - 1;
+  static constexpr u32 kRankBits = 22;
+  static constexpr u32 kNoRank = (1U << kRankBits) - 1;
   // Marks a result that is special, unused or tied in rank, which only the exact path handles.
   static constexpr u32 kIrregular = 1U << 31;
-  static constexpr u32 kWays = 8;
+  // Pairs of symbols below this, which are usually the bytes, are also in a plain grid.
   static constexpr u32 kGridSide = 256;
-
-  struct alignas(64) Bucket {
-    u32 tags[kWays];
-    // kNoRank less the rank, so that an empty way has none. The first may also have kSpilled.
-    u32 merits[kWays];
-  };
-
-  // A pair's hash is a permutation of its 42 bits. The high bits choose the bucket, so within
-  // one bucket the low 32 tell pairs apart for certain.
-  struct Place {
-    u32 bucket, tag;
-  };
 
   // What lookups need, small enough to keep in registers.
   struct View {
-    const Bucket* buckets;
-    // The merged symbol of each rank.
-    const u32* results;
-    const u64* filter;
-    // kNoRank less the rank of each pair of symbols below kGridSide, which are usually the bytes.
-    const u32* grid;
-    u64 size;
-    u32 filter_shift;
-    const MergeTable* table;
+    const u64* entries;
+    const u8* pilots;
+    u64 slots;
+    u64 multiplier;
+    u32 bucket_shift;
 
-    PIECEMILL_INLINE static u64 hash(u32 left, u32 right) {
-      return (left * (kGolden << kIdBits << kSpareBits)) + (right * (kGolden << kSpareBits));
+    PIECEMILL_INLINE static u64 key(u64 left, u64 right) {
+      return (left << (kIdBits + kRankBits)) | (right << kRankBits);
     }
-    PIECEMILL_INLINE Place home(u64 hashed) const {
-      return {1 + static_cast<u32>((hashed >> 32) * size >> 32),
-              static_cast<u32>(hashed >> kSpareBits)};
+    PIECEMILL_INLINE size_t bucket(u64 key) const { return key * multiplier >> bucket_shift; }
+    PIECEMILL_INLINE size_t slot(u64 key, u64 pilot) const {
+      return high_product(key * multiplier * ((pilot * 2) + kFirstPilot), slots);
     }
-    // Most pairs do not merge. A filter that stays in cache sends those to bucket 0, which is
-    // empty.
-    PIECEMILL_INLINE Place place(u32 left, u32 right) const {
-      const u64 hashed = hash(left, right);
-      const u64 bit = hashed >> filter_shift;
-      Place at = home(hashed);
-      at.bucket *= static_cast<u32>(filter[bit / 64] >> (bit % 64)) & 1;
-      return at;
+    PIECEMILL_INLINE const u64* entry(u64 key) const {
+      return entries + slot(key, pilots[bucket(key)]);
     }
-
-    // `way` is the first that has the place's tag, or kWays.
-    PIECEMILL_INLINE u32 rank(Place at, u32 way) const {
-      const Bucket& bucket = buckets[at.bucket];
-      if (bucket.merits[0] >= kSpilled) [[unlikely]] {
-        return table->spilled_rank(at, way);
-      }
-      return kNoRank - (bucket.merits[way % kWays] & ((way / kWays) - 1));
+    // An entry with another key leaves high bits set.
+    PIECEMILL_INLINE static u32 rank(u64 key, u64 entry) {
+      return static_cast<u32>(std::min<u64>(key ^ entry, kNoRank));
     }
   };
 
@@ -73,38 +52,57 @@ class MergeTable {
   MergeTable(size_t pairs, size_t ranks);
 
   View view() const {
-    return {
-        buckets_.data(), results_.data(), filter_.data(), grid_.data(), size_, filter_shift_, this};
+    return {entries_.data(), pilots_.data(), slots_, multiplier_, bucket_shift_};
   }
+  // kNoRank less the rank of each pair, so that untouched memory means no merge.
+  const u32* grid() const { return grid_.data(); }
+  // The merged symbol of each rank, with kIrregular.
+  const u32* results() const { return results_.data(); }
+  // Whether each rank is its own result, so that `results` need not be read.
+  bool ranks_are_results() const { return ranks_are_results_; }
+
   u32 result(u32 rank) const { return results_[rank] & kNoId; }
   u32 rank(u32 left, u32 right) const {
-    const Place at = view().place(left, right);
-    return at.bucket == 0 ? kNoRank : view().rank(at, way_of(at));
+    const u64 key = View::key(left, right);
+    return View::rank(key, *view().entry(key));
   }
 
-  // A pair that is already there takes the new rank.
+  // A pair that is already there takes the new rank. Lookups work between insertions.
   void insert(u32 left, u32 right, u32 rank, u32 result);
+  // Frees what only `insert` needs.
+  void finish() { building_ = {}; }
 
  private:
-  static constexpr u32 kSpilled = 1U << 31;
-  static constexpr u32 kSpareBits = 64 - (2 * kIdBits);
+  // Odd, and large enough to carry a hash's low bits to the top.
+  static constexpr u64 kFirstPilot = 0x2545F491;
+  static constexpr u64 kEmpty = ~u64{0};
 
-  u32 way_of(Place at) const {
-    u32 ways = 1U << kWays;
-    for (u32 way = 0; way < kWays; ++way)
-      ways |= u32{buckets_[at.bucket].tags[way] == at.tag} << way;
-    return static_cast<u32>(std::countr_zero(ways));
-  }
-  u32 spilled_rank(Place at, u32 way) const;
+  void allocate(size_t pairs);
+  bool add(u64 entry);
+  bool place(size_t bucket, std::vector<size_t>& homeless, u64 dice);
+  template <class Visit>
+  void for_entries(size_t bucket, const Visit& visit);
 
-  Table<Bucket> buckets_;
+  Table<u64> entries_;
+  std::vector<u8> pilots_;
+  u64 slots_ = 0;
+  u64 multiplier_ = kGolden;
+  u32 bucket_shift_ = 0;
   Table<u32> results_;
   Table<u32> grid_{size_t{kGridSide} * kGridSide, Use::kSparse};
-  std::vector<u64> filter_;
-  u64 size_ = 0;
-  u32 filter_shift_ = 0;
-  // The few pairs whose buckets were full, by place.
-  std::unordered_map<u64, u32> spilled_;
+  bool ranks_are_results_ = true;
+
+  struct Building {
+    // Each bucket's entries form a list, by index plus one.
+    struct Link {
+      u64 entry;
+      u32 next;
+    };
+    std::vector<u32> heads;
+    std::vector<Link> links;
+    // By slot. Trying a pilot reads only this, which stays in cache.
+    std::vector<bool> taken;
+  } building_;
 };
 
 }  // namespace piecemill

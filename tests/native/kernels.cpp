@@ -30,6 +30,7 @@ class Case {
     transcode(simd);
     cut(simd);
     merge(simd);
+    find_ways(simd);
     probe(simd);
     random_ = restart;
     return trace_;
@@ -116,17 +117,35 @@ class Case {
       const u32 pair[] = {symbol(), symbol()};
       table.insert(pair[0], pair[1], rank, symbol() | (rank == 70 ? MergeTable::kIrregular : 0));
     }
-    std::vector<u32> bounds{0};
-    while (bounds.size() <= kLanes)
-      bounds.push_back(bounds.back() + 1 + static_cast<u32>(below(kLaneSymbols)));
-    std::generate_n(starts_.resize(bounds.back()), bounds.back(), symbol);
-    u32* ids = ends_.resize(bounds.back());
-    u32 counts[kLanes];
-    simd.merge_short(starts_.data(), bounds.data(), kLanes, table, ids, counts);
-    for (const u32 count : counts) {
-      note(ids, ids + count);
-      ids += count;
+    for (const u32 width : {kNarrowLane, kWideLane}) {
+      SymbolRun runs[kLanes];
+      SymbolRun* listed[kLanes];
+      u32 size = 0;
+      for (size_t run = 0; run < kLanes; size += runs[run++].size) {
+        *(listed[run] = &runs[run]) = {size, 1 + static_cast<u32>(below(width - 1))};
+      }
+      std::generate_n(starts_.resize(size), size, symbol);
+      std::vector<u32> ranks(size + kWideLane);
+      simd.rank_pairs(starts_.data(), size, table, ranks.data());
+      u32* ids = ends_.resize(size);
+      (width == kNarrowLane ? simd.merge_narrow : simd.merge_wide)(starts_.data(), ranks.data(),
+                                                                   listed, table, ids);
+      for (const auto [start, count] : runs) note(ids + start, ids + start + count);
     }
+  }
+
+  void find_ways(const Kernels& simd) {
+    constexpr size_t kSize = 100;
+    const auto lattice = std::make_unique<Lattice>();
+    for (auto& row : std::span(lattice->offers, kSize)) {
+      for (i32 last = 0; last < 16; ++last) {
+        row[last] = last == 0 || below(3) == 0 ? last - (16 * static_cast<i32>(below(999)))
+                                               : Lattice::kNoOffer;
+      }
+    }
+    simd.find_ways(kSize, *lattice);
+    note(lattice->best + 1, lattice->best + kSize + 1);
+    note(lattice->second + 1, lattice->second + kSize + 1);
   }
 
   void probe(const Kernels& simd) {

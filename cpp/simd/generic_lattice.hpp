@@ -1,0 +1,68 @@
+// Unigram's search on a window of many words, with no branch that depends on data. Part of
+// generic.hpp.
+
+// Walks the trie from every start at once, one label a round. A round's loads do not depend on
+// each other, so they wait for memory together, and each was asked for in the round before.
+void find_pieces(const PieceTrie::View& trie, const u32* labels, size_t size, Lattice& lattice) {
+  struct Walk {
+    u32 slot, start;
+  } walks[Lattice::kRows + 1];
+  Walk* next = walks;
+  const auto [roots, nodes] = trie;
+  const Sixteen nothing = Sixteen::all(Lattice::kNoOffer);
+  for (u32 start = 0; start < size; ++start) {
+    const PieceTrie::Root& root = roots[labels[start]];
+    const u32 follower = labels[size_t{start} + 1];
+    nothing.store(lattice.offers[start]);
+    lattice.offers[start][0] = root.offer;
+    lattice.values[0][start] = root.value;
+    *next = {root.base + follower, start};
+    next += root.may_go_on(follower);
+  }
+  for (const Walk* walk = walks; walk < next; ++walk) prefetch(nodes + walk->slot);
+  for (size_t last = 1; last < Lattice::kLongestPiece && next > walks; ++last) {
+    const u32* const lasts = labels + last;
+    for (const auto [slot, first] : std::span<const Walk>(walks, std::exchange(next, walks))) {
+      const size_t start = first;
+      const PieceTrie::Node& node = nodes[slot];
+      const bool entered = node.link.entered_by(lasts[start]);
+      const u32 follower = lasts[start + 1];
+      const u32 goes_on = (node.followers >> (follower % 32)) & u32{entered};
+      const u32 child = node.link.base() + follower;
+      lattice.offers[start][last] = entered ? node.offer : Lattice::kNoOffer;
+      lattice.values[last][start] = node.link.value();
+      prefetch(nodes + (child & (0U - goes_on)));
+      *next = {child, first};
+      next += goes_on;
+    }
+  }
+  lattice.overlong_count = 0;
+  for (const Walk* walk = walks; walk < next; ++walk) {
+    lattice.overlong[lattice.overlong_count++] = walk->start;
+  }
+}
+
+// Viterbi: best(end) = the greatest best(start) + score, over the pieces from a start to that end.
+//
+// `best` holds the offers so far for the next 16 places, less the score of the way to this one.
+// A row of the lattice adds this place's own pieces. The next place can then get no more offers, so
+// it is stored, becomes the new zero, and leaves. For "abc", scores only:
+//
+//   at a   row  a -3   ab -4   abc -9      best  [-3]  -4  -9
+//   at b   row  b -2   bc -7               best  [-1]  -6       -1 = -4 + 3 beats -2, by 1
+//   at c   row  c -2                       best  [-2]           beats -5 = -6 + 1, by 3
+void find_ways(size_t size, Lattice& lattice) {
+  const Sixteen nothing = Sixteen::all(Lattice::kNoOffer);
+  Sixteen best = nothing;
+  Sixteen second = nothing;
+  for (size_t start = 0; start < size; ++start) {
+    const Sixteen row = Sixteen::load(lattice.offers[start]);
+    second = second.max(best.min(row));
+    best = best.max(row);
+    lattice.best[start + 1] = best.first();
+    lattice.second[start + 1] = second.first();
+    const Sixteen zero = best.spread_first(~Lattice::kLengthMask);
+    best = best.moved_on(nothing).minus(zero);
+    second = second.moved_on(nothing).minus(zero);
+  }
+}
