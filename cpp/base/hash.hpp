@@ -48,6 +48,11 @@ PIECEMILL_INLINE u64 hash_bytes(const u8* text, size_t size) {
   return (hash ^ (hash >> 32)) * kGolden;
 }
 
+// A weaker hash, of only the size and the first eight bytes. It reads into the slack too.
+PIECEMILL_INLINE u64 sketch_bytes(const u8* text, size_t size) {
+  return hash_pair(load<u64>(text) & kPrefixMasks.words[size < 8 ? size : 8][0], size);
+}
+
 // Reads into the slack after both.
 PIECEMILL_INLINE bool same_bytes(const u8* one, const u8* other, size_t size) {
   const auto differ = [&](size_t at) { return load<u64>(one + at) ^ load<u64>(other + at); };

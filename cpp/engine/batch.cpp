@@ -16,6 +16,11 @@ constexpr size_t kPartUnits = 32768;
 // What a text costs besides its characters.
 constexpr size_t kUnitsPerText = 32;
 
+// About how much text makes an id.
+constexpr size_t kUnitsPerId = 4;
+// Less work than this is not shared out as a task.
+constexpr size_t kSmallestTask = 2048;
+
 // Callers that are at work in any engine. Helpers are no use while they fill the CPUs.
 std::atomic<u32> busy_callers{0};
 
@@ -43,16 +48,16 @@ void trim(Mark& mark, Blanks blanks, bool spares_prefix, bool opening) {
 
 }  // namespace
 
-bool Batch::stops_early() const {
-  // Any number of repeated ends may be dropped, so then no number of ids is sure to be enough.
-  const bool drops = (plan_.opening_id != kNoId || plan_.closing_id != kNoId) &&
-                     (plan_.parsing.permit.all || !plan_.parsing.permit.sorted.empty());
-  return plan_.budget < kPartUnits && !plan_.keep_end && !drops;
+// Whether one thread reads only as much of a text as the budget needs, rather than all of them
+// reading all of it. Offsets and running sums cannot start in the middle.
+bool Batch::stops_early(size_t units) const {
+  if (plan_.budget >= kPartUnits && plan_.budget >= units / (2 * kUnitsPerId)) return false;
+  return !plan_.keep_end || (!aligned_ && !engine_.model().carries());
 }
 
 size_t Batch::work_in(size_t units) const {
-  const bool partly = stops_early() && engine_.pipeline().allows_chunks();
-  return (partly ? std::min(units, plan_.budget * 4) : units) + kUnitsPerText;
+  const bool partly = stops_early(units) && engine_.pipeline().allows_chunks();
+  return (partly ? std::min(units, plan_.budget * kUnitsPerId) : units) + kUnitsPerText;
 }
 
 size_t Batch::estimate(const Texts& texts, size_t enough) const {
@@ -68,8 +73,8 @@ Body Batch::add_text(const Source& source) {
   Buffer<Part>& parts = own_->scratch.parts;
   const size_t first = parts.size();
   // Offsets and running sums depend on all that came before.
-  const bool divisible =
-      source.size > 2 * kPartUnits && !stops_early() && !aligned_ && !engine_.model().carries();
+  const bool divisible = source.size > 2 * kPartUnits && !stops_early(source.size) && !aligned_ &&
+                         !engine_.model().carries();
   u32 begin = 0;
   do {
     const auto end = static_cast<u32>(
@@ -80,31 +85,53 @@ Body Batch::add_text(const Source& source) {
   return {first, parts.size(), 0, 0};
 }
 
-void Batch::encode_part(Part& part, u32 worker, size_t enough) {
-  Workspace& space = workspace(worker);
-  part.worker = worker;
-  part.first = space.scratch.ids.size();
+// Goes on until the text has `enough` ids, apart from any that the template may repeat.
+void Batch::encode_partly(TextEncoder& encoder, Part& part, size_t enough) const {
+  for (size_t wanted = enough;; wanted *= 3) {
+    plan_.keep_end ? encoder.encode_end(part, wanted) : encoder.encode(part, wanted);
+    if (part.complete) return;
+    const auto index = static_cast<size_t>(&part - own_->scratch.parts.data());
+    Body body{index, index + 1, 0, part.count};
+    drop_repeats(body, true, true);
+    if (body.count >= enough) return;
+  }
+}
+
+void Batch::encode_task(size_t begin, size_t end, u32 worker, size_t enough) {
+  Buffer<Part>& parts = own_->scratch.parts;
+  const auto cache =
+      work_ < kParallelUnits ? engine_.borrow_own_cache() : engine_.borrow_cache(worker);
+  TextEncoder encoder(engine_, plan_.parsing, workspace(worker), *cache.get(), aligned_);
+  size_t index = begin;
   try {
-    TextEncoder encoder(engine_, plan_.parsing, space, aligned_);
-    part.complete = encoder.encode(part.source, part.begin, part.end, enough);
+    for (; index < end; ++index) {
+      Part& part = parts[index];
+      part.worker = worker;
+      if (const Part* next = &part + 1; index + 1 < end)
+        next->source.ask_for(next->begin, next->end);
+      if (part.source.size > enough && stops_early(part.source.size)) {
+        encode_partly(encoder, part, enough);
+      } else {
+        end - begin > 1 ? encoder.gather(part) : encoder.encode(part);
+      }
+    }
   } catch (const MalformedText&) {
     const Buffer<Body>& bodies = own_->scratch.bodies;
-    const auto index = static_cast<size_t>(&part - own_->scratch.parts.data());
     const auto holds = [&](const Body& body) {
       return body.first_part <= index && index < body.end_part;
     };
     const auto side = static_cast<size_t>(std::ranges::find_if(bodies, holds) - bodies.begin());
     throw MalformedRow(side / 2, side % 2 == 1);
   }
-  part.count = static_cast<u32>(space.scratch.ids.size() - part.first);
+  encoder.finish();
 }
 
 void Batch::encode_parts() {
-  Buffer<Part>& parts = own_->scratch.parts;
+  const Buffer<Part>& parts = own_->scratch.parts;
   // One more than the budget shows that there are too many.
-  const size_t enough = stops_early() ? plan_.budget + 1 : Plan::kNoBudget;
+  const size_t enough = plan_.budget + 1;
   if (work_ < kParallelUnits || parts.size() == 1) {
-    for (Part& part : parts) encode_part(part, 0, enough);
+    encode_task(0, parts.size(), 0, enough);
     return;
   }
   const Busy busy;
@@ -117,7 +144,7 @@ void Batch::encode_parts() {
   size_t size = 0;
   for (size_t index = 0; index < parts.size(); ++index) {
     size += work_in(parts[index].end - parts[index].begin);
-    if (size >= std::clamp<size_t>(left / threads_ / 4, 512, kPartUnits) ||
+    if (size >= std::clamp<size_t>(left / threads_ / 4, kSmallestTask, kPartUnits) ||
         index + 1 == parts.size()) {
       starts.push_back(index + 1);
       left -= std::min(left, std::exchange(size, 0));
@@ -128,11 +155,7 @@ void Batch::encode_parts() {
       helpers_[worker] = Engine::Loan(engine_, worker);
     std::optional<Meter> meter;
     if (worker > 0) meter.emplace(workspace(worker));
-    for (size_t index = starts[number]; index < starts[number + 1]; ++index) {
-      if (const Part* next = &parts[index + 1]; index + 1 < starts[number + 1])
-        next->source.ask_for(next->begin, next->end);
-      encode_part(parts[index], worker, enough);
-    }
+    encode_task(starts[number], starts[number + 1], worker, enough);
   };
   run_tasks(starts.size() - 1, threads_, task);
 }
@@ -152,7 +175,8 @@ void Batch::for_stretches(const Body& body, const Visit& visit) const {
   }
 }
 
-// Counts a text's ids, less those that the template repeats. Returns whether that is all of them.
+// Counts a text's ids, less those that the template repeats. Returns whether that is all of them;
+// if not, the count is a lower bound.
 bool Batch::measure(Body& body, bool opens, bool closes) const {
   body.skipped = body.count = 0;
   bool complete = true;
@@ -160,7 +184,7 @@ bool Batch::measure(Body& body, bool opens, bool closes) const {
     body.count += own_->scratch.parts[index].count;
     complete &= own_->scratch.parts[index].complete;
   }
-  drop_repeats(body, opens, closes && complete);
+  drop_repeats(body, opens, closes);
   return complete;
 }
 
@@ -197,18 +221,18 @@ void Batch::fit(size_t row, Body& first, Body& second) {
     }
     keep[side] = budget - keep[1 - side];
   } else {
-    // The odd id goes to the longer text, and only whole counts can tell which that is.
-    const bool unsure = (!first_complete && first.count <= second.count) ||
-                        (!second_complete && second.count < first.count);
-    if (budget % 2 == 1 && unsure) {
-      for (const Body* body : {&first, &second}) {
-        Part& part = own_->scratch.parts[body->first_part];
-        if (!part.complete) encode_part(part, 0, Plan::kNoBudget);
-      }
+    // The odd id goes to the longer text, so the shorter must be known to its end.
+    const size_t shorter = first.count > second.count ? 1 : 0;
+    if (budget % 2 == 1 && !(shorter == 0 ? first_complete : second_complete)) {
+      // As a new part, since other rows may share the old one.
+      Buffer<Part>& parts = own_->scratch.parts;
+      Body& unsure = shorter == 0 ? first : second;
+      parts.push(parts[unsure.first_part]);
+      unsure = {parts.size() - 1, parts.size(), 0, 0};
+      encode_task(unsure.first_part, unsure.end_part, 0, 2 * (keep[1 - shorter] + 1));
       fit(row, first, second);
       return;
     }
-    const size_t shorter = first.count > second.count ? 1 : 0;
     keep[shorter] = std::min(keep[shorter], budget / 2);
     keep[1 - shorter] = budget - keep[shorter];
   }

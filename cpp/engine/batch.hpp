@@ -9,7 +9,7 @@ namespace piecemill {
 struct Plan {
   static constexpr i32 kFirst = -1;
   static constexpr i32 kSecond = -2;
-  static constexpr size_t kNoBudget = ~size_t{0} / 4;
+  static constexpr size_t kNoBudget = TextEncoder::kAllIds;
   enum class Truncation : u8 { kLongestFirst, kOnlyFirst, kOnlySecond };
   struct Slot {
     i32 id, type_id;
@@ -81,10 +81,11 @@ class Batch {
   Workspace& workspace(u32 worker) const {
     return *(worker == 0 ? own_.get() : helpers_[worker].get());
   }
-  bool stops_early() const;
+  bool stops_early(size_t units) const;
   size_t work_in(size_t units) const;
   Body add_text(const Source& source);
-  void encode_part(Part& part, u32 worker, size_t enough);
+  void encode_partly(TextEncoder& encoder, Part& part, size_t enough) const;
+  void encode_task(size_t begin, size_t end, u32 worker, size_t enough);
   void encode_parts();
   bool measure(Body& body, bool opens, bool closes) const;
   void drop_repeats(Body& body, bool opens, bool closes) const;

@@ -2,11 +2,6 @@
 
 namespace piecemill {
 
-void Workspace::shrink() {
-  constexpr size_t kKeptBytes = size_t{32} << 20;
-  if (scratch.bytes > kKeptBytes) scratch = {};
-}
-
 Engine::Engine(Pipeline pipeline, std::shared_ptr<const Model> model, std::vector<bool> trims,
                CharTable whitespace, u32 threads)
     : pipeline_(std::move(pipeline)),
@@ -14,7 +9,8 @@ Engine::Engine(Pipeline pipeline, std::shared_ptr<const Model> model, std::vecto
       trims_(std::move(trims)),
       whitespace_(std::move(whitespace)),
       threads_(threads),
-      seats_(threads) {
+      seats_(threads),
+      caches_(threads) {
   const Vocab& vocab = model_->vocab();
   std::string spelled;
   for (size_t id = 0; id < vocab.size() && !trims_.empty(); ++id) {

@@ -40,17 +40,17 @@ void TextEncoder::align(Text text, const WordGroup& group, bool one_word) {
 
 void TextEncoder::align_exactly(Text word, size_t index, size_t first) {
   scratch_.spans.clear();
-  scratch_.row.clear();
+  scratch_.repeated_ids.clear();
   // A sure word has the same ids from any sum.
   double carry = carries_[index];
-  model_.encode_exact({word.view(), parsing_.permit, scratch_.row, &scratch_.spans, carry},
+  model_.encode_exact({word.view(), parsing_.permit, scratch_.repeated_ids, &scratch_.spans, carry},
                       scratch_.model);
   for (size_t token = 0; token < std::min<size_t>(scratch_.spans.size(), runs_[index].count);
        ++token) {
     const auto [start, end] = scratch_.spans[token];
     scratch_.marks[first + token] = {origin::start(word.origins[start]),
                                      origin::end(word.origins[end - 1]), next_word_};
-    if (scratch_.row[token] != model_.unk() || !model_.shows_unknown_text()) continue;
+    if (scratch_.repeated_ids[token] != model_.unk() || !model_.shows_unknown_text()) continue;
     std::string surface;
     model_.vocab().spelling.respell(word.slice(start, end).view(), surface);
     if (!engine_.trims().empty()) scratch_.blanks[first + token] = engine_.blanks_in(surface);

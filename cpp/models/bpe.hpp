@@ -49,6 +49,7 @@ class Bpe final : public Model {
  private:
   class Symbols;
   class Builder;
+  static constexpr u32 kSketchBits = 15;
 
   // A unit is a byte where the vocabulary is byte-level, and otherwise a character.
   PIECEMILL_INLINE u32 next_unit(const u8*& at) const {
@@ -60,9 +61,7 @@ class Bpe final : public Model {
   u32* write_characters(Word word, u32* out) const;
   u32 whole_word(Word word) const;
   static size_t sketch(Word word) {
-    const u64 head =
-        load<u64>(word.data()) & kPrefixMasks.words[std::min<size_t>(word.size(), 8)][0];
-    return hash_pair(head, word.size()) >> 49;
+    return sketch_bytes(bytes_of(word), word.size()) >> (64 - kSketchBits);
   }
 
   static constexpr u32 kPlain = 1U << 31;
@@ -77,7 +76,7 @@ class Bpe final : public Model {
   // The tokens that are looked up whole: with affixes all, and else those that merging misses.
   std::optional<StringIndex> index_;
   // The sketches of what it holds, which rule most words out without hashing them whole.
-  std::bitset<size_t{1} << 15> sketches_;
+  std::bitset<size_t{1} << kSketchBits> sketches_;
   // By id, where it is known: tokens that merging never forms.
   std::vector<bool> unreachable_;
   WholeCharacters whole_characters_;

@@ -279,8 +279,9 @@ py::dict Encoder::surfaces(py::handle text) const {
   const Source source = source_of(text.ptr());
   const Engine::OwnLoan workspace(*engine_);
   Surfaces found;
-  TextEncoder(*engine_, plan_.parsing, *workspace.get(), true, &found)
-      .encode(source, 0, source.size, Plan::kNoBudget);
+  Part whole{source, 0, source.size, 0, 0, 0, true};
+  const auto cache = engine_->borrow_own_cache();
+  TextEncoder(*engine_, plan_.parsing, *workspace.get(), *cache.get(), true, &found).encode(whole);
   py::dict by_index;
   for (const auto& [index, surface] : found) by_index[py::int_(index)] = surface;
   return by_index;
@@ -318,10 +319,12 @@ py::tuple Encoder::encode_cut(py::handle text, std::vector<size_t> cuts, bool as
   const Engine::OwnLoan workspace(*engine_);
   // Threads share only texts that need no offsets and carry no sum.
   const bool apart = as_threads && !engine_->model().carries();
+  const auto cache = engine_->borrow_own_cache();
   std::optional<TextEncoder> encoder;
   size_t begin = 0;
   for (const size_t end : cuts) {
-    if (apart || !encoder) encoder.emplace(*engine_, plan_.parsing, *workspace.get(), !as_threads);
+    if (apart || !encoder)
+      encoder.emplace(*engine_, plan_.parsing, *workspace.get(), *cache.get(), !as_threads);
     encoder->encode_chunk(source, std::exchange(begin, end), end);
   }
   return py::make_tuple(bytes_from(workspace->scratch.ids), bytes_from(workspace->scratch.marks));

@@ -109,10 +109,11 @@ def test_long_text_is_chunked_without_a_trace(name):
 def test_stopping_early(name):
     tok, rng = load(name), random.Random(5)
     for text in ("".join(splices(20, seed)) for seed in range(100)):
-        ids = tok.encode(text, add_special_tokens=False, parse_special=True)
-        limit = rng.randrange(1, 120)
-        cut = tok.encode(text, add_special_tokens=False, parse_special=True, max_length=limit)
-        assert cut == ids[:limit], ascii(text)
+        options = {"add_special_tokens": False, "parse_special": True}
+        ids, limit = tok.encode(text, **options), rng.randrange(1, 120)
+        options["max_length"] = limit
+        assert tok.encode(text, truncation_side="right", **options) == ids[:limit], ascii(text)
+        assert tok.encode(text, truncation_side="left", **options) == ids[-limit:], ascii(text)
 
 
 @pytest.mark.parametrize("family", [*FAMILIES, "roberta"])
