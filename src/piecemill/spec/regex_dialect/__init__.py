@@ -1,4 +1,4 @@
-"""Rewrites Oniguruma's regexes, which `tokenizers` uses, for PCRE2 and for the `regex` module.
+"""Parses Oniguruma's regexes, which `tokenizers` uses, and rewrites them for PCRE2 and `regex`.
 
 The dialects disagree on `\\s`, `\\w`, `\\b`, `^`, `{1,3}+`, case and Unicode's version, so nothing
 is passed through: every class is computed from our tables, and every anchor is spelled out.
@@ -13,17 +13,24 @@ from functools import lru_cache
 
 from piecemill.spec.component import Pattern
 from piecemill.spec.regex_dialect.parser import Parser
-from piecemill.spec.regex_dialect.writer import Target, write_character
+from piecemill.spec.regex_dialect.tree import Node, sequence
+from piecemill.spec.regex_dialect.writer import Target, write
 
-__all__ = ["translate"]
+__all__ = ["parse", "translate"]
 
 
 @lru_cache(maxsize=64)
-def translate(pattern: Pattern, target: Target) -> str:
-    """A pattern that matches the same text, for PCRE2 (with UTF and UCP) or the `regex` module.
+def parse(pattern: Pattern) -> Node:
+    """The pattern's tree.
 
     Raises ValueError, naming the construct, if it is invalid or has no exact translation.
     """
     if pattern.regex is None:
-        return "".join(write_character(ord(c), target) for c in pattern.string or "")
-    return Parser(pattern.regex, pattern.unicode, target).translate()
+        return sequence(*map(ord, pattern.string or ""))
+    return Parser(pattern.regex, pattern.unicode).parse()
+
+
+@lru_cache(maxsize=64)
+def translate(pattern: Pattern, target: Target) -> str:
+    """A pattern that matches the same text, for PCRE2 (with UTF and UCP) or the `regex` module."""
+    return write(parse(pattern), target)

@@ -1,4 +1,4 @@
-"""Reads a regex's structure by recursive descent, and writes each part as it goes."""
+"""Reads a regex's structure into a tree, by recursive descent."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import NamedTuple
 from piecemill.base import limits, unicode
 from piecemill.base.unicode.sets import EVERYTHING, CharacterSet
 from piecemill.spec.regex_dialect.characters import CharacterReader, set_of
-from piecemill.spec.regex_dialect.writer import Target, write_character, write_set
+from piecemill.spec.regex_dialect.tree import Choice, Edge, Group, Node, Repeat, choice, sequence
 
-# PCRE2's limits, kept for both targets so that both engines refuse the same patterns.
+# PCRE2's limits, kept for every use of the tree so that both engines refuse the same patterns.
 _MOST_REPEATS = 65535
 _LONGEST_LOOKBEHIND = 255
 _SIMPLE_REPEATS = {"?": (0, 1), "*": (0, inf), "+": (1, inf)}
@@ -18,50 +18,50 @@ _INTERVAL = r"\{(?:([0-9]+)|([0-9]+),([0-9]*)|,([0-9]+))\}"
 
 
 class Part(NamedTuple):
-    """Translated text, with the fewest and most characters that it matches."""
+    """A node, with the fewest and most characters that it matches."""
 
-    text: str
+    node: Node
     least: float = 1
     most: float = 1
 
 
 class Parser(CharacterReader):
-    """Translates one pattern."""
+    """Parses one pattern."""
 
-    def __init__(self, source: str, version: str, target: Target) -> None:
+    def __init__(self, source: str, version: str) -> None:
         super().__init__(source, version)
-        self.target = target
-        self.end = r"\z" if target == "pcre2" else r"\Z"
         self.flags: frozenset[str] = frozenset()
         self.behind = False
         # Whether a branch of the open look-behind has more than one length.
         self.uneven = False
+        # Whether the open look-behind holds an anchor that looks ahead.
+        self.looks_ahead = False
         # The last few literals read while ignoring case, folded.
         self.folded = ""
 
-    def translate(self) -> str:
+    def parse(self) -> Node:
         """The whole pattern."""
         whole = self._alternatives()
         if self.position < len(self.source):
             self.refuse("`)` closes nothing")
-        return whole.text
+        return whole.node
 
     def _alternatives(self) -> Part:
         options = [self._sequence()]
         while self.take("|"):
             self.folded = ""
             options.append(self._sequence())
-        texts, least, most = zip(*options, strict=True)
-        return Part("|".join(texts), min(least), max(most))
+        nodes, least, most = zip(*options, strict=True)
+        return Part(Choice(nodes) if len(nodes) > 1 else nodes[0], min(least), max(most))
 
     def _sequence(self) -> Part:
-        parts = [Part("", 0, 0)]
+        parts = []
         self._skip_comments()
         while self.position < len(self.source) and not self.peek("|", ")"):
             parts.append(self._repeats(self._atom()))
-        texts, least, most = zip(*parts, strict=True)
+        nodes, least, most = zip(*parts or [Part(sequence(), 0, 0)], strict=True)
         self.uneven |= self.behind and least != most
-        return Part("".join(texts), sum(least), sum(most))
+        return Part(sequence(*nodes) if len(nodes) > 1 else nodes[0], sum(least), sum(most))
 
     def _skip_comments(self) -> None:
         spaces = r"|[ \t\n\r\f]|#[^\n]*" if "x" in self.flags else ""
@@ -80,10 +80,8 @@ class Parser(CharacterReader):
                 self.refuse(f"a repeat past {_MOST_REPEATS:,} is not supported")
             if manner == "+" and self.behind:
                 self.refuse("a possessive repeat in a look-behind is not supported")
-            body = f"(?:{part.text})" if stacked else part.text
-            count = f"{{{least},{'' if most == inf else most}}}"
-            count = {"{0,1}": "?", "{0,}": "*", "{1,}": "+"}.get(count, count)
-            part = Part(body + count + manner, part.least * least, most and part.most * most)
+            node = Repeat(Group(":", part.node) if stacked else part.node, least, most, manner)
+            part = Part(node, part.least * least, most and part.most * most)
             stacked += 1
             self._skip_comments()
         return part
@@ -119,13 +117,13 @@ class Parser(CharacterReader):
             return self._set(~set_of("\n"))
         if not self.behind and self.take(r"\R"):
             breaks = self._set(set_of("\n\v\f\r\x85\u2028\u2029"))
-            return Part(rf"(?>\r\n|{breaks.text})", 1, 2)
+            return Part(Group(">", Choice((sequence(*b"\r\n"), breaks.node))), 1, 2)
         character = self.character(in_brackets=False)
         return self._literal(character) if isinstance(character, int) else self._set(character)
 
     def _set(self, members: CharacterSet) -> Part:
         self.folded = ""
-        return Part(write_set(members, self.target))
+        return Part(members)
 
     def _literal(self, point: int) -> Part:
         if "i" in self.flags:
@@ -137,54 +135,60 @@ class Parser(CharacterReader):
                         f"ignoring case in {fold!r}, which is also {letter}, is not supported"
                     )
             if partners := unicode.strings("case_partners").get(chr(point)):
-                return Part(write_set(set_of(partners), self.target))
-        return Part(write_character(point, self.target))
+                return Part(set_of(partners))
+        return Part(point)
 
-    def _anchor(self, sign: str) -> str:
-        if sign in "bB":
-            word = write_set(self.table("bare_word"), self.target)
-            after_word, after_other = ("!", "=") if sign == "b" else ("=", "!")
-            return f"(?:(?<={word})(?{after_word}{word})|(?<!{word})(?{after_other}{word}))"
+    def _anchor(self, sign: str) -> Node:
         if self.behind and sign in "zZ":
             self.refuse(f"`\\{sign}` in a look-behind is not supported")
-        return {
-            "^": rf"(?:\A|(?<=\n)(?!{self.end}))",
-            "$": r"(?![^\n])",
-            "A": r"\A",
-            "z": self.end,
-            "Z": rf"(?=\n?{self.end})",
-        }[sign]
+        self.looks_ahead |= self.behind and sign != "A"
+        if sign in "bB":
+            word = self.table("bare_word")
+            after_word, after_other = ("!", "=") if sign == "b" else ("=", "!")
+            return choice(
+                sequence(Group("<=", word), Group(after_word, word)),
+                sequence(Group("<!", word), Group(after_other, word)),
+            )
+        start, end, newline = Edge("start"), Edge("end"), ord("\n")
+        anchors: dict[str, Node] = {
+            "^": choice(start, sequence(Group("<=", newline), Group("!", end))),
+            "$": Group("!", ~set_of("\n")),
+            "A": start,
+            "z": end,
+            "Z": Group("=", sequence(Repeat(newline, 0, 1), end)),
+        }
+        return anchors[sign]
 
     def _group(self) -> Part:
         """A group, from after its `(`. Nothing is captured, since nothing refers back."""
         self.descend()
         outer = self.flags, self.behind
-        opening, closed = "?:", True
-        if found := self.match(r"\?(?:[:=!>]|<[=!])"):
-            opening = found[0]
+        kind, closed = ":", True
+        if found := self.match(r"\?([:=!>]|<[=!])"):
+            kind = found[1]
         elif found := self.match(r"\?(?=[imx-])([imx]*)(?:-([imx]+))?([:)])"):
             self.flags = (self.flags | set(found[1])) - set(found[2] or "")
             # Bare options reach to the end of the enclosing group, across any `|`.
             closed = found[3] == ":"
         elif not self.match(r"\?<[^\W\d]\w*>|\?'[^\W\d]\w*'") and self.peek("?", "*"):
             self.refuse(f"the group `({self.source[self.position :][:2]}` is not supported")
-        if self.behind and opening != "?:":
-            self.refuse(f"`({opening}` in a look-behind is not supported")
-        self.behind |= opening.startswith("?<")
+        if self.behind and kind != ":":
+            self.refuse(f"`(?{kind}` in a look-behind is not supported")
+        self.behind |= kind.startswith("<")
         body = self._alternatives()
         if closed and not self.take(")"):
             self.refuse("a `(` is never closed")
         self.flags, self.behind = outer
         self.depth -= 1
-        if opening.startswith("?<"):
+        if kind.startswith("<"):
             self._check_lookbehind(body)
-        text = f"({opening}{body.text})"
-        return body._replace(text=text) if opening in ("?:", "?>") else Part(text, 0, 0)
+        node = Group(kind, body.node)
+        return body._replace(node=node) if kind in (":", ">") else Part(node, 0, 0)
 
     def _check_lookbehind(self, body: Part) -> None:
         if body.most > _LONGEST_LOOKBEHIND:
             self.refuse(f"a look-behind of over {_LONGEST_LOOKBEHIND} characters is not supported")
         # Anchors look ahead, and in such a look-behind PCRE2 hides what follows from them.
-        if self.uneven and "(?!" in body.text:
+        if self.uneven and self.looks_ahead:
             self.refuse("an anchor in a look-behind of varying length is not supported")
-        self.uneven = False
+        self.uneven = self.looks_ahead = False

@@ -1,11 +1,13 @@
-"""Spells characters and sets of them in a target dialect."""
+"""Spells a parsed regex in a target dialect."""
 
 from __future__ import annotations
 
+from math import inf
 from typing import Literal
 
 from piecemill.base import unicode
 from piecemill.base.unicode.sets import CharacterSet
+from piecemill.spec.regex_dialect.tree import Choice, Edge, Group, Node, Repeat, Sequence
 
 Target = Literal["pcre2", "python"]
 
@@ -22,7 +24,28 @@ CATEGORIES = {
 _FEW_RANGES = 16
 
 
-def write_character(point: int, target: Target) -> str:
+def write(node: Node, target: Target) -> str:
+    """The regex's text. The parser has put a Group wherever the text needs brackets."""
+    match node:
+        case int():
+            return _character(node, target)
+        case CharacterSet():
+            return _set(node, target)
+        case Sequence(parts):
+            return "".join(write(part, target) for part in parts)
+        case Choice(options):
+            return "|".join(write(option, target) for option in options)
+        case Repeat(body, least, most, manner):
+            count = f"{{{least},{'' if most == inf else most}}}"
+            count = {"{0,1}": "?", "{0,}": "*", "{1,}": "+"}.get(count, count)
+            return write(body, target) + count + manner
+        case Group(kind, body):
+            return f"(?{kind}{write(body, target)})"
+        case Edge(side):
+            return r"\A" if side == "start" else r"\z" if target == "pcre2" else r"\Z"
+
+
+def _character(point: int, target: Target) -> str:
     """One character, in a form that is literal both inside and outside brackets."""
     if point < 128 and chr(point).isalnum():
         return chr(point)
@@ -31,7 +54,7 @@ def write_character(point: int, target: Target) -> str:
     return f"\\x{{{point:x}}}" if target == "pcre2" else f"\\U{point:08x}"
 
 
-def write_set(members: CharacterSet, target: Target) -> str:
+def _set(members: CharacterSet, target: Target) -> str:
     """A bracketed class: the members, or the others negated, whichever is shorter."""
     inside, outside = _items(members, target), _items(~members, target)
     if inside and (not outside or len(inside) <= len(outside)):
@@ -49,7 +72,7 @@ def _items(members: CharacterSet, target: Target) -> str:
                     items.append(f"\\p{{{name}}}")
                     members -= CharacterSet.of(unicode.ranges(name))
     for first, last in members.ranges().tolist():
-        items.append(write_character(first, target))
+        items.append(_character(first, target))
         if last > first:
-            items.append("-" + write_character(last, target))
+            items.append("-" + _character(last, target))
     return "".join(items)
