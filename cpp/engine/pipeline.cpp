@@ -110,8 +110,8 @@ size_t Pipeline::next_cut(const Source& source, size_t from) const {
       starts[0] = std::exchange(starts[1], at);
       at += units;
       good = code < utf8::kCodePoints && !utf8::is_surrogate(code) ? good + 1 : 0;
-      // Letters and digits of ASCII are the commonest characters, and never worth asking about.
-      const bool inside_word = seam[2] < 0x80 && seam[2] > ' ';
+      // Most places are inside a word of ASCII, and not worth asking about.
+      const bool inside_word = seam[1] > ' ' && seam[2] > ' ' && seam[2] < 0x80;
       if (good >= seam.size() && !inside_word && can_cut(seam)) return starts[0];
     }
   }

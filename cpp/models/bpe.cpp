@@ -21,9 +21,10 @@ u32* Bpe::write_bytes(Word word, u32* out) const {
     at += kLength;
   };
   for (const u8* const end = at + word.size(); at < end;) {
-    if (const u32 lead = *at; lead - 0xE0 < 0x10) {
+    // A split on the byte alphabet can end a word inside a character.
+    if (const u32 lead = *at; lead - 0xE0 < 0x10 && end - at >= 3) {
       write_character.operator()<3>((lead << 12) + (at[1] * 64U) + at[2] - 0xE2080);
-    } else if (lead - 0xC0 < 0x20) {
+    } else if (lead - 0xC0 < 0x20 && end - at >= 2) {
       write_character.operator()<2>((lead << 6) + at[1] - 0x3080);
     } else {
       write_byte(*at++);

@@ -1,6 +1,7 @@
 // Constructors for the stages that `piecemill.native` assembles into a pipeline.
 #include "engine/pipeline.hpp"
 #include "python/bindings.hpp"
+#include "stages/automaton_splitter.hpp"
 #include "stages/char_map.hpp"
 #include "stages/charsmap.hpp"
 #include "stages/pattern_scanner.hpp"
@@ -84,7 +85,6 @@ void bind_finders(py::module_& module) {
   bind_opaque<Finder>(module, "Finder");
   factory<Finder, LiteralFinder, std::string_view>(module, "literal_finder", "text"_a);
   factory<Finder, SpaceRunFinder>(module, "space_run_finder");
-  factory<Finder, CharacterFinder, CharTable>(module, "character_finder", "members"_a);
   factory<Finder, RegexFinder, std::string_view>(module, "regex_finder", "pattern"_a);
 }
 
@@ -189,6 +189,29 @@ void bind_splitters(py::module_& module) {
       "family"_a, "digits"_a, "contractions"_a, "long_s"_a, "whole_last_space"_a, "classes"_a);
 }
 
+void bind_automata(py::module_& module) {
+  module.attr("MOST_SYMBOLS") = AutomatonSplitter::kMostSymbols;
+  bind_numbers(module, "RegexNode",
+               {{"END", RegexNode::kEnd},
+                {"TAKE", RegexNode::kTake},
+                {"IF_MATCHES", RegexNode::kIfMatches},
+                {"IF_AFTER", RegexNode::kIfAfter}});
+  py::class_<SplitRule>(module, "SplitRule", py::is_final())
+      .def(py::init([](const py::object& nodes, u16 start, MatchSplitter::Behavior behavior,
+                       bool invert, bool on_bytes) {
+             return SplitRule{items_of<RegexNode>(nodes), start, behavior, invert, on_bytes};
+           }),
+           "nodes"_a, "start"_a, "behavior"_a, "invert"_a, "on_bytes"_a);
+  module.def(
+      "automaton_splitter",
+      [](const std::vector<SplitRule>& rules, CharTable characters,
+         const std::array<u8, 64>& continuations, const py::object& members) {
+        const SymbolSets alphabet{py::len(members[py::int_(0)]), items_of<u8>(members)};
+        return AutomatonSplitter::build(rules, alphabet, {std::move(characters), continuations});
+      },
+      "rules"_a, "characters"_a, "continuations"_a, "members"_a);
+}
+
 // Each row is an added token of the spec and the text that it matches.
 using AddedRows = std::vector<std::pair<py::object, std::string>>;
 
@@ -251,6 +274,7 @@ void bind_stages(py::module_& module) {
   bind_finders(module);
   bind_rewrites(module);
   bind_splitters(module);
+  bind_automata(module);
   bind_numbers(module, "AddedClass",
                {{"WORD", AddedRules::kWord}, {"STRIPPED", AddedRules::kStripped}});
   py::class_<Pipeline>(module, "Pipeline", py::is_final())

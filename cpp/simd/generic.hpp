@@ -52,6 +52,7 @@ class Flood {
 
 #include "simd/generic_cache.hpp"
 #include "simd/generic_lattice.hpp"
+#include "simd/generic_marks.hpp"
 #include "simd/generic_merge.hpp"
 #include "simd/generic_pattern.hpp"
 #include "simd/generic_text.hpp"
@@ -72,8 +73,10 @@ const Kernels kKernels = {
     .map_ascii = map_ascii,
     .squeeze_spaces = squeeze_spaces,
     .classify = classify,
+    .classify_leads = classify_leads,
     .cut_spaces = cut_spaces,
     .cut_classes = cut_classes,
+    .cut_marked = cut_marked,
     .mark_pattern = mark_pattern,
     .list_bits = list_bits,
     .probe = probe,

@@ -145,7 +145,7 @@ u8* squeeze_spaces(const u8* text, size_t size, u8* out) {
   return out;
 }
 
-void classify(const u8* text, size_t size, const u8* table, u8* classes) {
+bool classify_leads(const u8* text, size_t size, const u8* table, u8* classes) {
   u64 high = 0;
   for (size_t at = 0; at < size; at += 64) {
     const Block block = Block::load(text + at);
@@ -158,7 +158,11 @@ void classify(const u8* text, size_t size, const u8* table, u8* classes) {
       classes[at + lowest(astral)] = table[utf8::peek(text + at + lowest(astral))];
     }
   }
-  if (high == 0) return;
+  return high != 0;
+}
+
+void classify(const u8* text, size_t size, const u8* table, u8* classes) {
+  if (!classify_leads(text, size, table, classes)) return;
   // Continuation bytes take the class of their lead. Going backwards reads nothing just written.
   // `pending` is the byte that each has stepped back to, and it stops at the lead. Up to three
   // bytes before `text` and `classes` are read, but not used.

@@ -69,6 +69,12 @@ struct SpaceRules {
   ByteSet part_starts[2];
 };
 
+// The states of an automaton in which a byte starts a word, and those in which it is dropped.
+struct MarkRules {
+  ByteSet starting, dropping;
+  bool drops = false;
+};
+
 // Symbols that merge among themselves only. A lane holds a run of fewer symbols than its width.
 struct SymbolRun {
   u32 start, size;
@@ -110,12 +116,16 @@ struct Kernels {
 
   // Gives each byte its character's value in the table.
   void (*classify)(const u8* text, size_t size, const u8* table, u8* classes);
+  // The same, but continuation bytes keep their own values. Returns whether there are any.
+  bool (*classify_leads)(const u8* text, size_t size, const u8* table, u8* classes);
 
   // These append each word's start and end, plus `base`, and return how many there are.
   size_t (*cut_spaces)(const u8* text, size_t size, const SpaceRules& rules, u32 base, u32* starts,
                        u32* ends);
   size_t (*cut_classes)(const u8* text, const u8* classes, size_t size, u32 base, u32* starts,
                         u32* ends);
+  size_t (*cut_marked)(const u8* states, size_t size, const MarkRules& rules, u32 base, u32* starts,
+                       u32* ends);
 
   // Sets a bit where a word starts, and a doubt wherever mask arithmetic cannot tell. Returns
   // whether there are doubts. `classes` must be kSpace for 65 bytes past the end.

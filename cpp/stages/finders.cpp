@@ -39,13 +39,4 @@ void SpaceRunFinder::find_all(Text text, StageScratch& scratch) const {
   }
 }
 
-void CharacterFinder::find_all(Text text, StageScratch& scratch) const {
-  scratch.matches.clear();
-  for (const u8* at = text.data; at < text.data + text.size;) {
-    const auto start = static_cast<u32>(at - text.data);
-    if (members_.has(utf8::next(at)))
-      scratch.matches.push({start, static_cast<u32>(at - text.data)});
-  }
-}
-
 }  // namespace piecemill

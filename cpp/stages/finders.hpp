@@ -44,16 +44,6 @@ class SpaceRunFinder final : public Finder {
   ByteSet space_;
 };
 
-// Each character of a set.
-class CharacterFinder final : public Finder {
- public:
-  explicit CharacterFinder(CharTable members) : members_(std::move(members)) {}
-  void find_all(Text text, StageScratch& scratch) const override;
-
- private:
-  CharTable members_;
-};
-
 // A PCRE2 pattern.
 class RegexFinder final : public Finder {
  public:

@@ -8,11 +8,7 @@ void MatchSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& scratch
   bool last_matched = false;
   // Each part is a match or the text between two. One that does not join the last starts a word.
   const auto take = [&](u32 start, u32 end, bool matched) {
-    const bool joins = (behavior_ == Behavior::kWithPrevious && matched && !last_matched) ||
-                       (behavior_ == Behavior::kWithNext && last_matched && !matched) ||
-                       (behavior_ == Behavior::kContiguous && matched == last_matched);
-    last_matched = matched;
-    if (joins) return;
+    if (joins(behavior_, std::exchange(last_matched, matched), matched)) return;
     out.push(base + word_start, base + start);
     word_start = behavior_ == Behavior::kRemoved && matched ? end : start;
   };

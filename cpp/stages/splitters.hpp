@@ -1,4 +1,5 @@
-// Stages that cut text into words. The scanner for the known regexes is in pattern_scanner.hpp.
+// Stages that cut text into words. Most regexes go to pattern_scanner.hpp or
+// automaton_splitter.hpp.
 #pragma once
 
 #include "stages/finders.hpp"
@@ -9,6 +10,13 @@ namespace piecemill {
 class MatchSplitter final : public Splitter {
  public:
   enum class Behavior : u8 { kRemoved, kIsolated, kWithPrevious, kWithNext, kContiguous };
+
+  // Whether two neighbouring parts are one word, by whether each is a delimiter.
+  static bool joins(Behavior behavior, bool first, bool second) {
+    return (behavior == Behavior::kWithPrevious && !first && second) ||
+           (behavior == Behavior::kWithNext && first && !second) ||
+           (behavior == Behavior::kContiguous && first == second);
+  }
 
   MatchSplitter(std::shared_ptr<const Finder> finder, Behavior behavior, bool invert)
       : finder_(std::move(finder)), behavior_(behavior), invert_(invert) {}

@@ -106,6 +106,7 @@ struct Character {
 
 struct StageScratch {
   Buffer<u8> bytes;
+  Buffer<u16> states;
   Buffer<u32> positions;
   Buffer<u64> bits;
   Buffer<Span> matches;

@@ -46,6 +46,7 @@ def test_scanner_cuts_as_its_regex(chain, instruction_set, monkeypatch):
     assert scanners.scanner(steps)[1] == len(steps)
     scanning = splitter(steps)
     monkeypatch.setattr("piecemill.native.split.scanner", lambda steps: None)
+    monkeypatch.setattr("piecemill.native.automata.automaton", lambda steps: None)
     matching = splitter(steps)
     texts = list(awkward_texts())
     for _ in range(1500):

@@ -6,7 +6,7 @@ alphabet, and a marker such as "▁" for the space.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -15,16 +15,12 @@ from piecemill.base.core import core
 from piecemill.base.errors import unsupported
 from piecemill.native import normalize, split
 from piecemill.native.tables import characters, table
-from piecemill.spec import AddedToken, Spec, patterns
+from piecemill.spec import AddedToken, Spec
 from piecemill.spec import normalizers as n
-from piecemill.spec.component import ByteLevel, Metaspace, Pattern, Replace
+from piecemill.spec.component import Metaspace, Pattern, Replace
 from piecemill.spec.controls import control_ids
 from piecemill.spec.models import BPE, Kind, Model, Unigram, WordLevel, WordPiece
-from piecemill.spec.pre_tokenizers import BertPreTokenizer, PreTokenizer, Split, WhitespaceSplit
-
-# After `_open_byte_levels`, a ByteLevel does one of these two things.
-_PREFIX_SPACE = ByteLevel(add_prefix_space=True, use_regex=False)
-_SPELL_BYTES = ByteLevel(add_prefix_space=False, use_regex=False)
+from piecemill.spec.pre_tokenizers import BertPreTokenizer, Split, WhitespaceSplit
 
 
 @dataclass
@@ -41,12 +37,12 @@ class _Parts:
 def assemble(spec: Spec, added_texts: list[str]) -> tuple[core.Pipeline, core.Model]:
     """Build everything that encoding needs. `added_texts` are what the added tokens match."""
     parts = _with_added_tokens(spec, added_texts)
-    normalizers, steps = list(spec.normalizers), list(_open_byte_levels(spec.pre_tokenizers))
+    normalizers, steps = list(spec.normalizers), split.fuse(spec.pre_tokenizers)
     needs_origins = any(
         isinstance(step, Metaspace) and step.prepend_scheme == "first" and (index or normalizers)
         for index, step in enumerate(steps)
     )
-    raw_bytes = steps[-1:] == [_SPELL_BYTES] and _takes_raw_bytes(spec)
+    raw_bytes = steps[-1:] == [split.SPELL_BYTES] and _takes_raw_bytes(spec)
     marker, metaspace = "", None
     if raw_bytes:
         steps.pop()
@@ -112,7 +108,7 @@ def _model(model: Model, setting: core.Setting, reach: core.Reach) -> core.Model
             raise unsupported(model)
 
 
-def _reach(spec: Spec, earlier: list[PreTokenizer], metaspace: Metaspace | None) -> core.Reach:
+def _reach(spec: Spec, earlier: list[split.Fused], metaspace: Metaspace | None) -> core.Reach:
     """How far the home library's word reaches beyond those that the model is given."""
     if not metaspace or not metaspace.split:
         return core.Reach.NOWHERE if earlier else core.Reach.WHOLE_TEXT
@@ -121,7 +117,7 @@ def _reach(spec: Spec, earlier: list[PreTokenizer], metaspace: Metaspace | None)
     return core.Reach.TO_SPACE if plain and by_word else core.Reach.NOWHERE
 
 
-def _puts_marker_on_words(earlier: list[PreTokenizer], metaspace: Metaspace) -> bool:
+def _puts_marker_on_words(earlier: list[split.Fused], metaspace: Metaspace) -> bool:
     on_every_word = metaspace.prepend_scheme == "always" and metaspace.split
     return earlier == [WhitespaceSplit()] and on_every_word
 
@@ -164,18 +160,6 @@ def _added_classes(spec: Spec) -> core.CharTable:
     stripped = characters(" \t\n\v\f\r") if spec.ascii_strip else "whitespace"
     word = "word" if any(token.single_word for token in spec.added_tokens) else []
     return table((word, core.AddedClass.WORD), (stripped, core.AddedClass.STRIPPED))
-
-
-def _open_byte_levels(steps: Sequence[PreTokenizer]) -> Iterator[PreTokenizer]:
-    for step in steps:
-        if not isinstance(step, ByteLevel):
-            yield step
-            continue
-        if step.add_prefix_space:
-            yield _PREFIX_SPACE
-        if step.use_regex:
-            yield Split(Pattern(regex=patterns.GPT2))
-        yield _SPELL_BYTES
 
 
 def _is_plain_bpe(spec: Spec) -> bool:

@@ -10,24 +10,77 @@ from piecemill.base.errors import unsupported
 from piecemill.native.normalize import finder
 from piecemill.native.scanners import scanner
 from piecemill.native.tables import characters, table
+from piecemill.spec import patterns
 from piecemill.spec import pre_tokenizers as p
-from piecemill.spec.component import ByteLevel, Metaspace
+from piecemill.spec.component import ByteLevel, Metaspace, Pattern
 
 Step = core.Rewrite | core.Splitter
+# A pre-tokenizer, or the splitter that stands for some.
+Fused = p.PreTokenizer | core.Splitter
+
+# Once opened, a ByteLevel does one of these two things, and its regex is a Split.
+PREFIX_SPACE = ByteLevel(add_prefix_space=True, use_regex=False)
+SPELL_BYTES = ByteLevel(add_prefix_space=False, use_regex=False)
+
+# A longer chain is left to several automata, which bounds the work of trying one.
+_MOST_FUSED = 12
 
 _Class = core.WordClass
 
 
-def lower(steps: Sequence[p.PreTokenizer]) -> list[Step]:
-    """The core's steps for a list of pre-tokenizers. A ByteLevel's regex is a Split by now."""
-    lowered: list[Step] = []
-    while steps:
-        if scanned := scanner(steps):
-            lowered.append(scanned[0])
-        else:
-            lowered += _lower_one(steps[0])
-        steps = steps[scanned[1] if scanned else 1 :]
-    return lowered
+def fuse(steps: Sequence[p.PreTokenizer]) -> list[Fused]:
+    """Make each run of steps that only cut one splitter, which reads the text once."""
+    fused: list[Fused] = []
+    rest = list(_open_byte_levels(steps))
+    while rest:
+        run = _cutting_run(rest)
+        # Scanners and the splitters by class are quicker, where they do as much.
+        best: tuple[Fused, int] | None = scanner(rest)
+        if run and _cuts_by_class(run[0]):
+            best = best or (run[0], 1)
+        if len(run) > (done := best[1] if best else 0):
+            from piecemill.native.automata import automaton
+
+            built = automaton(run)
+            best = built if built and built[1] > done else best
+        step, count = best or (rest[0], 1)
+        fused += [step, *(later for later in run[:count] if best and later == SPELL_BYTES)]
+        del rest[:count]
+    return fused
+
+
+def lower(steps: Sequence[Fused]) -> list[Step]:
+    """The core's steps for fused pre-tokenizers."""
+    return [lowered for step in steps for lowered in _lower_one(step)]
+
+
+def _open_byte_levels(steps: Sequence[p.PreTokenizer]) -> Iterator[p.PreTokenizer]:
+    for step in steps:
+        if not isinstance(step, ByteLevel):
+            yield step
+            continue
+        if step.add_prefix_space:
+            yield PREFIX_SPACE
+        if step.use_regex:
+            yield p.Split(Pattern(regex=patterns.GPT2))
+        yield SPELL_BYTES
+
+
+def _cutting_run(steps: Sequence[p.PreTokenizer]) -> tuple[p.PreTokenizer, ...]:
+    """The first steps that only cut. One spelling of bytes may lie among them, but not last."""
+    run: list[p.PreTokenizer] = []
+    for step in steps[:_MOST_FUSED]:
+        other = isinstance(step, Metaspace | ByteLevel | p.UnicodeScripts)
+        if other and (step != SPELL_BYTES or step in run):
+            break
+        run.append(step)
+    return tuple(run[:-1] if run[-1:] == [SPELL_BYTES] else run)
+
+
+def _cuts_by_class(step: p.PreTokenizer) -> bool:
+    at_spaces = p.BertPreTokenizer | p.Whitespace | p.WhitespaceSplit
+    by_class = at_spaces | p.CharDelimiterSplit | p.Digits
+    return isinstance(step, by_class) or step == p.Punctuation("Isolated")
 
 
 def marker_prefix(step: Metaspace, marker: str) -> list[Step]:
@@ -50,8 +103,10 @@ def _at_matches(found: core.Finder, behavior: p.Behavior, invert: bool = False) 
     return core.match_splitter(found, core.Behavior[behavior], invert)
 
 
-def _lower_one(step: p.PreTokenizer) -> Iterator[Step]:
+def _lower_one(step: Fused) -> Iterator[Step]:
     match step:
+        case core.Splitter():
+            yield step
         case p.Split(pattern, behavior, invert):
             yield _at_matches(finder(pattern), behavior, invert)
         case p.BertPreTokenizer():
@@ -64,10 +119,9 @@ def _lower_one(step: p.PreTokenizer) -> Iterator[Step]:
             yield core.class_splitter(table(("whitespace", _Class.DROPPED)))
         case p.CharDelimiterSplit(delimiter):
             yield core.class_splitter(table((characters(delimiter), _Class.DROPPED)))
-        case p.Punctuation("Isolated"):
-            yield core.class_splitter(table(("punctuation", _Class.ALONE)))
         case p.Punctuation(behavior):
-            yield _at_matches(core.character_finder(table(("punctuation", 1))), behavior)
+            assert behavior == "Isolated", "the others always fit an automaton"
+            yield core.class_splitter(table(("punctuation", _Class.ALONE)))
         case p.Digits(individual):
             yield core.class_splitter(
                 table(("numeric", _Class.ALONE if individual else _Class.SECOND_KIND))
