@@ -3,7 +3,6 @@
 Run with `pytest bench/test_formats.py`. The llama.cpp rows need `llama-tokenize` on the PATH.
 """
 
-import json
 import shutil
 import warnings
 from functools import cache
@@ -13,9 +12,8 @@ import sentencepiece
 import tiktoken
 import tiktoken.load
 import tokenizers
-from samples import hub_file, model_path, original_file, prose
+from samples import gguf_file, hub_file, model_path, original_file, prose
 from samples.files import (
-    bert_gguf,
     gguf_of_pieces,
     gpt2_ranks,
     llama_tokenize,
@@ -23,7 +21,6 @@ from samples.files import (
     pieces_of,
     rank_file,
     train_sentencepiece,
-    write_gguf,
 )
 from tiktoken_ext.openai_public import r50k_pat_str
 
@@ -69,19 +66,10 @@ def source(case, folder):
         case "vocab.txt" | "vocab.json":
             for name in [case] + ["merges.txt"] * (case == "vocab.json"):
                 shutil.copy(hub_file(CASES[case], name), path.parent)
-        case "gpt2.gguf":
-            vocab = json.loads(hub_file("gpt2", "vocab.json").read_bytes())
-            merges = hub_file("gpt2", "merges.txt").read_text("utf-8").splitlines()[1:]
-            write_gguf(path, "gpt2", sorted(vocab, key=vocab.get), pre="gpt-2", merges=merges)
+        case "gpt2.gguf" | "bert.gguf" | "t5.gguf":
+            return gguf_file(CASES[case])
         case "llama.gguf":
             gguf_of_pieces(path, "llama", pieces_of(model_proto(trained_bpe())))
-        case "bert.gguf":
-            bert_gguf(path, hub_file("bert", "vocab.txt").read_text("utf-8").split("\n")[:-1])
-        case "t5.gguf":
-            proto = model_proto(original_file("t5").read_bytes())
-            charsmap = proto.normalizer_spec.precompiled_charsmap
-            spaces = {"add_space_prefix": True, "remove_extra_whitespaces": True}
-            gguf_of_pieces(path, "t5", pieces_of(proto), precompiled_charsmap=charsmap, **spaces)
     return path
 
 

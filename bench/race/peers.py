@@ -1,13 +1,11 @@
 """The other libraries: their versions, where they are installed, and which race in a cell."""
 
 import json
-import sys
-import sysconfig
 from functools import cache
 from pathlib import Path
 
+import samples.cache
 from cells import Cell
-from samples.cache import cached, pip
 
 OURS = "piecemill"
 OTHER_BUILD = "baseline"  # The piecemill of --against.
@@ -42,12 +40,4 @@ def leaders(cell: Cell) -> list[str]:
 @cache
 def installed(peer: str) -> Path:
     """A folder for each, so that two versions can race and one that is missing stops no other."""
-
-    def fill(folder: Path) -> None:
-        print(f"Installing {PEERS[peer]}, once", file=sys.stderr)
-        pip("install", "--target", folder, PEERS[peer])
-
-    python = f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}"
-    return cached(
-        f"race/{python}-{sysconfig.get_platform()}/{PEERS[peer].replace('==', '-')}", fill
-    )
+    return samples.cache.installed(PEERS[peer])

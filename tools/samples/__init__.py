@@ -5,7 +5,8 @@ Nothing here imports piecemill, which would then be checked against its own work
 """
 
 from samples.cache import MissingProgram, SampleError
-from samples.corpora import CORPORA, corpus, corpus_path, long_text
+from samples.corpora import CORPORA, corpus, corpus_path, long_text, small_corpus
+from samples.gguf_models import gguf_file
 from samples.models import HUB, MODELS, hub_file, model_path, oracle, original_file
 from samples.texts import HARD_KINDS, hard_text, prose
 
@@ -18,6 +19,7 @@ __all__ = [
     "SampleError",
     "corpus",
     "corpus_path",
+    "gguf_file",
     "hard_text",
     "hub_file",
     "long_text",
@@ -25,4 +27,5 @@ __all__ = [
     "oracle",
     "original_file",
     "prose",
+    "small_corpus",
 ]

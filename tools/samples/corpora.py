@@ -1,6 +1,7 @@
-"""Corpora of 6 to 20 MB, as shuffled documents of about 6,000 characters.
+"""Corpora, as shuffled documents of about 6,000 characters.
 
-`code` is this Python's standard library, and the others come from Debian's packages.
+A whole one has 6 to 20 MB: `code` is this Python's standard library, and the others come from
+Debian's packages, which takes minutes. A small one takes seconds on any system.
 """
 
 import json
@@ -11,8 +12,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from samples import debian
+from samples import debian, translations
 from samples.cache import SampleError, cached, digest
+from samples.texts import prose
 
 CORPORA = ["english", "code", "multilingual", "cjk"]
 DOCUMENT_CHARACTERS = 6000
@@ -21,24 +23,45 @@ CORPUS_BYTES = 20_000_000
 
 def corpus_path(name: str) -> Path:
     """The corpus as JSON Lines, with each document under "text"."""
-    if name not in CORPORA:
-        raise SampleError(f"no sample corpus is named {name!r}; there are {', '.join(CORPORA)}")
+    _check(name)
     if name == "code":
         folder = cached(f"corpora/python-{digest(sys.version.encode())}", _write_code)
     else:
-        folder = cached("corpora/debian", _write_prose)
+        folder = cached("corpora/debian", lambda to: _write_each(to, debian.prose()))
     return folder / f"{name}.jsonl"
 
 
 @lru_cache(4)
 def corpus(name: str) -> list[str]:
     """The corpus's documents."""
-    return [json.loads(line)["text"] for line in corpus_path(name).read_bytes().splitlines()]
+    return _read(corpus_path(name))
+
+
+@lru_cache(4)
+def small_corpus(name: str) -> list[str]:
+    """Documents of the same kind as `corpus`, from Python's help and Django's translations."""
+    _check(name)
+    if name == "code":
+        return corpus(name)[:300]
+    if name == "english":
+        return list(_cut([prose()]))
+    source = translations.DJANGO.replace("==", "-")
+    folder = cached(f"corpora/{source}", lambda to: _write_each(to, translations.prose()))
+    return _read(folder / f"{name}.jsonl")
 
 
 def long_text(separator: str = "\n") -> str:
     """Megabytes of text on any system: the English corpus, or without apt the code."""
     return separator.join(corpus("english" if debian.has_apt() else "code"))
+
+
+def _check(name: str) -> None:
+    if name not in CORPORA:
+        raise SampleError(f"no sample corpus is named {name!r}; there are {', '.join(CORPORA)}")
+
+
+def _read(path: Path) -> list[str]:
+    return [json.loads(line)["text"] for line in path.read_bytes().splitlines()]
 
 
 def _write_code(folder: Path) -> None:
@@ -47,8 +70,8 @@ def _write_code(folder: Path) -> None:
     _write(folder / "code.jsonl", map(debian.read, paths))
 
 
-def _write_prose(folder: Path) -> None:
-    for name, texts in debian.prose().items():
+def _write_each(folder: Path, corpora: dict[str, list[str]]) -> None:
+    for name, texts in corpora.items():
         _write(folder / f"{name}.jsonl", texts)
 
 

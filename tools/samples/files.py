@@ -71,9 +71,10 @@ def write_gguf(
     tokens: list[str],
     architecture: str = "llama",
     name: str = "test",
+    chat_templates: dict[str, str] | None = None,
     **values: Any,
 ) -> Path:
-    """A file of metadata only. Each keyword is a key under tokenizer.ggml."""
+    """A file of metadata only. Each further keyword is a key under tokenizer.ggml."""
     import gguf
 
     writer = gguf.GGUFWriter(path, architecture)
@@ -81,6 +82,8 @@ def write_gguf(
     writer.add_context_length(512)
     writer.add_tokenizer_model(kind)
     writer.add_token_list(tokens)
+    if chat_templates:
+        writer.add_chat_template([{"name": k, "template": v} for k, v in chat_templates.items()])
     add = {bool: writer.add_bool, int: writer.add_uint32, str: writer.add_string}
     for key, value in values.items():
         add.get(type(value), writer.add_array)(f"tokenizer.ggml.{key}", value)
