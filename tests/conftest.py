@@ -1,25 +1,21 @@
-from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
+from skips import ExpectedSkips
 
 from piecemill.base.core import core
 
-# These have no release for the oldest or the newest Python that piecemill supports.
-NEEDS = {
-    "compat/test_accelerate.py": ["transformers"],
-    "compat/test_server.py": ["transformers", "onnxruntime"],
-}
-MISSING = {file: name for file, names in NEEDS.items() for name in names if not find_spec(name)}
-collect_ignore = list(MISSING)
-
-
-def pytest_terminal_summary(terminalreporter):
-    for file, name in MISSING.items():
-        terminalreporter.write_line(f"SKIPPED {file}: needs {name}")
+pytest.register_assert_rewrite("chunks", "commands", "decoding")
 
 
 def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="also run the long comparisons")
+    parser.addoption("--expected-skips", type=Path, help="fail on any skip that this file lacks")
+
+
+def pytest_configure(config):
+    if path := config.getoption("--expected-skips"):
+        config.pluginmanager.register(ExpectedSkips(path))
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,6 +1,5 @@
 """Every example in the README and the docs runs, and every link leads somewhere."""
 
-import base64
 import gzip
 import json
 import os
@@ -12,9 +11,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import prose
+from samples.files import rank_file
+from support import ROOT, prose
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Setting up, testing, benchmarking and serving are run elsewhere.
 NOT_EXAMPLES = re.compile(
@@ -35,7 +34,7 @@ def write_sample_files(folder):
     words = ["".join(rng.choices(string.ascii_lowercase, k=6)) for _ in range(20_000)]
     lines += [" ".join(rng.choices(words, k=50)) for _ in range(2000)]
     rows = "".join(json.dumps({"text": line}) + "\n" for line in lines).encode()
-    ranks = b"".join(b"%s %d\n" % (base64.b64encode(bytes([id])), id) for id in range(256))
+    ranks = rank_file({bytes([id]): id for id in range(256)})
     files = {
         "notes.txt": prose()[:5000].encode(),
         "book.txt": prose().encode(),

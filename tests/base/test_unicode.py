@@ -3,12 +3,12 @@
 The quick run takes both sides of every edge in a table, and the exhaustive run every code point.
 """
 
-import io
 import random
 from itertools import chain
 
 import numpy as np
 import pytest
+from samples.files import model_proto, train_sentencepiece
 from tokenizers import Regex, normalizers, pre_tokenizers
 
 from piecemill.base import unicode
@@ -114,19 +114,10 @@ def test_regex_classes(probes):
 @pytest.fixture(scope="module")
 def revealing_map(tmp_path_factory):
     """A character map under which a mark vanishes after these, if they open its grapheme."""
-    sentencepiece = pytest.importorskip("sentencepiece")
-    schema = pytest.importorskip("sentencepiece.sentencepiece_model_pb2")
     rules = tmp_path_factory.mktemp("charsmap") / "rules.tsv"
     rules.write_text("".join(f"{ord(c):X}\t58\n" for c in "a\r©क\u1100\u1161\u11a8"))
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(["b c"]),
-        model_writer=model,
-        model_type="char",
-        normalization_rule_tsv=str(rules),
-        minloglevel=2,
-    )
-    return schema.ModelProto.FromString(model.getvalue()).normalizer_spec.precompiled_charsmap
+    model = train_sentencepiece(["b c"], model_type="char", normalization_rule_tsv=str(rules))
+    return model_proto(model).normalizer_spec.precompiled_charsmap
 
 
 @pytest.mark.parametrize(

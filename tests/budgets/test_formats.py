@@ -5,20 +5,20 @@ from functools import lru_cache
 import numpy as np
 import pytest
 from chunks import check
-from huggingface_hub import hf_hub_download
-from support import HUB, awkward_texts, prose, shared, unpacked
+from samples import gguf_file, original_file
+from support import awkward_texts, prose
 
 import piecemill
 from piecemill import PromptGenerator, Segment
 
 SOURCES = {
-    "t5.model": lambda: hf_hub_download(HUB["t5"], "spiece.model"),
-    "xlmr.model": lambda: hf_hub_download(HUB["xlmr"], "sentencepiece.bpe.model"),
-    "mistral.model": lambda: shared("vocabs/mistral.model"),
-    "llama3.tiktoken": lambda: unpacked("vocabs/llama3.tiktoken.xz"),
-    "llama.gguf": lambda: unpacked("gguf/llama-spm.gguf.xz"),
-    "bert.gguf": lambda: unpacked("gguf/bert-bge.gguf.xz"),
-    "falcon.gguf": lambda: unpacked("gguf/falcon.gguf.xz"),
+    "t5.model": lambda: original_file("t5"),
+    "xlmr.model": lambda: original_file("xlmr"),
+    "mistral.model": lambda: original_file("mistral"),
+    "llama3.tiktoken": lambda: original_file("llama3"),
+    "llama.gguf": lambda: gguf_file("mistral"),
+    "bert.gguf": lambda: gguf_file("bert"),
+    "falcon.gguf": lambda: gguf_file("gpt2", pre="falcon"),
 }
 pytestmark = pytest.mark.parametrize("name", SOURCES)
 

@@ -23,11 +23,15 @@ def generator(name, kind):
     if name == "t5" and kind == "cjk":
         pytest.skip("T5 has no CJK")
     texts = {"default": None, "short": SHORT, "cjk": CJK, "awkward": " ".join(awkward_texts())}
-    text = texts[kind] if kind in texts else "\n".join(corpus_sample(kind[7:], 40, 1500))
+    text = (
+        texts[kind]
+        if kind in texts
+        else "\n".join(corpus_sample(kind.removeprefix("corpus-"), 40, 1500))
+    )
     return PromptGenerator(load(name), text)
 
 
-KINDS = ["default", "short", "cjk", "awkward", "shared-cjk", "shared-code"]
+KINDS = ["default", "short", "cjk", "awkward", "corpus-cjk", "corpus-code"]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from samples import original_file
 from sentencepiece import SentencePieceProcessor
-from support import OWN_TEXTS, awkward_texts, from_json, load, prose, shared, splices
+from support import OWN_TEXTS, awkward_texts, from_json, load, prose, splices
 from tokenizers import Tokenizer, models
 
 import piecemill
@@ -83,7 +84,7 @@ def test_dropout_by_a_list_of_merges_is_that_of_tokenizers(bpe, dropout):
 
 @pytest.mark.parametrize("dropout", [0.1, 0.6])
 def test_dropout_by_scores_is_sentencepieces(backend, dropout):
-    path = shared("vocabs/mistral.model")
+    path = original_file("mistral")
     tok, home = piecemill.load(path, backend=backend), SentencePieceProcessor(model_file=str(path))
     draw = partial(home.encode, enable_sampling=True, alpha=dropout)
     check_like_home(tok, "the tide", dropout, lambda: draw("the tide"))
@@ -190,9 +191,7 @@ def test_nbest_opens_with_encode_even_on_ties():
 
 
 def test_nbest_is_sentencepieces():
-    from huggingface_hub import hf_hub_download
-
-    path = hf_hub_download("google-t5/t5-small", "spiece.model")
+    path = str(original_file("t5"))
     theirs, ours = SentencePieceProcessor(path), piecemill.load(path)
     for text in ("The tide turns before dark.", "Übermäßig große Äpfel 港の boats"):
         expected = theirs.nbest_encode_as_ids(text, 20)

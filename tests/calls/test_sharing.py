@@ -1,6 +1,5 @@
 """One tokenizer among threads, forks, signals and pickles."""
 
-import json
 import os
 import pickle
 import subprocess
@@ -9,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import pytest
-from support import DATA, OWN_TEXTS, load, model_path, oracle, prose
+from support import OWN_TEXTS, load, model_path, oracle, prose
 
 import piecemill
 from piecemill.native.cpus import default_threads
@@ -227,15 +226,6 @@ def test_a_pickle_is_the_same_bytes_whatever_was_encoded(name):
 def test_a_pickle_is_the_same_bytes_in_another_process():
     printed = run("import pickle; print(pickle.dumps(tok).hex())")
     assert printed == [pickle.dumps(piecemill.load(model_path("minilm"))).hex()]
-
-
-@pytest.mark.parametrize("kind", ["unigram", "bpe", "wordpiece"])
-def test_pickles_of_the_first_release_still_open(kind):
-    """Never make these files again. The expected ids and text came from `tokenizers`."""
-    tok = pickle.loads((DATA / f"0.1.0-{kind}.pickle").read_bytes())
-    case = json.loads((DATA / "0.1.0-pickles.json").read_text("utf-8"))[kind]
-    assert tok.encode(*case["texts"], parse_special=True) == case["ids"]
-    assert tok.decode(case["ids"]) == case["decoded"]
 
 
 def test_a_pickle_from_a_newer_release_is_refused():

@@ -4,16 +4,12 @@ import itertools
 import random
 
 import pytest
-from format_files import hub_file
+from decoding import streamed
+from samples import hub_file, original_file
 from sentencepiece import SentencePieceProcessor
-from support import FAMILIES, from_json, load, model_path, oracle, shared, splices
+from support import FAMILIES, from_json, load, model_path, oracle, splices
 
 import piecemill
-
-
-def streamed(tok, prompt, ids, **options):
-    stream = tok.decode_stream(prompt, **options)
-    return "".join(map(stream.step, ids)) + stream.flush()
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -62,9 +58,9 @@ def test_opening_spaces_are_not_decoded_again_at_each_step(name):
 
 @pytest.mark.parametrize("name", ["mistral", "mistral.model"])
 def test_a_byte_fallback_character_comes_once_it_is_whole(name, backend):
-    path = shared("vocabs/mistral.model") if name.endswith(".model") else model_path(name)
+    path = original_file("mistral") if name.endswith(".model") else model_path(name)
     tok, rng = piecemill.load(path, backend=backend), random.Random(0)
-    home = SentencePieceProcessor(model_file=str(shared("vocabs/mistral.model")))
+    home = SentencePieceProcessor(model_file=str(original_file("mistral")))
     word, byte = tok.token_to_id("▁go"), tok.token_to_id("<0x00>")
     stream = tok.decode_stream([word])
     said = [stream.step(byte + value) for value in "\n\n€".encode() + b"\xe2\xe2\x82\n\xff"]

@@ -12,6 +12,9 @@ from functools import partial
 
 import numpy as np
 import pytest
+
+pytest.importorskip("transformers")
+
 import transformers
 from adapters import FAILS, alignments, outcome, sample_texts, shown
 from support import HUB, model_path, prose

@@ -8,11 +8,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnxruntime
 import openai
 import pytest
 from huggingface_hub import hf_hub_download
 from support import ROOT, oracle
+
+# These have no release for the oldest or the newest Python that piecemill supports.
+pytest.importorskip("transformers")
+onnxruntime = pytest.importorskip("onnxruntime")
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 SERVER = ROOT / "examples" / "embedding_server.py"

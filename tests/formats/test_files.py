@@ -10,7 +10,8 @@ import msgspec
 import pytest
 import support
 import tokenizers
-from format_files import rank_file, revealing_gguf, small_ranks, trained_sentencepiece
+from format_files import revealing_gguf, small_ranks, trained_sentencepiece
+from samples.files import rank_file
 
 import piecemill
 from piecemill.base.core import core

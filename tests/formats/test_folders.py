@@ -5,7 +5,8 @@ import shutil
 import pytest
 import sentencepiece
 import support
-from format_files import hub_file, trained_sentencepiece, write
+from format_files import trained_sentencepiece, write
+from samples import hub_file
 
 import piecemill
 

@@ -1,39 +1,38 @@
 """GGUF files give llama.cpp's ids.
 
 The comparisons with `llama-tokenize` need it on the PATH. LLAMA_CPP_MODELS may name the `models`
-folder of llama.cpp's source, for its further test vocabularies.
+folder of llama.cpp's source, for its own test vocabularies.
 """
 
 import os
+import re
 import struct
 import tracemalloc
 from pathlib import Path
 
 import pytest
 import support
-from format_files import (
+from format_files import mixtures, revealing_gguf, trained_sentencepiece
+from samples import gguf_file, hub_file
+from samples.files import (
     CONTROL,
     NORMAL,
     UNKNOWN,
     USER_DEFINED,
+    bert_gguf,
     gguf_of_pieces,
-    hub_file,
     llama_tokenize,
-    mixtures,
     model_proto,
     pieces_of,
-    revealing_gguf,
-    trained_sentencepiece,
     write_gguf,
 )
-from samples.files import bert_gguf
+from samples.gguf_models import WITH_GGUF
 
 import piecemill
 from piecemill.formats import gguf
 from piecemill.formats.gguf import metadata
 from piecemill.formats.gguf.splits import RULES
 
-SHARED = ["bert-bge", "deepseek-coder", "falcon", "gpt-2", "llama-spm", "starcoder"]
 MODELS = Path(os.getenv("LLAMA_CPP_MODELS", "no such folder"))
 TEXTS = support.OWN_TEXTS + mixtures(150)
 ONE_NAME_EACH = sorted({rules: name for name, rules in reversed(RULES.items())}.values())
@@ -61,10 +60,37 @@ def assert_as_llama_cpp(path, texts, cut, reference=True):
     assert tok.encode(text, parse_special=True, add_special_tokens=opens) == expected
 
 
-@pytest.mark.parametrize("name", SHARED)
-def test_expected_ids(name):
-    tok = piecemill.load(support.unpacked(f"gguf/{name}.gguf.xz"))
-    assert_expected_ids(tok, support.shared("gguf/texts.inp"), support.shared(f"gguf/{name}.out"))
+def real_texts():
+    return [text for name in support.CORPORA for text in support.corpus_sample(name, 40, 2000)]
+
+
+@pytest.mark.parametrize(
+    ("name", "pre"),
+    [
+        *((name, None) for name in WITH_GGUF),
+        *(("gpt2", pre) for pre in ("falcon", "deepseek-coder", "deepseek-v3", "tekken", "gpt-4o")),
+    ],
+)
+def test_real_vocabularies(name, pre):
+    path = gguf_file(name, pre)
+    added = piecemill.load(path).runtime.spec.added_tokens
+    cut = next(
+        token.content for token in added if token.special and "unk" not in token.content.lower()
+    )
+    texts = support.awkward_texts() + real_texts() + support.splices(500)
+    assert_as_llama_cpp(path, texts, cut, reference=False)
+
+
+@pytest.mark.parametrize("name", WITH_GGUF)
+def test_plain_text_gets_the_ids_of_the_models_own_file(name):
+    """Needs no llama.cpp. In a run of signs, the two files may break a tie differently."""
+    texts = [
+        " ".join(re.findall(r"\w+[.,]?", text))
+        for text in support.corpus_sample("english", 40, 500)
+    ]
+    expected = support.oracle(name).encode_batch(texts, add_special_tokens=False)
+    rows = piecemill.load(gguf_file(name)).encode_batch(texts, add_special_tokens=False)
+    assert rows.tolist() == [encoding.ids for encoding in expected]
 
 
 @pytest.mark.exhaustive
@@ -73,8 +99,7 @@ def test_further_vocabularies(path):
     tok = piecemill.load(path)
     if path.with_suffix(".gguf.inp").exists():
         assert_expected_ids(tok, path.with_suffix(".gguf.inp"), path.with_suffix(".gguf.out"))
-    texts = [text for name in support.CORPORA for text in support.corpus_sample(name, 40, 2000)]
-    assert_as_llama_cpp(path, texts + support.splices(500), "\n", reference=False)
+    assert_as_llama_cpp(path, real_texts() + support.splices(500), "\n", reference=False)
 
 
 @pytest.mark.parametrize("name", ONE_NAME_EACH)

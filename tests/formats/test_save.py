@@ -1,7 +1,4 @@
-"""Saving, format 2.0 and live objects.
-
-TOKENIZERS_1 may name a folder made by `pip install --target FOLDER tokenizers==1.0.1`.
-"""
+"""Saving, format 2.0 and live objects."""
 
 import json
 import os
@@ -16,17 +13,10 @@ import random_tokenizers
 import support
 import tokenizers
 from click.testing import CliRunner
-from format_files import (
-    gguf_of_pieces,
-    hub_file,
-    model_proto,
-    pieces_of,
-    rank_file,
-    revealing_gguf,
-    small_ranks,
-    trained_sentencepiece,
-)
-from samples.files import bert_gguf
+from format_files import revealing_gguf, small_ranks, trained_sentencepiece
+from samples import hub_file, original_file
+from samples.cache import installed
+from samples.files import bert_gguf, gguf_of_pieces, model_proto, pieces_of, rank_file
 from support import unless_it_panics
 
 import piecemill
@@ -54,8 +44,7 @@ print(json.dumps([list(map(int, compiled.encode(text).ids)) for text in texts]))
 
 def in_tokenizers_1(path, texts):
     """Its ids for the texts, and the file that it saves."""
-    if not (folder := os.getenv("TOKENIZERS_1")):
-        pytest.skip("needs TOKENIZERS_1, a folder that holds tokenizers 1.0")
+    folder = str(installed("tokenizers==1.0.1"))
     done = subprocess.run(
         [sys.executable, "-c", IN_TOKENIZERS_1],
         input=json.dumps([str(path), texts]),
@@ -160,7 +149,7 @@ def other_format(name, folder):
         kind = kind if name == "suffix" else {"model_type": name}
         path.write_bytes(trained_sentencepiece(byte_fallback=True, **kind))
     elif name == "mistral":
-        path = support.shared("vocabs/mistral.model")
+        path = original_file("mistral")
     elif name == "tiktoken":
         path.write_bytes(rank_file(small_ranks()))
         options = {"pattern": "cl100k", "special_tokens": {"<|endoftext|>": 3007}}

@@ -4,9 +4,11 @@ import random
 from functools import cache
 
 import pytest
+import samples
 import sentencepiece
 import support
-from format_files import CONTROL, UNUSED, hub_file, mixtures, model_proto, trained_sentencepiece
+from format_files import mixtures, trained_sentencepiece
+from samples.files import CONTROL, UNUSED, model_proto
 
 import piecemill
 from piecemill.formats import columns
@@ -34,15 +36,9 @@ EDGES = ["\x01", "\x01 ", " \t\u3000", "▁", " ▁ ", "a▁", "▁a ▁ b", "<s
 TEXTS = [*support.OWN_TEXTS, *EDGES, *mixtures(60), *support.splices(60, texts=EDGES + list(USERS))]
 
 
-def real_path(name):
-    if name == "mistral":
-        return support.shared("vocabs/mistral.model")
-    return hub_file(name, "spiece.model" if name == "t5" else "sentencepiece.bpe.model")
-
-
 @cache
 def real(name):
-    path = real_path(name)
+    path = samples.original_file(name)
     return piecemill.load(path), sentencepiece.SentencePieceProcessor(model_file=str(path))
 
 
@@ -137,7 +133,7 @@ def test_long_text_where_rounding_decides(name):
 @pytest.mark.parametrize("corpus", support.CORPORA)
 def test_corpora(name, corpus):
     tok, home = real(name)
-    texts = support.corpus(corpus)
+    texts = samples.corpus(corpus)
     texts = [*texts, "\n".join(texts)[:1_500_000]]
     for text, ids in zip(texts, tok.encode_batch(texts), strict=True):
         assert ids.tolist() == home.encode(text)

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 import support
-from format_files import hub_file, write, write_gguf
+from format_files import write
+from samples import hub_file
+from samples.files import write_gguf
 
 import piecemill
 

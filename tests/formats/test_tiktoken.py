@@ -1,13 +1,14 @@
 """Rank files give `tiktoken`'s ids."""
 
-import base64
 import random
 from functools import cache
 
 import pytest
+import samples
 import support
 import tiktoken
-from format_files import FRAGMENTS, mixtures, rank_file, small_ranks
+from format_files import FRAGMENTS, mixtures, small_ranks
+from samples.files import rank_file, read_ranks
 
 import piecemill
 from piecemill.spec import patterns
@@ -74,10 +75,8 @@ def test_special_tokens_gaps_and_order(tmp_path, backend):
 
 @cache
 def llama3():
-    path = support.unpacked("vocabs/llama3.tiktoken.xz")
-    rows = map(bytes.split, path.read_bytes().splitlines())
-    ranks = {base64.b64decode(token): int(rank) for token, rank in rows}
-    return piecemill.load(path, pattern="llama3"), home(ranks, patterns.LLAMA3)
+    path = samples.original_file("llama3")
+    return piecemill.load(path, pattern="llama3"), home(read_ranks(path), patterns.LLAMA3)
 
 
 def test_llama3():
@@ -90,7 +89,7 @@ def test_llama3():
 @pytest.mark.parametrize("corpus", support.CORPORA)
 def test_corpora(corpus):
     tok, expected = llama3()
-    for text in support.corpus(corpus):
+    for text in samples.corpus(corpus):
         assert tok.encode(text) == expected.encode_ordinary(text)
 
 

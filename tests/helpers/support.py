@@ -1,43 +1,25 @@
 """Real models and texts for the tests."""
 
-import atexit
 import json
-import lzma
 import random
-import shutil
-import tempfile
 from functools import cache, lru_cache
 from pathlib import Path
 
-import pytest
+# So that a test finds a model's path, tokenizer and oracle in one place.
+from samples import CORPORA as CORPORA
+from samples import HUB as HUB
+from samples import MODELS as MODELS
+from samples import model_path, small_corpus
+from samples import oracle as oracle
+from samples import prose as prose
 
 import piecemill
-from piecemill.formats.files import SETTINGS
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tests" / "data"
-SHARED = ROOT.parent / "shared"
 
-HUB = {
-    "xlmr": "FacebookAI/xlm-roberta-base",
-    "paraphrase": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-    "t5": "google-t5/t5-small",
-    "flan": "google/flan-t5-small",
-    "gpt2": "openai-community/gpt2",
-    "roberta": "FacebookAI/roberta-base",
-    "modernbert": "answerdotai/ModernBERT-base",
-    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
-    "whisper": "openai/whisper-tiny",
-    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
-    "mpnet": "sentence-transformers/all-mpnet-base-v2",
-    "bert": "google-bert/bert-base-uncased",
-    "mbert": "google-bert/bert-base-multilingual-cased",
-    "marco": "cross-encoder/ms-marco-MiniLM-L6-v2",
-}
-MODELS = [*HUB, "llama3", "llama4", "qwen", "mistral"]
 # One of each family.
 FAMILIES = ["xlmr", "t5", "gpt2", "minilm", "llama3", "mistral"]
-CORPORA = ["english", "code", "multilingual", "cjk"]
 
 # Model-written.
 OWN_TEXTS = [
@@ -57,62 +39,14 @@ OWN_TEXTS = [
 ]
 
 
-def shared(relative):
-    """A file of the data that lies beside the checkout. Skips the test where there is none."""
-    path = SHARED / relative
-    if not path.exists():
-        pytest.skip(f"needs ../shared/{relative}")
-    return path
-
-
-@cache
-def _scratch():
-    folder = tempfile.mkdtemp(prefix="piecemill-tests-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
-
-
-@cache
-def unpacked(relative):
-    """An .xz file of the shared data, unpacked in a folder of its own."""
-    path = shared(relative)
-    target = _scratch() / path.name / path.stem
-    target.parent.mkdir()
-    target.write_bytes(lzma.decompress(path.read_bytes()))
-    return target
-
-
-@cache
-def model_path(name):
-    """The model's tokenizer.json, with its configuration files beside it."""
-    if name not in HUB:
-        return unpacked(f"vocabs/{name}.tokenizer.json.xz")
-    from huggingface_hub import snapshot_download
-
-    files = ["tokenizer.json", *SETTINGS]
-    return Path(snapshot_download(HUB[name], allow_patterns=files)) / "tokenizer.json"
-
-
 @lru_cache(16)
 def load(name, backend="native"):
     return piecemill.load(model_path(name), backend=backend)
 
 
-@lru_cache(8)
-def oracle(name):
-    """The model in `tokenizers`, with no stored truncation or padding. Leave it that way."""
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(str(model_path(name)))
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
-
-
 @cache
 def awkward_texts():
-    cases = SHARED / "cases" / "texts.jsonl"
-    lines = cases.read_text("utf-8").splitlines() if cases.exists() else []
+    lines = (DATA / "texts.jsonl").read_bytes().splitlines()
     return OWN_TEXTS + [json.loads(line)["text"] for line in lines]
 
 
@@ -128,25 +62,10 @@ def splices(count, seed=0, texts=None):
     return ["".join(piece() for _ in range(rng.randint(1, 8))) for _ in range(count)]
 
 
-@lru_cache(4)
-def corpus(name):
-    """The documents of a shared corpus."""
-    with lzma.open(shared(f"corpora/{name}.jsonl.xz"), "rt", encoding="utf-8") as lines:
-        return [json.loads(line)["text"] for line in lines]
-
-
 def corpus_sample(name, count, size, seed=0):
-    rng, documents = random.Random(seed), corpus(name)
+    rng, documents = random.Random(seed), small_corpus(name)
     starts = ((text, rng.randrange(len(text) + 1)) for text in rng.choices(documents, k=count))
     return [text[max(0, start - size) : start] for text, start in starts]
-
-
-@cache
-def prose():
-    """About 500 kB of English that ships with Python."""
-    from pydoc_data.topics import topics
-
-    return "\n".join(topics.values())
 
 
 def from_json(folder, document, **options):

@@ -6,9 +6,9 @@ import random
 
 import pytest
 import random_tokenizers as make
-from format_files import hub_file
 from msgspec.structs import replace
-from support import MODELS, from_json, load, model_path, shared, splices, unpacked
+from samples import gguf_file, hub_file, original_file
+from support import MODELS, from_json, load, model_path, splices
 from tokenizers import Tokenizer
 
 import piecemill
@@ -88,10 +88,10 @@ def legacy_llama(folder):
 
 OTHERS = {
     "legacy": legacy_llama,
-    "mistral.model": lambda _: piecemill.load(shared("vocabs/mistral.model")),
+    "mistral.model": lambda _: piecemill.load(original_file("mistral")),
     "spiece.model": lambda _: piecemill.load(hub_file("t5", "spiece.model")),
-    "llama.gguf": lambda _: piecemill.load(unpacked("gguf/llama-spm.gguf.xz")),
-    "bert.gguf": lambda _: piecemill.load(unpacked("gguf/bert-bge.gguf.xz")),
+    "llama.gguf": lambda _: piecemill.load(gguf_file("mistral")),
+    "bert.gguf": lambda _: piecemill.load(gguf_file("bert")),
 }
 
 

@@ -5,6 +5,7 @@ import random
 
 import pytest
 import random_tokenizers as make
+from decoding import compare_decoders, compare_decoding_with_tokenizers
 from support import from_json, unless_it_panics
 from tokenizers import Tokenizer
 
@@ -40,14 +41,13 @@ def compare_back_ends(native, reference, rng):
             tok.runtime.bind(False, {"parse_special": True})[0] for tok in (native, reference)
         )
         assert ours.words(text) == theirs.words(text), ascii(text)
-    for _ in range(15):
-        ids = rng.choices(range(native.vocab_size), k=rng.randrange(8))
-        skip = rng.random() < 0.5
-        whole = reference.decode(ids, skip_special_tokens=skip)
-        assert native.decode(ids, skip_special_tokens=skip) == whole, ids
-        assert native.decode_bytes(ids) == reference.decode_bytes(ids), ids
-        stream = native.decode_stream(skip_special_tokens=skip)
-        assert "".join(map(stream.step, ids)) + stream.flush() == whole, ids
+
+
+def inserts_at_the_start(document):
+    steps = document["normalizer"]["normalizers"][:-1]
+    return any(
+        s.get("pattern", {}).get("Regex") in make.EMPTY_REGEXES and s["content"] for s in steps
+    )
 
 
 def compare_with_tokenizers(tok, document, rng):
@@ -55,9 +55,8 @@ def compare_with_tokenizers(tok, document, rng):
     matched = matched_texts(tok.runtime.spec, normalize_all)
     if "" in matched or len(set(matched)) < len(matched):
         return  # `tokenizers` then follows the order of a hash table.
-    for step in document["normalizer"]["normalizers"][:-1]:
-        if step.get("pattern", {}).get("Regex") in make.EMPTY_REGEXES and step["content"]:
-            return  # It may then double what an empty match put at the start.
+    if inserts_at_the_start(document):
+        return  # It may then double what an empty match put at the start.
     affixed = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
     offsets_differ = "Precompiled" in str(document["normalizer"]) or (
         affixed and model.get("byte_fallback")
@@ -75,7 +74,20 @@ def check(seed, folder):
     document = make.document(rng)
     native, reference = (from_json(folder, document, backend=b) for b in ("native", "python"))
     compare_back_ends(native, reference, rng)
+    ids = range(native.vocab_size)
+    rows = [(rng.choices(ids, k=rng.randrange(8)), rng.random() < 0.5) for _ in range(15)]
     compare_with_tokenizers(native, document, rng)
+    # Ids at random are mostly byte tokens, where a vocabulary has those.
+    encoded = (outcome(native.encode, make.text(rng), parse_special=True) for _ in range(6))
+    rows += [(ids, rng.random() < 0.5) for ids in encoded if ids is not ValueError]
+    compare_decoders(native, reference, rows)
+    if inserts_at_the_start(document) or not unless_it_panics(
+        Tokenizer.from_str, json.dumps(document)
+    ):
+        # `tokenizers` then misspells its added tokens, and no decoder needs a normalizer.
+        document["normalizer"] = None
+        native = from_json(folder, document)
+    assert compare_decoding_with_tokenizers(native, document, rows) >= len(rows) / 2
 
 
 # In the last three, the unknown token's own text fuses with an unknown letter.

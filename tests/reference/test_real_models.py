@@ -6,12 +6,12 @@ import re
 
 import numpy as np
 import pytest
+from samples import corpus
 from support import (
     CORPORA,
     FAMILIES,
     MODELS,
     awkward_texts,
-    corpus,
     corpus_sample,
     load,
     model_path,

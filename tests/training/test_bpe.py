@@ -7,6 +7,7 @@ from itertools import product
 
 import pytest
 import tokenizers
+from samples.files import train_sentencepiece
 from support import OWN_TEXTS, awkward_texts, load, prose, splices
 
 import piecemill
@@ -129,15 +130,8 @@ def test_extending_a_real_vocabulary_leaves_its_ids(name, tmp_path):
 
 
 def test_extending_a_vocabulary_that_merges_by_score(tmp_path):
-    sentencepiece = pytest.importorskip("sentencepiece")
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(prose().split("\n")[:2000]),
-        model_prefix=tmp_path / "m",
-        model_type="bpe",
-        vocab_size=600,
-        byte_fallback=True,
-        minloglevel=2,
-    )
+    options = {"model_type": "bpe", "vocab_size": 600, "byte_fallback": True}
+    (tmp_path / "m.model").write_bytes(train_sentencepiece(prose().split("\n")[:2000], **options))
     new, theirs = check_extension(piecemill.load(tmp_path / "m.model"), tmp_path)
     assert new.encode(NEW_TEXTS[0]) == theirs.encode(NEW_TEXTS[0]).ids
 

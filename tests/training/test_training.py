@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 import pytest
 import tokenizers
+from samples.files import train_sentencepiece
 from support import OWN_TEXTS, awkward_texts, prose, splices
 
 import piecemill
@@ -153,14 +154,12 @@ def test_unigram_recovers_the_pieces_that_made_the_text():
     assert np.exp(scores) == pytest.approx(weights * 12 / 13, abs=0.004)
 
 
-def test_unigram_needs_as_few_tokens_as_sentencepiece(tmp_path):
+def test_unigram_needs_as_few_tokens_as_sentencepiece():
     sentencepiece = pytest.importorskip("sentencepiece")
     texts, held_out = [t for i, t in enumerate(lines()) if i % 10], lines()[::10]
     options = {"vocab_size": 1500, "byte_fallback": True}
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(texts), model_prefix=tmp_path / "m", minloglevel=2, **options
-    )
-    theirs = sentencepiece.SentencePieceProcessor(str(tmp_path / "m.model")).encode(held_out)
+    home = sentencepiece.SentencePieceProcessor(model_proto=train_sentencepiece(texts, **options))
+    theirs = home.encode(held_out)
     ours = piecemill.train(texts, model="unigram", **options).count_batch(held_out)
     assert ours.sum() <= 1.01 * sum(map(len, theirs))
 

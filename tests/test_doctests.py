@@ -1,0 +1,22 @@
+"""The examples in docstrings. `--doctest-modules` would import src/, which has no compiled core."""
+
+import doctest
+import importlib
+from pathlib import Path
+
+import pytest
+
+import piecemill
+
+PACKAGE = Path(piecemill.__file__).parent
+MODULES = [
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if ">>> " in path.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_examples_print_what_they_say(name):
+    failed, attempted = doctest.testmod(importlib.import_module(name), verbose=False)
+    assert attempted > failed == 0

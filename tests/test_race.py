@@ -1,0 +1,69 @@
+"""How bench/race checks ids and turns figures into leads. No figure here is a measured one."""
+
+import json
+import sys
+
+import pytest
+from support import ROOT, model_path, prose
+
+sys.path.append(str(ROOT / "bench" / "race"))
+
+import results
+import tables
+import worker
+from cells import Cell
+from errors import RaceError
+from results import Figure, Result
+
+
+def result(workload="passage", exact=1.0, required=(), **speeds):
+    figures = {
+        name: Figure(speed, exact if name == "piecemill" else 1.0, 0)
+        for name, speed in speeds.items()
+    }
+    return Result(Cell("t5", "english", workload), figures, {}, [*required], 1, None, "a machine")
+
+
+def test_the_lead_is_over_the_fastest_rival_even_one_with_wrong_ids():
+    cell = result(piecemill=100, hf023=10)
+    cell.record("tokie", Figure(50, 0.5, 0))
+    cell.record("tokie", Figure(20, 0.5, 0))
+    assert "100 / 50 ~tokie, **2.00x**" in tables.report([cell])
+    assert result("load", piecemill=100, hf023=400, tokie=50).lead() == 0.5
+
+
+def test_the_mean_is_geometric():
+    cells = [result(piecemill=20, hf1=10), result("embed", piecemill=80, hf1=10)]
+    assert "| Unigram (T5) | 4.00x | 2.00x | 2 |" in tables.headline(cells)
+
+
+@pytest.mark.parametrize(
+    ("void", "cause"),
+    [
+        (result(piecemill=9, hf1=1, exact=0.995), "ids are wrong for 0.5%"),
+        (result(piecemill=9, hf1=1, required=["tokie"]), "tokie failed"),
+        (result(piecemill=9), "no peer could run it"),
+    ],
+)
+def test_a_void_cell_voids_its_mean(void, cause):
+    cells = [void, result("embed", piecemill=80, hf1=10)]
+    assert "| Unigram | void |" in tables.summary(cells)
+    assert cause in tables.every_cell(cells)
+
+
+def test_results_are_read_back_and_the_last_of_a_cell_counts(tmp_path):
+    cells = [result(piecemill=1, hf1=1), result(piecemill=2, hf1=1)]
+    (path := tmp_path / "results.jsonl").write_bytes(results.encode(cells))
+    assert results.in_order(results.read(path)) == cells[1:]
+    path.write_text("{}")
+    with pytest.raises(RaceError, match="does not hold"):
+        results.read(path)
+
+
+def test_a_worker_counts_the_texts_with_wrong_ids(tmp_path):
+    model, corpus, sample = str(model_path("gpt2")), tmp_path / "text", tmp_path / "ids.json"
+    corpus.write_bytes(prose().encode())
+    cases = worker.sample("hf023", model, corpus)
+    cases[7][1].append(0)
+    sample.write_text(json.dumps(cases))
+    assert worker.measure("piecemill", model, corpus, "load", sample)["exact"] == 199 / 200
