@@ -13,4 +13,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: .ci/run
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
+      - run: PATH="$RUNNER_TEMP/bin:$PATH" .ci/run
