@@ -19,6 +19,7 @@ namespace piecemill {
 namespace py = pybind11;
 using namespace py::literals;
 
+void bind_calls(py::module_& module);
 void bind_columns(py::module_& module);
 void bind_decoder(py::module_& module);
 void bind_encoder(py::module_& module);
@@ -28,6 +29,45 @@ void bind_lines(py::module_& module);
 void bind_scanners(py::module_& module);
 void bind_shortcut(py::module_& module);
 void bind_training(py::module_& module);
+
+// Without a GIL, each change to the reference count of an object that threads share is atomic and
+// moves a cache line between CPUs. So the common calls change none.
+#ifdef Py_GIL_DISABLED
+inline constexpr bool kFreeThreaded = true;
+#else
+inline constexpr bool kFreeThreaded = false;
+#endif
+
+// For a new object that is never freed: where threads run freely, its count then never changes.
+inline PyObject* immortal(py::object made) {
+#ifdef Py_GIL_DISABLED
+  if (Py_REFCNT(made.ptr()) == 1) Py_SET_REFCNT(made.ptr(), PY_SSIZE_T_MAX);
+#endif
+  return made.release().ptr();
+}
+
+// Keeps other threads from changing an object, as the GIL would, so long as no Python code runs.
+class Locked {
+ public:
+#ifdef Py_GIL_DISABLED
+  explicit Locked(PyObject* object) { PyCriticalSection_Begin(&section_, object); }
+  ~Locked() { PyCriticalSection_End(&section_); }
+#else
+  explicit Locked(PyObject* /*object*/) {}
+  ~Locked() = default;
+#endif
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+
+#ifdef Py_GIL_DISABLED
+ private:
+  PyCriticalSection section_;
+#endif
+};
+
+inline bool is_list_or_tuple(py::handle object) {
+  return PyList_Check(object.ptr()) != 0 || PyTuple_Check(object.ptr()) != 0;
+}
 
 // Python knows the core's choices and flags only by these names, never by their numbers.
 template <class Enum>

@@ -3,6 +3,7 @@
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
+#include <pybind11/gil_safe_call_once.h>
 
 namespace piecemill {
 namespace {
@@ -21,7 +22,11 @@ void add_fixed_width_rows(const py::array& texts, Column& column) {
 // NumPy 2's variable-width strings. They may move once their allocator is released, so this copies.
 void add_variable_width_rows(const py::array& texts, Column& column) {
   // Such an array exists only under NumPy 2, so older versions never meet this import.
-  if (PyArray_ImportNumPyAPI() < 0) throw py::error_already_set();
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<bool> imported;
+  imported.call_once_and_store_result([] {
+    if (PyArray_ImportNumPyAPI() < 0) throw py::error_already_set();
+    return true;
+  });
   const py::dtype type = texts.dtype();
   const auto copy = std::make_shared<Buffer<u8>>();
   std::vector<size_t> bounds{0};
@@ -72,7 +77,7 @@ py::str row_of(const Column& column, size_t row) {
 
 std::shared_ptr<const Column> Column::of(const py::handle& texts) {
   const bool is_one = PyUnicode_Check(texts.ptr()) != 0;
-  if (!is_one && PyList_Check(texts.ptr()) == 0 && PyTuple_Check(texts.ptr()) == 0) {
+  if (!is_one && !is_list_or_tuple(texts)) {
     return texts.cast<std::shared_ptr<Column>>();
   }
   auto column = std::make_shared<Column>();

@@ -1,108 +1,91 @@
-#include "stages/decoder.hpp"
+#include "python/decoder.hpp"
 
-#include "python/bindings.hpp"
+#include "python/ints.hpp"
+#include "python/strs.hpp"
 
 namespace piecemill {
 namespace {
 
-[[noreturn]] void raise_unknown(const py::handle& id) {
-  PyErr_SetObject(PyExc_KeyError, id.ptr());
-  throw py::error_already_set();
-}
+// Larger buffers than this many items are not kept.
+constexpr size_t kKeptItems = size_t{1} << 20;
+// A batch lets other threads and signal handlers run after about this many ids.
+constexpr size_t kIdsInOneTurn = size_t{1} << 20;
+// What a row costs besides its ids.
+constexpr size_t kIdsPerRow = 32;
 
-// The value of a small, exact int, or else a negative number.
-PIECEMILL_INLINE i64 small_value(PyObject* item) {
-  if (!PyLong_CheckExact(item)) return -1;
-  auto* const number = reinterpret_cast<PyLongObject*>(item);
-#if PY_VERSION_HEX >= 0x030C0000
-  return PyUnstable_Long_IsCompact(number) != 0 ? PyUnstable_Long_CompactValue(number) : -1;
-#else
-  return Py_SIZE(item) == 1 ? i64{number->ob_digit[0]} : -1;
-#endif
-}
-
-template <class Int>
-bool read_array(const py::handle& source, Buffer<i64>& ids) {
-  if (!py::array_t<Int, 0>::check_(source)) return false;
-  const auto items = py::reinterpret_borrow<py::array_t<Int, 0>>(source).template unchecked<1>();
-  i64* const out = ids.resize(static_cast<size_t>(items.size()));
-  for (py::ssize_t at = 0; at < items.size(); ++at) out[at] = load<Int>(items.data(at));
-  return true;
-}
-
-void read_ids(const py::handle& source, bool skip_unknown, Buffer<i64>& ids) {
-  const bool is_sequence = PyList_Check(source.ptr()) != 0 || PyTuple_Check(source.ptr()) != 0;
-  if (!is_sequence && (read_array<i32>(source, ids) || read_array<i64>(source, ids))) return;
-  const py::object items = checked(PySequence_Fast(source.ptr(), "ids must be a sequence"));
-  Py_ssize_t size = PySequence_Fast_GET_SIZE(items.ptr());
-  i64* const out = ids.resize(static_cast<size_t>(size));
-  PyObject** held = PySequence_Fast_ITEMS(items.ptr());
-  for (Py_ssize_t at = 0; at < size; ++at) {
-    out[at] = small_value(held[at]);
-    if (out[at] >= 0) continue;
-    const auto item = py::reinterpret_borrow<py::object>(held[at]);
-    const py::object number = checked(PyNumber_Index(item.ptr()));
-    int overflow = 0;
-    out[at] = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
-    if (overflow != 0 && !skip_unknown) raise_unknown(number);
-    // `__index__` is Python code, which may have changed the list.
-    size = std::min(size, PySequence_Fast_GET_SIZE(items.ptr()));
-    held = PySequence_Fast_ITEMS(items.ptr());
-  }
-  ids.resize(static_cast<size_t>(size));
-}
-
-// The GIL guards the buffers: a call takes them, and gives them back unless they have grown large.
-class PythonDecoder {
+// An array of int32 or int64, with any strides.
+class IdArray {
  public:
-  explicit PythonDecoder(Decoder decoder) : decoder_(std::move(decoder)) {}
+  static std::optional<IdArray> of(py::handle source, py::ssize_t dimensions) {
+    const bool narrow = py::array_t<i32, 0>::check_(source);
+    if (!narrow && !py::array_t<i64, 0>::check_(source)) return std::nullopt;
+    auto array = py::reinterpret_borrow<py::array>(source);
+    if (array.ndim() != dimensions) return std::nullopt;
+    return IdArray(std::move(array), narrow);
+  }
 
-  template <bool kAsBytes>
-  py::object decode(const py::handle& source, bool skip_special, bool skip_unknown) {
-    Buffers buffers = std::move(spare_);
-    read_ids(source, skip_unknown, buffers.ids);
-    try {
-      decoder_.decode({buffers.ids.data(), buffers.ids.size()},
-                      {skip_special, skip_unknown, kAsBytes}, buffers.text);
-    } catch (const Decoder::Unknown& unknown) {
-      raise_unknown(py::int_(unknown.id));
-    }
-    py::object text = kAsBytes ? py::object(bytes_from(buffers.text)) : to_str(buffers);
-    if (buffers.text.capacity() + buffers.ids.capacity() < (size_t{1} << 20))
-      spare_ = std::move(buffers);
-    return text;
+  size_t rows() const { return rows_; }
+  size_t width() const { return width_; }
+
+  std::span<const i64> read(size_t row, size_t begin, size_t end, Buffer<i64>& ids) const {
+    i64* const out = ids.resize(end - begin);
+    const py::ssize_t step = step_;
+    const u8* item = static_cast<const u8*>(array_.data()) +
+                     (static_cast<py::ssize_t>(row) * row_step_) +
+                     (static_cast<py::ssize_t>(begin) * step);
+    for (size_t at = 0; at < end - begin; ++at, item += step)
+      out[at] = narrow_ ? load<i32>(item) : load<i64>(item);
+    return {out, end - begin};
   }
 
  private:
-  struct Buffers {
-    Buffer<i64> ids;
-    Buffer<u8> text;
-    Buffer<u16> units;
-  };
+  IdArray(py::array array, bool narrow)
+      : array_(std::move(array)),
+        narrow_(narrow),
+        rows_(static_cast<size_t>(array_.shape(0))),
+        width_(static_cast<size_t>(array_.shape(array_.ndim() - 1))),
+        row_step_(array_.strides(0)),
+        step_(array_.strides(array_.ndim() - 1)) {}
 
-  // CPython's own decoder branches on every character, which is slow where scripts mix.
-  static py::object to_str(Buffers& buffers) {
-    const Buffer<u8>& text = buffers.text;
-    const Kernels& simd = kernels();
-    u16* const units = buffers.units.resize(text.size());
-    const u16* const end = simd.is_utf8(text.data(), text.size())
-                               ? simd.to_ucs2(text.data(), text.size(), units)
-                               : nullptr;
-    if (end != nullptr)
-      return checked(PyUnicode_FromKindAndData(PyUnicode_2BYTE_KIND, units, end - units));
-    return checked(PyUnicode_DecodeUTF8(reinterpret_cast<const char*>(text.data()),
-                                        static_cast<Py_ssize_t>(text.size()), "replace"));
-  }
-
-  Decoder decoder_;
-  Buffers spare_;
+  py::array array_;
+  bool narrow_;
+  size_t rows_, width_;
+  py::ssize_t row_step_, step_;
 };
 
+// Reads a list or tuple, if it has only small ints. The ints and the decoder's entries both lie
+// scattered in memory, so each is asked for well before it is needed.
+bool read_small(PyObject* sequence, const Decoder& decoder, Buffer<i64>& ids) {
+  constexpr size_t kAhead = 32;
+  [[maybe_unused]] const Locked locked(sequence);
+  const auto size = static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence));
+  PyObject* const* const items = PySequence_Fast_ITEMS(sequence);
+  i64* const out = ids.resize(size);
+  const auto ask_for = decoder.asker();
+  const auto take = [&](size_t at) {
+    const i64 id = out[at] = small_value(items[at]);
+    ask_for(id);
+    return id != kNotSmall;
+  };
+  size_t at = 0;
+  for (; at + kAhead < size; ++at) {
+    prefetch(items[at + kAhead]);
+    if (!take(at)) return false;
+  }
+  for (; at < size; ++at) {
+    if (!take(at)) return false;
+  }
+  return true;
+}
+
 // The ids of `texts` are known, whatever the vocabulary says of them.
-PythonDecoder make_decoder(const py::object& vocab, const std::map<u32, std::string>& texts,
-                           const std::vector<u32>& skipped, const std::vector<u32>& plain_text,
-                           const std::vector<u32>& verbatim, std::vector<DecodePass> passes,
-                           bool first_until_text, bool skips_end_runs, bool spoils_byte_runs) {
+std::shared_ptr<PythonDecoder> make_decoder(const py::object& vocab,
+                                            const std::map<u32, std::string>& texts,
+                                            const std::vector<u32>& skipped,
+                                            const std::vector<u32>& plain_text,
+                                            const std::vector<u32>& verbatim,
+                                            std::vector<DecodePass> passes, bool first_until_text,
+                                            bool skips_end_runs, bool spoils_byte_runs) {
   const Strings base = tokens_of(vocab);
   const auto kinds = items_of<Kind>(vocab.attr("kinds"));
   Strings tokens;
@@ -118,12 +101,122 @@ PythonDecoder make_decoder(const py::object& vocab, const std::map<u32, std::str
   for (const u32 id : skipped) flags.at(id) |= Decoder::kSkipped;
   for (const u32 id : plain_text) flags.at(id) |= Decoder::kPlainText;
   for (const u32 id : verbatim) flags.at(id) = Decoder::kKnown | Decoder::kVerbatim;
-  return PythonDecoder({std::move(tokens),
-                        std::move(flags),
-                        {std::move(passes), first_until_text, skips_end_runs, spoils_byte_runs}});
+  return std::make_shared<PythonDecoder>(
+      Decoder(std::move(tokens), std::move(flags),
+              {std::move(passes), first_until_text, skips_end_runs, spoils_byte_runs}));
+}
+
+template <bool kAsBytes>
+py::object decode(const PythonDecoder& decoder, py::handle ids, bool skip_special,
+                  bool skip_unknown) {
+  return decoder.decode(ids, {skip_special, skip_unknown, kAsBytes});
 }
 
 }  // namespace
+
+bool is_ids(py::handle source) { return is_list_or_tuple(source) || IdArray::of(source, 1); }
+
+void raise_unknown(py::handle id) {
+  PyErr_SetObject(PyExc_KeyError, id.ptr());
+  throw py::error_already_set();
+}
+
+i64 id_of(py::handle item, Decoder::Options options) {
+  const py::object number = checked(PyNumber_Index(item.ptr()));
+  int overflow = 0;
+  const i64 id = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
+  if (overflow != 0 && !options.skip_unknown) raise_unknown(number);
+  return id;
+}
+
+PythonDecoder::Scratch::~Scratch() {
+  if (get()->text.capacity() + get()->ids.capacity() >= kKeptItems) *get() = {};
+}
+
+std::span<const i64> PythonDecoder::read(py::handle source, Decoder::Options options,
+                                         Buffer<i64>& ids) const {
+  if (is_list_or_tuple(source)) {
+    if (read_small(source.ptr(), decoder_, ids)) return {ids.data(), ids.size()};
+  } else if (const auto array = IdArray::of(source, 1)) {
+    return array->read(0, 0, array->width(), ids);
+  }
+  // A copy, because `__index__` is Python code, which may change a list.
+  const py::tuple items = checked(PySequence_Tuple(source.ptr()));
+  ids.clear();
+  for (const py::handle item : items) ids.push(id_of(item, options));
+  return {ids.data(), ids.size()};
+}
+
+py::object PythonDecoder::text_of(std::span<const i64> ids, Decoder::Options options,
+                                  Buffers& buffers) const {
+  try {
+    const std::string_view text = decoder_.decode(ids, options, buffers.text);
+    return options.keep_bad_bytes ? bytes_from(text) : to_str(text, buffers.units);
+  } catch (const Decoder::Unknown& unknown) {
+    raise_unknown(py::int_(unknown.id));
+  }
+}
+
+py::object PythonDecoder::decode(py::handle ids, Decoder::Options options) const {
+  const Scratch scratch(spare_);
+  return text_of(read(ids, options, scratch->ids), options, *scratch.get());
+}
+
+template <class Read>
+py::object PythonDecoder::texts_of(size_t rows, Decoder::Options options,
+                                   const Read& read_row) const {
+  const Scratch scratch(spare_);
+  py::object texts = checked(PyList_New(static_cast<Py_ssize_t>(rows)));
+  size_t work = 0;
+  for (size_t row = 0; row < rows; ++row) {
+    const std::span<const i64> ids = read_row(row, scratch->ids);
+    py::object text = text_of(ids, options, *scratch.get());
+    PyList_SET_ITEM(texts.ptr(), static_cast<Py_ssize_t>(row), text.release().ptr());
+    work += ids.size() + kIdsPerRow;
+    if (work < kIdsInOneTurn) continue;
+    work = 0;
+    {
+      const WithoutGil pause;
+    }
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  }
+  return texts;
+}
+
+py::object PythonDecoder::decode_rows(py::handle rows, Decoder::Options options) const {
+  if (is_list_or_tuple(rows)) {
+    // A copy, because another thread may change the list.
+    const py::tuple held = checked(PySequence_Tuple(rows.ptr()));
+    for (const py::handle row : held) {
+      if (!is_ids(row)) return {};
+    }
+    return texts_of(held.size(), options, [&](size_t row, Buffer<i64>& ids) {
+      return read(PyTuple_GET_ITEM(held.ptr(), static_cast<Py_ssize_t>(row)), options, ids);
+    });
+  }
+  // A subclass may have other rows than its memory suggests.
+  const bool is_plain = Py_TYPE(rows.ptr()) == py::detail::npy_api::get().PyArray_Type_;
+  const auto array = is_plain ? IdArray::of(rows, 2) : std::nullopt;
+  if (!array) return {};
+  return texts_of(array->rows(), options, [&](size_t row, Buffer<i64>& ids) {
+    return array->read(row, 0, array->width(), ids);
+  });
+}
+
+py::object PythonDecoder::decode_ragged(py::handle ids, py::handle bounds,
+                                        Decoder::Options options) const {
+  const auto flat = IdArray::of(ids, 1);
+  const auto given = IdArray::of(bounds, 1);
+  if (!flat || !given || given->width() == 0) return {};
+  Buffer<i64> copy;
+  const std::span<const i64> ends = given->read(0, 0, given->width(), copy);
+  if (ends.front() < 0 || !std::ranges::is_sorted(ends) ||
+      std::cmp_greater(ends.back(), flat->width()))
+    return {};
+  return texts_of(ends.size() - 1, options, [&](size_t row, Buffer<i64>& out) {
+    return flat->read(0, static_cast<size_t>(ends[row]), static_cast<size_t>(ends[row + 1]), out);
+  });
+}
 
 void bind_decoder(py::module_& module) {
   using Action = TokenEdit::Action;
@@ -143,11 +236,16 @@ void bind_decoder(py::module_& module) {
   py::class_<DecodePass>(module, "DecodePass", py::is_final())
       .def(py::init<Edits, Edits, Edits, Edits, bool, bool>(), "middle"_a, "first"_a, "last"_a,
            "only"_a, "drops_repeats"_a, "fuses"_a);
-  py::class_<PythonDecoder>(module, "Decoder", py::is_final())
+  py::class_<PythonDecoder, std::shared_ptr<PythonDecoder>>(module, "Decoder", py::is_final())
       .def(py::init(&make_decoder), "vocab"_a, "texts"_a, "skipped"_a, "plain_text"_a, "verbatim"_a,
            "passes"_a, "first_until_text"_a, "skips_end_runs"_a, "spoils_byte_runs"_a)
-      .def("decode", &PythonDecoder::decode<false>)
-      .def("decode_bytes", &PythonDecoder::decode<true>);
+      .def("decode", decode<false>)
+      .def("decode_bytes", decode<true>)
+      .def("stream", [](std::shared_ptr<PythonDecoder> decoder, py::handle prompt,
+                        bool skip_special, bool skip_unknown) {
+        return new_stream(std::move(decoder), prompt, {skip_special, skip_unknown, false});
+      });
+  bind_stream();
 }
 
 }  // namespace piecemill

@@ -22,17 +22,24 @@ void set_malformed() { PyErr_SetString(PyExc_UnicodeError, "a text has a lone su
 
 template <size_t kSize>
 struct Name {
-  constexpr Name(const char (&text)[kSize]) {
-    std::copy_n(text, kSize, spelled);
-  }  // NOLINT(*-explicit-*)
-  char spelled[kSize];
+  // NOLINTNEXTLINE(*-explicit-*)
+  constexpr Name(const char (&text)[kSize]) { std::copy_n(text, kSize, spelled); }
+  char spelled[kSize] = {};
 };
 
-// An attribute that is read at every call, so its name is made a Python string only once.
+// A name that is used at every call, so it is made a Python string only once. There is no lock, as
+// a thread that waited for one would hold up Python's collector, and so the thread that has it.
+template <Name kName>
+py::handle interned() {
+  static std::atomic<PyObject*> name{nullptr};
+  if (name.load(std::memory_order_acquire) == nullptr)
+    name = checked(PyUnicode_InternFromString(kName.spelled)).release().ptr();
+  return name.load(std::memory_order_acquire);
+}
+
 template <class T, Name kName>
 T field(py::handle source) {
-  static const py::handle name = PyUnicode_InternFromString(kName.spelled);
-  return source.attr(name).template cast<T>();
+  return source.attr(interned<kName>()).template cast<T>();
 }
 
 // From a set of ids, or None for all.
@@ -69,37 +76,18 @@ Plan plan_from(const py::object& source) {
   return plan;
 }
 
-// From a `piecemill.rows.plan.Padding`.
-struct Padding {
-  explicit Padding(py::handle source)
-      : pad_id(field<i32, "pad_id">(source)),
-        on_left(field<std::string, "side">(source) == "left"),
-        width(field<size_t, "width">(source)),
-        multiple(std::max<size_t>(field<size_t, "multiple">(source), 1)),
-        narrow(field<int, "item_size">(source) == 4),
-        type_ids(field<bool, "type_ids">(source)),
-        offsets(field<bool, "offsets">(source)),
-        pad_type_id(field<i32, "pad_type_id">(source)) {}
-
-  i32 pad_id;
-  bool on_left;
-  size_t width, multiple;
-  bool narrow, type_ids, offsets;
-  i32 pad_type_id;
-};
-
 template <class Int>
 py::dict pad_rows(const Batch& batch, size_t rows, size_t width, const Padding& padding) {
   py::dict arrays;
-  const auto add = [&](const char* name, auto... sizes) {
+  const auto add = [&](py::handle name, auto... sizes) {
     const auto [array, data] = new_array<Int>(rows, width, sizes...);
     arrays[name] = array;
     return data;
   };
-  Int* const ids = add("input_ids");
-  Int* const mask = add("attention_mask");
-  Int* const type_ids = padding.type_ids ? add("token_type_ids") : nullptr;
-  Int* const offsets = padding.offsets ? add("offset_mapping", 2) : nullptr;
+  Int* const ids = add(interned<"input_ids">());
+  Int* const mask = add(interned<"attention_mask">());
+  Int* const type_ids = padding.type_ids ? add(interned<"token_type_ids">()) : nullptr;
+  Int* const offsets = padding.offsets ? add(interned<"offset_mapping">(), 2) : nullptr;
   {
     const WithoutGil unlocked(rows * width > kCellsWithGil);
     batch.for_rows(rows * width * 2, [&](size_t begin, size_t end) {
@@ -132,30 +120,15 @@ PythonEngine::PythonEngine(Pipeline pipeline, std::shared_ptr<Model> model, py::
       rows(std::move(rows_type), {"ids", "bounds", "first_lengths", "offsets", "words"}),
       spec_model_(std::move(spec_model)) {}
 
-py::object PythonEngine::list_of(std::span<const i32> ids) {
-  // Both the table and the ints are often far out in memory, so their loads are started early.
-  const auto known = [&](i32 id) {
-    return ints_.data() + std::min(static_cast<size_t>(id), ints_.size() - 1);
-  };
-  for (const i32 id : ids.first(std::min<size_t>(ids.size(), 64))) prefetch(known(id));
-  py::object list = checked(PyList_New(static_cast<Py_ssize_t>(ids.size())));
-  for (const i32 id : ids.first(std::min<size_t>(ids.size(), 64))) prefetch(known(id)->ptr());
-  PyObject** item = reinterpret_cast<PyListObject*>(list.ptr())->ob_item;
-  for (const i32 id : ids) {
-    const auto index = static_cast<size_t>(id);
-    if (index < ints_.size() && ints_[index]) [[likely]] {
-      *item++ = ints_[index].inc_ref().ptr();
-      continue;
-    }
-    py::object number = checked(PyLong_FromLong(id));
-    if (index < kNoId) {
-      ints_.resize(std::max({ints_.size(), model().vocab().size(), index + 1}));
-      ints_[index] = number;
-    }
-    *item++ = number.release().ptr();
-  }
-  return list;
-}
+Padding::Padding(py::handle source)
+    : pad_id(field<i32, "pad_id">(source)),
+      on_left(field<std::string, "side">(source) == "left"),
+      width(field<size_t, "width">(source)),
+      multiple(std::max<size_t>(field<size_t, "multiple">(source), 1)),
+      narrow(field<int, "item_size">(source) == 4),
+      type_ids(field<bool, "type_ids">(source)),
+      offsets(field<bool, "offsets">(source)),
+      pad_type_id(field<i32, "pad_type_id">(source)) {}
 
 Encoder::Encoder(std::shared_ptr<PythonEngine> engine, const py::object& plan)
     : engine_(std::move(engine)), plan_(plan_from(plan)) {
@@ -199,7 +172,7 @@ py::object Encoder::encode(py::handle text, py::handle pair) const {
   Batch batch(*engine_, plan_, false);
   run_one(batch, text, pair);
   auto* const ids = reinterpret_cast<i32*>(batch.spare().resize(batch.length(0)));
-  return engine_->list_of({ids, batch.write<i32>(0, {ids, nullptr, nullptr, nullptr})});
+  return list_of({ids, batch.write<i32>(0, {ids, nullptr, nullptr, nullptr})});
 }
 
 py::object Encoder::encode_array(py::handle text, py::handle pair) const {
@@ -255,8 +228,7 @@ py::object Encoder::encode_rows(py::handle texts, py::handle pairs, bool aligned
   return engine_->rows({ids.first, bounds.first, first_lengths.first, offsets.first, words.first});
 }
 
-py::dict Encoder::encode_padded(py::handle texts, py::handle pairs, py::handle fields) const {
-  const Padding padding(fields);
+py::dict Encoder::encode_padded(py::handle texts, py::handle pairs, const Padding& padding) const {
   Batch batch(*engine_, plan_, padding.offsets);
   const size_t rows = run_many(batch, texts, pairs);
   size_t width = padding.width;
@@ -347,13 +319,16 @@ void bind_encoder(py::module_& module) {
                     py::type, py::type>(),
            "pipeline"_a, "model"_a, "spec_model"_a, "trims"_a, "whitespace"_a, "threads"_a,
            "aligned_type"_a, "rows_type"_a);
-  py::class_<Encoder>(module, "Encoder", py::is_final())
+  py::class_<Encoder, std::shared_ptr<Encoder>>(module, "Encoder", py::is_final())
       .def(py::init<std::shared_ptr<PythonEngine>, const py::object&>(), "engine"_a, "plan"_a)
       .def("encode", &Encoder::encode)
       .def("encode_array", &Encoder::encode_array)
       .def("encode_aligned", &Encoder::encode_aligned)
       .def("encode_rows", &Encoder::encode_rows)
-      .def("encode_padded", &Encoder::encode_padded)
+      .def("encode_padded",
+           [](const Encoder& encoder, py::handle texts, py::handle pairs, py::handle padding) {
+             return encoder.encode_padded(texts, pairs, Padding(padding));
+           })
       .def("count", &Encoder::count)
       .def("count_rows", &Encoder::count_rows)
       .def("surfaces", &Encoder::surfaces)

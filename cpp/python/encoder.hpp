@@ -3,6 +3,7 @@
 
 #include "engine/batch.hpp"
 #include "python/columns.hpp"
+#include "python/ints.hpp"
 
 namespace piecemill {
 
@@ -42,7 +43,10 @@ class PythonEngine : public Engine {
                std::vector<bool> trims, CharTable whitespace, u32 threads, py::type aligned_type,
                py::type rows_type);
 
-  py::object list_of(std::span<const i32> ids);
+  PythonEngine(const PythonEngine&) = delete;
+  PythonEngine& operator=(const PythonEngine&) = delete;
+  ~PythonEngine();
+
   // Built at the first BPE dropout.
   const AllMerges& all_merges();
 
@@ -50,10 +54,19 @@ class PythonEngine : public Engine {
   Record<5> rows;
 
  private:
-  // A Python int for each id that has been returned in a list.
-  std::vector<py::object> ints_{1};
   py::object spec_model_;
-  std::shared_ptr<const AllMerges> all_merges_;
+  std::atomic<const AllMerges*> all_merges_{nullptr};
+};
+
+// From a `piecemill.rows.plan.Padding`.
+struct Padding {
+  explicit Padding(py::handle source);
+
+  i32 pad_id;
+  bool on_left;
+  size_t width, multiple;
+  bool narrow, type_ids, offsets;
+  i32 pad_type_id;
 };
 
 class Encoder {
@@ -65,7 +78,7 @@ class Encoder {
   py::object count(py::handle text) const;
   py::object encode_aligned(py::handle text, py::handle pair) const;
   py::object encode_rows(py::handle texts, py::handle pairs, bool aligned) const;
-  py::dict encode_padded(py::handle texts, py::handle pairs, py::handle padding) const;
+  py::dict encode_padded(py::handle texts, py::handle pairs, const Padding& padding) const;
   py::object count_rows(py::handle texts) const;
   py::dict surfaces(py::handle text) const;
   py::list words(py::handle text) const;

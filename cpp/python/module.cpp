@@ -2,7 +2,7 @@
 #include "python/bindings.hpp"
 #include "simd/kernels.hpp"
 
-PYBIND11_MODULE(_core, module) {
+PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   using namespace piecemill;
   module.doc() = "piecemill's compiled core. Private: use `piecemill.load`.";
   choose_kernels("");
@@ -22,6 +22,7 @@ PYBIND11_MODULE(_core, module) {
   bind_lines(module);
   bind_encoder(module);
   bind_decoder(module);
+  bind_calls(module);
   bind_shortcut(module);
   bind_training(module);
 }

@@ -16,8 +16,8 @@ void walk(const Encoder& encoder, const Source& source, Workspace& workspace, co
                                    consumer, workspace.scratch.pipeline);
 }
 
-py::object list_of(const Encoder& encoder, const Buffer<u32>& ids) {
-  return encoder.engine().list_of({reinterpret_cast<const i32*>(ids.data()), ids.size()});
+py::object listed(const Buffer<u32>& ids) {
+  return list_of({reinterpret_cast<const i32*>(ids.data()), ids.size()});
 }
 
 // Calls cut(job, scratch) for each word.
@@ -36,7 +36,7 @@ py::object sample(const Encoder& encoder, py::handle text, const auto& cut) {
     };
     walk(encoder, source, *workspace.get(), [&](u32 id) { ids.push(id); }, on_word);
   }
-  return list_of(encoder, ids);
+  return listed(ids);
 }
 
 template <class Kind>
@@ -46,16 +46,19 @@ const Kind& model_of(const Encoder& encoder) {
 
 }  // namespace
 
+PythonEngine::~PythonEngine() { delete all_merges_.load(); }
+
+// Threads that come at once each build the table, and all take the first that is finished.
 const AllMerges& PythonEngine::all_merges() {
-  if (!all_merges_) {
-    const py::object merges = spec_model_.attr("merges");
-    const bool listed = !merges.is_none();
-    all_merges_ = std::make_shared<AllMerges>(
-        dynamic_cast<const Bpe&>(model()),
-        listed ? items_of<Bpe::Merge>(merges) : std::vector<Bpe::Merge>(),
-        listed ? std::vector<double>() : items_of<double>(spec_model_.attr("scores")));
-  }
-  return *all_merges_;
+  const AllMerges* first = all_merges_;
+  if (first != nullptr) return *first;
+  const py::object merges = spec_model_.attr("merges");
+  const bool given = !merges.is_none();
+  auto built = std::make_unique<const AllMerges>(
+      dynamic_cast<const Bpe&>(model()),
+      given ? items_of<Bpe::Merge>(merges) : std::vector<Bpe::Merge>(),
+      given ? std::vector<double>() : items_of<double>(spec_model_.attr("scores")));
+  return all_merges_.compare_exchange_strong(first, built.get()) ? *built.release() : *first;
 }
 
 py::object Encoder::sample_paths(py::handle text, double alpha, u64 seed) const {
@@ -92,7 +95,7 @@ py::list Encoder::nbest(py::handle text, size_t n) const {
   for (size_t rank = 0; rank < paths.size(); ++rank) {
     ids.clear();
     paths.emit(rank, scratch, ids);
-    rows.append(list_of(*this, ids));
+    rows.append(listed(ids));
   }
   return rows;
 }

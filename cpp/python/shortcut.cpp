@@ -1,13 +1,15 @@
-// A direct way into the methods of `Tokenizer` whose fixed cost matters most.
+// A direct way into the methods whose fixed cost matters most.
 //
-// A Shortcut wraps such a method in the class, as a decorator does, so subclasses and patches work
-// as usual. Each tokenizer has a Recent, which remembers the Encoders that Python's validator gave
-// for the last few sets of options. When the same options come again, the Shortcut calls that
-// Encoder at once. Everything else, and every call that fails, goes to the method itself.
+// A Shortcut wraps such a method in its class, as a decorator does, so subclasses and patches work
+// as usual. It finds the core's state in the instance's slot `_state`. A tokenizer has a Recent
+// there, which remembers the Calls that Python's validator gave for the last few sets of options.
+// When the same options come again, the Shortcut runs that Call at once. A stream has the core's
+// stream there. Everything else, and every call that fails, goes to the method itself.
 #include <array>
-#include <map>
 
-#include "python/encoder.hpp"
+#include "python/box.hpp"
+#include "python/calls.hpp"
+#include "python/decoder.hpp"
 
 // After Python.h.
 #include <structmember.h>
@@ -15,130 +17,172 @@
 namespace piecemill {
 namespace {
 
-constexpr size_t kMostOptions = 7;
+constexpr size_t kMostOptions = 10;
+constexpr size_t kRemembered = 16;
 
-struct Remembered {
-  py::object names;
-  std::array<py::object, kMostOptions> values;
-  bool paired = false;
-  bool counts = false;
-  py::object owner;
-  const Encoder* encoder = nullptr;
+struct Shortcut {
+  // First, where Python is told to find it.
+  vectorcallfunc enter;
+  py::object method;
+  // The names of the positional parameters, with `self`, and the defaults of the two after it.
+  py::tuple positional;
+  std::array<py::object, 2> defaults;
+  // The class that has the method, and where its instances have their slot.
+  PyTypeObject* owner = nullptr;
+  Py_ssize_t slot = 0;
+
+  // Borrowed, as the slot is set once, before the instance is used. It may be null.
+  PIECEMILL_INLINE PyObject* state_of(PyObject* instance) const {
+    if (owner == nullptr || PyObject_TypeCheck(instance, owner) == 0) return nullptr;
+    return *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(instance) + slot);
+  }
 };
 
-enum class Result : u8 { kList, kArray, kCount };
+// What a call has besides its texts or ids.
+struct Options {
+  const Shortcut* shortcut;
+  bool paired;
+  size_t count;
+  PyObject* const* names;
+  PyObject* const* values;
+};
 
-struct Recent {
-  // resolve(paired, options) gives an object with an `encoder`.
-  py::object resolve;
-  std::array<Remembered, 12> entries;
+struct Remembered {
+  const Shortcut* shortcut = nullptr;
+  bool paired = false;
+  size_t count = 0;
+  // Null if only the method can take these options.
+  const Call* call = nullptr;
+  std::array<std::pair<py::object, py::object>, kMostOptions> options;
+  py::object owner;
+
+  PIECEMILL_INLINE bool matches(const Options& given, const auto& same) const {
+    if (shortcut != given.shortcut || paired != given.paired || count != given.count) return false;
+    for (size_t at = 0; at < count; ++at) {
+      const auto& [name, value] = options[at];
+      if (!same(name.ptr(), given.names[at]) || !same(value.ptr(), given.values[at])) return false;
+    }
+    return true;
+  }
+};
+
+// A call has one of these to itself until it returns, so nothing in it needs a lock or a reference.
+struct Memory {
+  std::array<Remembered, kRemembered> entries;
   size_t next = 0;
 };
 
-// pybind11's own classes take too long to call and to unwrap, so these two are plain C types.
-struct RecentObject {
-  PyObject base;
-  Recent* recent;
+struct Recent {
+  // prepare(method, paired, options) gives a Call or None.
+  py::object prepare;
+  Seats<Memory> memories;
 };
 
-struct Shortcut {
-  PyObject base;
-  vectorcallfunc call;
-  PyObject* method;
-  Result result;
-};
-
-PyTypeObject* recent_type = nullptr;
-PyObject* recent_attribute = nullptr;
-
-// Only values that can never change are remembered.
+// Only values that can never change are remembered. The types are NumPy's scalars, as dtypes.
 bool is_constant(PyObject* value) {
   return value == Py_None || PyBool_Check(value) || PyLong_CheckExact(value) ||
-         PyUnicode_CheckExact(value) || PyFrozenSet_CheckExact(value);
+         PyUnicode_CheckExact(value) || PyFrozenSet_CheckExact(value) || PyType_CheckExact(value);
 }
 
-bool same(PyObject* one, PyObject* other) {
-  return one == other ||
-         (Py_TYPE(one) == Py_TYPE(other) && PyObject_RichCompareBool(one, other, Py_EQ) == 1);
+bool equal(PyObject* one, PyObject* other) {
+  if (one == other) return true;
+  if (Py_TYPE(one) != Py_TYPE(other)) return false;
+  const int result = PyObject_RichCompareBool(one, other, Py_EQ);
+  if (result < 0) throw py::error_already_set();
+  return result == 1;
 }
 
-bool matches(const Remembered& entry, bool paired, bool counts, PyObject* names,
-             PyObject* const* values) {
-  if (entry.encoder == nullptr || entry.paired != paired || entry.counts != counts) return false;
-  if (names == nullptr || !entry.names) return names == entry.names.ptr();
-  if (!same(entry.names.ptr(), names)) return false;
-  for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(names); ++index) {
-    if (!same(entry.values[static_cast<size_t>(index)].ptr(), values[index])) return false;
+const Call* find_or_prepare(const Recent& recent, Memory& memory, const Options& given) {
+  for (const Remembered& entry : memory.entries) {
+    if (entry.matches(given, equal)) return entry.call;
   }
-  return true;
-}
-
-const Remembered* find_or_resolve(Recent& recent, bool paired, bool counts, PyObject* names,
-                                  PyObject* const* values) {
-  for (const Remembered& entry : recent.entries) {
-    if (matches(entry, paired, counts, names, values)) return &entry;
-  }
-  Remembered entry{py::reinterpret_borrow<py::object>(names), {}, paired, counts, {}, nullptr};
+  if (given.count > kMostOptions) return nullptr;
+  Remembered entry{given.shortcut, given.paired, given.count, nullptr, {}, {}};
   const py::dict options;
-  for (Py_ssize_t index = 0; names != nullptr && index < PyTuple_GET_SIZE(names); ++index) {
-    const py::handle name = PyTuple_GET_ITEM(names, index);
-    const auto spelled = name.cast<std::string_view>();
-    if (static_cast<size_t>(index) == kMostOptions || !is_constant(values[index]) ||
-        spelled == "pair" || (counts && spelled != "parse_special")) {
-      return nullptr;
-    }
-    options[name] = entry.values[static_cast<size_t>(index)] =
-        py::reinterpret_borrow<py::object>(values[index]);
+  for (size_t at = 0; at < given.count; ++at) {
+    auto& [name, value] = entry.options[at];
+    name = py::reinterpret_borrow<py::object>(given.names[at]);
+    value = py::reinterpret_borrow<py::object>(given.values[at]);
+    if (!is_constant(value.ptr()) || given.shortcut->positional.contains(name)) return nullptr;
+    options[name] = value;
   }
-  entry.owner = recent.resolve(paired, options).attr("encoder");
-  entry.encoder = &entry.owner.cast<const Encoder&>();
-  Remembered& place = recent.entries[recent.next++ % recent.entries.size()];
-  std::swap(place, entry);
-  return &place;
+  entry.owner = recent.prepare(given.shortcut->method, given.paired, options);
+  entry.call = entry.owner.cast<const Call*>();
+  return (memory.entries[memory.next++ % kRemembered] = std::move(entry)).call;
 }
 
-// Returns nothing for a call that only the method can take. The first argument is the tokenizer.
-py::object call_encoder(Result result, std::span<PyObject* const> arguments, PyObject* names) {
-  const bool counts = result == Result::kCount;
-  if (arguments.size() != 2 && (arguments.size() != 3 || counts)) return {};
-  const auto held =
-      py::reinterpret_steal<py::object>(PyObject_GetAttr(arguments[0], recent_attribute));
-  if (!held) PyErr_Clear();
-  if (!held || Py_TYPE(held.ptr()) != recent_type) return {};
-  const py::handle pair = arguments.size() == 3 ? arguments[2] : Py_None;
-  Recent& recent = *reinterpret_cast<RecentObject*>(held.ptr())->recent;
-  const Remembered* entry =
-      find_or_resolve(recent, !pair.is_none(), counts, names, arguments.data() + arguments.size());
-  if (entry == nullptr) return {};
-  // Another thread may replace the entry while this one encodes.
-  const py::object owner = entry->owner;
-  const Encoder& encoder = *entry->encoder;
-  if (counts) return encoder.count(arguments[1]);
-  return result == Result::kList ? encoder.encode(arguments[1], pair)
-                                 : encoder.encode_array(arguments[1], pair);
+// These two return nothing for a call that only the method can take. `given` starts with `self`.
+
+PIECEMILL_INLINE py::object run_call(const Shortcut& shortcut, std::span<PyObject* const> given,
+                                     PyObject* names) {
+  if (given.empty() || std::cmp_greater(given.size(), Py_SIZE(shortcut.positional.ptr())))
+    return {};
+  PyObject* const state = shortcut.state_of(given[0]);
+  const py::handle first = given.size() > 1 ? given[1] : shortcut.defaults[0].ptr();
+  const py::handle second = given.size() > 2 ? given[2] : shortcut.defaults[1].ptr();
+  if (!Box<Recent>::is(state) || !first) return {};
+  Options options{&shortcut, !second.is_none(), 0, nullptr, given.data() + given.size()};
+  if (names != nullptr) {
+    options.count = static_cast<size_t>(PyTuple_GET_SIZE(names));
+    options.names = reinterpret_cast<PyTupleObject*>(names)->ob_item;
+  }
+  Recent& recent = Box<Recent>::open(state);
+  const auto memory = recent.memories.borrow_own();
+  // A line of code nearly always passes the very same objects as the last time.
+  const auto identical = [&](const Remembered& entry) {
+    return entry.matches(options, std::equal_to());
+  };
+  const auto found = std::ranges::find_if(memory->entries, identical);
+  const Call* const call = found != memory->entries.end()
+                               ? found->call
+                               : find_or_prepare(recent, *memory.get(), options);
+  return call != nullptr ? call->run(first, second) : py::object();
 }
 
-PyObject* call(PyObject* self, PyObject* const* arguments, size_t flags, PyObject* names) {
-  const Shortcut& shortcut = *reinterpret_cast<Shortcut*>(self);
+PIECEMILL_INLINE py::object run_step(const Shortcut& shortcut, std::span<PyObject* const> given,
+                                     PyObject* names) {
+  if (given.size() != 2 || names != nullptr) return {};
+  return try_step(shortcut.state_of(given[0]), given[1]);
+}
+
+template <auto kRun>
+PyObject* enter(PyObject* self, PyObject* const* arguments, size_t flags, PyObject* names) {
+  const Shortcut& shortcut = Box<Shortcut>::open(self);
   const auto given = static_cast<size_t>(PyVectorcall_NARGS(flags));
   try {
-    if (py::object result = call_encoder(shortcut.result, {arguments, given}, names))
+    if (py::object result = kRun(shortcut, {arguments, given}, names))
       return result.release().ptr();
   } catch (py::error_already_set& error) {
     // What a signal handler raised would not come again.
-    if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_ValueError)) {
+    if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_ValueError) &&
+        !error.matches(PyExc_KeyError)) {
       error.restore();
       return nullptr;
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // The method meets the same fault, and explains it.
   }
-  return PyObject_Vectorcall(shortcut.method, arguments, flags, names);
+  return PyObject_Vectorcall(shortcut.method.ptr(), arguments, flags, names);
 }
 
 // It binds to an instance as a function does.
 PyObject* bind_to(PyObject* self, PyObject* instance, PyObject* /*type*/) {
   return instance == nullptr ? Py_NewRef(self) : PyMethod_New(self, instance);
+}
+
+// `__set_name__`, by which Python tells it its class.
+PyObject* find_slot(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
+  Shortcut& shortcut = Box<Shortcut>::open(self);
+  if (shortcut.owner != nullptr || count == 0) Py_RETURN_NONE;
+  const auto slot =
+      py::reinterpret_steal<py::object>(PyObject_GetAttrString(arguments[0], "_state"));
+  if (!slot) return nullptr;
+  if (Py_TYPE(slot.ptr()) != &PyMemberDescr_Type)
+    return PyErr_Format(PyExc_TypeError, "_state must be in __slots__");
+  shortcut.slot = reinterpret_cast<PyMemberDescrObject*>(slot.ptr())->d_member->offset;
+  shortcut.owner = PyDescr_TYPE(slot.ptr());
+  Py_INCREF(shortcut.owner);
+  Py_RETURN_NONE;
 }
 
 // Its name, documentation and signature are the method's.
@@ -147,67 +191,51 @@ PyObject* get_attribute(PyObject* self, PyObject* name) {
     return PyUnicode_CompareWithASCIIString(name, text) == 0;
   };
   if (is("__call__") || is("__get__")) return PyObject_GenericGetAttr(self, name);
-  return PyObject_GetAttr(reinterpret_cast<Shortcut*>(self)->method, name);
+  return PyObject_GetAttr(Box<Shortcut>::open(self).method.ptr(), name);
 }
 
-// Neither is part of a cycle that ever needs collecting: a Shortcut lasts as long as its class, and
-// nothing that a Recent holds leads back to its tokenizer.
-void deallocate(PyObject* self) {
-  PyTypeObject* const type = Py_TYPE(self);
-  if (type == recent_type) {
-    delete reinterpret_cast<RecentObject*>(self)->recent;
-  } else {
-    Py_DECREF(reinterpret_cast<Shortcut*>(self)->method);
+py::object make_shortcut(const py::object& method) {
+  const py::object code = method.attr("__code__");
+  const auto count = code.attr("co_argcount").cast<Py_ssize_t>();
+  const bool steps = method.attr("__name__").cast<std::string>() == "step";
+  Shortcut shortcut{steps ? enter<run_step> : enter<run_call>,
+                    method,
+                    code.attr("co_varnames")[py::slice(0, count, 1)],
+                    {py::object(), py::none()}};
+  if (const py::object defaults = method.attr("__defaults__"); !defaults.is_none()) {
+    size_t at = static_cast<size_t>(count) - 1 - py::len(defaults);
+    for (const py::handle value : defaults)
+      shortcut.defaults.at(at++) = py::reinterpret_borrow<py::object>(value);
   }
-  type->tp_free(self);
-  Py_DECREF(type);
-}
-
-PyTypeObject* make_type(const char* name, size_t size, unsigned flags,
-                        std::vector<PyType_Slot> slots) {
-  slots.insert(slots.end(), {{Py_tp_dealloc, reinterpret_cast<void*>(deallocate)}, {}});
-  flags |= Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE;
-  PyType_Spec spec{name, static_cast<int>(size), 0, flags, slots.data()};
-  return reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
+  // A Remembered knows it by its address, so it is never freed.
+  return py::reinterpret_borrow<py::object>(immortal(Box<Shortcut>::make(std::move(shortcut))));
 }
 
 }  // namespace
 
 void bind_shortcut(py::module_& module) {
   static PyMemberDef members[] = {
-      {"__vectorcalloffset__", T_PYSSIZET, offsetof(Shortcut, call), READONLY, nullptr}, {}};
-  PyTypeObject* const shortcut_type =
-      make_type("piecemill._core.Shortcut", sizeof(Shortcut),
-                Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR,
-                {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
-                 {Py_tp_descr_get, reinterpret_cast<void*>(bind_to)},
-                 {Py_tp_getattro, reinterpret_cast<void*>(get_attribute)},
-                 {Py_tp_members, members}});
-  recent_type = make_type("piecemill._core.Recent", sizeof(RecentObject), 0, {});
-  recent_attribute = PyUnicode_InternFromString("_recent");
-
-  module.def(
-      "shortcut",
-      [shortcut_type](py::object method) {
-        const std::map<std::string, Result> results{
-            {"encode", Result::kList}, {"encode_array", Result::kArray}, {"count", Result::kCount}};
-        const Result result = results.at(method.attr("__name__").cast<std::string>());
-        py::object made = checked(PyType_GenericAlloc(shortcut_type, 0));
-        auto* const shortcut = reinterpret_cast<Shortcut*>(made.ptr());
-        shortcut->call = call;
-        shortcut->method = method.release().ptr();
-        shortcut->result = result;
-        return made;
-      },
-      "method"_a);
+      {"__vectorcalloffset__", T_PYSSIZET, Box<Shortcut>::kOffset, READONLY, nullptr}, {}};
+  static PyMethodDef methods[] = {
+      {"__set_name__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(find_slot)),
+       METH_FASTCALL, nullptr},
+      {}};
+  Box<Shortcut>::define(
+      "piecemill._core.Shortcut",
+      Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_IMMUTABLETYPE,
+      {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+       {Py_tp_descr_get, reinterpret_cast<void*>(bind_to)},
+       {Py_tp_getattro, reinterpret_cast<void*>(get_attribute)},
+       {Py_tp_members, members},
+       {Py_tp_methods, methods}});
+  Box<Recent>::define("piecemill._core.Recent");
+  module.def("shortcut", make_shortcut, "method"_a);
   module.def(
       "recent",
-      [](py::object resolve) {
-        py::object made = checked(PyType_GenericAlloc(recent_type, 0));
-        reinterpret_cast<RecentObject*>(made.ptr())->recent = new Recent{std::move(resolve), {}};
-        return made;
+      [](py::object prepare) {
+        return Box<Recent>::make({std::move(prepare), Seats<Memory>(allowed_cpus())});
       },
-      "resolve"_a);
+      "prepare"_a);
 }
 
 }  // namespace piecemill

@@ -120,7 +120,29 @@ bool apply(const std::vector<TokenEdit>& edits, u8 flags, std::string& text, siz
   return false;
 }
 
-// A run of byte tokens with U+FFFD for each bad byte, or with `spoiled` for every byte.
+// See `Decoder::strips_`. Stripping broken text and then repairing it gives the same as the other
+// way round, unless what is stripped is U+FFFD itself.
+std::optional<std::vector<TokenEdit>> later_strips(std::span<const DecodePass> passes) {
+  std::vector<TokenEdit> strips;
+  for (const DecodePass& pass : passes.subspan(1)) {
+    if (!passes[0].fuses || pass.drops_repeats) return std::nullopt;
+    for (const TokenEdit& edit : pass.only) {
+      if (edit.action != Action::kStrip || edit.text == kReplacementCharacter) return std::nullopt;
+      strips.push_back(edit);
+    }
+  }
+  return strips;
+}
+
+}  // namespace
+
+bool breaks_off(const u8* bytes, size_t size) {
+  // Which second bytes are valid depends on the first.
+  if (size == 1) return bytes[0] >= 0xC2 && bytes[0] <= 0xF4;
+  const u8 completed[4] = {bytes[0], bytes[1], size > 2 ? bytes[2] : u8{0x80}, 0x80};
+  return utf8::valid_length(completed, 4) > size;
+}
+
 std::string repaired_run(std::string_view run, bool spoiled) {
   std::string text;
   while (!run.empty()) {
@@ -131,57 +153,83 @@ std::string repaired_run(std::string_view run, bool spoiled) {
   return text;
 }
 
-// As Python's "replace": one U+FFFD for each bad byte, or for each character that breaks off.
 void repair_text(std::string& text) {
   if (utf8::valid(text)) return;
   std::string result;
   for (std::string_view rest = text; !rest.empty();) {
     size_t size = valid_prefix(rest);
     result.append(size > 0 ? rest.substr(0, size) : kReplacementCharacter);
-    // The start of a character is whatever continuation bytes could complete.
-    for (size_t start = 3; size == 0; --start) {
-      u8 completed[4] = {0x80, 0x80, 0x80, 0x80};
-      std::copy_n(bytes_of(rest), std::min(start, rest.size()), completed);
-      if (start == 1 || (start <= rest.size() && utf8::valid_length(completed, 4) > start)) {
-        size = start;
-      }
+    for (size_t start = std::min<size_t>(rest.size(), 3); size == 0; --start) {
+      if (start == 1 || breaks_off(bytes_of(rest), start)) size = start;
     }
     rest.remove_prefix(size);
   }
   text = result;
 }
 
-}  // namespace
-
 Decoder::Decoder(Strings tokens, std::vector<u8> flags, Rules rules)
     : tokens_(std::move(tokens)),
       flags_(std::move(flags)),
       rules_(std::move(rules)),
       has_ready_tokens_(rules_.passes.at(0).fuses || rules_.passes.size() == 1),
-      entries_(flags_.size(), Use::kDense) {
+      strips_(later_strips(rules_.passes)),
+      count_(flags_.size()),
+      entries_(count_ + 1, Use::kDense) {
+  const DecodePass& pass = rules_.passes[0];
+  for (const bool first : {false, true}) {
+    for (const bool last : {false, true})
+      is_edited_[size_t{first}][size_t{last}] = pass.edits(first, last) != pass.middle;
+  }
   std::string text;
-  for (size_t id = 0; id < tokens_.size() && has_ready_tokens_; ++id) {
+  for (size_t id = 0; id <= count_; ++id) {
     Entry& entry = entries_[id];
+    const u8 own = id < count_ ? flags_[id] : 0;
+    if ((own & kSkipped) != 0) entry.tag = Entry::kIsSkipped;
+    if ((own & kKnown) == 0) entry.tag = Entry::kIsUnknown;
+    if ((own & kKnown) == 0 || !has_ready_tokens_) continue;
     text = tokens_[id];
-    const bool is_byte = apply(rules_.passes[0].middle, flags_[id], text, kLongestReadyToken);
-    if (!is_byte && text.size() <= sizeof entry.bytes && (flags_[id] & kKnown) != 0) {
+    const bool is_byte = apply(pass.middle, own, text, kLongestReadyToken);
+    // An ASCII byte, such as a line break, is a whole character whatever stands round it.
+    if (is_byte && (bytes_of(text)[0] >= 0x80 || rules_.spoils_byte_runs))
+      entry.tag |= Entry::kIsByte;
+    if (text.size() <= sizeof entry.bytes) {
       std::ranges::copy(text, entry.bytes);
-      entry.size =
-          static_cast<u8>(text.size()) | ((flags_[id] & kSkipped) != 0 ? Entry::kIsSkipped : 0);
+      entry.tag |= static_cast<u8>(text.size());
     } else {
       const auto index = static_cast<u32>(long_texts_.size());
       std::memcpy(entry.bytes, &index, sizeof index);
-      entry.size = Entry::kElsewhere | (is_byte ? Entry::kIsByte : 0);
+      entry.tag |= Entry::kElsewhere;
       long_texts_.push(text);
     }
   }
 }
 
-bool Decoder::is_dropped(i64 id, Options options) const {
-  const u8 flags = static_cast<u64>(id) < flags_.size() ? flags_[static_cast<size_t>(id)] : 0;
-  if ((flags & kKnown) == 0 && !options.skip_unknown)
-    throw Unknown{id};  // NOLINT(*-exception-baseclass)
-  return (flags & kKnown) == 0 || (options.skip_special && (flags & kSkipped) != 0);
+Decoder::Piece Decoder::piece(i64 id, bool is_first, bool is_last, std::string& edited) const {
+  if (!is_edited_[size_t{is_first}][size_t{is_last}]) return ready(id);
+  const auto index = static_cast<size_t>(id);
+  edited = tokens_[index];
+  const auto& edits = rules_.passes[0].edits(is_first, is_last);
+  const bool is_byte = apply(edits, flags_[index], edited, kLongestReadyToken);
+  return {edited, is_byte};
+}
+
+// Copies whole entries for as long as the ids are ordinary or skipped. Returns how many were.
+size_t Decoder::copy_ordinary(std::span<const i64> ids, Options options, Buffer<u8>& out) const {
+  const Entry* const entries = entries_.data();
+  const u64 count = count_;
+  const u8 skipped = options.skip_special ? Entry::kIsSkipped : 0;
+  u8* to = out.room(ids.size() * sizeof(Entry));
+  size_t at = 0;
+  for (; at < ids.size() && static_cast<u64>(ids[at]) < count; ++at) {
+    const Entry& entry = entries[ids[at]];
+    const u8 tag = entry.tag;
+    if ((tag & (Entry::kIsByte | Entry::kIsUnknown | Entry::kElsewhere)) != 0) break;
+    std::memcpy(to, &entry, sizeof entry);
+    // No branch, as [UNK] is skipped too, and may come at random.
+    to += choose<size_t>((tag & skipped) != 0, 0, tag & Entry::kSize);
+  }
+  out.set_end(to);
+  return at;
 }
 
 // The first pass, from the ready tokens.
@@ -207,37 +255,15 @@ void Decoder::join_ready(std::span<const i64> ids, Options options, Buffer<u8>& 
   std::string edited;
   for (size_t at = 0; at < end;) {
     if (!first && run == kNoRun && !pass.drops_repeats) {
-      const size_t stop = std::min(end - 1, at + kIdsAtOnce);
-      const Entry* const entries = entries_.data();
-      const size_t count = flags_.size();
-      const u8 skipped = options.skip_special ? Entry::kIsSkipped : 0;
-      u8* to = out.room((stop - at) * sizeof(Entry));
-      for (; at < stop && static_cast<u64>(ids[at]) < count; ++at) {
-        const Entry& entry = entries[ids[at]];
-        const u8 size = entry.size;
-        if (size >= Entry::kElsewhere) break;
-        std::memcpy(to, &entry, sizeof entry);
-        to += choose<size_t>((size & skipped) != 0, 0, size % sizeof entry);
-      }
-      out.set_end(to);
+      at += copy_ordinary(ids.subspan(at, std::min(end - 1 - at, kIdsAtOnce)), options, out);
     }
     const i64 id = ids[at++];
-    const auto index = static_cast<size_t>(id);
     if (is_dropped(id, options)) {
-      if (rules_.skips_end_runs && index < flags_.size() && flags_[index] != 0) end_run();
+      if (dropping_ends_run(id)) end_run();
       continue;
     }
     if (pass.drops_repeats && std::exchange(previous, id) == id) continue;
-    const Entry& entry = entries_[index];
-    bool is_byte = entry.size == (Entry::kElsewhere | Entry::kIsByte);
-    std::string_view text = entry.size < Entry::kElsewhere
-                                ? view_of(entry.bytes, entry.size % sizeof entry)
-                                : long_texts_[load<u32>(entry.bytes)];
-    if (first || at == end) {
-      edited = tokens_[index];
-      is_byte = apply(pass.edits(first, at == end), flags_[index], edited, kLongestReadyToken);
-      text = edited;
-    }
+    const auto [text, is_byte] = piece(id, first, at == end, edited);
     if (!is_byte) end_run();
     if (is_byte && run == kNoRun) run = out.size();
     out.append(bytes_of(text), text.size());
@@ -277,14 +303,18 @@ std::vector<Decoder::Token> Decoder::run_plainly(const DecodePass& pass,
   return {{std::move(fused), 0}};
 }
 
-void Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const {
+std::string_view Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const {
   out.clear();
   out.room(0);
   std::vector<Token> tokens;
   if (has_ready_tokens_) {
     join_ready(ids, options, out);
-    if (rules_.passes.size() == 1) return;
-    tokens.push_back({std::string(view_of(out.data(), out.size())), 0});
+    std::string_view text = view_of(out.data(), out.size());
+    if (strips_) {
+      for (const TokenEdit& strip : *strips_) text = stripped(text, strip);
+      return text;
+    }
+    tokens.push_back({std::string(text), 0});
     out.clear();
   } else {
     for (const i64 id : ids) {
@@ -298,6 +328,7 @@ void Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out)
     tokens = run_plainly(pass, tokens, options);
   }
   for (const Token& token : tokens) out.append(bytes_of(token.text), token.text.size());
+  return view_of(out.data(), out.size());
 }
 
 }  // namespace piecemill

@@ -6,10 +6,11 @@
 //   "▁Hi" "<0xC3>" "<0xA9>"   replace "▁", read bytes, fuse   " Hié"   strip one space   "Hié"
 //
 // The first pass is run on the whole vocabulary once, so decoding copies ready bytes, and only a
-// text's first and last tokens are edited as they come. Later passes, which nearly always get one
-// fused token, run plainly.
+// text's first and last tokens are edited as they come. Later passes that only strip the fused text
+// just move its ends. Any others, which are rare, run plainly.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,6 +40,8 @@ struct TokenEdit {
   std::string text, other;
   size_t start = 0, stop = 0;
   std::shared_ptr<const Finder> finder;
+
+  bool operator==(const TokenEdit&) const = default;
 };
 
 struct DecodePass {
@@ -86,18 +89,38 @@ class Decoder {
 
   Decoder(Strings tokens, std::vector<u8> flags, Rules rules);
 
-  // Sets `out`. A byte-level vocabulary may leave bytes that are not UTF-8 in it.
-  void decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
+  // The text, which lies in `out`. A byte-level vocabulary may leave bytes that are not UTF-8 in
+  // it.
+  std::string_view decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
+
+  // A function that starts loading what decoding an id will need. Any number is safe.
+  auto asker() const {
+    return [first = reinterpret_cast<std::uintptr_t>(entries_.data())](i64 id) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      prefetch(reinterpret_cast<const void*>(first + (static_cast<u64>(id) * sizeof(Entry))));
+    };
+  }
 
  private:
-  // A token in the middle of a text, after the first pass. If its size has kElsewhere, its bytes
-  // hold an index into `long_texts_`.
+  friend class DecodeStream;
+
+  // A token in the middle of a text, after the first pass.
   struct alignas(16) Entry {
-    static constexpr u8 kElsewhere = 0x80;
-    static constexpr u8 kIsSkipped = 0x20;
+    static constexpr u8 kSize = 0x0F;
     static constexpr u8 kIsByte = 0x10;
-    u8 bytes[15];
-    u8 size;
+    static constexpr u8 kIsSkipped = 0x20;
+    static constexpr u8 kIsUnknown = 0x40;
+    // Its bytes hold an index into `long_texts_`.
+    static constexpr u8 kElsewhere = 0x80;
+    u8 bytes[kSize];
+    // Just the size, for an ordinary token.
+    u8 tag;
+  };
+
+  // A token after the first pass.
+  struct Piece {
+    std::string_view text;
+    bool is_byte;
   };
 
   struct Token {
@@ -105,7 +128,28 @@ class Decoder {
     u8 flags;
   };
 
-  bool is_dropped(i64 id, Options options) const;
+  // One more entry stands for every id past the last.
+  PIECEMILL_INLINE const Entry& entry_of(i64 id) const {
+    return entries_[std::min(static_cast<u64>(id), count_)];
+  }
+  PIECEMILL_INLINE bool is_dropped(i64 id, Options options) const {
+    const u8 tag = entry_of(id).tag;
+    if ((tag & Entry::kIsUnknown) == 0)
+      return options.skip_special && (tag & Entry::kIsSkipped) != 0;
+    if (!options.skip_unknown) throw Unknown{id};  // NOLINT(*-exception-baseclass)
+    return true;
+  }
+  bool dropping_ends_run(i64 id) const {
+    return rules_.skips_end_runs && (entry_of(id).tag & Entry::kIsUnknown) == 0;
+  }
+  PIECEMILL_INLINE Piece ready(i64 id) const {
+    const Entry& entry = entry_of(id);
+    if ((entry.tag & Entry::kElsewhere) != 0) return {long_texts_[load<u32>(entry.bytes)], false};
+    return {view_of(entry.bytes, entry.tag & Entry::kSize), (entry.tag & Entry::kIsByte) != 0};
+  }
+  // The text may lie in `edited`.
+  Piece piece(i64 id, bool is_first, bool is_last, std::string& edited) const;
+  size_t copy_ordinary(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
   void join_ready(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
   std::vector<Token> run_plainly(const DecodePass& pass, const std::vector<Token>& tokens,
                                  Options options) const;
@@ -115,8 +159,22 @@ class Decoder {
   Rules rules_;
   // False where a later pass must see the first one's tokens apart, so that none can be ready.
   bool has_ready_tokens_;
+  // Whether a token's edits differ from the middle ones, by whether it is first and whether last.
+  bool is_edited_[2][2] = {};
+  // The edits of the later passes, unless these do more than strip a fused text.
+  std::optional<std::vector<TokenEdit>> strips_;
+  u64 count_;
   Table<Entry> entries_;
   Strings long_texts_;
 };
+
+// Whether these one to three bytes are the start of a longer character.
+bool breaks_off(const u8* bytes, size_t size);
+
+// A run of byte tokens with U+FFFD for each bad byte, or with `spoiled` for every byte.
+std::string repaired_run(std::string_view run, bool spoiled);
+
+// As Python's "replace": one U+FFFD for each bad byte, or for each character that breaks off.
+void repair_text(std::string& text);
 
 }  // namespace piecemill

@@ -5,7 +5,7 @@ from typing import Any, TypedDict, TypeVar, final, type_check_only
 from numpy.typing import NDArray
 from typing_extensions import Buffer, Never
 
-from piecemill.rows.engine import Aligned, Int32s, Int64s, Rows, Texts
+from piecemill.rows.engine import Aligned, Int32s, Int64s, Rows, Stream, Texts
 from piecemill.rows.plan import Padding, Plan
 from piecemill.spec import AddedToken, models
 
@@ -291,8 +291,43 @@ class Encoder(_Bound):
         self, text: str, cuts: Sequence[int], as_threads: bool, /
     ) -> tuple[bytes, bytes]: ...
 
+# python/calls.cpp and shortcut.cpp
+
+@final
+class Call(_Bound):
+    @staticmethod
+    def encode(encoder: Encoder, /) -> Call: ...
+    @staticmethod
+    def encode_array(encoder: Encoder, /) -> Call: ...
+    @staticmethod
+    def count(encoder: Encoder, /) -> Call: ...
+    @staticmethod
+    def encode_with_offsets(
+        encoder: Encoder, result: type, slots: object, vocabulary: object, /
+    ) -> Call: ...
+    @staticmethod
+    def encode_batch(encoder: Encoder, result: type, /) -> Call: ...
+    @staticmethod
+    def padded(encoder: Encoder, padding: Padding, /) -> Call: ...
+    @staticmethod
+    def count_batch(encoder: Encoder, /) -> Call: ...
+    @staticmethod
+    def decode(
+        decoder: Decoder, skip_special: bool, skip_unknown: bool, as_bytes: bool, /
+    ) -> Call: ...
+    @staticmethod
+    def decode_batch(
+        decoder: Decoder, skip_special: bool, skip_unknown: bool, ragged: type, /
+    ) -> Call: ...
+    @staticmethod
+    def decode_stream(
+        decoder: Decoder, skip_special: bool, skip_unknown: bool, result: type, explain: object, /
+    ) -> Call: ...
+
 def shortcut(method: _Method) -> _Method: ...
-def recent(resolve: Callable[[bool, Mapping[str, Any]], object]) -> object: ...
+def recent(
+    prepare: Callable[[Callable[..., Any], bool, dict[str, Any]], Call | None],
+) -> object: ...
 
 # python/decoder.cpp
 
@@ -347,6 +382,9 @@ class Decoder(_Bound):
     def decode_bytes(
         self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /
     ) -> bytes: ...
+    def stream(
+        self, prompt: Sequence[int], skip_special: bool, skip_unknown: bool, /
+    ) -> Stream | None: ...
 
 # python/columns.cpp and lines.cpp
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from piecemill.base.arguments import flag, integer
-from piecemill.base.core import HAS_CORE, core
-from piecemill.calls import decoding, encoding
+from piecemill.base.core import shortcut
+from piecemill.calls import decoding, direct, encoding
 from piecemill.calls.options import Options
 from piecemill.calls.runtime import Backend, Runtime, normalize_all
 from piecemill.calls.texts import as_tokens, check_text
@@ -31,13 +31,6 @@ if TYPE_CHECKING:
     from piecemill.calls.stream import DecodeStream
     from piecemill.rows.engine import Int32s, Int64s
 
-_Method = TypeVar("_Method", bound=Callable[..., Any])
-
-
-def _direct(method: _Method) -> _Method:
-    """Let the core take the plainly valid calls of a method. See `python/shortcut.cpp`."""
-    return core.shortcut(method) if HAS_CORE else method
-
 
 class Tokenizer:
     """Turns text into ids and back. Made by `piecemill.load`.
@@ -48,12 +41,15 @@ class Tokenizer:
         runtime: What piecemill's own features work on. It may change in any release.
     """
 
+    # The shortcuts read `_state` straight from its slot.
+    __slots__ = ("__dict__", "__weakref__", "_state")
+
     def __init__(self, spec: Spec, *, backend: Backend = "auto", threads: int | None = None):
         self.runtime = Runtime(ShownVocabulary(spec), backend, threads)
         self._asked_backend = backend
-        self._recent = core.recent(self.runtime.bind) if self.backend == "native" else None
+        self._state = direct.recent(self.runtime)
 
-    @_direct
+    @shortcut
     def encode(self, text: str, pair: str | None = None, **options: Unpack[Options]) -> list[int]:
         """The ids of a text, or of a pair of texts.
 
@@ -68,19 +64,21 @@ class Tokenizer:
         """
         return encoding.encode(self.runtime, text, pair, options)
 
-    @_direct
+    @shortcut
     def encode_array(
         self, text: str, pair: str | None = None, **options: Unpack[Options]
     ) -> Int32s:
         """As `encode`, but an int32 array, which is cheaper for long texts."""
         return encoding.encode_array(self.runtime, text, pair, options)
 
+    @shortcut
     def encode_with_offsets(
         self, text: str, pair: str | None = None, **options: Unpack[Options]
     ) -> Encoding:
         """As `encode`, with each token's place in the text."""
         return encoding.with_offsets(self.runtime, text, pair, options)
 
+    @shortcut
     def encode_batch(
         self, texts: Iterable[str], pairs: Iterable[str] | None = None, **options: Unpack[Options]
     ) -> Ragged:
@@ -91,6 +89,7 @@ class Tokenizer:
         """
         return encoding.ragged(self.runtime, texts, pairs, options)
 
+    @shortcut
     def __call__(
         self,
         texts: Iterable[str],
@@ -113,17 +112,19 @@ class Tokenizer:
         shape = (padding_side, pad_to, pad_to_multiple_of, pad_id, dtype, return_offsets)
         return encoding.padded(self.runtime, texts, pairs, shape, options)
 
-    @_direct
+    @shortcut
     def count(self, text: str, *, parse_special: bool | Iterable[str] = False) -> int:
         """How many ids a text has, with no special tokens added."""
         return encoding.count(self.runtime, text, parse_special)
 
+    @shortcut
     def count_batch(
         self, texts: Iterable[str], *, parse_special: bool | Iterable[str] = False
     ) -> Int64s:
         """`count` of each text, as an int64 array."""
         return encoding.count_batch(self.runtime, texts, parse_special)
 
+    @shortcut
     def decode(
         self, ids: Ids, *, skip_special_tokens: bool = True, unknown_ids: UnknownIds = "raise"
     ) -> str:
@@ -134,6 +135,7 @@ class Tokenizer:
         method = self.runtime.decoder.decode
         return decoding.decoded(self.runtime, method, skip_special_tokens, unknown_ids, ids)
 
+    @shortcut
     def decode_bytes(
         self, ids: Ids, *, skip_special_tokens: bool = True, unknown_ids: UnknownIds = "raise"
     ) -> bytes:
@@ -141,6 +143,7 @@ class Tokenizer:
         method = self.runtime.decoder.decode_bytes
         return decoding.decoded(self.runtime, method, skip_special_tokens, unknown_ids, ids)
 
+    @shortcut
     def decode_batch(
         self,
         rows: Iterable[Ids],
@@ -151,6 +154,7 @@ class Tokenizer:
         """`decode` of each row of a list, a 2-D array or a `Ragged`."""
         return decoding.decode_batch(self.runtime, rows, skip_special_tokens, unknown_ids)
 
+    @shortcut
     def decode_stream(
         self,
         prompt_ids: Ids = (),

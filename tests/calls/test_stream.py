@@ -10,6 +10,7 @@ from sentencepiece import SentencePieceProcessor
 from support import FAMILIES, from_json, load, model_path, oracle, splices
 
 import piecemill
+from piecemill.calls.stream import GeneralStream
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -49,7 +50,8 @@ def test_text_comes_as_soon_as_it_is_whole(backend):
 def test_opening_spaces_are_not_decoded_again_at_each_step(name):
     tok = piecemill.load(hub_file("t5", name)) if name.endswith(".model") else load(name)
     ids = [tok.token_to_id("▁")] * 300 + tok.encode("high tide")
-    stream, sizes = tok.decode_stream(), []
+    runtime, sizes = tok.runtime, []
+    stream = GeneralStream(runtime.stream_rules, runtime.decoder, (), True, False)
     decode = stream._decode
     stream._decode = lambda ids: sizes.append(len(ids)) or decode(ids)
     assert "".join(map(stream.step, ids)) + stream.flush() == tok.decode(ids)

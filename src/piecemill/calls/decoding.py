@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
 import numpy as np
 
@@ -19,34 +19,40 @@ if TYPE_CHECKING:
     Ids = Iterable[int] | NDArray[np.integer[Any]]
 
 UnknownIds = Literal["raise", "skip"]
-_Text = TypeVar("_Text", str, bytes)
+_Result = TypeVar("_Result")
 
 
-def decoded(
-    runtime: Runtime,
-    method: Callable[[Any, bool, bool], _Text],
-    skip_special: bool,
-    unknown_ids: UnknownIds,
-    ids: Any,
-) -> _Text:
-    """What `decode` or `decode_bytes` of the runtime's decoder gives."""
-    if unknown_ids != "raise":
-        choice("unknown_ids", unknown_ids, ("raise", "skip"))
-    if type(skip_special) is not bool:
-        skip_special = flag("skip_special_tokens", skip_special)
-    if type(ids) is not list:
-        ids = _as_ids(ids)
-    try:
-        return method(ids, skip_special, unknown_ids == "skip")
-    except KeyError as error:
+def skips(skip_special: bool, unknown_ids: UnknownIds) -> tuple[bool, bool]:
+    """Validate the options of a decoding call: whether to skip special ids, and unknown ones."""
+    choice("unknown_ids", unknown_ids, ("raise", "skip"))
+    return flag("skip_special_tokens", skip_special), unknown_ids == "skip"
+
+
+def explain(runtime: Runtime, error: KeyError | TypeError, ids: Any) -> NoReturn:
+    """Raise the error for the id that a decoder refused."""
+    if isinstance(error, KeyError):
         raise ValueError(
             f"the id {error.args[0]} is not in the vocabulary of {runtime.vocabulary.size:,} ids; "
             "unknown_ids='skip' leaves such ids out"
         ) from None
-    except TypeError:
-        for position, id in enumerate(ids):
-            integer(f"the id at position {position}", id, -(2**63))
-        raise
+    for position, id in enumerate(ids):
+        integer(f"the id at position {position}", id, -(2**63))
+    raise error
+
+
+def decoded(
+    runtime: Runtime,
+    method: Callable[[Any, bool, bool], _Result],
+    skip_special: bool,
+    unknown_ids: UnknownIds,
+    ids: Any,
+) -> _Result:
+    """Call a method that takes ids and what to skip, such as `decode` of the runtime's decoder."""
+    options, ids = skips(skip_special, unknown_ids), _as_ids(ids)
+    try:
+        return method(ids, *options)
+    except (KeyError, TypeError) as error:
+        explain(runtime, error, ids)
 
 
 def decode_batch(
@@ -68,14 +74,11 @@ def decode_stream(
     runtime: Runtime, prompt_ids: Ids, skip_special: bool, unknown_ids: UnknownIds
 ) -> DecodeStream:
     """`Tokenizer.decode_stream`."""
-    from piecemill.calls.stream import DecodeStream
+    from piecemill.calls.stream import DecodeStream, start
 
-    skip = flag("skip_special_tokens", skip_special)
-    decode = partial(decoded, runtime, runtime.decoder.decode, skip, unknown_ids)
-    as_bytes = partial(decoded, runtime, runtime.decoder.decode_bytes, skip, unknown_ids)
-    prompt = _as_ids(prompt_ids)
-    prompt = prompt.tolist() if isinstance(prompt, np.ndarray) else prompt
-    return DecodeStream(runtime.stream_rules, decode, as_bytes, skip, prompt)
+    starter = partial(start, runtime.stream_rules, runtime.decoder)
+    state = decoded(runtime, starter, skip_special, unknown_ids, prompt_ids)
+    return DecodeStream(state, partial(explain, runtime))
 
 
 def _as_ids(ids: Any) -> Any:

@@ -67,9 +67,15 @@ def padded(
     """`Tokenizer.__call__`. `shape` has the options of `make_padding`."""
     encoder = runtime.bind(pairs is not None, options).encoder
     arrays = _many(runtime, encoder.encode_padded, texts, pairs, runtime.padding(*shape))
-    if (names := runtime.spec.model_input_names) is not None and "attention_mask" not in names:
+    if not takes_mask(runtime):
         del arrays["attention_mask"]
     return arrays
+
+
+def takes_mask(runtime: Runtime) -> bool:
+    """Whether `attention_mask` is among the model's inputs."""
+    names = runtime.spec.model_input_names
+    return names is None or "attention_mask" in names
 
 
 def count(runtime: Runtime, text: str, parse_special: object) -> int:

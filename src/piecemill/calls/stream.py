@@ -3,13 +3,57 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NoReturn
 
+from piecemill.base.core import HAS_CORE, core, shortcut
+from piecemill.rows.engine import Decoder, Stream
 from piecemill.spec import decoders
 from piecemill.spec.component import ByteLevel, Metaspace, Replace
 from piecemill.spec.vocabulary import Vocabulary
 
 _CACHED_TOKENS = 2**16
+
+
+class DecodeStream:
+    """Turns ids into text as they arrive. Made by `Tokenizer.decode_stream`.
+
+    What `step` and `flush` return, joined, is what `decode` adds after the prompt.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_explain", "_state")
+
+    def __init__(
+        self, state: Stream, explain: Callable[[KeyError | TypeError, list[int]], NoReturn]
+    ) -> None:
+        self._state, self._explain = state, explain
+
+    @shortcut
+    def step(self, id: int) -> str:
+        """Take the next id and return the text that is now certain, which may be empty."""
+        try:
+            return self._state.step(id)
+        except (KeyError, TypeError) as error:
+            self._explain(error, [id])
+
+    def flush(self) -> str:
+        """Return the text that was held back. Call it once the last id is in."""
+        return self._state.flush()
+
+
+def start(
+    rules: StreamRules,
+    decoder: Decoder,
+    prompt: Sequence[int],
+    skip_special: bool,
+    skip_unknown: bool,
+) -> Stream:
+    """The core's stream where it has one for these decoders, and else the general one."""
+    stream = None
+    if rules.looks_only_back and HAS_CORE and isinstance(decoder, core.Decoder):
+        stream = decoder.stream(prompt, skip_special, skip_unknown)
+    return stream or GeneralStream(rules, decoder, prompt, skip_special, skip_unknown)
 
 
 class StreamRules:
@@ -19,11 +63,7 @@ class StreamRules:
         self.vocabulary, spec = vocabulary, vocabulary.spec
         steps = spec.decoders or ()
         kinds = {type(step) for step in steps}
-        self.byte_values: dict[int, int] = {}
-        if kinds & {decoders.ByteFallback, decoders.SentencePiece}:
-            names = {f"<0x{byte:02{case}}>": byte for byte in range(256) for case in "xX"}
-            found = spec.model.vocab.find(names)
-            self.byte_values = {id: names[name] for name, id in found.items()}
+        self._has_bytes = bool(kinds & {decoders.ByteFallback, decoders.SentencePiece})
         self.specials = frozenset(token.id for token in spec.added_tokens if token.skipped)
         # SentencePiece's own decoder skips special tokens itself, as they end a run of bytes.
         self.decoder_skips = decoders.SentencePiece in kinds
@@ -32,10 +72,20 @@ class StreamRules:
         self.suffix = next((s.suffix for s in steps if isinstance(s, decoders.BPEDecoder)), "")
         strips_end = any(isinstance(step, decoders.Strip) and step.stop for step in steps)
         self.context_free = not strips_end and not kinds & {decoders.CTC, decoders.BPEDecoder}
+        # No later id changes what a token reads as, except to complete a character.
+        self.looks_only_back = self.context_free and not self.waits_for_end
         # Each id's bytes in the middle of a text, with special tokens kept and skipped.
         self.middles: tuple[dict[int, bytes], dict[int, bytes]] = ({}, {})
-        # The same for the ids that, at the start of a text, bring a stream to its middle.
-        self.openings: tuple[dict[int, bytes], dict[int, bytes]] = ({}, {})
+
+    @cached_property
+    def byte_values(self) -> dict[int, int]:
+        """The byte of each byte token."""
+        if not self._has_bytes:
+            return {}
+        names = {f"<0x{byte:02{case}}>": byte for byte in range(256) for case in "xX"}
+        return {
+            id: names[name] for name, id in self.vocabulary.spec.model.vocab.find(names).items()
+        }
 
     def unsettled(self, ids: list[int]) -> int:
         """How many of the last of these ids have text that depends on what comes next."""
@@ -46,8 +96,14 @@ class StreamRules:
             token = self.vocabulary.token(ids[-1]) or ""
             grows = token.replace(self.suffix, " ").startswith(token.replace(self.suffix, ""))
             return 0 if grows else len(ids)
-        run = bytes(self.byte_values.get(id, 0) for id in ids[-3:])
-        return len(run) - codecs.utf_8_decode(run, "replace", False)[1]
+        return _unfinished(bytes(self.byte_values.get(id, 0) for id in ids[-3:]))
+
+
+def _unfinished(data: bytes) -> int:
+    """How many of the last bytes are a character's start that more bytes could complete."""
+    rest = data[-3:][codecs.utf_8_decode(data[-3:], "replace", False)[1] :]
+    # Python also waits after the start of a surrogate, which can never be valid.
+    return len(rest) if len(rest.decode(errors="replace")) == 1 else 0
 
 
 def _keeps_what_it_said(steps: Sequence[decoders.Decoder]) -> bool:
@@ -77,25 +133,23 @@ def _keeps_what_it_said(steps: Sequence[decoders.Decoder]) -> bool:
     return all(map(is_harmless, steps[joined_at + 1 :]))
 
 
-class DecodeStream:
-    """Turns ids into text as they arrive. Made by `Tokenizer.decode_stream`.
+class GeneralStream:
+    """A stream for any decoders, which decodes each id behind a few earlier ones.
 
-    What `step` and `flush` return, joined, is what `decode` adds after the prompt.
+    It is also the reference for the core's, in `stages/decode_stream.hpp`.
     """
 
     def __init__(
         self,
         rules: StreamRules,
-        decode: Callable[[list[int]], str],
-        decode_bytes: Callable[[list[int]], bytes],
-        skip_special_tokens: bool,
-        prompt_ids: Iterable[int],
+        decoder: Decoder,
+        prompt: Sequence[int],
+        skip_special: bool,
+        skip_unknown: bool,
     ) -> None:
-        self._rules = rules
-        self._decode = decode_bytes if rules.byte_level else lambda ids: decode(ids).encode()
-        self._dropped = rules.specials if skip_special_tokens else frozenset()
-        self._middles = rules.middles[skip_special_tokens]
-        self._openings = rules.openings[skip_special_tokens]
+        self._rules, self._decoder, self._skips = rules, decoder, (skip_special, skip_unknown)
+        self._dropped = rules.specials if skip_special else frozenset()
+        self._middles = rules.middles[skip_special]
         # The bytes so far of a character that is not yet whole.
         self._partial = b""
         # Earlier ids that stand in for all before them, and how many bytes they decode to.
@@ -105,25 +159,16 @@ class DecodeStream:
         # Ids whose text may still change.
         self._held: list[int] = []
         self._shown_by_prompt: tuple[str, ...] = ()
-        for id in prompt_ids:
+        for id in prompt:
             self.step(id)
         if self._held or self._partial:
             self._shown_by_prompt = self._readings_of_held()
 
     def step(self, id: int) -> str:
-        """Take the next id and return the text that is now certain, which may be empty."""
-        known = None
-        if type(id) is int and not self._held:
-            if self._in_middle:
-                known = self._middles
-                if (data := known.get(id)) is not None:
-                    plain = data.isascii() and not self._partial and not self._shown_by_prompt
-                    return data.decode() if plain else self._emit(data)
-            elif not self._context:
-                known = self._openings
-                if (data := known.get(id)) is not None:
-                    self._context, self._context_size, self._in_middle = [id], len(data), True
-                    return self._emit(data)
+        in_middle = self._in_middle and not self._held
+        if in_middle and type(id) is int and (data := self._middles.get(id)) is not None:
+            plain = data.isascii() and not self._partial and not self._shown_by_prompt
+            return data.decode() if plain else self._emit(data)
         if not self._decode([id]) and self._vanishes(id):
             return ""
         self._held.append(id := int(id))
@@ -131,13 +176,17 @@ class DecodeStream:
         if waiting == len(self._held):
             return ""
         data = self._release(waiting)
-        if known is not None and self._in_middle and len(known) < _CACHED_TOKENS:
-            known[id] = data
+        if in_middle and len(self._middles) < _CACHED_TOKENS:
+            self._middles[id] = data
         return self._emit(data)
 
     def flush(self) -> str:
-        """Return the text that was held back. Call it once the last id is in."""
         return self._emit(self._release(), final=True)
+
+    def _decode(self, ids: list[int]) -> bytes:
+        if self._rules.byte_level:
+            return self._decoder.decode_bytes(ids, *self._skips)
+        return self._decoder.decode(ids, *self._skips).encode()
 
     def _vanishes(self, id: int) -> bool:
         if self._rules.vocabulary.token(int(id)) is None:
@@ -161,8 +210,8 @@ class DecodeStream:
 
     def _emit(self, data: bytes, final: bool = False) -> str:
         data = self._partial + data
-        text, used = codecs.utf_8_decode(data, "replace", final)
-        self._partial = data[used:]
+        used = len(data) - (0 if final else _unfinished(data))
+        text, self._partial = data[:used].decode(errors="replace"), data[used:]
         if self._shown_by_prompt and text:
             shown = next((old for old in self._shown_by_prompt if text.startswith(old)), "")
             text, self._shown_by_prompt = text[len(shown) :], ()

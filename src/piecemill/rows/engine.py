@@ -92,6 +92,16 @@ class Decoder(Protocol):
         """As `decode`, but the bytes of a partial character stay as they are."""
 
 
+class Stream(Protocol):
+    """Ids to text, one at a time."""
+
+    def step(self, id: int, /) -> str:
+        """The text that is now certain. Raises as `Decoder.decode` does, changing nothing."""
+
+    def flush(self) -> str:
+        """The text that was held back."""
+
+
 class Engine(Protocol):
     """Built once from a spec, and safe to share between threads."""
 

@@ -1,0 +1,75 @@
+// A decoder that takes and gives Python's objects, as `piecemill.rows.engine.Decoder` describes.
+#pragma once
+
+#include "base/seats.hpp"
+#include "python/bindings.hpp"
+#include "stages/decoder.hpp"
+
+namespace piecemill {
+
+// A list, a tuple, or a 1-D array of int32 or int64.
+bool is_ids(py::handle source);
+
+// Any integer as an id. One too large for that is refused at once, unless such ids are skipped.
+i64 id_of(py::handle item, Decoder::Options options);
+
+// Raises the KeyError of the contract.
+[[noreturn]] void raise_unknown(py::handle id);
+
+class PythonDecoder {
+ public:
+  explicit PythonDecoder(Decoder decoder) : decoder_(std::move(decoder)), spare_(allowed_cpus()) {}
+
+  // A `str`, or `bytes` if the options keep bad bytes.
+  py::object decode(py::handle ids, Decoder::Options options) const;
+
+  // These two return nothing for what is not plainly rows of ids. The first takes a list or tuple
+  // of rows or a 2-D array, and the second the fields of a Ragged.
+  py::object decode_rows(py::handle rows, Decoder::Options options) const;
+  py::object decode_ragged(py::handle ids, py::handle bounds, Decoder::Options options) const;
+
+  // Returns use(ids), having read the ids.
+  template <class Use>
+  auto with_ids(py::handle source, Decoder::Options options, const Use& use) const {
+    const Scratch scratch(spare_);
+    return use(read(source, options, scratch->ids));
+  }
+
+  const Decoder& decoder() const { return decoder_; }
+
+ private:
+  struct Buffers {
+    Buffer<i64> ids;
+    Buffer<u8> text;
+    Buffer<u16> units;
+  };
+
+  // One call's buffers, which are kept for the next unless they have grown large.
+  struct Scratch : Seats<Buffers>::Lease {
+    explicit Scratch(Seats<Buffers>& spare) : Lease(spare.borrow_own()) {}
+    Scratch(const Scratch&) = delete;
+    Scratch& operator=(const Scratch&) = delete;
+    ~Scratch();
+  };
+
+  std::span<const i64> read(py::handle source, Decoder::Options options, Buffer<i64>& ids) const;
+  py::object text_of(std::span<const i64> ids, Decoder::Options options, Buffers& buffers) const;
+  template <class Read>
+  py::object texts_of(size_t rows, Decoder::Options options, const Read& read_row) const;
+
+  Decoder decoder_;
+  mutable Seats<Buffers> spare_;
+};
+
+// The rest is in stream.cpp.
+
+void bind_stream();
+
+// A `piecemill.calls.stream.Stream`, or None for a decoder that needs the general one.
+py::object new_stream(std::shared_ptr<const PythonDecoder> decoder, py::handle prompt,
+                      Decoder::Options options);
+
+// Returns nothing unless the stream is the core's own.
+py::object try_step(PyObject* stream, PyObject* id);
+
+}  // namespace piecemill

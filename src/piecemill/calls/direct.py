@@ -1,0 +1,62 @@
+"""Prepares the calls that the core then takes directly, for as long as the options stay the same.
+
+Each must give just what its method gives. A call that fails here goes to the method too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from piecemill.base.core import core
+from piecemill.calls import decoding, encoding
+from piecemill.calls.runtime import Runtime
+from piecemill.results import Encoding, Ragged
+
+_PADDING = ("padding_side", "pad_to", "pad_to_multiple_of", "pad_id", "dtype", "return_offsets")
+
+
+def recent(runtime: Runtime) -> object:
+    """Where a tokenizer's shortcuts remember their calls."""
+    return core.recent(partial(_prepare, runtime)) if runtime.backend == "native" else None
+
+
+def _prepare(
+    runtime: Runtime, method: Callable[..., Any], paired: bool, given: dict[str, Any]
+) -> core.Call | None:
+    name, defaults = method.__name__, method.__kwdefaults__ or {}
+    options = defaults | given
+    if name.startswith("decode"):
+        return _decoding(runtime, name, **options)
+    if name.startswith("count") and options.keys() != defaults.keys():
+        return None
+    shape = [options.pop(option) for option in _PADDING] if name == "__call__" else []
+    encoder: Any
+    encoder, plan = runtime.bind(paired, options)
+    if name == "__call__":
+        padding = runtime.padding(*shape)
+        return core.Call.padded(encoder, padding) if encoding.takes_mask(runtime) else None
+    if name == "encode_with_offsets":
+        return core.Call.encode_with_offsets(encoder, Encoding, plan.slots, runtime.vocabulary)
+    if name == "encode_batch":
+        return core.Call.encode_batch(encoder, Ragged)
+    call: core.Call = getattr(core.Call, name)(encoder)
+    return call
+
+
+def _decoding(
+    runtime: Runtime, name: str, /, *, skip_special_tokens: bool, unknown_ids: decoding.UnknownIds
+) -> core.Call | None:
+    skips = decoding.skips(skip_special_tokens, unknown_ids)
+    decoder: Any = runtime.decoder
+    if name == "decode_batch":
+        return core.Call.decode_batch(decoder, *skips, Ragged)
+    if name == "decode_stream":
+        if not runtime.stream_rules.looks_only_back:
+            return None
+        from piecemill.calls.stream import DecodeStream
+
+        explain = partial(decoding.explain, runtime)
+        return core.Call.decode_stream(decoder, *skips, DecodeStream, explain)
+    return core.Call.decode(decoder, *skips, name == "decode_bytes")
