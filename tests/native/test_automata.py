@@ -168,3 +168,13 @@ def test_threads_share_one_text(name, tmp_path):
     document, text = make.document(make.PUBLISHED[name]), " ".join(awkward_texts()) * 100
     tok = from_json(tmp_path, document, threads=4)
     assert tok.encode(text) == Tokenizer.from_str(json.dumps(document)).encode(text).ids
+
+
+def test_words_that_end_inside_a_character_are_sampled_and_learned_from(tmp_path):
+    document, text = make.document(make.PUBLISHED["Falcon"]), "über вода 从中从 übel вот 从" * 9
+    results = []
+    for backend in ("native", "python"):
+        tok = from_json(tmp_path, document, backend=backend)
+        grown = piecemill.train([text], extend=tok, vocab_size=tok.vocab_size + 5, backend=backend)
+        results.append((tok.sample(text, dropout=0.3, seed=1), grown.encode(text)))
+    assert results[0] == results[1]
