@@ -22,11 +22,12 @@ namespace piecemill::lanes {
 // As many as keep their states in registers on x86-64.
 inline constexpr std::ptrdiff_t kLanes = 6;
 // A lane makes this many steps in a turn, so that its stores lie together.
-inline constexpr std::ptrdiff_t kTurn = 4;
+inline constexpr std::ptrdiff_t kTurn = 2;
 // The least that a lane runs on into the next.
 inline constexpr std::ptrdiff_t kOverlap = 4;
-// A shorter text is quicker in one lane.
-inline constexpr std::ptrdiff_t kShortest = (kLanes * kTurn) + kOverlap;
+// A shorter text runs in one lane. Lanes must lie a turn apart, to overwrite each other in order.
+inline constexpr std::ptrdiff_t kShortest = 28;
+static_assert(kShortest >= (kLanes * kTurn) + kOverlap);
 // A longer text is taken in stretches, with a checkpoint between. Not a power of two, at which
 // the lanes would compete for the same sets of the cache.
 inline constexpr std::ptrdiff_t kStretch = 15000;
