@@ -9,8 +9,11 @@
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #define PIECEMILL_INLINE __forceinline
+#define PIECEMILL_UNPREDICTABLE(condition) (condition)
 #else
 #define PIECEMILL_INLINE inline __attribute__((always_inline))
+// Asks for a conditional move rather than a branch.
+#define PIECEMILL_UNPREDICTABLE(condition) (__builtin_expect_with_probability(long{condition}, 1, 0.5) != 0)
 #endif
 
 namespace piecemill {

@@ -35,6 +35,7 @@ bool TextEncoder::encode_from(Part& part, size_t begin, size_t wanted) {
   finish();
   first_id_ = scratch_.ids.size();
   next_word_ = next_origin_ = 0;
+  start_sum();
   size_t at = begin;
   while (at < part.end) {
     const size_t have = scratch_.ids.size() - first_id_;
@@ -108,6 +109,7 @@ void TextEncoder::added_token(u32 id, Text matched, bool in_words) {
     return;
   }
   scratch_.ids.push(id);
+  start_sum();
   if (!aligned_) return;
   const u32 start = origin::start(matched.origins[0]);
   scratch_.marks.push({start, origin::end(matched.origins[matched.size - 1]), next_word_++});
@@ -134,7 +136,7 @@ void TextEncoder::words(Text text, const Cuts& cuts, bool one_word, bool opens) 
   }
   if (one_word && !opens && !after_added_ && next_word_ > 0) --next_word_;
   after_added_ = false;
-  if (opens) carry_ = 0;
+  if (opens) start_sum();
   carried_to_ = text.view().data() + cuts.starts[0];
   for (size_t first = 0; first < cuts.size(); first += kGroupWords) {
     if (first > 0) checkpoint();

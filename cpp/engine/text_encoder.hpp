@@ -64,7 +64,12 @@ class TextEncoder final : private Consumer {
   void words(Text text, const Cuts& cuts, bool one_word, bool opens) override;
   bool encode_from(Part& part, size_t begin, size_t wanted);
   void close(Part& part);
+  void start_sum() {
+    carry_ = 0;
+    owed_from_ = scratch_.ids.size();
+  }
 
+  void set_ids(size_t index, IdRun run);
   void look_up(const WordGroup& group);
   size_t search_log(const WordGroup& group, size_t missed);
   void run_model(const WordGroup& group, size_t unknown);
@@ -88,16 +93,20 @@ class TextEncoder final : private Consumer {
   size_t first_id_ = 0;
   // The score of the text so far, where the home library's sums run on from word to word.
   double carry_ = 0;
+  // The scores of the ids from this one on are not in it yet.
+  size_t owed_from_ = scratch_.ids.size();
   // For a model that takes parts, where in the text the carry stands.
   const char* carried_to_ = nullptr;
   u32 next_word_ = 0;
   u32 next_origin_ = 0;
   bool after_added_ = false;
 
-  // The rest is about one group. By word: its ids, null while it is still to be encoded, and where
+  // The rest is about one group. By word: its slot, and where
   // the carry stood before it, if it took the exact path.
-  IdRun runs_[kGroupWords];
+  const WordCache::Slot* slots_[kGroupWords];
   double carries_[kGroupWords];
+  // Slots for the words that have none in the cache.
+  WordCache::Line spare_lines_[kGroupWords / 2];
   // The words that the cache lacks, by index in the group.
   u16 missed_[kGroupWords];
   // The different ones among those, and what the model found.

@@ -15,7 +15,7 @@ void TextEncoder::align(Text text, const WordGroup& group, bool one_word) {
   Mark* mark = scratch_.marks.resize(scratch_.ids.size()) + first;
   const bool in_parts = model_.takes_parts();
   for (size_t index = 0; index < group.size; ++index) {
-    const u32 count = runs_[index].count;
+    const u32 count = slots_[index]->count();
     const u32 end = group.ends[index];
     u32 at = group.starts[index];
     bool regular = true;
@@ -45,7 +45,7 @@ void TextEncoder::align_exactly(Text word, size_t index, size_t first) {
   double carry = carries_[index];
   model_.encode_exact({word.view(), parsing_.permit, scratch_.repeated_ids, &scratch_.spans, carry},
                       scratch_.model);
-  for (size_t token = 0; token < std::min<size_t>(scratch_.spans.size(), runs_[index].count);
+  for (size_t token = 0; token < std::min<size_t>(scratch_.spans.size(), slots_[index]->count());
        ++token) {
     const auto [start, end] = scratch_.spans[token];
     scratch_.marks[first + token] = {origin::start(word.origins[start]),

@@ -3,11 +3,17 @@
 
 namespace piecemill {
 
-// Sets `runs_`, which point into the cache until `remember` changes it.
+PIECEMILL_INLINE void TextEncoder::set_ids(size_t index, IdRun run) {
+  WordCache::Slot& slot = spare_lines_[index / 2].slots[index % 2];
+  slot.point_to(run);
+  slots_[index] = &slot;
+}
+
+// Sets `slots_`, which point into the cache until `remember` changes it.
 void TextEncoder::look_up(const WordGroup& group) {
   new_words_ = {};
   size_t missed =
-      kernels().probe(group.text, group.starts, group.ends, group.size, cache_, runs_, missed_);
+      kernels().probe(group.text, group.starts, group.ends, group.size, cache_, slots_, missed_);
   if (missed > 0) missed = search_log(group, missed);
   if (missed > 0) run_model(group, missed);
 }
@@ -18,7 +24,7 @@ size_t TextEncoder::search_log(const WordGroup& group, size_t missed) {
   size_t count = 0;
   for (const u16 index : std::span(missed_, missed)) {
     const Word word = group.word(index);
-    runs_[index].ids = nullptr;
+    slots_[index] = nullptr;
     sought[count] = index;
     count += size_t{word.size() > WordCache::kShortBytes} &
              size_t{WordCache::is_worth_keeping(bytes_of(word), word.size())};
@@ -34,12 +40,13 @@ size_t TextEncoder::search_log(const WordGroup& group, size_t missed) {
   for (size_t at = 0; at < count; ++at) places[at] = cache_.locate(hashes[at]);
   for (size_t at = 0; at < count; ++at) {
     const Word word = group.word(sought[at]);
-    runs_[sought[at]] = cache_.read(places[at], bytes_of(word), static_cast<u32>(word.size()));
+    const IdRun run = cache_.read(places[at], bytes_of(word), static_cast<u32>(word.size()));
+    if (run.ids != nullptr) set_ids(sought[at], run);
   }
   u16* kept = missed_;
   for (const u16 index : std::span(missed_, missed)) {
     *kept = index;
-    kept += size_t{runs_[index].ids == nullptr};
+    kept += size_t{slots_[index] == nullptr};
   }
   return static_cast<size_t>(kept - missed_);
 }
@@ -72,11 +79,12 @@ void TextEncoder::run_model(const WordGroup& group, size_t missed) {
     if (!found.settled && !carries) [[unlikely]] {
       settle(group.word(missed_[miss]), missed_[miss], found);
     }
+    // With no ids it is remembered as a close call, and not searched for a margin again.
+    if (!found.settled && carries) found = {0, 0, true};
     exact[miss] = found;
   }
   for (size_t miss = 0; miss < missed; ++miss) {
-    const auto [start, size, settled] = exact[miss];
-    runs_[missed_[miss]] = {carries && !settled ? nullptr : ids.data() + start, size};
+    set_ids(missed_[miss], {ids.data() + exact[miss].start, exact[miss].count});
   }
 }
 
@@ -106,50 +114,49 @@ void TextEncoder::carry_to(Word word) {
 }
 
 void TextEncoder::emit(size_t begin, size_t end) {
-  // This many ids are copied whatever the count, which saves a branch for nearly every word.
-  constexpr size_t kCopied = 8;
   Buffer<u32>& ids = scratch_.ids;
-  u32* out = ids.room((end - begin) * kCopied);
-  for (size_t index = begin; index < end; ++index) {
-    const IdRun run = runs_[index];
-    if (run.count > kCopied) [[unlikely]] {
-      ids.set_end(out);
-      out = ids.room(run.count + ((end - index) * kCopied));
-      std::memcpy(out, run.ids, run.count * sizeof(u32));
-    } else {
-      std::memcpy(out, run.ids, kCopied * sizeof(u32));
+  while (begin < end) {
+    u32* out = ids.room((end - begin) * kCopiedIds);
+    begin += kernels().copy_ids(slots_ + begin, end - begin, out);
+    ids.set_end(out);
+    for (; begin < end && slots_[begin]->rough_count() > kCopiedIds; ++begin) {
+      ids.append(slots_[begin]->ids(), slots_[begin]->count());
     }
-    out += run.count;
   }
-  ids.set_end(out);
 }
 
-// Where sums run on, a word whose best path is a close call is encoded in its turn, from the sum
-// so far. The others' ids are sure, and only their scores are added.
+// Where sums run on, a close call has a slot with no ids, and is encoded in its turn from the sum
+// so far. The others' ids are sure, and their scores are owed until some word needs the sum.
 void TextEncoder::emit_carrying(const WordGroup& group, bool one_word) {
   Buffer<u32>& ids = scratch_.ids;
+  const auto is_sure = [&](size_t index) { return slots_[index]->rough_count() > 0; };
+  const auto pay = [&](size_t reach) {
+    const bool paid = model_.carry_over({ids.data() + owed_from_, ids.end()}, reach, carry_);
+    if (paid) owed_from_ = ids.size();
+    return paid;
+  };
   const auto emit_sure = [&](size_t begin, size_t end, size_t reach) {
     const size_t first = ids.size();
     emit(begin, end);
-    if (model_.carry_over({ids.data() + first, ids.end()}, reach, carry_)) return true;
+    if (model_.can_owe(ids.size() - owed_from_, carry_) || pay(reach)) return true;
     ids.resize(first);
+    pay(0);
     return false;
   };
   for (size_t index = 0, checked_to = 0; index < group.size; ++index) {
-    if (!one_word) carry_ = 0;
+    if (!one_word) start_sum();
     if (one_word && index >= checked_to) {
-      for (checked_to = index; checked_to < group.size && runs_[checked_to].ids != nullptr;)
-        ++checked_to;
+      for (checked_to = index; checked_to < group.size && is_sure(checked_to);) ++checked_to;
       if (emit_sure(index, checked_to, WordCache::kLongestWord)) index = checked_to;
       if (index == group.size) return;
     }
     const Word word = group.word(index);
-    if (runs_[index].ids != nullptr && emit_sure(index, index + 1, word.size())) continue;
-    const size_t first = ids.size();
-    const double before = carry_;
-    model_.encode_exact({word, parsing_.permit, ids, nullptr, carry_}, scratch_.model);
-    runs_[index] = {nullptr, static_cast<u32>(ids.size() - first)};
-    carries_[index] = before;
+    if (is_sure(index) && emit_sure(index, index + 1, word.size())) continue;
+    pay(0);
+    carries_[index] = carry_;
+    model_.encode_in_turn({word, parsing_.permit, ids, nullptr, carry_}, scratch_.model);
+    // Only its count is still wanted, for offsets.
+    set_ids(index, {nullptr, static_cast<u32>(ids.size() - std::exchange(owed_from_, ids.size()))});
   }
 }
 

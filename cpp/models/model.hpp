@@ -39,6 +39,9 @@ struct ModelScratch {
     Buffer<u64> last_edges;
     // For sampling, by place: the weight of all ways there, relative to `way_scores`.
     Buffer<double> way_weights;
+    // Close calls by their text and the kind of float32 sum before them, and one such key.
+    std::unique_ptr<WordCache> close_calls;
+    Buffer<u8> close_call_key;
   } unigram;
 
   struct Bpe {
@@ -89,6 +92,11 @@ class Model {
   // Returns whether the ids hold in any call and any context.
   virtual bool encode_exact(const ExactWord& job, ModelScratch& scratch) const = 0;
 
+  // As `encode_exact` with no spans, for a close call in a text whose sums run on.
+  virtual void encode_in_turn(const ExactWord& job, ModelScratch& scratch) const {
+    encode_exact(job, scratch);
+  }
+
   // Whether words were cut out of a text that is summed in one go, so that rounding depends on all
   // that came before.
   virtual bool carries() const { return false; }
@@ -102,6 +110,9 @@ class Model {
   virtual bool carry_over(std::span<const u32> /*ids*/, size_t /*reach*/, double& /*carry*/) const {
     return true;
   }
+
+  // Whether `carry_over` is sure to take this many ids, so that it can wait until a word needs it.
+  virtual bool can_owe(size_t /*ids*/, double /*carry*/) const { return true; }
 
   // Whether words may be cut further wherever no token spans the cut.
   virtual bool allows_extra_cuts() const { return false; }

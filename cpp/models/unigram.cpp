@@ -9,8 +9,6 @@ namespace {
 using Edge = Unigram::Edge;
 
 constexpr double kUnreached = -std::numeric_limits<double>::infinity();
-// SentencePiece moves its float32 sums back to zero past this.
-constexpr double kRebaseAt = 100000;
 
 double add_as_float(double one, double other) {
   return static_cast<float>(one) + static_cast<float>(other);
@@ -65,13 +63,12 @@ size_t Unigram::write_labels(Word word, ModelScratch& scratch) const {
 
 // Viterbi: best(end) = the greatest best(start) + score, over the pieces from a start to that end.
 // Of equal sums the first stays, which is the one with the earliest start.
-bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
-  const size_t size = write_labels(job.word, scratch);
+bool Unigram::find_best_path(const ExactWord& job, size_t size, double carry,
+                             ModelScratch& scratch) const {
   double* const best = scratch.unigram.way_scores.resize(size + 1);
   u64* const back = scratch.unigram.last_edges.resize(size + 1);
   std::fill_n(best, size + 1, kUnreached);
-  const bool from_zero = !carries() && (!takes_parts() || job.word[0] == ' ');
-  best[0] = from_zero ? 0 : job.carry;
+  best[0] = carry;
   const bool narrow = options_.float32_sums;
   const bool universal = for_edges(size, job.permit, scratch, [&](size_t start, Edge edge) {
     if (const double offset = best[start]; narrow && std::abs(offset) > kRebaseAt) [[unlikely]] {
@@ -87,6 +84,13 @@ bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
     best[end] = offered > held ? offered : held;
   });
   job.carry = best[size];
+  return universal;
+}
+
+bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
+  const size_t size = write_labels(job.word, scratch);
+  const bool from_zero = !carries() && (!takes_parts() || job.word[0] == ' ');
+  const bool universal = find_best_path(job, size, from_zero ? 0 : job.carry, scratch);
   return emit_path(job, size, scratch) && universal && from_zero;
 }
 
@@ -140,24 +144,6 @@ bool Unigram::emit_unknown(const ExactWord& job, const u32* labels, size_t size,
     job.emit(needed_unk(), bytes.start, bytes.end);
   }
   return value < Edge::kSpecial;
-}
-
-bool Unigram::carry_over(std::span<const u32> ids, size_t reach, double& carry) const {
-  const double* const scores = scores_.data() + 1;
-  if (!options_.float32_sums) {
-    for (const u32 id : ids) carry += scores[id];
-    return true;
-  }
-  auto sum = static_cast<float>(carry);
-  float largest = std::abs(sum);
-  for (const u32 id : ids) {
-    sum += narrow_scores_[id];
-    largest = std::max(largest, std::abs(sum));
-  }
-  // Any position inside a word may set off the rebase, not only those on the best path.
-  if (largest + (static_cast<double>(reach) * largest_score_) >= kRebaseAt) return false;
-  carry = sum;
-  return true;
 }
 
 }  // namespace piecemill

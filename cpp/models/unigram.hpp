@@ -2,11 +2,13 @@
 //
 // The exact path (unigram.cpp) sums as the home library does, rounding and all. The tuned path
 // (unigram_rounded.cpp) sums small integers for many words at once, and settles a word only if its
-// best path wins by more than any rounding could undo.
+// best path wins by more than any rounding could undo. unigram_carry.cpp has the sums that run on
+// through a whole text.
 #pragma once
 
 #include "base/interrupt.hpp"
 #include "models/model.hpp"
+#include "tables/piece_trie.hpp"
 
 namespace piecemill {
 
@@ -38,6 +40,8 @@ class Unigram final : public Model {
   void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                    Found* found) const override;
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
+  void encode_in_turn(const ExactWord& job, ModelScratch& scratch) const override;
+  bool can_owe(size_t ids, double carry) const override;
   bool carries() const override {
     return options_.reach == Reach::kWholeText || options_.float32_sums;
   }
@@ -85,6 +89,11 @@ class Unigram final : public Model {
  private:
   class RoundedSearch;
 
+  // SentencePiece moves its float32 sums back to zero past this.
+  static constexpr double kRebaseAt = 100000;
+
+  // Returns whether the permit had no say.
+  bool find_best_path(const ExactWord& job, size_t size, double carry, ModelScratch& scratch) const;
   std::vector<i32> round_scores(const Trie::Keys& keys);
   bool emit_unknown(const ExactWord& job, const u32* labels, size_t size, Span bytes) const;
 

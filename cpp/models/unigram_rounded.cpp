@@ -84,7 +84,7 @@ class Unigram::RoundedSearch {
       while (last_word < places_.size() && places_[last_word].end < reach) ++last_word;
       const bool whole_words = last_word > word_;
       size_t size = whole_words ? places_[last_word - 1].end + 1 - first : Lattice::kRows;
-      simd.find_pieces(model_.trie_.view(), &labels_[first], size, *lattice_);
+      simd.find_pieces(model_.trie_, &labels_[first], size, *lattice_);
       if (!whole_words) size = last_unspanned_place();
       if (size == 0) {
         found_[word_] = {0, 0, false};

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "models/vocab.hpp"
+#include "tables/merge_table.hpp"
 
 namespace piecemill {
 

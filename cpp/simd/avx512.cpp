@@ -108,11 +108,6 @@ PIECEMILL_INLINE u32* write_positions(u64 bits, u32 base, u32* out) {
   return end;
 }
 
-PIECEMILL_INLINE void pick_of_sixteen(const u32* numbers, u32 bits, u32* out) {
-  _mm512_storeu_si512(
-      out, _mm512_maskz_compress_epi32(static_cast<u16>(bits), _mm512_loadu_si512(numbers)));
-}
-
 PIECEMILL_INLINE u16* pick_characters(const u8* text, u64 leads, u16* out) {
   const __m512i six_bits = _mm512_set1_epi16(0x3F);
   for (int half = 0; half < 2; ++half, text += 32, leads >>= 32) {
@@ -136,9 +131,16 @@ PIECEMILL_INLINE u8* pick_bytes(const u8* text, u64 kept, u8* out) {
   return out + std::popcount(kept);
 }
 
-PIECEMILL_INLINE void spread_bytes(const u8* values, u64 places, u8* out) {
-  _mm512_storeu_si512(
-      out, _mm512_mask_expand_epi8(_mm512_loadu_si512(out), places, _mm512_loadu_si512(values)));
+PIECEMILL_INLINE void look_up_leads(const u8* text, u64 leads, const u8* table, u8* out) {
+  // Both have room for the whole groups that are written past the last character.
+  u16 codes[64 + 32];
+  u8 values[64 + 8];
+  const u16* const end = pick_characters(text, leads, codes);
+  u8* value = values;
+  for (const u16* code = codes; code < end; code += 8, value += 8) {
+    for (size_t index = 0; index < 8; ++index) value[index] = table[code[index]];
+  }
+  _mm512_storeu_si512(out, _mm512_mask_expand_epi8(_mm512_loadu_si512(out), leads, _mm512_loadu_si512(values)));
 }
 
 }  // namespace

@@ -80,6 +80,7 @@ const Kernels kKernels = {
     .mark_pattern = mark_pattern,
     .list_bits = list_bits,
     .probe = probe,
+    .copy_ids = copy_ids,
     .rank_pairs = rank_pairs,
     .merge_narrow = merge_runs<kNarrowLane>,
     .merge_wide = merge_runs<kWideLane>,

@@ -1,29 +1,50 @@
-// The word cache's first lookup. Part of generic.hpp.
-//
-// All slots are asked for before any is read, and no branch depends on what they hold.
+// Reads the word cache for a group of words. Part of generic.hpp.
 
+// One loop makes a word's key and asks for its line, and reads the line of a word well behind it.
+// So the waits for memory lie under the arithmetic, and no branch depends on what a line holds.
 size_t probe(const u8* text, const u32* starts, const u32* ends, size_t words,
-             const WordCache& cache, IdRun* runs, u16* missed) {
+             const WordCache& cache, const WordCache::Slot** slots, u16* missed) {
+  constexpr size_t kLinesAhead = 48;
+  WordCache::Key keys[kProbedWords];
   const WordCache::Line* const lines = cache.lines();
-  const u32* const log = cache.log();
   const u32 shift = cache.shift();
-  WordCache::ShortKey keys[kProbedWords];
-  for (size_t index = 0; index < words; ++index) {
-    const u32 start = starts[index];
-    keys[index] = WordCache::ShortKey::of(text + start, ends[index] - start);
-    const WordCache::Line* const line = lines + keys[index].home(shift);
-    prefetch(line);
-    runs[index].ids = line->slots[0].ids;
+  size_t count = 0;
+  const auto ask = [&](size_t at) {
+    const size_t start = starts[at];
+    const size_t size = std::min<size_t>(ends[at] - start, WordCache::kShortBytes + 1);
+    keys[at] = WordCache::Key::of(text + start, size);
+    slots[at] = lines[keys[at].home(shift)].slots;
+    prefetch(slots[at]);
+  };
+  const auto read = [&](size_t at) {
+    const auto* const line = reinterpret_cast<const WordCache::Line*>(slots[at]);
+    // One added to a key's 15 equal bytes carries into the count's bit: bit 15, or bit 31.
+    const u32 found = ((equal_bytes(line->keys, keys + at) & 0x7FFF7FFF) + 0x00010001) & 0x80008000;
+    // Bit 31 becomes the second slot's offset.
+    static_assert(sizeof(WordCache::Slot) == 1U << (31 - 27));
+    slots[at] = reinterpret_cast<const WordCache::Slot*>(reinterpret_cast<const u8*>(line) + (found >> 27));
+    missed[count] = static_cast<u16>(at);
+    count += size_t{found == 0};
+  };
+  const size_t ahead = std::min(words, kLinesAhead);
+  for (size_t at = 0; at < ahead; ++at) ask(at);
+  for (size_t at = kLinesAhead; at < words; ++at) {
+    ask(at);
+    read(at - kLinesAhead);
   }
-  u16* next = missed;
-  for (size_t index = 0; index < words; ++index) {
-    const auto* slot = reinterpret_cast<const WordCache::Slot*>(runs[index].ids);
-    slot += size_t{!same_fifteen_bytes(&slot->key, keys + index)};
-    const u32 count = slot->key.count();
-    runs[index] = {slot->ids, count};
-    if (count > WordCache::kShortIds) runs[index].ids = log + slot->ids[0];
-    *next = static_cast<u16>(index);
-    next += size_t{!same_fifteen_bytes(&slot->key, keys + index)};
+  for (size_t at = words - ahead; at < words; ++at) read(at);
+  return count;
+}
+
+size_t copy_ids(const WordCache::Slot* const* slots, size_t words, u32*& end) {
+  u32* out = end;
+  size_t at = 0;
+  for (; at < words && slots[at]->rough_count() <= kCopiedIds; ++at) {
+    const WordCache::Slot& slot = *slots[at];
+    const size_t count = slot.rough_count();
+    copy_eight(out, slot.ids());
+    out += count;
   }
-  return static_cast<size_t>(next - missed);
+  end = out;
+  return at;
 }

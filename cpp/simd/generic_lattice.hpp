@@ -3,43 +3,45 @@
 
 // Walks the trie from every start at once, one label a round. A round's loads do not depend on
 // each other, so they wait for memory together, and each was asked for in the round before.
-void find_pieces(const PieceTrie::View& trie, const u32* labels, size_t size, Lattice& lattice) {
-  struct Walk {
-    u32 slot, start;
-  } walks[Lattice::kRows + 1];
-  Walk* next = walks;
-  const auto [roots, nodes] = trie;
+void find_pieces(const PieceTrie& trie, const u32* labels, size_t size, Lattice& lattice) {
+  // Each walk's start, and the slot that it reads next.
+  u32 starts[Lattice::kRows + 1];
+  u32 slots[Lattice::kRows + 1];
+  size_t walks = 0;
+  const auto [roots, nodes] = trie.view();
   const Sixteen nothing = Sixteen::all(Lattice::kNoOffer);
-  for (u32 start = 0; start < size; ++start) {
+  for (size_t start = 0; start < size; ++start) {
     const PieceTrie::Root& root = roots[labels[start]];
-    const u32 follower = labels[size_t{start} + 1];
+    const u32 follower = labels[start + 1];
     nothing.store(lattice.offers[start]);
     lattice.offers[start][0] = root.offer;
     lattice.values[0][start] = root.value;
-    *next = {root.base + follower, start};
-    next += root.may_go_on(follower);
+    starts[walks] = static_cast<u32>(start);
+    slots[walks] = root.base + follower;
+    walks += root.may_go_on(follower);
   }
-  for (const Walk* walk = walks; walk < next; ++walk) prefetch(nodes + walk->slot);
-  for (size_t last = 1; last < Lattice::kLongestPiece && next > walks; ++last) {
+  for (const u32 slot : std::span(slots, walks)) prefetch(nodes + slot);
+  for (size_t last = 1; last < Lattice::kLongestPiece && walks > 0; ++last) {
     const u32* const lasts = labels + last;
-    for (const auto [slot, first] : std::span<const Walk>(walks, std::exchange(next, walks))) {
-      const size_t start = first;
-      const PieceTrie::Node& node = nodes[slot];
-      const bool entered = node.link.entered_by(lasts[start]);
+    u32* const values = lattice.values[last];
+    for (size_t walk = 0, end = std::exchange(walks, 0); walk < end; ++walk) {
+      const size_t start = starts[walk];
+      const PieceTrie::Node* const read = nodes + slots[walk];
+      // Slot 0 is empty, and stands in for another parent's child.
+      const PieceTrie::Node node =
+          *(PIECEMILL_UNPREDICTABLE(read->link.entered_by(lasts[start])) ? read : nodes);
       const u32 follower = lasts[start + 1];
-      const u32 goes_on = (node.followers >> (follower % 32)) & u32{entered};
       const u32 child = node.link.base() + follower;
-      lattice.offers[start][last] = entered ? node.offer : Lattice::kNoOffer;
-      lattice.values[last][start] = node.link.value();
-      prefetch(nodes + (child & (0U - goes_on)));
-      *next = {child, first};
-      next += goes_on;
+      lattice.offers[start][last] = node.offer;
+      values[start] = node.link.value();
+      const u32 goes_on = (node.followers >> (follower % 32)) & 1;
+      prefetch(nodes + (child * goes_on));
+      starts[walks] = static_cast<u32>(start);
+      slots[walks] = child;
+      walks += goes_on;
     }
   }
-  lattice.overlong_count = 0;
-  for (const Walk* walk = walks; walk < next; ++walk) {
-    lattice.overlong[lattice.overlong_count++] = walk->start;
-  }
+  std::copy_n(starts, lattice.overlong_count = walks, lattice.overlong);
 }
 
 // Viterbi: best(end) = the greatest best(start) + score, over the pieces from a start to that end.

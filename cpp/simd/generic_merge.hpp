@@ -13,6 +13,22 @@
 //   offers   90|0  40|1  70|2  none       none    ──▶   55|0  80|1  none  none      none
 //   alive    1     1     1     1          1             1     1     0     1         1
 
+constexpr u32 kNoOffer = MergeTable::kNoRank * kWideLane;
+
+// Each place's number, negated; and bounds that, read from the right place, void a lane's end.
+struct LaneRamps {
+  i32 negated_places[kWideLane] = {};
+  i32 least_offers[kWideLane * 2] = {};
+
+  constexpr LaneRamps() {
+    for (u32 place = 0; place < kWideLane; ++place) {
+      negated_places[place] = -static_cast<i32>(place);
+      least_offers[kWideLane + place] = kNoOffer;
+    }
+  }
+};
+constexpr LaneRamps kLaneRamps;
+
 void rank_pairs(const u32* symbols, size_t size, const MergeTable& merges, u32* ranks) {
   constexpr size_t kAtOnce = 256;
   constexpr u32 kSide = MergeTable::kGridSide;
@@ -24,7 +40,7 @@ void rank_pairs(const u32* symbols, size_t size, const MergeTable& merges, u32* 
     for (size_t at = first; at <= end; ++at) any |= symbols[at];
     if (any < kSide) {
       for (size_t at = first; at < end; ++at) {
-        ranks[at] = MergeTable::kNoRank - grid[(symbols[at] * kSide) + symbols[at + 1]];
+        ranks[at] = (MergeTable::kNoRank - grid[(symbols[at] * kSide) + symbols[at + 1]]) * kWideLane;
       }
       continue;
     }
@@ -33,7 +49,7 @@ void rank_pairs(const u32* symbols, size_t size, const MergeTable& merges, u32* 
       prefetch(entries[at - first] = table.entry(table.key(symbols[at], symbols[at + 1])));
     }
     for (size_t at = first; at < end; ++at) {
-      ranks[at] = table.rank(table.key(symbols[at], symbols[at + 1]), *entries[at - first]);
+      ranks[at] = table.rank(table.key(symbols[at], symbols[at + 1]), *entries[at - first]) * kWideLane;
     }
   }
 }
@@ -46,29 +62,31 @@ class LaneMerger {
     for (size_t index = 0; index < runs.size(); ++index) {
       const auto [start, size] = *runs[index];
       Lane& lane = lanes_[index];
-      for (u32 at = 0; at < kWidth; ++at) {
-        const bool paired = static_cast<i32>(at + 1) < static_cast<i32>(size);
-        lane.offers[at] = choose(paired, (ranks[size_t{start} + at] * kWidth) + at, kNoOffer);
+      const auto as_signed = [](const u32* numbers) { return reinterpret_cast<const i32*>(numbers); };
+      for (size_t at = 0; at < kWidth; at += 16) {
+        Sixteen::load(as_signed(ranks) + start + at)
+            .minus(Sixteen::load(kLaneRamps.negated_places + at))
+            .max(Sixteen::load(kLaneRamps.least_offers + (kWideLane + 1 - size) + at))
+            .store(reinterpret_cast<i32*>(lane.offers) + at);
+        Sixteen::load(as_signed(symbols) + start + at).store(reinterpret_cast<i32*>(lane.symbols) + at);
       }
-      std::memcpy(lane.symbols, symbols + start, sizeof lane.symbols);
       lane.symbols[kEdge] = kNoId;
       lane.alive = ((u64{1} << size) - 1) | (u64{1} << kEdge);
       lane.results_seen = 0;
     }
-    for (size_t index = 0; index < runs.size(); ++index) {
-      keep_if_it_merges(lanes_[index], least<kWidth>(lanes_[index].offers));
-    }
   }
 
-  PIECEMILL_INLINE void merge(const MergeTable& merges) {
+  PIECEMILL_INLINE void merge(size_t count, const MergeTable& merges) {
     const MergeTable::View table = merges.view();
     const u32* const results = merges.results();
-    while (next_ > turns_) {
-      const std::span<Turn> round(turns_, std::exchange(next_, turns_));
+    Turn* next = turns_;
+    for (Lane& lane : std::span(lanes_, count)) keep_if_it_merges(lane, least<kWidth>(lane.offers), next);
+    while (next > turns_) {
+      const std::span<Turn> round(turns_, std::exchange(next, turns_));
       for (Turn& turn : round) {
         Lane& lane = *turn.lane;
         const u32 place = turn.offer % kWidth;
-        u32 symbol = turn.offer / kWidth;
+        u32 symbol = turn.offer / kWideLane;
         if constexpr (!kRanksAreResults) {
           lane.results_seen |= results[symbol];
           symbol = results[symbol] & kNoId;
@@ -93,9 +111,9 @@ class LaneMerger {
         // The vector load comes first: right after a narrow store to the lane, it would stall.
         u32 best = least<kWidth>(lane.offers);
         for (const auto [key, entry, at] : turn.lookups) {
-          best = std::min(best, lane.offers[at] = (table.rank(key, *entry) * kWidth) + at);
+          best = std::min(best, lane.offers[at] = (table.rank(key, *entry) * kWideLane) + at);
         }
-        keep_if_it_merges(lane, best);
+        keep_if_it_merges(lane, best, next);
       }
     }
   }
@@ -108,7 +126,8 @@ class LaneMerger {
       const auto count = static_cast<u32>(std::popcount(alive));
       runs[index]->size = choose(lane.results_seen < MergeTable::kIrregular, count, 0U);
       if constexpr (kWidth == kNarrowLane) {
-        pick_of_sixteen(lane.symbols, static_cast<u32>(alive), out);
+        out = pick_of_eight(lane.symbols, static_cast<u8>(alive), out);
+        pick_of_eight(lane.symbols + 8, static_cast<u8>(alive >> 8), out);
       } else {
         for (; alive != 0; alive &= alive - 1) *out++ = lane.symbols[lowest(alive)];
       }
@@ -117,7 +136,6 @@ class LaneMerger {
 
  private:
   static constexpr u32 kEdge = kWidth - 1;
-  static constexpr u32 kNoOffer = MergeTable::kNoRank * kWidth;
 
   struct alignas(32) Lane {
     u32 offers[kWidth];
@@ -137,15 +155,14 @@ class LaneMerger {
     Lookup lookups[2];
   };
 
-  PIECEMILL_INLINE void keep_if_it_merges(Lane& lane, u32 offer) {
-    next_->lane = &lane;
-    next_->offer = offer;
-    next_ += size_t{offer < kNoOffer};
+  PIECEMILL_INLINE static void keep_if_it_merges(Lane& lane, u32 offer, Turn*& next) {
+    next->lane = &lane;
+    next->offer = offer;
+    next += size_t{offer < kNoOffer};
   }
 
   Lane lanes_[kLanes];
   Turn turns_[kLanes];
-  Turn* next_ = turns_;
 };
 
 template <u32 kWidth, bool kRanksAreResults>
@@ -153,7 +170,7 @@ void merge_in_lanes(const u32* symbols, const u32* ranks, std::span<SymbolRun* c
                     const MergeTable& merges, u32* ids) {
   LaneMerger<kWidth, kRanksAreResults> merger;
   merger.load(symbols, ranks, runs);
-  merger.merge(merges);
+  merger.merge(runs.size(), merges);
   merger.unload(runs, ids);
 }
 

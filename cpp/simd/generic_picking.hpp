@@ -2,28 +2,27 @@
 //
 // They work in groups whatever the count, as a loop that ends on it would mispredict.
 
-// Calls pick(n, position of the nth set bit) in groups of 8, and at least `least` times. Calls
+// Calls pick(n, position of the nth set bit) in groups of 8, and at least one group. Calls
 // past the last bit get position 64, and what they write lies past the result.
 template <class Pick>
-PIECEMILL_INLINE void for_groups(u64 bits, size_t least, const Pick& pick) {
+PIECEMILL_INLINE void for_groups(u64 bits, const Pick& pick) {
   const auto count = static_cast<size_t>(std::popcount(bits));
-  for (size_t done = 0; done < least || done < count; done += 8) {
+  for (size_t done = 0; done == 0 || done < count; done += 8) {
     for (size_t index = 0; index < 8; ++index, bits &= bits - 1) pick(done + index, lowest(bits));
   }
 }
 
 PIECEMILL_INLINE u32* write_positions(u64 bits, u32 base, u32* out) {
-  for_groups(bits, 16, [&](size_t index, u32 at) { out[index] = base + at; });
-  return out + std::popcount(bits);
+  for (u32 group = 0; group < 64; group += 8) {
+    const auto byte = static_cast<u8>(bits >> group);
+    count_up(kBitPlaces.places[byte], base + group, out);
+    out += std::popcount(u32{byte});
+  }
+  return out;
 }
 
-PIECEMILL_INLINE void pick_of_sixteen(const u32* numbers, u32 bits, u32* out) {
-  for_groups(bits, 8, [&](size_t index, u32 at) { out[index] = numbers[at % 16]; });
-}
-
-PIECEMILL_INLINE u16* pick_characters(const u8* text, u64 leads, u16* out) {
-  // Compilers make this a vector loop: a character is decoded at every byte.
-  u16 codes[65];
+// Decodes a character of the basic plane at every byte. Compilers make this a vector loop.
+PIECEMILL_INLINE void decode_everywhere(const u8* text, u16 (&codes)[65]) {
   for (size_t index = 0; index < 64; ++index) {
     const u16 lead = text[index];
     const auto two = static_cast<u16>(((lead & 0x1F) << 6) | (text[index + 1] & 0x3F));
@@ -33,13 +32,21 @@ PIECEMILL_INLINE u16* pick_characters(const u8* text, u64 leads, u16* out) {
   }
   // For the calls past the last lead.
   codes[64] = 0;
-  for_groups(leads, 8, [&](size_t index, u32 at) { out[index] = codes[at]; });
+}
+
+PIECEMILL_INLINE u16* pick_characters(const u8* text, u64 leads, u16* out) {
+  u16 codes[65];
+  decode_everywhere(text, codes);
+  for_groups(leads, [&](size_t index, u32 at) { out[index] = codes[at]; });
   return out + std::popcount(leads);
 }
 
-// The reverse of picking: the nth value goes to the place of the nth set bit.
-PIECEMILL_INLINE void spread_bytes(const u8* values, u64 places, u8* out) {
-  for (; places != 0; places &= places - 1) out[lowest(places)] = *values++;
+// Writes the table's value for each character of the basic plane in `leads` at its first byte. It
+// may also write out[64].
+PIECEMILL_INLINE void look_up_leads(const u8* text, u64 leads, const u8* table, u8* out) {
+  u16 codes[65];
+  decode_everywhere(text, codes);
+  for_groups(leads, [&](size_t /*index*/, u32 at) { out[at] = table[codes[at]]; });
 }
 
 // Run by run, which suits masks with few gaps.

@@ -77,19 +77,6 @@ u16* to_ucs2(const u8* text, size_t size, u16* out) {
   return out;
 }
 
-// Writes the table's value for each character of the basic plane in `leads` at its first byte.
-PIECEMILL_INLINE void look_up_leads(const u8* text, u64 leads, const u8* table, u8* out) {
-  // Both have room for the whole groups that are written past the last character.
-  u16 codes[64 + 32];
-  u8 values[64 + 8];
-  const u16* const end = pick_characters(text, leads, codes);
-  u8* value = values;
-  for (const u16* code = codes; code < end; code += 8, value += 8) {
-    for (size_t index = 0; index < 8; ++index) value[index] = table[code[index]];
-  }
-  spread_bytes(values, leads, out);
-}
-
 // A byte's index is the count of leads up to it, less one. A table counts for 8 bytes at a time.
 u32 number_characters(const u8* text, size_t size, u32 first, u32* indices) {
   for (size_t at = 0; at < size; at += 64) {
@@ -126,7 +113,7 @@ u32* map_ascii(const u8* text, size_t size, const u8* ascii, const u8* flags, u8
     if (unusual == 0) continue;
     unusual &= ~block.continuations();
     u64 listed = unusual & (~block.high() | block.at_least(0xF0));
-    u8 found[64] = {};
+    u8 found[65] = {};
     look_up_leads(text + at, unusual & ~listed, flags, found);
     listed |= ~Block::load(found).equal(0);
     for (; listed != 0; listed &= listed - 1) {

@@ -8,11 +8,13 @@
 #include <vector>
 
 #include "base/char_table.hpp"
-#include "tables/merge_table.hpp"
-#include "tables/piece_trie.hpp"
 #include "tables/word_cache.hpp"
 
 namespace piecemill {
+
+class MergeTable;
+class PieceTrie;
+struct Lattice;
 
 // Character classes for `cut_classes`. Runs of one class are words.
 namespace word_class {
@@ -84,6 +86,7 @@ inline constexpr u32 kWideLane = 64;
 inline constexpr size_t kLanes = 64;
 
 inline constexpr size_t kProbedWords = 512;
+inline constexpr size_t kCopiedIds = 8;
 
 struct Kernels {
   std::string_view name;
@@ -135,12 +138,15 @@ struct Kernels {
   // Lists the positions of the set bits, plus `base`. Returns the end.
   u32* (*list_bits)(const u64* bits, size_t words, u32 base, u32* out);
 
-  // Points each of up to kProbedWords runs at its word's slot. Lists the words that are not in
-  // their slots, and returns how many.
+  // Finds the slots of up to kProbedWords words. Lists those that have none, and returns how many.
   size_t (*probe)(const u8* text, const u32* starts, const u32* ends, size_t words,
-                  const WordCache& cache, IdRun* runs, u16* missed);
+                  const WordCache& cache, const WordCache::Slot** slots, u16* missed);
 
-  // Gives each symbol but the last the rank of merging it with the next.
+  // Writes these slots' ids at `end` and moves that on. It copies kCopiedIds whatever the count,
+  // and stops before a slot that has more. Returns how many it has done.
+  size_t (*copy_ids)(const WordCache::Slot* const* slots, size_t words, u32*& end);
+
+  // Gives each symbol but the last the rank of merging it with the next, times kWideLane.
   void (*rank_pairs)(const u32* symbols, size_t size, const MergeTable& merges, u32* ranks);
 
   // These merge up to kLanes runs, in order of start. Each run's ids go to its start in `ids`, and
@@ -151,8 +157,7 @@ struct Kernels {
   MergeRuns merge_narrow, merge_wide;
 
   // Fills in the lattice's first `size` rows. The labels must run on to a gap.
-  void (*find_pieces)(const PieceTrie::View& trie, const u32* labels, size_t size,
-                      Lattice& lattice);
+  void (*find_pieces)(const PieceTrie& trie, const u32* labels, size_t size, Lattice& lattice);
 
   // Finds the best and second best way to each of the places from 1 to `size`.
   void (*find_ways)(size_t size, Lattice& lattice);

@@ -7,7 +7,9 @@
 //   count_up            8 running character indices
 //   least               the minimum of 16 or 64 numbers
 //   Sixteen             16 signed numbers: load, store, max, min, difference, and moving by one
-//   same_fifteen_bytes  whether two 16-byte keys are equal but for the last byte
+//   copy_eight          copies 8 numbers
+//   pick_of_eight       those of 8 numbers that a mask has, and their end
+//   equal_bytes         a mask of which of 32 bytes equal 16 others, taken twice
 // and either generic_picking.hpp or its own versions of what that has.
 #pragma once
 
@@ -17,6 +19,8 @@
 
 #include "base/utf8.hpp"
 #include "simd/kernels.hpp"
+#include "tables/merge_table.hpp"
+#include "tables/piece_trie.hpp"
 
 #if defined(__x86_64__) || defined(_M_X64)
 #define PIECEMILL_X86
@@ -73,5 +77,19 @@ struct RunningCounts {
   }
 };
 inline constexpr RunningCounts kRunningCounts;
+
+// For each byte of a mask, the places of its set bits.
+struct BitPlaces {
+  u8 places[256][8] = {};
+
+  constexpr BitPlaces() {
+    for (u32 mask = 0; mask < 256; ++mask) {
+      for (u32 bits = mask, count = 0; bits != 0; bits &= bits - 1) {
+        places[mask][count++] = static_cast<u8>(std::countr_zero(bits));
+      }
+    }
+  }
+};
+inline constexpr BitPlaces kBitPlaces;
 
 }  // namespace piecemill

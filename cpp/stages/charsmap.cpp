@@ -8,8 +8,8 @@ namespace {
 
 // `tokenizers` looks a grapheme up as a whole only if it has at most this many bytes.
 constexpr size_t kShortGrapheme = 5;
-// In characters.
-constexpr size_t kLongestKey = 256;
+// In bytes, as in `piecemill.spec.charsmap`.
+constexpr size_t kLongestKey = 1024;
 // A unit is a value, with this bit, or else a node: 8 bits of label, whether a key ends here,
 // whether the offset counts in 256s, and 22 bits of offset.
 constexpr u32 kIsValue = 1U << 31;
@@ -41,13 +41,13 @@ std::optional<Charsmap::Match> Charsmap::find(std::span<const Character> text, b
   std::optional<Match> match;
   if (units_.empty()) return match;
   size_t node = offset_of(units_[0]);
-  for (size_t index = 0; index < std::min(text.size(), kLongestKey); ++index) {
+  for (size_t index = 0, size = 0; index < text.size(); ++index) {
     u8 bytes[4];
     u32 unit = 0;
     for (const u8 byte : std::span(bytes, utf8::write(text[index].code, bytes))) {
       node ^= byte;
       unit = node < units_.size() ? units_[node] : 0;
-      if (byte == 0 || label_of(unit) != byte) return match;
+      if (byte == 0 || ++size > kLongestKey || label_of(unit) != byte) return match;
       node ^= offset_of(unit);
     }
     if (!ends_key(unit)) continue;
@@ -193,7 +193,7 @@ u8 GraphemeCharsmap::context_of(u32 code) const {
 LongestCharsmap::LongestCharsmap(std::string_view blob,
                                  const std::vector<std::string>& protected_strings)
     : map_(blob),
-      followers_(map_.followers(4 * kLongestKey)),
+      followers_(map_.followers(kLongestKey)),
       alphabet_(
           std::accumulate(protected_strings.begin(), protected_strings.end(), std::string())) {
   Trie::Keys keys;

@@ -1,8 +1,13 @@
-// One thread's bounded memory of words and their ids. Both tables compare whole keys.
+// A bounded memory of words and their ids, used by one thread at a time. It compares whole keys.
 //
-// Short words sit in pairs of slots that one cache line answers without a branch. Longer words,
-// and the ids that a slot has no room for, go in a log that starts afresh when it is full.
+// A word of up to 15 bytes has one of two slots in a cache line, which answers without a branch:
+//
+//   [ ids 0 | ids 1 | key 0, count 0 | key 1, count 1 ]      16 bytes each
+//
+// Longer words, and the ids that a slot has no room for, go in a log that starts afresh when full.
 #pragma once
+
+#include <span>
 
 #include "base/buffer.hpp"
 #include "base/hash.hpp"
@@ -18,29 +23,56 @@ struct IdRun {
 class WordCache {
  public:
   static constexpr u32 kShortBytes = 15;
-  static constexpr u32 kShortIds = 4;
   static constexpr u32 kLongestWord = 128;
 
-  // A word's bytes inverted, which in UTF-8 are never zero. In a slot the last is the id count.
-  struct ShortKey {
+  // A word's bytes inverted, which in UTF-8 are never zero, and then zeros.
+  struct alignas(16) Key {
     u64 first, second;
 
-    // A longer word gets a key that no slot has.
-    PIECEMILL_INLINE static ShortKey of(const u8* text, u32 size) {
-      const u64* mask = kKeyMasks.words[std::min(size, kShortBytes + 1)];
+    // `size` is at most 16, which stands for any longer word and gives a key that no slot has.
+    PIECEMILL_INLINE static Key of(const u8* text, size_t size) {
+      const u64* const mask = kKeyMasks.words[size];
       return {~load<u64>(text) & mask[0], ~load<u64>(text + 8) & mask[1]};
     }
     PIECEMILL_INLINE size_t home(u32 shift) const { return hash_pair(first, second) >> shift; }
-    PIECEMILL_INLINE u32 count() const { return reinterpret_cast<const u8*>(this)[kShortBytes]; }
+    bool empty() const { return first == 0; }
   };
 
-  struct Slot {
-    // With more than kShortIds, the first is their place in the log.
-    u32 ids[kShortIds];
-    ShortKey key;
+  // Half of a Line. It holds a few ids, or else an IdRun. Its count is the last byte of its key.
+  class alignas(16) Slot {
+   public:
+    static constexpr u32 kOwnIds = 4;
+    static constexpr u32 kMostCounted = 127;
+
+    // Exact up to kMostCounted.
+    PIECEMILL_INLINE u32 rough_count() const { return count_byte() & kMostCounted; }
+    PIECEMILL_INLINE bool points_elsewhere() const { return count_byte() > kMostCounted; }
+    PIECEMILL_INLINE const u32* ids() const {
+      const u32* const elsewhere = load<const u32*>(held_);
+      return PIECEMILL_UNPREDICTABLE(points_elsewhere()) ? elsewhere : held_;
+    }
+    PIECEMILL_INLINE u32 count() const { return rough_count() < kMostCounted ? rough_count() : load<IdRun>(held_).count; }
+
+    PIECEMILL_INLINE void hold(IdRun run) {
+      std::memcpy(held_, run.ids, sizeof held_);
+      count_byte() = static_cast<u8>(run.count);
+    }
+    PIECEMILL_INLINE void point_to(IdRun run) {
+      std::memcpy(held_, &run, sizeof run);
+      count_byte() = static_cast<u8>(std::min(run.count, kMostCounted) + kMostCounted + 1);
+    }
+
+   private:
+    static constexpr size_t kToCount = 47;
+    PIECEMILL_INLINE u8& count_byte() { return reinterpret_cast<u8*>(this)[kToCount]; }
+    PIECEMILL_INLINE u8 count_byte() const { return reinterpret_cast<const u8*>(this)[kToCount]; }
+
+    u32 held_[kOwnIds];
   };
+
   struct alignas(64) Line {
     Slot slots[2];
+    Key keys[2];
   };
 
   // It starts small, which keeps it in the CPU's caches, and grows to 2 ** most_bits lines.
@@ -51,7 +83,6 @@ class WordCache {
 
   u32 shift() const { return shift_; }
   const Line* lines() const { return lines_.data(); }
-  const u32* log() const { return log_.data(); }
 
   PIECEMILL_INLINE void keep(const u8* text, u32 size, IdRun run) {
     if (run.count > kLongestWord) return;
@@ -61,7 +92,7 @@ class WordCache {
     if (filled_ > last_line() && shift_ > least_shift_) [[unlikely]] {
       grow();
     }
-    size <= kShortBytes ? keep_short(ShortKey::of(text, size), run) : keep_long(text, size, run);
+    size <= kShortBytes ? keep_short(Key::of(text, size), run) : keep_long(text, size, run);
   }
 
   // Where Chinese or Japanese is not cut by spaces, a long word is a phrase that will not come
@@ -94,15 +125,17 @@ class WordCache {
   }
 
  private:
-  PIECEMILL_INLINE void keep_short(ShortKey key, IdRun run) {
+  PIECEMILL_INLINE void keep_short(Key key, IdRun run) {
     // Words that came early are the common ones, so the first slot is seldom given up.
-    Slot* const slots = lines_[key.home(shift_)].slots;
-    Slot& slot = slots[size_t{slots[0].key.first != 0} & size_t{++turn_ % 64 != 0}];
-    filled_ += u32{slot.key.first == 0};
-    std::memcpy(slot.ids, run.ids, sizeof slot.ids);
-    slot.key = {key.first, key.second | (u64{run.count} << 56)};
-    if (run.count <= kShortIds) return;
-    slot.ids[0] = used_;
+    Line& line = lines_[key.home(shift_)];
+    const size_t way = size_t{!line.keys[0].empty()} & size_t{++turn_ % kTurnsForFirstSlot != 0};
+    filled_ += u32{line.keys[way].empty()};
+    line.keys[way] = key;
+    if (run.count <= Slot::kOwnIds) {
+      line.slots[way].hold(run);
+      return;
+    }
+    line.slots[way].point_to({&log_[used_], run.count});
     copy_roughly(&log_[used_], run.ids, run.count);
     used_ += run.count;
   }
@@ -126,25 +159,29 @@ class WordCache {
     for (size_t line = (~u64{0} >> shift_--) + 1; line-- > 0;) {
       const Line old = lines_[line];
       lines_[line * 2] = lines_[(line * 2) + 1] = {};
-      for (const Slot& slot : old.slots) {
-        if (slot.key.first == 0) continue;
-        Slot* const slots =
-            lines_[ShortKey{slot.key.first, slot.key.second << 8 >> 8}.home(shift_)].slots;
-        slots[size_t{slots[0].key.first != 0}] = slot;
+      for (size_t way = 0; way < 2; ++way) {
+        if (old.keys[way].empty()) continue;
+        Key bare = old.keys[way];
+        bare.second &= ~u64{0} >> 8;
+        Line& home = lines_[bare.home(shift_)];
+        const auto free = size_t{!home.keys[0].empty()};
+        home.keys[free] = old.keys[way];
+        home.slots[free] = old.slots[way];
       }
     }
   }
 
   void restart_log() {
     std::fill_n(index_.data(), size_t{1} << kIndexBits, 0);
-    for (size_t line = 0; line <= last_line(); ++line) {
-      for (Slot& slot : lines_[line].slots) {
-        if (slot.key.count() > kShortIds) slot.key = {};
+    for (Line& line : std::span(lines_.data(), last_line() + 1)) {
+      for (size_t way = 0; way < 2; ++way) {
+        if (line.slots[way].points_elsewhere()) line.keys[way] = {};
       }
     }
     used_ = 1;
   }
 
+  static constexpr u32 kTurnsForFirstSlot = 64;
   static constexpr u32 kFirstBits = 15;
   static constexpr u32 kIndexBits = 16;
   static constexpr u32 kLogWords = 1U << 19;

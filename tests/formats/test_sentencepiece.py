@@ -179,3 +179,16 @@ def test_refusals(tmp_path, backend, edit, cause):
     edit(proto)
     with pytest.raises(piecemill.LoadError, match=f"m.model: .*{cause}"):
         loaded(tmp_path, proto.SerializeToString(), backend)
+
+
+@pytest.mark.parametrize("name", ["xlmr", "t5"])
+def test_remembered_close_calls_hold_from_any_sum(name):
+    path, rng = samples.original_file(name), random.Random(0)
+    tok, home = piecemill.load(path), sentencepiece.SentencePieceProcessor(str(path))
+    rules = [sign * n for sign in "-=0.x潮" for n in (3, 5, 11, 23, 70)]
+    words = [*rules * 20, *samples.prose()[:9000].split()]
+    # The longest pass the sum at which SentencePiece starts again from zero.
+    for count in [*range(1, 200), *[900] * 20, *[15_000] * 3]:
+        text = " ".join(rng.choices(words, k=count))
+        assert tok.encode(text) == home.encode(text)
+    assert tok.encode_with_offsets(text).ids.tolist() == home.encode(text)

@@ -7,6 +7,9 @@
 #include <random>
 #include <vector>
 
+#include "tables/merge_table.hpp"
+#include "tables/piece_trie.hpp"
+
 using namespace piecemill;
 
 namespace {
@@ -156,7 +159,7 @@ class Case {
 
   void probe(const Kernels& simd) {
     WordCache cache(4);
-    u32 starts[40], ends[40], ids[64] = {1, 2, 3, 4, 5, 6};
+    u32 starts[48] = {}, ends[48] = {}, ids[64] = {1, 2, 3, 4, 5, 6};
     for (size_t word = 0; word < 40; ++word) {
       starts[word] = static_cast<u32>(below(text_.size()));
       ends[word] = static_cast<u32>(std::min(starts[word] + 1 + below(18), text_.size()));
@@ -164,10 +167,10 @@ class Case {
         cache.keep(&text_[starts[word]], ends[word] - starts[word],
                    {ids, static_cast<u32>(word % 7)});
     }
-    IdRun runs[40];
+    const WordCache::Slot* slots[40];
     u16 missed[41];
-    note(missed, missed + simd.probe(text_.data(), starts, ends, 40, cache, runs, missed));
-    for (const IdRun& run : runs) note(run.ids, run.ids + run.count);
+    note(missed, missed + simd.probe(text_.data(), starts, ends, 40, cache, slots, missed));
+    for (const auto* slot : slots) note(slot->ids(), slot->ids() + slot->count());
   }
 
   std::mt19937 random_;

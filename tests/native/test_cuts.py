@@ -120,3 +120,19 @@ def test_text_behind_an_added_token_gets_its_space(words, tmp_path):
         expected = theirs.encode(text).ids
         assert tok.encode(text, parse_special=True) == expected
         assert tok.encode(text, parse_special=True, max_length=words + 9) == expected[: words + 9]
+
+
+def test_no_cut_where_a_replacement_brings_neighbours_together(tmp_path):
+    steps = [{"type": "Replace", "pattern": {"String": "x"}, "content": ""}, {"type": "NFC"}]
+    document = {
+        "normalizer": {"type": "Sequence", "normalizers": steps},
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "model": {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"},
+    }
+
+    def seams():
+        return from_json(tmp_path, document).runtime.bind(False, {}).encoder.seams("ab cd ef gh")
+
+    assert seams() == []
+    steps.reverse()
+    assert {2, 5, 8} <= set(seams())

@@ -96,7 +96,9 @@ def _normalizer(step: n.Normalizer, notes: list[str]) -> Iterator[n.Normalizer]:
             )
             yield n.BertNormalizer()
         case _:
-            yield step
+            # mypy reports a normalizer that `tokenizer.json` lacks and that has no case above.
+            expressed: n.JsonNormalizer = step
+            yield expressed
 
 
 def _pre_tokenizer(step: PreTokenizer, notes: list[str]) -> PreTokenizer:

@@ -17,6 +17,8 @@ from piecemill.base import limits
 
 _IS_VALUE = 1 << 31
 _ENDS_KEY = 1 << 8
+# In bytes. Both engines follow a key no further.
+_LONGEST_KEY = 1024
 _LONGEST_REPLACEMENT = 255
 
 
@@ -61,7 +63,7 @@ class Charsmap:
         """After each byte that the trie follows: its end, and the value if a key ends there."""
         units = self._units
         position = _offset(units[0])
-        for index in range(start, min(len(data), start + limits.TOKEN_BYTES)):
+        for index in range(start, min(len(data), start + _LONGEST_KEY)):
             byte = data[index]
             position ^= byte
             if not byte or position >= len(units) or units[position] & (_IS_VALUE | 255) != byte:
