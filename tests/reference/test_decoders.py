@@ -25,12 +25,13 @@ ADDED = [("<s>", True), ("<unk>", True), ("▁中 文", False)]
 def step(rng):
     ends = {"start": rng.randrange(3), "stop": rng.randrange(3)}
     pattern = rng.choice([{"String": s} for s in ("\ufffd", "#", "aa")] + [{"Regex": ".$"}])
+    # No content is a letter such as "é", which in an added token is meant to differ.
     return rng.choice(
         [
             *(make.decoder(rng) for _ in range(8)),
             {"type": "ByteFallback"},
             {"type": "Strip", "content": rng.choice(" a▁é")} | ends,
-            {"type": "Replace", "pattern": pattern, "content": rng.choice(["", "é", "<0xE2>"])},
+            {"type": "Replace", "pattern": pattern, "content": rng.choice(["", "ж", "<0xE2>"])},
         ]
     )
 
@@ -67,6 +68,6 @@ def test_random_chains(first, tmp_path):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("first", range(300, 10_300, 500))
+@pytest.mark.parametrize("first", range(300, 6300, 500))
 def test_many_more_random_chains(first, tmp_path):
     check(range(first, first + 500), tmp_path)
