@@ -38,7 +38,7 @@ inline constexpr size_t kSlack = 256;
 template <class T>
 PIECEMILL_INLINE T load(const void* from) {
   T value;
-  std::memcpy(&value, from, sizeof value);
+  std::memcpy(static_cast<void*>(&value), from, sizeof value);
   return value;
 }
 

@@ -114,7 +114,7 @@ class Unigram::RoundedSearch {
   // Returns 0 if there is none in the window's second half.
   size_t last_unspanned_place() const {
     size_t place = Lattice::kRows;
-    for (size_t start = place; start-- > 0 && start + Lattice::kLongestPiece > place;) {
+    for (size_t start = place - 1; start + Lattice::kLongestPiece > place; --start) {
       for (size_t length = place - start + 1; length <= Lattice::kLongestPiece; ++length) {
         if (lattice_->offers[start][length - 1] != Lattice::kNoOffer) place = start;
         if (place == start) break;

@@ -3,10 +3,11 @@
 import json
 
 import pytest
-from transformers import AutoTokenizer
 
 import piecemill
 from tests.formats.test_folders import llama_folder
+
+AutoTokenizer = pytest.importorskip("transformers").AutoTokenizer
 
 
 @pytest.mark.parametrize("legacy", [True, False])

@@ -169,7 +169,7 @@ def test_a_role_is_never_guessed(tmp_path, tokens, files, eos):
 
 
 def test_a_cased_vocabulary_saved_in_place_stays_cased(tmp_path):
-    shutil.copy(hub_file("mbert", "vocab.txt"), write(tmp_path, config={"model_type": "bert"}))
+    shutil.copy(hub_file("mbert", "vocab.txt"), tmp_path)
     piecemill.load(tmp_path).save(tmp_path)
     expected = support.oracle("mbert").encode("Hello").ids
     assert piecemill.load(tmp_path).encode("Hello") == auto(tmp_path).encode("Hello") == expected
