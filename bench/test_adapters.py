@@ -16,6 +16,8 @@ from transformers import AutoTokenizer
 import piecemill
 
 MODELS = ["xlmr", "minilm"]
+# Unigram, WordPiece and BPE.
+FAMILIES = [*MODELS, "roberta"]
 OPTIONS = {"padding": True, "truncation": True, "return_tensors": "np"}
 text = cache(long_text)
 
@@ -78,21 +80,62 @@ def test_accelerate_query(benchmark, name):
     assert race(benchmark, *transformers_pair(name), queries(9000), 1000) >= 4
 
 
-@pytest.mark.parametrize("kind", ["lists", "offsets", "windows", "words"])
-def test_accelerate_other_options(benchmark, kind):
-    """Options that are partly worked out in Python must still not lose."""
-    windows = {"max_length": 48, "stride": 8, "return_overflowing_tokens": True}
-    options = {
-        "lists": {},
-        "offsets": {"return_offsets_mapping": True},
-        "windows": windows,
-        "words": {"is_split_into_words": True},
-    }[kind] | {"return_tensors": None}
-    inputs = batches(15)
-    if kind == "words":
-        inputs = [[text.split() for text in texts] for texts in inputs]
+@pytest.mark.parametrize("offsets", [False, True], ids=["ids", "offsets"])
+def test_accelerate_lists(benchmark, offsets):
+    options = {"return_tensors": None, "return_offsets_mapping": offsets}
     callers = (partial(encode, **options) for encode in transformers_pair("minilm"))
-    assert race(benchmark, *callers, inputs, 3) >= 1
+    assert race(benchmark, *callers, batches(15), 3) >= 8
+
+
+def reading(method, name, **options):
+    """Both tokenizers, each reading something of every row of its result."""
+
+    def call(encode, texts):
+        batch = encode(*texts, **options)
+        return [getattr(batch, method)(row) for row in range(len(batch["input_ids"]))]
+
+    return (partial(call, encode) for encode in transformers_pair(name))
+
+
+@pytest.mark.parametrize("tensors", [None, "np"], ids=["lists", "arrays"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_accelerate_words(benchmark, name, tensors):
+    """Tagging: 128 sentences of about 25 words."""
+    texts = cuts(150)
+    inputs = [[[next(texts).split() for _ in range(128)]] for _ in range(45)]
+    callers = reading("word_ids", name, is_split_into_words=True, return_tensors=tensors)
+    assert race(benchmark, *callers, inputs, 5) >= 8
+
+
+@pytest.mark.parametrize("padding", ["max_length", False], ids=["padded", "ragged"])
+@pytest.mark.parametrize("tensors", [None, "np"], ids=["lists", "arrays"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_accelerate_windows(benchmark, name, tensors, padding):
+    """Question answering: 32 questions, half of whose passages need a second window."""
+    questions, passages = cuts(60), cuts(2400)
+    inputs = [
+        [[next(questions) for _ in range(32)], [next(passages)[:size] for size in [800, 2400] * 16]]
+        for _ in range(14)
+    ]
+    options = {"truncation": "only_second", "max_length": 384, "stride": 128, "padding": padding}
+    options |= {"return_overflowing_tokens": True, "return_offsets_mapping": True}
+    callers = reading("sequence_ids", name, return_tensors=tensors, **options)
+    assert race(benchmark, *callers, inputs, 2) >= 8
+
+
+@pytest.mark.parametrize("clean_up", [False, True], ids=["as is", "cleaned up"])
+@pytest.mark.parametrize("form", ["row", "lists", "array"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_accelerate_decode(benchmark, name, form, clean_up):
+    """Texts of 300 characters: one by one, or 128 at once."""
+    fast, original = (encode.func for encode in transformers_pair(name))
+    shape = OPTIONS if form == "array" else {}
+    inputs = [fast(texts, **shape)["input_ids"] for texts in batches(27)]
+    inputs = [row for rows in inputs for row in rows] if form == "row" else inputs
+    method = "decode" if form == "row" else "batch_decode"
+    options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": clean_up}
+    callers = (partial(getattr(tok, method), **options) for tok in (fast, original))
+    assert race(benchmark, *callers, inputs, len(inputs) // 9) >= 8
 
 
 @pytest.mark.parametrize("read", [False, True], ids=["call", "call and read"])

@@ -26,6 +26,7 @@ void bind_encoder(py::module_& module);
 void bind_models(py::module_& module);
 void bind_stages(py::module_& module);
 void bind_lines(py::module_& module);
+void bind_lists(py::module_& module);
 void bind_scanners(py::module_& module);
 void bind_shortcut(py::module_& module);
 void bind_training(py::module_& module);

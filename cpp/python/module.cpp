@@ -20,6 +20,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   bind_models(module);
   bind_columns(module);
   bind_lines(module);
+  bind_lists(module);
   bind_encoder(module);
   bind_decoder(module);
   bind_calls(module);

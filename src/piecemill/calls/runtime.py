@@ -15,6 +15,7 @@ from piecemill.calls.options import make_padding, make_plan
 from piecemill.rows.engine import Decoder, Encoder, Engine
 from piecemill.rows.plan import Padding, Plan
 from piecemill.spec import Spec
+from piecemill.spec.added_texts import matched_texts
 from piecemill.spec.check import check
 from piecemill.spec.normalizers import Normalizer
 from piecemill.spec.vocabulary import Vocabulary
@@ -102,6 +103,18 @@ def normalize_all(normalizers: Sequence[Normalizer], texts: list[str]) -> list[s
     from piecemill.reference import normalize as reference
 
     return reference.normalize_all(normalizers, texts)
+
+
+def decoder_of(spec: Spec) -> Decoder:
+    """A decoder with no tables for encoding, by the best back end there is."""
+    texts = matched_texts(spec, normalize_all)
+    if HAS_CORE:
+        from piecemill.native import decode as native
+
+        return native.decoder(spec, texts)
+    from piecemill.reference import decode as reference
+
+    return reference.Decoder(spec, texts)
 
 
 def _build_engine(spec: Spec, backend: Backend, threads: int | None) -> tuple[Engine, Backend]:

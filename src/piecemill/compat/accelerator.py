@@ -15,14 +15,19 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache, lru_cache, partial, wraps
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
+
+from msgspec import Struct
 
 from piecemill.compat import self_check
 from piecemill.compat.call import OPTIONS, Call, encode
+from piecemill.compat.decoder_mirror import Decode
+from piecemill.compat.decoding import CLEAN_UP, Decoding, sort_ids
 from piecemill.compat.mirror import LOCK, mirror_of, warn_unchanged
 from piecemill.compat.recipe import Pipeline
 from piecemill.rows.windows import StrideError
+from piecemill.spec import Spec
 
 _Tokenizer = TypeVar("_Tokenizer")
 _Method = Callable[..., Any]
@@ -46,16 +51,18 @@ _ASSUMED = (
 )
 
 
-class _Traits(NamedTuple):
+class _Traits(Struct, frozen=True):
     """What matters about a tokenizer's class."""
 
     # Why it runs its own code, if it does.
     obstacle: str | None
     # Whether it is a translation model's, whose template follows the language.
     has_modes: bool
+    # Whether its `decode` must run as it is, and whether its `batch_decode` must.
+    own_decode: bool
+    own_batch_decode: bool
 
 
-_Seen = tuple[type | None, str | None, bool]
 _TRAITS: WeakKeyDictionary[type, _Traits] = WeakKeyDictionary()
 _HOOKS: WeakSet[_Method] = WeakSet()
 
@@ -113,6 +120,17 @@ def _catch_up(tokenizer: Any) -> Any:
     return mirror_of(tokenizer._tokenizer).catch_up(tokenizer._tokenizer, prepare)
 
 
+def _catch_up_decoder(tokenizer: Any, rows: int) -> Any:
+    """The tokenizer's `Decoding`, or something false if the original code must run."""
+
+    def prepare(spec: Spec, decode: Decode) -> Decoding:
+        self_check.check_decoding(tokenizer, spec, decode)
+        return Decoding(decode, partial(self_check.twin_of, **{_MARK: None}))
+
+    backend = tokenizer._tokenizer
+    return _catch_up(tokenizer) and mirror_of(backend).catch_up_decoder(backend, rows, prepare)
+
+
 class _Mode(threading.local):
     is_target = False
     # Whether this thread is in `Accelerator.alone`, where a switch takes effect at once.
@@ -130,34 +148,34 @@ class Accelerator:
             _hook_base()
         self._mode = _Mode()
         # The class last served and its traits, as looking those up would slow a query down.
-        self._seen: _Seen = (None, None, False)
+        self.seen: tuple[type | None, _Traits] = None, _Traits(None, False, False, False)
         self._strategies: dict[tuple[Any, ...], tuple[Any, ...]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Accelerator, ()
 
-    def _meet(self, tokenizer: Any) -> _Seen:
+    def meet(self, tokenizer: Any) -> _Traits:
         """A wrapper's class, or one that was swapped in, is first seen at its first call."""
         kind = type(tokenizer)
         if (traits := _TRAITS.get(kind)) is None:
             traits = _adopt(kind)
             if traits.obstacle:
                 warn_unchanged(traits.obstacle)
-        self._seen = seen = (kind, *traits)
-        return seen
+        self.seen = kind, traits
+        return traits
 
     def strategies(
         self, tokenizer: Any, method: _Method, options: tuple[Any, ...], rest: dict[str, Any]
     ) -> tuple[Any, ...]:
         """`_get_padding_truncation_strategies`, remembered. A call comes here first."""
-        kind, obstacle, has_modes = self._seen
+        kind, traits = self.seen
         if kind is not type(tokenizer):
-            _, obstacle, has_modes = self._meet(tokenizer)
-        if has_modes and vars(tokenizer).get(_TO_INPUT) is type(None):
+            traits = self.meet(tokenizer)
+        if traits.has_modes and vars(tokenizer).get(_TO_INPUT) is type(None):
             vars(tokenizer).pop(_TO_INPUT, None)  # It came with another class's `__dict__`.
         max_length = options[2]
         can_pad = tokenizer._special_tokens_map.get("pad_token") is not None
-        key = (options, type(max_length), tokenizer.model_max_length, can_pad, obstacle)
+        key = (options, type(max_length), tokenizer.model_max_length, can_pad, traits.obstacle)
         try:
             return (*self._strategies[key], rest)
         except (KeyError, TypeError):
@@ -167,7 +185,7 @@ class Accelerator:
         is_quiet = max_length is None or (
             isinstance(max_length, int) and found[1] != "do_not_truncate"
         )
-        if is_quiet and not obstacle:
+        if is_quiet and not traits.obstacle:
             if len(self._strategies) > 1024:
                 self._strategies.clear()
             self._strategies[key] = found[:3]
@@ -177,15 +195,15 @@ class Accelerator:
         self, tokenizer: Any, method: _Method, text: Any, pair: Any, options: dict[str, Any]
     ) -> Any:
         """`_encode_plus`."""
-        kind, obstacle, has_modes = self._seen
+        kind, traits = self.seen
         if kind is not type(tokenizer):
-            _, obstacle, has_modes = self._meet(tokenizer)
-        if has_modes and not self._mode.is_alone:
+            traits = self.meet(tokenizer)
+        if traits.has_modes and not self._mode.is_alone:
             return self.alone(tokenizer, self.encode, method, text, pair, options)
         if not tokenizer.__dict__.keys().isdisjoint(_BYPASSED):
             name = next(name for name in _BYPASSED if name in vars(tokenizer))
             warn_unchanged(f"it has its own {name}")
-        elif not obstacle:
+        elif not traits.obstacle:
             mirror = getattr(tokenizer._tokenizer, "_piecemill_mirror", None)
             if calls := (mirror and mirror.current) or _catch_up(tokenizer):
                 try:
@@ -227,7 +245,12 @@ class Accelerator:
 def _adopt(kind: type) -> _Traits:
     """Hook the methods that a class adds to `TokenizersBackend`."""
     base = import_module("transformers").TokenizersBackend
-    own = [name for name in _ASSUMED if getattr(kind, name, None) is not getattr(base, name, None)]
+
+    def own(names: tuple[str, ...]) -> list[str]:
+        return [
+            name for name in names if getattr(kind, name, None) is not getattr(base, name, None)
+        ]
+
     has_modes = hasattr(kind, _TO_INPUT)
     switches = {_TO_INPUT: Accelerator.to_input, _TO_TARGET: Accelerator.to_target}
     with LOCK:
@@ -240,8 +263,9 @@ def _adopt(kind: type) -> _Traits:
                     setattr(owner, name, _hooked(method, Accelerator.alone))
                 elif has_modes and name in switches:
                     setattr(owner, name, _hooked(method, switches[name]))
-        obstacle = f"{kind.__name__} has its own {own[0]}" if own else None
-        _TRAITS[kind] = traits = _Traits(obstacle, has_modes)
+        obstacle = next((f"{kind.__name__} has its own {name}" for name in own(_ASSUMED)), None)
+        own_decode = bool(obstacle or own(("_decode", "clean_up_tokenization")))
+        _TRAITS[kind] = traits = _Traits(obstacle, has_modes, own_decode, bool(own(("decode",))))
     return traits
 
 
@@ -293,4 +317,65 @@ def _hook_base() -> _Method:
         return accelerator.strategies(tokenizer, strategies, options, rest)
 
     base._encode_plus, base._get_padding_truncation_strategies = encode_hook, strategies_hook
+    _hook_decoding(base)
     return original
+
+
+def _hook_decoding(base: Any) -> None:
+    """Hook `decode` and `batch_decode`, in the class that has them."""
+    owner: Any = next(kind for kind in base.__mro__ if "decode" in vars(kind))
+    decode, batch_decode = owner.decode, owner.batch_decode
+
+    @wraps(decode)
+    def decode_hook(
+        tokenizer: Any, /, token_ids: Any, skip_special_tokens: Any = False, **options: Any
+    ) -> Any:
+        text = _decoded(tokenizer, decode, False, token_ids, skip_special_tokens, options)
+        return (
+            decode(tokenizer, token_ids, skip_special_tokens, **options) if text is None else text
+        )
+
+    @wraps(batch_decode)
+    def batch_hook(
+        tokenizer: Any,
+        /,
+        sequences: Any,
+        skip_special_tokens: Any = False,
+        clean_up_tokenization_spaces: Any = None,
+        **rest: Any,
+    ) -> Any:
+        options = {CLEAN_UP: clean_up_tokenization_spaces, **rest}
+        texts = _decoded(tokenizer, batch_decode, True, sequences, skip_special_tokens, options)
+        return texts or batch_decode(tokenizer, sequences, skip_special_tokens, **options)
+
+    owner.decode, owner.batch_decode = decode_hook, batch_hook
+
+
+def _decoded(
+    tokenizer: Any, method: _Method, is_batch: bool, ids: Any, skip: Any, options: dict[str, Any]
+) -> Any:
+    """What `decode` or `batch_decode` gives, or None if the original code must run.
+
+    The original takes 20 µs for a sentence, so every step here shows.
+    """
+    state = tokenizer.__dict__
+    if (accelerator := state.get(_MARK)) is None:
+        return None
+    kind, traits = accelerator.seen
+    if kind is not type(tokenizer):
+        traits = accelerator.meet(tokenizer)
+    if traits.own_decode or "_decode" in state or "clean_up_tokenization" in state:
+        return None
+    try:
+        are_rows = False
+        if type(ids) is not list or type(ids[0]) is not int:
+            ids, are_rows = sort_ids(ids)
+        if is_batch and (not are_rows or traits.own_batch_decode or "decode" in state):
+            return None
+        mirror = getattr(state["_tokenizer"], "_piecemill_mirror", None)
+        decoding = mirror and mirror.decoder.current
+        if decoding := decoding or _catch_up_decoder(tokenizer, len(ids) if are_rows else 1):
+            return decoding.run(tokenizer, method, ids, are_rows, skip, options)
+    except (LookupError, TypeError, ValueError):
+        pass  # The original skips an unknown id, or raises the error that callers expect.
+    return None

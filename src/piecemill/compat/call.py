@@ -5,12 +5,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from importlib import import_module
+from itertools import pairwise
 from typing import Any
 
 from piecemill.base.arguments import flag
+from piecemill.compat.columns import PaddedRows
 from piecemill.compat.encoding import Encoding, lazy_encodings
 from piecemill.compat.inputs import as_word_lists, is_pair
-from piecemill.compat.lazy_rows import LazyRows
+from piecemill.compat.lazy_rows import Encoded, LazyRows
 from piecemill.compat.recipe import Pipeline, Recipe
 from piecemill.compat.settings import Padding, Truncation
 from piecemill.rows import plan
@@ -112,7 +114,9 @@ class Call:
             return self._result(arrays, lazy_encodings(rows, range(len(texts))))
         encoded = rows.encode("offset_mapping" in self._keys)
         numbers = range(len(encoded.lengths))
-        data: dict[str, Any] = {key: rows.column(_COLUMNS[key]).lists() for key in self._keys}
+        data: dict[str, Any] = {
+            key: self._converted(rows.column(_COLUMNS[key]), encoded) for key in self._keys
+        }
         if self._warns_of_length:
             _warn_of_length(tokenizer, data["input_ids"])
         if not (batched or self._overflow) and self._tensor_type is None:
@@ -123,6 +127,20 @@ class Call:
             data["overflow_to_sample_mapping"] = encoded.windows.rows.tolist()
         result = self._result(data, lazy_encodings(rows, numbers))
         return result.convert_to_tensors(self._tensor_type)
+
+    def _converted(self, column: PaddedRows, encoded: Encoded) -> Any:
+        """A column as its tensor, or else as what `convert_to_tensors` makes that from."""
+        if self._tensor_type not in ("np", "pt"):
+            return column.lists()
+        shortest, longest = (max(pick(encoded.lengths), encoded.width) for pick in (min, max))
+        if shortest == longest > 0:
+            flat = column.array()
+            array = flat.reshape(-1, longest, *flat.shape[1:])
+            return self._from_numpy(array) if self._from_numpy else array
+        if self._tensor_type == "np" and shortest > 0 == encoded.width:
+            flat, spans = column.array(), pairwise(encoded.rows.bounds.tolist())
+            return [flat[start:end] for start, end in spans]
+        return column.lists()
 
     def _arrays(self, texts: tuple[str, ...], pairs: tuple[str, ...] | None) -> Any:
         """The tensors, if the engine's rectangle is what `tokenizers` would have made."""
@@ -172,8 +190,11 @@ def encode(
 
 
 def _warn_of_length(tokenizer: Any, rows: Any) -> None:
+    """The original warns once, of the first row that is too long."""
+    most = tokenizer.model_max_length
     for ids in rows:
-        tokenizer._eventual_warn_about_too_long_sequence(ids, None, True)
+        if len(ids) > most:
+            tokenizer._eventual_warn_about_too_long_sequence(ids, None, True)
 
 
 def _array_shape(padding: Padding, keys: list[str]) -> plan.Padding:

@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from piecemill.base.core import HAS_CORE
+
 if TYPE_CHECKING:
     from piecemill.rows.engine import Int32s, Int64s
 
 
-class PaddedRows:
+class PlainPaddedRows:
     """Rows that lie end to end, each filled up to `width` when it is read.
 
-    In lists, a negative value is None, and a line of a two-column array is a tuple.
+    `python/lists.cpp` is the tuned twin. In lists, a negative value is None, and a line of a
+    two-column array is a tuple.
 
-    >>> PaddedRows(np.array([7, -1, 9]), np.array([0, 2, 3]), 2, filler=0, left=True).lists()
+    >>> values, bounds = np.array([7, -1, 9]), np.array([0, 2, 3])
+    >>> PlainPaddedRows(values, bounds, width=2, filler=0, left=True).lists()
     [[7, None], [0, 9]]
     """
 
@@ -42,3 +46,9 @@ class PaddedRows:
         values = self._values[self._bounds[row] : self._bounds[row + 1]]
         spare = np.full((max(self._width - len(values), 0), *values.shape[1:]), self._filler)
         return np.concatenate((spare, values) if self._left else (values, spare))
+
+
+if TYPE_CHECKING or HAS_CORE:
+    from piecemill._core import PaddedRows as PaddedRows
+else:
+    PaddedRows = PlainPaddedRows

@@ -89,7 +89,10 @@ class Encoding(Struct, eq=False, gc=False):
     @property
     def sequence_ids(self) -> list[int | None]:
         """The index of each token's text."""
-        rows, length = self._rows, len(self)
+        rows = self._rows
+        if rows and rows.recipe.sequence_ids:
+            return rows.column("sequence_ids").row(self._row)
+        length = len(self)
         ranges = rows.ranges(self._row) if rows else self._main().ranges
         numbers: list[int | None] = [None] * length
         for number in range(len(ranges) or 1):

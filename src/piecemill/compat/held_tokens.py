@@ -48,7 +48,7 @@ class HeldTokens:
             earlier = self._history.get(token.content)
             if earlier and earlier.special:
                 continue
-            special = token.special or (not earlier and _is_skipped(backend, id))
+            special = token.special or (not earlier and is_skipped(backend, id))
             # One that is special against its listing was first added as such, so by default raw.
             normalized = token.normalized and special == token.special
             entry = earlier or _Entry(id, special, False, None)
@@ -120,14 +120,15 @@ def _shown(backend: Any, listing: dict[int, Any]) -> dict[str, _Entry]:
         # A token stays special when it is added again as an ordinary one. `decode` shows that
         # only of one that goes by its own name.
         special = token.special or (
-            _is_skipped(backend, id) if name == content else _is_split(backend, id, content, name)
+            is_skipped(backend, id) if name == content else _is_split(backend, id, content, name)
         )
         normalized = name if token.normalized else None
         entries[content] = _Entry(id, special, not token.normalized, normalized)
     return entries
 
 
-def _is_skipped(backend: Any, id: int) -> bool:
+def is_skipped(backend: Any, id: int) -> bool:
+    """Whether `decode` leaves an id out when it skips special tokens."""
     # Twice, as a decoder may drop a lone space.
     return bool(backend.decode([id, id], True) != backend.decode([id, id], False))
 

@@ -57,7 +57,7 @@ class LazyRows:
     ) -> None:
         if recipe.pretokenized:
             texts, pairs = frozen_words(texts), pairs and frozen_words(pairs)
-        self._recipe, self._texts, self._pairs, self._overflow = recipe, texts, pairs, overflow
+        self.recipe, self._texts, self._pairs, self._overflow = recipe, texts, pairs, overflow
         self._columns: dict[str, PaddedRows] = {}
 
     def encode(self, offsets: bool = False) -> Encoded:
@@ -65,12 +65,12 @@ class LazyRows:
         known = self._encoded
         if known is not None and (not offsets or known.rows.offsets is not None):
             return known
-        rows, windows = self._recipe.encode(self._texts, self._pairs, self._overflow, offsets)
+        rows, windows = self.recipe.encode(self._texts, self._pairs, self._overflow, offsets)
         bounds = rows.bounds.tolist()
         lengths, width = list(map(sub, bounds[1:], bounds)), 0
         if known is not None:
             width = known.width
-        elif padding := self._recipe.padding:
+        elif padding := self.recipe.padding:
             # Only first windows count, and a later one is longer only if the first had no room.
             firsts = lengths
             if windows is not None and self._overflow:
@@ -87,7 +87,7 @@ class LazyRows:
     def column(self, name: str) -> PaddedRows:
         """The property of that name of every row's `Encoding`."""
         if (column := self._columns.get(name)) is None:
-            padding, encoded = self._recipe.padding or _NO_PADDING, self.encode()
+            padding, encoded = self.recipe.padding or _NO_PADDING, self.encode()
             values, filler = self._values(name, encoded, padding)
             left = padding.direction == "left"
             column = PaddedRows(values, encoded.rows.bounds, encoded.width, filler, left)
@@ -96,7 +96,7 @@ class LazyRows:
 
     def _values(self, name: str, encoded: Encoded, padding: Padding) -> tuple[Any, int]:
         """A column's rows end to end, and what pads them."""
-        rows, aligned, count = encoded.rows, self._recipe.aligned, len(encoded.rows.ids)
+        rows, aligned, count = encoded.rows, self.recipe.aligned, len(encoded.rows.ids)
         match name:
             case "ids":
                 return rows.ids, padding.pad_id
@@ -105,7 +105,9 @@ class LazyRows:
             case "type_ids":
                 return self._type_ids(encoded), padding.pad_type_id
             case "special_tokens_mask":
-                return self._by_slot([slot.id >= 0 for slot in self._recipe.plan.slots]), 1
+                return self._by_slot([slot.id >= 0 for slot in self.recipe.plan.slots]), 1
+            case "sequence_ids":
+                return self._by_slot(self.recipe.sequence_ids), -1
             case "offsets":
                 return self.encode(True).rows.offsets if aligned else _filled((count, 2), 0), 0
             case _:
@@ -113,7 +115,7 @@ class LazyRows:
                 return _filled(count, -1) if words is None else words, -1
 
     def _type_ids(self, encoded: Encoded) -> Int32s:
-        outline, windows = self._recipe.outline, encoded.windows
+        outline, windows = self.recipe.outline, encoded.windows
         types = [slot.type_id for slot in outline.slots]
         if windows is not None and self._overflow:
             return self._by_slot(np.where(windows.numbers, outline.overflow_types, types))
@@ -125,7 +127,7 @@ class LazyRows:
         return _filled(lengths.shape, values).repeat(lengths.ravel())
 
     def _lengths_of_slots(self) -> Int64s:
-        encoded, outline = self.encode(), self._recipe.outline
+        encoded, outline = self.encode(), self.recipe.outline
         if encoded.windows is not None:
             return encoded.windows.lengths
         if self._slot_lengths is None:
@@ -137,7 +139,7 @@ class LazyRows:
 
     def _edges(self, row: int) -> list[int]:
         """Where each slot starts in a padded row, and where the last ends."""
-        padding, encoded, start = self._recipe.padding, self.encode(), 0
+        padding, encoded, start = self.recipe.padding, self.encode(), 0
         if padding is not None and padding.direction == "left":
             start = max(encoded.width - encoded.lengths[row], 0)
         return list(accumulate(self._lengths_of_slots()[row].tolist(), initial=start))
@@ -148,13 +150,13 @@ class LazyRows:
         numbers = [] if windows is None else windows.numbers[row].tolist()
         return {
             id: (edges[start], edges[end])
-            for id, start, end, in_overflow in self._recipe.outline.sequences
+            for id, start, end, in_overflow in self.recipe.outline.sequences
             if in_overflow or not any(numbers[start:end])
         }
 
     def names(self, row: int) -> list[str]:
         """`Encoding.tokens`."""
-        recipe, ids, edges = self._recipe, self.column("ids").row(row), self._edges(row)
+        recipe, ids, edges = self.recipe, self.column("ids").row(row), self._edges(row)
         names: list[Any] = [(recipe.padding or _NO_PADDING).pad_token] * len(ids)
         for slot, source in enumerate(sources(recipe.plan.slots)):
             start, end = edges[slot], edges[slot + 1]
@@ -172,7 +174,7 @@ class LazyRows:
 
     def _surfaces(self, row: int, slot: int, source: int, kept: int) -> tuple[dict[int, str], int]:
         """Those of a slot's whole text, and how many of its tokens come before the slot's."""
-        recipe, windows = self._recipe, self.encode().windows
+        recipe, windows = self.recipe, self.encode().windows
         number = row if windows is None else int(windows.rows[row])
         text = (self._pairs if source and self._pairs else self._texts)[number]
         # The windows of a long text are read one after another.
@@ -194,7 +196,7 @@ class LazyRows:
 
         A window has some too: the later windows of each text of which it shows the first.
         """
-        if self._recipe.plan.budget is None:
+        if self.recipe.plan.budget is None:
             return self, ()
         unfolded = self if self._overflow else self._unfolded or self._unfold()
         windows: Any = unfolded.encode().windows
@@ -203,7 +205,7 @@ class LazyRows:
         if not self._overflow or row == first:
             return unfolded, range(first + 1, end)
         numbers, own = windows.numbers[first:end], windows.numbers[row]
-        if np.count_nonzero(own) == len(self._recipe.plan.slots) - self._recipe.outline.added_count:
+        if np.count_nonzero(own) == len(self.recipe.plan.slots) - self.recipe.outline.added_count:
             return unfolded, ()
         counts = numbers.max(0) + 1
         wanted = own + pairings(np.where(own, 1, counts)[None])[1][1:]
@@ -211,7 +213,7 @@ class LazyRows:
         return unfolded, places[np.ravel_multi_index(wanted.T, counts)].tolist()
 
     def _unfold(self) -> LazyRows:
-        unfolded = LazyRows(self._recipe, self._texts, self._pairs, overflow=True)
+        unfolded = LazyRows(self.recipe, self._texts, self._pairs, overflow=True)
         unfolded.encode().width = self.encode().width
         self._unfolded = unfolded
         return unfolded

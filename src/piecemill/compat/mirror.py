@@ -12,7 +12,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from importlib import import_module
 from typing import Any, NamedTuple
 from weakref import WeakSet
@@ -20,6 +20,7 @@ from weakref import WeakSet
 import msgspec
 from msgspec.structs import replace
 
+from piecemill.compat.decoder_mirror import DecoderMirror, PrepareDecoder
 from piecemill.compat.held_tokens import HeldTokens
 from piecemill.compat.recipe import Pipeline
 from piecemill.formats.json_components import read_template
@@ -47,6 +48,7 @@ _SETTERS = {
     "normalizer": "stages",
     "pre_tokenizer": "stages",
     "post_processor": "post_processor",
+    "decoder": "decoder",
 }
 # The options of a model that piecemill follows, or that only matter beside one that it refuses.
 _MODEL_OPTIONS = {
@@ -77,7 +79,7 @@ class Mirror:
     """What piecemill has built for one `tokenizers.Tokenizer`, which holds it."""
 
     def __init__(self, backend: Any) -> None:
-        self.tokens = HeldTokens(backend)
+        self.tokens, self.decoder = HeldTokens(backend), DecoderMirror()
         self._touched = {"model"}
         self._stages: _Stages | None = None
         self._tok: Tokenizer | None = None
@@ -89,8 +91,11 @@ class Mirror:
     def touch(self, part: str) -> None:
         """Note that a part may have changed."""
         with LOCK:
-            self._touched.add(part)
-            self.current = None
+            if part != "post_processor":
+                self.decoder.touch()
+            if part != "decoder":
+                self._touched.add(part)
+                self.current = None
 
     def catch_up(self, backend: Any, prepare: Prepare) -> Any:
         """Make `current` current, rebuilding no more than has changed."""
@@ -103,6 +108,18 @@ class Mirror:
                     warn_unchanged(error)
                 self._touched = set()
             return self.current
+
+    def catch_up_decoder(self, backend: Any, rows: int, prepare: PrepareDecoder) -> Any:
+        """`decoder.current`, for a call with so many rows. `current` must be current."""
+        with LOCK:
+            if self.decoder.current is None and self.current and self._tok:
+                try:
+                    model, state = self._tok.runtime.spec.model, _state(backend.decoder)
+                    self.decoder.catch_up(backend, model, state, rows, prepare)
+                except (ValueError, msgspec.MsgspecError) as error:
+                    self.decoder.current = False
+                    warn_unchanged(error, "tokenizer's decoding")
+            return self.decoder.current
 
     def _follow(self, backend: Any, prepare: Prepare) -> Any:
         if self._stages is None or self._touched != {"post_processor"}:
@@ -229,6 +246,7 @@ def _watch_tokenizers() -> None:
     _after(library.Tokenizer, "train", _trained)
     _after(library.Tokenizer, "train_from_iterator", _trained)
     _after(library.Tokenizer, "__setstate__", _restored)
+    _after(library.decoders.Decoder, "__setattr__", partial(_touch_all, part="decoder"))
     _after(library.models.Model, "__setattr__", _touch_all)
     for module, base in (
         (library.normalizers, "Normalizer"),

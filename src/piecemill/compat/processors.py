@@ -11,6 +11,7 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from piecemill.formats.json_components import flatten, read_template
+from piecemill.rows.layout import fill
 from piecemill.spec import FIRST, SECOND, Slot
 
 
@@ -38,6 +39,13 @@ class Outline(NamedTuple):
     def added_count(self) -> int:
         """How many tokens the post-processor adds."""
         return sum(slot.id >= 0 for slot in self.slots)
+
+    def sequence_ids(self) -> list[int] | None:
+        """Each slot's sequence id or -1, if that is all there is to them."""
+        ids = [sequence.id for sequence in self.sequences if sequence.in_overflow]
+        if len(ids) < len(self.sequences) or sorted(ids) not in ([0], [0, 1]):
+            return None
+        return fill(self.slots, (0, 1), lambda _: -1)
 
 
 def outline(node: object, paired: bool, add_special_tokens: bool, aligned: bool = True) -> Outline:

@@ -65,6 +65,7 @@ class Recipe:
         self.pipeline, self.padding = pipeline, padding
         self.pretokenized, self.aligned = pretokenized, aligned
         self.outline = pipeline.outline(paired, add_special_tokens, aligned)
+        self.sequence_ids = self.outline.sequence_ids()
         self.n_sequences = len({sequence.id for sequence in self.outline.sequences}) or 1
         bare = Plan((Slot(FIRST),), None, pass_over_specials=encode_special_tokens)
         self.plan, self._stride = bare._replace(slots=self.outline.slots), 0

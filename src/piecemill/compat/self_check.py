@@ -1,4 +1,4 @@
-"""Compares new tables with the original code on probe texts, before any caller gets their ids."""
+"""Compares new tables with the original code on probe texts, before any caller gets a result."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib import import_module
+from itertools import product
 from typing import Any
 
 from piecemill.compat.call import Call, encode
+from piecemill.compat.decoder_mirror import Decode
 from piecemill.compat.held_tokens import settings_aside
 from piecemill.compat.recipe import Pipeline
+from piecemill.spec import Spec
 
 _TEXTS = (
     "The Tide turns at 6:45, so they'll moor.",
@@ -20,6 +23,7 @@ _TEXTS = (
 )
 # Few enough that a message can show them, and that one failing text hides little.
 _TOKENS_IN_A_TEXT = 6
+_IDS_IN_A_ROW = 7
 _FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 # Spellings that normalizers undo. They show whether a token is matched before or after that.
 _DISGUISES: tuple[Callable[[str], str], ...] = (
@@ -37,8 +41,7 @@ _SHORT.maxstring = 200
 def check(tokenizer: Any, original: Callable[..., Any], pipeline: Pipeline) -> None:
     """Raise a ValueError unless `pipeline` gives what `original`, an `_encode_plus`, does."""
     backend, calls = tokenizer._tokenizer, cache(partial(Call, pipeline))
-    twin: Any = object.__new__(type(tokenizer))
-    vars(twin).update(vars(tokenizer), _tokenizer=_OneThread(backend))
+    twin = twin_of(tokenizer, _tokenizer=_OneThread(backend))
     with settings_aside(backend):
         for text, pair, own in _probes(backend, pipeline):
             options = {"return_token_type_ids": True, "verbose": False, **own}
@@ -48,6 +51,26 @@ def check(tokenizer: Any, original: Callable[..., Any], pipeline: Pipeline) -> N
                     f"in a self-check, piecemill's ids for {_SHORT.repr(text)} were not the "
                     "original's"
                 )
+
+
+def check_decoding(tokenizer: Any, spec: Spec, decode: Decode) -> None:
+    """Raise a ValueError unless `decode` gives what the tokenizer's own `_decode` does."""
+    vocab = spec.model.vocab
+    # Runs of neighbours reach byte tokens, and steps across the vocabulary all its scripts.
+    ids = [*range(min(len(vocab), 300)), *range(0, len(vocab), len(vocab) // 300 + 1)]
+    ids = [id for id in ids if vocab.token(id) is not None]
+    ids += [id for token in spec.added_tokens for id in (token.id, *ids[-1:])]
+    for start, skip in product(range(0, len(ids), _IDS_IN_A_ROW), (False, True)):
+        row = ids[start : start + _IDS_IN_A_ROW]
+        if decode(row, skip, False) != _outcome(partial(tokenizer._decode, row, skip, False)):
+            raise ValueError(f"in a self-check, piecemill's text for {row} was not the original's")
+
+
+def twin_of(tokenizer: Any, **changes: Any) -> Any:
+    """A shallow copy with some attributes changed."""
+    twin = object.__new__(type(tokenizer))
+    vars(twin).update(vars(tokenizer), **changes)
+    return twin
 
 
 def _probes(backend: Any, pipeline: Pipeline) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
@@ -80,7 +103,8 @@ def _probes(backend: Any, pipeline: Pipeline) -> Iterator[tuple[Any, Any, dict[s
 def _outcome(call: Callable[[], Any]) -> Any:
     """None for a call that fails, as both must where a vocabulary has no unknown token."""
     try:
-        return call().data
+        result = call()
+        return getattr(result, "data", result)
     except (KeyboardInterrupt, SystemExit, MemoryError):
         raise
     except BaseException:  # A panic in `tokenizers` is not an Exception.

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
 from piecemill import spec
 from piecemill.base.arguments import flag, integer
@@ -17,6 +16,7 @@ from piecemill.base.atomic import publishing
 from piecemill.calls.runtime import normalize_all
 from piecemill.calls.texts import as_rows, check_text
 from piecemill.compat.added_token import FLAGS, AddedToken, described
+from piecemill.compat.decoder_mirror import decoding_as_tokenizers
 from piecemill.compat.encoding import Encoding, lazy_encodings
 from piecemill.compat.inputs import as_word_lists, as_words, is_pair
 from piecemill.compat.lazy_rows import LazyRows
@@ -46,9 +46,7 @@ class _Tables:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return Pipeline(
-            CoreTokenizer(replace(self.spec, spoils_byte_runs=True)), self.post_processor
-        )
+        return Pipeline(CoreTokenizer(decoding_as_tokenizers(self.spec)), self.post_processor)
 
     @cached_property
     def recipes(self) -> Any:

@@ -96,13 +96,17 @@ def token_fields(token: AddedToken) -> dict[str, Any]:
     return {name: getattr(token, name) for name in names} | {"special": token.skipped}
 
 
+def read_decoders(node: object) -> tuple[JsonDecoder, ...] | None:
+    """`Spec.decoders`, from a file's `decoder`."""
+    return None if node is None else read_steps(node, *_DECODERS, JsonDecoder)
+
+
 def _read_stages(file: _File, live: bool) -> Spec:
-    decoders = read_steps(file.decoder, *_DECODERS, JsonDecoder)
     return Spec(
         normalizers=read_steps(file.normalizer, *_NORMALIZERS, JsonNormalizer),
         pre_tokenizers=read_steps(file.pre_tokenizer, *_PRE_TOKENIZERS, PreTokenizer),
         template=read_template(file.post_processor),
-        decoders=None if file.decoder is None else decoders,
+        decoders=read_decoders(file.decoder),
         model=(model := _read_model(file.model, live)),
         roles=Roles(unk=model.unk_id),
         stored_truncation=msgspec.json.encode(file.truncation),

@@ -32,7 +32,7 @@ def decoder(spec: Spec, added_texts: list[str]) -> core.Decoder:
         skipped=[token.id for token in spec.added_tokens if token.skipped],
         plain_text=plain_text_ids(spec),
         verbatim=list(verbatim),
-        passes=[_SPACED] if chain is None else [_pass(steps) for steps in _grouped(chain)],
+        passes=[_SPACED] if chain is None else [_pass(steps, spec) for steps in _grouped(chain)],
         first_until_text=whole is not None and whole.strip_leading == "every",
         skips_end_runs=whole is not None,
         spoils_byte_runs=spec.spoils_byte_runs,
@@ -51,9 +51,9 @@ def _grouped(chain: Sequence[d.Decoder]) -> Iterator[list[d.Decoder]]:
     yield steps
 
 
-def _pass(steps: list[d.Decoder]) -> core.DecodePass:
+def _pass(steps: list[d.Decoder], spec: Spec) -> core.DecodePass:
     def edits(first: bool, last: bool) -> list[core.TokenEdit]:
-        return [edit for step in steps for edit in _edits(step, first, last)]
+        return [edit for step in steps for edit in _edits(step, first, last, spec)]
 
     return core.DecodePass(
         middle=edits(False, False),
@@ -65,7 +65,7 @@ def _pass(steps: list[d.Decoder]) -> core.DecodePass:
     )
 
 
-def _edits(step: d.Decoder, first: bool, last: bool) -> list[core.TokenEdit]:
+def _edits(step: d.Decoder, first: bool, last: bool, spec: Spec) -> list[core.TokenEdit]:
     cleanups = [_Edit(_Do.REPLACE, *pair) for pair in d.CLEANUPS]
     match step:
         case d.WordPiece(prefix, cleanup):
@@ -82,11 +82,12 @@ def _edits(step: d.Decoder, first: bool, last: bool) -> list[core.TokenEdit]:
         case Replace(pattern, content):
             return [_Edit(_Do.REPLACE_MATCHES, other=content, finder=finder(pattern))]
         case Metaspace(marker, scheme):
-            dropped = [_Edit(_Do.DROP_PREFIX, marker)] * (first and scheme != "never")
+            drop = _Do.REPLACE if spec.unmarks_first_token else _Do.DROP_PREFIX
+            dropped = [_Edit(drop, marker)] * (first and scheme != "never")
             return [*dropped, _Edit(_Do.REPLACE, marker, " ")]
         case d.SentencePiece(strip_leading):
             spaces = Metaspace("▁", "never" if strip_leading == "none" else "always")
-            return [_Edit(_Do.BYTE), *_edits(spaces, first, last)]
+            return [_Edit(_Do.BYTE), *_edits(spaces, first, last, spec)]
         case ByteLevel():
             return [_Edit(_Do.UNSPELL)]
         case d.ByteFallback():

@@ -67,7 +67,7 @@ class Decoder:
             if isinstance(component, d.SentencePiece):
                 self._sentencepiece = component
             else:
-                self._steps.append(_step(component, spec.spoils_byte_runs))
+                self._steps.append(_step(component, spec))
 
     def decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> str:
         """Raises KeyError(id) for an unknown id and TypeError for one that is no integer."""
@@ -120,7 +120,7 @@ class Decoder:
         return "".join(parts)
 
 
-def _step(component: d.JsonDecoder, spoils_byte_runs: bool) -> Step:
+def _step(component: d.JsonDecoder, spec: Spec) -> Step:
     match component:
         case d.WordPiece():
             return _each(partial(_word_piece, component))
@@ -132,13 +132,13 @@ def _step(component: d.JsonDecoder, spoils_byte_runs: bool) -> Step:
             find = finder(pattern)
             return _each(lambda text, *_: _replace(find, content, text))
         case Metaspace():
-            return _each(partial(_metaspace, component))
+            return _each(partial(_metaspace, component, spec.unmarks_first_token))
         case d.CTC():
             return lambda tokens, _: _ctc(component, tokens)
         case d.Fuse():
             return lambda tokens, _: [Token("".join(token.text for token in tokens))]
         case d.ByteFallback():
-            return partial(_byte_fallback, spoils_byte_runs)
+            return partial(_byte_fallback, spec.spoils_byte_runs)
         case ByteLevel():
             return _byte_level
         case _:
@@ -165,9 +165,10 @@ def _word_piece(options: d.WordPiece, text: str, first: bool, _last: bool) -> st
     return _clean_up(text) if options.cleanup else text
 
 
-def _metaspace(options: Metaspace, text: str, first: bool, _last: bool) -> str:
+def _metaspace(options: Metaspace, unmarks: bool, text: str, first: bool, _last: bool) -> str:
     if first and options.prepend_scheme != "never":
-        text = text.removeprefix(options.replacement)
+        marker = options.replacement
+        text = text.replace(marker, "") if unmarks else text.removeprefix(marker)
     return text.replace(options.replacement, " ")
 
 

@@ -84,9 +84,13 @@ class Spec(Struct, frozen=True, kw_only=True):
     longest_added_first: bool = False
     # What `lstrip` and `rstrip` take: ASCII whitespace only, not all of Unicode's.
     ascii_strip: bool = False
-    # One bad byte in a run of byte tokens turns all of the run into U+FFFD, as in `tokenizers`.
-    # Only its adapters set this.
+    # Three faults of `tokenizers`' decoders, which only its adapters ask for.
+    # One bad byte in a run of byte tokens turns all of the run into U+FFFD.
     spoils_byte_runs: bool = False
+    # Metaspace drops every marker of the first token, not only a leading one.
+    unmarks_first_token: bool = False
+    # ByteLevel reads added tokens as its alphabet too.
+    unspells_added: bool = False
     # The JSON of a file's own settings. Only `save` and the Hugging Face adapters read them.
     stored_truncation: bytes = b"null"
     stored_padding: bytes = b"null"

@@ -33,6 +33,8 @@ def plain_text_ids(spec: Spec) -> list[int]:
 
     An added "Fähre" means just that, where the model's own "ä" stands for the byte E4.
     """
+    if spec.unspells_added:
+        return []
     respelled = any(isinstance(step, ByteLevel) for step in spec.normalizers)
     return [
         token.id

@@ -1,0 +1,104 @@
+"""`decode` and `batch_decode` of `transformers`: the forms that ids come in, and the clean-up."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable
+from itertools import repeat
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from piecemill.compat.decoder_mirror import Decode
+from piecemill.spec.decoders import CLEANUPS
+
+CLEAN_UP = "clean_up_tokenization_spaces"
+_EVEN_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+# Those of `tokenizers`, but for one.
+_CLEANUPS = tuple(pair for pair in CLEANUPS if pair[0] != " do not")
+# Most texts need nothing done, and one search shows that sooner than ten.
+_needs_cleaning = re.compile(r"[.?!,'](?:(?<= .)|(?<= n'))").search
+_UNTIDY = "a" + "a".join(old for old, _ in CLEANUPS) + "a  . ' ' s ; :  'll 'd"
+
+
+def clean_up(text: str) -> str:
+    """What `clean_up_tokenization_spaces` does.
+
+    >>> clean_up("it 's late , is n't it ?")
+    "it's late, isn't it?"
+    """
+    if _needs_cleaning(text):
+        for old, new in _CLEANUPS:
+            text = text.replace(old, new)
+    return text
+
+
+class Decoding:
+    """A decoder behind the methods of `transformers`. `unmarked` makes a plain shallow copy."""
+
+    def __init__(self, decode: Decode, unmarked: Callable[..., Any]) -> None:
+        self._decode, self._unmarked = decode, unmarked
+        self._cleans: dict[tuple[Any, ...], bool] = {}
+
+    def run(
+        self,
+        tokenizer: Any,
+        method: Callable[..., Any],
+        ids: Any,
+        are_rows: bool,
+        skip: Any,
+        options: dict[str, Any],
+    ) -> str | list[str]:
+        """What `method` gives. Whatever is unusual raises, for the original code to deal with."""
+        if type(skip) is not bool or (options and len(options) > (CLEAN_UP in options)):
+            raise TypeError("not a plain call")
+        state, asked = tokenizer.__dict__, options.get(CLEAN_UP)
+        if cleans := state[CLEAN_UP] if asked is None else asked:
+            key = method, are_rows, asked, len(options), state.get(_EVEN_BPE)
+            if (cleans := self._cleans.get(key)) is None:
+                cleans = self._cleans[key] = self._ask(tokenizer, method, are_rows, options)
+        if not are_rows:
+            text = self._decode(ids, skip, False)
+            return clean_up(text) if cleans else text
+        texts = map(self._decode, ids, repeat(skip), repeat(False))
+        return list(map(clean_up, texts) if cleans else texts)
+
+    def _ask(
+        self, tokenizer: Any, method: Callable[..., Any], are_rows: bool, options: dict[str, Any]
+    ) -> bool:
+        """Whether the original does clean up when told to. ValueError if it does anything else.
+
+        That turns on the call, the tokenizer's settings and its model, in a way that differs from
+        release to release. So the original runs once, with a backend that decodes any ids to an
+        untidy text. It also gives its warning then, if it has one.
+        """
+        backend = SimpleNamespace(model=tokenizer._tokenizer.model, decode=lambda *_, **__: _UNTIDY)
+        twin = self._unmarked(tokenizer, _tokenizer=backend)
+        text = method(twin, [[0]], **options)[0] if are_rows else method(twin, [0], **options)
+        return bool([_UNTIDY, clean_up(_UNTIDY)].index(text))
+
+
+def sort_ids(ids: Any) -> tuple[Any, bool]:
+    """Ids as a decoder takes them, or rows of them, and whether they are rows."""
+    kind = type(ids)
+    if kind is list or kind is tuple:
+        first = ids[0]
+        if isinstance(first, (int, np.integer)):
+            return ids, False
+        if type(first) in (list, tuple) or (type(first) is np.ndarray and first.ndim == 1):
+            return ids, True
+        return list(map(_from_tensor, ids)), True
+    if isinstance(ids, (int, np.integer)):
+        return (ids,), False
+    array = ids if kind is np.ndarray else _from_tensor(ids)
+    if not array.size:
+        raise TypeError("no ids")
+    return array if array.ndim else array[None], array.ndim > 1
+
+
+def _from_tensor(ids: Any) -> Any:
+    if (torch := sys.modules.get("torch")) is None or not isinstance(ids, torch.Tensor):
+        raise TypeError("not a tensor")
+    return ids.numpy(force=True)
