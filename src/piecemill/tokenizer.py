@@ -44,8 +44,16 @@ class Tokenizer:
     # The shortcuts read `_state` straight from its slot.
     __slots__ = ("__dict__", "__weakref__", "_state")
 
-    def __init__(self, spec: Spec, *, backend: Backend = "auto", threads: int | None = None):
-        self.runtime = Runtime(ShownVocabulary(spec), backend, threads)
+    def __init__(
+        self,
+        spec: Spec,
+        *,
+        backend: Backend = "auto",
+        threads: int | None = None,
+        earlier: Runtime | None = None,
+    ):
+        vocabulary = ShownVocabulary(spec, earlier.vocabulary if earlier else None)
+        self.runtime = Runtime(vocabulary, backend, threads, earlier)
         self._asked_backend = backend
         self._state = direct.recent(self.runtime)
 
@@ -247,7 +255,7 @@ class Tokenizer:
     def token_to_id(self, token: str) -> int | None:
         """The id of a vocabulary entry, or None."""
         check_text("token", token)
-        return self.runtime.vocabulary.ids.get(token)
+        return self.runtime.vocabulary.id(token)
 
     def id_to_token(self, id: int) -> str | None:
         """The vocabulary entry of an id, or None."""
@@ -319,7 +327,8 @@ class Tokenizer:
         return self._with_spec(controls.with_eos(self.runtime.spec, token))
 
     def _with_spec(self, spec: Spec) -> Tokenizer:
-        return Tokenizer(spec, backend=self.runtime.backend, threads=self.runtime.threads)
+        runtime = self.runtime
+        return Tokenizer(spec, backend=runtime.backend, threads=runtime.threads, earlier=runtime)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `tokenizer.json`, or a folder that `AutoTokenizer` opens, whole or not at all."""

@@ -41,11 +41,18 @@ class Runtime:
         threads: As the user gave it.
     """
 
-    def __init__(self, vocabulary: Vocabulary, backend: Backend, threads: int | None) -> None:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        backend: Backend,
+        threads: int | None,
+        earlier: Runtime | None = None,
+    ) -> None:
+        """It shares those tables of an `earlier` runtime that would come out the same."""
         check_engine_options(backend, threads)
         self.spec, self.vocabulary, self.threads = vocabulary.spec, vocabulary, threads
         check(self.spec)
-        self.engine, self.backend = _build_engine(self.spec, backend, threads)
+        self.engine, self.backend = _build_engine(self.spec, backend, threads, earlier)
         # Neither leads back here, as a cycle would keep the tables until a garbage collection.
         self._cached_bind = lru_cache(256, typed=True)(partial(_bind, self.engine, self.spec))
         self._cached_padding = lru_cache(64, typed=True)(partial(make_padding, self.spec))
@@ -117,11 +124,13 @@ def decoder_of(spec: Spec) -> Decoder:
     return reference.Decoder(spec, texts)
 
 
-def _build_engine(spec: Spec, backend: Backend, threads: int | None) -> tuple[Engine, Backend]:
+def _build_engine(
+    spec: Spec, backend: Backend, threads: int | None, earlier: Runtime | None
+) -> tuple[Engine, Backend]:
     if backend != "python" and HAS_CORE:
         from piecemill.native.engine import NativeEngine
 
-        return NativeEngine(spec, threads), "native"
+        return NativeEngine(spec, threads, earlier and earlier.engine), "native"
     if backend == "native":
         import_module("piecemill._core")  # Raises the cause.
     if backend == "auto":

@@ -33,6 +33,8 @@ _Tokenizer = TypeVar("_Tokenizer")
 _Method = Callable[..., Any]
 _MARK = "_piecemill"
 _TO_INPUT, _TO_TARGET = "_switch_to_input_mode", "_switch_to_target_mode"
+# A batch of this size is always worth catching up for.
+_MANY_ROWS = 64
 # The original `_encode_plus` calls these, and piecemill does not.
 _BYPASSED = (
     "_convert_encoding",
@@ -110,14 +112,17 @@ def _accelerated_blank(kind: type) -> Any:
     return blank
 
 
-def _catch_up(tokenizer: Any) -> Any:
+def _catch_up(tokenizer: Any, rows: int = _MANY_ROWS) -> Any:
     """What makes the tokenizer's `Call`s, or False if the original code must run."""
 
-    def prepare(pipeline: Pipeline) -> Callable[..., Call]:
-        self_check.check(tokenizer, _hook_base(), pipeline)
+    def prepare(pipeline: Pipeline, passed: set[int]) -> Callable[..., Call]:
+        self_check.check(tokenizer, _hook_base(), pipeline, passed)
         return lru_cache(256)(partial(Call, pipeline))
 
-    return mirror_of(tokenizer._tokenizer).catch_up(tokenizer._tokenizer, prepare)
+    mirror = mirror_of(tokenizer._tokenizer)
+    if mirror.current is None and rows < _MANY_ROWS and mirror.expects_more():
+        return False
+    return mirror.catch_up(tokenizer._tokenizer, prepare)
 
 
 def _catch_up_decoder(tokenizer: Any, rows: int) -> Any:
@@ -128,7 +133,9 @@ def _catch_up_decoder(tokenizer: Any, rows: int) -> Any:
         return Decoding(decode, partial(self_check.twin_of, **{_MARK: None}))
 
     backend = tokenizer._tokenizer
-    return _catch_up(tokenizer) and mirror_of(backend).catch_up_decoder(backend, rows, prepare)
+    return _catch_up(tokenizer, rows) and mirror_of(backend).catch_up_decoder(
+        backend, rows, prepare
+    )
 
 
 class _Mode(threading.local):
@@ -205,7 +212,9 @@ class Accelerator:
             warn_unchanged(f"it has its own {name}")
         elif not traits.obstacle:
             mirror = getattr(tokenizer._tokenizer, "_piecemill_mirror", None)
-            if calls := (mirror and mirror.current) or _catch_up(tokenizer):
+            if calls := (mirror and mirror.current) or _catch_up(
+                tokenizer, len(text) if isinstance(text, (list, tuple)) else 1
+            ):
                 try:
                     return encode(calls, tokenizer, text, pair, options)
                 except StrideError:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import inspect
 import os
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from functools import cache, partial, wraps
@@ -25,7 +26,7 @@ from piecemill.compat.held_tokens import HeldTokens
 from piecemill.compat.recipe import Pipeline
 from piecemill.formats.json_components import read_template
 from piecemill.formats.live import spec_of
-from piecemill.spec import AddedToken
+from piecemill.spec import AddedToken, Spec, Template
 from piecemill.spec.check import check
 from piecemill.tokenizer import Tokenizer
 
@@ -40,6 +41,9 @@ if hasattr(os, "register_at_fork"):
     )
 
 _MOST_TEMPLATES = 256
+# Catching up reads every added token, at about this cost each. That shows once they are many.
+_SECONDS_A_TOKEN = 20e-6
+_MANY_TOKENS = 300
 _ATTRIBUTE = "_piecemill_mirror"
 _MIRRORS: WeakSet[Mirror] = WeakSet()
 # What each setter of a `tokenizers.Tokenizer` may touch.
@@ -63,15 +67,15 @@ _MODEL_OPTIONS = {
     "unk_token",
 }
 # Makes what `Mirror.current` holds, or raises a ValueError that says why it must not be used.
-Prepare = Callable[[Pipeline], Any]
+# It also gets the ids of the added tokens that have passed already.
+Prepare = Callable[[Pipeline, set[int]], Any]
 
 
 class _Stages(NamedTuple):
     """Equal for two states that encode alike, given one vocabulary and one post-processor."""
 
-    normalizer: bytes | None
-    pre_tokenizer: bytes | None
-    model_options: dict[str, Any]
+    # The normalizer, the pre-tokenizer and the model's options.
+    rules: tuple[bytes | None, bytes | None, dict[str, Any]]
     added_tokens: tuple[AddedToken, ...]
 
 
@@ -82,7 +86,13 @@ class Mirror:
         self.tokens, self.decoder = HeldTokens(backend), DecoderMirror()
         self._touched = {"model"}
         self._stages: _Stages | None = None
+        # None if it must be read afresh. `_tok` may be older, and then lends its tables.
+        self._spec: Spec | None = None
         self._tok: Tokenizer | None = None
+        # The added tokens that have passed `prepare`, and whether an addition came before that.
+        self._passed: frozenset[AddedToken] = frozenset()
+        self._has_added = False
+        self._busy_until = 0.0
         # For each post-processor that it has had, as some models switch at every call.
         self._prepared: dict[bytes | None, Any] = {}
         # `prepare(pipeline)`; False if piecemill cannot run the tokenizer; None if stale.
@@ -96,6 +106,15 @@ class Mirror:
             if part != "decoder":
                 self._touched.add(part)
                 self.current = None
+            if part == "tokens" and self._has_added and len(self._passed) > _MANY_TOKENS:
+                self._busy_until = time.monotonic() + len(self._passed) * _SECONDS_A_TOKEN
+
+    def expects_more(self) -> bool:
+        """Whether tokens are being added faster than it could catch up with each addition.
+
+        Small calls then run the original code, or a loop would take quadratic time.
+        """
+        return time.monotonic() < self._busy_until
 
     def catch_up(self, backend: Any, prepare: Prepare) -> Any:
         """Make `current` current, rebuilding no more than has changed."""
@@ -123,38 +142,53 @@ class Mirror:
 
     def _follow(self, backend: Any, prepare: Prepare) -> Any:
         if self._stages is None or self._touched != {"post_processor"}:
-            earlier, self._stages = self._stages, None
-            self._stages = _Stages(
-                _state(backend.normalizer),
-                _state(backend.pre_tokenizer),
-                _options_of(backend.model),
-                self.tokens.read(backend),
-            )
-            if "model" in self._touched or self._stages != earlier:
-                self._tok, self._prepared = None, {}
-            elif "tokens" in self._touched:
-                # Any addition may change what the tokenizer does not show, so it is checked again.
-                self._prepared = {}
-        state = _state(backend.post_processor)
+            self._stages = self._read_stages(backend)
+        state, tokens = _state(backend.post_processor), self._stages.added_tokens
         if state not in self._prepared:
             if len(self._prepared) >= _MOST_TEMPLATES:
                 self._prepared = {}
+            doubtful = {token.id for token in self._passed.symmetric_difference(tokens)}
+            passed = {token.id for token in tokens} - doubtful
             try:
-                self._prepared[state] = prepare(self._pipeline(backend, self._stages, state))
+                self._prepared[state] = prepare(self._pipeline(backend, tokens, state), passed)
             except (ValueError, msgspec.MsgspecError):
                 self._prepared[state] = False
                 raise
+            self._passed = frozenset(tokens)
         return self._prepared[state]
 
-    def _pipeline(self, backend: Any, stages: _Stages, post_processor: bytes | None) -> Pipeline:
+    def _read_stages(self, backend: Any) -> _Stages:
+        """Also forgets whatever they make stale."""
+        earlier, self._stages = self._stages, None
+        rules = (
+            _state(backend.normalizer),
+            _state(backend.pre_tokenizer),
+            _options_of(backend.model),
+        )
+        stages = _Stages(rules, self.tokens.read(backend))
+        if "model" in self._touched or earlier is None or earlier.rules != stages.rules:
+            self._spec, self._prepared = None, {}
+            self._passed, self._has_added = frozenset(), False
+        elif "tokens" in self._touched and (stages == earlier or not self._has_added):
+            # The first addition under a normalizer may change what any token matches, unseen. So
+            # may one that shows no change.
+            self._prepared, self._passed, self._has_added = {}, frozenset(), True
+        elif stages != earlier:
+            self._prepared = {}
+        return stages
+
+    def _pipeline(
+        self, backend: Any, tokens: tuple[AddedToken, ...], post_processor: bytes | None
+    ) -> Pipeline:
         node = post_processor and msgspec.json.decode(post_processor)
         template = read_template(node)
-        spec = self._tok.runtime.spec if self._tok else spec_of(backend)
-        spec = replace(spec, template=template, added_tokens=stages.added_tokens)
+        self._spec = self._spec or spec_of(backend)
+        spec = replace(self._spec, template=template, added_tokens=tokens)
         check(spec)
         # Of the post-processor, only the trimming of offsets is built into the engine.
-        if self._tok is None or template.trims != self._tok.runtime.spec.template.trims:
-            self._tok = Tokenizer(spec)
+        spec = replace(spec, template=Template(trims=template.trims))
+        if self._tok is None or self._tok.runtime.spec != spec:
+            self._tok = Tokenizer(spec, earlier=self._tok.runtime if self._tok else None)
         return Pipeline(self._tok, node)
 
 

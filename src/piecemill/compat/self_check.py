@@ -38,12 +38,17 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring = 200
 
 
-def check(tokenizer: Any, original: Callable[..., Any], pipeline: Pipeline) -> None:
-    """Raise a ValueError unless `pipeline` gives what `original`, an `_encode_plus`, does."""
+def check(
+    tokenizer: Any, original: Callable[..., Any], pipeline: Pipeline, passed: set[int]
+) -> None:
+    """Raise a ValueError unless `pipeline` gives what `original`, an `_encode_plus`, does.
+
+    The added tokens with the `passed` ids are not probed again.
+    """
     backend, calls = tokenizer._tokenizer, cache(partial(Call, pipeline))
     twin = twin_of(tokenizer, _tokenizer=_OneThread(backend))
     with settings_aside(backend):
-        for text, pair, own in _probes(backend, pipeline):
+        for text, pair, own in _probes(backend, pipeline, passed):
             options = {"return_token_type_ids": True, "verbose": False, **own}
             expected = _outcome(partial(original, twin, text, pair, **options))
             if _outcome(partial(encode, calls, tokenizer, text, pair, options)) != expected:
@@ -73,7 +78,9 @@ def twin_of(tokenizer: Any, **changes: Any) -> Any:
     return twin
 
 
-def _probes(backend: Any, pipeline: Pipeline) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
+def _probes(
+    backend: Any, pipeline: Pipeline, passed: set[int]
+) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
     """The texts and options of some calls."""
     plain = {"split_special_tokens": False}
     for text in _TEXTS:
@@ -84,10 +91,9 @@ def _probes(backend: Any, pipeline: Pipeline) -> Iterator[tuple[Any, Any, dict[s
     yield _TEXTS[0].split(), None, plain | {"is_split_into_words": True}
 
     # As they are listed, and as piecemill takes them to be matched.
-    listed = [token.content for _, token in sorted(backend.get_added_tokens_decoder().items())]
-    tokens = list(
-        dict.fromkeys(listed + [t.content for t in pipeline.tok.runtime.spec.added_tokens])
-    )
+    listed = sorted(backend.get_added_tokens_decoder().items())
+    listed += [(token.id, token) for token in pipeline.tok.runtime.spec.added_tokens]
+    tokens = list(dict.fromkeys(token.content for id, token in listed if id not in passed))
     for start in range(0, len(tokens), _TOKENS_IN_A_TEXT):
         some = tokens[start : start + _TOKENS_IN_A_TEXT]
         spaced = " ".join(some)

@@ -13,7 +13,7 @@ import msgspec
 from piecemill import spec
 from piecemill.base.arguments import flag, integer
 from piecemill.base.atomic import publishing
-from piecemill.calls.runtime import normalize_all
+from piecemill.calls.runtime import Runtime, normalize_all
 from piecemill.calls.texts import as_rows, check_text
 from piecemill.compat.added_token import FLAGS, AddedToken, described
 from piecemill.compat.decoder_mirror import decoding_as_tokenizers
@@ -40,13 +40,21 @@ _UNSUPPORTED = (*_STAGES, "post_process", "train", "train_from_iterator")
 class _Tables:
     """All that follows from a spec. Each part is built on use, so adding tokens is cheap."""
 
-    def __init__(self, description: spec.Spec, post_processor: object) -> None:
+    def __init__(
+        self, description: spec.Spec, post_processor: object, earlier: _Tables | None = None
+    ) -> None:
         self.spec, self.post_processor = description, post_processor
-        self.vocabulary = Vocabulary(description)
+        self.vocabulary: Vocabulary = Vocabulary(
+            description, earlier.vocabulary if earlier else None
+        )
+        # The last that was built, for these tables or for those before some tokens were added.
+        self.runtime: Runtime | None = earlier.runtime if earlier else None
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return Pipeline(CoreTokenizer(decoding_as_tokenizers(self.spec)), self.post_processor)
+        tok = CoreTokenizer(decoding_as_tokenizers(self.spec), earlier=self.runtime)
+        self.runtime = tok.runtime
+        return Pipeline(tok, self.post_processor)
 
     @cached_property
     def recipes(self) -> Any:
@@ -298,7 +306,7 @@ class Tokenizer:
                 token.content: described(added[token.content], token.id)
                 for token in description.added_tokens
             }
-            self._tables = _Tables(description, tables.post_processor)
+            self._tables = _Tables(description, tables.post_processor, tables)
         return len(changed)
 
     def get_added_tokens_decoder(self) -> dict[int, AddedToken]:
@@ -321,8 +329,7 @@ class Tokenizer:
     def token_to_id(self, token: str) -> int | None:
         """The id of a token, or None."""
         check_text("token", token)
-        added = self._added.get(token)
-        return added.id if added else self._tables.vocabulary.ids.get(token)
+        return self._tables.vocabulary.id(token)
 
     def id_to_token(self, id: int) -> str | None:
         """The token of an id, or None."""

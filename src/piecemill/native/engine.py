@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from piecemill.base import limits
 from piecemill.base.core import core
 from piecemill.native.cpus import default_threads
 from piecemill.native.normalize import normalize_all
 from piecemill.native.pipeline import assemble
+from piecemill.native.shelf import Shelf
 from piecemill.native.tables import table
 from piecemill.rows.engine import Aligned, Rows
 from piecemill.rows.plan import Plan
@@ -15,12 +18,13 @@ from piecemill.spec.added_texts import matched_texts
 
 
 class NativeEngine:
-    """Builds every table that encoding needs."""
+    """Builds every table that encoding needs, but for those that an `earlier` engine has."""
 
-    def __init__(self, spec: Spec, threads: int | None) -> None:
+    def __init__(self, spec: Spec, threads: int | None, earlier: object = None) -> None:
         self._spec = spec
-        self._added_texts = matched_texts(spec, normalize_all)
-        pipeline, model = assemble(spec, self._added_texts)
+        self._shelf: Shelf = Shelf(earlier._shelf if isinstance(earlier, NativeEngine) else None)
+        self._added_texts = matched_texts(spec, partial(normalize_all, shelf=self._shelf))
+        pipeline, model = assemble(spec, self._added_texts, self._shelf)
         self._engine = core.Engine(
             pipeline=pipeline,
             model=model,

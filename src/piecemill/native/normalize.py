@@ -9,6 +9,7 @@ from typing import Literal
 from piecemill.base import unicode
 from piecemill.base.core import core
 from piecemill.base.errors import unsupported
+from piecemill.native.shelf import Shelf
 from piecemill.native.tables import characters, mapping, table
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import ByteLevel, Pattern, Replace
@@ -43,9 +44,16 @@ def fuse(steps: Iterable[core.CharStep | core.Rewrite]) -> list[core.Rewrite]:
     return rewrites
 
 
-def normalize_all(steps: Iterable[n.Normalizer], texts: list[str]) -> list[str]:
+def normalize_all(
+    steps: Iterable[n.Normalizer], texts: list[str], shelf: Shelf | None = None
+) -> list[str]:
     """Each text, normalized by itself."""
-    return core.normalize([lowered for step in steps for lowered in lower(step)], texts)
+    return core.normalize((shelf or Shelf()).get(lower_all, tuple(steps)), texts)
+
+
+def lower_all(steps: Iterable[n.Normalizer]) -> list[core.CharStep | core.Rewrite]:
+    """The core's steps for some normalizers."""
+    return [lowered for step in steps for lowered in lower(step)]
 
 
 def lower(step: n.Normalizer) -> Iterator[core.CharStep | core.Rewrite]:

@@ -14,12 +14,13 @@ from msgspec.structs import replace
 from piecemill.base.core import core
 from piecemill.base.errors import unsupported
 from piecemill.native import normalize, split
+from piecemill.native.shelf import Shelf
 from piecemill.native.tables import characters, table
 from piecemill.spec import AddedToken, Spec
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import Metaspace, Pattern, Replace
 from piecemill.spec.controls import control_ids
-from piecemill.spec.models import BPE, Kind, Model, Unigram, WordLevel, WordPiece
+from piecemill.spec.models import BPE, Kind, Model, Unigram, Vocab, WordLevel, WordPiece
 from piecemill.spec.pre_tokenizers import BertPreTokenizer, Split, WhitespaceSplit
 
 
@@ -32,12 +33,14 @@ class _Parts:
     steps: list[split.Step] = field(default_factory=list)
     unusual: list[str] = field(default_factory=list)
     unusual_steps: list[split.Step] = field(default_factory=list)
+    # Whether the normalizers end by writing all whitespace as spaces.
+    plain_spaces: bool = False
 
 
-def assemble(spec: Spec, added_texts: list[str]) -> tuple[core.Pipeline, core.Model]:
+def assemble(spec: Spec, added_texts: list[str], shelf: Shelf) -> tuple[core.Pipeline, core.Model]:
     """Build everything that encoding needs. `added_texts` are what the added tokens match."""
     parts = _with_added_tokens(spec, added_texts)
-    normalizers, steps = list(spec.normalizers), split.fuse(spec.pre_tokenizers)
+    normalizers, steps = list(spec.normalizers), [*shelf.get(split.fuse, spec.pre_tokenizers)]
     needs_origins = any(
         isinstance(step, Metaspace) and step.prepend_scheme == "first" and (index or normalizers)
         for index, step in enumerate(steps)
@@ -46,10 +49,14 @@ def assemble(spec: Spec, added_texts: list[str]) -> tuple[core.Pipeline, core.Mo
     marker, metaspace = "", None
     if raw_bytes:
         steps.pop()
-    elif steps and isinstance(last := steps[-1], Metaspace) and _has_marker(spec, last.replacement):
+    elif (
+        steps
+        and isinstance(last := steps[-1], Metaspace)
+        and _has_marker(spec, last.replacement, shelf)
+    ):
         marker, metaspace = last.replacement, last
         steps.pop()
-    elif marker := _marker_of_normalizers(spec):
+    elif marker := _marker_of_normalizers(spec, shelf):
         normalizers[-1], steps = Replace(Pattern(marker), " "), []
         parts.normalized_tokens = [
             (token, text.replace(marker, " "))
@@ -58,31 +65,34 @@ def assemble(spec: Spec, added_texts: list[str]) -> tuple[core.Pipeline, core.Mo
         ]
 
     reach = _reach(spec, steps, metaspace) if marker else core.Reach.NOWHERE
-    specials = control_ids(spec)
-    setting = core.Setting(specials, raw_bytes=raw_bytes, space_marker=ord(marker or "\0"))
-    model = _model(spec.model, setting, reach)
+    # Tokens added behind the vocabulary are nothing to the model, so it can be shared.
+    specials = sorted(id for id in control_ids(spec) if id < len(spec.model.vocab))
+    model = shelf.get(_model, spec.model, specials, raw_bytes, marker, reach)
 
-    parts.steps = split.lower(steps)
+    parts.steps = [*shelf.get(split.lower, steps)]
     if steps[:1] == [BertPreTokenizer()] and _padding_only_cuts(normalizers, parts):
         normalizers = [replace(spec.normalizers[0], handle_chinese_chars=False)]
-        parts.steps[0] = split.bert_splitter(isolate_chinese=True)
-    lowered = [step for normalizer in normalizers for step in normalize.lower(normalizer)]
+        parts.steps[0] = shelf.get(split.bert_splitter, True)
     if metaspace:
-        _add_metaspace(parts, metaspace, model if reach == core.Reach.TO_SPACE else None)
+        _add_metaspace(parts, metaspace)
         if _puts_marker_on_words(steps, metaspace):
-            _keep_spaces_as_markers(parts, lowered, metaspace, model)
+            _keep_spaces_as_markers(parts, metaspace, shelf.get(core.space_splitter, True, model))
+        elif metaspace.split:
+            in_parts = model if reach == core.Reach.TO_SPACE else None
+            parts.steps.append(shelf.get(core.space_splitter, False, in_parts))
     if reach == core.Reach.TO_SPACE:
         pieces = (
             spec.model.vocab.token(id) for id in (*specials, spec.model.unk_id) if id is not None
         )
         parts.unusual += filter(None, pieces)
-    if reach == core.Reach.WHOLE_TEXT and (cuts := core.unspanned_splitter(model)):
+    if reach == core.Reach.WHOLE_TEXT and (cuts := shelf.get(core.unspanned_splitter, model)):
         parts.steps.append(cuts)
+    single_word = any(token.single_word for token in spec.added_tokens)
     pipeline = core.Pipeline(
-        added_classes=_added_classes(spec),
+        added_classes=shelf.get(_added_classes, spec.ascii_strip, single_word),
         longest_added_first=spec.longest_added_first,
         raw_tokens=parts.raw_tokens,
-        normalizers=normalize.fuse(lowered),
+        normalizers=shelf.get(_rewrites, normalizers, parts.plain_spaces),
         normalized_tokens=parts.normalized_tokens,
         steps=parts.steps,
         unusual=parts.unusual,
@@ -94,7 +104,17 @@ def assemble(spec: Spec, added_texts: list[str]) -> tuple[core.Pipeline, core.Mo
     return pipeline, model
 
 
-def _model(model: Model, setting: core.Setting, reach: core.Reach) -> core.Model:
+def _rewrites(normalizers: list[n.Normalizer], plain_spaces: bool) -> list[core.Rewrite]:
+    lowered = normalize.lower_all(normalizers)
+    return normalize.fuse(
+        [*lowered, normalize.spaces_for_whitespace()] if plain_spaces else lowered
+    )
+
+
+def _model(
+    model: Model, specials: list[int], raw_bytes: bool, marker: str, reach: core.Reach
+) -> core.Model:
+    setting = core.Setting(specials, raw_bytes=raw_bytes, space_marker=ord(marker or "\0"))
     match model:
         case Unigram():
             return core.unigram(model, setting, reach)
@@ -122,12 +142,11 @@ def _puts_marker_on_words(earlier: list[split.Fused], metaspace: Metaspace) -> b
     return earlier == [WhitespaceSplit()] and on_every_word
 
 
-def _add_metaspace(parts: _Parts, metaspace: Metaspace, in_parts: core.Model | None) -> None:
+def _add_metaspace(parts: _Parts, metaspace: Metaspace) -> None:
     parts.steps.append(core.replace(core.literal_finder(metaspace.replacement), " "))
     parts.steps += split.marker_prefix(metaspace, " ")
     if metaspace.split:
         parts.unusual_steps = [*parts.steps, core.space_splitter(False, None)]
-        parts.steps.append(core.space_splitter(False, in_parts))
 
 
 def _is_solid(parts: _Parts) -> bool:
@@ -156,9 +175,9 @@ def _with_added_tokens(spec: Spec, texts: list[str]) -> _Parts:
     )
 
 
-def _added_classes(spec: Spec) -> core.CharTable:
-    stripped = characters(" \t\n\v\f\r") if spec.ascii_strip else "whitespace"
-    word = "word" if any(token.single_word for token in spec.added_tokens) else []
+def _added_classes(ascii_strip: bool, single_word: bool) -> core.CharTable:
+    stripped = characters(" \t\n\v\f\r") if ascii_strip else "whitespace"
+    word = "word" if single_word else []
     return table((word, core.AddedClass.WORD), (stripped, core.AddedClass.STRIPPED))
 
 
@@ -171,19 +190,19 @@ def _takes_raw_bytes(spec: Spec) -> bool:
     return _is_plain_bpe(spec) and not getattr(spec.model, "byte_fallback", False)
 
 
-def _has_marker(spec: Spec, marker: str) -> bool:
+def _has_marker(spec: Spec, marker: str, shelf: Shelf) -> bool:
     """Whether the model can be given a space wherever it expects the marker."""
     if len(marker) != 1 or marker.isascii() or marker.isspace():
         return False
     if not (isinstance(spec.model, Unigram) or _is_plain_bpe(spec)):
         return False
     # It must never be unknown, or a space's byte would stand in for the marker's three.
-    id = spec.model.vocab.find([marker]).get(marker)
+    id = shelf.get(Vocab.find, spec.model.vocab, [marker]).get(marker)
     special = any(token.id == id and token.special for token in spec.added_tokens)
     return id is not None and spec.model.vocab.kinds[id] == Kind.NORMAL and not special
 
 
-def _marker_of_normalizers(spec: Spec) -> str:
+def _marker_of_normalizers(spec: Spec, shelf: Shelf) -> str:
     """The marker that the last normalizer writes for spaces, if nothing then cuts the text."""
     last = spec.normalizers[-1] if spec.normalizers else None
     if not isinstance(last, Replace) or last.pattern != Pattern(" "):
@@ -195,23 +214,16 @@ def _marker_of_normalizers(spec: Spec) -> str:
     )
     # These would strip the marker too, once it is written as a space.
     strips = any(token.normalized and (token.lstrip or token.rstrip) for token in spec.added_tokens)
-    return last.content if idle and not strips and _has_marker(spec, last.content) else ""
+    return last.content if idle and not strips and _has_marker(spec, last.content, shelf) else ""
 
 
-def _keep_spaces_as_markers(
-    parts: _Parts,
-    normalizers: list[core.CharStep | core.Rewrite],
-    metaspace: Metaspace,
-    model: core.Model,
-) -> None:
+def _keep_spaces_as_markers(parts: _Parts, metaspace: Metaspace, splitter: core.Splitter) -> None:
     """Rather than drop whitespace and put a marker on each word, leave each word its space."""
     parts.unusual.append(metaspace.replacement)
-    parts.steps = [*split.marker_prefix(metaspace, " "), core.space_splitter(True, model)]
-    spaces = normalize.spaces_for_whitespace()
-    if _is_solid(parts):
-        normalizers.append(spaces)
-    else:
-        parts.steps.insert(0, core.char_map([spaces]))
+    parts.steps = [*split.marker_prefix(metaspace, " "), splitter]
+    parts.plain_spaces = _is_solid(parts)
+    if not parts.plain_spaces:
+        parts.steps.insert(0, core.char_map([normalize.spaces_for_whitespace()]))
 
 
 def _seams_are_plain(normalizers: Sequence[n.Normalizer]) -> bool:

@@ -37,7 +37,7 @@ class Template(Struct, frozen=True):
     trims: tuple[bool, ...] = ()
 
 
-class AddedToken(Struct, frozen=True):
+class AddedToken(Struct, frozen=True, gc=False):
     """A token that is cut out of the text before the model sees it."""
 
     id: int

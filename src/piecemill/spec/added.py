@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -30,7 +31,7 @@ def customary_roles(
     """The roles that the names of special tokens show. One with two candidates stays open."""
     specials = {token.content: token.id for token in tokens if token.special}
     turn_ends = set(_TURN_ENDS.split())
-    ends_turns = any(token.content in turn_ends for token in tokens)
+    ends_turns = not turn_ends.isdisjoint(map(attrgetter("content"), tokens))
     found = {}
     for role in roles:
         ids = [specials[name] for name in _CUSTOMARY[role] if name in specials]
@@ -46,11 +47,13 @@ def with_added(spec: Spec, tokens: Sequence[AddedToken], first_free: int | None 
     after the added tokens, and at least `first_free`, by default the end of the vocabulary.
     """
     added = {token.content: token for token in spec.added_tokens}
-    known = spec.model.vocab.find(token.content for token in tokens)
+    contents = [token.content for token in tokens]
+    known = spec.model.vocab.find(contents)
     first_free = len(spec.model.vocab) if first_free is None else first_free
     next_id = max([first_free, *(token.id + 1 for token in spec.added_tokens)])
+    longest = max(map(len, map(str.encode, contents)), default=0)
+    limits.check("an added token's length", longest, limits.TOKEN_BYTES)
     for token in tokens:
-        limits.check("an added token's length", len(token.content.encode()), limits.TOKEN_BYTES)
         if earlier := added.get(token.content):
             special = token.special or earlier.special
             visible = earlier.visible and not token.special
@@ -58,16 +61,18 @@ def with_added(spec: Spec, tokens: Sequence[AddedToken], first_free: int | None 
         elif token.content in known:
             added[token.content] = replace(token, id=known[token.content])
         elif token.content:
-            added[token.content] = replace(token, id=next_id)
+            added[token.content] = token if token.id == next_id else replace(token, id=next_id)
             next_id += 1
     limits.check("the number of ids", next_id, limits.VOCABULARY_IDS)
     by_id = {token.id: token for token in added.values()}
-    return replace(spec, added_tokens=tuple(by_id[id] for id in sorted(by_id)))
+    return replace(spec, added_tokens=tuple(map(by_id.__getitem__, sorted(by_id))))
 
 
 def find_ids(spec: Spec, tokens: Sequence[str]) -> dict[str, int]:
     """The ids of those of `tokens` that the spec has, added or not."""
-    added = {token.content: token.id for token in spec.added_tokens}
+    if not (wanted := set(tokens)):
+        return {}
+    added = {token.content: token.id for token in spec.added_tokens if token.content in wanted}
     missing = [token for token in tokens if token not in added]
     found = spec.model.vocab.find(missing) if missing else {}
     return found | {token: added[token] for token in tokens if token in added}
@@ -75,4 +80,4 @@ def find_ids(spec: Spec, tokens: Sequence[str]) -> dict[str, int]:
 
 def id_count(spec: Spec) -> int:
     """One more than the highest id."""
-    return max([len(spec.model.vocab), *(token.id + 1 for token in spec.added_tokens)])
+    return max(len(spec.model.vocab), 1 + max(map(attrgetter("id"), spec.added_tokens), default=-1))

@@ -2,31 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
 
 from piecemill.spec import Spec
 from piecemill.spec.added import id_count
+from piecemill.spec.models import Vocab
 
 
 class Vocabulary:
     """A spec's tokens by id and by text. Strings are made only when asked for."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, earlier: Vocabulary | None = None) -> None:
         self.spec = spec
         self._model = spec.model.vocab
         self._added = {token.id: token.content for token in spec.added_tokens}
+        # Making a string for every id takes longer than all else about adding a token.
+        self._model_ids: Callable[[], dict[str, int]] = cache(partial(_ids_of, self._model))
+        if earlier is not None and earlier._model is self._model:
+            self._model_ids = earlier._model_ids
 
     def token(self, id: int) -> str | None:
         """The text of an id, or None."""
         return self._added.get(id) or self._model.token(id)
 
+    def id(self, token: str) -> int | None:
+        """The id of a text, or None."""
+        id = self._added_ids.get(token)
+        return self._model_ids().get(token) if id is None else id
+
     @cached_property
     def ids(self) -> dict[str, int]:
         """Every token's id."""
-        ids = {token: id for id, token in enumerate(self._model.tokens()) if token is not None}
-        ids.update((token, id) for id, token in self._added.items())
-        return ids
+        return self._model_ids() | self._added_ids
+
+    @cached_property
+    def _added_ids(self) -> dict[str, int]:
+        return {token: id for id, token in self._added.items()}
 
     @cached_property
     def size(self) -> int:
@@ -36,3 +48,7 @@ class Vocabulary:
     def html(self, ids: Sequence[int]) -> str | None:
         """How a notebook shows these ids, where a subclass knows."""
         return None
+
+
+def _ids_of(vocab: Vocab) -> dict[str, int]:
+    return {token: id for id, token in enumerate(vocab.tokens()) if token is not None}
