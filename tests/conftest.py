@@ -5,7 +5,7 @@ from skips import ExpectedSkips
 
 from piecemill.base.core import core
 
-pytest.register_assert_rewrite("chunks", "commands", "decoding")
+pytest.register_assert_rewrite("accelerated", "chunks", "commands", "decoding")
 
 
 def pytest_addoption(parser):

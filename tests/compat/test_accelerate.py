@@ -10,16 +10,15 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import numpy as np
 import pytest
 
 pytest.importorskip("transformers")
 
 import transformers
-from adapters import FAILS, alignments, outcome, sample_texts, shown
+from accelerated import assert_same, both, comparable, plain
+from adapters import FAILS, alignments, outcome, sample_texts
 from support import HUB, model_path, prose
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors
-from transformers import AutoTokenizer, BatchEncoding
 
 import piecemill
 from piecemill import compat
@@ -28,32 +27,8 @@ from piecemill.compat import accelerator
 TEXT = "The Tide turns at six </s> [SEP] Mooring <new> -----------"
 
 
-def plain(name):
-    return AutoTokenizer.from_pretrained(model_path(name).parent)
-
-
-def both(name):
-    return piecemill.accelerate(plain(name)), plain(name)
-
-
 def is_sped_up(tok):
     return isinstance(tok("tide").encodings[0], compat.Encoding)
-
-
-def comparable(value):
-    if not isinstance(value, np.ndarray):
-        return value
-    rows = [row.tolist() for row in value] if value.dtype == object else value.tolist()
-    return value.dtype, value.shape, value.flags.c_contiguous, rows
-
-
-def assert_same(got, expected):
-    assert type(got) is BatchEncoding
-    assert list(got) == list(expected)
-    for key in expected:
-        assert comparable(got[key]) == comparable(expected[key]), key
-    assert got.n_sequences == expected.n_sequences
-    assert [shown(row, 1) for row in got.encodings] == [shown(row, 1) for row in expected.encodings]
 
 
 OPTIONS = {
