@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Callable
 from itertools import repeat
@@ -16,10 +15,8 @@ from piecemill.spec.decoders import CLEANUPS
 
 CLEAN_UP = "clean_up_tokenization_spaces"
 _EVEN_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
-# Those of `tokenizers`, but for one.
-_CLEANUPS = tuple(pair for pair in CLEANUPS if pair[0] != " do not")
-# Most texts need nothing done, and one search shows that sooner than ten.
-_needs_cleaning = re.compile(r"[.?!,'](?:(?<= .)|(?<= n'))").search
+# What `tokenizers` does about apostrophes, which `transformers` does too.
+_APOSTROPHES = tuple((old, new) for old, new in CLEANUPS if "'" in old)
 _UNTIDY = "a" + "a".join(old for old, _ in CLEANUPS) + "a  . ' ' s ; :  'll 'd"
 
 
@@ -29,8 +26,12 @@ def clean_up(text: str) -> str:
     >>> clean_up("it 's late , is n't it ?")
     "it's late, isn't it?"
     """
-    if _needs_cleaning(text):
-        for old, new in _CLEANUPS:
+    # Looking for one character takes a tenth as long as looking for two.
+    for mark, spaced in (".", " ."), ("?", " ?"), ("!", " !"), (",", " ,"):
+        if mark in text:
+            text = text.replace(spaced, mark)
+    if "'" in text and (" '" in text or " n't" in text):
+        for old, new in _APOSTROPHES:
             text = text.replace(old, new)
     return text
 
