@@ -67,7 +67,7 @@ void TextEncoder::close(Part& part) {
 }
 
 void TextEncoder::gather(Part& part) {
-  if (part.source.size > kLongestGathered || !can_start_late()) {
+  if (part.source.size > kLongestGathered || aligned_ || model_.carries()) {
     encode(part);
     return;
   }

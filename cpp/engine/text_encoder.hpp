@@ -28,7 +28,6 @@ class TextEncoder final : private Consumer {
   // has `wanted` ids. The second encodes an end of the text that probably has as many.
   void encode(Part& part, size_t wanted = kAllIds);
   void encode_end(Part& part, size_t wanted);
-  bool can_start_late() const { return !aligned_ && !model_.carries(); }
 
   // As `encode`, but a short part waits for others, as a model is far quicker on many words at
   // once. It is done after the next `encode` or `finish`.
