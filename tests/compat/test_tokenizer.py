@@ -282,3 +282,13 @@ print(*tok.encode("Hello zzz").tokens)
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert printed.split() == ["[CLS]", "hello", "zzz", "[SEP]"]
+
+
+def test_a_special_token_that_normalizing_changes_is_not_skipped():
+    theirs = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0, "?": 1}, "?"))
+    theirs.normalizer = tokenizers.normalizers.Lowercase()
+    for content in ("<X>", "<y>"):
+        theirs.add_tokens([tokenizers.AddedToken(content, special=True, normalized=True)])
+    ours = compat.Tokenizer.from_str(theirs.to_str())
+    assert ours.decode([0, 2, 3]) == theirs.decode([0, 2, 3]) == "a <x>"
+    assert json.loads(ours.to_str())["added_tokens"] == json.loads(theirs.to_str())["added_tokens"]

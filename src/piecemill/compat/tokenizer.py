@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from piecemill import spec
 from piecemill.base.arguments import flag, integer
@@ -37,6 +38,20 @@ _STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _UNSUPPORTED = (*_STAGES, "post_process", "train", "train_from_iterator")
 
 
+def _skipping_by_text(description: spec.Spec) -> spec.Spec:
+    """`tokenizers` skips a token by the text that it decodes as, which normalizing can change."""
+    tokens = description.added_tokens
+    if not any(token.special and token.normalized for token in tokens):
+        return description
+    specials = {token.content for token in tokens if token.special}
+    texts = matched_texts(description, normalize_all)
+    marked = (
+        replace(token, visible=text not in specials) if token.special else token
+        for token, text in zip(tokens, texts, strict=True)
+    )
+    return replace(description, added_tokens=tuple(marked))
+
+
 class _Tables:
     """All that follows from a spec. Each part is built on use, so adding tokens is cheap."""
 
@@ -52,7 +67,8 @@ class _Tables:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        tok = CoreTokenizer(decoding_as_tokenizers(self.spec), earlier=self.runtime)
+        description = decoding_as_tokenizers(_skipping_by_text(self.spec))
+        tok = CoreTokenizer(description, earlier=self.runtime)
         self.runtime = tok.runtime
         return Pipeline(tok, self.post_processor)
 
