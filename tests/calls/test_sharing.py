@@ -161,7 +161,8 @@ def test_ctrl_c_stops_a_long_batch(call, threads):
     run(f"""
 tok, many = piecemill.load(PATH, threads={threads}), [prose[:400_000]] * 50_000
 expected = tok.encode_batch(texts).tolist()
-left = dict(max_length=8, truncation_side="left")
+# Offsets make a cut on the left read the whole text.
+left = dict(max_length=8, truncation_side="left", return_offsets=True)
 signal.signal(signal.SIGPROF, signal.default_int_handler)
 before = time.process_time()
 signal.setitimer(signal.ITIMER_PROF, 0.05)
