@@ -137,8 +137,8 @@ class Case {
       std::vector<u32> ranks(size + kWideLane);
       simd.rank_pairs(starts_.data(), size, table, ranks.data());
       u32* ids = ends_.resize(size);
-      (width == kNarrowLane ? simd.merge_narrow : simd.merge_wide)(starts_.data(), ranks.data(),
-                                                                   listed, table, ids);
+      const auto merge_runs = width == kNarrowLane ? simd.merge_narrow : simd.merge_wide;
+      merge_runs(starts_.data(), ranks.data(), std::span(listed), table, ids);
       for (const auto [start, count] : runs) note(ids + start, ids + start + count);
     }
   }
