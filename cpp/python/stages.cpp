@@ -172,13 +172,11 @@ void bind_splitters(py::module_& module) {
                 {"NEWLINE", kNewline},
                 {"CAPITAL", kCapital},
                 {"SMALL", kSmall},
-                {"ODD", kOdd},
-                {"APART", kApart}});
+                {"ODD", kOdd}});
   bind_enum<PatternFamily>(module, "PatternFamily",
                            {{"GPT2", PatternFamily::kGpt2},
                             {"CL100K", PatternFamily::kCl100k},
-                            {"O200K", PatternFamily::kO200k},
-                            {"DEEPSEEK", PatternFamily::kDeepSeek}});
+                            {"O200K", PatternFamily::kO200k}});
   module.def(
       "pattern_scanner",
       [](PatternFamily family, u32 digits, bool contractions, bool long_s, bool whole_last_space,

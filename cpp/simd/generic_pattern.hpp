@@ -27,23 +27,20 @@ class PatternMarker {
     const u64 digit = block.has<kDigit>();
     const u64 space = block.has<kSpace>();
     const u64 other = ~(letter | digit | space);
-    const u64 apart = block.has<kApart>();
     const u64 continuation = bytes.continuations();
     const u64 was_letter = after_letter_(letter);
     const u64 was_other = after_other_(other);
     const u64 was_blank = after_blank_(bytes.equal(' '));
-    // A word always starts at the edge of what an earlier split cut out.
-    const u64 edge = apart ^ after_apart_(apart);
     // \s+(?!\S) leaves the last space before a word to open that word, or to stand alone.
-    // Whitespace before the end of the text or an edge stays whole.
-    const u64 next_block_is_no_word = u64{(classes[64] & (kSpace | kApart)) != 0} << 63;
-    const u64 last_space = space & ~(((space | apart) >> 1) | next_block_is_no_word);
+    // Whitespace before the end of the text stays whole.
+    const u64 next_block_is_no_word = u64{(classes[64] & kSpace) != 0} << 63;
+    const u64 last_space = space & ~((space >> 1) | next_block_is_no_word);
     // A run of punctuation starts a word, unless the blank before it does.
     const u64 other_start = other & ~was_other & ~was_blank;
     const u64 quote = bytes.equal('\'');
 
     // `last_space` is the last byte of a character, which is no start if it has several.
-    Marks marks{other_start | edge, space & continuation};
+    Marks marks{other_start, space & continuation};
     // A run of digits starts a word. Cutting it in threes takes counting, so a fourth byte in a
     // row is a doubt:
     //
@@ -89,7 +86,7 @@ class PatternMarker {
     //   doubts                  ................1.  the matcher makes _$_$ one word
     const u64 newline = block.has<kNewline>();
     const u64 same_line = space & ~newline;
-    const u64 kept = newline & ~newlines_(newline, newline & was_other & ~edge);
+    const u64 kept = newline & ~newlines_(newline, newline & was_other);
     const u64 loose = space & ~kept;
     const u64 indent = same_line & after_newline_(newline);
     marks.starts |=
@@ -104,21 +101,10 @@ class PatternMarker {
     //   prefixed       ..1.1.1..1...
     //   letter starts  1......1..1.1
     //   starts         11.1.1.11.111
-    u64 prefixed = after_same_line_(same_line);
-    if constexpr (kFamily == PatternFamily::kDeepSeek) {
-      // Here punctuation opens only if it is ASCII, and takes only ASCII letters: it is a doubt
-      // if they run into another letter. What follows digits starts afresh, even if kApart too.
-      const u64 ascii_letter = block.has<kSmall>();
-      const u64 sign = other & marks.starts & ~bytes.high();
-      const u64 signed_start = ascii_letter & after_prefix_(sign);
-      prefixed |= signed_start;
-      marks.starts |= after_digit_(digit) & ~digit;
-      marks.doubts |= block.has<kOdd>();
-      marks.doubts |= prefixes_(ascii_letter, signed_start) & letter & ~ascii_letter;
-    } else {
-      // The flood steps over the rest of an opening character of several bytes.
-      prefixed |= prefixes_(continuation, after_prefix_(other_start)) & ~continuation;
-    }
+    //
+    // The flood steps over the rest of an opening character of several bytes.
+    const u64 prefixed = after_same_line_(same_line) |
+                         (prefixes_(continuation, after_prefix_(other_start)) & ~continuation);
     marks.starts |= letter & ~was_letter & ~prefixed;
 
     if constexpr (kFamily == PatternFamily::kCl100k) {
@@ -147,9 +133,9 @@ class PatternMarker {
   PatternRules rules_;
   // What each rule remembers of the block before.
   u64 last_digits_ = 0;
-  Previous after_letter_, after_other_, after_blank_, after_apart_, after_space_, after_quote_;
+  Previous after_letter_, after_other_, after_blank_, after_space_, after_quote_;
   Previous after_newline_, after_same_line_, after_prefix_, after_small_, after_caseless_;
-  Previous after_kept_, after_digit_;
+  Previous after_kept_;
   Flood newlines_, indents_, prefixes_;
 };
 
@@ -169,8 +155,8 @@ bool mark_family(const u8* text, const u8* classes, size_t size, const PatternRu
 
 bool mark_pattern(const u8* text, const u8* classes, size_t size, const PatternRules& rules,
                   u64* starts, u64* doubts) {
-  constexpr decltype(&mark_pattern) kByFamily[] = {
-      mark_family<PatternFamily::kGpt2>, mark_family<PatternFamily::kCl100k>,
-      mark_family<PatternFamily::kO200k>, mark_family<PatternFamily::kDeepSeek>};
+  constexpr decltype(&mark_pattern) kByFamily[] = {mark_family<PatternFamily::kGpt2>,
+                                                   mark_family<PatternFamily::kCl100k>,
+                                                   mark_family<PatternFamily::kO200k>};
   return kByFamily[static_cast<size_t>(rules.family)](text, classes, size, rules, starts, doubts);
 }

@@ -29,16 +29,13 @@ inline constexpr u8 kLetter = 1;
 inline constexpr u8 kDigit = 2;
 inline constexpr u8 kSpace = 4;
 inline constexpr u8 kNewline = 8;
-// o200k: letters that are only capital, only small, or marks. DeepSeek: kSmall is an ASCII
-// letter, and kOdd a character that the pattern does not match.
+// o200k: letters that are only capital, only small, or marks.
 inline constexpr u8 kCapital = 16;
 inline constexpr u8 kSmall = 32;
 inline constexpr u8 kOdd = 64;
-// Cut out by an earlier split, so that to its neighbours it looks like the end of the text.
-inline constexpr u8 kApart = 128;
 }  // namespace pattern_class
 
-enum class PatternFamily : u8 { kGpt2, kCl100k, kO200k, kDeepSeek };
+enum class PatternFamily : u8 { kGpt2, kCl100k, kO200k };
 
 struct PatternRules {
   PatternFamily family;

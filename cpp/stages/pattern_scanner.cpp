@@ -20,14 +20,7 @@ class Matcher {
 
   // Where the word that starts at `at` ends.
   size_t word_end(size_t at) const {
-    switch (rules_.family) {
-      case PatternFamily::kGpt2:
-        return gpt2(at);
-      case PatternFamily::kDeepSeek:
-        return deepseek(at);
-      default:
-        return cl100k_or_o200k(at);
-    }
+    return rules_.family == PatternFamily::kGpt2 ? gpt2(at) : cl100k_or_o200k(at);
   }
 
  private:
@@ -64,7 +57,7 @@ class Matcher {
     for (size_t after = end; after > at; --after) {
       if (is(after - 1, kNewline)) return after;
     }
-    if (end == size_ || is(end, kApart)) return end;
+    if (end == size_) return end;
     const size_t last = utf8::previous(text_, end);
     return last > at ? last : end;
   }
@@ -72,7 +65,7 @@ class Matcher {
   // A contraction, or " ?" and a run of one class, or whitespace.
   size_t gpt2(size_t at) const {
     if (const size_t end = contraction(at); end > at) return end;
-    const size_t body = at + size_t{text_[at] == ' ' && !is(at + 1, kSpace | kApart)};
+    const size_t body = at + size_t{text_[at] == ' ' && !is(at + 1, kSpace)};
     if (is(body, kLetter)) return run(body, kLetter, kLetter);
     if (is(body, kDigit)) return digits(body);
     return is(body, kSpace) ? spaces(at) : run(body, kNotPunctuation, 0);
@@ -104,31 +97,6 @@ class Matcher {
     while (!is(end, kNotPunctuation) || is(end, kOdd)) ++end;
     while (end < size_ && (is(end, kNewline) || (o200k && text_[end] == '/'))) ++end;
     return end;
-  }
-
-  // Three splits in one. The first two cut out digits and CJK, which are kApart, so no run may
-  // mix characters that are kApart with ones that are not.
-  size_t deepseek(size_t at) const {
-    if (is(at, kDigit)) return digits(at);
-    const u8 apart = classes_[at] & kApart;
-    const auto is_letter = [&](size_t here) {
-      return (classes_[here] & (kLetter | kApart)) == (kLetter | apart);
-    };
-    // To llama.cpp "~" is no symbol, yet the pattern lists it among the signs.
-    const bool sign = text_[at] < 0x80 && (classes_[at] == 0 || text_[at] == '~');
-    if (sign && is(at + 1, kSmall)) return run(at + 1, kSmall, kSmall);
-    const size_t letters = is(at, kSpace | kOdd) && !is(at, kNewline) ? next(at) : at;
-    if (is_letter(letters)) return run(letters, kLetter | kApart, kLetter | apart);
-    if (is(at, kOdd)) {
-      // Unmatched text is one word, up to a character that opens a run of letters.
-      size_t end = letters;
-      while (classes_[end] == classes_[at] && !is_letter(next(end))) end = next(end);
-      return end;
-    }
-    const size_t body = at + size_t{text_[at] == ' '};
-    if (classes_[body] != apart) return spaces(at);
-    const size_t end = run(body, 0xFF, apart);
-    return apart != 0 ? end : run(end, kNewline, kNewline);
   }
 
   const u8* text_;

@@ -1,4 +1,4 @@
-// Cuts as the common split regexes do, without a regex.
+// Cuts as the commonest split regexes do, more quickly than their automata.
 //
 // Mask arithmetic finds nearly all word starts, 64 bytes at a time. Where it has a doubt, a scalar
 // matcher goes back to a sure start and reads words until the two agree again.

@@ -108,7 +108,7 @@ class Case {
     note(classes, classes + size);
     std::memset(classes + size, pattern_class::kSpace, 80);
     note_words(simd.cut_classes(text, classes, size, 3, starts, ends));
-    for (u8 family = 0; family < 4; ++family) {
+    for (u8 family = 0; family < 3; ++family) {
       const size_t blocks = (size + 63) / 64;
       std::vector<u64> marks(blocks * 2);
       simd.mark_pattern(text, classes, size, {PatternFamily{family}, 3, true, true, false},

@@ -10,7 +10,7 @@ from piecemill.native import scanners
 from piecemill.spec import Spec, patterns
 from piecemill.spec.component import Pattern
 from piecemill.spec.models import Vocab, WordLevel
-from piecemill.spec.pre_tokenizers import Digits, Split
+from piecemill.spec.pre_tokenizers import Split
 
 ATOMS = [
     *"aaeElLsSdtrvAZ''''     \n\n\r\t//!.-_11223",
@@ -24,30 +24,27 @@ def split(regex, version="16.0"):
     return Split(Pattern(regex=regex, unicode=version))
 
 
-CHAINS = [
-    *((split(regex),) for regex in scanners._KNOWN),
-    (split(patterns.GPT2.removesuffix(r"|\s+"), "15.1"),),
-    (split(patterns.LLAMA3.replace(r"\s*[\r\n]+", r"\s*[\r\n]")),),
-    (Split(Pattern(regex=patterns.O200K), "Removed", invert=True),),
-    (Digits(individual_digits=True), split(patterns.GPT2)),
-    (split(r"\p{N}", "15.1"), split(patterns.GPT2, "15.1")),
-    tuple(map(split, patterns.DEEPSEEK3)),
+STEPS = [
+    *map(split, scanners._KNOWN),
+    split(patterns.GPT2.removesuffix(r"|\s+"), "15.1"),
+    split(patterns.LLAMA3.replace(r"\s*[\r\n]+", r"\s*[\r\n]")),
+    Split(Pattern(regex=patterns.O200K), "Removed", invert=True),
 ]
 
 
-def splitter(steps):
-    spec = Spec(model=WordLevel(vocab=Vocab.from_tokens("?"), unk_id=0), pre_tokenizers=steps)
+def splitter(step):
+    spec = Spec(model=WordLevel(vocab=Vocab.from_tokens("?"), unk_id=0), pre_tokenizers=(step,))
     return Tokenizer(spec, backend="native")
 
 
-@pytest.mark.parametrize("chain", range(len(CHAINS)))
-def test_scanner_cuts_as_its_regex(chain, instruction_set, monkeypatch):
-    steps, rng = CHAINS[chain], random.Random(chain)
-    assert scanners.scanner(steps)[1] == len(steps)
-    scanning = splitter(steps)
-    monkeypatch.setattr("piecemill.native.split.scanner", lambda steps: None)
+@pytest.mark.parametrize("index", range(len(STEPS)))
+def test_scanner_cuts_as_its_regex(index, instruction_set, monkeypatch):
+    step, rng = STEPS[index], random.Random(index)
+    assert scanners.scanner(step)
+    scanning = splitter(step)
+    monkeypatch.setattr("piecemill.native.split.scanner", lambda step: None)
     monkeypatch.setattr("piecemill.native.automata.automaton", lambda steps: None)
-    matching = splitter(steps)
+    matching = splitter(step)
     texts = list(awkward_texts())
     for _ in range(1500):
         atoms = rng.sample(ATOMS, rng.choice((3, 6, 12, len(ATOMS))))

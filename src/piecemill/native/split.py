@@ -33,18 +33,8 @@ def fuse(steps: Sequence[p.PreTokenizer]) -> list[Fused]:
     fused: list[Fused] = []
     rest = list(_open_byte_levels(steps))
     while rest:
-        run = _cutting_run(rest)
-        # Scanners and the splitters by class are quicker, where they do as much.
-        best: tuple[Fused, int] | None = scanner(rest)
-        if run and _cuts_by_class(run[0]):
-            best = best or (run[0], 1)
-        if len(run) > (done := best[1] if best else 0):
-            from piecemill.native.automata import automaton
-
-            built = automaton(run)
-            best = built if built and built[1] > done else best
-        step, count = best or (rest[0], 1)
-        fused += [step, *(later for later in run[:count] if best and later == SPELL_BYTES)]
+        made, count = _fuse_first(rest)
+        fused += made
         del rest[:count]
     return fused
 
@@ -52,6 +42,20 @@ def fuse(steps: Sequence[p.PreTokenizer]) -> list[Fused]:
 def lower(steps: Sequence[Fused]) -> list[Step]:
     """The core's steps for fused pre-tokenizers."""
     return [lowered for step in steps for lowered in _lower_one(step)]
+
+
+def _fuse_first(steps: Sequence[p.PreTokenizer]) -> tuple[list[Fused], int]:
+    """What stands for the first steps, and for how many."""
+    run, scanning = _cutting_run(steps), scanner(steps[0])
+    # For one step, a scanner or a splitter by class is quicker than an automaton.
+    fewest = 2 if scanning or _cuts_by_class(steps[0]) else 1
+    if len(run) >= fewest:
+        from piecemill.native.automata import automaton
+
+        if (built := automaton(run)) and built[1] >= fewest:
+            splitter, count = built
+            return [splitter, *(step for step in run[:count] if step == SPELL_BYTES)], count
+    return [scanning or steps[0]], 1
 
 
 def _open_byte_levels(steps: Sequence[p.PreTokenizer]) -> Iterator[p.PreTokenizer]:
