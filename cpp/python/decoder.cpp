@@ -53,29 +53,31 @@ class IdArray {
   py::ssize_t row_step_, step_;
 };
 
-// Reads a list or tuple, if it has only small ints. The ints and the decoder's entries both lie
-// scattered in memory, so each is asked for well before it is needed.
+// Reads a list or tuple, if it has only small ints. Waiting for memory would take most of the time,
+// so the list is asked for well ahead, and each id's entry as soon as the id is known.
 bool read_small(PyObject* sequence, const Decoder& decoder, Buffer<i64>& ids) {
-  constexpr size_t kAhead = 32;
+  constexpr size_t kItemsPerLine = 64 / sizeof(PyObject*);
+  constexpr size_t kAhead = 384;
   [[maybe_unused]] const Locked locked(sequence);
   const auto size = static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence));
   PyObject* const* const items = PySequence_Fast_ITEMS(sequence);
+  for (size_t at = 0; at < std::min(size, kAhead); at += kItemsPerLine) prefetch(items + at);
   i64* const out = ids.resize(size);
   const auto ask_for = decoder.asker();
-  const auto take = [&](size_t at) {
-    const i64 id = out[at] = small_value(items[at]);
-    ask_for(id);
-    return id != kNotSmall;
+  const auto take = [&](size_t begin, size_t count) {
+    for (size_t done = 0; done < count; ++done) {
+      const i64 id = out[begin + done] = small_value(items[begin + done]);
+      if (id == kNotSmall) return false;
+      ask_for(id);
+    }
+    return true;
   };
   size_t at = 0;
-  for (; at + kAhead < size; ++at) {
-    prefetch(items[at + kAhead]);
-    if (!take(at)) return false;
+  for (; at + kItemsPerLine <= size; at += kItemsPerLine) {
+    prefetch(items + std::min(at + kAhead, size));
+    if (!take(at, kItemsPerLine)) return false;
   }
-  for (; at < size; ++at) {
-    if (!take(at)) return false;
-  }
-  return true;
+  return take(at, size - at);
 }
 
 // The ids of `texts` are known, whatever the vocabulary says of them.
@@ -151,7 +153,8 @@ py::object PythonDecoder::text_of(std::span<const i64> ids, Decoder::Options opt
                                   Buffers& buffers) const {
   try {
     const std::string_view text = decoder_.decode(ids, options, buffers.text);
-    return options.keep_bad_bytes ? bytes_from(text) : to_str(text, buffers.units);
+    return options.keep_bad_bytes ? bytes_from(text)
+                                  : to_str(text, decoder_.gives_utf8(), buffers.units);
   } catch (const Decoder::Unknown& unknown) {
     raise_unknown(py::int_(unknown.id));
   }

@@ -40,13 +40,13 @@ inline py::object to_str(std::string_view text) {
   return checked(PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, codes, count));
 }
 
-// Quick for long ones too, which must have slack.
-inline py::object to_str(std::string_view text, Buffer<u16>& scratch) {
+// Quick for long ones too, which must have slack. `is_utf8` spares the check.
+inline py::object to_str(std::string_view text, bool is_utf8, Buffer<u16>& scratch) {
   if (text.size() <= kShortText) return to_str(text);
   // Most text that is not ASCII shows it at once.
   if (is_ascii(text.substr(0, kShortText)) && is_ascii(text)) return str_from_ascii(text);
   const Kernels& simd = kernels();
-  if (!simd.is_utf8(bytes_of(text), text.size())) return to_str(text);
+  if (!is_utf8 && !simd.is_utf8(bytes_of(text), text.size())) return to_str(text);
   u16* const units = scratch.resize(text.size());
   const u16* const end = simd.to_ucs2(bytes_of(text), text.size(), units);
   if (end == nullptr) return to_str(text);

@@ -1,7 +1,10 @@
 #include "stages/decoder.hpp"
 
+#include <array>
 #include <charconv>
 #include <stdexcept>
+
+#include "simd/kernels.hpp"
 
 namespace piecemill {
 namespace {
@@ -134,6 +137,21 @@ std::optional<std::vector<TokenEdit>> later_strips(std::span<const DecodePass> p
   return strips;
 }
 
+// Runs of byte tokens are repaired, so only the byte-level alphabet can break a whole character.
+bool keeps_utf8(const Strings& tokens, std::span<const DecodePass> passes) {
+  for (const DecodePass& pass : passes) {
+    for (const auto* edits : {&pass.middle, &pass.first, &pass.last, &pass.only}) {
+      if (std::ranges::count(*edits, Action::kUnspell, &TokenEdit::action) > 0) return false;
+    }
+  }
+  const std::string_view all = tokens.all();
+  const auto splits = [&](u32 at) {
+    return at < all.size() && utf8::is_continuation(bytes_of(all)[at]);
+  };
+  return kernels().is_utf8(bytes_of(all), all.size()) &&
+         std::ranges::none_of(tokens.bounds(), splits);
+}
+
 }  // namespace
 
 bool breaks_off(const u8* bytes, size_t size) {
@@ -173,6 +191,7 @@ Decoder::Decoder(Strings tokens, std::vector<u8> flags, Rules rules)
       rules_(std::move(rules)),
       has_ready_tokens_(rules_.passes.at(0).fuses || rules_.passes.size() == 1),
       strips_(later_strips(rules_.passes)),
+      gives_utf8_(keeps_utf8(tokens_, rules_.passes)),
       count_(flags_.size()),
       entries_(count_ + 1, Use::kDense) {
   const DecodePass& pass = rules_.passes[0];
@@ -215,18 +234,29 @@ Decoder::Piece Decoder::piece(i64 id, bool is_first, bool is_last, std::string& 
 
 // Copies whole entries for as long as the ids are ordinary or skipped. Returns how many were.
 size_t Decoder::copy_ordinary(std::span<const i64> ids, Options options, Buffer<u8>& out) const {
+  // How many bytes each tag adds, with special tokens kept and skipped. A branch would not do for
+  // those, as [UNK] is one and may come at random.
+  constexpr u8 kStop = 0xFF;
+  static constexpr auto kSizes = [] {
+    std::array<std::array<u8, 256>, 2> sizes{};
+    for (size_t tag = 0; tag < 256; ++tag) {
+      const bool stops = (tag & (Entry::kIsByte | Entry::kIsUnknown | Entry::kElsewhere)) != 0;
+      sizes[0][tag] = stops ? kStop : static_cast<u8>(tag & Entry::kSize);
+      sizes[1][tag] = (tag & Entry::kIsSkipped) != 0 && !stops ? u8{0} : sizes[0][tag];
+    }
+    return sizes;
+  }();
+  const u8* const sizes = kSizes[size_t{options.skip_special}].data();
   const Entry* const entries = entries_.data();
   const u64 count = count_;
-  const u8 skipped = options.skip_special ? Entry::kIsSkipped : 0;
   u8* to = out.room(ids.size() * sizeof(Entry));
   size_t at = 0;
   for (; at < ids.size() && static_cast<u64>(ids[at]) < count; ++at) {
     const Entry& entry = entries[ids[at]];
-    const u8 tag = entry.tag;
-    if ((tag & (Entry::kIsByte | Entry::kIsUnknown | Entry::kElsewhere)) != 0) break;
+    const size_t size = sizes[entry.tag];
+    if (size == kStop) break;
     std::memcpy(to, &entry, sizeof entry);
-    // No branch, as [UNK] is skipped too, and may come at random.
-    to += choose<size_t>((tag & skipped) != 0, 0, tag & Entry::kSize);
+    to += size;
   }
   out.set_end(to);
   return at;

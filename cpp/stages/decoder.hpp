@@ -93,6 +93,9 @@ class Decoder {
   // it.
   std::string_view decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
 
+  // Whether every text is sure to be UTF-8, unless bad bytes are kept.
+  bool gives_utf8() const { return gives_utf8_; }
+
   // A function that starts loading what decoding an id will need. Any number is safe.
   auto asker() const {
     return [first = reinterpret_cast<std::uintptr_t>(entries_.data())](i64 id) {
@@ -163,6 +166,7 @@ class Decoder {
   bool is_edited_[2][2] = {};
   // The edits of the later passes, unless these do more than strip a fused text.
   std::optional<std::vector<TokenEdit>> strips_;
+  bool gives_utf8_;
   u64 count_;
   Table<Entry> entries_;
   Strings long_texts_;
