@@ -1,44 +1,96 @@
+// Every list of ids holds the same ints, which are never freed.
+//
+// They lie in one array in the order of their values, as Python's own small ints do. An int's
+// address then follows from its id, so a list costs one wait for memory where a table of pointers
+// cost two in a row. That is a tenth of a short call, and new ints for each list cost still more.
 #include "python/ints.hpp"
 
 #include <atomic>
+#include <mutex>
 
 namespace piecemill {
 namespace {
 
-// The int of each id that has been returned in a list, by any tokenizer. They are never freed. As
-// they are made in the order of first use, the common ones lie together.
-using Ints = Table<std::atomic<PyObject*>>;
+// Python keeps one object for each of its smallest values, so these come from Python.
+constexpr u32 kFromPython = 1025;
+// Larger ids get new ints. The others have one digit, and take up to 16 MB.
+constexpr u32 kShared = std::min<u32>(1U << 19, PyLong_BASE);
+constexpr u32 kFilledAtOnce = 4096;
 
-std::atomic<PyObject*>* shared_ints() {
-  static const Ints* const table = new Ints(size_t{kNoId} + 1, Use::kDense);
-  return table->data();
-}
+class SharedInts {
+ public:
+  SharedInts() {
+    for (u32 id = 0; id <= kFromPython; ++id)
+      from_python_[id] = immortal(checked(PyLong_FromLong(static_cast<long>(id))));
+  }
 
-PyObject* new_int(i32 id) {
-  py::object made = checked(PyLong_FromLong(id));
-  if (static_cast<u32>(id) >= kNoId) return made.release().ptr();
-  // If two threads make the same one at once, one of the ints is merely not used again.
-  PyObject* const number = immortal(std::move(made));
-  shared_ints()[id].store(number, std::memory_order_release);
-  return Py_NewRef(number);
-}
+  // The ids below this have their ints.
+  u32 ready() const { return ready_.load(std::memory_order_acquire); }
+
+  PIECEMILL_INLINE PyObject* at(u32 id) const {
+    // Indexed, since a branch would mispredict.
+    PyObject* const choices[] = {reinterpret_cast<PyObject*>(&array_[id]),
+                                 from_python_[std::min(id, kFromPython)]};
+    return choices[size_t{id < kFromPython}];
+  }
+
+  void ask_for(u32 id) const { prefetch(&array_[std::min(id, kShared)]); }
+
+  // Each starts as a copy of a real int, with the one reference that keeps it from being freed.
+  // Nothing here runs Python, so a thread that waits for the lock holds up nobody for long.
+  void fill_past(u32 id) {
+    const std::scoped_lock lock(filling_);
+    const u32 end = std::min(id + kFilledAtOnce, kShared);
+    for (u32 next = ready(); next < end; ++next) {
+      auto* const bytes = reinterpret_cast<u8*>(&array_[next]);
+      const auto value = static_cast<digit>(next);
+      std::memcpy(bytes, from_python_[kFromPython], kDigitOffset);
+      std::memcpy(bytes + kDigitOffset, &value, sizeof value);
+    }
+    if (end > ready()) ready_.store(end, std::memory_order_release);
+  }
+
+ private:
+#if PY_VERSION_HEX >= 0x030C0000
+  static constexpr size_t kDigitOffset = offsetof(PyLongObject, long_value.ob_digit);
+#else
+  static constexpr size_t kDigitOffset = offsetof(PyLongObject, ob_digit);
+#endif
+
+  Table<PyLongObject> array_{kShared, Use::kDense};
+  std::atomic<u32> ready_{kFromPython};
+  std::mutex filling_;
+  // The last is in no list: it is the one that is copied.
+  std::array<PyObject*, kFromPython + 1> from_python_{};
+};
+
+SharedInts* shared = nullptr;
 
 }  // namespace
 
+void bind_ints() {
+  if (shared == nullptr) shared = new SharedInts;
+}
+
 py::object list_of(std::span<const i32> ids) {
-  const std::atomic<PyObject*>* const table = shared_ints();
-  const auto place = [table](i32 id) { return table + std::min(static_cast<u32>(id), kNoId); };
-  // Both the table and the ints are often far out in memory, so all of a short list's loads are
-  // started before any is needed.
+  SharedInts& ints = *shared;
+  // These loads overlap with making the list. Those of a longer list overlap with each other.
   constexpr size_t kAhead = 64;
-  const auto opening = ids.first(std::min(ids.size(), kAhead));
-  for (const i32 id : opening) prefetch(place(id));
-  py::object list = checked(PyList_New(static_cast<Py_ssize_t>(ids.size())));
-  for (const i32 id : opening) prefetch(place(id)->load(std::memory_order_relaxed));
+  for (const i32 id : ids.first(std::min(ids.size(), kAhead))) ints.ask_for(static_cast<u32>(id));
+  py::object list = checked(PyList_New(std::ssize(ids)));
   PyObject** item = reinterpret_cast<PyListObject*>(list.ptr())->ob_item;
-  for (const i32 id : ids) {
-    PyObject* const known = place(id)->load(std::memory_order_acquire);
-    *item++ = known != nullptr ? Py_NewRef(known) : new_int(id);
+  u32 ready = ints.ready();
+  for (const i32 value : ids) {
+    const auto id = static_cast<u32>(value);
+    if (id >= ready) [[unlikely]] {
+      if (id >= kShared) {
+        *item++ = checked(PyLong_FromLong(value)).release().ptr();
+        continue;
+      }
+      ints.fill_past(id);
+      ready = ints.ready();
+    }
+    *item++ = Py_NewRef(ints.at(id));
   }
   return list;
 }

@@ -5,6 +5,9 @@
 
 namespace piecemill {
 
+// Once, on import.
+void bind_ints();
+
 py::object list_of(std::span<const i32> ids);
 
 // The value of a small, exact int, or else kNotSmall.

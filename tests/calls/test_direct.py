@@ -9,7 +9,7 @@ import weakref
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from support import FAMILIES, OWN_TEXTS, load
+from support import FAMILIES, OWN_TEXTS, from_json, load
 
 import piecemill
 from piecemill import Ragged
@@ -177,3 +177,18 @@ def test_stripping_a_fused_text_with_broken_characters(content):
 def test_a_batch_long_enough_to_pause():
     tok = load("minilm")
     assert tok.decode_batch(np.tile(IDS, (40_000, 1))) == ["high tide"] * 40_000
+
+
+def test_the_ints_of_a_list_are_like_any_others(tmp_path):
+    values = [0, 1, 256, 257, 1024, 1025, 1026, 5121, 70_000, 2**19 - 1, 2**19, 2**19 + 1]
+    vocab = {f"w{value}": value for value in values}
+    model = {"type": "WordLevel", "vocab": vocab, "unk_token": "w0"}
+    tok = from_json(tmp_path, {"model": model, "pre_tokenizer": {"type": "Whitespace"}})
+    for _ in range(3):
+        ids = tok.encode(" ".join(vocab))
+        assert ids == values == np.array(ids).tolist()
+        assert ids[2] is values[2]
+        for use in (type, repr, hash, float, sys.getsizeof, pickle.dumps, lambda id: -id * 7 + 1):
+            assert list(map(use, ids)) == list(map(use, values))
+        del ids
+        gc.collect()
