@@ -9,8 +9,6 @@ namespace {
 using SharedEncoder = std::shared_ptr<Encoder>;
 using SharedDecoder = std::shared_ptr<PythonDecoder>;
 
-py::object kept(py::handle object) { return py::reinterpret_borrow<py::object>(object); }
-
 py::object call(py::handle function, const auto&... given) {
   PyObject* arguments[] = {nullptr, given.ptr()...};
   // The spare place in front saves Python a copy.

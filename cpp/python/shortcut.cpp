@@ -10,6 +10,7 @@
 #include "python/box.hpp"
 #include "python/calls.hpp"
 #include "python/decoder.hpp"
+#include "python/ints.hpp"
 
 // After Python.h.
 #include <structmember.h>
@@ -43,6 +44,7 @@ struct Options {
   const Shortcut* shortcut;
   bool paired;
   size_t count;
+  PyObject* name_tuple;
   PyObject* const* names;
   PyObject* const* values;
 };
@@ -73,7 +75,7 @@ struct Memory {
 };
 
 struct Recent {
-  // prepare(method, paired, options) gives a Call or None.
+  // prepare(method, paired, **options) gives a Call or None.
   py::object prepare;
   Seats<Memory> memories;
 };
@@ -87,26 +89,38 @@ bool is_constant(PyObject* value) {
 bool equal(PyObject* one, PyObject* other) {
   if (one == other) return true;
   if (Py_TYPE(one) != Py_TYPE(other)) return false;
+  if (const i64 value = small_value(one); value != kNotSmall) return value == small_value(other);
   const int result = PyObject_RichCompareBool(one, other, Py_EQ);
   if (result < 0) throw py::error_already_set();
   return result == 1;
 }
 
+// Whether all are constants, and none is a text or ids that were passed by name.
+bool can_remember(const Options& given) {
+  if (given.count > kMostOptions) return false;
+  for (size_t at = 0; at < given.count; ++at) {
+    if (!is_constant(given.values[at])) return false;
+    for (const py::handle name : given.shortcut->positional) {
+      if (equal(name.ptr(), given.names[at])) return false;
+    }
+  }
+  return true;
+}
+
 const Call* find_or_prepare(const Recent& recent, Memory& memory, const Options& given) {
+  if (!can_remember(given)) return nullptr;
   for (const Remembered& entry : memory.entries) {
     if (entry.matches(given, equal)) return entry.call;
   }
-  if (given.count > kMostOptions) return nullptr;
   Remembered entry{given.shortcut, given.paired, given.count, nullptr, {}, {}};
-  const py::dict options;
+  std::array<PyObject*, 2 + kMostOptions> arguments{given.shortcut->method.ptr(),
+                                                    given.paired ? Py_True : Py_False};
   for (size_t at = 0; at < given.count; ++at) {
-    auto& [name, value] = entry.options[at];
-    name = py::reinterpret_borrow<py::object>(given.names[at]);
-    value = py::reinterpret_borrow<py::object>(given.values[at]);
-    if (!is_constant(value.ptr()) || given.shortcut->positional.contains(name)) return nullptr;
-    options[name] = value;
+    arguments[2 + at] = given.values[at];
+    entry.options[at] = {kept(given.names[at]), kept(given.values[at])};
   }
-  entry.owner = recent.prepare(given.shortcut->method, given.paired, options);
+  entry.owner =
+      checked(PyObject_Vectorcall(recent.prepare.ptr(), arguments.data(), 2, given.name_tuple));
   entry.call = entry.owner.cast<const Call*>();
   return (memory.entries[memory.next++ % kRemembered] = std::move(entry)).call;
 }
@@ -121,7 +135,7 @@ PIECEMILL_INLINE py::object run_call(const Shortcut& shortcut, std::span<PyObjec
   const py::handle first = given.size() > 1 ? given[1] : shortcut.defaults[0].ptr();
   const py::handle second = given.size() > 2 ? given[2] : shortcut.defaults[1].ptr();
   if (!Box<Recent>::is(state) || !first) return {};
-  Options options{&shortcut, !second.is_none(), 0, nullptr, given.data() + given.size()};
+  Options options{&shortcut, !second.is_none(), 0, names, nullptr, given.data() + given.size()};
   if (names != nullptr) {
     options.count = static_cast<size_t>(PyTuple_GET_SIZE(names));
     options.names = reinterpret_cast<PyTupleObject*>(names)->ob_item;
@@ -204,11 +218,10 @@ py::object make_shortcut(const py::object& method) {
                     {py::object(), py::none()}};
   if (const py::object defaults = method.attr("__defaults__"); !defaults.is_none()) {
     size_t at = static_cast<size_t>(count) - 1 - py::len(defaults);
-    for (const py::handle value : defaults)
-      shortcut.defaults.at(at++) = py::reinterpret_borrow<py::object>(value);
+    for (const py::handle value : defaults) shortcut.defaults.at(at++) = kept(value);
   }
   // A Remembered knows it by its address, so it is never freed.
-  return py::reinterpret_borrow<py::object>(immortal(Box<Shortcut>::make(std::move(shortcut))));
+  return kept(immortal(Box<Shortcut>::make(std::move(shortcut))));
 }
 
 }  // namespace

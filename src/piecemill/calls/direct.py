@@ -6,7 +6,7 @@ Each must give just what its method gives. A call that fails here goes to the me
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from piecemill.base.core import core
@@ -19,11 +19,14 @@ _PADDING = ("padding_side", "pad_to", "pad_to_multiple_of", "pad_id", "dtype", "
 
 def recent(runtime: Runtime) -> object:
     """Where a tokenizer's shortcuts remember their calls."""
-    return core.recent(partial(_prepare, runtime)) if runtime.backend == "native" else None
+    if runtime.backend != "native":
+        return None
+    # The core remembers only a few, and a server's `max_length` may differ from call to call.
+    return core.recent(lru_cache(256, typed=True)(partial(_prepare, runtime)))
 
 
 def _prepare(
-    runtime: Runtime, method: Callable[..., Any], paired: bool, given: dict[str, Any]
+    runtime: Runtime, method: Callable[..., Any], paired: bool, /, **given: Any
 ) -> core.Call | None:
     name, defaults = method.__name__, method.__kwdefaults__ or {}
     options = defaults | given
