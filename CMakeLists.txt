@@ -20,6 +20,10 @@ pybind11_add_module(_core NO_EXTRAS ${sources})
 target_include_directories(_core PRIVATE cpp)
 target_link_libraries(_core PRIVATE pcre2 Python::NumPy Threads::Threads)
 
+# On Windows, both kinds of Python have the same headers, which must be told.
+if(WIN32 AND Python_SOABI MATCHES "^cp[0-9]+t")
+  target_compile_definitions(_core PRIVATE Py_GIL_DISABLED=1)
+endif()
 if(MSVC)
   target_compile_options(_core PRIVATE /W3 /utf-8 /bigobj)
 else()

@@ -17,7 +17,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install "cibuildwheel>=3"
+      - run: pip install "cibuildwheel>=3.1"
       - run: cibuildwheel --output-dir dist
       - uses: actions/upload-artifact@v4
         with:

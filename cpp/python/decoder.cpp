@@ -61,7 +61,8 @@ bool read_small(PyObject* sequence, const Decoder& decoder, Buffer<i64>& ids) {
   [[maybe_unused]] const Locked locked(sequence);
   const auto size = static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence));
   PyObject* const* const items = PySequence_Fast_ITEMS(sequence);
-  for (size_t at = 0; at < std::min(size, kAhead); at += kItemsPerLine) prefetch(items + at);
+  const auto ask_for_item = [=](size_t at) { prefetch(static_cast<const void*>(items + at)); };
+  for (size_t at = 0; at < std::min(size, kAhead); at += kItemsPerLine) ask_for_item(at);
   i64* const out = ids.resize(size);
   const auto ask_for = decoder.asker();
   const auto take = [&](size_t begin, size_t count) {
@@ -74,7 +75,7 @@ bool read_small(PyObject* sequence, const Decoder& decoder, Buffer<i64>& ids) {
   };
   size_t at = 0;
   for (; at + kItemsPerLine <= size; at += kItemsPerLine) {
-    prefetch(items + std::min(at + kAhead, size));
+    ask_for_item(std::min(at + kAhead, size));
     if (!take(at, kItemsPerLine)) return false;
   }
   return take(at, size - at);

@@ -1,7 +1,4 @@
-"""Short calls from many threads at once. `tools/test-free-threaded` runs these without a GIL.
-
-They need no other tokenizer library, as not all of those have a free-threaded build.
-"""
+"""Short calls from many threads at once. `tools/test-free-threaded` runs these without a GIL."""
 
 import subprocess
 import sys
