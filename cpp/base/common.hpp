@@ -13,7 +13,8 @@
 #else
 #define PIECEMILL_INLINE inline __attribute__((always_inline))
 // Asks for a conditional move rather than a branch.
-#define PIECEMILL_UNPREDICTABLE(condition) (__builtin_expect_with_probability(long{condition}, 1, 0.5) != 0)
+#define PIECEMILL_UNPREDICTABLE(condition) \
+  (__builtin_expect_with_probability(long{condition}, 1, 0.5) != 0)
 #endif
 
 namespace piecemill {

@@ -140,7 +140,8 @@ PIECEMILL_INLINE void look_up_leads(const u8* text, u64 leads, const u8* table, 
   for (const u16* code = codes; code < end; code += 8, value += 8) {
     for (size_t index = 0; index < 8; ++index) value[index] = table[code[index]];
   }
-  _mm512_storeu_si512(out, _mm512_mask_expand_epi8(_mm512_loadu_si512(out), leads, _mm512_loadu_si512(values)));
+  _mm512_storeu_si512(
+      out, _mm512_mask_expand_epi8(_mm512_loadu_si512(out), leads, _mm512_loadu_si512(values)));
 }
 
 }  // namespace

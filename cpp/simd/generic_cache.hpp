@@ -22,7 +22,8 @@ size_t probe(const u8* text, const u32* starts, const u32* ends, size_t words,
     const u32 found = ((equal_bytes(line->keys, keys + at) & 0x7FFF7FFF) + 0x00010001) & 0x80008000;
     // Bit 31 becomes the second slot's offset.
     static_assert(sizeof(WordCache::Slot) == 1U << (31 - 27));
-    slots[at] = reinterpret_cast<const WordCache::Slot*>(reinterpret_cast<const u8*>(line) + (found >> 27));
+    slots[at] =
+        reinterpret_cast<const WordCache::Slot*>(reinterpret_cast<const u8*>(line) + (found >> 27));
     missed[count] = static_cast<u16>(at);
     count += size_t{found == 0};
   };

@@ -40,7 +40,8 @@ void rank_pairs(const u32* symbols, size_t size, const MergeTable& merges, u32* 
     for (size_t at = first; at <= end; ++at) any |= symbols[at];
     if (any < kSide) {
       for (size_t at = first; at < end; ++at) {
-        ranks[at] = (MergeTable::kNoRank - grid[(symbols[at] * kSide) + symbols[at + 1]]) * kWideLane;
+        ranks[at] =
+            (MergeTable::kNoRank - grid[(symbols[at] * kSide) + symbols[at + 1]]) * kWideLane;
       }
       continue;
     }
@@ -49,7 +50,8 @@ void rank_pairs(const u32* symbols, size_t size, const MergeTable& merges, u32* 
       prefetch(entries[at - first] = table.entry(table.key(symbols[at], symbols[at + 1])));
     }
     for (size_t at = first; at < end; ++at) {
-      ranks[at] = table.rank(table.key(symbols[at], symbols[at + 1]), *entries[at - first]) * kWideLane;
+      ranks[at] =
+          table.rank(table.key(symbols[at], symbols[at + 1]), *entries[at - first]) * kWideLane;
     }
   }
 }
@@ -62,13 +64,16 @@ class LaneMerger {
     for (size_t index = 0; index < runs.size(); ++index) {
       const auto [start, size] = *runs[index];
       Lane& lane = lanes_[index];
-      const auto as_signed = [](const u32* numbers) { return reinterpret_cast<const i32*>(numbers); };
+      const auto as_signed = [](const u32* numbers) {
+        return reinterpret_cast<const i32*>(numbers);
+      };
       for (size_t at = 0; at < kWidth; at += 16) {
         Sixteen::load(as_signed(ranks) + start + at)
             .minus(Sixteen::load(kLaneRamps.negated_places + at))
             .max(Sixteen::load(kLaneRamps.least_offers + (kWideLane + 1 - size) + at))
             .store(reinterpret_cast<i32*>(lane.offers) + at);
-        Sixteen::load(as_signed(symbols) + start + at).store(reinterpret_cast<i32*>(lane.symbols) + at);
+        Sixteen::load(as_signed(symbols) + start + at)
+            .store(reinterpret_cast<i32*>(lane.symbols) + at);
       }
       lane.symbols[kEdge] = kNoId;
       lane.alive = ((u64{1} << size) - 1) | (u64{1} << kEdge);
@@ -80,7 +85,8 @@ class LaneMerger {
     const MergeTable::View table = merges.view();
     const u32* const results = merges.results();
     Turn* next = turns_;
-    for (Lane& lane : std::span(lanes_, count)) keep_if_it_merges(lane, least<kWidth>(lane.offers), next);
+    for (Lane& lane : std::span(lanes_, count))
+      keep_if_it_merges(lane, least<kWidth>(lane.offers), next);
     while (next > turns_) {
       const std::span<Turn> round(turns_, std::exchange(next, turns_));
       for (Turn& turn : round) {

@@ -130,8 +130,8 @@ u32 equal_bytes(const void* thirty_two, const void* sixteen) {
   return mask;
 }
 
-#include "simd/portable_narrow.hpp"
 #include "simd/generic_picking.hpp"
+#include "simd/portable_narrow.hpp"
 
 }  // namespace
 

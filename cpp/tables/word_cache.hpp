@@ -51,7 +51,9 @@ class WordCache {
       const u32* const elsewhere = load<const u32*>(held_);
       return PIECEMILL_UNPREDICTABLE(points_elsewhere()) ? elsewhere : held_;
     }
-    PIECEMILL_INLINE u32 count() const { return rough_count() < kMostCounted ? rough_count() : load<IdRun>(held_).count; }
+    PIECEMILL_INLINE u32 count() const {
+      return rough_count() < kMostCounted ? rough_count() : load<IdRun>(held_).count;
+    }
 
     PIECEMILL_INLINE void hold(IdRun run) {
       std::memcpy(held_, run.ids, sizeof held_);
