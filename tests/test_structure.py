@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import pickle
 import re
 import subprocess
 import sys
@@ -75,13 +76,37 @@ def test_methods_can_be_overridden_and_patched(method, backend):
         return "wrapped " + str(getattr(super(subclass, self), method)(text))
 
     subclass = type("Subclass", (piecemill.Tokenizer,), {method: wrapped})
-    assert getattr(subclass(tok.runtime.spec), method)("tide") == "wrapped " + expected
+    assert getattr(subclass(tok), method)("tide") == "wrapped " + expected
     with mock.patch.object(piecemill.Tokenizer, method, autospec=True, return_value=7) as patch:
         assert getattr(tok, method)("tide") == 7
     patch.assert_called_once_with(tok, "tide")
     assert str(getattr(piecemill.Tokenizer, method)(tok, text="tide")) == expected
     assert next(iter(inspect.signature(getattr(tok, method)).parameters)) == "text"
     assert "ids" in getattr(tok, method).__doc__ or "int32" in getattr(tok, method).__doc__
+
+
+class Prefixing(piecemill.Tokenizer):
+    def __init__(self, tok, prefix):
+        super().__init__(tok)
+        self.prefix = prefix
+
+    def encode(self, text):
+        return super().encode(self.prefix + text)
+
+
+def test_a_subclass_survives_pickling_and_new_tokens(backend):
+    tok = load("minilm", backend)
+    ours = Prefixing(tok, "query: ")
+    assert ours.backend == backend
+    for copy in (
+        pickle.loads(pickle.dumps(ours)),
+        ours.with_tokens(["<x>"]),
+        ours.with_eos("[SEP]"),
+    ):
+        assert copy.encode("tide") == tok.encode("query: tide")
+    assert ours.with_tokens(["<x>"]).encode("<x>")[-2] == tok.vocab_size
+    with pytest.raises(TypeError, match=r"from a str; use piecemill\.load"):
+        Prefixing("gpt2", "")
 
 
 def test_a_template_token_that_is_only_in_the_vocabulary_never_comes_from_text(tmp_path, backend):

@@ -46,12 +46,23 @@ class Tokenizer:
 
     def __init__(
         self,
-        spec: Spec,
+        source: Tokenizer | Spec,
         *,
         backend: Backend = "auto",
         threads: int | None = None,
         earlier: Runtime | None = None,
     ):
+        """`Subclass(tok)` shares the tables of a loaded tokenizer, and its back end and threads."""
+        if isinstance(source, Tokenizer):
+            earlier, spec = source.runtime, source.runtime.spec
+            backend = earlier.backend if backend == "auto" else backend
+            threads = earlier.threads if threads is None else threads
+        elif isinstance(source, Spec):
+            spec = source
+        else:
+            raise TypeError(
+                f"a Tokenizer cannot be built from a {type(source).__name__}; use piecemill.load"
+            )
         vocabulary = ShownVocabulary(spec, earlier.vocabulary if earlier else None)
         self.runtime = Runtime(vocabulary, backend, threads, earlier)
         self._asked_backend = backend
@@ -328,7 +339,15 @@ class Tokenizer:
 
     def _with_spec(self, spec: Spec) -> Tokenizer:
         runtime = self.runtime
-        return Tokenizer(spec, backend=runtime.backend, threads=runtime.threads, earlier=runtime)
+        changed = _new(type(self), spec, runtime.backend, runtime.threads, runtime)
+        vars(changed).update(self._subclass_state())
+        return changed
+
+    def _subclass_state(self) -> dict[str, Any]:
+        if type(self) is Tokenizer:
+            return {}
+        ours = ("runtime", "_asked_backend")
+        return {name: value for name, value in vars(self).items() if name not in ours}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `tokenizer.json`, or a folder that `AutoTokenizer` opens, whole or not at all."""
@@ -339,11 +358,10 @@ class Tokenizer:
     def __reduce__(self) -> tuple[Any, ...]:
         from piecemill.formats import pickled
 
-        return _unpickle, (
-            pickled.dump(self.runtime.spec),
-            self._asked_backend,
-            self.runtime.threads,
-        )
+        arguments = pickled.dump(self.runtime.spec), self._asked_backend, self.runtime.threads
+        if type(self) is Tokenizer:
+            return _unpickle, arguments
+        return _unpickle, (*arguments, type(self)), self._subclass_state()
 
     def __copy__(self) -> Tokenizer:
         return self
@@ -356,8 +374,23 @@ class Tokenizer:
         return f"Tokenizer({kind}, vocab_size={self.vocab_size}, backend={self.runtime.backend!r})"
 
 
-def _unpickle(data: bytes, backend: Backend, threads: int | None) -> Tokenizer:
+def _new(
+    kind: type[Tokenizer],
+    spec: Spec,
+    backend: Backend,
+    threads: int | None,
+    earlier: Runtime | None,
+) -> Tokenizer:
+    """As pickle does, this leaves out a subclass's `__init__`, whose arguments are unknown."""
+    tok = kind.__new__(kind)
+    Tokenizer.__init__(tok, spec, backend=backend, threads=threads, earlier=earlier)
+    return tok
+
+
+def _unpickle(
+    data: bytes, backend: Backend, threads: int | None, kind: type[Tokenizer] = Tokenizer
+) -> Tokenizer:
     """Stored pickles name this function, so it keeps its name and its module."""
     from piecemill.formats import pickled
 
-    return Tokenizer(pickled.load(data), backend=backend, threads=threads)
+    return _new(kind, pickled.load(data), backend, threads, None)
