@@ -93,9 +93,9 @@ void TextEncoder::settle(Word word, size_t index, Found& found) {
   if (model_.takes_parts()) carry_to(word);
   carries_[index] = carry_;
   const auto start = static_cast<u32>(ids.size());
-  const bool universal =
+  const bool settled =
       model_.encode_exact({word, parsing_.permit, ids, nullptr, carry_}, scratch_.model);
-  found = {start, static_cast<u32>(ids.size()) - start, universal};
+  found = {start, static_cast<u32>(ids.size()) - start, settled};
   carried_to_ = word.data() + word.size();
 }
 

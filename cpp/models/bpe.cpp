@@ -152,23 +152,23 @@ void widths_to_spans(Word word, const Spelling& spelling, const Buffer<u32>& wid
 
 bool Bpe::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   const u32 whole = whole_word(job.word);
-  const bool universal = whole == kNoId || !vocab().is_special[whole];
+  const bool settled = whole == kNoId || !vocab().is_special[whole];
   if (whole != kNoId && !forbidden(whole, job.permit)) {
     job.emit(whole, 0, job.word.size());
-    return universal;
+    return settled;
   }
   const auto merging = [&](std::span<const u32> symbols, Buffer<u32>& ids) {
     merger_.merge_long(symbols, scratch.bpe, ids);
   };
-  return encode_merging(job, scratch, merging) && universal;
+  return encode_merging(job, scratch, merging) && settled;
 }
 
 bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
                          const Merging& merging) const {
   const Spelling& spelling = vocab().spelling;
-  bool universal = true;
+  bool settled = true;
   const auto refused = [&](u32 id) {
-    universal &= id >= vocab().size() || !vocab().is_special[id];
+    settled &= id >= vocab().size() || !vocab().is_special[id];
     return id < vocab().size() && forbidden(id, job.permit);
   };
 
@@ -241,7 +241,7 @@ bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
   }
   last.finish();
   if (job.spans != nullptr) widths_to_spans(job.word, spelling, final_widths, *job.spans);
-  return universal;
+  return settled;
 }
 
 }  // namespace piecemill

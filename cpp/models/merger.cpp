@@ -13,12 +13,12 @@ constexpr u32 kNarrowRun = kNarrowLane - 1;
 // failing that, of the shortest such run of any length.
 u32 Merger::run_end(const u32* symbols, u32 start, u32 end) const {
   if (end - start <= kNarrowRun || !crossings.known()) return end;
-  const auto can_cut = [&](u32 at) { return !crossings.may_join(symbols[at - 1], symbols[at]); };
+  const auto can_end = [&](u32 at) { return !crossings.may_join(symbols[at - 1], symbols[at]); };
   for (u32 at = start + kNarrowRun; at > start; --at) {
-    if (can_cut(at)) return at;
+    if (can_end(at)) return at;
   }
   u32 at = start + kNarrowRun + 1;
-  while (at < end && !can_cut(at)) ++at;
+  while (at < end && !can_end(at)) ++at;
   return at;
 }
 

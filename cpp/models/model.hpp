@@ -89,7 +89,7 @@ class Model {
   virtual void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                            Found* found) const = 0;
 
-  // Returns whether the ids hold in any call and any context.
+  // Returns whether the ids are settled: the same in any call and any context.
   virtual bool encode_exact(const ExactWord& job, ModelScratch& scratch) const = 0;
 
   // As `encode_exact` with no spans, for a close call in a text whose sums run on.

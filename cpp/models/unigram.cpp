@@ -70,7 +70,7 @@ bool Unigram::find_best_path(const ExactWord& job, size_t size, double carry,
   std::fill_n(best, size + 1, kUnreached);
   best[0] = carry;
   const bool narrow = options_.float32_sums;
-  const bool universal = for_edges(size, job.permit, scratch, [&](size_t start, Edge edge) {
+  const bool settled = for_edges(size, job.permit, scratch, [&](size_t start, Edge edge) {
     if (const double offset = best[start]; narrow && std::abs(offset) > kRebaseAt) [[unlikely]] {
       for (size_t at = start; at <= std::min(size, start + longest_piece_); ++at) {
         best[at] = add_as_float(best[at], -offset);
@@ -84,14 +84,14 @@ bool Unigram::find_best_path(const ExactWord& job, size_t size, double carry,
     best[end] = offered > held ? offered : held;
   });
   job.carry = best[size];
-  return universal;
+  return settled;
 }
 
 bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   const size_t size = write_labels(job.word, scratch);
   const bool from_zero = !carries() && (!takes_parts() || job.word[0] == ' ');
-  const bool universal = find_best_path(job, size, from_zero ? 0 : job.carry, scratch);
-  return emit_path(job, size, scratch) && universal && from_zero;
+  const bool settled = find_best_path(job, size, from_zero ? 0 : job.carry, scratch);
+  return emit_path(job, size, scratch) && settled && from_zero;
 }
 
 bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& scratch) const {
@@ -106,7 +106,7 @@ bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& s
   const auto is_unknown = [&](size_t at) {
     return Edge{path[at]}.value() == 0 || Edge{path[at]}.score_index() - 1 == unk();
   };
-  bool universal = true;
+  bool settled = true;
   u32 byte = 0;
   for (size_t at = 0; at < characters;) {
     const size_t first = at;
@@ -120,12 +120,12 @@ bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& s
       }
     }
     if (unknown) {
-      universal &= emit_unknown(job, scratch.labels.data() + first, at - first, {first_byte, byte});
+      settled &= emit_unknown(job, scratch.labels.data() + first, at - first, {first_byte, byte});
     } else {
       job.emit(Edge{path[first]}.score_index() - 1, first_byte, byte);
     }
   }
-  return universal;
+  return settled;
 }
 
 bool Unigram::emit_unknown(const ExactWord& job, const u32* labels, size_t size, Span bytes) const {

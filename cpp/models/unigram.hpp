@@ -63,12 +63,12 @@ class Unigram final : public Model {
                  const Visit& visit) const {
     constexpr size_t kCheckpointLabels = 4096;
     const u32* const labels = scratch.labels.data();
-    bool universal = true;
+    bool settled = true;
     const auto is_allowed = [&](u32 value) {
       if (value < Edge::kSpecial) [[likely]] {
         return true;
       }
-      universal = false;
+      settled = false;
       return !forbidden((value & kNoId) - 1, permit);
     };
     for (size_t start = 0; start < size; ++start) {
@@ -79,7 +79,7 @@ class Unigram final : public Model {
         if (is_allowed(value)) visit(start, Edge::make(length, value));
       });
     }
-    return universal;
+    return settled;
   }
 
   // Emits the path that `last_edges` holds for the word in `scratch.labels`. Returns whether no id

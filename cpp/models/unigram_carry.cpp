@@ -69,14 +69,14 @@ void Unigram::encode_in_turn(const ExactWord& job, ModelScratch& scratch) const 
   }
   const size_t first = job.ids.size();
   const size_t size = write_labels(job.word, scratch);
-  const bool universal = find_best_path(job, size, carry, scratch);
+  const bool settled = find_best_path(job, size, carry, scratch);
   // A sum nearer to zero than the carry wraps round to a huge number.
   const auto ulps_to = [bits](double sum) {
     return std::bit_cast<u32>(static_cast<float>(sum)) - bits;
   };
   u32 reach = 0;
   for (const double sum : scratch.unigram.way_scores) reach = std::max(reach, ulps_to(sum));
-  if (!emit_path(job, size, scratch) || !universal || !has_room(reach)) return;
+  if (!emit_path(job, size, scratch) || !settled || !has_room(reach)) return;
   const size_t end = job.ids.size();
   job.ids.push(ulps_to(job.carry));
   job.ids.push(reach);

@@ -6,12 +6,15 @@
 //
 //   - Rounding a score to a unit moves it by half a unit, and the two sums by n units together.
 //   - Each of the home library's additions errs by half an ulp of the sum, which makes n ulps.
-//     SentencePiece's float32 sums stay below 2^17, where an ulp is 2^-7, unless scores are huge. A
-//     float64 sum has fewer than 2^32 scores, so its ulp is at most the largest score × 2^32 ×
-//     2^-52.
+//     With S for the largest score: SentencePiece moves its float32 sums back to zero past 100,000,
+//     and those that are under way lie within 2 × 16 scores of that, so their ulp is usually 2^-7.
+//     A float64 sum has fewer than 2^32 scores, so its ulp is at most 2^32 × S × 2^-52.
 //
 // So if m > n × (a unit + an ulp) at every place on the path, the home library picks the same last
 // piece at each of them, whatever sum it came with. Any other word is a "close call".
+//
+// A long word is searched in windows. Every way passes through a window's start with the same sum,
+// so n need only count from there.
 #include <cmath>
 #include <limits>
 
@@ -22,8 +25,9 @@ namespace piecemill {
 // Returns each piece's offer by its id plus one, and sets the margin.
 std::vector<i32> Unigram::round_scores(const Trie::Keys& keys) {
   const double unit = std::max(largest_score_, 1e-30) / Lattice::kLargestScore;
-  const double ulp =
-      options_.float32_sums ? std::max(0x1p-7, largest_score_ * 0x1p-18) : largest_score_ * 0x1p-20;
+  const double largest_sum = kRebaseAt + (2.0 * Lattice::kLongestPiece * largest_score_);
+  const double ulp = options_.float32_sums ? std::ldexp(0x1p-23, std::ilogb(largest_sum))
+                                           : largest_score_ * 0x1p-20;
   // The length in an offer's low bits can add one more unit to a margin.
   const double units = std::min(2 + std::ceil(ulp / unit), 0x1p31);
   margin_per_character_ = static_cast<i64>(units) * Lattice::kLongestPiece;
@@ -79,9 +83,9 @@ class Unigram::RoundedSearch {
     const Kernels& simd = kernels();
     for (size_t first = 0; word_ < places_.size();) {
       if (first > 0) checkpoint();
-      const size_t reach = first + Lattice::kRows;
+      const size_t window_end = first + Lattice::kRows;
       size_t last_word = word_;
-      while (last_word < places_.size() && places_[last_word].end < reach) ++last_word;
+      while (last_word < places_.size() && places_[last_word].end < window_end) ++last_word;
       const bool whole_words = last_word > word_;
       size_t size = whole_words ? places_[last_word - 1].end + 1 - first : Lattice::kRows;
       simd.find_pieces(model_.trie_, &labels_[first], size, *lattice_);
@@ -145,9 +149,11 @@ class Unigram::RoundedSearch {
       const u32 value = lattice.values[last][at];
       const u32 unknown = u32{value == 0};
       const u32 fuses = unknown & std::exchange(was_unknown, unknown);
+      // 1 for a step that needs the exact path. The division reads a special piece's flag.
       const u32 odd = (value / Edge::kSpecial) | (unknown & one_is_odd) | (fuses & two_are_odd);
       index -= 1 - fuses;
       path_[index] = choose(unknown != 0, unk, value - 1);
+      // Such a step sets all bits, which is a margin of -1.
       margin = std::min(margin, won_by | -static_cast<i32>(odd));
       margin = choose(value == PieceTrie::kGapValue, kNoRival, margin);
       progress_[at] = {index, margin};

@@ -47,7 +47,7 @@ WordPiece::WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longe
 bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   const size_t first = job.ids.size();
   const size_t shift = word_prefix_.size();
-  bool universal = true;
+  bool settled = true;
   u32* const labels = scratch.labels.resize(shift + job.word.size());
   std::ranges::copy(word_prefix_, labels);
   const auto size = static_cast<size_t>(alphabet_.write(job.word, labels + shift) - labels);
@@ -59,7 +59,7 @@ bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const 
         [&](u32 offset) { return labels[at + offset]; },
         [&](Trie::Match match) {
           if (match.value >= kSpecial) [[unlikely]] {
-            universal = false;
+            settled = false;
             if (!job.permit.allows((match.value & kNoId) - 1)) return;
           }
           longest = match;
@@ -80,7 +80,7 @@ bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const 
     job.ids.resize(first);
     job.emit(needed_unk(), 0, job.word.size());
   }
-  return universal;
+  return settled;
 }
 
 WordLevel::WordLevel(Vocab vocab, u32 unk)

@@ -15,7 +15,9 @@
 
 constexpr u32 kNoOffer = MergeTable::kNoRank * kWideLane;
 
-// Each place's number, negated; and bounds that, read from the right place, void a lane's end.
+// Constants that turn ranks into a lane's first offers. Subtracting `negated_places` adds each
+// place's number, as Sixteen has no plus. `least_offers` is zeros and then kNoOffers: read from
+// where size - 1 zeros are left, a maximum with it voids every place that has no next symbol.
 struct LaneRamps {
   i32 negated_places[kWideLane] = {};
   i32 least_offers[kWideLane * 2] = {};

@@ -58,7 +58,8 @@ class MergeTable {
   const u32* grid() const { return grid_.data(); }
   // The merged symbol of each rank, with kIrregular.
   const u32* results() const { return results_.data(); }
-  // Whether each rank is its own result, so that `results` need not be read.
+  // Whether each rank is its own result, so that `results` need not be read. That is so where ids
+  // rise in the order of the merges, as most trainers give them.
   bool ranks_are_results() const { return ranks_are_results_; }
 
   u32 result(u32 rank) const { return results_[rank] & kNoId; }
