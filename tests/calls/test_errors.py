@@ -99,7 +99,8 @@ def word_level(pre_tokenizer=None, vocab=None):
 
 
 def test_a_regex_out_of_budget_is_an_error(tmp_path):
-    split = {"type": "Split", "pattern": {"Regex": "(?:a|aa)+$"}, "behavior": "Isolated"}
+    # The long look-behind keeps it in PCRE2. An automaton needs no budget.
+    split = {"type": "Split", "pattern": {"Regex": "(?<!xy)(?:a|aa)+$"}, "behavior": "Isolated"}
     with pytest.raises(ValueError, match="ran out of its budget"):
         from_json(tmp_path, word_level(split)).encode("a" * 200 + "b")
 
