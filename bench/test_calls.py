@@ -1,15 +1,16 @@
-"""Targets for streams and for threads: `pytest -s bench/test_calls.py`.
+"""Targets for the calls that the race leaves out: `pytest -s bench/test_calls.py`.
 
-The one for threads needs free-threaded Python and two idle CPUs.
+The one for threads of queries needs free-threaded Python and two idle CPUs.
 """
 
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
-from samples import corpus, model_path, oracle
+from samples import corpus, model_path, oracle, original_file
 from tokenizers.decoders import DecodeStream
 
 import piecemill
@@ -85,3 +86,50 @@ def test_two_threads_of_queries(model):
     gain = seconds(partial(run, 1), 15) / seconds(partial(run, 2), 15)
     print(f"\n{model}: {gain:.2f}x", end="")
     assert gain >= 1.5
+
+
+def cut(text, size):
+    return [text[start : start + size] for start in range(0, len(text) - size, size)]
+
+
+def cold_seconds(path, method, inputs, callers=1, **options):
+    """A newly loaded tokenizer's time for inputs that it meets once each."""
+    call = partial(getattr(piecemill.load(path), method), **options)
+
+    def work(first):
+        for item in inputs[first::callers]:
+            call(item)
+
+    with ThreadPoolExecutor(callers) as pool:
+        return seconds(lambda: list(pool.map(work, range(callers))), 1)
+
+
+def cold_lead(label, run_ours, run_other):
+    our_times, other_times = zip(*((run_ours(), run_other()) for _ in range(5)), strict=True)
+    lead = min(other_times) / min(our_times)
+    print(f"\n{label}: {lead:.2f}x", end="")
+    return lead
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_cutting_on_the_left_beside_the_whole_text(model):
+    texts = cut(text_of("english", 8_000_000), 50_000)
+    whole = partial(cold_seconds, model_path(model), "encode", texts)
+    assert cold_lead(model, partial(whole, max_length=512, truncation_side="left"), whole) >= 6
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_eight_callers_with_cold_caches_beside_one(model):
+    batches = cut(cut(text_of("english", 8_000_000), 300), 128)
+    one = partial(cold_seconds, model_path(model), "__call__", batches)
+    assert cold_lead(model, partial(one, callers=8), one) >= 1
+
+
+@pytest.mark.parametrize("ruled", [False, True])
+def test_a_sentencepiece_file_beside_its_json(ruled):
+    text = text_of("english", 4_000_000)
+    if ruled:
+        text = "".join(f"{line}\n{'-' * len(line)}\n" for line in text.splitlines())
+    files = original_file("xlmr"), model_path("xlmr")
+    runs = (partial(cold_seconds, file, "encode_array", cut(text, 2000)) for file in files)
+    assert cold_lead(f"ruled={ruled}", *runs) >= 0.8
