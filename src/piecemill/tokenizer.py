@@ -64,7 +64,7 @@ class Tokenizer:
                 f"a Tokenizer cannot be built from a {type(source).__name__}; use piecemill.load"
             )
         vocabulary = ShownVocabulary(spec, earlier.vocabulary if earlier else None)
-        self.runtime = Runtime(vocabulary, backend, threads, earlier)
+        self.runtime: Runtime = Runtime(vocabulary, backend, threads, earlier)
         self._asked_backend = backend
         self._state = direct.recent(self.runtime)
 
