@@ -2,6 +2,7 @@
 
 #include "python/decoder.hpp"
 #include "python/encoder.hpp"
+#include "python/stream.hpp"
 
 namespace piecemill {
 namespace {

@@ -1,6 +1,7 @@
 #include "python/decoder.hpp"
 
 #include "python/ints.hpp"
+#include "python/stream.hpp"
 #include "python/strs.hpp"
 
 namespace piecemill {

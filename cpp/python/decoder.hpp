@@ -16,6 +16,27 @@ i64 id_of(py::handle item, Decoder::Options options);
 // Raises the KeyError of the contract.
 [[noreturn]] void raise_unknown(py::handle id);
 
+// The `str` of each whole token that a stream has said. Only with a GIL, which guards it: without
+// one, threads would fight over the reference counts.
+class TokenStrs {
+ public:
+  // The pages are touched now, so that no step waits for the system.
+  explicit TokenStrs(size_t ids) : table_(ids, Use::kDense), by_id_(table_.data(), ids) {
+    std::ranges::fill(by_id_, nullptr);
+  }
+  TokenStrs(const TokenStrs&) = delete;
+  TokenStrs& operator=(const TokenStrs&) = delete;
+  ~TokenStrs() {
+    for (PyObject* const text : by_id_) Py_XDECREF(text);
+  }
+
+  std::span<PyObject*> by_id() const { return by_id_; }
+
+ private:
+  Table<PyObject*> table_;
+  std::span<PyObject*> by_id_;
+};
+
 class PythonDecoder {
  public:
   explicit PythonDecoder(Decoder decoder) : decoder_(std::move(decoder)), spare_(allowed_cpus()) {}
@@ -36,6 +57,10 @@ class PythonDecoder {
   }
 
   const Decoder& decoder() const { return decoder_; }
+  std::span<PyObject*> token_strs() const {
+    if (kFreeThreaded) return {};
+    return (token_strs_ ? *token_strs_ : token_strs_.emplace(decoder_.size())).by_id();
+  }
 
  private:
   struct Buffers {
@@ -59,17 +84,7 @@ class PythonDecoder {
 
   Decoder decoder_;
   mutable Seats<Buffers> spare_;
+  mutable std::optional<TokenStrs> token_strs_;
 };
-
-// The rest is in stream.cpp.
-
-void bind_stream();
-
-// A `piecemill.calls.stream.Stream`, or None for a decoder that needs the general one.
-py::object new_stream(std::shared_ptr<const PythonDecoder> decoder, py::handle prompt,
-                      Decoder::Options options);
-
-// Returns nothing unless the stream is the core's own.
-py::object try_step(PyObject* stream, PyObject* id);
 
 }  // namespace piecemill

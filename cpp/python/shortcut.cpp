@@ -9,8 +9,8 @@
 
 #include "python/box.hpp"
 #include "python/calls.hpp"
-#include "python/decoder.hpp"
 #include "python/ints.hpp"
+#include "python/stream.hpp"
 
 // After Python.h.
 #include <structmember.h>
@@ -179,6 +179,47 @@ PyObject* enter(PyObject* self, PyObject* const* arguments, size_t flags, PyObje
   return PyObject_Vectorcall(shortcut.method.ptr(), arguments, flags, names);
 }
 
+// A step is so short that the way Python calls it matters, and it is quickest with built-in
+// methods. So the Shortcut of `DecodeStream.step` puts one in its own place, and is found from
+// here.
+PyObject* step_shortcut = nullptr;
+
+PyObject* step_with_care(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                         PyObject* names) {
+  if (count == 1 && names == nullptr) {
+    PyObject* const both[] = {self, arguments[0]};
+    return enter<run_step>(step_shortcut, both, 2, nullptr);
+  }
+  const auto bound = py::reinterpret_steal<py::object>(PyMethod_New(step_shortcut, self));
+  return bound ? PyObject_Vectorcall(bound.ptr(), arguments, static_cast<size_t>(count), names)
+               : nullptr;
+}
+
+PyObject* step(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* names) {
+  if (count == 1 && names == nullptr) {
+    PyObject* const state = Box<Shortcut>::open(step_shortcut).state_of(self);
+    if (PyObject* const text = known_step(state, arguments[0])) return Py_NewRef(text);
+  }
+  return step_with_care(self, arguments, count, names);
+}
+
+template <class Function>
+PyCFunction as_method(Function* function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
+void become_built_in(PyObject* self) {
+  const Shortcut& shortcut = Box<Shortcut>::open(self);
+  // Python reads a built-in's signature from the head of its documentation.
+  static const std::string documentation =
+      "step($self, /, id)\n--\n\n" + std::string(py::str(shortcut.method.attr("__doc__")));
+  static PyMethodDef method{"step", as_method(step), METH_FASTCALL | METH_KEYWORDS,
+                            documentation.c_str()};
+  step_shortcut = self;
+  py::setattr(reinterpret_cast<PyObject*>(shortcut.owner), "step",
+              checked(PyDescr_NewMethod(shortcut.owner, &method)));
+}
+
 // It binds to an instance as a function does.
 PyObject* bind_to(PyObject* self, PyObject* instance, PyObject* /*type*/) {
   return instance == nullptr ? Py_NewRef(self) : PyMethod_New(self, instance);
@@ -196,6 +237,13 @@ PyObject* find_slot(PyObject* self, PyObject* const* arguments, Py_ssize_t count
   shortcut.slot = reinterpret_cast<PyMemberDescrObject*>(slot.ptr())->d_member->offset;
   shortcut.owner = PyDescr_TYPE(slot.ptr());
   Py_INCREF(shortcut.owner);
+  try {
+    // If its module is loaded again, the new class just keeps its Shortcut.
+    if (shortcut.enter == enter<run_step> && step_shortcut == nullptr) become_built_in(self);
+  } catch (py::error_already_set& error) {
+    error.restore();
+    return nullptr;
+  }
   Py_RETURN_NONE;
 }
 
@@ -229,10 +277,8 @@ py::object make_shortcut(const py::object& method) {
 void bind_shortcut(py::module_& module) {
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, Box<Shortcut>::kOffset, READONLY, nullptr}, {}};
-  static PyMethodDef methods[] = {
-      {"__set_name__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(find_slot)),
-       METH_FASTCALL, nullptr},
-      {}};
+  static PyMethodDef methods[] = {{"__set_name__", as_method(find_slot), METH_FASTCALL, nullptr},
+                                  {}};
   Box<Shortcut>::define(
       "piecemill._core.Shortcut",
       Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_IMMUTABLETYPE,

@@ -1,18 +1,9 @@
-// The core's stream as a Python object.
-#include "python/box.hpp"
-#include "python/decoder.hpp"
-#include "python/ints.hpp"
+#include "python/stream.hpp"
+
 #include "python/strs.hpp"
-#include "stages/decode_stream.hpp"
 
 namespace piecemill {
 namespace {
-
-struct Stream {
-  std::shared_ptr<const PythonDecoder> decoder;
-  Decoder::Options options;
-  DecodeStream state;
-};
 
 Stream& stream_in(py::handle box) {
   if (!Box<Stream>::is(box.ptr())) throw py::type_error("not a stream");
@@ -22,7 +13,13 @@ Stream& stream_in(py::handle box) {
 PIECEMILL_INLINE py::object step(PyObject* box, i64 id) {
   [[maybe_unused]] const Locked locked(box);
   try {
-    return to_str(Box<Stream>::open(box).state.step(id));
+    Stream& stream = Box<Stream>::open(box);
+    const auto index = static_cast<size_t>(id);
+    const bool keeps = static_cast<u64>(id) < stream.strs.size() && stream.state.is_plain() &&
+                       stream.state.is_whole(id);
+    py::object text = to_str(stream.state.step(id));
+    if (keeps && stream.strs[index] == nullptr) stream.strs[index] = text.inc_ref().ptr();
+    return text;
   } catch (const Decoder::Unknown& unknown) {
     raise_unknown(py::int_(unknown.id));
   }
@@ -37,7 +34,8 @@ py::object new_stream(std::shared_ptr<const PythonDecoder> decoder, py::handle p
     DecodeStream state = decoder->with_ids(prompt, options, [&](std::span<const i64> ids) {
       return DecodeStream(decoder->decoder(), options, ids);
     });
-    return Box<Stream>::make({std::move(decoder), options, std::move(state)});
+    const std::span<PyObject*> strs = decoder->token_strs();
+    return Box<Stream>::make({std::move(state), strs, options, std::move(decoder)});
   } catch (const Decoder::Unknown& unknown) {
     raise_unknown(py::int_(unknown.id));
   }

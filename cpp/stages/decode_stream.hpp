@@ -20,14 +20,18 @@ class DecodeStream {
   // This and `step` throw Decoder::Unknown, and `step` has then changed nothing.
   DecodeStream(const Decoder& decoder, Decoder::Options options, std::span<const i64> prompt);
 
-  PIECEMILL_INLINE std::string_view step(i64 id) {
-    const Decoder::Entry& entry = decoder_->entry_of(id);
-    if (is_plain_ && entry.tag <= Decoder::Entry::kSize) {
-      const std::string_view text = view_of(entry.bytes, entry.tag);
-      if (unfinished(text) == 0) return text;
-    }
-    return step_with_care(id);
+  std::string_view step(i64 id) {
+    return is_plain_ && is_whole(id) ? decoder_->ready(id).text : step_with_care(id);
   }
+
+  // While the stream is plain, a whole token says just its own text, and the stream stays plain.
+  bool is_plain() const { return is_plain_; }
+  bool is_whole(i64 id) const {
+    const Decoder::Entry& entry = decoder_->entry_of(id);
+    return entry.tag <= Decoder::Entry::kSize && unfinished(view_of(entry.bytes, entry.tag)) == 0;
+  }
+
+  void ask_for(i64 id) const { decoder_->asker()(id); }
 
   std::string_view flush();
 

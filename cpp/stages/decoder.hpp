@@ -93,6 +93,9 @@ class Decoder {
   // it.
   std::string_view decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
 
+  // One more than the highest id.
+  size_t size() const { return flags_.size(); }
+
   // Whether every text is sure to be UTF-8, unless bad bytes are kept.
   bool gives_utf8() const { return gives_utf8_; }
 

@@ -1,6 +1,8 @@
 """The core's stream says just what the general one says, at every step."""
 
+import inspect
 import random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -104,3 +106,23 @@ def test_a_stream_outlives_its_tokenizer():
     ids, state = tok.encode("high tide"), tok.decode_stream()._state
     del tok
     assert "".join(map(state.step, ids)) == "high tide"
+
+
+def test_a_token_that_streams_have_said_before():
+    tok = piecemill.Tokenizer(load("gpt2").runtime.spec)
+    (word,), (first, _) = tok.encode(" high"), tok.encode("🙂")
+    for _ in range(2):
+        said = map(tok.decode_stream([word]).step, [word, first, word, word])
+        assert list(said) == [" high", "", "\ufffd high", " high"]
+
+
+def test_step_is_an_ordinary_method():
+    stream = load("minilm").decode_stream()
+    assert list(inspect.signature(stream.step).parameters) == ["id"]
+    assert "next id" in stream.step.__doc__
+    for arguments in ((), (2152, 2152)):
+        with pytest.raises(TypeError, match="argument"):
+            stream.step(*arguments)
+    with mock.patch.object(piecemill.DecodeStream, "step", return_value="patched"):
+        assert stream.step(2152) == "patched"
+    assert stream.step(2152) == "high"

@@ -22,7 +22,7 @@ class DecodeStream:
     What `step` and `flush` return, joined, is what `decode` adds after the prompt.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_explain", "_state")
+    __slots__ = ("__weakref__", "_explain", "_state")
 
     def __init__(
         self, state: Stream, explain: Callable[[KeyError | TypeError, list[int]], NoReturn]
