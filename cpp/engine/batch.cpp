@@ -11,6 +11,8 @@ namespace {
 
 // Less text than this is not worth waking a helper for.
 constexpr size_t kParallelUnits = 6000;
+// A text of up to this size is one chunk.
+constexpr size_t kShortUnits = 4096;
 // A longer text is shared among threads in parts of about this size.
 constexpr size_t kPartUnits = 32768;
 // What a text costs besides its characters.
@@ -243,6 +245,26 @@ void Batch::fit(size_t row, Body& first, Body& second) {
   }
   drop_repeats(first, true, !paired_);
   drop_repeats(second, false, true);
+}
+
+std::optional<std::span<const i32>> Batch::run_short(const Source& source) {
+  const bool repeats = plan_.opening_id != kNoId || plan_.closing_id != kNoId;
+  if (source.size > std::min(kShortUnits, plan_.budget) || repeats) return {};
+  Buffer<u32>& ids = own_->scratch.ids;
+  const auto cache = engine_.borrow_own_cache();
+  for (const Plan::Slot slot : plan_.slots) {
+    if (slot.id >= 0) {
+      ids.push(static_cast<u32>(slot.id));
+    } else if (source.size > 0) {
+      TextEncoder(engine_, plan_.parsing, *own_.get(), *cache.get(), false)
+          .encode_chunk(source, 0, source.size);
+    }
+  }
+  if (ids.size() - plan_.fixed_slots > plan_.budget) {
+    ids.clear();
+    return {};
+  }
+  return {{reinterpret_cast<const i32*>(ids.data()), ids.size()}};
 }
 
 void Batch::run(const Texts& texts) {

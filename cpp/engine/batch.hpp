@@ -58,6 +58,10 @@ class Batch {
   // Roughly how many characters the texts need encoded, counted no further than `enough`.
   size_t estimate(const Texts& texts, size_t enough) const;
 
+  // The whole row of one short text, which is spared the bookkeeping of `run`. None if the text is
+  // longer, or the row needs more than its template.
+  std::optional<std::span<const i32>> run_short(const Source& source);
+
   // Encodes every row.
   void run(const Texts& texts);
 

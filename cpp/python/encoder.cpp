@@ -76,6 +76,14 @@ Plan plan_from(const py::object& source) {
   return plan;
 }
 
+PIECEMILL_INLINE auto try_short(Batch& batch, py::handle text, py::handle pair) {
+  try {
+    return pair.is_none() ? batch.run_short(source_of(text.ptr())) : std::nullopt;
+  } catch (const MalformedText&) {
+    raise_malformed();
+  }
+}
+
 template <class Int>
 py::dict pad_rows(const Batch& batch, size_t rows, size_t width, const Padding& padding) {
   py::dict arrays;
@@ -170,6 +178,7 @@ size_t Encoder::run_many(Batch& batch, py::handle texts, py::handle pairs) const
 
 py::object Encoder::encode(py::handle text, py::handle pair) const {
   Batch batch(*engine_, plan_, false);
+  if (const auto row = try_short(batch, text, pair)) return list_of(*row);
   run_one(batch, text, pair);
   auto* const ids = reinterpret_cast<i32*>(batch.spare().resize(batch.length(0)));
   return list_of({ids, batch.write<i32>(0, {ids, nullptr, nullptr, nullptr})});
@@ -177,14 +186,20 @@ py::object Encoder::encode(py::handle text, py::handle pair) const {
 
 py::object Encoder::encode_array(py::handle text, py::handle pair) const {
   Batch batch(*engine_, plan_, false);
-  run_one(batch, text, pair);
-  auto [array, ids] = new_array<i32>(batch.length(0));
-  batch.write<i32>(0, {ids, nullptr, nullptr, nullptr});
+  const auto row = try_short(batch, text, pair);
+  if (!row) run_one(batch, text, pair);
+  auto [array, ids] = new_array<i32>(row ? row->size() : batch.length(0));
+  if (row) {
+    std::ranges::copy(*row, ids);
+  } else {
+    batch.write<i32>(0, {ids, nullptr, nullptr, nullptr});
+  }
   return std::move(array);
 }
 
 py::object Encoder::count(py::handle text) const {
   Batch batch(*engine_, bare_plan_, false);
+  if (const auto row = try_short(batch, text, py::none())) return py::int_(row->size());
   run_one(batch, text, py::none());
   return py::int_(batch.length(0));
 }
