@@ -83,8 +83,17 @@ class LaneMerger {
     }
   }
 
+  // With kEarly it makes only the merges of the early table, and asks for the whole table's entries
+  // without waiting for them. A pair that it lacks ranks after all that it has, so the order holds.
+  template <bool kEarly>
   PIECEMILL_INLINE void merge(size_t count, const MergeTable& merges) {
-    const MergeTable::View table = merges.view();
+    const MergeTable::View whole = merges.view();
+    const MergeTable::View table = kEarly ? merges.early() : whole;
+    const auto keep_if_it_merges = [](Lane& lane, u32 offer, Turn*& next) {
+      next->lane = &lane;
+      next->offer = offer;
+      next += size_t{offer < (kEarly ? MergeTable::kEarlyRanks * kWideLane : kNoOffer)};
+    };
     const u32* const results = merges.results();
     Turn* next = turns_;
     for (Lane& lane : std::span(lanes_, count))
@@ -109,7 +118,7 @@ class LaneMerger {
         lane.offers[before] = lane.offers[place] = lane.offers[lowest(later)] = kNoOffer;
         const auto ask = [&](Lookup& lookup, u32 at, u64 key) {
           lookup = {key, table.entry(key), at};
-          prefetch(lookup.entry);
+          prefetch(kEarly ? whole.entry(key) : lookup.entry);
         };
         ask(turn.lookups[0], before, table.key(lane.symbols[before], symbol));
         ask(turn.lookups[1], place, table.key(symbol, lane.symbols[lowest(beyond)]));
@@ -122,6 +131,16 @@ class LaneMerger {
           best = std::min(best, lane.offers[at] = (table.rank(key, *entry) * kWideLane) + at);
         }
         keep_if_it_merges(lane, best, next);
+      }
+    }
+  }
+
+  PIECEMILL_INLINE void rank_again(size_t count, const MergeTable& merges) {
+    for (Lane& lane : std::span(lanes_, count)) {
+      for (u64 alive = lane.alive; (alive & (alive - 1)) != 0; alive &= alive - 1) {
+        const u32 at = lowest(alive);
+        const u32 rank = merges.rank(lane.symbols[at], lane.symbols[lowest(alive & (alive - 1))]);
+        lane.offers[at] = (rank * kWideLane) + at;
       }
     }
   }
@@ -163,12 +182,6 @@ class LaneMerger {
     Lookup lookups[2];
   };
 
-  PIECEMILL_INLINE static void keep_if_it_merges(Lane& lane, u32 offer, Turn*& next) {
-    next->lane = &lane;
-    next->offer = offer;
-    next += size_t{offer < kNoOffer};
-  }
-
   Lane lanes_[kLanes];
   Turn turns_[kLanes];
 };
@@ -178,7 +191,13 @@ void merge_in_lanes(const u32* symbols, const u32* ranks, std::span<SymbolRun* c
                     const MergeTable& merges, u32* ids) {
   LaneMerger<kWidth, kRanksAreResults> merger;
   merger.load(symbols, ranks, runs);
-  merger.merge(runs.size(), merges);
+  // So few runs cannot hide each other's waits for memory.
+  constexpr size_t kFewRuns = 3;
+  if (runs.size() <= kFewRuns && merges.has_early()) {
+    merger.template merge<true>(runs.size(), merges);
+    merger.rank_again(runs.size(), merges);
+  }
+  merger.template merge<false>(runs.size(), merges);
   merger.unload(runs, ids);
 }
 

@@ -1,59 +1,28 @@
-// The rank of merging two symbols, in a perfect hash table: a lookup reads one byte and one entry.
-//
-// A pair's hash picks a bucket of about two pairs. The bucket's "pilot" byte picks a multiplier,
-// which was chosen so that all of its pairs land in free slots. The entry holds the pair itself, so
-// a pair that never merges finds another pair there, or none, and gets kNoRank:
-//
-//   hash(left, right) ── top bits ──▶ pilot ── × hash ──▶ [ left 21 | right 21 | rank 22 ]
+// BPE's merges: the rank of each pair of symbols, and the symbol that each rank makes.
 #pragma once
 
-#include <algorithm>
-#include <vector>
-
-#include "base/buffer.hpp"
-#include "base/hash.hpp"
+#include "tables/pair_hash.hpp"
 
 namespace piecemill {
 
 class MergeTable {
  public:
-  static constexpr u32 kRankBits = 22;
-  static constexpr u32 kNoRank = (1U << kRankBits) - 1;
+  using View = PairHash::View;
+  static constexpr u32 kNoRank = PairHash::kNoRank;
   // Marks a result that is special, unused or tied in rank, which only the exact path handles.
   static constexpr u32 kIrregular = 1U << 31;
   // Pairs of symbols below this, which are usually the bytes, are also in a plain grid.
   static constexpr u32 kGridSide = 256;
-
-  // What lookups need, small enough to keep in registers.
-  struct View {
-    const u64* entries;
-    const u8* pilots;
-    u64 slots;
-    u64 multiplier;
-    u32 bucket_shift;
-
-    PIECEMILL_INLINE static u64 key(u64 left, u64 right) {
-      return (left << (kIdBits + kRankBits)) | (right << kRankBits);
-    }
-    PIECEMILL_INLINE size_t bucket(u64 key) const { return key * multiplier >> bucket_shift; }
-    PIECEMILL_INLINE size_t slot(u64 key, u64 pilot) const {
-      return high_product(key * multiplier * ((pilot * 2) + kFirstPilot), slots);
-    }
-    PIECEMILL_INLINE const u64* entry(u64 key) const {
-      return entries + slot(key, pilots[bucket(key)]);
-    }
-    // An entry with another key leaves high bits set.
-    PIECEMILL_INLINE static u32 rank(u64 key, u64 entry) {
-      return static_cast<u32>(std::min<u64>(key ^ entry, kNoRank));
-    }
-  };
+  // Most merges that are made rank below this. They are also in a table that stays in cache.
+  static constexpr u32 kEarlyRanks = 4096;
 
   MergeTable() = default;
   MergeTable(size_t pairs, size_t ranks);
 
-  View view() const {
-    return {entries_.data(), pilots_.data(), slots_, multiplier_, bucket_shift_};
-  }
+  View view() const { return all_.view(); }
+  // Only once it is finished.
+  bool has_early() const { return early_.view().slots > 0; }
+  View early() const { return early_.view(); }
   // kNoRank less the rank of each pair, so that untouched memory means no merge.
   const u32* grid() const { return grid_.data(); }
   // The merged symbol of each rank, with kIrregular.
@@ -70,40 +39,13 @@ class MergeTable {
 
   // A pair that is already there takes the new rank. Lookups work between insertions.
   void insert(u32 left, u32 right, u32 rank, u32 result);
-  // Frees what only `insert` needs.
-  void finish() { building_ = {}; }
+  void finish();
 
  private:
-  // Odd, and large enough to carry a hash's low bits to the top.
-  static constexpr u64 kFirstPilot = 0x2545F491;
-  static constexpr u64 kEmpty = ~u64{0};
-
-  void allocate(size_t pairs);
-  bool add(u64 entry);
-  bool place(size_t bucket, std::vector<size_t>& homeless, u64 dice);
-  template <class Visit>
-  void for_entries(size_t bucket, const Visit& visit);
-
-  Table<u64> entries_;
-  std::vector<u8> pilots_;
-  u64 slots_ = 0;
-  u64 multiplier_ = kGolden;
-  u32 bucket_shift_ = 0;
+  PairHash all_, early_;
   Table<u32> results_;
   Table<u32> grid_{size_t{kGridSide} * kGridSide, Use::kSparse};
   bool ranks_are_results_ = true;
-
-  struct Building {
-    // Each bucket's entries form a list, by index plus one.
-    struct Link {
-      u64 entry;
-      u32 next;
-    };
-    std::vector<u32> heads;
-    std::vector<Link> links;
-    // By slot. Trying a pilot reads only this, which stays in cache.
-    std::vector<bool> taken;
-  } building_;
 };
 
 }  // namespace piecemill

@@ -120,12 +120,15 @@ class Case {
 
   void merge(const Kernels& simd) {
     constexpr u32 kSymbols = 12;
-    MergeTable table(100, 100);
+    constexpr u32 kSpacing = MergeTable::kEarlyRanks / 50;
+    MergeTable table(100, 100 * kSpacing);
     const auto symbol = [&] { return static_cast<u32>(below(kSymbols)); };
     for (u32 rank = 0; rank < 100; ++rank) {
       const u32 pair[] = {symbol(), symbol()};
-      table.insert(pair[0], pair[1], rank, symbol() | (rank == 70 ? MergeTable::kIrregular : 0));
+      table.insert(pair[0], pair[1], rank * kSpacing,
+                   symbol() | (rank == 70 ? MergeTable::kIrregular : 0));
     }
+    table.finish();
     for (const u32 width : {kNarrowLane, kWideLane}) {
       SymbolRun runs[kLanes];
       SymbolRun* listed[kLanes];
@@ -138,7 +141,8 @@ class Case {
       simd.rank_pairs(starts_.data(), size, table, ranks.data());
       u32* ids = ends_.resize(size);
       const auto merge_runs = width == kNarrowLane ? simd.merge_narrow : simd.merge_wide;
-      merge_runs(starts_.data(), ranks.data(), std::span(listed), table, ids);
+      merge_runs(starts_.data(), ranks.data(), std::span(listed).first(2), table, ids);
+      merge_runs(starts_.data(), ranks.data(), std::span(listed).subspan(2), table, ids);
       for (const auto [start, count] : runs) note(ids + start, ids + start + count);
     }
   }

@@ -1,0 +1,119 @@
+#include "tables/pair_hash.hpp"
+
+namespace piecemill {
+namespace {
+
+constexpr u64 kKeyBits = ~u64{PairHash::kNoRank};
+constexpr u64 kPilots = 256;
+// Fuller tables are little smaller, and much slower to fill.
+constexpr size_t kSlotsPerTenPairs = 17;
+// Past this many evictions for one pair, the table starts again with another hash.
+constexpr u64 kMostEvictions = 1000;
+
+}  // namespace
+
+void PairHash::allocate(size_t pairs) {
+  slots_ = (pairs * kSlotsPerTenPairs / 10) + 256;
+  entries_ = Table<u64>(slots_, Use::kDense);
+  std::fill_n(entries_.data(), slots_, kEmpty);
+  // From 1.25 to 2.5 pairs a bucket.
+  const auto bits = static_cast<u32>(std::bit_width((pairs * 2 / 5) + 64));
+  bucket_shift_ = 64 - bits;
+  pilots_.assign(size_t{1} << bits, 0);
+  building_ = {std::vector<u32>(pilots_.size()), {}, std::vector<bool>(slots_)};
+  building_.links.reserve(pairs);
+}
+
+template <class Visit>
+void PairHash::for_entries(size_t bucket, const Visit& visit) {
+  for (u32 link = building_.heads[bucket]; link != 0; link = building_.links[link - 1].next) {
+    visit(building_.links[link - 1].entry);
+  }
+}
+
+// Gives slots to a bucket that has none. If no pilot fits, one by chance takes the slots anyway,
+// and their buckets become homeless. Returns false if its own pairs always collide.
+bool PairHash::place(size_t bucket, std::vector<size_t>& homeless, u64 dice) {
+  const View table = view();
+  std::vector<bool>& taken = building_.taken;
+  const auto lift = [&](size_t lifted) {
+    for_entries(lifted, [&](u64 entry) {
+      const size_t slot = table.slot(entry & kKeyBits, pilots_[lifted]);
+      if ((entries_[slot] ^ entry) > kNoRank) return;
+      entries_[slot] = kEmpty;
+      taken[slot] = false;
+    });
+  };
+  lift(bucket);
+  for (u64 attempt = 0; attempt < kPilots * 2; ++attempt) {
+    const bool evicts = attempt >= kPilots;
+    const auto pilot = static_cast<u8>(attempt + dice);
+    bool fits = true;
+    for_entries(bucket, [&](u64 entry) { fits &= !taken[table.slot(entry & kKeyBits, pilot)]; });
+    if (!fits && !evicts) continue;
+    fits = true;
+    pilots_[bucket] = pilot;
+    for_entries(bucket, [&](u64 entry) {
+      const size_t slot = table.slot(entry & kKeyBits, pilot);
+      if (taken[slot]) {
+        const size_t owner = table.bucket(entries_[slot] & kKeyBits);
+        fits &= owner != bucket;
+        if (owner != bucket) lift(homeless.emplace_back(owner));
+      }
+      entries_[slot] = entry;
+      taken[slot] = true;
+    });
+    if (fits) return true;
+    lift(bucket);
+  }
+  return false;
+}
+
+// Lists the entry in any case. Returns whether every listed entry has its slot.
+bool PairHash::add(u64 entry) {
+  const u64 key = entry & kKeyBits;
+  const size_t bucket = view().bucket(key);
+  const size_t slot = view().slot(key, pilots_[bucket]);
+  const bool taken = building_.taken[slot];
+  if (taken && (entries_[slot] & kKeyBits) == key) {
+    for_entries(bucket, [&](u64& listed) { listed = listed == entries_[slot] ? entry : listed; });
+    entries_[slot] = entry;
+    return true;
+  }
+  building_.links.push_back({entry, building_.heads[bucket]});
+  building_.heads[bucket] = static_cast<u32>(building_.links.size());
+  if (!taken) {
+    entries_[slot] = entry;
+    building_.taken[slot] = true;
+    return true;
+  }
+  std::vector<size_t> homeless;
+  bool placed = place(bucket, homeless, slot);
+  for (u64 turn = 1; placed && !homeless.empty(); ++turn) {
+    const size_t next = homeless.back();
+    homeless.pop_back();
+    placed = turn < kMostEvictions && place(next, homeless, turn * kGolden >> 56);
+  }
+  return placed;
+}
+
+void PairHash::insert(u64 entry) {
+  if (add(entry)) return;
+  const std::vector<Building::Link> all = std::move(building_.links);
+  for (size_t pairs = slots_ * 10 / kSlotsPerTenPairs;; pairs += pairs / 8) {
+    multiplier_ *= kSilver;
+    allocate(pairs);
+    if (std::ranges::all_of(all, [&](const auto& link) { return add(link.entry); })) return;
+  }
+}
+
+PairHash PairHash::below(u32 limit) const {
+  PairHash early(limit);
+  for (const Building::Link& link : building_.links) {
+    if ((link.entry & kNoRank) < limit) early.insert(link.entry);
+  }
+  early.finish();
+  return early;
+}
+
+}  // namespace piecemill
