@@ -42,7 +42,14 @@ struct ByteSet {
   // For each half of the byte range and each low nibble, a bit for each high nibble.
   alignas(16) u8 rows[2][16] = {};
 
-  void add(u8 byte) { rows[byte >> 7][byte & 15] |= static_cast<u8>(1 << ((byte >> 4) & 7)); }
+  static constexpr ByteSet of(std::string_view bytes) {
+    ByteSet set;
+    for (const char byte : bytes) set.add(static_cast<u8>(byte));
+    return set;
+  }
+  constexpr void add(u8 byte) {
+    rows[byte >> 7][byte & 15] |= static_cast<u8>(1 << ((byte >> 4) & 7));
+  }
   void add_all() { std::memset(rows, 0xFF, sizeof rows); }
   bool has(u8 byte) const { return ((rows[byte >> 7][byte & 15] >> ((byte >> 4) & 7)) & 1) != 0; }
 };

@@ -1,17 +1,19 @@
 // Things that one thread uses at a time, and that are worth keeping warm from call to call.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
+#include <thread>
 #include <tuple>
 #include <utility>
 #include <vector>
 
-#include "base/common.hpp"
+#include "base/thread_pool.hpp"
 
 namespace piecemill {
 
-// Nobody ever waits: a thread that finds a seat taken tries the next. So a lease may be held while
+// Nobody ever blocks: a thread that finds a seat taken tries the next. So a lease may be held while
 // Python runs, and a seat that is taken when the process forks just stays taken in the child.
 template <class T>
 class Seats {
@@ -69,6 +71,21 @@ class Seats {
   // The first free seat from `first` on. A new T is made from the arguments.
   Lease borrow(size_t first, const auto&... arguments) {
     return lend(take_from(first), arguments...);
+  }
+
+  // As `borrow`, for a T that is dear to warm. With a seat taken for every CPU, some holder is not
+  // running, so it is first given a few turns to finish.
+  Lease borrow_patiently(size_t first, const auto&... arguments) {
+    constexpr size_t kTurns = 8;
+    if (seats_[first].take()) return lend(first, arguments...);
+    const size_t cpus = std::min<size_t>(allowed_cpus(), seats_.size());
+    for (size_t turn = 0; turn < kTurns; ++turn, std::this_thread::yield()) {
+      for (size_t step = 1; step <= cpus; ++step) {
+        const size_t index = (first + step) % cpus;
+        if (seats_[index].take()) return lend(index, arguments...);
+      }
+    }
+    return borrow(first, arguments...);
   }
 
   // The seat that this thread had last, so that busy threads never touch each other's cache lines.

@@ -47,7 +47,9 @@ class Engine {
   // Word caches are lent apart from workspaces, and only while a thread computes. So many callers
   // that take turns on a few CPUs also share a few caches, and warm them together.
   using CacheLoan = Seats<WordCache>::Lease;
-  CacheLoan borrow_cache(u32 worker) const { return caches_.borrow(worker, cache_bits()); }
+  CacheLoan borrow_cache(u32 worker) const {
+    return caches_.borrow_patiently(worker, cache_bits());
+  }
   // For a call so short that contending for the first cache would cost more than a cold one.
   CacheLoan borrow_own_cache() const { return caches_.borrow_own(cache_bits()); }
 

@@ -33,22 +33,49 @@ u32* Bpe::write_bytes(Word word, u32* out) const {
   return plain != 0 ? out : nullptr;
 }
 
-u32* Bpe::write_characters(Word word, u32* out) const {
+// Vocabularies have only some of a large script's characters, so there ids and bytes alternate at
+// random, and nothing branches on which a character gets.
+u32* Bpe::write_characters(Word word, u32* out, bool& may_merge) const {
   const u32* const units = units_.data();
+  const u32* const byte_ids = vocab().byte_ids.data();
+  const u32 lacked = plain_byte_fallback_ ? kPlain : 0;
+  u32 plain = kPlain;
+  u32 before = 0;
+  u32 joins = 0;
   const u8* at = bytes_of(word);
   for (const u8* end = at + word.size(); at < end;) {
     const u8* const start = at;
     const u32 entry = units[utf8::next(at)];
-    if (entry >= kPlain) {
+    if (at - start < 3 && entry >= kPlain) {
       *out++ = (entry - 1) & kNoId;
-    } else if (entry == 0 && plain_byte_fallback_) {
-      for (size_t byte = 0; byte < 4; ++byte) out[byte] = vocab().byte_ids[start[byte]];
-      out += at - start;
     } else {
-      return nullptr;
+      for (size_t byte = 1; byte < 4; ++byte) out[byte] = byte_ids[start[byte]];
+      *out = choose(entry == 0, byte_ids[*start], (entry - 1) & kNoId);
+      out += choose<size_t>(entry == 0, static_cast<size_t>(at - start), 1);
+      plain &= choose(entry == 0, lacked, entry);
     }
+    static_assert(kJoinsNext == kJoinsPrevious * 2);
+    joins |= (std::exchange(before, entry) / 2) & entry;
   }
-  return out;
+  may_merge = (joins & kJoinsPrevious) != 0 || !merger_.crossings.known();
+  return plain != 0 ? out : nullptr;
+}
+
+u32* Bpe::write_symbols(Word word, u32* out, bool& may_merge) const {
+  if (affixed_ && suffixed_.empty()) return nullptr;
+  u32* const end =
+      vocab().spelling.bytes ? write_bytes(word, out) : write_characters(word, out, may_merge);
+  if (end == nullptr || !affixed_) return end;
+  end[-1] = suffixed_[end[-1]];
+  return end[-1] != kNoId ? end : nullptr;
+}
+
+u32 Bpe::find_affixed(std::string_view prefix, Word unit, std::string_view suffix) const {
+  constexpr size_t kReadPastEnd = 16;
+  std::string text(prefix);
+  const size_t size = text.append(unit).append(suffix).size();
+  text.append(kReadPastEnd, '\0');
+  return index_ ? index_->find(vocab().tokens, {text.data(), size}) : kNoId;
 }
 
 u32 Bpe::whole_word(Word word) const {
@@ -60,17 +87,24 @@ void Bpe::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer
                       Found* found) const {
   scratch.bpe.symbols.clear();
   u32* const ends = scratch.bpe.word_ends.resize(words.size());
+  scratch.bpe.unmerged.clear();
   for (size_t index = 0; index < words.size(); ++index) {
     const Word word = words[index];
     u32* const out = scratch.bpe.symbols.room(word.size());
-    if (!affixed_ && whole_word(word) == kNoId) {
-      const u32* end =
-          vocab().spelling.bytes ? write_bytes(word, out) : write_characters(word, out);
-      if (end != nullptr) scratch.bpe.symbols.set_end(end);
+    bool may_merge = true;
+    const u32* const end =
+        whole_word(word) == kNoId ? write_symbols(word, out, may_merge) : nullptr;
+    if (end != nullptr && may_merge) {
+      scratch.bpe.symbols.set_end(end);
+    } else if (end != nullptr) {
+      const auto count = static_cast<u32>(end - out);
+      scratch.bpe.unmerged.push({index, {static_cast<u32>(ids.size()), count, true}});
+      ids.append(out, count);
     }
     ends[index] = static_cast<u32>(scratch.bpe.symbols.size());
   }
   merger_.merge_many(scratch.bpe, ids, found);
+  for (const auto& [index, result] : scratch.bpe.unmerged) found[index] = result;
 }
 
 bool Bpe::allows_extra_cuts() const {
@@ -179,7 +213,6 @@ bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
   widths.clear();
   Symbols first(*this, symbols, widths);
   std::string spelled;
-  std::string affixed;
   const u8* at = bytes_of(job.word);
   for (const u8 *start = at, *end = at + job.word.size(); at < end; start = at) {
     u32 id = symbol_of(next_unit(at));
@@ -188,10 +221,11 @@ bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
     spelling.respell(view_of(start, static_cast<size_t>(at - start)), spelled);
     const size_t width = spelled.size() - before;
     if (affixed_) {
-      if (start != bytes_of(job.word)) spelled.insert(0, options_.prefix);
-      if (at == end) spelled += options_.suffix;
-      affixed.assign(spelled).append(16, '\0');
-      id = index_ ? index_->find(vocab().tokens, {affixed.data(), spelled.size()}) : kNoId;
+      const std::string_view prefix =
+          start != bytes_of(job.word) ? std::string_view(options_.prefix) : "";
+      const std::string_view suffix = at == end ? std::string_view(options_.suffix) : "";
+      spelled.insert(0, prefix).append(suffix);
+      id = find_affixed(prefix, view_of(start, static_cast<size_t>(at - start)), suffix);
     }
     const bool was_forbidden = refused(id);
     if (was_forbidden && implied_merges_ && !plain_byte_fallback_) needed_unk();

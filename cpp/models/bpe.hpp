@@ -58,21 +58,29 @@ class Bpe final : public Model {
   u32 symbol_of(u32 unit) const { return (units_[unit] - 1) & kNoId; }
   // These write a word's first symbols and return their end, or null if one needs the exact path.
   u32* write_bytes(Word word, u32* out) const;
-  u32* write_characters(Word word, u32* out) const;
+  u32* write_characters(Word word, u32* out, bool& may_merge) const;
+  u32* write_symbols(Word word, u32* out, bool& may_merge) const;
+  u32 find_affixed(std::string_view prefix, Word unit, std::string_view suffix) const;
   u32 whole_word(Word word) const;
   static size_t sketch(Word word) {
     return sketch_bytes(bytes_of(word), word.size()) >> (64 - kSketchBits);
   }
 
   static constexpr u32 kPlain = 1U << 31;
+  // Some merge joins a token that ends in this unit to the next, or one that opens with it to the
+  // one before. A word in which no two neighbours have both is its own ids.
+  static constexpr u32 kJoinsNext = 1U << 30;
+  static constexpr u32 kJoinsPrevious = 1U << 29;
   Options options_;
   bool implied_merges_;
   bool affixed_;
   // Merges may take in the unknown token or byte tokens, which rules out most shortcuts.
   bool merges_fallbacks_ = false;
   bool plain_byte_fallback_ = false;
-  // By unit: its symbol plus one, with kPlain unless it is guarded.
+  // By unit: its symbol plus one, with kPlain unless it is guarded, and how it joins.
   Table<u32> units_{utf8::kCodePoints, Use::kSparse};
+  // Where a suffix is the only affix: by a unit's symbol, its plain one at a word's end, or kNoId.
+  std::vector<u32> suffixed_;
   // The tokens that are looked up whole: with affixes all, and else those that merging misses.
   std::optional<StringIndex> index_;
   // The sketches of what it holds, which rule most words out without hashing them whole.

@@ -25,6 +25,7 @@ class Bpe::Builder {
         const u8* at = bytes_of(token);
         model.units_[model.next_unit(at)] = (id + 1) | (merger_.guarded[id] ? 0 : kPlain);
         guarded_unit_ |= merger_.guarded[id];
+        unit_ids_.push_back(id);
       } else if (units > 1) {
         by_length_.resize(std::max(by_length_.size(), units + 1));
         by_length_[units].push_back(id);
@@ -82,6 +83,13 @@ class Bpe::Builder {
     merger_.table = MergeTable(merges_.size(), merges_.size());
     for (u32 rank = 0; rank < merges_.size(); ++rank) insert(merges_[rank], rank);
     index_all();
+    const Options& options = model_.options_;
+    if (options.suffix.empty() || !options.prefix.empty() || options.byte_fallback) return;
+    model_.suffixed_.assign(vocab_.size(), kNoId);
+    for (const u32 id : unit_ids_) {
+      const u32 last = model_.find_affixed("", vocab_.tokens[id], options.suffix);
+      if (last != kNoId && !merger_.guarded[last]) model_.suffixed_[id] = last;
+    }
   }
 
   void keep_reachable_merges() {
@@ -200,6 +208,7 @@ class Bpe::Builder {
     std::vector<std::array<Rim, 2>> rims(parts_.size());
     for (u32 id = 0; id < rims.size(); ++id) rims[id] = {Rim{id, id}, Rim{id, id}};
     merger_.crossings.prepare();
+    std::vector<u32> joins(rims.size());
     for (const auto& ids : by_length_) {
       for (const u32 id : ids) {
         if (!parts_[id].exist()) continue;
@@ -208,6 +217,8 @@ class Bpe::Builder {
         for (const u32 one : {left.unit, left.character}) {
           for (const u32 other : {right.unit, right.character}) merger_.crossings.add(one, other);
         }
+        joins[left.unit] |= kJoinsNext;
+        joins[right.unit] |= kJoinsPrevious;
         rims[id] = {rims[parts_[id].left][0], rims[parts_[id].right][1]};
         const std::string_view text = vocab_.tokens[id];
         if (text.size() <= 3 && utf8::valid_length(bytes_of(text), text.size()) == text.size()) {
@@ -215,12 +226,16 @@ class Bpe::Builder {
         }
       }
     }
+    for (const u32 id : unit_ids_)
+      for_each_unit(id, [&](u32 unit) { model_.units_[unit] |= joins[id]; });
   }
 
   Bpe& model_;
   const Vocab& vocab_;
   Merger& merger_;
   std::span<const Merge> merges_;
+  // The tokens of one unit, and the others by their length.
+  std::vector<u32> unit_ids_;
   std::vector<std::vector<u32>> by_length_;
   // By id, the rank of its last merge; by rank, that of the merge before with the same result.
   std::vector<u32> ranks_, earlier_;

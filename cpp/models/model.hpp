@@ -36,6 +36,7 @@ struct ModelScratch {
     Buffer<u64> lattice_bytes;
     // By place in a word: the score of the best way there, and the bits of its last Edge.
     Buffer<double> way_scores;
+    Buffer<float> narrow_way_scores;
     Buffer<u64> last_edges;
     // For sampling, by place: the weight of all ways there, relative to `way_scores`.
     Buffer<double> way_weights;
@@ -47,6 +48,12 @@ struct ModelScratch {
   struct Bpe {
     // Words' first symbols end to end, where each word ends, and each adjacent pair's rank.
     Buffer<u32> symbols, word_ends, pair_ranks;
+    // The words in which nothing can merge.
+    struct Unmerged {
+      size_t index;
+      Found found;
+    };
+    Buffer<Unmerged> unmerged;
     Buffer<SymbolRun> runs;
     Buffer<SymbolRun*> narrow_runs, other_runs;
     // The exact path: each first symbol's width, the merged ids, the index of each one's first

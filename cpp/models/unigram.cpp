@@ -4,17 +4,6 @@
 #include <limits>
 
 namespace piecemill {
-namespace {
-
-using Edge = Unigram::Edge;
-
-constexpr double kUnreached = -std::numeric_limits<double>::infinity();
-
-double add_as_float(double one, double other) {
-  return static_cast<float>(one) + static_cast<float>(other);
-}
-
-}  // namespace
 
 Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options options)
     : Model(std::move(vocab), unk),
@@ -63,28 +52,40 @@ size_t Unigram::write_labels(Word word, ModelScratch& scratch) const {
 
 // Viterbi: best(end) = the greatest best(start) + score, over the pieces from a start to that end.
 // Of equal sums the first stays, which is the one with the earliest start.
-bool Unigram::find_best_path(const ExactWord& job, size_t size, double carry,
+template <class Sum>
+bool Unigram::find_best_path(const ExactWord& job, size_t size, Sum carry, Buffer<Sum>& sums,
                              ModelScratch& scratch) const {
-  double* const best = scratch.unigram.way_scores.resize(size + 1);
+  Sum* const best = sums.resize(size + 1);
   u64* const back = scratch.unigram.last_edges.resize(size + 1);
-  std::fill_n(best, size + 1, kUnreached);
-  best[0] = carry;
-  const bool narrow = options_.float32_sums;
+  const double* const scores = scores_.data();
+  std::fill_n(best, size + 1, -std::numeric_limits<Sum>::infinity());
+  Sum from = best[0] = carry;
   const bool settled = for_edges(size, job.permit, scratch, [&](size_t start, Edge edge) {
-    if (const double offset = best[start]; narrow && std::abs(offset) > kRebaseAt) [[unlikely]] {
-      for (size_t at = start; at <= std::min(size, start + longest_piece_); ++at) {
-        best[at] = add_as_float(best[at], -offset);
+    // Each start's first piece is its one character.
+    if (edge.length() == 1) {
+      if (const Sum offset = best[start];
+          std::is_same_v<Sum, float> && std::abs(offset) > kRebaseAt) [[unlikely]] {
+        for (size_t at = start; at <= std::min(size, start + longest_piece_); ++at)
+          best[at] -= offset;
       }
+      from = best[start];
     }
-    const double offered =
-        narrow ? add_as_float(best[start], score(edge)) : best[start] + score(edge);
+    const Sum offered = from + static_cast<Sum>(scores[edge.score_index()]);
     const size_t end = start + edge.length();
-    const double held = best[end];
-    back[end] = choose(offered > held, edge.bits, back[end]);
+    const Sum held = best[end];
+    back[end] = PIECEMILL_UNPREDICTABLE(offered > held) ? edge.bits : back[end];
     best[end] = offered > held ? offered : held;
   });
   job.carry = best[size];
   return settled;
+}
+
+bool Unigram::find_best_path(const ExactWord& job, size_t size, double carry,
+                             ModelScratch& scratch) const {
+  auto& own = scratch.unigram;
+  return options_.float32_sums
+             ? find_best_path(job, size, static_cast<float>(carry), own.narrow_way_scores, scratch)
+             : find_best_path(job, size, carry, own.way_scores, scratch);
 }
 
 bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {

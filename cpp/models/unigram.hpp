@@ -71,13 +71,26 @@ class Unigram final : public Model {
       settled = false;
       return !forbidden((value & kNoId) - 1, permit);
     };
-    for (size_t start = 0; start < size; ++start) {
+    // In a run of one character, such as a ruled line, each start has the pieces of the one before,
+    // until the labels that the walk read reach past the run.
+    Edge edges[Lattice::kLongestPiece];
+    size_t count = 0;
+    for (size_t start = 0, run_end = 0, repeats_to = 0; start < size; ++start) {
       if (start % kCheckpointLabels == kCheckpointLabels - 1) checkpoint();
+      if (start < repeats_to) {
+        visit(start, Edge::make(1, edges[0].value()));
+        for (const Edge edge : std::span(edges + 1, count - 1)) visit(start, edge);
+        continue;
+      }
+      count = 0;
+      const auto take = [&](Edge edge) { visit(start, edges[count++ % std::size(edges)] = edge); };
       const u32 single = trie_.single(labels[start]);
-      visit(start, Edge::make(1, is_allowed(single) ? single : 0));
-      trie_.walk(labels + start, [&](u32 length, u32 value) {
-        if (is_allowed(value)) visit(start, Edge::make(length, value));
+      take(Edge::make(1, is_allowed(single) ? single : 0));
+      const size_t read = trie_.walk(labels + start, [&](u32 length, u32 value) {
+        if (is_allowed(value)) take(Edge::make(length, value));
       });
+      while (run_end < size && (run_end <= start || labels[run_end] == labels[start])) ++run_end;
+      if (count <= std::size(edges) && start + read < run_end) repeats_to = run_end - read + 1;
     }
     return settled;
   }
@@ -94,6 +107,9 @@ class Unigram final : public Model {
 
   // Returns whether the permit had no say.
   bool find_best_path(const ExactWord& job, size_t size, double carry, ModelScratch& scratch) const;
+  template <class Sum>
+  bool find_best_path(const ExactWord& job, size_t size, Sum carry, Buffer<Sum>& sums,
+                      ModelScratch& scratch) const;
   std::vector<i32> round_scores(const Trie::Keys& keys);
   bool emit_unknown(const ExactWord& job, const u32* labels, size_t size, Span bytes) const;
 

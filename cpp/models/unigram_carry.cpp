@@ -75,7 +75,7 @@ void Unigram::encode_in_turn(const ExactWord& job, ModelScratch& scratch) const 
     return std::bit_cast<u32>(static_cast<float>(sum)) - bits;
   };
   u32 reach = 0;
-  for (const double sum : scratch.unigram.way_scores) reach = std::max(reach, ulps_to(sum));
+  for (const float sum : scratch.unigram.narrow_way_scores) reach = std::max(reach, ulps_to(sum));
   if (!emit_path(job, size, scratch) || !settled || !has_room(reach)) return;
   const size_t end = job.ids.size();
   job.ids.push(ulps_to(job.carry));

@@ -41,20 +41,23 @@ class PatternMarker {
 
     // `last_space` is the last byte of a character, which is no start if it has several.
     Marks marks{other_start, space & continuation};
-    // A run of digits starts a word. Cutting it in threes takes counting, so a fourth byte in a
-    // row is a doubt:
-    //
-    //   text         12_12345
-    //   digit_start  1..1....
-    //   doubts       ......11
-    u64 digit_start = digit & ~((digit << 1) | (last_digits_ >> 63));
+    u64 digit_start = digit & ~after_digit_(digit);
     if (rules_.digits == 1) {
       digit_start = digit & ~continuation;
     } else if (rules_.digits != 0) {
-      const auto back = [&](int by) { return (digit << by) | (last_digits_ >> (64 - by)); };
-      marks.doubts |= digit & back(1) & back(2) & back(3);
+      // A run is cut in threes: a start gives the next wherever three bytes on is a fourth ASCII
+      // digit in a row. Other digits have several bytes, and a fourth byte with one is a doubt.
+      //
+      //   text         12_1234567
+      //   fourth       ......1111
+      //   digit_start  1..1..1..1
+      const u64 fourth = fourth_in_a_row(digit & ~bytes.high(), last_ascii_digits_);
+      marks.doubts |= fourth_in_a_row(digit, last_digits_) & ~fourth;
+      for (u64 next = (digit_start << 3) | (last_digit_starts_ >> 61); (next &= fourth) != 0;) {
+        digit_start |= std::exchange(next, next << 3);
+      }
+      last_digit_starts_ = digit_start;
     }
-    last_digits_ = digit;
 
     // GPT-2: a run of one class is a word, with the blank before it. A letter after an apostrophe
     // that starts a word may be a contraction.
@@ -69,7 +72,7 @@ class PatternMarker {
     if constexpr (kFamily == PatternFamily::kGpt2) {
       const u64 word_start = ((letter & ~was_letter) | digit_start) & ~was_blank;
       marks.starts |= word_start | (space & ~after_space_(space)) | last_space;
-      marks.doubts |= letter & after_quote_(quote & marks.starts);
+      marks.doubts |= contractions(after_quote_(quote & marks.starts), bytes);
       return marks;
     }
 
@@ -109,7 +112,7 @@ class PatternMarker {
 
     if constexpr (kFamily == PatternFamily::kCl100k) {
       // A contraction is a word of its own, so "'sam" is "'s" and "am".
-      marks.doubts |= letter & after_quote_(quote & other_start);
+      marks.doubts |= contractions(after_quote_(quote & other_start), bytes);
     } else if constexpr (kFamily == PatternFamily::kO200k) {
       // A capital after a small letter starts a word:
       //
@@ -123,16 +126,30 @@ class PatternMarker {
       // The doubts: a caseless letter counts as either case; a mark is both a letter and
       // punctuation; a contraction stays on its word; punctuation keeps "/" among its newlines.
       marks.doubts |= capital & after_caseless_(letter & ~capital & ~small);
-      marks.doubts |= (block.has<kOdd>() & was_other) | (quote & was_letter);
+      marks.doubts |= block.has<kOdd>() & was_other;
+      marks.doubts |= contractions(quote & was_letter, Block::load(text + 1));
       marks.doubts |= bytes.equal('/') & after_kept_(kept);
     }
     return marks;
   }
 
  private:
+  PIECEMILL_INLINE static u64 fourth_in_a_row(u64 mask, u64& last_block) {
+    const u64 last = std::exchange(last_block, mask);
+    const auto back = [&](int by) { return (mask << by) | (last >> (64 - by)); };
+    return mask & back(1) & back(2) & back(3);
+  }
+
+  // Those of the places at which `bytes` could go on from an apostrophe. In code most could not.
+  PIECEMILL_INLINE static u64 contractions(u64 places, const Block& bytes) {
+    static constexpr ByteSet kOpeners = ByteSet::of("stmdrvlSTMDRVL\xC5");  // C5 opens "ſ".
+    return places & bytes.in(kOpeners);
+  }
+
   PatternRules rules_;
   // What each rule remembers of the block before.
-  u64 last_digits_ = 0;
+  u64 last_digits_ = 0, last_ascii_digits_ = 0, last_digit_starts_ = 0;
+  Previous after_digit_;
   Previous after_letter_, after_other_, after_blank_, after_space_, after_quote_;
   Previous after_newline_, after_same_line_, after_prefix_, after_small_, after_caseless_;
   Previous after_kept_;

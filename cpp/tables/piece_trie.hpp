@@ -73,16 +73,16 @@ class PieceTrie {
   u32 single(u32 label) const { return roots_[label].value; }
 
   // Calls visit(length, value) for each piece of two or more labels that opens these, shortest
-  // first. They must run on to a zero or a gap.
+  // first. They must run on to a zero or a gap. Returns how many of them it read, at most.
   template <class Visit>
-  PIECEMILL_INLINE void walk(const u32* labels, const Visit& visit) const {
+  PIECEMILL_INLINE size_t walk(const u32* labels, const Visit& visit) const {
     const Root& root = roots_[labels[0]];
-    if (root.may_go_on(labels[1]) == 0) return;
+    if (root.may_go_on(labels[1]) == 0) return 2;
     for (u32 base = root.base, length = 2;; ++length) {
       const Node& node = nodes_[base + labels[length - 1]];
-      if (!node.link.entered_by(labels[length - 1])) return;
+      if (!node.link.entered_by(labels[length - 1])) return length;
       if (node.link.value() != 0) visit(length, node.link.value());
-      if (((node.followers >> (labels[length] % 32)) & 1) == 0) return;
+      if (((node.followers >> (labels[length] % 32)) & 1) == 0) return length + 1;
       base = node.link.base();
     }
   }

@@ -187,7 +187,11 @@ def _is_plain_bpe(spec: Spec) -> bool:
 
 
 def _takes_raw_bytes(spec: Spec) -> bool:
-    return _is_plain_bpe(spec) and not getattr(spec.model, "byte_fallback", False)
+    model = spec.model
+    if not isinstance(model, BPE) or model.byte_fallback:
+        return False
+    # Visible ASCII is spelled as itself.
+    return all("!" <= c <= "~" for c in model.continuing_subword_prefix + model.end_of_word_suffix)
 
 
 def _has_marker(spec: Spec, marker: str, shelf: Shelf) -> bool:
