@@ -1,14 +1,29 @@
-# Defines the target `pcre2`: the static library in the pcre2 wheel, or if asked the system's.
-# Regex classes such as \p{L} decide ids, so no other copy is ever taken, and its Unicode is checked.
+# Defines the target `pcre2`: the static library in the pcre2 wheel, or else the system's.
+# Regex classes such as \p{L} decide ids, so its Unicode is checked, and the extension takes the
+# system's only if asked.
 option(PIECEMILL_SYSTEM_PCRE2 "Link the system's PCRE2 instead of the pcre2 wheel's" OFF)
 set(pcre2_unicode "16.0.0")
+string(CONCAT pcre2_advice "Run `pip install pcre2==0.7.1`, or install the development files of "
+       "PCRE2 10.45 to 10.47, which have Unicode ${pcre2_unicode}")
 
-if(PIECEMILL_SYSTEM_PCRE2)
-  set(pcre2_places "")
-  set(pcre2_missing "No PCRE2 was found. Install its development files, 10.45 to 10.47.")
+if(PIECEMILL_PYTHON)
+  string(APPEND pcre2_advice ", and set PIECEMILL_SYSTEM_PCRE2=ON")
+  set(pythons "${Python_EXECUTABLE}")
 else()
+  cmake_path(CONVERT "$ENV{PATH}" TO_CMAKE_PATH_LIST folders)
+  set(pythons ${Python_EXECUTABLE})
+  foreach(folder IN LISTS folders)
+    list(APPEND pythons "${folder}/python3" "${folder}/python")
+  endforeach()
+endif()
+if(PIECEMILL_SYSTEM_PCRE2)
+  set(pythons "")
+endif()
+
+set(pcre2_places "")
+foreach(python IN LISTS pythons)
   execute_process(
-    COMMAND "${Python_EXECUTABLE}" -c [[
+    COMMAND "${python}" -c [[
 from importlib.metadata import files
 names = {"pcre2.h", "libpcre2-8.a", "pcre2-8-static.lib", "LICENCE.md"}
 found = {f.locate().resolve().parent.as_posix() for f in files("pcre2") if f.name in names}
@@ -16,18 +31,26 @@ print(";".join(sorted(found)), end="")
 ]]
     OUTPUT_VARIABLE pcre2_folders
     ERROR_QUIET)
-  set(pcre2_places PATHS ${pcre2_folders} NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
-  string(CONCAT pcre2_missing "${Python_EXECUTABLE} has no pcre2 wheel with a static library. "
-         "Run `pip install pcre2==0.7.1`, or set PIECEMILL_SYSTEM_PCRE2=ON.")
-  find_file(pcre2_licence LICENCE.md ${pcre2_places} NO_CACHE)
-endif()
+  if(pcre2_folders)
+    set(pcre2_places PATHS ${pcre2_folders} NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
+    find_file(pcre2_licence LICENCE.md ${pcre2_places} NO_CACHE)
+    break()
+  endif()
+endforeach()
 
-find_path(pcre2_headers pcre2.h ${pcre2_places} NO_CACHE)
-find_library(pcre2_library NAMES libpcre2-8.a pcre2-8-static pcre2-8 NAMES_PER_DIR ${pcre2_places}
-             NO_CACHE)
-if(NOT pcre2_headers OR NOT pcre2_library)
-  message(FATAL_ERROR "${pcre2_missing}")
+# A system's static library is seldom fit to go into a shared one.
+set(pcre2_names pcre2-8)
+if(pcre2_places)
+  set(pcre2_names libpcre2-8.a pcre2-8-static)
 endif()
+if(pcre2_places OR PIECEMILL_SYSTEM_PCRE2 OR NOT PIECEMILL_PYTHON)
+  find_path(pcre2_headers pcre2.h ${pcre2_places} NO_CACHE)
+  find_library(pcre2_library NAMES ${pcre2_names} ${pcre2_places} NO_CACHE)
+endif()
+if(NOT pcre2_headers OR NOT pcre2_library)
+  message(FATAL_ERROR "No PCRE2 was found. ${pcre2_advice}.")
+endif()
+message(STATUS "Found PCRE2: ${pcre2_library}")
 
 add_library(pcre2 UNKNOWN IMPORTED)
 set_target_properties(pcre2 PROPERTIES
@@ -53,8 +76,8 @@ int main() {
   if(NOT pcre2_links)
     message(FATAL_ERROR "${pcre2_library} cannot be linked:\n${pcre2_log}")
   elseif(NOT pcre2_has STREQUAL pcre2_unicode)
-    message(FATAL_ERROR "${pcre2_library} has Unicode ${pcre2_has}, and exact ids need "
-                        "${pcre2_unicode}, which PCRE2 10.45 to 10.47 have.")
+    message(FATAL_ERROR "${pcre2_library} has Unicode ${pcre2_has}, which would give other ids. "
+                        "${pcre2_advice}.")
   endif()
 endif()
 

@@ -28,14 +28,14 @@ def _field(number: int, data: bytes) -> bytes:
     return bytes([number << 3 | 2]) + size + data
 
 
-def _charsmap() -> bytes:
+def charsmap() -> bytes:
     """Maps "b" to "é"."""
     units = [0] * 256
     units[0], units[1 ^ 98], units[3] = 1 << 10, (1 ^ 98 ^ 3) << 10 | 256 | 98, 1 << 31
     return struct.pack("<I256I", 1024, *units) + "é\0".encode()
 
 
-def _sentencepiece(model_type: int, charsmap: bytes) -> bytes:
+def sentencepiece(model_type: int, charsmap: bytes) -> bytes:
     pieces = (
         _field(1, _field(1, token.encode()) + struct.pack("<BfBB", 0x15, -id, 0x18, _TYPES[id]))
         for id, token in enumerate(_TOKENS)
@@ -50,7 +50,7 @@ def _gguf(kind: str) -> bytes:
     def strings(texts: list[str]) -> bytes:
         return struct.pack("<IIQ", 9, 8, len(texts)) + b"".join(map(string, texts))
 
-    size, charsmap = len(_TOKENS), _charsmap() if kind == "t5" else b""
+    size, mapping = len(_TOKENS), charsmap() if kind == "t5" else b""
     values = {
         "model": struct.pack("<I", 8) + string(kind),
         "pre": struct.pack("<I", 8) + string("llama3"),
@@ -58,7 +58,7 @@ def _gguf(kind: str) -> bytes:
         "merges": strings(["a b"] * (101 if kind == "gpt2" else 1)),
         "scores": struct.pack(f"<IIQ{size}f", 9, 6, size, *range(0, -size, -1)),
         "token_type": struct.pack(f"<IIQ{size}i", 9, 5, size, *_TYPES),
-        "precompiled_charsmap": struct.pack("<IIQ", 9, 0, len(charsmap)) + charsmap,
+        "precompiled_charsmap": struct.pack("<IIQ", 9, 0, len(mapping)) + mapping,
         "bos_token_id": struct.pack("<II", 4, 1),
         "seperator_token_id": struct.pack("<II", 4, 2),
         "unknown_token_id": struct.pack("<II", 4, 0),
@@ -85,7 +85,7 @@ def seeds() -> list[bytes]:
     scored = [[token, -1.5e-1 * id] for token, id in ids.items()]
     ranks = [*(bytes([byte]) for byte in range(256)), b"ab"]
     kinds = [
-        [_sentencepiece(1, b""), _sentencepiece(2, b"")],
+        [sentencepiece(1, b""), sentencepiece(2, b"")],
         [_gguf(kind) for kind in ("llama", "gpt2", "bert", "t5")],
         [b"".join(b"%b %d\n" % (base64.b64encode(t), rank) for rank, t in enumerate(ranks))],
         [
@@ -94,7 +94,7 @@ def seeds() -> list[bytes]:
         ],
         [b"[UNK]\n[CLS]\n[SEP]\na\n##b\n"],
         ["#version: 0.2\na b\n▁ ab\n".encode()],
-        [_charsmap()],
+        [charsmap()],
     ]
     return [bytes([kind]) + data for kind, files in enumerate(kinds) for data in files]
 
@@ -106,7 +106,7 @@ def check(data: bytes, folder: Path) -> bool:
         return _check_file(folder, _NAMES[kind], data)
     model = {"type": "WordLevel", "unk_token": "a", "vocab": {"a": 0}}
     by_grapheme = _check_file(folder, "tokenizer.json", _json(model, data))
-    return _check_file(folder, "m.model", _sentencepiece(1, data[:16_000])) and by_grapheme
+    return _check_file(folder, "m.model", sentencepiece(1, data[:16_000])) and by_grapheme
 
 
 def _check_file(folder: Path, name: str, data: bytes) -> bool:

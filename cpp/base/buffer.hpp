@@ -1,4 +1,4 @@
-// Storage for plain data: a growable buffer for scratch work and a zeroed table for lookups.
+// Storage for plain data: a growable buffer for scratch work and a fixed table for lookups.
 #pragma once
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 #include <new>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "base/common.hpp"
 
@@ -104,17 +105,45 @@ std::shared_ptr<void> map_zeroed(size_t bytes, Use use);
 // Asks for huge pages under the part of a large block that can have them.
 void advise_huge_pages(void* block, size_t bytes);
 
-// A fixed array that starts as zeros. Copies share it.
+// A fixed array, which is written only while it is built. Copies share it. Its items may lie in
+// memory of its own, in a container that it has taken over, or in a mapped file.
 template <class T>
 class Table {
  public:
   Table() = default;
-  Table(size_t count, Use use) : memory_(map_zeroed((count * sizeof(T)) + kSlack, use)) {}
+  // It starts as zeros.
+  Table(size_t count, Use use)
+      : memory_(map_zeroed((count * sizeof(T)) + kSlack, use)), size_(count) {}
+  explicit Table(std::vector<T> items) { take_over(std::move(items)); }
+  explicit Table(Buffer<T> items) { take_over(std::move(items)); }
+  Table(const std::shared_ptr<void>& owner, void* items, size_t count)
+      : memory_(owner, items), size_(count) {}
+
   T* data() const { return static_cast<T*>(memory_.get()); }
+  T* begin() const { return data(); }
+  T* end() const { return data() + size_; }
+  size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
   T& operator[](size_t index) const { return data()[index]; }
 
+  // Some of its memory, as items of another type.
+  template <class Item>
+  Table<Item> part(size_t first, size_t count) const {
+    return {memory_, data() + first, count};
+  }
+
  private:
+  template <class Items>
+  void take_over(Items items) {
+    const auto owner = std::make_shared<Items>(std::move(items));
+    *this = {owner, owner->data(), owner->size()};
+  }
+
   std::shared_ptr<void> memory_;
+  size_t size_ = 0;
 };
+
+// Stores tables and opens them again: see archive.hpp.
+class Archive;
 
 }  // namespace piecemill

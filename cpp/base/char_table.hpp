@@ -1,6 +1,7 @@
 // Properties of characters and of bytes. The Unicode data itself comes from Python.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <stdexcept>
 
@@ -32,6 +33,7 @@ class CharTable {
   u8 operator[](u32 code) const { return values_[code]; }
   bool has(u32 code) const { return values_[code] != 0; }
   const u8* data() const { return values_.data(); }
+  void transfer(Archive& archive, const std::function<bool(u8)>& valid = nullptr);
 
  private:
   Table<u8> values_{utf8::kCodePoints, Use::kSparse};
@@ -49,6 +51,12 @@ struct ByteSet {
   }
   constexpr void add(u8 byte) {
     rows[byte >> 7][byte & 15] |= static_cast<u8>(1 << ((byte >> 4) & 7));
+  }
+  bool has_any(u8 first, u8 last) const {
+    for (u32 byte = first; byte <= last; ++byte) {
+      if (has(static_cast<u8>(byte))) return true;
+    }
+    return false;
   }
   void add_all() { std::memset(rows, 0xFF, sizeof rows); }
   bool has(u8 byte) const { return ((rows[byte >> 7][byte & 15] >> ((byte >> 4) & 7)) & 1) != 0; }

@@ -1,6 +1,7 @@
 // Many strings in one block of bytes, and an index from their text to their number.
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -9,10 +10,13 @@
 
 namespace piecemill {
 
+// The list as it is being built.
 class Strings {
  public:
   Strings() { blob_.room(0); }
-  Strings(std::string_view blob, std::vector<u32> bounds);
+  Strings(std::string_view blob, std::vector<u32> bounds) : bounds_(std::move(bounds)) {
+    blob_.append(bytes_of(blob), blob.size());
+  }
 
   size_t size() const { return bounds_.size() - 1; }
   std::string_view all() const { return view_of(blob_.data(), blob_.size()); }
@@ -26,8 +30,29 @@ class Strings {
   }
 
  private:
+  friend class StringTable;
   Buffer<u8> blob_;
   std::vector<u32> bounds_{0};
+};
+
+// The finished list.
+class StringTable {
+ public:
+  StringTable() = default;
+  explicit StringTable(Strings strings)
+      : blob_(std::move(strings.blob_)), bounds_(std::move(strings.bounds_)) {}
+
+  size_t size() const { return bounds_.size() - 1; }
+  std::string_view all() const { return view_of(blob_.data(), blob_.size()); }
+  std::span<const u32> bounds() const { return bounds_; }
+  std::string_view operator[](size_t index) const {
+    return view_of(blob_.data() + bounds_[index], bounds_[index + 1] - bounds_[index]);
+  }
+  void transfer(Archive& archive);
+
+ private:
+  Table<u8> blob_;
+  Table<u32> bounds_;
 };
 
 // Finds some of a list of strings by their text, which must have slack after it.
@@ -38,15 +63,18 @@ class StringIndex {
       : shift_(64 - static_cast<u32>(std::bit_width((count * 2) + 8))),
         slots_(size_t{1} << (64 - shift_), Use::kDense) {}
 
+  bool is_made() const { return !slots_.empty(); }
+  void transfer(Archive& archive, size_t strings);
+
   // Returns the index that had this text before, or kNoId.
-  u32 insert(const Strings& strings, u32 index) {
+  u32 insert(const auto& strings, u32 index) {
     const u64 hash = hash_of(strings[index]);
     u32& slot = slot_for(strings, strings[index], hash);
     return index_in(std::exchange(slot, tag_of(hash) | (index + 1)));
   }
 
   // The index, or kNoId.
-  u32 find(const Strings& strings, std::string_view text) const {
+  u32 find(const auto& strings, std::string_view text) const {
     return index_in(slot_for(strings, text, hash_of(text)));
   }
 
@@ -55,7 +83,7 @@ class StringIndex {
   static u32 tag_of(u64 hash) { return static_cast<u32>(hash) & ~kNoId; }
   static u32 index_in(u32 slot) { return (slot - 1) & kNoId; }
 
-  u32& slot_for(const Strings& strings, std::string_view text, u64 hash) const {
+  u32& slot_for(const auto& strings, std::string_view text, u64 hash) const {
     const size_t mask = ~u64{0} >> shift_;
     for (size_t at = hash >> shift_;; at = (at + 1) & mask) {
       u32& slot = slots_[at];

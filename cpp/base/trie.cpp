@@ -129,7 +129,6 @@ Trie::Trie(const Keys& keys, u32 alphabet) {
       pending.push_back({base + labels[child], starts[child], starts[child + 1], branch.depth + 1});
     }
   }
-  size_ = nodes.size();
   nodes_ = Table<Node>(nodes.size(), Use::kDense);
   std::copy(nodes.begin(), nodes.end(), nodes_.data());
 }

@@ -22,6 +22,8 @@ class Trie {
   static constexpr u32 kLabelBits = 18;
   static constexpr u32 kBaseBits = 24;
   static constexpr u32 kLabelMask = (1U << kLabelBits) - 1;
+  // No token has this many labels. A stored trie may have a loop, so its walks stop here.
+  static constexpr u32 kDeepest = 8192;
 
   // Eight bytes: the label that leads here, the base of the children, and a 22-bit value.
   struct Node {
@@ -32,6 +34,10 @@ class Trie {
     u32 base() const { return static_cast<u32>(bits >> kLabelBits) & ((1U << kBaseBits) - 1); }
     // Zero where no key ends.
     u32 value() const { return static_cast<u32>(bits >> (kLabelBits + kBaseBits)); }
+    // Whether any label can be tried from here, and the value's low bits are an id plus one.
+    bool is_sound(u32 alphabet, size_t nodes, size_t ids) const {
+      return (base() + alphabet <= nodes) & ((value() == 0) | ((value() & kNoId) - 1 < ids));
+    }
   };
 
   // Sequences of labels from 1 up, each with a value from 1 up. The last of equal keys wins.
@@ -66,8 +72,9 @@ class Trie {
   }
 
   u32 root() const { return root_; }
-  size_t size() const { return size_; }
+  size_t size() const { return nodes_.size(); }
   const Node* nodes() const { return nodes_.data(); }
+  void transfer(Archive& archive, u32 alphabet, size_t ids);
 
   // Calls visit(match) for each key that opens label(0), label(1)..., shortest first.
   template <class Label, class Visit>
@@ -88,7 +95,6 @@ class Trie {
 
  private:
   Table<Node> nodes_;
-  size_t size_ = 0;
   u32 root_ = 0;
 };
 
@@ -101,7 +107,7 @@ class Alphabet {
   // Zero for a character that no token has.
   u32 operator[](u32 code) const { return labels_[code]; }
   u32 size() const { return size_; }
-  void alias(u32 code, u32 same_as) { labels_[code] = labels_[same_as]; }
+  void transfer(Archive& archive);
 
   void append(std::string_view text, std::vector<u32>& labels) const {
     utf8::for_each(text, [&](u32 code) { labels.push_back(labels_[code]); });

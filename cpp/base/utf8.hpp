@@ -12,6 +12,7 @@ inline constexpr u32 kBasicPlane = 0x10000;
 
 PIECEMILL_INLINE bool is_continuation(u8 byte) { return (byte & 0xC0) == 0x80; }
 PIECEMILL_INLINE bool is_surrogate(u32 code) { return (code & ~0x7FFU) == 0xD800; }
+inline bool is_character(u32 code) { return code < kCodePoints && !is_surrogate(code); }
 
 PIECEMILL_INLINE u32 length_from_lead(u8 lead) {
   return 1U + u32{lead >= 0xC0} + u32{lead >= 0xE0} + u32{lead >= 0xF0};

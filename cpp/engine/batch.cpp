@@ -41,13 +41,6 @@ struct Busy {
   u32 others;
 };
 
-// Moves an offset pair past a token's spaces, as `tokenizers` does.
-void trim(Mark& mark, Blanks blanks, bool spares_prefix, bool opening) {
-  const bool is_prefix = spares_prefix && blanks.leading == 1 && (opening || mark.start == 0);
-  if (!is_prefix) mark.start = std::min(mark.start + blanks.leading, mark.end);
-  if (mark.end >= blanks.trailing) mark.end = std::max(mark.end - blanks.trailing, mark.start);
-}
-
 }  // namespace
 
 // Whether one thread reads only as much of a text as the budget needs, rather than all of them
@@ -138,7 +131,8 @@ void Batch::encode_parts() {
   }
   const Busy busy;
   const u32 cpus = allowed_cpus();
-  threads_ = std::min(engine_.threads(), busy.others < cpus ? cpus - busy.others : 1);
+  threads_ =
+      std::min({engine_.threads(), plan_.threads, busy.others < cpus ? cpus - busy.others : 1});
   helpers_.resize(threads_);
   // Tasks shrink towards the end, so that threads finish together.
   std::vector<size_t> starts{0};
@@ -160,21 +154,6 @@ void Batch::encode_parts() {
     encode_task(starts[number], starts[number + 1], worker, enough);
   };
   run_tasks(starts.size() - 1, threads_, task);
-}
-
-template <class Visit>
-void Batch::for_stretches(const Body& body, const Visit& visit) const {
-  size_t skip = body.skipped;
-  size_t left = body.count;
-  for (size_t index = body.first_part; left > 0; ++index) {
-    const Part& part = own_->scratch.parts[index];
-    const size_t skipped = std::min<size_t>(skip, part.count);
-    const size_t count = std::min(left, part.count - skipped);
-    if (count > 0)
-      visit(workspace(part.worker).scratch, part.first + skipped, count, body.count - left);
-    skip -= skipped;
-    left -= count;
-  }
 }
 
 // Counts a text's ids, less those that the template repeats. Returns whether that is all of them;
@@ -279,61 +258,5 @@ void Batch::run(const Texts& texts) {
   encode_parts();
   for (size_t row = 0; row < rows_; ++row) fit(row, bodies[row * 2], bodies[(row * 2) + 1]);
 }
-
-void Batch::for_rows(size_t cells, const std::function<void(size_t, size_t)>& visit) const {
-  constexpr size_t kCellsPerTask = 8192;
-  const size_t tasks = std::clamp<size_t>(cells / kCellsPerTask, 1, size_t{threads_} * 8);
-  const auto task = [&](size_t number, u32 /*worker*/) {
-    visit(rows_ * number / tasks, rows_ * (number + 1) / tasks);
-  };
-  run_tasks(tasks, threads_, task);
-}
-
-template <class Int>
-void Batch::write_marks(const Body& body, Out<Int> out) const {
-  const std::vector<bool> none;
-  const std::vector<bool>& trims = plan_.trim_offsets ? engine_.trims() : none;
-  for_stretches(body, [&](const auto& scratch, size_t first, size_t count, size_t done) {
-    for (size_t token = 0; token < count; ++token) {
-      Mark mark = scratch.marks[first + token];
-      const size_t at = done + token;
-      for (const bool spares_prefix : trims) {
-        trim(mark, scratch.blanks[first + token], spares_prefix, at == 0 || plan_.all_opening);
-      }
-      out.offsets[at * 2] = static_cast<Int>(mark.start);
-      out.offsets[(at * 2) + 1] = static_cast<Int>(mark.end);
-      if (out.words != nullptr) out.words[at] = static_cast<Int>(mark.word);
-    }
-  });
-}
-
-template <class Int>
-size_t Batch::write(size_t row, Out<Int> out) const {
-  size_t at = 0;
-  for (const Plan::Slot slot : plan_.slots) {
-    size_t count = 1;
-    if (slot.id >= 0) {
-      out.ids[at] = slot.id;
-      if (out.offsets != nullptr) out.offsets[at * 2] = out.offsets[(at * 2) + 1] = 0;
-      if (out.words != nullptr) out.words[at] = -1;
-    } else {
-      const Body& body = kept(row, slot.id == Plan::kFirst ? 0 : 1);
-      count = body.count;
-      for_stretches(body, [&](const auto& scratch, size_t first, size_t size, size_t done) {
-        std::copy_n(reinterpret_cast<const i32*>(&scratch.ids[first]), size, out.ids + at + done);
-      });
-      if (out.offsets != nullptr) {
-        write_marks<Int>(body, {nullptr, nullptr, out.offsets + (at * 2),
-                                out.words != nullptr ? out.words + at : nullptr});
-      }
-    }
-    if (out.type_ids != nullptr) std::fill_n(out.type_ids + at, count, slot.type_id);
-    at += count;
-  }
-  return at;
-}
-
-template size_t Batch::write<i32>(size_t, Out<i32>) const;
-template size_t Batch::write<i64>(size_t, Out<i64>) const;
 
 }  // namespace piecemill

@@ -15,6 +15,9 @@ struct Plan {
     i32 id, type_id;
   };
 
+  // Stores only the fields that do not depend on a call's limit or its special tokens.
+  void transfer_template(Archive& archive, bool paired);
+
   std::vector<Slot> slots;
   size_t fixed_slots = 0;
   Parsing parsing;
@@ -25,6 +28,18 @@ struct Plan {
   bool trim_offsets = true;
   u32 opening_id = kNoId;
   u32 closing_id = kNoId;
+  // The engine may have fewer.
+  u32 threads = kMostThreads;
+};
+
+// How rows become rectangular arrays, as `piecemill.rows.plan.Padding`.
+struct Padding {
+  i32 pad_id = 0;
+  i32 pad_type_id = 0;
+  bool on_left = false;
+  // The least width, which a longer row widens, and what that is rounded up to a multiple of.
+  size_t width = 0;
+  size_t multiple = 1;
 };
 
 // A row has a text that is not well formed.
@@ -50,6 +65,13 @@ class Batch {
     Int* type_ids;
     Int* offsets;
     Int* words;
+
+    Out from(size_t at) const {
+      const auto moved = [](Int* column, size_t by) {
+        return column != nullptr ? column + by : nullptr;
+      };
+      return {moved(ids, at), moved(type_ids, at), moved(offsets, at * 2), moved(words, at)};
+    }
   };
 
   Batch(const Engine& engine, const Plan& plan, bool aligned)
@@ -70,12 +92,19 @@ class Batch {
   }
   size_t first_length(size_t row) const { return kept(row, 0).count; }
 
+  // For UTF-8 texts: from now on, offsets are written in bytes rather than characters.
+  void count_offsets_in_bytes() { byte_offsets_ = true; }
+
   // Returns the row's length.
   template <class Int>
   size_t write(size_t row, Out<Int> out) const;
 
-  // Calls visit(first row, end row) for all rows, on several threads if there is enough to do.
-  void for_rows(size_t cells, const std::function<void(size_t, size_t)>& visit) const;
+  // These write all rows, on several threads if there is enough to do. `bounds` has where each row
+  // starts, and then their end. The mask may be null.
+  void write_ragged(const i64* bounds, Out<i32> out) const;
+  size_t padded_width(const Padding& padding) const;
+  template <class Int>
+  void write_padded(const Padding& padding, Out<Int> out, Int* mask) const;
 
   // A buffer that lasts as long as the batch.
   Buffer<u32>& spare() const { return own_->scratch.row; }
@@ -85,6 +114,8 @@ class Batch {
   Workspace& workspace(u32 worker) const {
     return *(worker == 0 ? own_.get() : helpers_[worker].get());
   }
+  // Calls visit(first row, end row) for all rows.
+  void for_rows(size_t cells, const std::function<void(size_t, size_t)>& visit) const;
   bool stops_early(size_t units) const;
   size_t work_in(size_t units) const;
   Body add_text(const Source& source);
@@ -104,10 +135,26 @@ class Batch {
   bool aligned_;
   size_t rows_ = 0;
   bool paired_ = false;
+  bool byte_offsets_ = false;
   size_t work_ = 0;
   u32 threads_ = 1;
   Engine::OwnLoan own_;
   std::vector<Engine::Loan> helpers_;
 };
+
+template <class Visit>
+void Batch::for_stretches(const Body& body, const Visit& visit) const {
+  size_t skip = body.skipped;
+  size_t left = body.count;
+  for (size_t index = body.first_part; left > 0; ++index) {
+    const Part& part = own_->scratch.parts[index];
+    const size_t skipped = std::min<size_t>(skip, part.count);
+    const size_t count = std::min(left, part.count - skipped);
+    if (count > 0)
+      visit(workspace(part.worker).scratch, part.first + skipped, count, body.count - left);
+    skip -= skipped;
+    left -= count;
+  }
+}
 
 }  // namespace piecemill

@@ -2,33 +2,31 @@
 
 namespace piecemill {
 
-Engine::Engine(Pipeline pipeline, std::shared_ptr<const Model> model, std::vector<bool> trims,
-               CharTable whitespace, u32 threads)
-    : pipeline_(std::move(pipeline)),
-      model_(std::move(model)),
-      trims_(std::move(trims)),
-      whitespace_(std::move(whitespace)),
-      threads_(threads),
-      seats_(threads),
-      caches_(threads) {
-  const Vocab& vocab = model_->vocab();
+EngineTables::EngineTables(Pipeline stages, std::shared_ptr<const Model> cutter,
+                           std::vector<u8> spared, CharTable spaces)
+    : pipeline(std::move(stages)),
+      model(std::move(cutter)),
+      trims(std::move(spared)),
+      whitespace(std::move(spaces)) {
+  const Vocab& vocab = model->vocab();
+  blanks = Table(std::vector<Blanks>(trims.empty() ? 0 : vocab.size()));
   std::string spelled;
-  for (size_t id = 0; id < vocab.size() && !trims_.empty(); ++id) {
+  for (size_t id = 0; id < blanks.size(); ++id) {
     spelled.clear();
     vocab.spelling.respell(vocab.tokens[id], spelled);
-    blanks_.push_back(blanks_in(spelled));
+    blanks[id] = blanks_in(spelled);
   }
 }
 
-Blanks Engine::blanks_in(std::string_view spelled) const {
-  Blanks blanks{0, 0};
+Blanks EngineTables::blanks_in(std::string_view spelled) const {
+  Blanks found{0, 0};
   bool solid = false;
   utf8::for_each(spelled, [&](u32 code) {
-    const bool blank = code == kByteAlphabet.character(' ') || whitespace_.has(code);
+    const bool blank = code == kByteAlphabet.character(' ') || whitespace.has(code);
     solid |= !blank;
-    blanks = {blanks.leading + u32{!solid}, blank ? blanks.trailing + 1 : 0};
+    found = {found.leading + u32{!solid}, blank ? found.trailing + 1 : 0};
   });
-  return blanks;
+  return found;
 }
 
 Engine::Loan::Loan(Seats<Workspace>::Lease borrowed)

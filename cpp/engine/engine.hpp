@@ -8,21 +8,38 @@
 
 namespace piecemill {
 
+// All that the planner makes for encoding. It is the same whether just built or opened from a file.
+struct EngineTables {
+  EngineTables() = default;
+  // `spared` is `trims` of the spec's template. `spaces` matters only if there are any.
+  EngineTables(Pipeline stages, std::shared_ptr<const Model> cutter, std::vector<u8> spared,
+               CharTable spaces);
+  void transfer(Archive& archive);
+  Blanks blanks_in(std::string_view spelled) const;
+
+  Pipeline pipeline;
+  std::shared_ptr<const Model> model;
+  std::vector<u8> trims;
+  CharTable whitespace;
+  // By id, if there are trims.
+  Table<Blanks> blanks;
+};
+
 class Engine {
  public:
-  // `trims` is as in the spec's template. `whitespace` matters only if there are any.
-  Engine(Pipeline pipeline, std::shared_ptr<const Model> model, std::vector<bool> trims,
-         CharTable whitespace, u32 threads);
+  Engine(EngineTables tables, u32 threads)
+      : tables_(std::move(tables)), threads_(threads), seats_(threads), caches_(threads) {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine() = default;
 
-  const Pipeline& pipeline() const { return pipeline_; }
-  const Model& model() const { return *model_; }
-  const std::vector<bool>& trims() const { return trims_; }
+  const EngineTables& tables() const { return tables_; }
+  const Pipeline& pipeline() const { return tables_.pipeline; }
+  const Model& model() const { return *tables_.model; }
+  const std::vector<u8>& trims() const { return tables_.trims; }
   u32 threads() const { return threads_; }
-  Blanks blanks_of(u32 id) const { return blanks_[id]; }
-  Blanks blanks_in(std::string_view spelled) const;
+  Blanks blanks_of(u32 id) const { return tables_.blanks[id]; }
+  Blanks blanks_in(std::string_view spelled) const { return tables_.blanks_in(spelled); }
 
   // A workspace that no other thread has, for as long as this lives.
   class Loan : public Seats<Workspace>::Lease {
@@ -55,13 +72,9 @@ class Engine {
 
  private:
   // A byte-level model's misses cost the most, and its tables are the smallest.
-  u32 cache_bits() const { return model_->vocab().spelling.bytes ? 17 : 16; }
+  u32 cache_bits() const { return model().vocab().spelling.bytes ? 17 : 16; }
 
-  Pipeline pipeline_;
-  std::shared_ptr<const Model> model_;
-  std::vector<bool> trims_;
-  CharTable whitespace_;
-  std::vector<Blanks> blanks_;
+  EngineTables tables_;
   u32 threads_;
   mutable Seats<Workspace> seats_;
   mutable Seats<WordCache> caches_;

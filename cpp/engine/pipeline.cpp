@@ -109,7 +109,7 @@ size_t Pipeline::next_cut(const Source& source, size_t from) const {
       seam = {seam[1], seam[2], seam[3], code};
       starts[0] = std::exchange(starts[1], at);
       at += units;
-      good = code < utf8::kCodePoints && !utf8::is_surrogate(code) ? good + 1 : 0;
+      good = utf8::is_character(code) ? good + 1 : 0;
       // Most places are inside a word of ASCII, and not worth asking about.
       const bool inside_word = seam[1] > ' ' && seam[2] > ' ' && seam[2] < 0x80;
       if (good >= seam.size() && !inside_word && can_cut(seam)) return starts[0];
@@ -148,6 +148,7 @@ void Pipeline::split(Text text, Place place, Consumer& consumer, PipelineScratch
       text = rewrite(*step.rewrite, text, place, scratch.split, scratch.stage);
       continue;
     }
+    if (text.size == 0) return;
     if (text.size > kLongText) checkpoint();
     next->clear();
     if (!is_cut) {

@@ -79,7 +79,10 @@ class Pipeline {
     bool unmarks_spaces;
   };
 
+  Pipeline() = default;
   explicit Pipeline(Parts parts) : parts_(std::move(parts)) {}
+  // With `takes_bytes`, the model can have words that are not whole characters.
+  void transfer(Archive& archive, bool takes_bytes);
 
   bool allows_chunks() const { return parts_.allows_chunks; }
 
@@ -95,7 +98,7 @@ class Pipeline {
   bool can_cut(Seam seam) const;
   void split(Text text, Place place, Consumer& consumer, PipelineScratch& scratch) const;
 
-  Parts parts_;
+  Parts parts_{};
 };
 
 }  // namespace piecemill

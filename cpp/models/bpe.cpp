@@ -75,12 +75,13 @@ u32 Bpe::find_affixed(std::string_view prefix, Word unit, std::string_view suffi
   std::string text(prefix);
   const size_t size = text.append(unit).append(suffix).size();
   text.append(kReadPastEnd, '\0');
-  return index_ ? index_->find(vocab().tokens, {text.data(), size}) : kNoId;
+  return index_.is_made() ? index_.find(vocab().tokens, {text.data(), size}) : kNoId;
 }
 
 u32 Bpe::whole_word(Word word) const {
-  if (!options_.ignore_merges || !index_ || !sketches_[sketch(word)]) return kNoId;
-  return index_->find(vocab().tokens, word);
+  if (!options_.ignore_merges || !index_.is_made()) return kNoId;
+  const size_t bit = sketch(word);
+  return ((sketches_[bit / 64] >> (bit % 64)) & 1) != 0 ? index_.find(vocab().tokens, word) : kNoId;
 }
 
 void Bpe::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
@@ -186,7 +187,7 @@ void widths_to_spans(Word word, const Spelling& spelling, const Buffer<u32>& wid
 
 bool Bpe::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   const u32 whole = whole_word(job.word);
-  const bool settled = whole == kNoId || !vocab().is_special[whole];
+  const bool settled = whole == kNoId || !vocab().is_special(whole);
   if (whole != kNoId && !forbidden(whole, job.permit)) {
     job.emit(whole, 0, job.word.size());
     return settled;
@@ -202,7 +203,7 @@ bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
   const Spelling& spelling = vocab().spelling;
   bool settled = true;
   const auto refused = [&](u32 id) {
-    settled &= id >= vocab().size() || !vocab().is_special[id];
+    settled &= id >= vocab().size() || !vocab().is_special(id);
     return id < vocab().size() && forbidden(id, job.permit);
   };
 

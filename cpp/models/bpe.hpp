@@ -1,7 +1,6 @@
 // BPE: turns a word into its first symbols, merges them, and deals with what has no id.
 #pragma once
 
-#include <bitset>
 #include <functional>
 #include <optional>
 #include <string>
@@ -23,6 +22,8 @@ class Bpe final : public Model {
     bool unk_missing;
   };
 
+  Bpe() = default;
+  void transfer(Archive& archive);
   // With `scores`, every pair that spells a token merges, and `merges` is not used.
   Bpe(Vocab vocab, u32 unk, std::span<const Merge> merges,
       std::optional<std::span<const double>> scores, Options options);
@@ -71,21 +72,21 @@ class Bpe final : public Model {
   // one before. A word in which no two neighbours have both is its own ids.
   static constexpr u32 kJoinsNext = 1U << 30;
   static constexpr u32 kJoinsPrevious = 1U << 29;
-  Options options_;
-  bool implied_merges_;
-  bool affixed_;
+  Options options_{};
+  bool implied_merges_ = false;
+  bool affixed_ = false;
   // Merges may take in the unknown token or byte tokens, which rules out most shortcuts.
   bool merges_fallbacks_ = false;
   bool plain_byte_fallback_ = false;
   // By unit: its symbol plus one, with kPlain unless it is guarded, and how it joins.
   Table<u32> units_{utf8::kCodePoints, Use::kSparse};
   // Where a suffix is the only affix: by a unit's symbol, its plain one at a word's end, or kNoId.
-  std::vector<u32> suffixed_;
+  Table<u32> suffixed_;
   // The tokens that are looked up whole: with affixes all, and else those that merging misses.
-  std::optional<StringIndex> index_;
+  StringIndex index_;
   // The sketches of what it holds, which rule most words out without hashing them whole.
-  std::bitset<size_t{1} << kSketchBits> sketches_;
-  // By id, where it is known: tokens that merging never forms.
+  std::array<u64, (size_t{1} << kSketchBits) / 64> sketches_{};
+  // By id, where it is known, and only for planning: tokens that merging never forms.
   std::vector<bool> unreachable_;
   WholeCharacters whole_characters_;
   Merger merger_;

@@ -15,16 +15,17 @@ class Bpe::Builder {
  public:
   Builder(Bpe& model, std::span<const Merge> merges)
       : model_(model), vocab_(model.vocab()), merger_(model.merger_), merges_(merges) {
-    merger_.guarded.resize(vocab_.size());
+    merger_.guarded = Table(std::vector<u8>(vocab_.size()));
     for (u32 id = 0; id < vocab_.size(); ++id) {
-      merger_.guarded[id] = vocab_.is_special[id] || vocab_.kinds[id] == Kind::kUnused;
+      const bool guarded = vocab_.is_special(id) || vocab_.kinds[id] == Kind::kUnused;
+      merger_.guarded[id] = u8{guarded};
       if (vocab_.kinds[id] != Kind::kNormal && vocab_.kinds[id] != Kind::kUnused) continue;
       const std::string_view token = vocab_.tokens[id];
       const size_t units = vocab_.spelling.bytes ? token.size() : utf8::count(token);
       if (units == 1) {
         const u8* at = bytes_of(token);
-        model.units_[model.next_unit(at)] = (id + 1) | (merger_.guarded[id] ? 0 : kPlain);
-        guarded_unit_ |= merger_.guarded[id];
+        model.units_[model.next_unit(at)] = (id + 1) | (guarded ? 0 : kPlain);
+        guarded_unit_ |= guarded;
         unit_ids_.push_back(id);
       } else if (units > 1) {
         by_length_.resize(std::max(by_length_.size(), units + 1));
@@ -63,6 +64,7 @@ class Bpe::Builder {
     std::ranges::sort(order, [&](u32 one, u32 other) { return scores[one] > scores[other]; });
     ranks_.assign(vocab_.size(), MergeTable::kNoRank);
     std::vector<u32> leaders(order.size());
+    std::vector<u8> guarded(merger_.guarded.begin(), merger_.guarded.end());
     bool ties = false;
     for (u32 rank = 0; rank < order.size(); ++rank) {
       ranks_[order[rank]] = rank;
@@ -71,12 +73,13 @@ class Bpe::Builder {
       ties |= tied;
       for_each_unit(order[rank], [&](u32 unit) {
         if (model_.units_[unit] != 0) return;
-        merger_.guarded.push_back(true);
-        model_.units_[unit] = static_cast<u32>(merger_.guarded.size());
+        guarded.push_back(1);
+        model_.units_[unit] = static_cast<u32>(guarded.size());
       });
     }
-    if (merger_.guarded.size() >= kNoId) throw std::length_error("the vocabulary is too large");
-    if (ties) merger_.tie_leaders = std::move(leaders);
+    if (guarded.size() >= kNoId) throw std::length_error("the vocabulary is too large");
+    merger_.guarded = Table(std::move(guarded));
+    if (ties) merger_.tie_leaders = Table(std::move(leaders));
   }
 
   void keep_every_merge() {
@@ -85,10 +88,10 @@ class Bpe::Builder {
     index_all();
     const Options& options = model_.options_;
     if (options.suffix.empty() || !options.prefix.empty() || options.byte_fallback) return;
-    model_.suffixed_.assign(vocab_.size(), kNoId);
+    model_.suffixed_ = Table(std::vector<u32>(vocab_.size(), kNoId));
     for (const u32 id : unit_ids_) {
       const u32 last = model_.find_affixed("", vocab_.tokens[id], options.suffix);
-      if (last != kNoId && !merger_.guarded[last]) model_.suffixed_[id] = last;
+      if (last != kNoId && merger_.guarded[last] == 0) model_.suffixed_[id] = last;
     }
   }
 
@@ -137,18 +140,19 @@ class Bpe::Builder {
     const bool tied =
         !leaders.empty() &&
         (leaders[rank] != rank || (rank + 1 < leaders.size() && leaders[rank + 1] == rank));
-    const bool irregular = tied || merger_.guarded[merge.merged];
+    const bool irregular = tied || merger_.guarded[merge.merged] != 0;
     merger_.table.insert(merge.left, merge.right, ranks_by_id_ ? merge.merged : rank,
                          merge.merged | (irregular ? MergeTable::kIrregular : 0));
   }
 
   void index(const std::vector<u32>& ids) {
     if (ids.empty()) return;
-    StringIndex& index = model_.index_.emplace(ids.size());
+    model_.index_ = StringIndex(ids.size());
     for (const u32 id : ids) {
       if (!vocab_.matches_text(id)) continue;
-      index.insert(vocab_.tokens, id);
-      model_.sketches_.set(sketch(vocab_.tokens[id]));
+      model_.index_.insert(vocab_.tokens, id);
+      const size_t bit = sketch(vocab_.tokens[id]);
+      model_.sketches_[bit / 64] |= u64{1} << (bit % 64);
     }
   }
 
@@ -274,7 +278,7 @@ Bpe::Bpe(Vocab vocab, u32 unk, std::span<const Merge> merges,
     if (id == kNoId || !options_.byte_fallback) continue;
     set_length(id, affixed_ || merges_fallbacks_ ? 0 : 1);
     // A byte token that is also special is still what its byte falls back to.
-    merger_.guarded[id] = false;
+    merger_.guarded[id] = 0;
   }
 }
 

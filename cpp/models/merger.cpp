@@ -1,6 +1,7 @@
 #include "models/merger.hpp"
 
 #include "base/interrupt.hpp"
+#include "base/trie.hpp"
 
 namespace piecemill {
 namespace {
@@ -81,7 +82,7 @@ void Merger::merge_many(BpeScratch& scratch, Buffer<u32>& ids, Found* found) con
         Buffer<u32>& merged = scratch.merged_ids;
         merged.clear();
         merge_long({symbols + run->start, symbols + run[1].start}, scratch, merged);
-        word.settled &= std::ranges::none_of(merged, [&](u32 id) { return guarded[id]; });
+        word.settled &= std::ranges::none_of(merged, [&](u32 id) { return guarded[id] != 0; });
         word.count += static_cast<u32>(std::ranges::copy(merged, to).out - to);
         continue;
       }
@@ -165,6 +166,8 @@ void Merger::merge_long(std::span<const u32> symbols, BpeScratch& scratch, Buffe
 }
 
 Merger::Halves Merger::halves(std::span<const u32> symbols, BpeScratch& scratch) const {
+  // Only stored merges that form a loop make such a token, and taking it apart would never end.
+  if (symbols.size() > Trie::kDeepest) throw std::invalid_argument("the merges are damaged");
   merge_window(symbols, 2, scratch);
   return {scratch.held[0], scratch.held[scratch.next[0]], scratch.next[0]};
 }

@@ -10,7 +10,8 @@ namespace piecemill {
 class Crossings {
  public:
   bool known() const { return !bits_.empty(); }
-  void prepare() { bits_.resize(size_t{1} << (kBits - 6)); }
+  void prepare() { bits_ = Table<u64>(kWords, Use::kSparse); }
+  void transfer(Archive& archive);
   void add(u32 left, u32 right) {
     bits_[bit(left, right) / 64] |= u64{1} << (bit(left, right) % 64);
   }
@@ -20,8 +21,9 @@ class Crossings {
 
  private:
   static constexpr u32 kBits = 21;
+  static constexpr size_t kWords = size_t{1} << (kBits - 6);
   static u64 bit(u32 left, u32 right) { return hash_pair(left, right) >> (64 - kBits); }
-  std::vector<u64> bits_;
+  Table<u64> bits_;
 };
 
 using BpeScratch = ModelScratch::Bpe;
@@ -45,9 +47,9 @@ struct Merger {
 
   MergeTable table;
   // For each rank, the first that it ties with. Empty where none tie.
-  std::vector<u32> tie_leaders;
+  Table<u32> tie_leaders;
   // By symbol: special and unused ids, and the stand-ins for characters that have no id.
-  std::vector<bool> guarded;
+  Table<u8> guarded;
   Crossings crossings;
 
  private:

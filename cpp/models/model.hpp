@@ -83,7 +83,8 @@ struct ExactWord {
 
 class Model {
  public:
-  Model(Vocab vocab, u32 unk) : vocab_(std::move(vocab)), unk_(unk), lengths_(vocab_.size()) {
+  Model(Vocab vocab, u32 unk)
+      : vocab_(std::move(vocab)), unk_(unk), lengths_(std::vector<u16>(vocab_.size())) {
     for (size_t id = 0; id < vocab_.size(); ++id) {
       lengths_[id] = static_cast<u16>(id == unk ? 0 : vocab_.tokens[id].size());
     }
@@ -136,20 +137,26 @@ class Model {
   const u16* lengths() const { return lengths_.data(); }
 
  protected:
+  Model() = default;
+  // Only BPE can take a vocabulary of bytes.
+  void transfer_vocab(Archive& archive, bool may_be_bytes = false);
+
   u32 needed_unk() const {
     if (unk_ != kNoId) return unk_;
     throw std::invalid_argument(
         "the text has something that the vocabulary lacks, and the model has no unknown token");
   }
   bool forbidden(u32 id, const Permit& permit) const {
-    return vocab_.is_special[id] && !permit.allows(id);
+    return vocab_.is_special(id) && !permit.allows(id);
   }
   void set_length(size_t id, size_t length) { lengths_[id] = static_cast<u16>(length); }
 
  private:
   Vocab vocab_;
-  u32 unk_;
-  std::vector<u16> lengths_;
+  u32 unk_ = kNoId;
+  Table<u16> lengths_;
 };
+
+void transfer(Archive& archive, std::shared_ptr<const Model>& model);
 
 }  // namespace piecemill

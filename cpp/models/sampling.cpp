@@ -48,6 +48,13 @@ AllMerges::AllMerges(const Bpe& model, std::span<const Bpe::Merge> merges,
                      std::vector<double> scores)
     : scores_(std::move(scores)) {
   const Vocab& vocab = model.vocab();
+  // These are the spec's, and a compiled file's spec need not be the one that gave its tables.
+  const auto foreign = [&](Bpe::Merge merge) {
+    return std::max({merge.left, merge.right, merge.merged}) >= vocab.size();
+  };
+  if (scores_.size() > vocab.size() || std::ranges::any_of(merges, foreign)) {
+    throw std::invalid_argument("a merge has an id that is not in the vocabulary");
+  }
   StringIndex index(scores_.size());
   std::vector<u32> ids;
   for (u32 id = 0; id < scores_.size(); ++id) {
@@ -92,7 +99,7 @@ void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWor
     if (rank == kNoRank) return;
     // A token that text may not produce is never made, so none has to be taken apart.
     const u32 id = merges.result(rank);
-    if (vocab.kinds[id] == Kind::kUnused || (vocab.is_special[id] && !job.permit.allows(id)))
+    if (vocab.kinds[id] == Kind::kUnused || (vocab.is_special(id) && !job.permit.allows(id)))
       return;
     push({all.priority(rank), place, rank});
   };

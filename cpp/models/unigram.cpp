@@ -13,8 +13,9 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
   const Vocab& pieces = this->vocab();
   if (scores.size() != pieces.size()) throw std::invalid_argument("each id needs a score");
   // An empty vocabulary has no least score, and any will do.
-  scores_[0] = std::isfinite(options.unk_score) ? options.unk_score : 0;
-  std::ranges::copy(scores, scores_.data() + 1);
+  scores_[0] = std::isfinite(options.unk_score)
+                   ? std::clamp(options.unk_score, -kScoreLimit / 2, kScoreLimit / 2)
+                   : 0;
   largest_score_ = std::abs(scores_[0]);
   Trie::Keys keys;
   keys.labels.reserve(pieces.tokens.all().size());
@@ -23,12 +24,13 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
     if (!(std::abs(scores[id]) < 1e25)) {
       throw std::invalid_argument("a score is not a number between -1e25 and 1e25");
     }
+    scores_[id + 1] = scores[id];
     alphabet_.append(pieces.tokens[id], keys.labels);
     longest_piece_ = std::max<size_t>(longest_piece_, keys.labels.size() - keys.bounds.back());
     largest_score_ = std::max(largest_score_, std::abs(scores[id]));
-    keys.finish_key((id + 1) | (pieces.is_special[id] || id == unk ? Edge::kSpecial : 0));
+    keys.finish_key((id + 1) | (pieces.is_special(id) || id == unk ? Edge::kSpecial : 0));
   }
-  trie_ = PieceTrie(keys, alphabet_.size(), round_scores(keys));
+  trie_ = PieceTrie(keys, alphabet_.size(), round_scores());
   for (const u32 id : pieces.byte_ids) {
     if (id != kNoId) set_length(id, 0);
   }
@@ -38,9 +40,7 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
     plain_unknowns_ = !pieces.matches_text(unk);
     if (plain_unknowns_) scores_[unk + 1] = scores_[0];
   }
-  for (size_t id = 0; id < pieces.size() && options.float32_sums; ++id) {
-    narrow_scores_.push_back(static_cast<float>(std::clamp(scores_[id + 1], -1e30, 1e30)));
-  }
+  if (options.float32_sums) narrow_scores_ = Table(std::vector<float>(&scores_[1], scores_.end()));
 }
 
 size_t Unigram::write_labels(Word word, ModelScratch& scratch) const {

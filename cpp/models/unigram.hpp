@@ -35,7 +35,9 @@ class Unigram final : public Model {
     u32 length() const { return static_cast<u32>(bits >> 32); }
   };
 
+  Unigram() = default;
   Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options options);
+  void transfer(Archive& archive);
 
   void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                    Found* found) const override;
@@ -104,22 +106,24 @@ class Unigram final : public Model {
 
   // SentencePiece moves its float32 sums back to zero past this.
   static constexpr double kRebaseAt = 100000;
+  // No sum of scores below this overflows a float32.
+  static constexpr double kScoreLimit = 1e26;
 
   // Returns whether the permit had no say.
   bool find_best_path(const ExactWord& job, size_t size, double carry, ModelScratch& scratch) const;
   template <class Sum>
   bool find_best_path(const ExactWord& job, size_t size, Sum carry, Buffer<Sum>& sums,
                       ModelScratch& scratch) const;
-  std::vector<i32> round_scores(const Trie::Keys& keys);
+  std::vector<i32> round_scores();
   bool emit_unknown(const ExactWord& job, const u32* labels, size_t size, Span bytes) const;
 
-  Options options_;
+  Options options_{};
   Alphabet alphabet_;
   PieceTrie trie_;
   // By id plus one; the first is an unknown character's.
   Table<double> scores_;
   // By id, for carrying float32 sums over cached words.
-  std::vector<float> narrow_scores_;
+  Table<float> narrow_scores_;
   size_t longest_piece_ = 1;
   double largest_score_ = 0;
   // What the tuned path must win by for each character of a word, in its own units.

@@ -23,7 +23,7 @@
 namespace piecemill {
 
 // Returns each piece's offer by its id plus one, and sets the margin.
-std::vector<i32> Unigram::round_scores(const Trie::Keys& keys) {
+std::vector<i32> Unigram::round_scores() {
   const double unit = std::max(largest_score_, 1e-30) / Lattice::kLargestScore;
   const double largest_sum = kRebaseAt + (2.0 * Lattice::kLongestPiece * largest_score_);
   const double ulp = options_.float32_sums ? std::ldexp(0x1p-23, std::ilogb(largest_sum))
@@ -31,16 +31,10 @@ std::vector<i32> Unigram::round_scores(const Trie::Keys& keys) {
   // The length in an offer's low bits can add one more unit to a margin.
   const double units = std::min(2 + std::ceil(ulp / unit), 0x1p31);
   margin_per_character_ = static_cast<i64>(units) * Lattice::kLongestPiece;
-  const auto offer = [&](double score, u32 length) {
-    const auto rounded = static_cast<i32>(std::floor((score / unit) + 0.5));
-    return (rounded * i32{Lattice::kLongestPiece}) +
-           static_cast<i32>((length - 1) % Lattice::kLongestPiece);
-  };
-  std::vector<i32> offers(vocab().size() + 1, offer(scores_[0], 1));
-  for (size_t key = 0; key < keys.values.size(); ++key) {
-    const u32 index = keys.values[key] & kNoId;
-    offers[index] = offer(scores_[index], keys.bounds[key + 1] - keys.bounds[key]);
-  }
+  std::vector<i32> offers(scores_.size());
+  std::ranges::transform(scores_, offers.begin(), [&](double score) {
+    return static_cast<i32>(std::floor((score / unit) + 0.5)) * i32{Lattice::kLongestPiece};
+  });
   return offers;
 }
 
@@ -120,7 +114,7 @@ class Unigram::RoundedSearch {
     size_t place = Lattice::kRows;
     for (size_t start = place - 1; start + Lattice::kLongestPiece > place; --start) {
       for (size_t length = place - start + 1; length <= Lattice::kLongestPiece; ++length) {
-        if (lattice_->offers[start][length - 1] != Lattice::kNoOffer) place = start;
+        if (Lattice::is_real(lattice_->offers[start][length - 1])) place = start;
         if (place == start) break;
       }
       // Unknown characters fuse, so the place must not come behind one.

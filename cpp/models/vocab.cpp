@@ -43,28 +43,32 @@ void Spelling::respell(std::string_view word, std::string& out) const {
   }
 }
 
-Vocab::Vocab(Strings spelled, std::string_view kind_bytes, const std::vector<u32>& special,
+Vocab::Vocab(Strings spelled, std::string_view kind_bytes, const std::vector<u32>& special_ids,
              Spelling how)
-    : kinds(kind_bytes.size()), is_special(kind_bytes.size()), spelling(how) {
+    : kinds(std::vector<Kind>(kind_bytes.size())),
+      special(std::vector<u8>(kind_bytes.size())),
+      spelling(how) {
   if (kind_bytes.size() != spelled.size()) throw std::invalid_argument("each id needs a kind");
   std::ranges::transform(kind_bytes, kinds.begin(), [](char kind) { return Kind(kind & 3); });
-  for (const u32 id : special) {
-    if (id < kinds.size()) is_special[id] = true;
+  for (const u32 id : special_ids) {
+    if (id < kinds.size()) special[id] = 1;
   }
   byte_ids.fill(kNoId);
   for (u32 id = 0; id < spelled.size(); ++id) {
     if (const int byte = named_byte(spelled[id]); byte >= 0) byte_ids[byte] = id;
   }
   if (!how.bytes && how.space_marker == 0) {
-    tokens = std::move(spelled);
+    tokens = StringTable(std::move(spelled));
     return;
   }
+  Strings unspelled;
   std::string text;
   for (size_t id = 0; id < spelled.size(); ++id) {
     text.clear();
     unspell(spelled[id], how, text);
-    tokens.push(text);
+    unspelled.push(text);
   }
+  tokens = StringTable(std::move(unspelled));
 }
 
 bool Vocab::has_all_bytes() const { return std::ranges::find(byte_ids, kNoId) == byte_ids.end(); }
@@ -84,7 +88,7 @@ SpaceRules Vocab::unspanned_cuts(u32 unk, bool never_unknown) const {
     for (size_t at = 0; at < length; ++at) {
       if (length > 1) {
         joined.add(text[at]);
-      } else if (matches_text(id) && !is_special[id] && id != unk) {
+      } else if (matches_text(id) && !is_special(id) && id != unk) {
         known.add(text[at]);
       }
       if (at > 0 && text[at] == ' ') rules.before_space.add(text[at - 1]);
@@ -108,7 +112,7 @@ void Vocab::add_part_cuts(SpaceRules& rules, u32 unk,
   for (size_t id = 0; id < size(); ++id) {
     if ((!matches_text(id) && kinds[id] != Kind::kUnused) || ignored(id)) continue;
     const u8* const text = bytes_of(tokens[id]);
-    if (tokens[id].size() == 1 && matches_text(id) && !is_special[id]) known.add(text[0]);
+    if (tokens[id].size() == 1 && matches_text(id) && !is_special(id)) known.add(text[0]);
     for (size_t at = 1; at < tokens[id].size(); ++at)
       adjacent[(text[at - 1] * 256U) + text[at]] = 1;
   }

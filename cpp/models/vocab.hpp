@@ -25,12 +25,16 @@ struct Spelling {
 };
 
 struct Vocab {
-  // `special` lists the ids of special added tokens.
-  Vocab(Strings spelled, std::string_view kind_bytes, const std::vector<u32>& special,
+  Vocab() = default;
+  // `special_ids` lists the ids of special added tokens.
+  Vocab(Strings spelled, std::string_view kind_bytes, const std::vector<u32>& special_ids,
         Spelling how);
+
+  void transfer(Archive& archive);
 
   size_t size() const { return tokens.size(); }
   bool matches_text(size_t id) const { return kinds[id] == Kind::kNormal && !tokens[id].empty(); }
+  bool is_special(size_t id) const { return special[id] != 0; }
   bool has_all_bytes() const;
   // The cuts at spaces and newlines that no token spans.
   SpaceRules unspanned_cuts(u32 unk, bool never_unknown) const;
@@ -39,9 +43,9 @@ struct Vocab {
                      const std::function<bool(size_t id)>& ignored) const;
 
   // As words are spelled. Empty for a token that no word can hold.
-  Strings tokens;
-  std::vector<Kind> kinds;
-  std::vector<bool> is_special;
+  StringTable tokens;
+  Table<Kind> kinds;
+  Table<u8> special;
   // The ids of <0x00> to <0xFF>, or kNoId.
   std::array<u32, 256> byte_ids{};
   Spelling spelling;

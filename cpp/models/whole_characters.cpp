@@ -49,9 +49,10 @@ WholeCharacters::WholeCharacters(const Vocab& vocab, const std::vector<Parts>& p
   };
   // Characters with the same threats share them. One for which no number is left starts from bytes.
   std::map<Threats, u32> numbers{{Threats{}, 0}};
+  std::vector<Threats> listed(1);
   for (u32 id = 0; id < vocab.size(); ++id) {
     const std::string_view text = vocab.tokens[id];
-    if (text.size() > 3 || !parts[id].exist() || vocab.is_special[id] || !vocab.matches_text(id) ||
+    if (text.size() > 3 || !parts[id].exist() || vocab.is_special(id) || !vocab.matches_text(id) ||
         utf8::valid_length(bytes_of(text), text.size()) != text.size() ||
         first_use[id] <= formed_by(id)) {
       continue;
@@ -70,11 +71,12 @@ WholeCharacters::WholeCharacters(const Vocab& vocab, const std::vector<Parts>& p
     }
     // In UTF-8 a character never follows a lead byte, nor comes before a continuation.
     threats[3] = threats[6] = 0;
-    const auto [entry, is_new] = numbers.try_emplace(threats, static_cast<u32>(threats_.size()));
+    const auto [entry, is_new] = numbers.try_emplace(threats, static_cast<u32>(listed.size()));
     if (entry->second >> (32 - kIdBits) != 0) continue;
-    if (is_new) threats_.push_back(threats);
+    if (is_new) listed.push_back(threats);
     entries_[utf8::peek(bytes_of(text))] = (entry->second << kIdBits) | (id + 1);
   }
+  threats_ = Table(std::move(listed));
 }
 
 }  // namespace piecemill

@@ -37,12 +37,13 @@ class WholeCharacters {
       return (risk & 1) != 0 ? kNoId : (entry - 1) & kNoId;
     }
   };
+  void transfer(Archive& archive, size_t ids);
   View view() const { return {entries_.data(), threats_.data()}; }
 
  private:
   // An index into `threats_` above an id plus one. The first has no threats.
   Table<u32> entries_{utf8::kBasicPlane, Use::kSparse};
-  std::vector<Threats> threats_{Threats{}};
+  Table<Threats> threats_{std::vector<Threats>(1)};
 };
 
 }  // namespace piecemill

@@ -24,7 +24,7 @@ WordPiece::WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longe
   for (u32 id = 0; id < pieces.size(); ++id) {
     if (!pieces.matches_text(id)) continue;
     const std::string_view token = pieces.tokens[id];
-    const u32 value = (id + 1) | (pieces.is_special[id] ? kSpecial : 0);
+    const u32 value = (id + 1) | (pieces.is_special(id) ? kSpecial : 0);
     alphabet_.append(token, keys.labels);
     keys.finish_key(value);
     if (token.size() > prefix.size() && token.starts_with(prefix)) {
@@ -55,7 +55,7 @@ bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const 
   for (size_t byte = 0; at < size && size - shift <= longest_word_;) {
     Trie::Match longest;
     trie_.walk(
-        at == 0 ? trie_.root() : continuations_, size - at,
+        at == 0 ? trie_.root() : continuations_, std::min<size_t>(size - at, Trie::kDeepest),
         [&](u32 offset) { return labels[at + offset]; },
         [&](Trie::Match match) {
           if (match.value >= kSpecial) [[unlikely]] {
@@ -93,7 +93,7 @@ WordLevel::WordLevel(Vocab vocab, u32 unk)
 bool WordLevel::encode_exact(const ExactWord& job, ModelScratch& /*scratch*/) const {
   const u32 id = index_.find(vocab().tokens, job.word);
   job.emit(id == kNoId || forbidden(id, job.permit) ? needed_unk() : id, 0, job.word.size());
-  return id == kNoId || !vocab().is_special[id];
+  return id == kNoId || !vocab().is_special(id);
 }
 
 }  // namespace piecemill

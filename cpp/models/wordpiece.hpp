@@ -9,6 +9,7 @@ namespace piecemill {
 // A model whose one algorithm is quick enough to serve both paths.
 class GreedyModel : public Model {
  public:
+  GreedyModel() = default;
   using Model::Model;
   void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                    Found* found) const final;
@@ -16,13 +17,15 @@ class GreedyModel : public Model {
 
 class WordPiece final : public GreedyModel {
  public:
+  WordPiece() = default;
+  void transfer(Archive& archive);
   WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longest_word,
             std::string_view word_prefix);
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
 
  private:
   static constexpr u32 kSpecial = 1U << kIdBits;
-  size_t longest_word_;
+  size_t longest_word_ = 0;
   Alphabet alphabet_;
   // The labels that go before each word's.
   std::vector<u32> word_prefix_;
@@ -33,6 +36,8 @@ class WordPiece final : public GreedyModel {
 
 class WordLevel final : public GreedyModel {
  public:
+  WordLevel() = default;
+  void transfer(Archive& archive);
   WordLevel(Vocab vocab, u32 unk);
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
 

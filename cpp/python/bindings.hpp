@@ -13,6 +13,7 @@
 
 #include "base/strings.hpp"
 #include "base/thread_pool.hpp"
+#include "simd/checks.hpp"
 
 namespace piecemill {
 
@@ -21,6 +22,7 @@ using namespace py::literals;
 
 void bind_calls(py::module_& module);
 void bind_columns(py::module_& module);
+void bind_compiled(py::module_& module);
 void bind_decoder(py::module_& module);
 void bind_encoder(py::module_& module);
 void bind_models(py::module_& module);
@@ -85,14 +87,30 @@ inline void bind_numbers(py::module_& module, const char* name,
       name, members, "module"_a = module.attr("__name__"));
 }
 
-// The items of a bytes object or a contiguous array, copied so that they are aligned.
+// The memory of a bytes object, a memoryview or a contiguous array, for as long as this lives.
+class Bytes {
+ public:
+  explicit Bytes(const py::handle& source) {
+    if (PyObject_GetBuffer(source.ptr(), &view_, PyBUF_SIMPLE) != 0) throw py::error_already_set();
+  }
+  Bytes(const Bytes&) = delete;
+  Bytes& operator=(const Bytes&) = delete;
+  ~Bytes() { PyBuffer_Release(&view_); }
+
+  std::string_view view() const {
+    return view_of(static_cast<const u8*>(view_.buf), static_cast<size_t>(view_.len));
+  }
+
+ private:
+  Py_buffer view_{};
+};
+
+// Its items, copied so that they are aligned.
 template <class T>
 std::vector<T> items_of(const py::handle& source) {
-  Py_buffer view;
-  if (PyObject_GetBuffer(source.ptr(), &view, PyBUF_SIMPLE) != 0) throw py::error_already_set();
-  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> held(&view, PyBuffer_Release);
-  std::vector<T> items(static_cast<size_t>(view.len) / sizeof(T));
-  std::copy_n(static_cast<const u8*>(view.buf), items.size() * sizeof(T),
+  const Bytes bytes(source);
+  std::vector<T> items(bytes.view().size() / sizeof(T));
+  std::copy_n(bytes_of(bytes.view()), items.size() * sizeof(T),
               reinterpret_cast<u8*>(items.data()));
   return items;
 }
@@ -102,10 +120,18 @@ py::bytes bytes_from(const Items& items) {
   return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(items[0])};
 }
 
-// The tokens of a `piecemill.spec.models.Vocab`.
+// These take a `piecemill.spec.models.Vocab`.
+inline void check_tokens(const py::handle& vocab) {
+  const Bytes blob(vocab.attr("blob"));
+  const Bytes bounds(vocab.attr("bounds"));
+  if (!are_texts(blob.view(), std::as_bytes(std::span<const char>(bounds.view())))) {
+    throw std::invalid_argument("the vocabulary is not a list of UTF-8 tokens");
+  }
+}
+
 inline Strings tokens_of(const py::handle& vocab) {
-  const py::bytes blob = vocab.attr("blob");
-  return {std::string_view(blob), items_of<u32>(vocab.attr("bounds"))};
+  check_tokens(vocab);
+  return {Bytes(vocab.attr("blob")).view(), items_of<u32>(vocab.attr("bounds"))};
 }
 
 inline py::object checked(PyObject* result) {

@@ -52,7 +52,7 @@ Call encode_batch(const SharedEncoder& encoder, py::handle result) {
 }
 
 Call padded(const SharedEncoder& encoder, py::handle fields) {
-  return {[encoder, padding = Padding(fields)](py::handle texts, py::handle pairs) {
+  return {[encoder, padding = PaddedArrays(fields)](py::handle texts, py::handle pairs) {
     return is_batch(texts, pairs) ? encoder->encode_padded(texts, pairs, padding) : py::object();
   }};
 }

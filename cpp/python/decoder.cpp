@@ -82,31 +82,15 @@ bool read_small(PyObject* sequence, const Decoder& decoder, Buffer<i64>& ids) {
   return take(at, size - at);
 }
 
-// The ids of `texts` are known, whatever the vocabulary says of them.
 std::shared_ptr<PythonDecoder> make_decoder(const py::object& vocab,
-                                            const std::map<u32, std::string>& texts,
-                                            const std::vector<u32>& skipped,
-                                            const std::vector<u32>& plain_text,
-                                            const std::vector<u32>& verbatim,
+                                            std::map<u32, std::string> texts,
+                                            std::vector<u32> skipped, std::vector<u32> plain_text,
+                                            std::vector<u32> verbatim,
                                             std::vector<DecodePass> passes, bool first_until_text,
                                             bool skips_end_runs, bool spoils_byte_runs) {
-  const Strings base = tokens_of(vocab);
-  const auto kinds = items_of<Kind>(vocab.attr("kinds"));
-  Strings tokens;
-  std::vector<u8> flags;
-  auto next = texts.begin();
-  for (u32 id = 0; id < base.size() || next != texts.end(); ++id) {
-    const bool given = next != texts.end() && next->first == id;
-    const bool in_vocab = id < base.size() && kinds.at(id) != Kind::kAbsent;
-    const std::string_view own = in_vocab ? base[id] : "";
-    tokens.push(given ? (next++)->second : own);
-    flags.push_back(given || in_vocab ? Decoder::kKnown : 0);
-  }
-  for (const u32 id : skipped) flags.at(id) |= Decoder::kSkipped;
-  for (const u32 id : plain_text) flags.at(id) |= Decoder::kPlainText;
-  for (const u32 id : verbatim) flags.at(id) = Decoder::kKnown | Decoder::kVerbatim;
   return std::make_shared<PythonDecoder>(
-      Decoder(std::move(tokens), std::move(flags),
+      Decoder(tokens_of(vocab), items_of<Kind>(vocab.attr("kinds")),
+              {std::move(texts), std::move(skipped), std::move(plain_text), std::move(verbatim)},
               {std::move(passes), first_until_text, skips_end_runs, spoils_byte_runs}));
 }
 

@@ -51,6 +51,35 @@ Permit permit_from(const py::handle& ids) {
   return permit;
 }
 
+PIECEMILL_INLINE auto try_short(Batch& batch, py::handle text, py::handle pair) {
+  try {
+    return pair.is_none() ? batch.run_short(source_of(text.ptr())) : std::nullopt;
+  } catch (const MalformedText&) {
+    raise_malformed();
+  }
+}
+
+template <class Int>
+py::dict pad_rows(const Batch& batch, size_t rows, size_t width, const PaddedArrays& padding) {
+  py::dict arrays;
+  const auto add = [&](py::handle name, auto... sizes) {
+    const auto [array, data] = new_array<Int>(rows, width, sizes...);
+    arrays[name] = array;
+    return data;
+  };
+  Int* const ids = add(interned<"input_ids">());
+  Int* const mask = add(interned<"attention_mask">());
+  Int* const type_ids = padding.type_ids ? add(interned<"token_type_ids">()) : nullptr;
+  Int* const offsets = padding.offsets ? add(interned<"offset_mapping">(), 2) : nullptr;
+  {
+    const WithoutGil unlocked(rows * width > kCellsWithGil);
+    batch.write_padded<Int>(padding, {ids, type_ids, offsets, nullptr}, mask);
+  }
+  return arrays;
+}
+
+}  // namespace
+
 Plan plan_from(const py::object& source) {
   Plan plan;
   for (const py::handle slot : source.attr("slots")) {
@@ -76,67 +105,22 @@ Plan plan_from(const py::object& source) {
   return plan;
 }
 
-PIECEMILL_INLINE auto try_short(Batch& batch, py::handle text, py::handle pair) {
-  try {
-    return pair.is_none() ? batch.run_short(source_of(text.ptr())) : std::nullopt;
-  } catch (const MalformedText&) {
-    raise_malformed();
-  }
-}
-
-template <class Int>
-py::dict pad_rows(const Batch& batch, size_t rows, size_t width, const Padding& padding) {
-  py::dict arrays;
-  const auto add = [&](py::handle name, auto... sizes) {
-    const auto [array, data] = new_array<Int>(rows, width, sizes...);
-    arrays[name] = array;
-    return data;
-  };
-  Int* const ids = add(interned<"input_ids">());
-  Int* const mask = add(interned<"attention_mask">());
-  Int* const type_ids = padding.type_ids ? add(interned<"token_type_ids">()) : nullptr;
-  Int* const offsets = padding.offsets ? add(interned<"offset_mapping">(), 2) : nullptr;
-  {
-    const WithoutGil unlocked(rows * width > kCellsWithGil);
-    batch.for_rows(rows * width * 2, [&](size_t begin, size_t end) {
-      for (size_t row = begin; row < end; ++row) {
-        const size_t length = batch.length(row);
-        const size_t spare = width - length;
-        const size_t at = (row * width) + (padding.on_left ? spare : 0);
-        const size_t gap = (row * width) + (padding.on_left ? 0 : length);
-        batch.write<Int>(row, {ids + at, type_ids != nullptr ? type_ids + at : nullptr,
-                               offsets != nullptr ? offsets + (at * 2) : nullptr, nullptr});
-        std::fill_n(ids + gap, spare, padding.pad_id);
-        std::fill_n(mask + at, length, 1);
-        std::fill_n(mask + gap, spare, 0);
-        if (type_ids != nullptr) std::fill_n(type_ids + gap, spare, padding.pad_type_id);
-        if (offsets != nullptr) std::fill_n(offsets + (gap * 2), spare * 2, 0);
-      }
-    });
-  }
-  return arrays;
-}
-
-}  // namespace
-
-PythonEngine::PythonEngine(Pipeline pipeline, std::shared_ptr<Model> model, py::object spec_model,
-                           std::vector<bool> trims, CharTable whitespace, u32 threads,
+PythonEngine::PythonEngine(EngineTables tables, py::object spec_model, u32 threads,
                            py::type aligned_type, py::type rows_type)
-    : Engine(std::move(pipeline), std::move(model), std::move(trims), std::move(whitespace),
-             threads),
+    : Engine(std::move(tables), threads),
       aligned(std::move(aligned_type), {"ids", "offsets", "words", "first_length"}),
       rows(std::move(rows_type), {"ids", "bounds", "first_lengths", "offsets", "words"}),
       spec_model_(std::move(spec_model)) {}
 
-Padding::Padding(py::handle source)
-    : pad_id(field<i32, "pad_id">(source)),
-      on_left(field<std::string, "side">(source) == "left"),
-      width(field<size_t, "width">(source)),
-      multiple(std::max<size_t>(field<size_t, "multiple">(source), 1)),
+PaddedArrays::PaddedArrays(py::handle source)
+    : Padding{.pad_id = field<i32, "pad_id">(source),
+              .pad_type_id = field<i32, "pad_type_id">(source),
+              .on_left = field<std::string, "side">(source) == "left",
+              .width = field<size_t, "width">(source),
+              .multiple = std::max<size_t>(field<size_t, "multiple">(source), 1)},
       narrow(field<int, "item_size">(source) == 4),
       type_ids(field<bool, "type_ids">(source)),
-      offsets(field<bool, "offsets">(source)),
-      pad_type_id(field<i32, "pad_type_id">(source)) {}
+      offsets(field<bool, "offsets">(source)) {}
 
 Encoder::Encoder(std::shared_ptr<PythonEngine> engine, const py::object& plan)
     : engine_(std::move(engine)), plan_(plan_from(plan)) {
@@ -231,24 +215,16 @@ py::object Encoder::encode_rows(py::handle texts, py::handle pairs, bool aligned
   const auto words = aligned ? new_array<i32>(total) : unwanted;
   {
     const WithoutGil unlocked(total > kCellsWithGil);
-    batch.for_rows(total, [&](size_t begin, size_t end) {
-      for (size_t row = begin; row < end; ++row) {
-        const i64 at = bounds.second[row];
-        batch.write<i32>(row,
-                         {ids.second + at, nullptr, aligned ? offsets.second + (at * 2) : nullptr,
-                          aligned ? words.second + at : nullptr});
-      }
-    });
+    batch.write_ragged(bounds.second, {ids.second, nullptr, offsets.second, words.second});
   }
   return engine_->rows({ids.first, bounds.first, first_lengths.first, offsets.first, words.first});
 }
 
-py::dict Encoder::encode_padded(py::handle texts, py::handle pairs, const Padding& padding) const {
+py::dict Encoder::encode_padded(py::handle texts, py::handle pairs,
+                                const PaddedArrays& padding) const {
   Batch batch(*engine_, plan_, padding.offsets);
   const size_t rows = run_many(batch, texts, pairs);
-  size_t width = padding.width;
-  for (size_t row = 0; row < rows; ++row) width = std::max(width, batch.length(row));
-  width = (width + padding.multiple - 1) / padding.multiple * padding.multiple;
+  const size_t width = batch.padded_width(padding);
   padded_limit.check(rows * width);
   return padding.narrow ? pad_rows<i32>(batch, rows, width, padding)
                         : pad_rows<i64>(batch, rows, width, padding);
@@ -330,11 +306,12 @@ void bind_encoder(py::module_& module) {
       });
   module.attr("FIRST") = Plan::kFirst;
   module.attr("SECOND") = Plan::kSecond;
+  py::class_<EngineTables>(module, "EngineTables", py::is_final())
+      .def(py::init<Pipeline, std::shared_ptr<Model>, std::vector<u8>, CharTable>(), "pipeline"_a,
+           "model"_a, "trims"_a, "whitespace"_a);
   py::class_<PythonEngine, std::shared_ptr<PythonEngine>>(module, "Engine", py::is_final())
-      .def(py::init<Pipeline, std::shared_ptr<Model>, py::object, std::vector<bool>, CharTable, u32,
-                    py::type, py::type>(),
-           "pipeline"_a, "model"_a, "spec_model"_a, "trims"_a, "whitespace"_a, "threads"_a,
-           "aligned_type"_a, "rows_type"_a);
+      .def(py::init<EngineTables, py::object, u32, py::type, py::type>(), "tables"_a,
+           "spec_model"_a, "threads"_a, "aligned_type"_a, "rows_type"_a);
   py::class_<Encoder, std::shared_ptr<Encoder>>(module, "Encoder", py::is_final())
       .def(py::init<std::shared_ptr<PythonEngine>, const py::object&>(), "engine"_a, "plan"_a)
       .def("encode", &Encoder::encode)
@@ -343,7 +320,7 @@ void bind_encoder(py::module_& module) {
       .def("encode_rows", &Encoder::encode_rows)
       .def("encode_padded",
            [](const Encoder& encoder, py::handle texts, py::handle pairs, py::handle padding) {
-             return encoder.encode_padded(texts, pairs, Padding(padding));
+             return encoder.encode_padded(texts, pairs, PaddedArrays(padding));
            })
       .def("count", &Encoder::count)
       .def("count_rows", &Encoder::count_rows)

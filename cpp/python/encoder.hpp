@@ -39,8 +39,7 @@ class Record {
 // An engine, with what it needs to make Python's objects.
 class PythonEngine : public Engine {
  public:
-  PythonEngine(Pipeline pipeline, std::shared_ptr<Model> model, py::object spec_model,
-               std::vector<bool> trims, CharTable whitespace, u32 threads, py::type aligned_type,
+  PythonEngine(EngineTables tables, py::object spec_model, u32 threads, py::type aligned_type,
                py::type rows_type);
 
   PythonEngine(const PythonEngine&) = delete;
@@ -58,15 +57,12 @@ class PythonEngine : public Engine {
   std::atomic<const AllMerges*> all_merges_{nullptr};
 };
 
-// From a `piecemill.rows.plan.Padding`.
-struct Padding {
-  explicit Padding(py::handle source);
+// These two are from their namesakes in `piecemill.rows.plan`.
+Plan plan_from(const py::object& source);
 
-  i32 pad_id;
-  bool on_left;
-  size_t width, multiple;
+struct PaddedArrays : Padding {
+  explicit PaddedArrays(py::handle source);
   bool narrow, type_ids, offsets;
-  i32 pad_type_id;
 };
 
 class Encoder {
@@ -78,7 +74,7 @@ class Encoder {
   py::object count(py::handle text) const;
   py::object encode_aligned(py::handle text, py::handle pair) const;
   py::object encode_rows(py::handle texts, py::handle pairs, bool aligned) const;
-  py::dict encode_padded(py::handle texts, py::handle pairs, const Padding& padding) const;
+  py::dict encode_padded(py::handle texts, py::handle pairs, const PaddedArrays& padding) const;
   py::object count_rows(py::handle texts) const;
   py::dict surfaces(py::handle text) const;
   py::list words(py::handle text) const;

@@ -16,6 +16,8 @@ constexpr u32 kFromPython = 1025;
 // Larger ids get new ints. The others have one digit, and take up to 16 MB.
 constexpr u32 kShared = std::min<u32>(1U << 19, PyLong_BASE);
 constexpr u32 kFilledAtOnce = 4096;
+// A process that lists only a few ids is spared filling megabytes for them.
+constexpr size_t kMadeBeforeFilling = 4096;
 
 class SharedInts {
  public:
@@ -35,6 +37,10 @@ class SharedInts {
   }
 
   void ask_for(u32 id) const { prefetch(&array_[std::min(id, kShared)]); }
+
+  bool is_worth_filling() {
+    return made_.fetch_add(1, std::memory_order_relaxed) >= kMadeBeforeFilling;
+  }
 
   // Each starts as a copy of a real int, with the one reference that keeps it from being freed.
   // Nothing here runs Python, so a thread that waits for the lock holds up nobody for long.
@@ -59,6 +65,7 @@ class SharedInts {
 
   Table<PyLongObject> array_{kShared, Use::kDense};
   std::atomic<u32> ready_{kFromPython};
+  std::atomic<size_t> made_{0};
   std::mutex filling_;
   // The last is in no list: it is the one that is copied.
   std::array<PyObject*, kFromPython + 1> from_python_{};
@@ -83,7 +90,7 @@ py::object list_of(std::span<const i32> ids) {
   for (const i32 value : ids) {
     const auto id = static_cast<u32>(value);
     if (id >= ready) [[unlikely]] {
-      if (id >= kShared) {
+      if (id >= kShared || !ints.is_worth_filling()) {
         *item++ = checked(PyLong_FromLong(value)).release().ptr();
         continue;
       }

@@ -1,9 +1,9 @@
 // Constructors for the models, and for the splitters that depend on a model's tokens.
+#include "engine/model_cuts.hpp"
 #include "models/bpe.hpp"
 #include "models/unigram.hpp"
 #include "models/wordpiece.hpp"
 #include "python/bindings.hpp"
-#include "stages/splitters.hpp"
 
 namespace piecemill {
 namespace {
@@ -20,9 +20,9 @@ struct Setting {
 
 // In these, `model` is the struct of that name in `piecemill.spec.models`.
 Vocab vocab_of(const py::object& model, const Setting& setting) {
-  const py::bytes kinds = model.attr("vocab").attr("kinds");
+  const Bytes kinds(model.attr("vocab").attr("kinds"));
   return {tokens_of(model.attr("vocab")),
-          kinds,
+          kinds.view(),
           setting.special_ids,
           {setting.raw_bytes, setting.space_marker}};
 }
@@ -68,27 +68,6 @@ Shared<Model> make_word_piece(const py::object& model, const Setting& setting) {
 
 Shared<Model> make_word_level(const py::object& model, const Setting& setting) {
   return std::make_shared<WordLevel>(vocab_of(model, setting), unk_of(model));
-}
-
-Shared<Splitter> space_splitter(bool drop_lone, const Model* in_parts) {
-  SpaceRules rules;
-  rules.mode = drop_lone ? SpaceRules::kDropLone : SpaceRules::kEvery;
-  if (in_parts != nullptr && in_parts->takes_parts()) {
-    // Text that holds a special piece is kept from this splitter.
-    const Vocab& vocab = in_parts->vocab();
-    vocab.add_part_cuts(rules, in_parts->unk(), [&](size_t id) {
-      return (vocab.is_special[id] || id == in_parts->unk()) &&
-             vocab.tokens[id].find(' ') == std::string_view::npos;
-    });
-  }
-  return std::make_shared<SpaceSplitter>(rules);
-}
-
-Shared<Splitter> unspanned_splitter(const Model& model) {
-  if (!model.allows_extra_cuts()) return nullptr;
-  SpaceRules rules = model.vocab().unspanned_cuts(model.unk(), model.spells_unknowns());
-  model.vocab().add_part_cuts(rules, model.unk(), [&](size_t id) { return !model.can_reach(id); });
-  return std::make_shared<SpaceSplitter>(rules);
 }
 
 }  // namespace

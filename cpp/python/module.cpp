@@ -1,4 +1,5 @@
 // The extension module. `_core.pyi` has the types of what it binds.
+#include "base/cpu_quota.hpp"
 #include "python/bindings.hpp"
 #include "simd/kernels.hpp"
 
@@ -15,6 +16,8 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   module.def("use_instruction_set", choose_kernels, py::arg("name"),
              "Only while no other thread is encoding. An empty name is the best that the CPU has.");
   module.def("allowed_cpus", allowed_cpus);
+  module.def("default_threads", default_threads);
+  module.def("threads_within_quota", threads_within_quota, "cpus"_a, "proc"_a, "groups"_a);
   bind_scanners(module);
   bind_stages(module);
   bind_models(module);
@@ -23,6 +26,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   bind_lists(module);
   bind_encoder(module);
   bind_decoder(module);
+  bind_compiled(module);
   bind_calls(module);
   bind_shortcut(module);
   bind_training(module);

@@ -6,6 +6,7 @@
 #include "stages/charsmap.hpp"
 #include "stages/pattern_scanner.hpp"
 #include "stages/rewrites.hpp"
+#include "stages/short_texts.hpp"
 #include "stages/splitters.hpp"
 
 namespace piecemill {
@@ -35,7 +36,8 @@ void bind_tables(py::module_& module) {
            "rows"_a);
   py::class_<CharMapping>(module, "CharMapping", py::is_final())
       .def(py::init([](const py::object& keys, const py::object& bounds, const py::object& values) {
-             return CharMapping(items_of<u32>(keys), items_of<u32>(bounds), items_of<u32>(values));
+             return CharMapping(Table(items_of<u32>(keys)), Table(items_of<u32>(bounds)),
+                                Table(items_of<u32>(values)));
            }),
            "keys"_a, "bounds"_a, "values"_a);
 }
@@ -75,8 +77,9 @@ void bind_char_steps(py::module_& module) {
       "unicode_form",
       [](CharMapping decompositions, CharTable classes,
          const py::object& compositions) -> Shared<CharStep> {
-        return std::make_shared<UnicodeForm>(std::move(decompositions), std::move(classes),
-                                             items_of<UnicodeForm::Composition>(compositions));
+        return std::make_shared<UnicodeForm>(
+            std::move(decompositions), std::move(classes),
+            Table(items_of<UnicodeForm::Composition>(compositions)));
       },
       "decompositions"_a, "combining_classes"_a, "compositions"_a);
 }
@@ -86,34 +89,6 @@ void bind_finders(py::module_& module) {
   factory<Finder, LiteralFinder, std::string_view>(module, "literal_finder", "text"_a);
   factory<Finder, SpaceRunFinder>(module, "space_run_finder");
   factory<Finder, RegexFinder, std::string_view>(module, "regex_finder", "pattern"_a);
-}
-
-// Runs normalizers on short texts, such as added tokens, without building any table for them.
-std::vector<std::string> normalize(
-    const std::vector<std::variant<Shared<CharStep>, Shared<Rewrite>>>& steps,
-    std::vector<std::string> texts) {
-  StageScratch scratch;
-  TextBuffer in;
-  TextBuffer out;
-  auto& [characters, changed] = scratch.characters;
-  for (std::string& text : texts) {
-    for (const auto& step : steps) {
-      in.bytes.clear();
-      out.reset(false);
-      if (const auto* rewrite = std::get_if<Shared<Rewrite>>(&step)) {
-        in.bytes.append(bytes_of(text), text.size());
-        text = (*rewrite)->apply(in.text(), {.first = true}, out, scratch).view();
-        continue;
-      }
-      characters.clear();
-      changed.clear();
-      utf8::for_each(text, [&](u32 code) { scratch.characters[0].push({code, 1}); });
-      std::get<Shared<CharStep>>(step)->apply(characters, changed);
-      for (const Character& character : changed) out.append_character(character.code, 0);
-      text = out.text().view();
-    }
-  }
-  return texts;
 }
 
 void bind_rewrites(py::module_& module) {

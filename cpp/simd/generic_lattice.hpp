@@ -32,7 +32,7 @@ void find_pieces(const PieceTrie& trie, const u32* labels, size_t size, Lattice&
           *(PIECEMILL_UNPREDICTABLE(read->link.entered_by(lasts[start])) ? read : nodes);
       const u32 follower = lasts[start + 1];
       const u32 child = node.link.base() + follower;
-      lattice.offers[start][last] = node.offer;
+      lattice.offers[start][last] = node.offer | static_cast<i32>(last);
       values[start] = node.link.value();
       const u32 goes_on = (node.followers >> (follower % 32)) & 1;
       prefetch(nodes + (child * goes_on));

@@ -6,19 +6,29 @@
 //   starts   1.1..1
 //   dropped  ...11.
 //   ends     ..11..  and the end of the text
-size_t cut_marked(const u8* states, size_t size, const MarkRules& rules, u32 base, u32* starts,
-                  u32* ends) {
+//
+// Whatever the states say, a kept byte with none before it starts a word. So starts and ends pair
+// up even for a stored automaton that is wrong.
+size_t cut_marked(const u8* text, const u8* states, size_t size, const MarkRules& rules, u32 base,
+                  u32* starts, u32* ends) {
   u32* start = starts;
   Previous after_kept;
+  Previous after_dropped;
+  Flood dropped_characters;
   for (size_t at = 0; at < size; at += 64) {
     const Block block = Block::load(states + at);
     const u64 inside = within(at, size);
-    const u64 starting = block.in(rules.starting) & inside;
+    const u64 inner = rules.splits_characters ? 0 : Block::load(text + at).continuations();
     const u32 position = base + static_cast<u32>(at);
-    start = write_positions(starting, position, start);
-    if (!rules.drops) continue;
-    const u64 dropped = block.in(rules.dropping) & inside;
-    ends = write_positions((starting | dropped) & after_kept(~dropped), position, ends);
+    u64 starting = (block.in(rules.starting) & ~inner) | u64{at == 0};
+    if (rules.drops) {
+      u64 dropped = block.in(rules.dropping) & ~inner;
+      dropped |= inner & ~dropped_characters(inner, after_dropped(dropped) & inner);
+      const u64 was_kept = after_kept(~dropped);
+      starting = (starting | ~was_kept) & ~dropped;
+      ends = write_positions((starting | dropped) & was_kept & inside, position, ends);
+    }
+    start = write_positions(starting & inside, position, start);
   }
   if (!rules.drops) ends = std::copy(starts + 1, start, ends);
   *ends = base + static_cast<u32>(size);

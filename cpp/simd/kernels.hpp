@@ -72,6 +72,8 @@ struct SpaceRules {
 struct MarkRules {
   ByteSet starting, dropping;
   bool drops = false;
+  // Otherwise a continuation byte goes as its lead does.
+  bool splits_characters = false;
 };
 
 // Symbols that merge among themselves only. A lane holds a run of fewer symbols than its width.
@@ -124,8 +126,8 @@ struct Kernels {
                        u32* ends);
   size_t (*cut_classes)(const u8* text, const u8* classes, size_t size, u32 base, u32* starts,
                         u32* ends);
-  size_t (*cut_marked)(const u8* states, size_t size, const MarkRules& rules, u32 base, u32* starts,
-                       u32* ends);
+  size_t (*cut_marked)(const u8* text, const u8* states, size_t size, const MarkRules& rules,
+                       u32 base, u32* starts, u32* ends);
 
   // Sets a bit where a word starts, and a doubt wherever mask arithmetic cannot tell. Returns
   // whether there are doubts. `classes` must be kSpace for 65 bytes past the end.

@@ -22,7 +22,7 @@ struct AddedRules {
   static constexpr u8 kStripped = 2;
   CharTable classes;
   // Where matches overlap the longest wins, not the leftmost.
-  bool longest_first;
+  bool longest_first = false;
 };
 
 // What a call says about special tokens in the text.
@@ -49,6 +49,8 @@ class AddedMatcher {
     u32 start, end, token;
   };
 
+  AddedMatcher() = default;
+  void transfer(Archive& archive);
   AddedMatcher(std::vector<AddedToken> tokens, AddedRules rules);
 
   // Sets `matches` in order. Each includes the whitespace that its token strips.

@@ -1,5 +1,6 @@
 #include "stages/automaton_splitter.hpp"
 
+#include "base/archive.hpp"
 #include "stages/lanes.hpp"
 
 namespace piecemill {
@@ -22,6 +23,7 @@ std::optional<std::pair<std::shared_ptr<Splitter>, size_t>> AutomatonSplitter::b
   Budget budget;
   Bimachine chain;
   std::vector<Safety> safety(alphabet.size * alphabet.size, kUnsafe);
+  bool on_bytes = false;
   try {
     for (size_t count = 1; const SplitRule& rule : rules) {
       Bimachine machine = machine_of(rule, alphabet, budget);
@@ -33,7 +35,8 @@ std::optional<std::pair<std::shared_ptr<Splitter>, size_t>> AutomatonSplitter::b
         if (safe[pair])
           safety[pair] = std::max(safety[pair], rule.on_bytes ? kSafeAfterAscii : kSafe);
       }
-      built.emplace(std::make_shared<AutomatonSplitter>(chain, symbols, safety), count++);
+      on_bytes |= rule.on_bytes;
+      built.emplace(std::make_shared<AutomatonSplitter>(chain, symbols, safety, on_bytes), count++);
     }
   } catch (const TooManyStates&) {
     return built;
@@ -42,8 +45,9 @@ std::optional<std::pair<std::shared_ptr<Splitter>, size_t>> AutomatonSplitter::b
 }
 
 AutomatonSplitter::AutomatonSplitter(const Bimachine& machine, const Symbols& symbols,
-                                     std::vector<Safety> safety)
+                                     std::vector<Safety> safety, bool on_bytes)
     : classes_(symbols.of_characters), symbols_(machine.symbols), safety_(std::move(safety)) {
+  marks_.splits_characters = on_bytes;
   std::vector<Bimachine::Move> states{{0, Mark::kStarts}};
   std::vector<std::array<std::optional<u8>, 3>> numbers(machine.lefts);
   numbers[0][static_cast<size_t>(Mark::kStarts)] = 0;
@@ -65,12 +69,12 @@ AutomatonSplitter::AutomatonSplitter(const Bimachine& machine, const Symbols& sy
 
   const size_t row_units = (std::max(kColumns, states.size()) + kRowUnit - 1) / kRowUnit;
   if (machine.rights * row_units > kMostRowUnits) throw TooManyStates();
-  const size_t width = row_units * kRowUnit;
-  right_table_.resize(machine.rights * width);
-  left_table_.resize(machine.rights * width);
+  width_ = row_units * kRowUnit;
+  right_table_ = Table(std::vector<u16>(machine.rights * width_));
+  left_table_ = Table(std::vector<u8>(machine.rights * width_));
   for (size_t right = 0; right < machine.rights; ++right) {
     const auto set_column = [&](size_t column, size_t symbol) {
-      right_table_[(right * width) + column] =
+      right_table_[(right * width_) + column] =
           static_cast<u16>(machine.back(right, symbol) * row_units);
     };
     for (size_t symbol = 0; symbol < symbols_; ++symbol) set_column(symbol, symbol);
@@ -78,7 +82,7 @@ AutomatonSplitter::AutomatonSplitter(const Bimachine& machine, const Symbols& sy
       set_column(column, symbols.of_continuations[column - kFirstContinuation]);
     }
     for (size_t state = 0; state < states.size(); ++state) {
-      left_table_[(right * width) + state] = number_of(machine.forth(states[state].left, right));
+      left_table_[(right * width_) + state] = number_of(machine.forth(states[state].left, right));
     }
   }
 }
@@ -101,13 +105,27 @@ void AutomatonSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& scr
   lanes::run<-1>(bytes + piece.size - 1, rights + piece.size - 1, piece.size, back);
   lanes::run<1>(rights, bytes, piece.size, forth);
   out.extend(piece.size, [&](u32* starts, u32* ends) {
-    return simd.cut_marked(bytes, piece.size, marks_, base, starts, ends);
+    return simd.cut_marked(piece.data, bytes, piece.size, marks_, base, starts, ends);
   });
 }
 
 bool AutomatonSplitter::can_cut(Seam& seam) const {
   const Safety needed = seam[1] < 0x80 ? kSafeAfterAscii : kSafe;
   return safety_[(classes_[seam[1]] * symbols_) + classes_[seam[2]]] >= needed;
+}
+
+// Any state may meet any symbol, and any other state, without leaving its row.
+void AutomatonSplitter::transfer(Archive& archive) {
+  archive(symbols_, safety_, width_, right_table_, left_table_, marks_.starting, marks_.dropping,
+          marks_.drops, marks_.splits_characters);
+  classes_.transfer(archive, [&](u8 symbol) { return symbol < symbols_; });
+  const size_t size = right_table_.size();
+  Archive::require(symbols_ - 1 < kMostSymbols && safety_.size() == symbols_ * symbols_ &&
+                       kColumns <= width_ && width_ <= size && left_table_.size() == size,
+                   "an automaton");
+  Archive::require_all(
+      right_table_, [&](u16 row) { return (row * kRowUnit) + width_ <= size; }, "an automaton");
+  Archive::require_all(left_table_, [&](u8 state) { return state < width_; }, "an automaton");
 }
 
 }  // namespace piecemill

@@ -26,17 +26,22 @@ class AutomatonSplitter final : public Splitter {
   enum Safety : u8 { kUnsafe, kSafeAfterAscii, kSafe };
 
   // Throws TooManyStates if the machine does not fit the tables.
-  AutomatonSplitter(const Bimachine& machine, const Symbols& symbols, std::vector<Safety> safety);
+  AutomatonSplitter(const Bimachine& machine, const Symbols& symbols, std::vector<Safety> safety,
+                    bool on_bytes);
+  AutomatonSplitter() = default;
+  void transfer(Archive& archive);
+  bool splits_characters() const override { return marks_.splits_characters; }
   void split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const override;
   bool can_cut(Seam& seam) const override;
 
  private:
   CharTable classes_;
-  size_t symbols_;
-  std::vector<Safety> safety_;
+  size_t symbols_ = 0;
+  Table<Safety> safety_;
   // Each has a row for each right state, of one width: by symbol, and by left state.
-  std::vector<u16> right_table_;
-  std::vector<u8> left_table_;
+  size_t width_ = 0;
+  Table<u16> right_table_;
+  Table<u8> left_table_;
   // Here a left state includes the mark of the byte that led to it.
   MarkRules marks_;
 };

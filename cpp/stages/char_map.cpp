@@ -1,5 +1,6 @@
 #include "stages/char_map.hpp"
 
+#include "base/archive.hpp"
 #include "base/interrupt.hpp"
 
 namespace piecemill {
@@ -20,7 +21,7 @@ const Buffer<Character>& CharMap::run_steps(StageScratch& scratch, const Before&
   return text;
 }
 
-void CharMap::learn(u32 code, StageScratch& scratch) {
+void CharMap::learn(u32 code, StageScratch& scratch, Buffer<u8>& images) {
   constexpr size_t kLongestImage = 255;
   scratch.characters[0].clear();
   scratch.characters[0].push({code, 1});
@@ -37,29 +38,50 @@ void CharMap::learn(u32 code, StageScratch& scratch) {
   });
   const bool changed = result.size() != 1 || result[0].code != code;
   if (changed) {
-    image_at_[code] = static_cast<u32>(images_.size());
-    u8* const start = images_.room(2 + (result.size() * 4)) + 2;
+    u8* const start = images.room(2 + (result.size() * 4)) + 2;
     u8* end = start;
     for (const Character& character : result) end = utf8::write(character.code, end);
     const auto size = static_cast<u16>(end - start);
     std::memcpy(start - 2, &size, 2);
-    images_.set_end(end);
+    images.set_end(end);
     flags |= kChanged;
   }
   flags_[code] = flags;
-  attention_[code] = flags & ~kSticky;
-  if (code < 0x80) {
-    const bool simple =
-        (flags & ~(kChanged | kSticky)) == 0 && result.size() == 1 && result[0].code < 0x80;
-    ascii_[code] = simple ? static_cast<u8>(result[0].code) : 0x80;
+}
+
+void CharMap::index() {
+  size_t at = 0;
+  for (u32 code = 0; code < utf8::kBasicPlane; ++code) {
+    if (flags_[code] == 0) continue;
+    attention_[code] = flags_[code] & ~kSticky;
+    if ((flags_[code] & kChanged) == 0) continue;
+    Archive::require(at + 2 <= images_.size(), "a character map");
+    image_at_[code] = static_cast<u32>(at);
+    at += 2 + image(code).size();
+    Archive::require(at <= images_.size() && utf8::valid(image(code)), "a character map");
+  }
+  for (u8 code = 0; code < 0x80; ++code) {
+    const std::string_view text = (flags_[code] & kChanged) != 0 ? image(code) : view_of(&code, 1);
+    const bool simple = (flags_[code] & ~(kChanged | kSticky)) == 0 && text.size() == 1;
+    ascii_[code] = simple ? bytes_of(text)[0] : 0x80;
   }
 }
 
 CharMap::CharMap(std::vector<std::shared_ptr<const CharStep>> steps) : steps_(std::move(steps)) {
   StageScratch scratch;
+  Buffer<u8> images;
   for (u32 code = 0; code < utf8::kBasicPlane; ++code) {
-    if (!utf8::is_surrogate(code)) learn(code, scratch);
+    if (!utf8::is_surrogate(code)) learn(code, scratch, images);
   }
+  images_ = Table(std::move(images));
+  index();
+}
+
+void CharMap::transfer(Archive& archive) {
+  archive(steps_, images_);
+  archive.sparse(
+      flags_, flags_.size(), [](u8 flags) { return flags < 2 * kChanged; }, "a character map");
+  if (archive.opening()) index();
 }
 
 bool CharMap::needs_steps(Text text, size_t start, size_t end, u8 flags) const {

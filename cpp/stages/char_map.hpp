@@ -17,6 +17,8 @@ namespace piecemill {
 
 class CharMap final : public Rewrite {
  public:
+  CharMap() = default;
+  void transfer(Archive& archive);
   explicit CharMap(std::vector<std::shared_ptr<const CharStep>> steps);
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
   bool can_cut(Seam& seam) const override;
@@ -28,8 +30,10 @@ class CharMap final : public Rewrite {
   // Runs the steps on `scratch.characters[0]`, calling before(step, its input) for each.
   template <class Before>
   const Buffer<Character>& run_steps(StageScratch& scratch, const Before& before) const;
-  // Fills the tables for one character.
-  void learn(u32 code, StageScratch& scratch);
+  // Sets one character's flags, and appends any image.
+  void learn(u32 code, StageScratch& scratch, Buffer<u8>& images);
+  // Fills the tables that follow from the flags and the images.
+  void index();
 
   // Beyond the basic plane nothing is learned, so the steps always run.
   u8 flags_of(u32 code) const {
@@ -52,8 +56,8 @@ class CharMap final : public Rewrite {
   // As `flags_`, but zero for a character that needs no attention of its own.
   Table<u8> attention_{utf8::kBasicPlane, Use::kSparse};
   Table<u32> image_at_{utf8::kBasicPlane, Use::kSparse};
-  // Each image is its size in two bytes, then its text.
-  Buffer<u8> images_;
+  // Each image is its size in two bytes, then its text. They are in the order of their characters.
+  Table<u8> images_;
   // Each one's image, or 0x80 for a character that a vector shuffle cannot settle.
   u8 ascii_[128] = {};
 };

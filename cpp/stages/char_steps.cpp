@@ -28,22 +28,20 @@ void sort_marks(std::span<Character> marks, const CharTable& classes) {
 
 }  // namespace
 
-CharMapping::CharMapping(std::span<const u32> keys, std::span<const u32> bounds,
-                         std::span<const u32> values)
-    : keys_(keys.begin(), keys.end()),
-      bounds_(bounds.begin(), bounds.end()),
-      values_(values.begin(), values.end()) {
-  const auto unusable = [](u32 code) {
-    return code >= utf8::kCodePoints || utf8::is_surrogate(code);
+CharMapping::CharMapping(Table<u32> keys, Table<u32> bounds, Table<u32> values)
+    : keys_(std::move(keys)), bounds_(std::move(bounds)), values_(std::move(values)) {
+  constexpr u32 kLongestImage = 4096;
+  const auto out_of_turn = [](u32 start, u32 end) {
+    return end < start || end - start > kLongestImage;
   };
-  if (bounds.size() != keys.size() + 1 || bounds.back() != values.size() ||
-      !std::ranges::is_sorted(bounds) || !std::ranges::is_sorted(keys) ||
-      std::ranges::any_of(values, unusable)) {
+  if (bounds_.size() != keys_.size() + 1 || bounds_[keys_.size()] != values_.size() ||
+      std::ranges::adjacent_find(bounds_, out_of_turn) != bounds_.end() ||
+      !std::ranges::is_sorted(keys_) || !std::ranges::all_of(values_, utf8::is_character)) {
     throw std::invalid_argument("a character mapping is malformed");
   }
   std::vector<CharTable::Range> ranges;
-  ranges.reserve(keys.size());
-  for (const u32 key : keys) ranges.push_back({key, key, 1});
+  ranges.reserve(keys_.size());
+  for (const u32 key : keys_) ranges.push_back({key, key, 1});
   has_entry_ = CharTable(ranges);
 }
 
@@ -65,16 +63,16 @@ void MapCharacters::apply(Buffer<Character>& text, Buffer<Character>& out) const
 }
 
 UnicodeForm::UnicodeForm(CharMapping decompositions, CharTable combining_classes,
-                         std::span<const Composition> compositions)
-    : decompositions_(std::move(decompositions)), classes_(std::move(combining_classes)) {
+                         Table<Composition> compositions)
+    : decompositions_(std::move(decompositions)),
+      classes_(std::move(combining_classes)),
+      compositions_(std::move(compositions)) {
   using namespace hangul;
-  if (compositions.empty()) return;
+  if (compositions_.empty()) return;
+  std::ranges::sort(compositions_, {}, &Composition::pair);
   std::vector<CharTable::Range> seconds{{kVowels, kVowels + kVowelCount - 1, 1},
                                         {kTails + 1, kTails + kTailCount - 1, 1}};
-  for (const auto& [first, second, composite] : compositions) {
-    compositions_[(u64{first} << 32) | second] = composite;
-    seconds.push_back({second, second, 1});
-  }
+  for (const Composition& row : compositions_) seconds.push_back({row.second, row.second, 1});
   seconds_ = CharTable(seconds);
 }
 
@@ -88,8 +86,10 @@ u32 UnicodeForm::compose(u32 first, u32 second) const {
       second - kTails < kTailCount) {
     return first + second - kTails;
   }
-  const auto found = compositions_.find((u64{first} << 32) | second);
-  return found == compositions_.end() ? 0 : found->second;
+  const u64 pair = Composition{first, second, 0}.pair();
+  const Composition* const found =
+      std::ranges::lower_bound(compositions_, pair, {}, &Composition::pair);
+  return found != compositions_.end() && found->pair() == pair ? found->composite : 0;
 }
 
 // While these two run, a character's `origin` counts the original characters that it stands for.

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "base/char_table.hpp"
@@ -30,14 +29,15 @@ inline constexpr u8 kOrdered = 8;
 class CharMapping {
  public:
   CharMapping() = default;
-  CharMapping(std::span<const u32> keys, std::span<const u32> bounds, std::span<const u32> values);
+  CharMapping(Table<u32> keys, Table<u32> bounds, Table<u32> values);
+  void transfer(Archive& archive);
 
   // The character itself if it has no entry, so it must outlive the result.
   std::span<const u32> operator[](const u32& code) const;
 
  private:
   CharTable has_entry_;
-  std::vector<u32> keys_, bounds_, values_;
+  Table<u32> keys_, bounds_, values_;
 };
 
 class CharStep {
@@ -49,11 +49,13 @@ class CharStep {
 
   // Appends to `out`, and may change `text`.
   virtual void apply(Buffer<Character>& text, Buffer<Character>& out) const = 0;
-  // The `context` flags of a character of this step's input.
+  // The `context` flags of a character of this step's input. Only building a CharMap asks.
   virtual u8 context_of(u32 /*code*/) const { return 0; }
   // False if each character's result depends on itself alone.
   virtual bool uses_context() const { return true; }
 };
+
+void transfer(Archive& archive, std::shared_ptr<const CharStep>& step);
 
 // Deletes, replaces and pads single characters.
 class MapCharacters final : public CharStep {
@@ -62,6 +64,8 @@ class MapCharacters final : public CharStep {
   static constexpr u8 kPadded = 2;
   static constexpr u8 kBecomesSpace = 4;
 
+  MapCharacters() = default;
+  void transfer(Archive& archive);
   MapCharacters(CharTable actions, CharMapping replaced)
       : actions_(std::move(actions)), replaced_(std::move(replaced)) {}
   void apply(Buffer<Character>& text, Buffer<Character>& out) const override;
@@ -77,10 +81,13 @@ class UnicodeForm final : public CharStep {
  public:
   struct Composition {
     u32 first, second, composite;
+    u64 pair() const { return (u64{first} << 32) | second; }
   };
 
+  UnicodeForm() = default;
+  void transfer(Archive& archive);
   UnicodeForm(CharMapping decompositions, CharTable combining_classes,
-              std::span<const Composition> compositions);
+              Table<Composition> compositions);
   void apply(Buffer<Character>& text, Buffer<Character>& out) const override;
   u8 context_of(u32 code) const override;
 
@@ -94,7 +101,8 @@ class UnicodeForm final : public CharStep {
   CharTable classes_;
   // The characters that can be the second of a composition.
   CharTable seconds_;
-  std::unordered_map<u64, u32> compositions_;
+  // In the order of their pairs.
+  Table<Composition> compositions_;
 };
 
 }  // namespace piecemill

@@ -1,7 +1,8 @@
 #include "stages/charsmap.hpp"
 
 #include <numeric>
-#include <set>
+
+#include "base/archive.hpp"
 
 namespace piecemill {
 namespace {
@@ -32,9 +33,28 @@ bool hangul_joins(u8 before, u8 after) {
 Charsmap::Charsmap(std::string_view blob) {
   if (blob.size() < 4) return;
   const std::string_view trie = blob.substr(4, load<u32>(blob.data()));
-  units_.resize(trie.size() / 4);
+  units_ = Table(std::vector<u32>(trie.size() / 4));
   std::copy_n(bytes_of(trie), units_.size() * 4, reinterpret_cast<u8*>(units_.data()));
   replacements_ = blob.substr(4 + trie.size());
+}
+
+void Charsmap::transfer(Archive& archive) {
+  constexpr size_t kLongestReplacement = 255;
+  archive(units_, replacements_);
+  for (size_t at = 0; at < units_.size(); ++at) {
+    if (units_[at] >= kIsValue || !ends_key(units_[at])) continue;
+    const size_t leaf = at ^ offset_of(units_[at]);
+    Archive::require(leaf < units_.size(), "a character map");
+    const size_t start = units_[leaf] & ~kIsValue;
+    Archive::require(
+        start < replacements_.size() && !utf8::is_continuation(bytes_of(replacements_)[start]),
+        "a character map");
+  }
+  size_t length = 0;
+  const auto is_short = [&](char byte) {
+    return (length = byte == 0 ? 0 : length + 1) <= kLongestReplacement;
+  };
+  Archive::require_all(replacements_, is_short, "a character map");
 }
 
 std::optional<Charsmap::Match> Charsmap::find(std::span<const Character> text, bool longest) const {
@@ -51,7 +71,7 @@ std::optional<Charsmap::Match> Charsmap::find(std::span<const Character> text, b
       node ^= offset_of(unit);
     }
     if (!ends_key(unit)) continue;
-    match = {index + 1, &replacements_.at(units_.at(node) & ~kIsValue)};
+    match = {index + 1, &replacements_[units_[node] & ~kIsValue]};
     if (!longest) break;
   }
   return match;
@@ -212,7 +232,8 @@ void LongestCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) con
   for (std::span<const Character> rest(text.data(), text.size()); !rest.empty();) {
     size_t used = 0;
     protected_.walk(
-        protected_.root(), rest.size(), [&](u32 at) { return alphabet_[rest[at].code]; },
+        protected_.root(), std::min<size_t>(rest.size(), Trie::kDeepest),
+        [&](u32 at) { return alphabet_[rest[at].code]; },
         [&](Trie::Match match) { used = match.length; });
     const auto match = used == 0 ? map_.find(rest, true) : std::nullopt;
     if (match) {

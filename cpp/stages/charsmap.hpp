@@ -35,6 +35,8 @@ enum Grapheme : u8 {
 // blob, and has checked it.
 class Charsmap {
  public:
+  Charsmap() = default;
+  void transfer(Archive& archive);
   explicit Charsmap(std::string_view blob);
 
   struct Match {
@@ -48,13 +50,15 @@ class Charsmap {
   CharTable followers(size_t most_bytes) const;
 
  private:
-  std::vector<u32> units_;
+  Table<u32> units_;
   std::string replacements_;
 };
 
 // As `tokenizers`: a grapheme under six bytes is replaced whole if any key opens it.
 class GraphemeCharsmap final : public CharStep {
  public:
+  GraphemeCharsmap() = default;
+  void transfer(Archive& archive);
   GraphemeCharsmap(std::string_view blob, CharTable graphemes);
   void apply(Buffer<Character>& text, Buffer<Character>& out) const override;
   u8 context_of(u32 code) const override;
@@ -70,6 +74,8 @@ class GraphemeCharsmap final : public CharStep {
 // As SentencePiece: the longest key at each place, unless a protected string is there.
 class LongestCharsmap final : public CharStep {
  public:
+  LongestCharsmap() = default;
+  void transfer(Archive& archive);
   LongestCharsmap(std::string_view blob, const std::vector<std::string>& protected_strings);
   void apply(Buffer<Character>& text, Buffer<Character>& out) const override;
   u8 context_of(u32 code) const override;

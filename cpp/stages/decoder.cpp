@@ -4,7 +4,7 @@
 #include <charconv>
 #include <stdexcept>
 
-#include "simd/kernels.hpp"
+#include "simd/checks.hpp"
 
 namespace piecemill {
 namespace {
@@ -138,18 +138,13 @@ std::optional<std::vector<TokenEdit>> later_strips(std::span<const DecodePass> p
 }
 
 // Runs of byte tokens are repaired, so only the byte-level alphabet can break a whole character.
-bool keeps_utf8(const Strings& tokens, std::span<const DecodePass> passes) {
+bool keeps_utf8(const StringTable& tokens, std::span<const DecodePass> passes) {
   for (const DecodePass& pass : passes) {
     for (const auto* edits : {&pass.middle, &pass.first, &pass.last, &pass.only}) {
       if (std::ranges::count(*edits, Action::kUnspell, &TokenEdit::action) > 0) return false;
     }
   }
-  const std::string_view all = tokens.all();
-  const auto splits = [&](u32 at) {
-    return at < all.size() && utf8::is_continuation(bytes_of(all)[at]);
-  };
-  return kernels().is_utf8(bytes_of(all), all.size()) &&
-         std::ranges::none_of(tokens.bounds(), splits);
+  return are_texts(tokens.all(), std::as_bytes(tokens.bounds()));
 }
 
 }  // namespace
@@ -185,20 +180,50 @@ void repair_text(std::string& text) {
   text = result;
 }
 
-Decoder::Decoder(Strings tokens, std::vector<u8> flags, Rules rules)
-    : tokens_(std::move(tokens)),
-      flags_(std::move(flags)),
-      rules_(std::move(rules)),
-      has_ready_tokens_(rules_.passes.at(0).fuses || rules_.passes.size() == 1),
-      strips_(later_strips(rules_.passes)),
-      gives_utf8_(keeps_utf8(tokens_, rules_.passes)),
-      count_(flags_.size()),
-      entries_(count_ + 1, Use::kDense) {
+Decoder::Decoder(const Strings& vocab, std::span<const Kind> kinds, const Additions& additions,
+                 Rules rules)
+    : rules_(std::move(rules)) {
+  list_tokens(vocab, kinds, additions);
+  read_rules();
+  make_entries();
+  gives_utf8_ = keeps_utf8(tokens_, rules_.passes);
+}
+
+void Decoder::list_tokens(const Strings& vocab, std::span<const Kind> kinds,
+                          const Additions& additions) {
+  if (kinds.size() != vocab.size()) throw std::invalid_argument("each id needs a kind");
+  Strings tokens;
+  std::vector<u8> flags;
+  auto next = additions.texts.begin();
+  for (u32 id = 0; id < vocab.size() || next != additions.texts.end(); ++id) {
+    const bool given = next != additions.texts.end() && next->first == id;
+    const bool in_vocab = id < vocab.size() && kinds[id] != Kind::kAbsent;
+    const std::string_view own = in_vocab ? vocab[id] : "";
+    tokens.push(given ? (next++)->second : own);
+    flags.push_back(given || in_vocab ? kKnown : 0);
+  }
+  for (const u32 id : additions.skipped) flags.at(id) |= kSkipped;
+  for (const u32 id : additions.plain_text) flags.at(id) |= kPlainText;
+  for (const u32 id : additions.verbatim) flags.at(id) = kKnown | kVerbatim;
+  tokens_ = StringTable(std::move(tokens));
+  flags_ = Table(std::move(flags));
+}
+
+void Decoder::read_rules() {
+  count_ = flags_.size();
+  has_ready_tokens_ = rules_.passes.at(0).fuses || rules_.passes.size() == 1;
+  strips_ = later_strips(rules_.passes);
   const DecodePass& pass = rules_.passes[0];
   for (const bool first : {false, true}) {
     for (const bool last : {false, true})
       is_edited_[size_t{first}][size_t{last}] = pass.edits(first, last) != pass.middle;
   }
+}
+
+void Decoder::make_entries() {
+  const DecodePass& pass = rules_.passes[0];
+  entries_ = Table<Entry>(count_ + 1, Use::kDense);
+  Strings long_texts;
   std::string text;
   for (size_t id = 0; id <= count_; ++id) {
     Entry& entry = entries_[id];
@@ -215,12 +240,13 @@ Decoder::Decoder(Strings tokens, std::vector<u8> flags, Rules rules)
       std::ranges::copy(text, entry.bytes);
       entry.tag |= static_cast<u8>(text.size());
     } else {
-      const auto index = static_cast<u32>(long_texts_.size());
+      const auto index = static_cast<u32>(long_texts.size());
       std::memcpy(entry.bytes, &index, sizeof index);
       entry.tag |= Entry::kElsewhere;
-      long_texts_.push(text);
+      long_texts.push(text);
     }
   }
+  long_texts_ = StringTable(std::move(long_texts));
 }
 
 Decoder::Piece Decoder::piece(i64 id, bool is_first, bool is_last, std::string& edited) const {

@@ -10,6 +10,7 @@
 // just move its ends. Any others, which are rare, run plainly.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -87,7 +88,17 @@ class Decoder {
     bool skip_special, skip_unknown, keep_bad_bytes;
   };
 
-  Decoder(Strings tokens, std::vector<u8> flags, Rules rules);
+  // What a tokenizer adds to its model's vocabulary.
+  struct Additions {
+    // These ids are known, whatever the vocabulary says of them.
+    std::map<u32, std::string> texts;
+    std::vector<u32> skipped, plain_text, verbatim;
+  };
+
+  Decoder() = default;
+  Decoder(const Strings& vocab, std::span<const Kind> kinds, const Additions& additions,
+          Rules rules);
+  void transfer(Archive& archive);
 
   // The text, which lies in `out`. A byte-level vocabulary may leave bytes that are not UTF-8 in
   // it.
@@ -134,6 +145,11 @@ class Decoder {
     u8 flags;
   };
 
+  void list_tokens(const Strings& vocab, std::span<const Kind> kinds, const Additions& additions);
+  // Sets the fields that follow from the rules.
+  void read_rules();
+  void make_entries();
+
   // One more entry stands for every id past the last.
   PIECEMILL_INLINE const Entry& entry_of(i64 id) const {
     return entries_[std::min(static_cast<u64>(id), count_)];
@@ -160,19 +176,20 @@ class Decoder {
   std::vector<Token> run_plainly(const DecodePass& pass, const std::vector<Token>& tokens,
                                  Options options) const;
 
-  Strings tokens_;
-  std::vector<u8> flags_;
-  Rules rules_;
+  StringTable tokens_;
+  Table<u8> flags_;
+  Rules rules_{};
   // False where a later pass must see the first one's tokens apart, so that none can be ready.
-  bool has_ready_tokens_;
+  bool has_ready_tokens_ = false;
   // Whether a token's edits differ from the middle ones, by whether it is first and whether last.
   bool is_edited_[2][2] = {};
   // The edits of the later passes, unless these do more than strip a fused text.
   std::optional<std::vector<TokenEdit>> strips_;
-  bool gives_utf8_;
-  u64 count_;
+  // A stored decoder is never trusted with this.
+  bool gives_utf8_ = false;
+  u64 count_ = 0;
   Table<Entry> entries_;
-  Strings long_texts_;
+  StringTable long_texts_;
 };
 
 // Whether these one to three bytes are the start of a longer character.

@@ -19,8 +19,13 @@ class Finder {
   virtual bool may_involve(u32 /*code*/) const { return true; }
 };
 
+// It may be null.
+void transfer(Archive& archive, std::shared_ptr<const Finder>& finder);
+
 class LiteralFinder final : public Finder {
  public:
+  LiteralFinder() = default;
+  void transfer(Archive& archive);
   // The text must not be empty.
   explicit LiteralFinder(std::string_view text);
   void find_all(Text text, StageScratch& scratch) const override;
@@ -37,6 +42,7 @@ class LiteralFinder final : public Finder {
 class SpaceRunFinder final : public Finder {
  public:
   SpaceRunFinder() { space_.add(' '); }
+  void transfer(Archive& /*archive*/) {}
   void find_all(Text text, StageScratch& scratch) const override;
   bool may_involve(u32 code) const override { return code == ' '; }
 
@@ -47,12 +53,17 @@ class SpaceRunFinder final : public Finder {
 // A PCRE2 pattern.
 class RegexFinder final : public Finder {
  public:
-  explicit RegexFinder(std::string_view pattern);
+  RegexFinder() = default;
+  void transfer(Archive& archive);
+  explicit RegexFinder(std::string_view pattern) : pattern_(pattern) { compile(); }
   void find_all(Text text, StageScratch& scratch) const override;
 
  private:
+  void compile();
+
+  std::string pattern_;
   std::shared_ptr<void> code_;
-  bool compiled_to_machine_code_;
+  bool compiled_to_machine_code_ = false;
 };
 
 }  // namespace piecemill

@@ -11,6 +11,8 @@ namespace piecemill {
 
 class PatternScanner final : public Splitter {
  public:
+  PatternScanner() = default;
+  void transfer(Archive& archive);
   // `classes` gives each character's `pattern_class`.
   PatternScanner(PatternRules rules, CharTable classes)
       : rules_(rules), classes_(std::move(classes)) {}
@@ -18,7 +20,7 @@ class PatternScanner final : public Splitter {
   bool can_cut(Seam& seam) const override;
 
  private:
-  PatternRules rules_;
+  PatternRules rules_{};
   CharTable classes_;
 };
 

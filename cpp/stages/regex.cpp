@@ -52,12 +52,14 @@ void check_unicode_version() {
 
 }  // namespace
 
-RegexFinder::RegexFinder(std::string_view pattern) {
+void RegexFinder::compile() {
   check_unicode_version();
   int error = 0;
   PCRE2_SIZE position = 0;
-  pcre2_code* code = pcre2_compile(bytes_of(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP, &error,
-                                   &position, nullptr);
+  // \C could end a match inside a character.
+  pcre2_code* code =
+      pcre2_compile(bytes_of(pattern_), pattern_.size(),
+                    PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &error, &position, nullptr);
   if (code == nullptr) throw std::invalid_argument("a regex is not supported: " + describe(error));
   code_ = std::shared_ptr<pcre2_code>(code, pcre2_code_free);
   compiled_to_machine_code_ = pcre2_jit_compile(code, PCRE2_JIT_COMPLETE) == 0;
@@ -91,6 +93,8 @@ void RegexFinder::find_all(Text text, StageScratch& scratch) const {
                               std::to_string(steps) + " steps and 512 MB on a text of " +
                               std::to_string(text.size) + " bytes: " + describe(result));
     }
+    if (found[0] < at || found[1] < found[0])
+      throw std::invalid_argument("a regex matched backwards");
     // As in `tokenizers`, an empty match right after another is passed over.
     if (found[0] == found[1] && !scratch.matches.empty() &&
         scratch.matches.back().end == found[1]) {

@@ -8,6 +8,8 @@ namespace piecemill {
 // Replaces each match, which gives the new text the origin of its last character.
 class Replace : public Rewrite {
  public:
+  Replace() = default;
+  void transfer(Archive& archive);
   Replace(std::shared_ptr<const Finder> finder, std::string_view content)
       : finder_(std::move(finder)), content_(content) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
@@ -22,6 +24,7 @@ class Replace : public Rewrite {
 class SqueezeSpaces final : public Replace {
  public:
   SqueezeSpaces() : Replace(std::make_shared<SpaceRunFinder>(), " ") {}
+  void transfer(Archive& /*archive*/) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
 };
 
@@ -31,6 +34,8 @@ class Trim final : public Rewrite {
   static constexpr u8 kLeft = 1;
   static constexpr u8 kRight = 2;
 
+  Trim() = default;
+  void transfer(Archive& archive);
   explicit Trim(CharTable sides) : sides_(std::move(sides)) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
   // A chunk's end is trimmed as if it were the text's, so there must be nothing there to trim.
@@ -55,6 +60,8 @@ class Affix final : public Rewrite {
     kFirst,
   };
 
+  Affix() = default;
+  void transfer(Archive& archive);
   Affix(std::string_view content, bool in_front, When when)
       : content_(content), in_front_(in_front), when_(when) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
@@ -68,13 +75,14 @@ class Affix final : public Rewrite {
   bool is_wanted(Text text, Place place) const;
 
   Literal content_;
-  bool in_front_;
-  When when_;
+  bool in_front_ = false;
+  When when_ = When::kAlways;
 };
 
 // Writes each byte as its character in the byte-level alphabet.
 class SpellBytes final : public Rewrite {
  public:
+  void transfer(Archive& /*archive*/) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
 };
 

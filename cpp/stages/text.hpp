@@ -90,6 +90,8 @@ class TextBuffer {
 // A constant string with slack after it.
 class Literal {
  public:
+  Literal() = default;
+  void transfer(Archive& archive);
   explicit Literal(std::string_view text) { bytes_.append(bytes_of(text), text.size()); }
   const u8* data() const { return bytes_.data(); }
   size_t size() const { return bytes_.size(); }
@@ -175,6 +177,12 @@ class Splitter : public Stage {
   virtual void split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const = 0;
   // Whether the cuts are only for speed, and the piece is still one word to the caller.
   virtual bool keeps_word_whole() const { return false; }
+  // Whether a word may start or end inside a character.
+  virtual bool splits_characters() const { return false; }
 };
+
+// These may be null.
+void transfer(Archive& archive, std::shared_ptr<const Rewrite>& rewrite);
+void transfer(Archive& archive, std::shared_ptr<const Splitter>& splitter);
 
 }  // namespace piecemill

@@ -1,7 +1,10 @@
 #include "tables/merge_table.hpp"
 
+#include <span>
 #include <stdexcept>
 #include <string>
+
+#include "base/archive.hpp"
 
 namespace piecemill {
 
@@ -24,6 +27,19 @@ void MergeTable::insert(u32 left, u32 right, u32 rank, u32 result) {
 void MergeTable::finish() {
   early_ = all_.below(kEarlyRanks);
   all_.finish();
+}
+
+void MergeTable::transfer(Archive& archive, size_t ids) {
+  archive(results_, ranks_are_results_);
+  Archive::require(results_.size() - 1 < kNoRank, "the merges");
+  const size_t usable = ranks_are_results_ || ids == 0 ? std::min(ranks(), ids) : ranks();
+  Archive::require_all(
+      std::span(results_.data(), usable), [ids](u32 result) { return (result & kNoId) < ids; },
+      "the merges");
+  all_.transfer(archive, usable);
+  early_.transfer(archive, usable);
+  archive.sparse(
+      grid_, grid_.size(), [usable](u32 cell) { return kNoRank - cell < usable; }, "the merges");
 }
 
 }  // namespace piecemill

@@ -41,6 +41,11 @@ class MergeTable {
   void insert(u32 left, u32 right, u32 rank, u32 result);
   void finish();
 
+  // One more than the highest rank that a lookup may give.
+  size_t ranks() const { return results_.size() - 1; }
+  // Every result must be below `ids`.
+  void transfer(Archive& archive, size_t ids);
+
  private:
   PairHash all_, early_;
   Table<u32> results_;

@@ -1,5 +1,7 @@
 #include "tables/pair_hash.hpp"
 
+#include "base/archive.hpp"
+
 namespace piecemill {
 namespace {
 
@@ -13,14 +15,13 @@ constexpr u64 kMostEvictions = 1000;
 }  // namespace
 
 void PairHash::allocate(size_t pairs) {
-  slots_ = (pairs * kSlotsPerTenPairs / 10) + 256;
-  entries_ = Table<u64>(slots_, Use::kDense);
-  std::fill_n(entries_.data(), slots_, kEmpty);
+  entries_ = Table<u64>((pairs * kSlotsPerTenPairs / 10) + 256, Use::kDense);
+  std::ranges::fill(entries_, kEmpty);
   // From 1.25 to 2.5 pairs a bucket.
   const auto bits = static_cast<u32>(std::bit_width((pairs * 2 / 5) + 64));
   bucket_shift_ = 64 - bits;
-  pilots_.assign(size_t{1} << bits, 0);
-  building_ = {std::vector<u32>(pilots_.size()), {}, std::vector<bool>(slots_)};
+  pilots_ = Table(std::vector<u8>(size_t{1} << bits));
+  building_ = {std::vector<u32>(pilots_.size()), {}, std::vector<bool>(entries_.size())};
   building_.links.reserve(pairs);
 }
 
@@ -100,7 +101,7 @@ bool PairHash::add(u64 entry) {
 void PairHash::insert(u64 entry) {
   if (add(entry)) return;
   const std::vector<Building::Link> all = std::move(building_.links);
-  for (size_t pairs = slots_ * 10 / kSlotsPerTenPairs;; pairs += pairs / 8) {
+  for (size_t pairs = entries_.size() * 10 / kSlotsPerTenPairs;; pairs += pairs / 8) {
     multiplier_ *= kSilver;
     allocate(pairs);
     if (std::ranges::all_of(all, [&](const auto& link) { return add(link.entry); })) return;
@@ -114,6 +115,20 @@ PairHash PairHash::below(u32 limit) const {
   }
   early.finish();
   return early;
+}
+
+void PairHash::transfer(Archive& archive, size_t ranks) {
+  archive(entries_, pilots_, multiplier_, bucket_shift_);
+  Archive::require(!entries_.empty() && bucket_shift_ - 32 < 32 &&
+                       pilots_.size() == size_t{1} << (64 - bucket_shift_),
+                   "the merges");
+  // kNoId marks a word's edge, and so must join nothing.
+  const auto sound = [ranks](u64 entry) {
+    const bool at_edge =
+        (entry >> (kIdBits + kRankBits) == kNoId) | (((entry >> kRankBits) & kNoId) == kNoId);
+    return (entry == kEmpty) | (((entry & kNoRank) < ranks) & !at_edge);
+  };
+  Archive::require_all(entries_, sound, "the merges");
 }
 
 }  // namespace piecemill

@@ -48,7 +48,7 @@ class PairHash {
   explicit PairHash(size_t pairs) { allocate(pairs); }
 
   View view() const {
-    return {entries_.data(), pilots_.data(), slots_, multiplier_, bucket_shift_};
+    return {entries_.data(), pilots_.data(), entries_.size(), multiplier_, bucket_shift_};
   }
 
   // A pair that is already there takes the new rank. Lookups work between insertions.
@@ -57,6 +57,8 @@ class PairHash {
   PairHash below(u32 limit) const;
   // Frees what only `insert` and `below` need.
   void finish() { building_ = {}; }
+  // Every rank must be below `ranks`.
+  void transfer(Archive& archive, size_t ranks);
 
  private:
   // Odd, and large enough to carry a hash's low bits to the top.
@@ -70,8 +72,7 @@ class PairHash {
   void for_entries(size_t bucket, const Visit& visit);
 
   Table<u64> entries_;
-  std::vector<u8> pilots_;
-  u64 slots_ = 0;
+  Table<u8> pilots_;
   u64 multiplier_ = kGolden;
   u32 bucket_shift_ = 0;
 

@@ -1,5 +1,7 @@
 #include "tables/piece_trie.hpp"
 
+#include "base/archive.hpp"
+
 namespace piecemill {
 
 PieceTrie::PieceTrie(const Trie::Keys& keys, u32 alphabet, std::span<const i32> offers) {
@@ -19,17 +21,48 @@ PieceTrie::PieceTrie(const Trie::Keys& keys, u32 alphabet, std::span<const i32> 
                     choose(link.value() != 0, offers[link.value() & kNoId], Lattice::kNoOffer),
                     followers_by_base[link.base()]};
   }
+  roots_ = Table(std::vector<Root>(gap + 1));
   for (u32 label = 0; label < gap; ++label) {
     Trie::Node link = links[trie.root() + label];
     if (!link.entered_by(label)) link = {0};
-    roots_.push_back({link.base(), link.value(), offers[link.value() & kNoId], {}});
+    roots_[label] = {link.base(), link.value(), offers[link.value() & kNoId], 0, {}};
   }
-  roots_.push_back({0, kGapValue, 0, {}});
+  roots_[gap].value = kGapValue;
   for (size_t key = 0; key < keys.values.size(); ++key) {
     if (keys.bounds[key + 1] - keys.bounds[key] < 2) continue;
     const u32* const labels = &keys.labels[keys.bounds[key]];
     roots_[labels[0]].followers[(labels[1] / 64) % 2] |= u64{1} << (labels[1] % 64);
   }
+}
+
+// A walk must stop at a zero and at a gap, and an offer must come with a value.
+void PieceTrie::transfer(Archive& archive, u32 alphabet, size_t ids) {
+  archive(roots_, nodes_);
+  const u32 gap = gap_label(alphabet);
+  const size_t size = nodes_.size();
+  Archive::require(roots_.size() == gap + 1 && size > gap, "the pieces");
+  const auto is_offer = [](i32 offer) {
+    constexpr u32 kLargest = Lattice::kLargestScore * Lattice::kLongestPiece;
+    return (static_cast<u32>(offer) + kLargest <= 2 * kLargest) &
+           ((offer & Lattice::kLengthMask) == 0);
+  };
+  const auto sound_root = [&](const Root& root) {
+    return root.base < size - gap && is_offer(root.offer) && root.value >> (kIdBits + 1) == 0 &&
+           (root.value == 0 || (root.value & kNoId) - 1 < ids);
+  };
+  const auto sound_node = [&](const Node& node) {
+    return node.link.is_sound(gap + 1, size, ids) & !node.link.entered_by(0) &
+           !node.link.entered_by(gap) &
+           choose<u32>(node.link.value() == 0, node.offer == Lattice::kNoOffer,
+                       is_offer(node.offer));
+  };
+  Archive::require_all(std::span(roots_.data(), gap), sound_root, "the pieces");
+  Archive::require_all(nodes_, sound_node, "the pieces");
+  const Root& between = roots_[gap];
+  Archive::require(between.value == kGapValue && between.offer == 0 &&
+                       (between.followers[0] | between.followers[1]) == 0 &&
+                       nodes_[0].link.value() == 0 && nodes_[0].followers == 0,
+                   "the pieces");
 }
 
 }  // namespace piecemill

@@ -13,12 +13,13 @@ struct Lattice {
   // Longer pieces are left to the exact path.
   static constexpr u32 kLongestPiece = 16;
   // A piece's "offer" is its score times kLongestPiece, plus its length less one. So the best offer
-  // for a place also says which piece made it.
+  // for a place also says which piece made it. The trie holds it without the length.
   static constexpr i32 kLengthMask = kLongestPiece - 1;
   // Ways are kept relative to the latest place, so they span at most 2 × 16 scores. With scores up
   // to this, offers then stay within 2^29, and kNoOffer can neither win nor overflow.
   static constexpr i32 kLargestScore = 1 << 20;
   static constexpr i32 kNoOffer = -(1 << 30);
+  static bool is_real(i32 offer) { return offer > kNoOffer + kLengthMask; }
 
   // By start, then by length less one.
   alignas(64) i32 offers[kRows][kLongestPiece];
@@ -47,6 +48,7 @@ class PieceTrie {
     u32 base;
     u32 value;
     i32 offer;
+    u32 unused;
     // As a node's, modulo 128.
     u64 followers[2];
 
@@ -69,6 +71,8 @@ class PieceTrie {
   // `offers` is by value, less any bits above kNoId. The first is an unknown character's.
   PieceTrie(const Trie::Keys& keys, u32 alphabet, std::span<const i32> offers);
 
+  void transfer(Archive& archive, u32 alphabet, size_t ids);
+
   View view() const { return {roots_.data(), nodes_.data()}; }
   u32 single(u32 label) const { return roots_[label].value; }
 
@@ -78,17 +82,18 @@ class PieceTrie {
   PIECEMILL_INLINE size_t walk(const u32* labels, const Visit& visit) const {
     const Root& root = roots_[labels[0]];
     if (root.may_go_on(labels[1]) == 0) return 2;
-    for (u32 base = root.base, length = 2;; ++length) {
+    for (u32 base = root.base, length = 2; length < Trie::kDeepest; ++length) {
       const Node& node = nodes_[base + labels[length - 1]];
       if (!node.link.entered_by(labels[length - 1])) return length;
       if (node.link.value() != 0) visit(length, node.link.value());
       if (((node.followers >> (labels[length] % 32)) & 1) == 0) return length + 1;
       base = node.link.base();
     }
+    return Trie::kDeepest;
   }
 
  private:
-  std::vector<Root> roots_;
+  Table<Root> roots_;
   Table<Node> nodes_;
 };
 

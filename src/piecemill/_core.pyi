@@ -1,12 +1,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, IntEnum
+from pathlib import Path
 from typing import Any, TypedDict, TypeVar, final, type_check_only
 
 from numpy.typing import NDArray
 from typing_extensions import Buffer, Never
 
 from piecemill.rows.engine import Aligned, Int32s, Int64s, Rows, Stream, Texts
-from piecemill.rows.plan import Padding, Plan
+from piecemill.rows.plan import Padding, Plan, Presets
 from piecemill.spec import AddedToken, models
 
 _Items = Buffer | NDArray[Any]
@@ -23,6 +24,8 @@ def instruction_set() -> str: ...
 def instruction_sets() -> list[str]: ...
 def use_instruction_set(name: str) -> None: ...
 def allowed_cpus() -> int: ...
+def default_threads() -> int: ...
+def threads_within_quota(cpus: int, proc: str, groups: str) -> int: ...
 
 # Stored data has these numbers, so Python defines them too, and a test compares the two by name.
 
@@ -254,14 +257,17 @@ def unspanned_splitter(model: Model) -> Splitter | None: ...
 # python/encoder.cpp and shortcut.cpp
 
 @final
+class EngineTables(_Bound):
+    def __init__(
+        self, pipeline: Pipeline, model: Model, trims: Sequence[bool], whitespace: CharTable
+    ) -> None: ...
+
+@final
 class Engine(_Bound):
     def __init__(
         self,
-        pipeline: Pipeline,
-        model: Model,
+        tables: EngineTables,
         spec_model: models.Model,
-        trims: Sequence[bool],
-        whitespace: CharTable,
         threads: int,
         aligned_type: type[Aligned],
         rows_type: type[Rows],
@@ -381,6 +387,18 @@ class Decoder(_Bound):
     def stream(
         self, prompt: Sequence[int], skip_special: bool, skip_unknown: bool, /
     ) -> Stream | None: ...
+
+# python/compiled.cpp
+
+LAYOUT: int
+
+@final
+class CompiledFile(_Bound, Buffer):
+    def __init__(self, path: Path) -> None: ...
+    def tables(self, spec_model: models.Model) -> tuple[EngineTables, Decoder] | None: ...
+
+def compile(spec: bytes, encoding: EngineTables, decoder: Decoder, presets: Presets) -> bytes: ...
+def check_tokens(vocab: models.Vocab) -> None: ...
 
 # python/columns.cpp and lines.cpp
 

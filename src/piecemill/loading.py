@@ -6,9 +6,8 @@ import os
 from collections.abc import Mapping
 
 from piecemill.calls.runtime import Backend, check_engine_options
+from piecemill.formats import compiled
 from piecemill.formats.files import blaming
-from piecemill.formats.hub import Place
-from piecemill.formats.sources import read_source
 from piecemill.tokenizer import Tokenizer
 
 
@@ -24,7 +23,7 @@ def load(
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
 ) -> Tokenizer:
-    """Load a tokenizer and build all of its tables.
+    """Load a tokenizer and build all of its tables, or map those of a compiled file.
 
     Args:
         source: A Hub id, a model folder, a file, or a `tokenizers` or `transformers` object.
@@ -43,6 +42,18 @@ def load(
         FileNotFoundError: There is no such file.
     """
     check_engine_options(backend, threads)
+    if path := compiled.find(source):
+        if subfolder or any(given is not None for given in (revision, pattern, special_tokens)):
+            raise ValueError(
+                f"{path} is a compiled file, which takes no revision, subfolder, pattern or "
+                "special_tokens"
+            )
+        with blaming(path):
+            stored = compiled.read(path, wants_tables=backend != "python")
+            return Tokenizer(stored.spec, backend=backend, threads=threads, earlier=stored)
+    from piecemill.formats.hub import Place
+    from piecemill.formats.sources import read_source
+
     spec = read_source(
         source, Place(revision, subfolder, token, cache_dir), pattern, special_tokens
     )

@@ -11,9 +11,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, overload
 
-import numpy as np
-
 from piecemill.base.core import HAS_CORE, core
+from piecemill.base.lazy import np
 from piecemill.rows.layout import slot_lengths
 from piecemill.spec import FIRST, SECOND, Slot
 

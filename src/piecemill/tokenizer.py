@@ -7,8 +7,6 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from piecemill.base.arguments import flag, integer
 from piecemill.base.core import shortcut
 from piecemill.calls import decoding, direct, encoding
@@ -29,7 +27,7 @@ if TYPE_CHECKING:
     from piecemill.budgets.segments import Segment
     from piecemill.calls.decoding import Ids, UnknownIds
     from piecemill.calls.stream import DecodeStream
-    from piecemill.rows.engine import Int32s, Int64s
+    from piecemill.rows.engine import Compiled, Int32s, Int64s
 
 
 class Tokenizer:
@@ -50,7 +48,7 @@ class Tokenizer:
         *,
         backend: Backend = "auto",
         threads: int | None = None,
-        earlier: Runtime | None = None,
+        earlier: Runtime | Compiled | None = None,
     ):
         """`Subclass(tok)` shares the tables of a loaded tokenizer, and its back end and threads."""
         if isinstance(source, Tokenizer):
@@ -63,7 +61,8 @@ class Tokenizer:
             raise TypeError(
                 f"a Tokenizer cannot be built from a {type(source).__name__}; use piecemill.load"
             )
-        vocabulary = ShownVocabulary(spec, earlier.vocabulary if earlier else None)
+        known = earlier.vocabulary if isinstance(earlier, Runtime) else None
+        vocabulary = ShownVocabulary(spec, known)
         self.runtime: Runtime = Runtime(vocabulary, backend, threads, earlier)
         self._asked_backend = backend
         self._state = direct.recent(self.runtime)
@@ -118,7 +117,7 @@ class Tokenizer:
         pad_to: int | None = None,
         pad_to_multiple_of: int | None = None,
         pad_id: int | None = None,
-        dtype: DTypeLike = np.int64,
+        dtype: DTypeLike = "int64",
         return_offsets: bool = False,
         **options: Unpack[Options],
     ) -> dict[str, NDArray[Any]]:
@@ -354,6 +353,15 @@ class Tokenizer:
         from piecemill.formats.writer import save
 
         save(self.runtime.spec, path, normalize_all)
+
+    def compile(self, path: str | os.PathLike[str]) -> None:
+        """Write the built tables as one file, whole or not at all, by custom `NAME.mill`.
+
+        `load` maps it at once, processes share its memory, and the C library reads it.
+        """
+        from piecemill.calls.compiling import compile_to
+
+        compile_to(self.runtime, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from piecemill.formats import pickled

@@ -11,7 +11,7 @@ import pytest
 from support import OWN_TEXTS, load, model_path, oracle, prose
 
 import piecemill
-from piecemill.native.cpus import default_threads
+from piecemill.base.core import core
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and forks")
 
@@ -200,13 +200,12 @@ time.sleep(0.05)
         ("", {}, 64),
     ],
 )
-def test_threads_follow_a_container_quota(tmp_path, monkeypatch, cgroup, files, expected):
-    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+def test_threads_follow_a_container_quota(tmp_path, cgroup, files, expected):
     files = {"cgroup": cgroup, "cpu,cpuacct/cpu.cfs_period_us": "100000", **files}
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content + "\n")
-    assert default_threads(tmp_path, tmp_path) == expected
+    assert core.threads_within_quota(64, str(tmp_path), str(tmp_path)) == expected
 
 
 @pytest.mark.parametrize("name", ["t5", "minilm", "roberta"])

@@ -36,9 +36,9 @@ def together(work, threads=THREADS):
         return list(pool.map(run, range(threads)))
 
 
-def every_call(tok, number):
+def every_call(tok, number, texts=TEXTS):
     results = []
-    for turn, text in enumerate(TEXTS):
+    for turn, text in enumerate(texts):
         # More sets of options than are remembered, so that entries are replaced all the time.
         options = {"max_length": 3 + (turn * number) % 40}
         ids = tok.encode(text, **options)
@@ -56,9 +56,12 @@ def every_call(tok, number):
     return results
 
 
+@pytest.mark.parametrize("options", ["unseen", "validated"])
 @pytest.mark.parametrize("name", ["t5", "gpt2", "minilm"])
-def test_every_call_on_a_new_tokenizer(name):
+def test_every_call_on_a_new_tokenizer(name, options):
     tok = piecemill.Tokenizer(load(name).runtime.spec)
+    if options == "validated":
+        every_call(tok, 1, ["a"] * 40)
     results = together(lambda number: every_call(tok, number))
     assert results == [every_call(load(name), number) for number in range(THREADS)]
 

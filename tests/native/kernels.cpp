@@ -100,10 +100,8 @@ class Case {
     note(classes, simd.squeeze_spaces(text, size, classes));
     simd.classify_leads(text, size, table.data(), classes);
     note(classes, classes + size);
-    // A word always starts at the first byte.
-    MarkRules marking;
-    for (size_t at = 0; at < size; at += 5) marking.starting.add(classes[at]);
-    note_words(simd.cut_marked(classes, size, marking, 3, starts, ends));
+    const MarkRules marking{sets[0], sets[1], size % 2 == 0, size % 3 == 0};
+    note_words(simd.cut_marked(text, classes, size, marking, 3, starts, ends));
     simd.classify(text, size, table.data(), classes);
     note(classes, classes + size);
     std::memset(classes + size, pattern_class::kSpace, 80);

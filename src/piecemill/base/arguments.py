@@ -5,9 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from piecemill.base import limits
+from piecemill.base.lazy import np
 
 
 def integer(name: str, value: Any, least: int, most: int | None = None) -> int:
@@ -33,7 +32,7 @@ def number(name: str, value: Any, least: float, most: float) -> float:
 
 def flag(name: str, value: object) -> bool:
     """A boolean argument."""
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, bool) and not isinstance(value, np.bool_):
         raise TypeError(f"{name} must be True or False, not {type(value).__name__}")
     return bool(value)
 

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
-import numpy as np
-
 from piecemill.base.arguments import choice, flag, integer
+from piecemill.base.lazy import np
 from piecemill.calls.runtime import Runtime
 
 if TYPE_CHECKING:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, TypedDict
 
-import numpy as np
-
 from piecemill.base import limits
 from piecemill.base.arguments import choice, flag, integer
+from piecemill.base.lazy import np
 from piecemill.rows.plan import Padding, Plan, Side, Truncation
 from piecemill.spec import FIRST, SECOND, Slot, Spec
 from piecemill.spec.controls import control_ids
@@ -127,7 +126,7 @@ def _force_end(
 
 def _parsed_specials(spec: Spec, parse_special: object) -> frozenset[int] | None:
     if not isinstance(parse_special, set | frozenset | list | tuple):
-        if not isinstance(parse_special, bool | np.bool_):
+        if not isinstance(parse_special, bool) and not isinstance(parse_special, np.bool_):
             kind = type(parse_special).__name__
             raise TypeError(f"parse_special must be True, False or a set of tokens, not {kind}")
         return None if parse_special else frozenset()

@@ -12,7 +12,8 @@ from piecemill.base import limits
 from piecemill.base.arguments import choice, integer
 from piecemill.base.core import HAS_CORE
 from piecemill.calls.options import make_padding, make_plan
-from piecemill.rows.engine import Decoder, Encoder, Engine
+from piecemill.native.engine import NativeEngine
+from piecemill.rows.engine import Compiled, Decoder, Encoder, Engine
 from piecemill.rows.plan import Padding, Plan
 from piecemill.spec import Spec
 from piecemill.spec.added_texts import matched_texts
@@ -46,13 +47,16 @@ class Runtime:
         vocabulary: Vocabulary,
         backend: Backend,
         threads: int | None,
-        earlier: Runtime | None = None,
+        earlier: Runtime | Compiled | None = None,
     ) -> None:
-        """It shares those tables of an `earlier` runtime that would come out the same."""
+        """It shares those tables of an `earlier` runtime or file that would come out the same."""
         check_engine_options(backend, threads)
         self.spec, self.vocabulary, self.threads = vocabulary.spec, vocabulary, threads
-        check(self.spec)
-        self.engine, self.backend = _build_engine(self.spec, backend, threads, earlier)
+        if not (isinstance(earlier, Compiled) and earlier.tables):
+            check(self.spec)
+        shared: object = earlier.engine if isinstance(earlier, Runtime) else earlier
+        self.engine: Engine
+        self.engine, self.backend = _build_engine(self.spec, backend, threads, shared)
         # Neither leads back here, as a cycle would keep the tables until a garbage collection.
         self._cached_bind = lru_cache(256, typed=True)(partial(_bind, self.engine, self.spec))
         self._cached_padding = lru_cache(64, typed=True)(partial(make_padding, self.spec))
@@ -125,12 +129,10 @@ def decoder_of(spec: Spec) -> Decoder:
 
 
 def _build_engine(
-    spec: Spec, backend: Backend, threads: int | None, earlier: Runtime | None
+    spec: Spec, backend: Backend, threads: int | None, earlier: object
 ) -> tuple[Engine, Backend]:
     if backend != "python" and HAS_CORE:
-        from piecemill.native.engine import NativeEngine
-
-        return NativeEngine(spec, threads, earlier and earlier.engine), "native"
+        return NativeEngine(spec, threads, earlier), "native"
     if backend == "native":
         import_module("piecemill._core")  # Raises the cause.
     if backend == "auto":

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from piecemill.base.core import HAS_CORE, core
+from piecemill.base.lazy import np
 from piecemill.rows.engine import Texts
 
 

@@ -23,6 +23,7 @@ _COMMANDS = {
     "chunk": "chunk",
     "prompts": "prompts",
     "convert": "convert",
+    "compile": "convert",
 }
 
 

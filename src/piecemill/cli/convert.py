@@ -1,4 +1,4 @@
-"""`convert`."""
+"""`convert` and `compile`."""
 
 from __future__ import annotations
 
@@ -35,3 +35,18 @@ def convert(source: str | None, target: str | None, model: str | None, output: s
     spec = inputs.load_model(model).runtime.spec
     for differing in write(spec, output, normalize_all):
         click.echo(printable(f"{output} differs from its source on {differing}"), err=True)
+
+
+@click.command()
+@inputs.model_option
+@click.option("-o", "--output", required=True, help="The file to write, by custom NAME.mill.")
+def compile(model: str, output: str) -> None:
+    """Write a vocabulary with its tables built.
+
+    Every command and `piecemill.load` then open it at once, and so does the C library.
+
+    \b
+    Example:
+      piecemill compile -m FacebookAI/xlm-roberta-base -o xlmr.mill
+    """
+    inputs.load_model(model).compile(output)

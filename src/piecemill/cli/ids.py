@@ -14,6 +14,7 @@ from piecemill.cli import inputs
 from piecemill.cli.terminal import printable
 
 _BATCH = 4096
+_WORTH_A_BATCH = 10_000_000
 _lines_option = click.option("--lines", is_flag=True, help="Take each line as a text of its own.")
 
 
@@ -131,5 +132,9 @@ def count(
     inputs.refuse_file_names(texts)
     tok = inputs.load_model(model)
     for batch in inputs.batched(inputs.read_texts(texts + literals, files, lines), _BATCH):
-        counts = tok.count_batch(batch, parse_special=parse_special)
-        inputs.write("".join(f"{number}\n" for number in counts.tolist()))
+        # An array needs NumPy, whose import takes as long as counting megabytes.
+        if sum(map(len, batch)) < _WORTH_A_BATCH and len(batch) < _BATCH:
+            counts = [tok.count(text, parse_special=parse_special) for text in batch]
+        else:
+            counts = tok.count_batch(batch, parse_special=parse_special).tolist()
+        inputs.write("".join(f"{number}\n" for number in counts))

@@ -85,7 +85,7 @@ class _Tables:
     def sizes(self) -> tuple[int, int]:
         """How many tokens there are without the added ones, and with them."""
         vocab, added = self.spec.model.vocab, [token.content for token in self.spec.added_tokens]
-        size = len(vocab) - vocab.kinds.count(Kind.ABSENT)
+        size = len(vocab) - bytes(vocab.kinds).count(Kind.ABSENT)
         return size, size + len(added) - len(vocab.find(added))
 
 

@@ -24,7 +24,7 @@ def extended(blob: bytes, bounds: bytes, more: Sequence[bytes]) -> tuple[bytes, 
     return blob + b"".join(more), bounds + ends.astype("<u4").tobytes()
 
 
-def lengths(bounds: bytes) -> NDArray[Any]:
+def lengths(bounds: bytes | memoryview) -> NDArray[Any]:
     """Each string's length in bytes."""
     return np.diff(np.frombuffer(bounds, "<u4"))
 
@@ -34,10 +34,10 @@ def check_tokens(vocab: Vocab) -> None:
     limits.check("the number of ids", len(vocab), limits.VOCABULARY_IDS)
     longest = int(lengths(vocab.bounds).max(initial=0))
     limits.check("a token's length in bytes", longest, limits.TOKEN_BYTES)
-    starts = np.frombuffer(vocab.bounds, "<u4")
-    faults = starts[np.frombuffer(vocab.blob + b"\0", np.uint8)[starts] & 0xC0 == 0x80][:1].tolist()
+    blob, starts = bytes(vocab.blob), np.frombuffer(vocab.bounds, "<u4")
+    faults = starts[np.frombuffer(blob + b"\0", np.uint8)[starts] & 0xC0 == 0x80][:1].tolist()
     try:
-        vocab.blob.decode()
+        blob.decode()
     except UnicodeDecodeError as error:
         faults.append(error.start)
     if faults:

@@ -125,7 +125,7 @@ def _model(spec: Spec, notes: list[str]) -> Model:
             "words with two segmentations whose scores tie within float32 rounding, such as runs "
             "of dots, dashes or zeros: scores are summed in float64"
         )
-    texts, inexact = spell_scores(model.scores)
+    texts, inexact = spell_scores(bytes(model.scores))
     if inexact and not model.float32_sums:
         names = _some([model.vocab.token(id) for id in inexact])
         notes.append(f"exact ties between segmentations with {names}: their scores move by one ulp")

@@ -138,7 +138,9 @@ def _xlm_roberta(path: Path, settings: Settings) -> Spec:
     ends = np.frombuffer(vocab.bounds, "<u4")
     shifted = ends[4:] - ends[3] + np.uint32(len(head.blob))
     vocab = Vocab(
-        head.blob + vocab.blob[ends[3] :], head.bounds + shifted.tobytes(), bytes(len(vocab) + 1)
+        bytes(head.blob) + vocab.blob[ends[3] :],
+        bytes(head.bounds) + shifted.tobytes(),
+        bytes(len(vocab) + 1),
     )
     types = np.concatenate((np.array([Type.CONTROL] * 3 + [Type.UNKNOWN], np.uint8), types[3:]))
     pieces = Pieces(vocab, np.concatenate((np.zeros(4), scores[3:])), types)

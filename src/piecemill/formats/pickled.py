@@ -6,11 +6,14 @@ Fields go by name, so a later release that adds one with a default reads it unch
 from __future__ import annotations
 
 import msgspec
+from msgspec.structs import replace
 
 from piecemill.formats.files import blaming
 from piecemill.spec import Spec
 
 _VERSION = b"\x01"
+_EMPTY, _NONE = (msgspec.Raw(msgspec.msgpack.encode(value)) for value in (b"", None))
+_FIELDS = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
 
 
 def dump(spec: Spec) -> bytes:
@@ -21,6 +24,33 @@ def dump(spec: Spec) -> bytes:
 def load(data: bytes) -> Spec:
     """The spec that `dump` was given."""
     with blaming("the pickled tokenizer"):
-        if data[:1] != _VERSION:
-            raise ValueError("it was written by a newer piecemill")
-        return msgspec.msgpack.decode(memoryview(data)[1:], type=Spec)
+        return msgspec.msgpack.decode(_content(data), type=Spec)
+
+
+def view(data: memoryview) -> Spec:
+    """As `load`, but the model's large fields stay where they are, as views of `data`."""
+    spec = _FIELDS.decode(_content(data))
+    model = _FIELDS.decode(spec.get("model", _NONE))
+    vocab = _FIELDS.decode(model.get("vocab", _NONE))
+    vocab_columns = _take_columns(vocab, "blob", "bounds", "kinds")
+    model_columns = _take_columns(model, "scores", "merges", "score_text")
+    rest = msgspec.msgpack.encode(spec | {"model": model | {"vocab": vocab}})
+    bare = msgspec.msgpack.decode(rest, type=Spec)
+    # A field that this kind of model lacks is passed over, as in `load`.
+    own = {name: column for name, column in model_columns.items() if hasattr(bare.model, name)}
+    full = replace(bare.model, vocab=replace(bare.model.vocab, **vocab_columns), **own)
+    return replace(bare, model=full)
+
+
+def _content(data: bytes | memoryview) -> memoryview:
+    if data[:1] != _VERSION:
+        raise ValueError("it was written by a newer piecemill")
+    return memoryview(data)[1:]
+
+
+def _take_columns(fields: dict[str, msgspec.Raw], *names: str) -> dict[str, memoryview]:
+    """Views of those of these fields that are there, which are left empty."""
+    present = [name for name in names if fields.get(name, _NONE) != _NONE]
+    views = {name: msgspec.msgpack.decode(fields[name], type=memoryview) for name in present}
+    fields.update(dict.fromkeys(present, _EMPTY))
+    return views

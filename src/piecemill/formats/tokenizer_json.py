@@ -86,7 +86,9 @@ def read(data: bytes, live: bool = False) -> Spec:
     else:
         # `tokenizers` numbers added tokens from the count of tokens, even if their ids have gaps.
         vocab = spec.model.vocab
-        spec = with_added(spec, file.added_tokens, len(vocab) - vocab.kinds.count(Kind.ABSENT))
+        spec = with_added(
+            spec, file.added_tokens, len(vocab) - bytes(vocab.kinds).count(Kind.ABSENT)
+        )
     return with_roles(spec, file.role_to_token) if file.role_to_token else spec
 
 

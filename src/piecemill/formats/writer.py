@@ -104,7 +104,7 @@ def _model(spec: Spec) -> dict[str, Any]:
     tokens = model.vocab.tokens()
     fields: dict[str, Any] = {"type": type(model).__name__}
     if isinstance(model, Unigram):
-        scores = map(msgspec.Raw, model.score_text.split(b","))
+        scores = map(msgspec.Raw, bytes(model.score_text).split(b","))
         vocab = list(zip(tokens, scores, strict=False))
         return fields | {
             "unk_id": model.unk_id,

@@ -4,42 +4,52 @@ from __future__ import annotations
 
 from functools import partial
 
-from piecemill.base import limits
 from piecemill.base.core import core
 from piecemill.native.cpus import default_threads
-from piecemill.native.normalize import normalize_all
-from piecemill.native.pipeline import assemble
 from piecemill.native.shelf import Shelf
-from piecemill.native.tables import table
-from piecemill.rows.engine import Aligned, Rows
+from piecemill.rows.engine import Aligned, Compiled, Rows
 from piecemill.rows.plan import Plan
 from piecemill.spec import Spec
 from piecemill.spec.added_texts import matched_texts
 
 
 class NativeEngine:
-    """Builds every table that encoding needs, but for those that an `earlier` engine has."""
+    """Builds every table that encoding needs, but for those that something `earlier` has.
+
+    That may be another engine, or a compiled file. The planner is imported only if it is needed.
+    """
 
     def __init__(self, spec: Spec, threads: int | None, earlier: object = None) -> None:
         self._spec = spec
         self._shelf: Shelf = Shelf(earlier._shelf if isinstance(earlier, NativeEngine) else None)
-        self._added_texts = matched_texts(spec, partial(normalize_all, shelf=self._shelf))
-        pipeline, model = assemble(spec, self._added_texts, self._shelf)
+        self._added_texts: list[str] = []
+        stored = earlier._stored if isinstance(earlier, NativeEngine) else earlier
+        self._stored: Compiled | None = (
+            stored if isinstance(stored, Compiled) and stored.spec is spec else None
+        )
+        self._decoder: core.Decoder | None
+        self.tables, self._decoder = (self._stored and self._stored.tables) or (self._build(), None)
         self._engine = core.Engine(
-            pipeline=pipeline,
-            model=model,
+            tables=self.tables,
             spec_model=spec.model,
-            trims=spec.template.trims,
-            whitespace=table(("whitespace", 1)),
-            threads=threads or min(default_threads(), limits.THREADS),
+            threads=threads or default_threads(),
             aligned_type=Aligned,
             rows_type=Rows,
         )
+
+    def _build(self) -> core.EngineTables:
+        from piecemill.native.normalize import normalize_all
+        from piecemill.native.pipeline import assemble
+
+        self._added_texts = matched_texts(self._spec, partial(normalize_all, shelf=self._shelf))
+        return assemble(self._spec, self._added_texts, self._shelf)
 
     def encoder(self, plan: Plan, /) -> core.Encoder:
         return core.Encoder(self._engine, plan)
 
     def decoder(self) -> core.Decoder:
+        if self._decoder is not None:
+            return self._decoder
         from piecemill.native.decode import decoder
 
         return decoder(self._spec, self._added_texts)

@@ -37,7 +37,7 @@ class _Parts:
     plain_spaces: bool = False
 
 
-def assemble(spec: Spec, added_texts: list[str], shelf: Shelf) -> tuple[core.Pipeline, core.Model]:
+def assemble(spec: Spec, added_texts: list[str], shelf: Shelf) -> core.EngineTables:
     """Build everything that encoding needs. `added_texts` are what the added tokens match."""
     parts = _with_added_tokens(spec, added_texts)
     normalizers, steps = list(spec.normalizers), [*shelf.get(split.fuse, spec.pre_tokenizers)]
@@ -101,7 +101,7 @@ def assemble(spec: Spec, added_texts: list[str], shelf: Shelf) -> tuple[core.Pip
         allows_chunks=_seams_are_plain(normalizers),
         unmarks_spaces=bool(marker) and metaspace is None,
     )
-    return pipeline, model
+    return core.EngineTables(pipeline, model, spec.template.trims, table(("whitespace", 1)))
 
 
 def _rewrites(normalizers: list[n.Normalizer], plain_spaces: bool) -> list[core.Rewrite]:

@@ -10,10 +10,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from piecemill.rows.plan import Padding, Plan
+from piecemill.spec import Spec
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+    from piecemill.base.core import core
 
     Int32s = NDArray[np.int32]
     Int64s = NDArray[np.int64]
@@ -21,6 +24,14 @@ if TYPE_CHECKING:
 # A list or tuple of `str`; one `str` that goes with every row of the other side; or, for the
 # native engine, a `core.Column`.
 Texts = Any
+
+
+class Compiled(NamedTuple):
+    """What a compiled file holds."""
+
+    spec: Spec
+    # None if they must be built from the spec.
+    tables: tuple[core.EngineTables, core.Decoder] | None
 
 
 class Aligned(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from piecemill.spec import Slot
+from piecemill.spec import Roles, Slot
 
 Side = Literal["right", "left"]
 Truncation = Literal["longest_first", "only_first", "only_second"]
@@ -58,3 +58,14 @@ class Padding(NamedTuple):
     type_ids: bool = False
     offsets: bool = False
     pad_type_id: int = 0
+
+
+class Presets(NamedTuple):
+    """What the C library needs to know of options. `compiled/tables.hpp` explains each field."""
+
+    rows: list[Plan | str]
+    padding: Padding
+    control_ids: list[int]
+    roles: Roles
+    model_max_length: int | None
+    longest_text: int

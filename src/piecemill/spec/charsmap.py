@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from piecemill.base import limits
+from piecemill.base.lazy import np
 
 _IS_VALUE = 1 << 31
 _ENDS_KEY = 1 << 8

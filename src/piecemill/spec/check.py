@@ -2,34 +2,73 @@
 
 from __future__ import annotations
 
-import numpy as np
+from operator import attrgetter
+
+from msgspec.structs import astuple
 
 from piecemill.base import limits
+from piecemill.base.lazy import np
 from piecemill.spec import FIRST, SECOND, Spec
 from piecemill.spec.added import id_count
 from piecemill.spec.charsmap import Charsmap
-from piecemill.spec.models import WordPiece
+from piecemill.spec.models import BPE, Kind, Model, Unigram, WordPiece
 from piecemill.spec.normalizers import LongestMatchMap, Precompiled
 
 
 def check(spec: Spec) -> None:
     """Raise a ValueError that names the first thing wrong with the spec."""
-    model = spec.model
-    limits.check("the number of ids", id_count(spec), limits.VOCABULARY_IDS)
-    lengths = np.diff(np.frombuffer(model.vocab.bounds, "<u4"))
+    check_outline(spec)
+    lengths = np.diff(np.frombuffer(spec.model.vocab.bounds, "<u4"))
     limits.check("a token's length in bytes", int(lengths.max(initial=0)), limits.TOKEN_BYTES)
+    for step in spec.normalizers:
+        if isinstance(step, Precompiled | LongestMatchMap):
+            Charsmap(step.precompiled_charsmap if isinstance(step, Precompiled) else step.charsmap)
+
+
+def check_outline(spec: Spec) -> None:
+    """The part of `check` that reads nothing as large as the vocabulary."""
+    model = spec.model
+    _check_sizes(model)
+    limits.check("the number of ids", id_count(spec), limits.VOCABULARY_IDS)
     steps = len(spec.normalizers) + len(spec.pre_tokenizers) + len(spec.decoders or ())
     limits.check("the number of pipeline steps", steps, limits.STEPS)
     if model.unk_id is not None and model.vocab.token(model.unk_id) is None:
         raise ValueError(f"the unknown token's id, {model.unk_id}, is not in the vocabulary")
     if isinstance(model, WordPiece) and model.max_input_chars_per_word < 0:
         raise ValueError("max_input_chars_per_word is negative")
-    for step in spec.normalizers:
-        if isinstance(step, Precompiled | LongestMatchMap):
-            Charsmap(step.precompiled_charsmap if isinstance(step, Precompiled) else step.charsmap)
     if sorted(slot.id for slot in spec.template.single if slot.id < 0) != [FIRST]:
         raise ValueError("a template that does not hold its text exactly once is not supported")
-    if any(min(slot.id, slot.type_id) < SECOND for slot in spec.template.pair):
+    slots = (*spec.template.single, *spec.template.pair)
+    if any(min(slot) < SECOND for slot in slots):
         raise ValueError("the template has a negative id")
-    highest = max(slot.id for slot in (*spec.template.single, *spec.template.pair))
-    limits.check("an id in the template", highest, limits.VOCABULARY_IDS)
+    limits.check("an id in the template", max(slot.id for slot in slots), limits.VOCABULARY_IDS)
+    limits.check("a type id in the template", max(slot.type_id for slot in slots), 2**31 - 1)
+    roles = [id for id in astuple(spec.roles) if id is not None]
+    if min([0, *roles, *map(attrgetter("id"), spec.added_tokens)]) < 0:
+        raise ValueError("an added token or a role has a negative id")
+    limits.check("the id of a role", max(roles, default=0), 2**31 - 1)
+    limits.check("model_max_length", abs(spec.model_max_length or 0), 2**63 - 1)
+
+
+def check_columns(model: Model) -> None:
+    """What every reader makes sure of, for a model that was stored whole instead."""
+    vocab = model.vocab
+    bounds = np.frombuffer(vocab.bounds, "<u4")
+    if (bounds[1:] < bounds[:-1]).any() or bounds[-1] != len(vocab.blob):
+        raise ValueError("the vocabulary is not a list of tokens")
+    vocab.tokens()
+    if max(vocab.kinds, default=0) > max(Kind):
+        raise ValueError("a token is of no known kind")
+    if isinstance(model, BPE) and (np.frombuffer(model.merges or b"", "<u4") >= len(vocab)).any():
+        raise ValueError("a merge has an id that is not in the vocabulary")
+
+
+def _check_sizes(model: Model) -> None:
+    count = len(model.vocab)
+    sound = len(model.vocab.bounds) == 4 * (count + 1)
+    if isinstance(model, BPE) and model.merges is not None:
+        sound &= len(model.merges) % 12 == 0
+    elif isinstance(model, BPE | Unigram):
+        sound &= model.scores is not None and len(model.scores) == 8 * count
+    if not sound:
+        raise ValueError("the vocabulary's columns differ in length")

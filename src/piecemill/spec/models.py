@@ -5,9 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import IntEnum
 from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
 
-import numpy as np
 from msgspec import Struct
+
+from piecemill.base.lazy import np
+
+# A large field. That of a compiled file is a view of the file, which processes share.
+if TYPE_CHECKING:
+    Column = bytes | memoryview
+else:
+    Column = bytes
 
 # An unknown character scores this much less than the least likely piece.
 UNK_PENALTY = 10.0
@@ -32,11 +40,11 @@ class Vocab(Struct, frozen=True):
     """
 
     # UTF-8. Token i is blob[bounds[i]:bounds[i + 1]].
-    blob: bytes
+    blob: Column
     # Little-endian uint32.
-    bounds: bytes
+    bounds: Column
     # One Kind for each id.
-    kinds: bytes
+    kinds: Column
 
     @classmethod
     def from_tokens(cls, tokens: Iterable[str | None], kinds: bytes | None = None) -> Vocab:
@@ -56,11 +64,11 @@ class Vocab(Struct, frozen=True):
         if not 0 <= id < len(self.kinds) or self.kinds[id] == Kind.ABSENT:
             return None
         bounds = memoryview(self.bounds).cast("I")
-        return self.blob[bounds[id] : bounds[id + 1]].decode()
+        return str(self.blob[bounds[id] : bounds[id + 1]], "utf-8")
 
     def tokens(self) -> list[str | None]:
         """Every token in id order, with None for gaps."""
-        blob, absent = self.blob, int(Kind.ABSENT)
+        blob, absent = bytes(self.blob), int(Kind.ABSENT)
         spans = pairwise(memoryview(self.bounds).cast("I"))
         return [
             None if kind == absent else blob[start:end].decode()
@@ -70,17 +78,15 @@ class Vocab(Struct, frozen=True):
     def find(self, tokens: Iterable[str]) -> dict[str, int]:
         """The ids of those of `tokens` that are here, without making a string for every id."""
         wanted = {token.encode(): token for token in tokens}
-        bounds = np.frombuffer(self.bounds, "<u4")
+        blob, bounds = bytes(self.blob), np.frombuffer(self.bounds, "<u4")
         # Length and first byte leave few candidates.
         lengths, initials = np.zeros(256, bool), np.zeros(256, bool)
         lengths[[min(len(token), 255) for token in wanted]] = True
         initials[[token[0] for token in wanted if token]] = True
         ids = np.flatnonzero(lengths[np.minimum(np.diff(bounds), 255)])
-        ids = ids[initials[np.frombuffer(self.blob + b"\0", np.uint8)[bounds[ids]]]]
+        ids = ids[initials[np.frombuffer(blob + b"\0", np.uint8)[bounds[ids]]]]
         spans = zip(ids.tolist(), bounds[ids].tolist(), bounds[ids + 1].tolist(), strict=True)
-        return {
-            wanted[text]: id for id, start, end in spans if (text := self.blob[start:end]) in wanted
-        }
+        return {wanted[text]: id for id, start, end in spans if (text := blob[start:end]) in wanted}
 
 
 class Unigram(Struct, frozen=True, kw_only=True, tag=True):
@@ -88,7 +94,7 @@ class Unigram(Struct, frozen=True, kw_only=True, tag=True):
 
     vocab: Vocab
     # Little-endian float64, by id.
-    scores: bytes
+    scores: Column
     unk_id: int | None
     # What a character scores that no one-character piece matches.
     unk_score: float
@@ -96,7 +102,7 @@ class Unigram(Struct, frozen=True, kw_only=True, tag=True):
     # Sum as SentencePiece does: in float32, rebased whenever a position's score passes 100,000.
     float32_sums: bool = False
     # The scores as a JSON file wrote them, joined by commas, so that saving changes no id.
-    score_text: bytes = b""
+    score_text: Column = b""
 
 
 class BPE(Struct, frozen=True, kw_only=True, tag=True):
@@ -109,9 +115,9 @@ class BPE(Struct, frozen=True, kw_only=True, tag=True):
     vocab: Vocab
     # Little-endian int32 rows of (left, right, merged), best first. A repeated pair has the rank
     # of its last row.
-    merges: bytes | None = None
+    merges: Column | None = None
     # Little-endian float64, by id.
-    scores: bytes | None = None
+    scores: Column | None = None
     # Without one, a character that has no id is dropped.
     unk_id: int | None = None
     # The name of an unknown token that the vocabulary lacks: needing it is an error.

@@ -57,10 +57,10 @@ def _holding_added_tokens(spec: Spec) -> Spec:
         return spec
     missing = max(0, max(outside) + 1 - len(model.vocab))
     tokens = [*model.vocab.tokens(), *[None] * missing]
-    kinds = bytearray(model.vocab.kinds + bytes([Kind.ABSENT]) * missing)
+    kinds = bytearray(bytes(model.vocab.kinds) + bytes([Kind.ABSENT]) * missing)
     for id, content in outside.items():
         tokens[id], kinds[id] = content, Kind.RESERVED
-    scores = None if model.scores is None else model.scores + bytes(8 * missing)
+    scores = None if model.scores is None else bytes(model.scores) + bytes(8 * missing)
     vocab = Vocab.from_tokens(tokens, bytes(kinds))
     return replace(spec, model=replace(model, vocab=vocab, scores=scores))
 
@@ -81,9 +81,13 @@ def _with_tokens(spec: Spec, new: Sequence[str], merges: Sequence[int]) -> Spec:
     """Append tokens that rank below all the old ones."""
     model = spec.model
     assert isinstance(model, BPE)
-    vocab = Vocab.from_tokens([*model.vocab.tokens(), *new], model.vocab.kinds + bytes(len(new)))
+    vocab = Vocab.from_tokens(
+        [*model.vocab.tokens(), *new], bytes(model.vocab.kinds) + bytes(len(new))
+    )
     if model.scores is None:
-        rows = (model.merges or b"") + np.array(merges, "<i4").tobytes()
+        rows = bytes(model.merges or b"") + np.array(merges, "<i4").tobytes()
         return replace(spec, model=replace(model, vocab=vocab, merges=rows))
     scores = np.frombuffer(model.scores, "<f8").min(initial=0) - np.arange(1, len(new) + 1)
-    return replace(spec, model=replace(model, vocab=vocab, scores=model.scores + scores.tobytes()))
+    return replace(
+        spec, model=replace(model, vocab=vocab, scores=bytes(model.scores) + scores.tobytes())
+    )

@@ -1,0 +1,174 @@
+// Turns built tables into bytes, and bytes into tables that point straight into them.
+//
+// A class lists its fields once, in `transfer`, which serves both directions. The bytes may come
+// from a stranger, so `transfer` then states all that the class's code relies on to stay in bounds
+// and to end. It need not make the ids right: wrong ones are also what a wrong vocabulary gives.
+//
+//   void Trie::transfer(Archive& archive, u32 alphabet) {
+//     archive(nodes_, root_);
+//     archive.require(root_ + alphabet <= nodes_.size(), "a trie");
+//   }
+//
+// Any change to a `transfer`, or to what a field means, needs a new `kLayout` in compiled/file.hpp.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <typeinfo>
+
+#include "base/buffer.hpp"
+
+namespace piecemill {
+
+class Archive {
+ public:
+  // Every table starts at a multiple of this.
+  static constexpr size_t kAlignment = 64;
+
+  // For storing, behind what `out` has.
+  explicit Archive(Buffer<u8>& out) : out_(&out) {}
+  // For opening. The bytes must be aligned, and have slack after them.
+  explicit Archive(Table<u8> bytes) : in_(std::move(bytes)) {}
+
+  bool opening() const { return out_ == nullptr; }
+
+  void operator()(auto&... fields) { (field(fields), ...); }
+
+  // Storing checks too, so no file is written that could not be opened.
+  static void require(bool holds, const char* what) {
+    if (!holds) throw std::invalid_argument(std::string("the tables are inconsistent, in ") + what);
+  }
+  static void require_all(const auto& items, const auto& holds, const char* what) {
+    bool all = true;
+    for (const auto& item : items) all &= holds(item);
+    require(all, what);
+  }
+
+  // Calls visit(item) to transfer each. Items are made only as their bytes are found.
+  template <class Items>
+  void each(Items& items, const auto& visit) {
+    size_t count = items.size();
+    field(count);
+    require(!opening() || count <= (in_.size() - at_) / sizeof(u64), "a list");
+    for (size_t index = 0; index < count; ++index) {
+      if (opening()) items.emplace_back();
+      visit(items[index]);
+    }
+  }
+
+  // A table of a fixed size that is mostly zeros or long runs, and so is stored as its runs. Each
+  // value but zero must be `valid`.
+  template <class T>
+  void sparse(Table<T>& table, size_t size, const auto& valid, const char* what) {
+    struct Run {
+      u32 first, end, value;
+    };
+    std::vector<Run> found;
+    for (u32 at = 0; !opening() && at < table.size(); ++at) {
+      if (table[at] == 0) continue;
+      if (at == 0 || table[at] != table[at - 1]) found.push_back({at, at, table[at]});
+      ++found.back().end;
+    }
+    Table<Run> runs(std::move(found));
+    field(runs);
+    if (opening() && table.empty()) table = Table<T>(size, Use::kSparse);
+    spend(kCostOfMapping);
+    u32 done = 0;
+    for (const auto [first, end, value] : runs) {
+      require(done <= first && first < end && end <= size && valid(static_cast<T>(value)), what);
+      spend(((end - first) * sizeof(T)) + std::min<size_t>((first - done) * sizeof(T), kPage));
+      if (opening()) std::fill(&table[first], &table[end], static_cast<T>(value));
+      done = end;
+    }
+  }
+
+  // An object of one of these classes, or null. A class's place in the list is its stored number.
+  template <class... Kinds, class Base>
+  void one_of(std::shared_ptr<const Base>& object) {
+    const Base* const held = object.get();
+    const bool matches[] = {held == nullptr,
+                            (held != nullptr && typeid(*held) == typeid(Kinds))...};
+    auto number = static_cast<size_t>(std::ranges::find(matches, true) - matches);
+    field(number);
+    require(number <= sizeof...(Kinds), "the kind of a stage");
+    size_t place = 0;
+    const auto if_chosen = [&]<class Kind>() {
+      if (++place != number) return;
+      if (opening()) object = std::make_shared<Kind>();
+      const_cast<Kind&>(static_cast<const Kind&>(*object)).transfer(*this);
+    };
+    (if_chosen.template operator()<Kinds>(), ...);
+  }
+
+ private:
+  // A sanitizer cannot see a read that strays from one table of a file into the next.
+#ifdef PIECEMILL_SANITIZED
+  static constexpr bool kIsolatesTables = true;
+#else
+  static constexpr bool kIsolatesTables = false;
+#endif
+  static constexpr size_t kPage = 4096;
+  static constexpr size_t kCostOfMapping = 16 * kPage;
+
+  // Copies the bytes out or in, and then pads to eight.
+  void copy(void* bytes, size_t size);
+  // Passes over this many items, and returns where they start.
+  size_t take(size_t count, size_t item_size);
+  void align(size_t alignment);
+  // A few bytes of runs can stand for megabytes, so the memory that they fill has a limit.
+  void spend(size_t bytes);
+
+  template <class T>
+  void field(T& value) {
+    if constexpr (requires { value.transfer(*this); }) {
+      value.transfer(*this);
+    } else if constexpr (requires { transfer(*this, value); }) {
+      transfer(*this, value);
+    } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+      auto wide = static_cast<i64>(value);
+      copy(&wide, sizeof wide);
+      require(static_cast<i64>(static_cast<T>(wide)) == wide, "a number");
+      if (opening()) value = static_cast<T>(wide);
+    } else {
+      // Padding would make the same model's bytes differ.
+      static_assert(std::is_same_v<T, double> || std::has_unique_object_representations_v<T>);
+      copy(&value, sizeof value);
+    }
+  }
+
+  // Always UTF-8.
+  void field(std::string& text);
+
+  template <class T>
+  void field(std::vector<T>& items) {
+    each(items, [this](T& item) { field(item); });
+  }
+
+  template <class T>
+  void field(Table<T>& table) {
+    size_t count = table.size();
+    field(count);
+    align(kAlignment);
+    if (opening()) {
+      table = in_.part<T>(take(count, sizeof(T)), count);
+      align(sizeof(u64));
+      if (kIsolatesTables) {
+        std::vector<T> items(count + (sizeof(T) == 1 ? kSlack : 0));
+        std::ranges::copy(table, items.begin());
+        table = Table(std::move(items)).template part<T>(0, count);
+      }
+    } else {
+      copy(table.data(), count * sizeof(T));
+    }
+  }
+
+  Buffer<u8>* out_ = nullptr;
+  Table<u8> in_;
+  size_t at_ = 0;
+  size_t spent_ = 0;
+};
+
+}  // namespace piecemill

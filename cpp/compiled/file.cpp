@@ -1,0 +1,104 @@
+#include "compiled/file.hpp"
+
+#include "base/archive.hpp"
+#include "base/mapped_file.hpp"
+
+namespace piecemill {
+namespace {
+
+constexpr std::array<u8, 8> kMagic{0x89, 'M', 'I', 'L', 'L', '\r', '\n', 0x1A};
+constexpr u64 kFormat = 1;
+constexpr u64 kMostBytes = u64{1} << 32;
+
+using Sums = std::array<u64, 2>;
+
+struct Header {
+  std::array<u8, 8> magic;
+  u64 format;
+  // Of everything after them.
+  Sums sums;
+  u64 file_size, spec_size, layout, tables_start;
+};
+static_assert(sizeof(Header) == Archive::kAlignment);
+
+// Fletcher's sums, of 32-bit words in 64 bits: that of the words, and that of its running totals.
+// They run at the speed of memory, as each of several lanes takes every nth word. A word k rounds
+// from the end in lane j belongs in n × k - j totals, and its lane has counted it in k.
+Sums sums_of(const u8* file, size_t size) {
+  constexpr size_t kLanes = 8;
+  u64 words[kLanes] = {};
+  u64 totals[kLanes] = {};
+  for (size_t at = offsetof(Header, file_size); at < size; at += kLanes * sizeof(u32)) {
+    const auto round = load<std::array<u32, kLanes>>(file + at);
+    for (size_t lane = 0; lane < kLanes; ++lane) totals[lane] += words[lane] += round[lane];
+  }
+  Sums sums{};
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    sums[0] += words[lane];
+    sums[1] += (kLanes * totals[lane]) - (lane * words[lane]);
+  }
+  return sums;
+}
+
+void refuse_if(bool fault, const std::string& cause) {
+  if (fault) throw std::invalid_argument(cause);
+}
+
+}  // namespace
+
+CompiledFile::CompiledFile(Table<u8> bytes) : bytes_(std::move(bytes)) {
+  const size_t size = bytes_.size();
+  refuse_if(size < kMagic.size() || load<decltype(Header::magic)>(bytes_.data()) != kMagic,
+            "this is not a compiled vocabulary; `piecemill compile` makes one");
+  refuse_if(size < sizeof(Header), "the file is cut short, inside its header");
+  const auto header = load<Header>(bytes_.data());
+  refuse_if(header.format != kFormat, "it is damaged, or was written by a newer piecemill");
+  refuse_if(
+      size != header.file_size,
+      std::string(size < header.file_size ? "the file is cut short" : "the file is too long") +
+          ": it has " + std::to_string(size) + " bytes, and its header says " +
+          std::to_string(header.file_size));
+  refuse_if(size > kMostBytes || size % Archive::kAlignment != 0 || size < sizeof header + kSlack ||
+                header.tables_start % Archive::kAlignment != 0 ||
+                header.tables_start < sizeof header || header.tables_start > size - kSlack ||
+                header.spec_size > header.tables_start - sizeof header,
+            "the file is damaged: its header is inconsistent");
+  read_ahead(bytes_);
+  refuse_if(sums_of(bytes_.data(), size) != header.sums,
+            "the file is damaged: its checksum is wrong");
+}
+
+Buffer<u8> CompiledFile::make(std::string_view spec, CompiledTables tables) {
+  Buffer<u8> out;
+  const auto align = [&] { out.fill(0, (0 - out.size()) % Archive::kAlignment); };
+  out.fill(0, sizeof(Header));
+  out.append(bytes_of(spec), spec.size());
+  align();
+  const size_t tables_start = out.size();
+  Archive archive(out);
+  archive(tables);
+  align();
+  out.fill(0, kSlack);
+  refuse_if(out.size() > kMostBytes, "the compiled file would pass 4,294,967,296 bytes, the limit");
+  Header header{kMagic, kFormat, {}, out.size(), spec.size(), kLayout, tables_start};
+  std::memcpy(out.data(), &header, sizeof header);
+  header.sums = sums_of(out.data(), out.size());
+  std::memcpy(out.data(), &header, sizeof header);
+  return out;
+}
+
+std::string_view CompiledFile::spec() const {
+  return view_of(&bytes_[sizeof(Header)], load<Header>(bytes_.data()).spec_size);
+}
+
+std::optional<CompiledTables> CompiledFile::tables() const {
+  const auto header = load<Header>(bytes_.data());
+  if (header.layout != kLayout) return std::nullopt;
+  Archive archive(
+      bytes_.part<u8>(header.tables_start, bytes_.size() - kSlack - header.tables_start));
+  CompiledTables tables;
+  archive(tables);
+  return tables;
+}
+
+}  // namespace piecemill

@@ -1,0 +1,29 @@
+// A compiled vocabulary's file: a header, the portable spec, and the tables. See docs/compiled.md.
+#pragma once
+
+#include "compiled/tables.hpp"
+
+namespace piecemill {
+
+// Names the tables' layout and meaning. A file with another number is rebuilt from its spec, so
+// this must change whenever any model's stored bytes do, by a change to the planner too.
+inline constexpr u64 kLayout = 1;
+
+class CompiledFile {
+ public:
+  // Checks the header and the sums. A file that is not whole gives std::invalid_argument.
+  explicit CompiledFile(Table<u8> bytes);
+
+  // The whole file. The same arguments give the same bytes.
+  static Buffer<u8> make(std::string_view spec, CompiledTables tables);
+
+  std::string_view spec() const;
+
+  // None if they have another layout. They keep the bytes alive.
+  std::optional<CompiledTables> tables() const;
+
+ private:
+  Table<u8> bytes_;
+};
+
+}  // namespace piecemill

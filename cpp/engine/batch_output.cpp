@@ -1,0 +1,123 @@
+// The part of Batch that writes its rows into a caller's arrays.
+#include "engine/batch.hpp"
+
+namespace piecemill {
+namespace {
+
+// Moves an offset pair past a token's spaces, as `tokenizers` does.
+void trim(Mark& mark, Blanks blanks, bool spares_prefix, bool opening) {
+  const bool is_prefix = spares_prefix && blanks.leading == 1 && (opening || mark.start == 0);
+  if (!is_prefix) mark.start = std::min(mark.start + blanks.leading, mark.end);
+  if (mark.end >= blanks.trailing) mark.end = std::max(mark.end - blanks.trailing, mark.start);
+}
+
+// Turns indices of characters into those of bytes. They mostly rise, so it walks from the last.
+template <class Int>
+void count_in_bytes(const Source& source, std::span<Int> offsets) {
+  const auto* const text = static_cast<const u8*>(source.data);
+  size_t byte = 0;
+  Int character = 0;
+  for (Int& offset : offsets) {
+    for (; character < offset && byte < source.size; ++character)
+      byte += utf8::length_from_lead(text[byte]);
+    for (; character > offset && byte > 0; --character) byte = utf8::previous(text, byte);
+    offset = static_cast<Int>(byte);
+  }
+}
+
+}  // namespace
+
+void Batch::for_rows(size_t cells, const std::function<void(size_t, size_t)>& visit) const {
+  constexpr size_t kCellsPerTask = 8192;
+  const size_t tasks = std::clamp<size_t>(cells / kCellsPerTask, 1, size_t{threads_} * 8);
+  const auto task = [&](size_t number, u32 /*worker*/) {
+    visit(rows_ * number / tasks, rows_ * (number + 1) / tasks);
+  };
+  run_tasks(tasks, threads_, task);
+}
+
+template <class Int>
+void Batch::write_marks(const Body& body, Out<Int> out) const {
+  const std::vector<u8> none;
+  const std::vector<u8>& trims = plan_.trim_offsets ? engine_.trims() : none;
+  for_stretches(body, [&](const auto& scratch, size_t first, size_t count, size_t done) {
+    for (size_t token = 0; token < count; ++token) {
+      Mark mark = scratch.marks[first + token];
+      const size_t at = done + token;
+      for (const u8 spares_prefix : trims) {
+        trim(mark, scratch.blanks[first + token], spares_prefix != 0, at == 0 || plan_.all_opening);
+      }
+      out.offsets[at * 2] = static_cast<Int>(mark.start);
+      out.offsets[(at * 2) + 1] = static_cast<Int>(mark.end);
+      if (out.words != nullptr) out.words[at] = static_cast<Int>(mark.word);
+    }
+  });
+  if (byte_offsets_)
+    count_in_bytes(own_->scratch.parts[body.first_part].source,
+                   std::span(out.offsets, body.count * 2));
+}
+
+template <class Int>
+size_t Batch::write(size_t row, Out<Int> out) const {
+  size_t at = 0;
+  for (const Plan::Slot slot : plan_.slots) {
+    size_t count = 1;
+    if (slot.id >= 0) {
+      out.ids[at] = slot.id;
+      if (out.offsets != nullptr) out.offsets[at * 2] = out.offsets[(at * 2) + 1] = 0;
+      if (out.words != nullptr) out.words[at] = -1;
+    } else {
+      const Body& body = kept(row, slot.id == Plan::kFirst ? 0 : 1);
+      count = body.count;
+      for_stretches(body, [&](const auto& scratch, size_t first, size_t size, size_t done) {
+        std::copy_n(reinterpret_cast<const i32*>(&scratch.ids[first]), size, out.ids + at + done);
+      });
+      if (out.offsets != nullptr) {
+        write_marks<Int>(body, out.from(at));
+      }
+    }
+    if (out.type_ids != nullptr) std::fill_n(out.type_ids + at, count, slot.type_id);
+    at += count;
+  }
+  return at;
+}
+
+void Batch::write_ragged(const i64* bounds, Out<i32> out) const {
+  for_rows(static_cast<size_t>(bounds[rows_]), [&](size_t begin, size_t end) {
+    for (size_t row = begin; row < end; ++row)
+      write(row, out.from(static_cast<size_t>(bounds[row])));
+  });
+}
+
+size_t Batch::padded_width(const Padding& padding) const {
+  size_t width = padding.width;
+  for (size_t row = 0; row < rows_; ++row) width = std::max(width, length(row));
+  return (width + padding.multiple - 1) / padding.multiple * padding.multiple;
+}
+
+template <class Int>
+void Batch::write_padded(const Padding& padding, Out<Int> out, Int* mask) const {
+  const size_t width = padded_width(padding);
+  const auto fill = [](Int* column, size_t at, size_t count, Int value) {
+    if (column != nullptr) std::fill_n(column + at, count, value);
+  };
+  for_rows(rows_ * width * 2, [&](size_t begin, size_t end) {
+    for (size_t row = begin; row < end; ++row) {
+      const size_t spare = width - length(row);
+      const size_t at = (row * width) + (padding.on_left ? spare : 0);
+      const size_t gap = (row * width) + (padding.on_left ? 0 : length(row));
+      fill(mask, at, write(row, out.from(at)), 1);
+      fill(mask, gap, spare, 0);
+      fill(out.ids, gap, spare, padding.pad_id);
+      fill(out.type_ids, gap, spare, padding.pad_type_id);
+      fill(out.offsets, gap * 2, spare * 2, 0);
+    }
+  });
+}
+
+template void Batch::write_padded<i32>(const Padding&, Out<i32>, i32*) const;
+template void Batch::write_padded<i64>(const Padding&, Out<i64>, i64*) const;
+template size_t Batch::write<i32>(size_t, Out<i32>) const;
+template size_t Batch::write<i64>(size_t, Out<i64>) const;
+
+}  // namespace piecemill

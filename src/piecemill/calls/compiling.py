@@ -1,0 +1,57 @@
+"""Writes a compiled vocabulary."""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from itertools import product
+from pathlib import Path
+
+from piecemill.base import limits
+from piecemill.base.atomic import publishing
+from piecemill.base.core import core
+from piecemill.calls.options import make_padding, make_plan
+from piecemill.calls.runtime import Runtime
+from piecemill.formats import pickled
+from piecemill.native.engine import NativeEngine
+from piecemill.rows.plan import Plan, Presets
+from piecemill.spec import Spec
+from piecemill.spec.check import check_outline
+from piecemill.spec.controls import control_ids
+
+
+def compile_to(runtime: Runtime, path: str | os.PathLike[str]) -> None:
+    """`Tokenizer.compile`."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a str or a path, not {type(path).__name__}")
+    if not (target := Path(path)).name or target.is_dir():
+        raise IsADirectoryError(f"{os.fspath(path)!r} is a folder; name a file, such as model.mill")
+    import_module("piecemill._core")  # Raises the cause.
+    spec, engine = runtime.spec, runtime.engine
+    check_outline(spec)
+    if not isinstance(engine, NativeEngine):
+        engine = NativeEngine(spec, threads=1)
+    data = core.compile(pickled.dump(spec), engine.tables, engine.decoder(), _presets(spec))
+    with publishing(target) as file:
+        file.write(data)
+
+
+def _presets(spec: Spec) -> Presets:
+    switches, ends = (False, True), (None, True, False)
+    return Presets(
+        rows=[_plan_or_fault(spec, *row) for row in product(switches, switches, ends, ends)],
+        padding=make_padding(spec, None, None, None, None, "int64", False),
+        control_ids=sorted(control_ids(spec)),
+        roles=spec.roles,
+        model_max_length=spec.model_max_length,
+        longest_text=limits.TEXT_CHARACTERS,
+    )
+
+
+def _plan_or_fault(
+    spec: Spec, paired: bool, template: bool, bos: bool | None, eos: bool | None
+) -> Plan | str:
+    try:
+        return make_plan(spec, paired, add_special_tokens=template, bos=bos, eos=eos)
+    except ValueError as error:
+        return str(error)

@@ -1,0 +1,56 @@
+"""Opens a compiled vocabulary. `docs/compiled.md` has the format, and the core the writer."""
+
+from __future__ import annotations
+
+import os
+import struct
+from pathlib import Path
+
+from piecemill.base.core import HAS_CORE, core
+from piecemill.base.lazy import np
+from piecemill.formats import pickled
+from piecemill.rows.engine import Compiled
+from piecemill.spec.check import check_columns, check_outline
+
+# The rest of the mark shows a file whose line ends were changed.
+MARK = b"\x89MILL"
+_HEADER = struct.Struct("<8s5Q16x")
+_SUMMED_FROM = 32
+
+
+def find(source: object) -> Path | None:
+    """The path of `source`, if that is a file with the mark."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = Path(source).expanduser() if str(source).startswith("~/") else Path(source)
+    if not os.path.isfile(path):
+        return None
+    with path.open("rb") as file:
+        return path if file.read(len(MARK)) == MARK else None
+
+
+def read(path: Path, wants_tables: bool) -> Compiled:
+    """The spec, and the tables if they are wanted and are this release's."""
+    file = core.CompiledFile(path) if HAS_CORE else None
+    spec = pickled.view(_spec_without_core(path) if file is None else memoryview(file))
+    check_outline(spec)
+    if file is not None and wants_tables and (tables := file.tables(spec.model)):
+        core.check_tokens(spec.model.vocab)
+        return Compiled(spec, tables)
+    check_columns(spec.model)
+    return Compiled(spec, None)
+
+
+def _spec_without_core(path: Path) -> memoryview:
+    data = path.read_bytes()
+    if len(data) < _HEADER.size:
+        raise ValueError("the file is cut short, inside its header")
+    mark, version, *sums, size, spec_size = _HEADER.unpack_from(data)
+    if (mark, version) != (MARK + b"\r\n\x1a", 1):
+        raise ValueError("it is damaged, or was written by a newer piecemill")
+    if size != len(data) or size % 4:
+        raise ValueError(f"the file has {len(data)} bytes, and its header says {size}")
+    totals = np.frombuffer(data, "<u4", offset=_SUMMED_FROM).cumsum(dtype=np.uint64)
+    if [int(totals[-1]), int(totals.sum())] != sums:
+        raise ValueError("the file is damaged: its checksum is wrong")
+    return memoryview(data)[_HEADER.size : _HEADER.size + spec_size]

@@ -1,0 +1,225 @@
+"""The installed C library gives Python's results, and errors rather than crashes."""
+
+import ctypes as c
+import os
+import random
+import shutil
+import struct
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+import pytest
+from c_library import PREFIX, CTokenizer, Failure, Options, library
+from fuzz_compiled import with_right_sums
+from support import DATA, MODELS, ROOT, awkward_texts, load, prose, splices
+
+TEXTS = [*awkward_texts(), prose()[:9000]]
+BAD_INPUT, BAD_FILE, COMPILE_AGAIN = -1, -2, -3
+ENDS, SIDES = [None, True, False], [None, "right", "left"]
+TRUNCATIONS = ["longest_first", "only_first", "only_second"]
+CMAKE = shutil.which("cmake", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compiled")
+
+    def path_of(name):
+        if not (folder / name).exists():
+            load(name).compile(folder / name)
+        return folder / name
+
+    return path_of
+
+
+def in_bytes(text, offsets):
+    starts = [*accumulate((len(character.encode()) for character in text), initial=0)]
+    return [[starts[start], starts[end]] for start, end in offsets]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_real_models(name, compiled):
+    tok, ours = load(name), CTokenizer(compiled(name))
+    for text in TEXTS:
+        assert ours.encode(text) == tok.encode(text)
+        row = tok.encode_with_offsets(text, parse_special=True)
+        expected = len(row), row.ids.tolist(), row.type_ids.tolist(), in_bytes(text, row.offsets)
+        assert ours.row(text, parse_special=1) == expected
+        for ids in (row.ids, row.ids[::2]):
+            assert ours.decode(ids) == tok.decode(ids)
+            assert ours.decode(ids, keep_special_tokens=1) == tok.decode(
+                ids, skip_special_tokens=False
+            )
+    facts = tok.vocab_size, tok.bos_id, tok.eos_id, tok.pad_id, tok.unk_id, tok.model_max_length
+    assert [*map(ours.get, range(7))] == [*facts, "token_type_ids" in tok("a")]
+
+
+@pytest.mark.parametrize("name", ["xlmr", "roberta", "marco", "mistral"])
+def test_random_options(name, compiled):
+    tok, ours, rng = load(name), CTokenizer(compiled(name)), random.Random(name)
+    texts, special, agreed = splices(200), np.array([tok.eos_id], np.int32), 0
+    for _ in range(300):
+        bos, eos, side, padding, cut = (rng.choice([0, 0, 1, 2]) for _ in range(5))
+        limit, bare, parse = rng.choice([0, 1, 5, 12, 40]), rng.randrange(2), rng.randrange(3)
+        rows = [text + tok.id_to_token(tok.eos_id) for text in rng.sample(texts, 3)]
+        pairs = rng.choice([None, rng.sample(texts, 3)])
+        shape = rng.choice([{}, {"pad_to": 50, "pad_id": 0}, {"pad_to_multiple_of": 7}])
+        dtype = rng.choice([np.int32, np.int64])
+        options = {
+            "add_special_tokens": not bare,
+            "bos": ENDS[bos],
+            "eos": ENDS[eos],
+            "max_length": limit or None,
+            "truncation": TRUNCATIONS[cut],
+            "truncation_side": SIDES[side],
+            "parse_special": [False, True, {tok.id_to_token(tok.eos_id)}][parse],
+        }
+        fields = {"bos": bos, "eos": eos, "max_length": limit, "truncation": cut, **shape}
+        fields |= {"no_special_tokens": bare, "truncation_side": side, "padding_side": padding}
+        fields |= {"parse_special": parse == 1, "special_ids": special.ctypes.data}
+        fields |= {"special_count": parse == 2, "has_pad_id": "pad_id" in shape}
+        try:
+            expected = tok(
+                rows, pairs, padding_side=SIDES[padding], dtype=dtype, **shape, **options
+            )
+        except ValueError:
+            with pytest.raises(Failure):
+                ours.batch(rows, pairs, dtype, **fields)
+            continue
+        arrays = ours.batch(rows, pairs, dtype, **fields)
+        assert all(np.array_equal(arrays[name], expected[name]) for name in expected)
+        sides = rows[0], pairs and pairs[0]
+        row, capacity = tok.encode_with_offsets(*sides, **options), rng.randrange(20)
+        places = zip(row.sequence_ids, row.offsets, strict=True)
+        offsets = [in_bytes(sides[text or 0], [span])[0] for text, span in places]
+        columns = row.ids.tolist(), row.type_ids.tolist(), offsets
+        cut_short = (column[:capacity] for column in columns)
+        assert ours.row(*sides, capacity, **fields) == (len(row), *cut_short)
+        assert arrays["offset_mapping"][0][arrays["attention_mask"][0] == 1].tolist() == offsets
+        agreed += 1
+    assert agreed > 100
+
+
+def test_one_handle_in_many_threads(compiled):
+    tok, ours = load("gpt2"), CTokenizer(compiled("gpt2"))
+    texts = [prose()[start : start + 3000] for start in range(0, 90_000, 3000)]
+
+    def work(number):
+        with pytest.raises(Failure, match=f"the id {-number} "):
+            ours.decode([-number])
+        return ours.batch(texts, threads=number % 3)["input_ids"].tolist(), ours.encode(prose())
+
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(work, range(1, 9)))
+    assert results == [(tok(texts)["input_ids"].tolist(), tok.encode(prose()))] * 8
+
+
+@pytest.mark.parametrize("bad", [b"\xff", b"\xe4\xb8", b"\xed\xa0\x80", b"\xc0\x80", b"\x80" * 400])
+def test_invalid_utf8_anywhere(bad, compiled):
+    ours, long = CTokenizer(compiled("minilm")), "tide 潮 ".encode() * 20_000
+    for text in (bad, b"a" + bad + b"b", long + bad, bad + long, long + bad + long):
+        for fields in ({}, {"max_length": 8}, {"max_length": 8, "truncation_side": 2}):
+            with pytest.raises(Failure, match="not UTF-8"):
+                ours.encode(text, **fields)
+            with pytest.raises(Failure, match="the pair in row 1 is not UTF-8"):
+                ours.batch(["a", "b"], ["c", text], **fields)
+
+
+def test_bad_arguments(compiled):
+    ours, lib = CTokenizer(compiled("llama3")), library()
+    ordinary = np.array([5], np.int32)
+    for fields, cause in [
+        ({"size": 0}, "PIECEMILL_OPTIONS"),
+        ({"bos": 3}, "bos is not"),
+        ({"threads": -1}, "threads"),
+        ({"special_count": 1}, "special_ids is null"),
+        ({"special_count": 1, "special_ids": ordinary.ctypes.data}, "5, which is not a special"),
+        ({"pad_to": 2**63}, "the limit"),
+    ]:
+        with pytest.raises(Failure, match=cause):
+            ours.batch(["a"], **fields)
+    assert ours.decode([-100, 5, 10**9], skip_unknown_ids=1) == "&"
+    assert ours.batch([])["input_ids"].shape == (0, 0)
+    results = [
+        lib.piecemill_open(None, None),
+        lib.piecemill_encode(None, b"a", 1, None, None, 0),
+        lib.piecemill_encode(ours.handle, None, 1, None, None, 0),
+        lib.piecemill_encode(ours.handle, b"a", 1, None, None, 1),
+        lib.piecemill_encode(ours.handle, b"a", 2**40, None, None, 0),
+        lib.piecemill_decode(ours.handle, None, 1, None, None, 0),
+        lib.piecemill_encode_batch(ours.handle, None, None, 1, None, None),
+        lib.piecemill_get(ours.handle, 99, None),
+    ]
+    assert results == [BAD_INPUT] * len(results)
+
+
+def test_options_of_older_and_newer_callers(compiled):
+    ours, size = CTokenizer(compiled("minilm")), c.sizeof(Options)
+
+    def count(options):
+        return ours.lib.piecemill_encode(ours.handle, b"a b c d", 7, options, None, 0)
+
+    assert count(struct.pack("NN", 2 * struct.calcsize("N"), 4) + b"\xff" * size) == 4
+    newer = struct.pack("NN", size + 8, 5).ljust(size, b"\0")
+    assert count(newer + bytes(8)) == 5
+    assert count(newer + b"\1" * 8) == BAD_INPUT
+    assert b"this release of the library lacks" in ours.lib.piecemill_error()
+
+
+def test_files_that_cannot_be_opened(compiled, tmp_path):
+    data = compiled("minilm").read_bytes()
+    (tmp_path / "older").write_bytes(with_right_sums(data[:48] + bytes(8) + data[56:]))
+    (tmp_path / "cut").write_bytes(data[:5000])
+    (tmp_path / "empty").touch()
+    os.mkfifo(tmp_path / "pipe")
+    for path, code, cause in [
+        (tmp_path / "older", COMPILE_AGAIN, "compile it again"),
+        (tmp_path / "cut", BAD_FILE, "cut short"),
+        (tmp_path / "empty", BAD_FILE, "not a compiled"),
+        (DATA / "0.1.0-wordpiece.json", BAD_FILE, "`piecemill compile` makes one"),
+        (tmp_path / "missing", BAD_FILE, "No such file"),
+        (tmp_path / "pipe", BAD_FILE, "not a regular file"),
+        (tmp_path, BAD_FILE, "not a regular file"),
+    ]:
+        with pytest.raises(Failure, match=cause) as caught:
+            CTokenizer(path)
+        assert caught.value.args[0] == code
+        assert str(path) in caught.value.args[1]
+
+
+def output(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads ELF")
+def test_only_its_own_symbols_are_exported():
+    lines = output("nm", "-D", "--defined-only", library()._name).splitlines()
+    assert len(lines) == 8
+    assert all(line.split()[-1].startswith("piecemill_") for line in lines)
+
+
+@pytest.mark.parametrize("finder", ["pkg-config", "cmake"])
+def test_the_example_builds_against_the_installed_copy(finder, compiled, tmp_path):
+    source, libraries = ROOT / "examples" / "embed.c", Path(library()._name).parent
+    if finder == "cmake":
+        (tmp_path / "CMakeLists.txt").write_text(f"""
+            cmake_minimum_required(VERSION 3.21)
+            project(example C)
+            find_package(piecemill 0.1 REQUIRED)
+            add_executable(embed "{source.as_posix()}")
+            target_link_libraries(embed piecemill::piecemill)""")
+        output(CMAKE, "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={PREFIX}")
+        output(CMAKE, "--build", tmp_path)
+    elif shutil.which(finder):
+        flags = output(finder, "--cflags", "--libs", libraries / "pkgconfig" / "piecemill.pc")
+        strict = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", f"-Wl,-rpath,{libraries}"]
+        output("cc", *strict, source, *flags.split(), "-o", tmp_path / "embed")
+    else:
+        pytest.skip("needs pkg-config")
+    printed = output(tmp_path / "embed", compiled("minilm"), "High tide", "and then low tide")
+    rows = load("minilm")(["High tide", "and then low tide"])["input_ids"]
+    assert printed.splitlines() == [*(" ".join(map(str, row)) for row in rows), "high tide"]
