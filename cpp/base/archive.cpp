@@ -1,5 +1,7 @@
 #include "base/archive.hpp"
 
+#include <ranges>
+
 #include "base/char_table.hpp"
 #include "base/strings.hpp"
 #include "base/trie.hpp"
@@ -52,9 +54,12 @@ void CharTable::transfer(Archive& archive, const std::function<bool(u8)>& valid)
 
 void StringTable::transfer(Archive& archive) {
   archive(blob_, bounds_);
-  Archive::require(!bounds_.empty() && bounds_.size() <= kNoId && std::ranges::is_sorted(bounds_) &&
-                       bounds_[size()] == blob_.size(),
+  Archive::require(!bounds_.empty() && bounds_.size() <= kNoId && bounds_[size()] == blob_.size(),
                    "a list of tokens");
+  Archive::require_all(
+      std::views::iota(size_t{0}, size()),
+      [bounds = bounds_.data()](size_t at) { return bounds[at] <= bounds[at + 1]; },
+      "a list of tokens");
 }
 
 void StringIndex::transfer(Archive& archive, size_t strings) {
@@ -74,7 +79,9 @@ void StringIndex::transfer(Archive& archive, size_t strings) {
 
 void Trie::transfer(Archive& archive, u32 alphabet, size_t ids) {
   archive(nodes_, root_);
-  const auto sound = [&](Node node) { return node.is_sound(alphabet, nodes_.size(), ids); };
+  const auto sound = [&](Node node) {
+    return node.is_sound(static_cast<u32>(nodes_.size() - alphabet), static_cast<u32>(ids));
+  };
   Archive::require(size_t{root_} + alphabet <= nodes_.size(), "a trie");
   Archive::require_all(nodes_, sound, "a trie");
 }

@@ -42,9 +42,10 @@ class Archive {
     if (!holds) throw std::invalid_argument(std::string("the tables are inconsistent, in ") + what);
   }
   static void require_all(const auto& items, const auto& holds, const char* what) {
-    bool all = true;
-    for (const auto& item : items) all &= holds(item);
-    require(all, what);
+    // With no branch and 32 bits, the loop can take several items at once.
+    u32 all = 1;
+    for (const auto& item : items) all &= static_cast<u32>(holds(item));
+    require(all != 0, what);
   }
 
   // Calls visit(item) to transfer each. Items are made only as their bytes are found.

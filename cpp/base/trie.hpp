@@ -35,8 +35,8 @@ class Trie {
     // Zero where no key ends.
     u32 value() const { return static_cast<u32>(bits >> (kLabelBits + kBaseBits)); }
     // Whether any label can be tried from here, and the value's low bits are an id plus one.
-    bool is_sound(u32 alphabet, size_t nodes, size_t ids) const {
-      return (base() + alphabet <= nodes) & ((value() == 0) | ((value() & kNoId) - 1 < ids));
+    bool is_sound(u32 highest_base, u32 ids) const {
+      return (base() <= highest_base) & ((value() == 0) | ((value() & kNoId) - 1 < ids));
     }
   };
 

@@ -1,5 +1,7 @@
 #include "compiled/file.hpp"
 
+#include <future>
+
 #include "base/archive.hpp"
 #include "base/mapped_file.hpp"
 
@@ -8,6 +10,7 @@ namespace {
 
 constexpr std::array<u8, 8> kMagic{0x89, 'M', 'I', 'L', 'L', '\r', '\n', 0x1A};
 constexpr u64 kFormat = 1;
+constexpr size_t kWorthAThread = size_t{4} << 20;
 constexpr u64 kMostBytes = u64{1} << 32;
 
 using Sums = std::array<u64, 2>;
@@ -26,9 +29,11 @@ static_assert(sizeof(Header) == Archive::kAlignment);
 // from the end in lane j belongs in n × k - j totals, and its lane has counted it in k.
 Sums sums_of(const u8* file, size_t size) {
   constexpr size_t kLanes = 8;
+  constexpr size_t kAhead = 2048;
   u64 words[kLanes] = {};
   u64 totals[kLanes] = {};
   for (size_t at = offsetof(Header, file_size); at < size; at += kLanes * sizeof(u32)) {
+    prefetch(file + std::min(at + kAhead, size));
     const auto round = load<std::array<u32, kLanes>>(file + at);
     for (size_t lane = 0; lane < kLanes; ++lane) totals[lane] += words[lane] += round[lane];
   }
@@ -64,8 +69,22 @@ CompiledFile::CompiledFile(Table<u8> bytes) : bytes_(std::move(bytes)) {
                 header.spec_size > header.tables_start - sizeof header,
             "the file is damaged: its header is inconsistent");
   read_ahead(bytes_);
-  refuse_if(sums_of(bytes_.data(), size) != header.sums,
-            "the file is damaged: its checksum is wrong");
+  // Opening the tables is safe on any bytes, so it need not wait for the sums.
+  const bool is_shared = size > kWorthAThread && allowed_cpus() > 1;
+  const auto policy =
+      is_shared ? std::launch::async | std::launch::deferred : std::launch::deferred;
+  std::future<Sums> sums = std::async(policy, sums_of, bytes_.data(), size);
+  const auto check_sums = [&] {
+    refuse_if(sums.get() != header.sums, "the file is damaged: its checksum is wrong");
+  };
+  try {
+    Archive archive(bytes_.part<u8>(header.tables_start, size - kSlack - header.tables_start));
+    if (header.layout == kLayout) archive(tables_.emplace());
+  } catch (const std::exception&) {
+    check_sums();
+    throw;
+  }
+  check_sums();
 }
 
 Buffer<u8> CompiledFile::make(std::string_view spec, CompiledTables tables) {
@@ -89,16 +108,6 @@ Buffer<u8> CompiledFile::make(std::string_view spec, CompiledTables tables) {
 
 std::string_view CompiledFile::spec() const {
   return view_of(&bytes_[sizeof(Header)], load<Header>(bytes_.data()).spec_size);
-}
-
-std::optional<CompiledTables> CompiledFile::tables() const {
-  const auto header = load<Header>(bytes_.data());
-  if (header.layout != kLayout) return std::nullopt;
-  Archive archive(
-      bytes_.part<u8>(header.tables_start, bytes_.size() - kSlack - header.tables_start));
-  CompiledTables tables;
-  archive(tables);
-  return tables;
 }
 
 }  // namespace piecemill

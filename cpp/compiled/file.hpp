@@ -11,7 +11,7 @@ inline constexpr u64 kLayout = 1;
 
 class CompiledFile {
  public:
-  // Checks the header and the sums. A file that is not whole gives std::invalid_argument.
+  // Checks all but the spec. A file that is not sound gives std::invalid_argument.
   explicit CompiledFile(Table<u8> bytes);
 
   // The whole file. The same arguments give the same bytes.
@@ -20,10 +20,11 @@ class CompiledFile {
   std::string_view spec() const;
 
   // None if they have another layout. They keep the bytes alive.
-  std::optional<CompiledTables> tables() const;
+  const std::optional<CompiledTables>& tables() const { return tables_; }
 
  private:
   Table<u8> bytes_;
+  std::optional<CompiledTables> tables_;
 };
 
 }  // namespace piecemill

@@ -64,12 +64,11 @@ bool is_built_from(const Model& model, const py::object& spec_model) {
 }
 
 py::object open_tables(const CompiledFile& file, const py::object& spec_model) {
-  std::optional<CompiledTables> tables = file.tables();
+  const std::optional<CompiledTables>& tables = file.tables();
   if (!tables) return py::none();
   if (!is_built_from(*tables->encoding.model, spec_model))
     throw py::value_error("the tables are not those of its spec");
-  return py::make_tuple(std::move(tables->encoding),
-                        std::make_shared<PythonDecoder>(std::move(tables->decoder)));
+  return py::make_tuple(tables->encoding, std::make_shared<PythonDecoder>(tables->decoder));
 }
 
 }  // namespace

@@ -147,7 +147,7 @@ void Decoder::transfer(Archive& archive) {
   Archive::require(!rules_.passes.empty() && flags_.size() == tokens_.size() &&
                        entries_.size() == size() + 1 && entries_[size()].tag == Entry::kIsUnknown,
                    "the decoder");
-  const auto sound = [count = long_texts_.size()](const Entry& entry) {
+  const auto sound = [count = static_cast<u32>(long_texts_.size())](const Entry& entry) {
     return (entry.tag < Entry::kElsewhere) | (load<u32>(entry.bytes) < count);
   };
   Archive::require_all(entries_, sound, "the decoder");

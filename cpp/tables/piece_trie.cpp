@@ -50,11 +50,11 @@ void PieceTrie::transfer(Archive& archive, u32 alphabet, size_t ids) {
     return root.base < size - gap && is_offer(root.offer) && root.value >> (kIdBits + 1) == 0 &&
            (root.value == 0 || (root.value & kNoId) - 1 < ids);
   };
-  const auto sound_node = [&](const Node& node) {
-    return node.link.is_sound(gap + 1, size, ids) & !node.link.entered_by(0) &
-           !node.link.entered_by(gap) &
-           choose<u32>(node.link.value() == 0, node.offer == Lattice::kNoOffer,
-                       is_offer(node.offer));
+  const auto sound_node = [=](const Node& node) {
+    return node.link.is_sound(static_cast<u32>(size - gap - 1), static_cast<u32>(ids)) &
+           !node.link.entered_by(0) & !node.link.entered_by(gap) &
+           (((node.link.value() == 0) & (node.offer == Lattice::kNoOffer)) |
+            ((node.link.value() != 0) & is_offer(node.offer)));
   };
   Archive::require_all(std::span(roots_.data(), gap), sound_root, "the pieces");
   Archive::require_all(nodes_, sound_node, "the pieces");

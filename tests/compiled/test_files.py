@@ -112,7 +112,7 @@ def test_every_feature(name, tmp_path):
             trained,
         ]
 
-    assert results(reopened(load(name), tmp_path)) == results(load(name))
+    assert results(reopened(load(name), tmp_path, backend="native")) == results(load(name))
 
 
 @pytest.mark.parametrize("name", ["t5", "gpt2"])
