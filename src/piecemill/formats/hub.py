@@ -20,7 +20,7 @@ from piecemill.formats import files
 from piecemill.formats.hub_cache import PLAIN_NAMES, Snapshot, find_snapshot, model_root, point_back
 
 _ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
-_FILE_ENDINGS = (".json", ".txt", ".model", ".gguf", ".tiktoken", ".spm")
+_FILE_ENDINGS = (".json", ".txt", ".model", ".gguf", ".tiktoken", ".spm", ".mill")
 # Asked for one by one where a mirror gives no listing.
 _USUAL_TEMPLATES = [f"{files.NAMED_TEMPLATES}/{name}.jinja" for name in ("tool_use", "rag")]
 _NO_MODEL = "No such folder, and no such model on the Hub (a private one needs `hf auth login`)"
