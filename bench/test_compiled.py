@@ -24,7 +24,8 @@ import sys, time, numpy
 def private_mb():
     lines = open("/proc/self/smaps_rollup").read().splitlines()
     return sum(int(line.split()[1]) for line in lines if line.startswith("Private")) / 1e3
-path, text, before, start = sys.argv[1], "Hello world, how are you?", private_mb(), time.perf_counter()
+path, text = sys.argv[1], "Hello world, how are you?"
+before, start = private_mb(), time.perf_counter()
 {calls}
 print((time.perf_counter() - start) * 1e3, flush=True)
 sys.stdin.readline()
@@ -32,7 +33,8 @@ print(private_mb() - before, flush=True)
 sys.stdin.read()
 """
 OURS = FIRST_CALLS.format(
-    imports="from piecemill import load; import piecemill.formats.sources, piecemill.native.pipeline, piecemill.native.decode",
+    imports="from piecemill import load; from piecemill.formats import sources; "
+    "from piecemill.native import decode, pipeline",
     calls="tok = load(path); tok.decode(tok.encode(text))",
 )
 # The package, how it writes its own format, and its first calls on that.
@@ -52,7 +54,8 @@ C_LOOP = """
 #include <piecemill.h>
 void encode_all(const piecemill_tokenizer *tok, const piecemill_text *texts, size_t count) {
   static int32_t ids[16384];
-  for (size_t at = 0; at < count; at++) piecemill_encode(tok, texts[at].utf8, texts[at].size, 0, ids, 16384);
+  for (size_t at = 0; at < count; at++)
+    piecemill_encode(tok, texts[at].utf8, texts[at].size, 0, ids, 16384);
 }
 """
 
