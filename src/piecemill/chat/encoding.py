@@ -1,0 +1,166 @@
+"""A chat's ids, with control ids only where the template, or the model itself, wrote them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jinja2 import nodes
+from msgspec.structs import replace
+
+from piecemill.calls.encoding import one
+from piecemill.calls.runtime import Runtime
+from piecemill.calls.texts import check_text
+from piecemill.chat.inputs import REASONING, Chat
+from piecemill.chat.literals import Literals
+from piecemill.chat.marks import Marks, SeeingSandbox, any_of, holds_escaped_mark
+from piecemill.chat.rendering import blaming_template, sandbox, whole_text
+from piecemill.chat.sandbox import run
+from piecemill.rows.plan import Plan, SpecialSpan
+from piecemill.spec.controls import control_ids, token_names, with_controls
+from piecemill.spec.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from piecemill.rows.engine import Aligned
+
+# Fields of an assistant's message that the model did not write.
+_NOT_THE_MODELS = {"role", "name", "tool_responses"}
+_PROSE = {"content", *REASONING}
+_EVERY_TOKEN = {"add_special_tokens": False, "parse_special": True}
+
+
+class ChatEncoder:
+    """One template on one vocabulary."""
+
+    def __init__(self, runtime: Runtime, source: str) -> None:
+        # A template that comes with the call makes control tokens as the model's own does.
+        spec = with_controls(replace(runtime.spec, chat_templates=(("default", source),)))
+        vocabulary = Vocabulary(spec)
+        self._own_runtime = None
+        if spec.added_tokens != runtime.spec.added_tokens:
+            self._own_runtime = Runtime(vocabulary, runtime.backend, runtime.threads, runtime)
+        controls = {token.content: token for token in spec.added_tokens if token.special}
+        self._ids = {text: token.id for text, token in controls.items()}
+        self._is_control = np.zeros(vocabulary.size, bool)
+        self._is_control[control_ids(spec)] = True
+
+        tree = blaming_template(sandbox().parse, source)
+        literals = blaming_template(Literals, tree, controls)
+        visible = [text for text, token in controls.items() if token.visible]
+        named = controls.keys() & token_names(spec).values()
+        markable = {*literals.tokens, *visible, *named}
+        self._visible = re.compile(any_of(visible))
+        self._marks = Marks(markable)
+        self._seeing = seeing = SeeingSandbox(self._marks)
+        blaming_template(literals.mark, self._marks, seeing.filters)
+        self._template = blaming_template(seeing.build, tree)
+        # A user's text could keep such a token from matching, and put another in its place.
+        may_not_match = any(
+            token.single_word or (token.normalized and spec.normalizers)
+            for token in map(controls.__getitem__, markable)
+        )
+        # Trimming, changing case and escaping go by characters that a mark could stand for.
+        are_inert = not any(c.isspace() or c.isalnum() or c in '"\\' for c in self._marks.of)
+        escapes = tree.find(nodes.EvalContextModifier) is not None
+        self._has_quick_way = are_inert and not (may_not_match or escapes)
+
+    def ids(self, runtime: Runtime, chat: Chat, parse_special: Any) -> list[int]:
+        """The chat's ids."""
+        runtime = self._own_runtime or runtime
+        plan, everything = _plan(runtime, parse_special), runtime.bind(False, _EVERY_TOKEN).encoder
+        if plan.specials is None:
+            return one(everything.encode, chat.cut(whole_text(chat)), None)
+        if self._has_quick_way and (marked := self._marked_alone(chat)) is not None:
+            whole = self._marks.remove(marked)
+            text = chat.cut(whole)
+            ids = one(everything.encode_array, text, None)
+            # If there are no more control ids than marks, the messages made none.
+            if np.count_nonzero(self._is_control.take(ids)) == self._marks.count(marked, len(text)):
+                # The core has an object for each id, and so is quicker than `ids.tolist()`.
+                return everything.encode(text, None)
+        else:
+            whole = whole_text(chat)
+        exact: list[int] = self.aligned(runtime, chat, whole, parse_special).ids.tolist()
+        return exact
+
+    def aligned(self, runtime: Runtime, chat: Chat, whole: str, parse_special: Any) -> Aligned:
+        """The chat's ids and their offsets, given its `whole_text`."""
+        runtime = self._own_runtime or runtime
+        text, plan = chat.cut(whole), _plan(runtime, parse_special)
+        check_text("the chat", text)
+        marked = "" if plan.specials is None else self._marked(chat, whole)[: len(text)]
+        return self._within_marks(runtime, plan, text, marked)
+
+    def _within_marks(self, runtime: Runtime, plan: Plan, text: str, marked: str) -> Aligned:
+        spans = tuple(
+            # Once normalized, a special token may open with the space before it.
+            SpecialSpan(
+                start - (text[start - 1 : start] == " "),
+                end,
+                frozenset([self._ids[text[start:end]]]),
+            )
+            for start, end in self._marks.spans(marked)
+        )
+        plan = plan._replace(special_spans=spans, trim_offsets=False)
+        return runtime.engine.encoder(plan).encode_aligned(text, None)
+
+    def _variables(self, chat: Chat) -> dict[str, Any]:
+        return {
+            name: self._marks.put(value)
+            if name.endswith("_token") and type(value) is str
+            else value
+            for name, value in chat.variables.items()
+        }
+
+    def _marked_alone(self, chat: Chat) -> str | None:
+        """The marked text from a single rendering, or None if the marks may have changed it."""
+        variables, doubt = self._variables(chat), self._seeing.doubt
+        variables["messages"] = self._mark_fields(variables["messages"], _PROSE)
+        try:
+            marked = blaming_template(run, self._template, variables)
+        except ValueError as error:
+            if self._seeing.doubt is doubt and self._marks.remove(str(error)) == str(error):
+                raise
+            return None
+        return marked if self._seeing.doubt is doubt and not holds_escaped_mark(marked) else None
+
+    def _marked(self, chat: Chat, whole: str) -> str:
+        """The whole text again, with a mark on each control token that counts."""
+        variables, given = self._variables(chat), chat.variables["messages"]
+        every_field = {key for message in given for key in message} - _NOT_THE_MODELS
+        # A mark does not survive escaping, as of a tool call's arguments. So try with fewer.
+        for fields in (every_field, _PROSE, ()):
+            messages = self._mark_fields(given, fields)
+            marked = blaming_template(run, self._template, variables | {"messages": messages})
+            if self._marks.remove(marked) == whole:
+                return marked
+        raise ValueError(
+            "the chat template rewrites its own control tokens, so they cannot be told from those "
+            "in the messages; parse_special=True reads them all"
+        )
+
+    def _mark_fields(self, messages: list[Any], fields: Collection[str]) -> list[Any]:
+        """The messages, with the tokens that the model may write marked in the assistant's."""
+        marked = list(messages)
+        for number, message in enumerate(messages):
+            if message.get("role") == "assistant":
+                for key, value in message.items():
+                    if key in fields and (changed := self._mark_visible(value)) is not value:
+                        marked[number] = marked[number] | {key: changed}
+        return marked
+
+    def _mark_visible(self, value: Any) -> Any:
+        if type(value) is str:
+            for opener in self._marks.of:
+                if opener in value:
+                    return self._marks.put(value, self._visible)
+            return value
+        if type(value) is dict:
+            return {key: self._mark_visible(item) for key, item in value.items()}
+        return list(map(self._mark_visible, value)) if type(value) is list else value
+
+
+def _plan(runtime: Runtime, parse_special: Any) -> Plan:
+    return runtime.bind(False, {"add_special_tokens": False, "parse_special": parse_special}).plan

@@ -1,0 +1,197 @@
+"""Telling the template's control tokens from a user's, which are spelled the same.
+
+A chat is rendered with a mark for the first character of each control token that
+the template itself holds. A mark is a lone surrogate, which no text that can be encoded has. So
+however a user's text is cut up, joined or normalized, it gains none. Marks take the place of a
+character, and so travel with their token through any joining, slicing and trimming. Only what
+*looks* at text has to see through them, which is `SeeingSandbox`. Where that is in doubt, the caller
+also renders the chat with no marks, and compares.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import wraps
+from typing import Any
+
+from jinja2.runtime import Context
+from markupsafe import Markup
+
+from piecemill.base import limits
+from piecemill.chat import guards
+from piecemill.chat.sandbox import Sandbox
+
+_FIRST_MARK, _MARKS = 0xD900, 0x100
+# How `repr` and JSON escape one.
+_ESCAPED = "\\ud9"
+# These never look at a text's characters, or leave that to other filters and tests.
+_BLIND_FILTERS = """
+    capitalize count d default first items last length list lower map reject rejectattr reverse safe
+    select selectattr string tojson upper
+"""
+_BLIND_TESTS = {"defined", "undefined", "none", "string", "mapping", "iterable", "sequence"}
+_ASKING = {"startswith", "endswith", "find", "rfind", "index", "rindex", "count"}
+_CUTTING = {"split", "rsplit", "partition", "rpartition"}
+_TRIMMING = {"strip", "lstrip", "rstrip", "removeprefix", "removesuffix"}
+_LOOKING = _ASKING | _CUTTING | _TRIMMING | {"replace"}
+
+
+def any_of(texts: Iterable[str]) -> str:
+    """A regex for the longest of these texts. With none, it never matches."""
+    return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
+
+
+class Marks:
+    """The marks for some control tokens."""
+
+    def __init__(self, tokens: Collection[str]) -> None:
+        openers = sorted({token[0] for token in tokens})
+        limits.check("the number of characters that open control tokens", len(openers), _MARKS)
+        self.of = {opener: chr(_FIRST_MARK + n) for n, opener in enumerate(openers)}
+        self._tokens = re.compile(any_of(tokens))
+        # One pattern for each mark, since a search for a fixed first character is the fastest.
+        self._marked = {
+            opener: re.compile(f"{mark}(?:{any_of(t[1:] for t in tokens if t[0] == opener)})")
+            for opener, mark in self.of.items()
+        }
+
+    def put(self, text: str, tokens: re.Pattern[str] | None = None) -> str:
+        """The text with its control tokens marked, or only those that a pattern finds."""
+        return (tokens or self._tokens).sub(lambda found: self.opened(found[0]), text)
+
+    def opened(self, text: str) -> str:
+        """The text with its first character marked."""
+        return self.of[text[0]] + text[1:]
+
+    def remove(self, value: Any) -> Any:
+        """A text, or the texts in a list or dict, as they were."""
+        if isinstance(value, str):
+            if not value.isascii():
+                for opener, mark in self.of.items():
+                    value = value.replace(mark, opener)
+            return value
+        if type(value) is dict:
+            return {key: self.remove(item) for key, item in value.items()}
+        return type(value)(map(self.remove, value)) if type(value) in (list, tuple) else value
+
+    def count(self, marked: str, end: int) -> int:
+        """How many marked tokens a text has before `end`."""
+        return sum(len(pattern.findall(marked, 0, end)) for pattern in self._marked.values())
+
+    def spans(self, marked: str) -> list[tuple[int, int]]:
+        """Where they are, in order."""
+        patterns = self._marked.values()
+        return sorted(found.span() for pattern in patterns for found in pattern.finditer(marked))
+
+
+def holds_escaped_mark(text: str) -> bool:
+    """Whether a mark may have been written out, as by `repr`."""
+    return "\\" in text and _ESCAPED in text
+
+
+class SeeingSandbox(Sandbox):
+    """A sandbox whose searches in text take a mark for the character that it stands for.
+
+    Attributes:
+        doubt: Becomes a new object whenever, on any thread, a mark may have changed a result.
+    """
+
+    def __init__(self, marks: Marks) -> None:
+        super().__init__()
+        self.doubt = object()
+        self._marks, self._remove = marks, marks.remove
+        plain = dict(self.filters)
+        for name in plain.keys() - _BLIND_FILTERS.split():
+            self.filters[name] = self._doubting(plain[name])
+        self.binop_table["%"] = self._doubting(guards.modulo)
+        for name, test in self.tests.items():
+            self.tests[name] = self._seeing(test) if name not in _BLIND_TESTS else test
+        other_replace: Callable[..., Any] = self.filters["replace"]
+
+        @wraps(other_replace)
+        def replace(context: Any, s: Any, old: Any, new: Any, count: Any = None) -> Any:
+            if type(s) is type(old) is type(new) is str and old:
+                return self._look(s, "replace", old, new, -1 if count is None else count)
+            return other_replace(context, s, old, new, count)
+
+        def trim(value: Any, chars: Any = None) -> Any:
+            text = value if isinstance(value, str) else guards.text(value)
+            return self._look(text, "strip", chars) if chars else text.strip(chars)
+
+        self.filters |= {"replace": replace, "trim": trim}
+        for name in ("e", "escape", "forceescape"):
+            self.filters[name] = lambda text, escape=plain[name]: escape(self._escapable(text))
+
+    def _seeing(self, test: Any) -> Any:
+        return wraps(test)(lambda *given, **options: test(*self._remove(given), **options))
+
+    def _doubting(self, function: Any) -> Any:
+        @wraps(function)
+        def doubting(*given: Any, **options: Any) -> Any:
+            given = tuple(list(each) if isinstance(each, Iterator) else each for each in given)
+            result = function(*given, **options)
+            self._suspect(given, options, result)
+            return result
+
+        return doubting
+
+    def _suspect(self, *values: Any) -> None:
+        texts = [item for item in guards.contents(values) if isinstance(item, str)]
+        if any(self._remove(text) != text for text in texts if not text.isascii()):
+            self.doubt = object()
+
+    def _escapable(self, text: Any) -> Any:
+        """The text without those marks whose characters HTML escapes."""
+        if type(text) is str:
+            for opener in self._marks.of.keys() & "<>&'\"":
+                text = text.replace(self._marks.of[opener], opener)
+        return text
+
+    def helpers(self) -> dict[str, Any]:
+        def add(left: Any, right: Any) -> Any:
+            if type(left) is type(right) is str and len(left) + len(right) <= guards.CHARACTERS:
+                return left + right
+            # Plain text is escaped when it is added to markup.
+            if Markup in (type(left), type(right)):
+                left, right = self._escapable(left), self._escapable(right)
+            return guards.add(left, right)
+
+        return super().helpers() | {"add": add}
+
+    def missing_item(self, obj: Any, key: Any) -> Any:
+        if type(key) is str and (plain := self._remove(key)) != key:
+            return self.getitem(obj, plain)
+        return super().missing_item(obj, key)
+
+    def call_method(self, context: Context, owner: Any, name: str, /, *arguments: Any) -> Any:
+        if arguments:
+            if type(owner) is str and name in _LOOKING and arguments[0]:
+                return self._look(owner, name, *arguments)
+            if type(owner) is dict and name == "get":
+                return owner.get(self._remove(arguments[0]), *arguments[1:])
+        return Sandbox.call_method(self, context, owner, name, *arguments)
+
+    def call_other(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:
+        result = super().call_other(context, callee, *arguments, **options)
+        self._suspect(getattr(callee, "__self__", None), arguments, options, result)
+        return result
+
+    def _look(self, marked: str, name: str, sought: Any, *rest: Any) -> Any:
+        """Call a method on the plain text, and cut the marked text at the same places."""
+        text, sought = self._remove(marked), self._remove(sought)
+        if name == "replace":
+            guards.check_growth(name, text, (sought, *rest))
+            return rest[0].join(self._look(marked, "split", sought, *rest[1:]))
+        result = getattr(text, name)(sought, *rest)
+        if name in _ASKING or text is marked:
+            return result
+        if name in _TRIMMING:
+            from_left = {"strip": "lstrip", "lstrip": name, "removeprefix": name}.get(name)
+            start = len(text) - len(getattr(text, from_left)(sought)) if from_left else 0
+            return marked[start : start + len(result)]
+        pieces, start = [], 0
+        for piece in result:
+            pieces.append(marked[start : start + len(piece)])
+            start += len(piece) + (len(sought) if name.endswith("split") else 0)
+        return type(result)(pieces)
