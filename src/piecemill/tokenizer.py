@@ -222,6 +222,43 @@ class Tokenizer:
             self.runtime, segments, add_special_tokens=add_special_tokens, bos=bos, eos=eos
         )
 
+    def render_chat(self, messages: Iterable[Any], **options: Any) -> str:
+        """The text that the chat template makes of messages, as in transformers.
+
+        Options: `tools`, `documents`, `add_generation_prompt`, `continue_final_message`,
+        `chat_template`, and any variable of the template, such as `enable_thinking`.
+        """
+        from piecemill.chat.calls import render_chat
+
+        return render_chat(self.runtime, messages, options)
+
+    def encode_chat(
+        self,
+        messages: Iterable[Any],
+        *,
+        parse_special: bool | Iterable[str] = False,
+        **options: Any,
+    ) -> list[int]:
+        """The ids of `render_chat`'s text. No user, tool or document can make a control id.
+
+        `parse_special` allows more, as in `encode`. True gives transformers' ids for any input.
+        """
+        from piecemill.chat.calls import encode_chat
+
+        return encode_chat(self.runtime, messages, parse_special, options)
+
+    def chat_sample(
+        self,
+        messages: Iterable[Any],
+        *,
+        parse_special: bool | Iterable[str] = False,
+        **options: Any,
+    ) -> Sample:
+        """`encode_chat`'s ids, labelled from each generation prompt to the end of that turn."""
+        from piecemill.chat.calls import chat_sample
+
+        return chat_sample(self.runtime, messages, parse_special, options)
+
     def windows(
         self,
         text: str,
