@@ -120,7 +120,7 @@ def test_words_with_unknown_or_special_tokens_are_left_out(backend):
     [
         (lambda gen: gen.prompt(0), ValueError, "n_tokens must be at least 1"),
         (lambda gen: gen.prompt(10**8), ValueError, "length in characters"),
-        (lambda gen: gen.from_blocks([1], 513), ValueError, "need 2 hash_ids, not 1"),
+        (lambda gen: gen.from_blocks([1], 1025), ValueError, "need 3 hash_ids, not 1"),
         (lambda gen: gen.from_blocks([1, 2], 512), ValueError, "need 1 hash_ids, not 2"),
         (lambda gen: gen.from_blocks([1], 1, 0), ValueError, "block_size must be at least 1"),
         (lambda gen: gen.from_blocks(["1"], 1), TypeError, "item 0 of hash_ids"),

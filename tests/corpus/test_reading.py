@@ -24,6 +24,7 @@ from piecemill.base import limits
 from piecemill.calls.texts import as_rows
 from piecemill.corpus import reading
 from piecemill.corpus.batches import BadDocuments, Skipped
+from piecemill.corpus.fields import Field
 from piecemill.corpus.lines import Lines
 
 COMPRESSORS = {
@@ -253,7 +254,7 @@ def test_the_scanner_takes_valid_lines_and_only_those(instruction_set):
             if changed and (scanned := _core.scan_lines(changed, "text")):
                 taken += 1
                 expected = reading._parse_lines(
-                    Lines(Path("a")), changed, BadDocuments(False), "text"
+                    Lines(Path("a")), changed, BadDocuments(False), Field("text")
                 )
                 assert (list(scanned[0]), scanned[1]) == expected
     assert taken > 1000

@@ -234,7 +234,8 @@ def test_refusals(shards, out, tmp_path):
 
     assert "no documents" in refusal(shards[1])
     assert "absent: No such file" in refusal(shards[0], tmp_path / "absent")
-    assert "Is a directory" in refusal(tmp_path)
+    (tmp_path / "nothing").mkdir()
+    assert "no files to read" in refusal(tmp_path / "nothing")
     assert "needs a file name" in refusal(*shards, prefix=f"{tmp_path}/")
     assert "asks for .npy" in refusal(*shards, prefix=f"{out}.npy")
     assert "format is 'bin'" in refusal(*shards, "--format", "bin", prefix=f"{out}.parquet")

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+import pytest
 from samples.chats import chat_templates, tool
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
@@ -15,10 +16,10 @@ BUILT_OF_ROLES = ("<|user|>", "<|assistant|>", "<|system|>", "<|end|>")
 TOOLS = [tool("tides"), tool("weather")]
 
 
-@lru_cache(4)
+@lru_cache(16)
 def pair(template, normalized=False):
     """transformers' tokenizer and ours, with a token for each byte and for each tag."""
-    from transformers import TokenizersBackend
+    transformers = pytest.importorskip("transformers")
 
     source = chat_templates().get(template, template)
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
@@ -29,7 +30,7 @@ def pair(template, normalized=False):
         backend.normalizer = normalizers.NFKC()
     for tag in sorted({*TAG.findall(source), *BUILT_OF_ROLES}):
         backend.add_tokens([AddedToken(tag, special=tag not in VISIBLE, normalized=normalized)])
-    theirs = TokenizersBackend(
+    theirs = transformers.TokenizersBackend(
         tokenizer_object=backend, bos_token="<s>", eos_token="</s>", chat_template=source
     )
     return theirs, piecemill.load(theirs)
@@ -97,3 +98,17 @@ def attempt(method, messages, **options):
         return method(messages, **options)
     except Exception:  # A template can raise anything.
         return None
+
+
+# One of each way of writing a template. The rest run with --exhaustive.
+QUICK = ("qwen3", "gemma4", "gptoss", "glm5_3", "llama3_1", "tinyllama", "mistral_7b_v0_3")
+
+
+def templates_for(exhaustive):
+    """A test's templates. They are not parameters, since listing them takes a download."""
+    return sorted(chat_templates().keys() - set(QUICK)) if exhaustive else QUICK
+
+
+some_or_all = pytest.mark.parametrize(
+    "exhaustive", [False, pytest.param(True, marks=pytest.mark.exhaustive)], ids=["some", "rest"]
+)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # The label that loss functions pass over.
 IGNORED = -100
+_COLUMNS = ("input_ids", "labels", "loss_scale")
 
 
 @dataclass(init=False)
@@ -24,6 +25,7 @@ class Sample:
     """Ids to train on, with a label and a weight in the loss for each.
 
     Each column is given as any sequence or array and kept as a list. Labels are not shifted.
+    A sample also reads as a mapping of its columns, as `datasets.map` needs, but `len` counts ids.
     """
 
     input_ids: list[int]
@@ -49,6 +51,31 @@ class Sample:
     def __len__(self) -> int:
         return len(self.input_ids)
 
+    def _columns(self) -> dict[str, list[Any]]:
+        return {name: column for name in _COLUMNS if (column := getattr(self, name)) is not None}
+
+    def __getitem__(self, name: str) -> list[Any]:
+        return self._columns()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns())
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """A column, or the default if the sample has none of that name."""
+        return self._columns().get(name, default)
+
+    def keys(self) -> Iterable[str]:
+        """The names of the columns that the sample has."""
+        return self._columns().keys()
+
+    def values(self) -> Iterable[list[Any]]:
+        """Those columns."""
+        return self._columns().values()
+
+    def items(self) -> Iterable[tuple[str, list[Any]]]:
+        """Each of them behind its name."""
+        return self._columns().items()
+
     def split(self, max_length: int) -> list[Sample]:
         """Parts of up to `max_length` ids, with nothing dropped.
 
@@ -72,10 +99,15 @@ class Sample:
         return parts
 
 
+Mapping.register(Sample)
+
+
 def _column(name: str, values: Any, kinds: str) -> list[Any]:
     wanted = f"{name} must be a flat sequence of {'numbers' if 'f' in kinds else 'ints'}"
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise TypeError(f"{wanted}, not {type(values).__name__}")
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in kinds:
+        return list(values.astype(np.float64 if "f" in kinds else np.int64).tolist())
     items = values.tolist() if hasattr(values, "tolist") else list(values)
     try:
         array = np.array(items)
@@ -87,7 +119,7 @@ def _column(name: str, values: Any, kinds: str) -> list[Any]:
 
 
 def collate(
-    batch: Iterable[Sample | Iterable[Sample]],
+    batch: Iterable[Sample | Mapping[str, Any] | Iterable[Sample]],
     *,
     pad_id: int = 0,
     padding_side: Side = "right",
@@ -95,6 +127,7 @@ def collate(
 ) -> dict[str, NDArray[Any]]:
     """Samples, or lists of them as `Sample.split` gives, as padded arrays with a row for each.
 
+    A dataset's row with a sample's columns counts as one.
     `input_ids` and `attention_mask` are int64. Where the samples have them, `labels` is int64
     and padded with -100, and `loss_scale` is float32 and padded with 0.
     """
@@ -128,12 +161,15 @@ def collate(
     }
 
 
-def _flatten(batch: Iterable[Sample | Iterable[Sample]]) -> list[Sample]:
-    if not isinstance(batch, Iterable):
+def _flatten(batch: Iterable[Any]) -> list[Sample]:
+    if isinstance(batch, Sample) or not isinstance(batch, Iterable):
         raise TypeError(f"batch must be an iterable of samples, not {type(batch).__name__}")
     samples = []
     for row, item in enumerate(batch):
-        for sample in item if isinstance(item, Iterable) else [item]:
+        if isinstance(item, Mapping) and not isinstance(item, Sample) and "input_ids" in item:
+            item = Sample(*(item.get(name) for name in _COLUMNS))  # type: ignore[arg-type]
+        is_list = isinstance(item, Iterable) and not isinstance(item, Sample)
+        for sample in item if is_list else [item]:
             if not isinstance(sample, Sample):
                 kind = type(item).__name__
                 raise TypeError(f"row {row} of batch must be a Sample or a list of them: {kind}")

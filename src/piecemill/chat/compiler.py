@@ -17,6 +17,7 @@ from jinja2.exceptions import SecurityError
 BUDGET = ".budget"
 _TICK = "if clock() > budget.deadline: budget.check()"
 _LOOP_FIELDS = {"index", "index0", "first", "last", "length", "revindex", "revindex0"}
+_QUICK_FILTERS = {"length", "default", "trim", "without marks"}
 _TYPE_TESTS = {
     "string": "isinstance({}, str)",
     "defined": "(not isinstance({}, Undefined))",
@@ -105,11 +106,13 @@ class Compiler(CodeGenerator):
         callee = node.node
         is_simple = not (node.kwargs or node.dyn_args or node.dyn_kwargs or forward_caller)
         if is_simple and isinstance(callee, nodes.Getattr):
-            self._around(f"call_method(context, {{}}, {callee.attr!r}", frame, callee.node)
+            self._around(
+                f"budget.checked(call_method(context, {{}}, {callee.attr!r}", frame, callee.node
+            )
         else:
-            self._around("call(context, {}", frame, callee)
+            self._around("(call(context, {}", frame, callee)
         self.signature(node, frame, {"caller": "caller"} if forward_caller else None)
-        self.write(")")
+        self.write("))")
 
     def visit_Test(self, node: nodes.Test, frame: Frame) -> None:
         is_bare = not (node.args or node.kwargs or node.dyn_args or node.dyn_kwargs)
@@ -118,11 +121,12 @@ class Compiler(CodeGenerator):
         else:
             super().visit_Test(node, frame)
 
-    def visit_Add(self, node: nodes.Add, frame: Frame) -> None:
+    def visit_Add(self, node: nodes.BinExpr, frame: Frame) -> None:
         left, right = (
             type(getattr(side, "value", None)) in (str, int) for side in (node.left, node.right)
         )
-        if left == right:
+        # Python takes only so many nested brackets, and the direct path has two for each sum.
+        if left == right or sum(1 for _ in node.find_all(nodes.Add)) > 20:
             self._around("add({}, {})", frame, node.left, node.right)
             return
         # Adding a constant cannot double anything.
@@ -157,6 +161,18 @@ class Compiler(CodeGenerator):
         self.write("bounded(" * may_double)
         visit(node, frame)
         self.write(")" * may_double)
+
+    def visit_Filter(self, node: nodes.Filter, frame: Frame) -> None:
+        is_slow = node.name not in _QUICK_FILTERS
+        self.write("budget.checked(" * is_slow)
+        super().visit_Filter(node, frame)
+        self.write(")" * is_slow)
+
+    def _output_child_to_const(self, node: nodes.Expr, frame: Frame, finalize: Any) -> str:
+        # What is worked out while compiling has no budget.
+        if not isinstance(node, nodes.Const | nodes.TemplateData):
+            raise nodes.Impossible
+        return super()._output_child_to_const(node, frame, finalize)
 
     def _output_child_pre(self, node: nodes.Expr, frame: Frame, finalize: Any) -> None:
         if frame.eval_ctx.volatile or frame.eval_ctx.autoescape:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from msgspec.structs import replace
 from piecemill.calls.encoding import one
 from piecemill.calls.runtime import Runtime
 from piecemill.calls.texts import check_text
+from piecemill.chat.blanking import Blanker
 from piecemill.chat.inputs import REASONING, Chat
-from piecemill.chat.literals import Literals
+from piecemill.chat.literals import Marker, texts_in
 from piecemill.chat.marks import Marks, SeeingSandbox, any_of, holds_escaped_mark
 from piecemill.chat.rendering import blaming_template, sandbox, whole_text
 from piecemill.chat.sandbox import run
@@ -43,18 +45,20 @@ class ChatEncoder:
             self._own_runtime = Runtime(vocabulary, runtime.backend, runtime.threads, runtime)
         controls = {token.content: token for token in spec.added_tokens if token.special}
         self._ids = {text: token.id for text, token in controls.items()}
+        self._texts = {id: text for text, id in self._ids.items()}
         self._is_control = np.zeros(vocabulary.size, bool)
         self._is_control[control_ids(spec)] = True
 
         tree = blaming_template(sandbox().parse, source)
-        literals = blaming_template(Literals, tree, controls)
+        spelled = "\0".join(blaming_template(texts_in, tree))
+        self._blanker = Blanker(tree, controls)
         visible = [text for text, token in controls.items() if token.visible]
         named = controls.keys() & token_names(spec).values()
-        markable = {*literals.tokens, *visible, *named}
+        markable = {*(text for text in controls if text in spelled), *visible, *named}
         self._visible = re.compile(any_of(visible))
         self._marks = Marks(markable)
         self._seeing = seeing = SeeingSandbox(self._marks)
-        blaming_template(literals.mark, self._marks, seeing.filters)
+        blaming_template(Marker(self._marks).visit, tree)
         self._template = blaming_template(seeing.build, tree)
         # A user's text could keep such a token from matching, and put another in its place.
         may_not_match = any(
@@ -90,21 +94,60 @@ class ChatEncoder:
         runtime = self._own_runtime or runtime
         text, plan = chat.cut(whole), _plan(runtime, parse_special)
         check_text("the chat", text)
-        marked = "" if plan.specials is None else self._marked(chat, whole)[: len(text)]
-        return self._within_marks(runtime, plan, text, marked)
-
-    def _within_marks(self, runtime: Runtime, plan: Plan, text: str, marked: str) -> Aligned:
-        spans = tuple(
+        aligned = _read_all(runtime, text)
+        if plan.specials is None:
+            return aligned
+        # A template that rewrites its own tokens, as by escaping, has to do without marks.
+        with_marks = self._marked(chat, whole)
+        marked = (with_marks or whole)[: len(text)]
+        unmarked = self._unmarked(aligned, marked)
+        if not (
+            unmarked := [span for span in unmarked if not plan.specials >= (span.ids or set())]
+        ):
+            return aligned
+        spans = self._put_together(runtime, chat, bool(with_marks), text, unmarked)
+        for start, end in self._marks.spans(marked):
+            id = self._ids[text[start:end]]
             # Once normalized, a special token may open with the space before it.
-            SpecialSpan(
-                start - (text[start - 1 : start] == " "),
-                end,
-                frozenset([self._ids[text[start:end]]]),
+            spans.append(
+                SpecialSpan(start - (text[start - 1 : start] == " "), end, frozenset([id]))
             )
-            for start, end in self._marks.spans(marked)
-        )
-        plan = plan._replace(special_spans=spans, trim_offsets=False)
+        plan = plan._replace(special_spans=tuple(sorted(spans)), trim_offsets=False)
         return runtime.engine.encoder(plan).encode_aligned(text, None)
+
+    def _unmarked(self, aligned: Aligned, marked: str) -> list[SpecialSpan]:
+        """The control tokens that have no mark."""
+        places = np.flatnonzero(self._is_control.take(aligned.ids))
+        rows = zip(aligned.ids[places].tolist(), aligned.offsets[places].tolist(), strict=True)
+        return [
+            SpecialSpan(start, end, frozenset([id]))
+            for id, (start, end) in rows
+            if not self._marks.has(marked[start:end], self._texts.get(id))
+        ]
+
+    def _put_together(
+        self, runtime: Runtime, chat: Chat, use_marks: bool, text: str, unmarked: list[SpecialSpan]
+    ) -> list[SpecialSpan]:
+        """Those of the unmarked control tokens that the template makes of a blanked chat too."""
+        try:
+            if use_marks:
+                blanked = self._blanker.variables(self._variables(chat))
+                marked = blaming_template(run, self._template, blanked)
+            else:
+                marked = whole_text(Chat(chat.source, self._blanker.variables(chat.variables)))
+            marked = chat._replace(unfinished=chat.unfinished and "").cut(marked)
+        except (ValueError, RecursionError):
+            return []
+        own = self._unmarked(_read_all(runtime, self._marks.remove(marked)), marked)
+        own = [span for span in own if span.ids != {runtime.spec.model.unk_id}]
+        if len(marked) == len(text) or not own:
+            return list(set(own).intersection(unmarked))
+        if [span.ids for span in own] == [span.ids for span in unmarked]:
+            return unmarked
+        raise ValueError(
+            "the chat template puts control tokens together from parts, and here they cannot be "
+            "told from those in the messages; parse_special=True reads them all"
+        )
 
     def _variables(self, chat: Chat) -> dict[str, Any]:
         return {
@@ -126,20 +169,18 @@ class ChatEncoder:
             return None
         return marked if self._seeing.doubt is doubt and not holds_escaped_mark(marked) else None
 
-    def _marked(self, chat: Chat, whole: str) -> str:
+    def _marked(self, chat: Chat, whole: str) -> str | None:
         """The whole text again, with a mark on each control token that counts."""
         variables, given = self._variables(chat), chat.variables["messages"]
         every_field = {key for message in given for key in message} - _NOT_THE_MODELS
         # A mark does not survive escaping, as of a tool call's arguments. So try with fewer.
         for fields in (every_field, _PROSE, ()):
             messages = self._mark_fields(given, fields)
-            marked = blaming_template(run, self._template, variables | {"messages": messages})
-            if self._marks.remove(marked) == whole:
-                return marked
-        raise ValueError(
-            "the chat template rewrites its own control tokens, so they cannot be told from those "
-            "in the messages; parse_special=True reads them all"
-        )
+            with suppress(ValueError):
+                marked = blaming_template(run, self._template, variables | {"messages": messages})
+                if self._marks.remove(marked) == whole:
+                    return marked
+        return None
 
     def _mark_fields(self, messages: list[Any], fields: Collection[str]) -> list[Any]:
         """The messages, with the tokens that the model may write marked in the assistant's."""
@@ -160,6 +201,11 @@ class ChatEncoder:
         if type(value) is dict:
             return {key: self._mark_visible(item) for key, item in value.items()}
         return list(map(self._mark_visible, value)) if type(value) is list else value
+
+
+def _read_all(runtime: Runtime, text: str) -> Aligned:
+    plan = _plan(runtime, True)._replace(trim_offsets=False)
+    return runtime.engine.encoder(plan).encode_aligned(text, None)
 
 
 def _plan(runtime: Runtime, parse_special: Any) -> Plan:

@@ -41,6 +41,12 @@ class Budget:
             raise ValueError(f"it ran past its limit of {self._seconds:.3g} s of CPU time")
         self.deadline = monotonic() + self._end - now
 
+    def checked(self, value: Any) -> Any:
+        """The result of a step that may have been slow."""
+        if monotonic() > self.deadline:
+            self.check()
+        return value
+
 
 class Namespace:
     """What `namespace()` makes. Jinja's own takes ten times as long to read."""
@@ -94,6 +100,12 @@ def bounded(value: Any) -> Any:
     """The value, if it is small enough."""
     size_of(value)
     return value
+
+
+def check_items(value: object) -> None:
+    """Before a text is taken apart into a list of its characters."""
+    if isinstance(value, str):
+        check_size(len(value) * _ITEM * _ITEM)
 
 
 def text(value: object) -> str:
@@ -185,6 +197,8 @@ def check_growth(name: str, subject: Any, arguments: Iterable[Any]) -> None:
             check_size(size * len(subject) if others > _ITEM * len(arguments) else 0)
         case "format" | "format_map":
             _check_format(text(subject), arguments)
+        case _:
+            pass
 
 
 def _check_format(form: str, arguments: list[Any]) -> None:

@@ -129,9 +129,10 @@ def plain(value: Any) -> Any:
         return list(map(plain, value))
     if isinstance(value, tuple):
         return tuple(map(plain, value))
-    for base, exact in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
-        if isinstance(value, base):
-            return plain(exact(value))  # type: ignore[operator]
+    if isinstance(value, str):
+        return plain(str.__str__(value))
+    if isinstance(value, int | float):
+        return int.__int__(value) if isinstance(value, int) else float.__float__(value)
     if kind.__module__ == "numpy" and not hasattr(value, "__len__"):
         return plain(value.item())
     if dataclasses.is_dataclass(kind):

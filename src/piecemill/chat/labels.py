@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from piecemill.chat.inputs import Chat
 from piecemill.chat.rendering import whole_text
-from piecemill.chat.turns import assistant_stretches
+from piecemill.chat.turns import ASSISTANTS, assistant_stretches
 
 Span = tuple[int, int]
 _TAG = r"<[^<>\s]+>|\[/?[A-Z_]+\]"
@@ -73,7 +73,8 @@ def _tested_framing(chat: Chat, messages: list[Any], whole: str) -> Framing:
     if _USERS_HEADER.search(closing):
         raise refusal("it opens the user's turn together with the assistant's end")
     prompts = [_prompt(chat, messages)]
-    for arguments in ({}, "{}"):
+    forms: list[Any] = [{}, "{}"]
+    for arguments in forms:
         function = {"name": "f", "arguments": arguments}
         calls = [{"id": _CALL_ID, "type": "function", "function": function}]
         asking = {"role": "assistant", "content": "", "tool_calls": calls}
@@ -102,13 +103,15 @@ def _prompt(chat: Chat, messages: list[Any]) -> list[str]:
     # Both from the third message on, since what comes before may differ.
     before = whole[: stretches[-1].start].rpartition(_WORDS[2])[2]
     prompted = prompted.rpartition(_WORDS[2])[2]
-    return _ATOMS.findall(prompted[len(commonprefix([prompted, before])) :])
+    shared = len(commonprefix([prompted, before]))  # noqa: RUF071
+    return _ATOMS.findall(prompted[shared:])
 
 
 def labelled_spans(chat: Chat, whole: str, framing: Framing) -> list[Span]:
     """Where in a chat's `whole_text` the labels go."""
-    stretches = assistant_stretches(chat, whole)
-    if not stretches and any(m.get("role") == "assistant" for m in chat.variables["messages"]):
+    if not any(m.get("role") in ASSISTANTS for m in chat.variables["messages"]):
+        return []
+    if not (stretches := assistant_stretches(chat, whole)):
         raise refusal("the assistant's turns of this chat do not show in its text")
     spans, next_prompt = [], "".join(framing.prompts[0])
     for start, end, is_interrupted in stretches:

@@ -4,8 +4,8 @@ A chat is rendered with a mark for the first character of each control token tha
 the template itself holds. A mark is a lone surrogate, which no text that can be encoded has. So
 however a user's text is cut up, joined or normalized, it gains none. Marks take the place of a
 character, and so travel with their token through any joining, slicing and trimming. Only what
-*looks* at text has to see through them, which is `SeeingSandbox`. Where that is in doubt, the caller
-also renders the chat with no marks, and compares.
+*looks* at text has to see through them, which is `SeeingSandbox`. Where that is in doubt, the
+caller also renders the chat with no marks, and compares.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ from piecemill.base import limits
 from piecemill.chat import guards
 from piecemill.chat.sandbox import Sandbox
 
+# A filter whose name no template can spell.
+WITHOUT_MARKS = "without marks"
 _FIRST_MARK, _MARKS = 0xD900, 0x100
 # How `repr` and JSON escape one.
 _ESCAPED = "\\ud9"
@@ -58,11 +60,14 @@ class Marks:
 
     def put(self, text: str, tokens: re.Pattern[str] | None = None) -> str:
         """The text with its control tokens marked, or only those that a pattern finds."""
-        return (tokens or self._tokens).sub(lambda found: self.opened(found[0]), text)
+        return (tokens or self._tokens).sub(lambda found: self._marked_token(found[0]), text)
 
-    def opened(self, text: str) -> str:
-        """The text with its first character marked."""
-        return self.of[text[0]] + text[1:]
+    def _marked_token(self, token: str) -> str:
+        return self.of[token[0]] + token[1:]
+
+    def has(self, marked: str, token: str | None) -> bool:
+        """Whether a stretch of text has this token, with its mark."""
+        return token is not None and token[0] in self.of and self._marked_token(token) in marked
 
     def remove(self, value: Any) -> Any:
         """A text, or the texts in a list or dict, as they were."""
@@ -119,7 +124,17 @@ class SeeingSandbox(Sandbox):
             text = value if isinstance(value, str) else guards.text(value)
             return self._look(text, "strip", chars) if chars else text.strip(chars)
 
-        self.filters |= {"replace": replace, "trim": trim}
+        def tojson(x: Any, ensure_ascii: bool = False, *given: Any, **options: Any) -> Any:
+            if ensure_ascii:
+                self._suspect(x)
+            return plain["tojson"](x, ensure_ascii, *given, **options)
+
+        self.filters |= {
+            "tojson": tojson,
+            "replace": replace,
+            "trim": trim,
+            WITHOUT_MARKS: marks.remove,
+        }
         for name in ("e", "escape", "forceescape"):
             self.filters[name] = lambda text, escape=plain[name]: escape(self._escapable(text))
 

@@ -20,14 +20,13 @@ from piecemill.chat.compiler import BUDGET, Compiler, check_attribute_name
 from piecemill.chat.guards import Namespace
 
 # Methods that change nothing, and whose result is no larger than their object.
-_HARMLESS = {
+_HARMLESS: dict[type, set[str]] = {
     dict: {"get", "items", "keys", "values"},
     str: {"startswith", "endswith", "strip", "lstrip", "rstrip", "split", "lower", "upper"},
 }
-_HARMLESS_FILTERS = """
-    count d default dictsort first items last length list map reject rejectattr reverse select
-    selectattr sort tojson unique
-"""
+_HARMLESS_FILTERS = "count d default first items last length reverse tojson"
+# These go through a list, and make no larger one.
+_LIST_FILTERS = "dictsort list map reject rejectattr select selectattr sort unique"
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
@@ -96,11 +95,14 @@ def _trim(value: Any, chars: str | None = None) -> str:
 
 def _guarded_filter(name: str, function: Any) -> Callable[..., Any]:
     first = int(hasattr(function, "jinja_pass_arg"))
+    takes_list = name in _LIST_FILTERS.split()
 
     @wraps(function)
     def guarded(*arguments: Any, **options: Any) -> Any:
         subject, rest = arguments[first], arguments[first + 1 :]
-        if type(subject) is not str or rest or options:
+        if takes_list:
+            guards.check_items(subject)
+        elif type(subject) is not str or rest or options:
             if name in ("join", "sum") and isinstance(subject, Iterator):
                 subject = list(subject)
             guards.check_growth(name, subject, (*rest, *options.values()))
@@ -116,7 +118,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     """Compiles templates and runs them."""
 
     code_generator_class = Compiler
-    concat = staticmethod(guards.concat)  # type: ignore[assignment]
+    concat = staticmethod(guards.concat)
     intercepted_binops = frozenset(("*", "**", "%"))
 
     def __init__(self) -> None:
@@ -184,7 +186,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             return getattr(owner, name)(*arguments)
         return self.call(context, self.getattr(owner, name), *arguments)
 
-    def call(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:
         if type(callee) is Macro:
             if context.eval_ctx.autoescape:
                 return callee(context.eval_ctx, *arguments, **options)

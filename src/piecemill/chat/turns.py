@@ -8,6 +8,7 @@ of each loop, and wherever it picks a message out of a list. The signs are lone 
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,10 +17,12 @@ from jinja2.visitor import NodeTransformer
 
 from piecemill.chat.inputs import Chat
 from piecemill.chat.literals import apply
-from piecemill.chat.rendering import blaming_template
+from piecemill.chat.rendering import blaming_template, sandbox
 from piecemill.chat.sandbox import Sandbox, run
 
 _LOOP, _ROUND, _DONE, _ASSISTANT, _OTHER = map(chr, range(0xD800, 0xD805))
+ASSISTANTS = ("assistant", "model")
+_MOST_GATHERERS = 4
 _SIGN = re.compile(f"([{_LOOP}-{_OTHER}])")
 
 
@@ -35,15 +38,7 @@ class Stretch(NamedTuple):
 def _owner(value: object) -> str:
     if not (isinstance(value, dict) and "role" in value):
         return ""
-    return _ASSISTANT if value["role"] in ("assistant", "model") else _OTHER
-
-
-def _write(*signs: str | nodes.Node) -> nodes.Output:
-    parts = [
-        nodes.TemplateData(sign) if isinstance(sign, str) else apply("owner of", sign)
-        for sign in signs
-    ]
-    return nodes.Output(parts, lineno=1)
+    return _ASSISTANT if value["role"] in ASSISTANTS else _OTHER
 
 
 def _names(target: nodes.Node) -> list[nodes.Node]:
@@ -52,17 +47,29 @@ def _names(target: nodes.Node) -> list[nodes.Node]:
 
 
 class _Signer(NodeTransformer):
-    def __init__(self, everywhere: bool) -> None:
-        self._everywhere = everywhere
+    """Puts in the signs, which go to the output or else to a namespace's attribute."""
+
+    def __init__(self, everywhere: bool, gatherer: tuple[str, str] | None) -> None:
+        self._everywhere, self._gatherer = everywhere, gatherer
+
+    def _write(self, *signs: str | nodes.Node) -> nodes.Node:
+        parts = [nodes.Const(s) if isinstance(s, str) else apply("owner of", s) for s in signs]
+        if self._gatherer is None:
+            return nodes.Output(parts, lineno=1)
+        name, attribute = self._gatherer
+        so_far = nodes.Getattr(nodes.Name(name, "load"), attribute, "load")
+        return nodes.Assign(nodes.NSRef(name, attribute), nodes.Concat([so_far, *parts]), lineno=1)
 
     def visit_For(self, node: nodes.For) -> list[nodes.Node]:
+        if self._gatherer and self._gatherer not in _gatherers(node):
+            return [node]
         self.generic_visit(node)
-        node.body.insert(0, _write(_ROUND, *_names(node.target)))
-        return [_write(_LOOP), node, _write(_DONE)]
+        node.body.insert(0, self._write(_ROUND, *_names(node.target)))
+        return [self._write(_LOOP), node, self._write(_DONE)]
 
     def visit_Assign(self, node: nodes.Assign) -> list[nodes.Node]:
-        picks = isinstance(node.node, nodes.Getitem)
-        return [node, _write(*_names(node.target))] if picks else [node]
+        picks = isinstance(node.node, nodes.Getitem) and not self._gatherer
+        return [node, self._write(*_names(node.target))] if picks else [node]
 
     def visit_Macro(self, node: nodes.Node) -> nodes.Node:
         # The template may look at what these write.
@@ -71,20 +78,40 @@ class _Signer(NodeTransformer):
     visit_AssignBlock = visit_FilterBlock = visit_CallBlock = visit_Macro
 
 
+def _gatherers(tree: nodes.Node) -> list[tuple[str, str]]:
+    """Each `ns.text` of a `{% set ns.text = ns.text + ... %}`."""
+    return [
+        (node.target.name, node.target.attr)
+        for node in tree.find_all(nodes.Assign)
+        if isinstance(node.target, nodes.NSRef)
+        and isinstance(node.node, nodes.Add | nodes.Concat)
+        and any(read.attr == node.target.attr for read in node.node.find_all(nodes.Getattr))
+    ]
+
+
 @lru_cache(64)
-def _signed(source: str, everywhere: bool) -> Template:
-    sandbox = Sandbox()
-    sandbox.filters["owner of"] = _owner
-    return sandbox.build(_Signer(everywhere).visit(sandbox.parse(source)))
+def _signed(source: str, everywhere: bool, gatherer: tuple[str, str] | None) -> Template:
+    own = Sandbox()
+    own.filters["owner of"] = _owner
+    return own.build(_Signer(everywhere, gatherer).visit(own.parse(source)))
+
+
+@lru_cache(64)
+def _ways(source: str) -> list[tuple[bool, tuple[str, str] | None]]:
+    """How a template may be signed, the likeliest first."""
+    gatherers = list(dict.fromkeys(_gatherers(sandbox().parse(source))))[:_MOST_GATHERERS]
+    return [(False, None), (True, None), *((True, gatherer) for gatherer in gatherers)]
 
 
 def assistant_stretches(chat: Chat, whole: str) -> list[Stretch]:
     """In order, and none empty. There are none if the template's loops do not show them."""
-    for everywhere in (False, True):
-        template = blaming_template(_signed, chat.source, everywhere)
-        parts = _SIGN.split(blaming_template(run, template, chat.variables))
-        if "".join(parts[::2]) == whole and (stretches := _read(parts)):
-            return stretches
+    for way in blaming_template(_ways, chat.source):
+        # The true template has run, so a fault here is that of a sign.
+        with suppress(ValueError):
+            template = blaming_template(_signed, chat.source, *way)
+            parts = _SIGN.split(blaming_template(run, template, chat.variables))
+            if "".join(parts[::2]) == whole and (stretches := _read(parts)):
+                return stretches
     return []
 
 

@@ -8,15 +8,12 @@ import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from piecemill.cli import inputs
+from piecemill.cli import chats, inputs
 from piecemill.cli.terminal import printable
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()
@@ -49,6 +46,7 @@ if TYPE_CHECKING:
     default="auto",
     help="By default, uint16 where the vocabulary fits.",
 )
+@chats.template_option
 @click.option("--ray", is_flag=True, help="Work on the Ray cluster at RAY_ADDRESS, or a local one.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress, and report only skips.")
 def corpus(
@@ -56,13 +54,15 @@ def corpus(
     files: tuple[str, ...],
     output: str,
     eos_token: str | None,
+    chat_template: str | None,
     quiet: bool,
     **options: Any,
 ) -> None:
     """Tokenize files into training data.
 
-    FILES are text, JSON Lines (also .gz, .zst, .xz or .bz2) or Parquet; - is standard input. The
-    order is kept, and the output appears only when it is complete.
+    FILES are text, JSON Lines (also .gz, .zst, .xz or .bz2), Parquet, or folders of them; - is
+    standard input. Rows of messages are chats, which get labels in Parquet. The order is kept, and
+    the output appears only when it is complete.
 
     \b
     Example:
@@ -73,15 +73,18 @@ def corpus(
     from tqdm import tqdm
 
     from piecemill.corpus.building import write_corpus
+    from piecemill.corpus.folders import list_files
 
     tok = inputs.load_model(model)
     if eos_token is not None:
         tok = tok.with_eos(eos_token)
-    if options["eos"] and tok.eos_id is None:
+    if chat_template is not None:
+        options["chat_template"] = inputs.read_file(chat_template)
+    if options["eos"] and tok.eos_id is None and not (chat_template or tok.chat_template):
         raise ValueError(f"{model} names no EOS token; give --eos-token TOKEN, or --no-eos")
     paths = [Path("/dev/stdin" if name == "-" else name) for name in files]
-    sizes = [path.stat().st_size for path in paths]
-    total = sum(sizes) if all(path.is_file() for path in paths) else None
+    sizes = {path: path.stat().st_size for path in list_files(paths)}
+    total = sum(sizes.values()) if all(path.is_file() for path in sizes) else None
     with ExitStack() as stack:
         if options["ray"]:
             from piecemill.corpus.distributed import cluster

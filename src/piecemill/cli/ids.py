@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from piecemill.cli import inputs
+from piecemill.cli import chats, inputs
 from piecemill.cli.terminal import printable
 
 _BATCH = 4096
@@ -26,12 +26,16 @@ _lines_option = click.option("--lines", is_flag=True, help="Take each line as a 
 @inputs.template_options
 @click.option("--eos/--no-eos", default=None, help="Force the closing token on or off.")
 @click.option("--max-length", type=click.IntRange(min=0), help="Cut to this many ids.")
+@chats.options
 def encode(
     model: str,
     texts: tuple[str, ...],
     files: tuple[str, ...],
     literals: tuple[str, ...],
     lines: bool,
+    chat: bool,
+    chat_template: str | None,
+    generation_prompt: bool,
     **options: Any,
 ) -> None:
     """Print the ids of each text on a line.
@@ -45,7 +49,15 @@ def encode(
     from piecemill.cli.digits import format_rows
 
     inputs.refuse_file_names(texts)
+    stated = chats.settings(
+        chat, chat_template, generation_prompt, options.keys() - {"parse_special"}
+    )
     tok = inputs.load_model(model)
+    if stated is not None:
+        stated["parse_special"] = options["parse_special"]
+        for ids in chats.each(tok.encode_chat, texts + literals, files, lines, stated):
+            inputs.write(" ".join(map(str, ids)) + "\n")
+        return
     for batch in inputs.batched(inputs.read_texts(texts + literals, files, lines), _BATCH):
         sys.stdout.buffer.writelines(format_rows(tok.encode_batch(batch, **options)))
 
@@ -111,6 +123,7 @@ def _parse_ids(row: str) -> list[int]:
 @inputs.texts_options
 @_lines_option
 @inputs.parse_special_option
+@chats.options
 def count(
     model: str,
     texts: tuple[str, ...],
@@ -118,10 +131,13 @@ def count(
     literals: tuple[str, ...],
     lines: bool,
     parse_special: bool,
+    chat: bool,
+    chat_template: str | None,
+    generation_prompt: bool,
 ) -> None:
     """Print each text's number of tokens, with no special tokens added.
 
-    The texts are the arguments, the files, or standard input.
+    The texts are the arguments, the files, or standard input. A chat's count includes its template.
 
     \b
     Example:
@@ -129,7 +145,13 @@ def count(
       piecemill count -m openai-community/gpt2 -f *.md
     """
     inputs.refuse_file_names(texts)
+    stated = chats.settings(chat, chat_template, generation_prompt)
     tok = inputs.load_model(model)
+    if stated is not None:
+        stated["parse_special"] = parse_special
+        for ids in chats.each(tok.encode_chat, texts + literals, files, lines, stated):
+            inputs.write(f"{len(ids)}\n")
+        return
     for batch in inputs.batched(inputs.read_texts(texts + literals, files, lines), _BATCH):
         counts = tok.count_batch(batch, parse_special=parse_special)
         inputs.write("".join(f"{number}\n" for number in counts.tolist()))

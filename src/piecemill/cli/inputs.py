@@ -23,7 +23,9 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 _MODEL_HELP = "A Hub id, a model folder or a vocabulary file."
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    """Several options as one decorator."""
+
     def decorate(command: _Command) -> _Command:
         for option in reversed(options):
             command = option(command)
@@ -48,7 +50,7 @@ def _special_token(given: str) -> tuple[str, int]:
 
 # Commands never see these: `load_model` passes them on.
 _load_option = partial(click.option, expose_value=False, callback=_keep_for_load)
-_rank_file_options = _together(
+_rank_file_options = together(
     _load_option("--pattern", help="A tiktoken rank file's regex, or a name such as cl100k."),
     _load_option(
         "--special-token",
@@ -58,25 +60,25 @@ _rank_file_options = _together(
         help="A rank file's special token; may be repeated.",
     ),
 )
-_place_options = _together(
+_place_options = together(
     _load_option("--subfolder", help="The folder within the model that holds its tokenizer."),
     _load_option("--cache-dir", help="Where Hub downloads are kept.  [default: under HF_HOME]"),
 )
-source_options = _together(
+source_options = together(
     _load_option("--revision", help="A Hub branch, tag or commit."), _place_options
 )
-load_options = _together(source_options, _rank_file_options)
-model_option = _together(
+load_options = together(source_options, _rank_file_options)
+model_option = together(
     click.option("-m", "--model", required=True, help=_MODEL_HELP), load_options
 )
-models_option = _together(
+models_option = together(
     click.option(
         "-m", "--model", "models", required=True, multiple=True, help=f"{_MODEL_HELP} Repeat it."
     ),
     _place_options,
     _rank_file_options,
 )
-template_options = _together(
+template_options = together(
     click.option(
         "--special/--no-special",
         "add_special_tokens",
@@ -94,13 +96,16 @@ files_option = click.option(
     metavar="FILE...",
     help="Read these UTF-8 files, which may be .gz, .zst, .xz or .bz2.",
 )
-texts_options = _together(
+texts_options = together(
     files_option,
     click.option("--text", "literals", multiple=True, help="A text, even if a file has that name."),
 )
-document_options = _together(
+document_options = together(
     click.option(
-        "--field", default="text", show_default=True, help="The JSON field or the column."
+        "--field",
+        default="text",
+        show_default=True,
+        help="The JSON field or the column; a.b is b within a.",
     ),
     click.option(
         "--input-format",

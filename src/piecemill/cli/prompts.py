@@ -12,19 +12,24 @@ import click
 import msgspec
 
 from piecemill.base import limits
-from piecemill.cli import inputs
+from piecemill.cli import chats, inputs
 
 _FILE = click.Path(dir_okay=False, allow_dash=True)
 _TOKENS = click.IntRange(1, limits.TEXT_CHARACTERS)
 
 
 class _Request(msgspec.Struct):
-    """A line of a trace. The last two fields are only passed on."""
+    """A line of a trace. The last four fields are only passed on."""
 
     input_length: Annotated[int, msgspec.Meta(ge=1, le=limits.TEXT_CHARACTERS)]
-    hash_ids: list[int]
+    hash_ids: list[int] | None = None
     timestamp: int | float | None = None
     output_length: int | None = None
+    session_id: str | int | None = None
+    delay: int | float | None = None
+
+
+_PASSED_ON = _Request.__struct_fields__[2:]
 
 
 @click.command()
@@ -37,13 +42,15 @@ class _Request(msgspec.Struct):
     type=click.FloatRange(0, limits.TEXT_CHARACTERS),
     help="The standard deviation of normally distributed lengths.",
 )
-@click.option("--trace", type=_FILE, help="JSON Lines with input_length and hash_ids.")
+@click.option("--trace", type=_FILE, help="JSON Lines with input_length and perhaps hash_ids.")
 @click.option(
     "--block-size", type=_TOKENS, default=512, show_default=True, help="Tokens for a hash id."
 )
 @click.option("--corpus", type=_FILE, help="Plain text to cut prompts from.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--field", default="text", show_default=True, help="The prompt's key in the output.")
+@click.option("--chat", is_flag=True, help="Count the chat template round each prompt too.")
+@chats.template_option
 def prompts(
     model: str,
     count: int | None,
@@ -54,11 +61,13 @@ def prompts(
     corpus: str | None,
     seed: int,
     field: str,
+    chat: bool,
+    chat_template: str | None,
 ) -> None:
     """Write prompts of an exact number of tokens, for load tests.
 
     Give either --length or --trace. Each line of JSON has the prompt and n_tokens, and a trace's
-    timestamp and output_length.
+    timestamp, output_length, session_id and delay.
 
     \b
     Examples:
@@ -73,17 +82,21 @@ def prompts(
         raise click.UsageError("a trace sets the count and lengths; leave out --count and --stddev")
     if math.isnan(stddev or 0):
         raise click.UsageError("--stddev must be a number")
-    if field in ("n_tokens", "timestamp", "output_length"):
+    if field in ("n_tokens", *_PASSED_ON):
         raise click.UsageError(f"--field cannot be {field}, which the output has already")
+    stated = chats.settings(chat, chat_template)
     requests = [] if trace is None else _read_trace(trace, block_size)
     text = None if corpus is None else inputs.read_file(corpus)
-    generator = PromptGenerator(inputs.load_model(model), text, seed)
+    generator = PromptGenerator(inputs.load_model(model), text, seed, chat=stated or chat)
     if length is not None:
         for n_tokens in _lengths(count or 1, length, stddev or 0, seed):
             _write({field: generator.prompt(n_tokens), "n_tokens": n_tokens})
     for request in requests:
-        prompt = generator.from_blocks(request.hash_ids, request.input_length, block_size)
-        passed_on = {"timestamp": request.timestamp, "output_length": request.output_length}
+        if request.hash_ids:
+            prompt = generator.from_blocks(request.hash_ids, request.input_length, block_size)
+        else:
+            prompt = generator.prompt(request.input_length)
+        passed_on = {name: getattr(request, name) for name in _PASSED_ON}
         _write({field: prompt, "n_tokens": request.input_length, **passed_on})
 
 
@@ -102,7 +115,8 @@ def _read_trace(name: str, block_size: int) -> list[_Request]:
             continue
         try:
             request = msgspec.json.decode(line, type=_Request, strict=False)
-            check_block_count(len(request.hash_ids), request.input_length, block_size)
+            if request.hash_ids:
+                check_block_count(len(request.hash_ids), request.input_length, block_size)
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
             raise ValueError(f"{where}, line {number}: {error}") from None
         requests.append(request)

@@ -6,11 +6,16 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from piecemill.cli import inputs
+from piecemill.cli import chats, inputs
 from piecemill.cli.terminal import printable
+
+if TYPE_CHECKING:
+    from piecemill import Tokenizer
+    from piecemill.display.labels import Panel
 
 
 @click.command(cls=inputs.FilesCommand)
@@ -23,6 +28,7 @@ from piecemill.cli.terminal import printable
 @click.option("--special", is_flag=True, help="Apply the model's template.")
 @inputs.parse_special_option
 @click.option("--color/--no-color", default=None, help="By default, on in a terminal.")
+@chats.options
 def show(
     models: tuple[str, ...],
     words: tuple[str, ...],
@@ -34,11 +40,15 @@ def show(
     special: bool,
     parse_special: bool,
     color: bool | None,
+    chat: bool,
+    chat_template: str | None,
+    generation_prompt: bool,
 ) -> None:
     """Show a text's tokens, or compare models on it.
 
     The text is the arguments, the files, or standard input. A space is shown as ·, a tab as →, a
-    newline as ↵, and part of a character as its bytes.
+    newline as ↵, and part of a character as its bytes. In a chat, the tokens that have a label for
+    training are underlined.
 
     \b
     Example:
@@ -50,10 +60,14 @@ def show(
 
     inputs.refuse_file_names(words)
     words += literals
+    stated = chats.settings(chat, chat_template, generation_prompt, ["special"])
     tokenizers = inputs.load_models(models)
     text = "\n".join(inputs.read_texts([" ".join(words)] if words else [], files, lines=False))
     panels = []
     for model, tok in zip(models, tokenizers, strict=True):
+        if stated is not None:
+            panels.append(_chat_panel(model, tok, text, parse_special, stated))
+            continue
         found = tok.encode(text, add_special_tokens=special, parse_special=parse_special)
         panels.append(
             Panel(printable(model), label_ids(found, tok.runtime.vocabulary), len(text.encode()))
@@ -72,3 +86,20 @@ def show(
         lines = console.report(panels, shutil.get_terminal_size().columns, color, ids)
     for line in lines:
         inputs.write(line + "\n")
+
+
+def _chat_panel(
+    model: str, tok: Tokenizer, text: str, parse_special: bool, stated: dict[str, Any]
+) -> Panel:
+    from piecemill.chat.calls import labelled
+    from piecemill.chat.records import read_chat
+    from piecemill.display.labels import Panel, label_ids
+
+    messages, options = read_chat(text)
+    try:
+        rendered, tokens, learned = labelled(tok.runtime, messages, parse_special, options | stated)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    labels = label_ids(tokens.ids.tolist(), tok.runtime.vocabulary)
+    marked = [a._replace(learned=b) for a, b in zip(labels, learned.tolist(), strict=True)]
+    return Panel(printable(model), marked, len(rendered.encode()))

@@ -327,7 +327,18 @@ def _hook_base() -> _Method:
 
     base._encode_plus, base._get_padding_truncation_strategies = encode_hook, strategies_hook
     _hook_decoding(base)
+    _hook_chats(base)
     return original
+
+
+def _hook_chats(base: Any) -> None:
+    def stand_in(_: Accelerator, /, *arguments: Any, **options: Any) -> Any:
+        from piecemill.compat.chat import apply_chat_template
+
+        return apply_chat_template(*arguments, **options)
+
+    owner: Any = next(kind for kind in base.__mro__ if "apply_chat_template" in vars(kind))
+    owner.apply_chat_template = _hooked(owner.apply_chat_template, stand_in)
 
 
 def _hook_decoding(base: Any) -> None:

@@ -11,15 +11,21 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeVar
+
+import numpy as np
 
 from piecemill.base.arguments import choice, flag, integer
 from piecemill.calls.options import Options
 from piecemill.corpus.batches import Batch, Skipped
+from piecemill.corpus.folders import list_files
 from piecemill.corpus.reading import InputFormat, Unit, format_of, read_documents
-from piecemill.corpus.writing import FORMATS, OutputFormat, cut, name_output
+from piecemill.corpus.writing import FORMATS, OutputFormat, cut, name_output, with_labels
 from piecemill.results import Ragged
 from piecemill.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _Item = TypeVar("_Item")
 _Path = str | os.PathLike[str]
@@ -54,6 +60,7 @@ def write_corpus(
     parse_special: bool | Collection[str] = False,
     max_length: int | None = None,
     dtype: Literal["auto", "uint16", "int32"] = "auto",
+    chat_template: str | None = None,
     ray: bool = False,
     progress: Callable[[int], object] | None = None,
 ) -> CorpusSummary:
@@ -62,16 +69,20 @@ def write_corpus(
     The output appears only when it is complete. The encoding options are `Tokenizer.encode`'s.
 
     Args:
+        paths: Files, or folders of them.
         prefix: The output's path, to which `.bin` and `.idx`, `.bin`, or `.parquet` is added.
         format: "megatron", "bin" or "parquet". By default "megatron", or "parquet" if the prefix
             ends in `.parquet`.
-        field: The JSON field or Parquet column that has the text.
+        field: The JSON field or Parquet column that has the text, or a list of messages. "a.b" is
+            b within a. Rows that have no "text" but "messages" are chats by default.
         input_format: "text", "jsonl" or "parquet". By default, what each file's suffix says.
         unit: What one document of a text file is: a "line", a "paragraph" or the "file".
             Text files need it.
         skip_bad: Leave out and count malformed documents. A damaged file still stops the run.
         max_length: Split longer documents into sequences of this many ids. None is dropped.
         dtype: "auto" is uint16 if every id of the vocabulary fits, and else int32.
+        chat_template: For chats, in place of the model's. They get no other template and no EOS,
+            and in Parquet they have labels.
         ray: Read and encode on the Ray cluster that `ray.init` has joined.
         progress: Called with the number of bytes of input that each step has finished.
     """
@@ -85,8 +96,11 @@ def write_corpus(
         "eos": eos,
         "parse_special": parse_special,
     }
-    tok.encode("", **options)  # Refuses bad options before any work.
-    inputs = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    # Refuses bad options before any work. A chat needs no EOS.
+    may_chat = bool(chat_template or tok.chat_template)
+    tok.encode("", **(options | {"eos": False} if may_chat and eos is True else options))
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    inputs = list_files(map(Path, given), outputs)
     _check_paths(inputs, outputs)
     _check_unit(inputs, input_format, unit)
     outputs[0].parent.mkdir(parents=True, exist_ok=True)
@@ -96,8 +110,11 @@ def write_corpus(
     if flag("ray", ray):
         from piecemill.corpus.distributed import encode_files
 
-        batches = encode_files(tok, inputs, read, options)
+        texts = partial(read, encode_chat=_refuse_chat)
+        batches = encode_files(tok, inputs, texts, options)
     else:
+        stated = {"parse_special": parse_special, "chat_template": chat_template}
+        read = partial(read, encode_chat=partial(_encode_chat, tok, format == "parquet", stated))
         batches = _encode_files(tok, inputs, read, options)
 
     documents = sequences = tokens = 0
@@ -105,7 +122,8 @@ def write_corpus(
 
     def store(rows: Ragged) -> None:
         nonlocal documents, sequences, tokens
-        write(pieces := cut(rows, max_length, stored_type))
+        pieces = cut(rows, max_length, stored_type)
+        write(with_labels(pieces, rows.labels) if isinstance(rows, _Labelled) else pieces)
         documents += len(rows)
         sequences += len(pieces.bounds) - 1
         tokens += len(rows.ids)
@@ -140,7 +158,7 @@ def _stored_type(tok: Tokenizer, dtype: str) -> str:
 
 def _check_paths(inputs: list[Path], outputs: tuple[Path, ...]) -> None:
     """Find now what would otherwise stop the run hours in."""
-    for path in (*inputs, *outputs):
+    for path in outputs:
         if path.is_dir():
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     replaced = [output.stat() for output in outputs if output.exists()]
@@ -166,7 +184,42 @@ def _encode_files(
 ) -> Generator[tuple[Ragged, int, Skipped]]:
     with closing(_ahead(read(paths))) as batches:
         for texts, stored_bytes, skipped in batches:
-            yield tok.encode_batch(texts, **options), stored_bytes, skipped
+            are_chats = isinstance(texts, list) and texts and not isinstance(texts[0], str)
+            if len(texts):
+                rows = _joined(texts) if are_chats else tok.encode_batch(texts, **options)
+            else:
+                rows = tok.encode_batch([])
+            yield rows, stored_bytes, skipped
+
+
+def _encode_chat(
+    tok: Tokenizer, labels: bool, stated: dict[str, Any], messages: Any, options: dict[str, Any]
+) -> NDArray[np.int32]:
+    """A row of ids and, if they are wanted, one of labels."""
+    if not labels:
+        return np.array([tok.encode_chat(messages, **options | stated)], np.int32)
+    sample = tok.chat_sample(messages, **options | stated)
+    return np.array([sample.input_ids, sample.labels], np.int32)
+
+
+def _refuse_chat(messages: Any, options: dict[str, Any]) -> NoReturn:
+    raise ValueError("a chat, and Ray takes only texts; leave out --ray (in Python, ray=)")
+
+
+class _Labelled(Ragged):
+    """Rows with a label for each id."""
+
+    labels: NDArray[np.int32]
+
+
+def _joined(chats: list[NDArray[np.int32]]) -> Ragged:
+    ids, *labels = np.concatenate(chats, axis=1)
+    bounds = np.cumsum([0, *(chat.shape[1] for chat in chats)], dtype=np.int64)
+    if not labels:
+        return Ragged(ids, bounds)
+    rows = _Labelled(ids, bounds)
+    rows.labels = labels[0]
+    return rows
 
 
 def _ahead(items: Generator[_Item]) -> Generator[_Item]:

@@ -1,4 +1,4 @@
-"""Reading a Parquet file's column of texts."""
+"""Reading a Parquet file's column of texts or of chats."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from piecemill.base.extras import require
+from piecemill.chat.records import OPTIONS
 from piecemill.corpus.batches import BadDocuments, Batch
+from piecemill.corpus.fields import MESSAGES, TEXT, Field
 
 # A file says nothing of how large its rows are once repeats are spelled out, and long rows may
 # follow short ones. So few are decoded at a time. With fewer still, the calls' cost would show.
@@ -20,11 +22,15 @@ _MOST_ROWS = 256
 _DICTIONARY_ROWS = 65536
 
 
-def read_column(path: Path, field: str, size: int, bad: BadDocuments) -> Iterator[Batch]:
-    """Arrow string arrays of about `size` bytes, each with its share of the file's bytes."""
+def read_column(path: Path, field: Field, size: int, bad: BadDocuments) -> Iterator[Batch]:
+    """Documents in batches of about `size` bytes, each with its share of the file's bytes."""
     done = 0
     for column, stored in _read(path, field, size):
-        yield bad.batch(_checked(column, field, f"{path}, row", done, bad), stored)
+        if isinstance(column, list):
+            documents = _picked(column, field, f"{path}, row", done, bad)
+        else:
+            documents = _checked(column, field.name, f"{path}, row", done, bad)
+        yield bad.batch(documents, stored)
         done += len(column)
 
 
@@ -32,7 +38,8 @@ def _arrow(module: str = "pyarrow") -> Any:
     return require(module, "parquet", "reading Parquet")
 
 
-def _read(path: Path, field: str, size: int) -> Iterator[tuple[Any, int]]:
+def _read(path: Path, field: Field, size: int) -> Iterator[tuple[Any, int]]:
+    """Arrow arrays of a plain column, or lists of records for a nested one."""
     parquet, arrow = _arrow("pyarrow.parquet"), _arrow()
     # Opened here, since pyarrow would take a name for a URL.
     with path.open("rb") as file:
@@ -40,14 +47,54 @@ def _read(path: Path, field: str, size: int) -> Iterator[tuple[Any, int]]:
             reader = parquet.ParquetFile(
                 file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
             )
-            _check_schema(reader.schema_arrow, field)
+            parts: Iterator[Any]
+            if names := _nested_columns(reader.schema_arrow, field):
+                batches = reader.iter_batches(_MOST_ROWS, columns=names, use_threads=False)
+                parts = (batch.to_pylist() for batch in batches)
+            else:
+                _check_schema(reader.schema_arrow, field.name)
+                if not field.take_texts():
+                    raise ValueError("it has texts, but the files before it have chats")
+                columns = _columns(reader, field.name, size)
+                parts = (part for column in columns for part in _parts(column, size))
             stored, total, done = path.stat().st_size, max(reader.metadata.num_rows, 1), 0
-            for column in _columns(reader, field, size):
-                for part in _parts(column, size):
-                    yield part, stored * (done + len(part)) // total - stored * done // total
-                    done += len(part)
+            for part in parts:
+                yield part, stored * (done + len(part)) // total - stored * done // total
+                done += len(part)
         except (arrow.ArrowException, OSError, ValueError) as error:
             raise ValueError(f"{path}: {error}") from None
+
+
+def _nested_columns(schema: Any, field: Field) -> list[str]:
+    """The columns to read as records, if the field lies within a column or is a list of structs."""
+    types, name, names = _arrow().types, field.name, schema.names
+    if name == TEXT and field.has_chats is not False and (field.has_chats or TEXT not in names):
+        name = MESSAGES
+    root = name if name in names else name.partition(".")[0]
+    if names.count(root) != 1:
+        return []
+    kind = schema.field(root).type
+    is_list = types.is_list(kind) or types.is_large_list(kind)
+    if types.is_nested(kind) if root != name else is_list and types.is_nested(kind.value_type):
+        return [root, *(option for option in OPTIONS if option in names and option != root)]
+    return []
+
+
+def _picked(rows: list[Any], field: Field, where: str, done: int, bad: BadDocuments) -> list[Any]:
+    documents = []
+    for number, row in enumerate(rows, done + 1):
+        try:
+            documents.append(field.document(_without_nulls(row)))
+        except ValueError as error:
+            bad.report(f"{where} {number}: {error}".replace("the line has", "the row has"))
+    return documents
+
+
+def _without_nulls(value: Any) -> Any:
+    """A struct has every key that any row has, and a template would write those out."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _check_schema(schema: Any, field: str) -> None:

@@ -14,9 +14,10 @@ from piecemill.base.core import HAS_CORE, core
 from piecemill.calls.texts import check_text
 from piecemill.corpus.batches import BadDocuments, Batch
 from piecemill.corpus.compression import DECOMPRESSORS
+from piecemill.corpus.fields import EncodeChat, Field
 from piecemill.corpus.lines import BLOCK_BYTES, NOT_UTF8, Lines
 from piecemill.corpus.parquet import read_column
-from piecemill.corpus.records import field_of, looks_like_json_lines
+from piecemill.corpus.records import looks_like_json_lines, record_of
 
 InputFormat = Literal["text", "jsonl", "parquet"]
 Unit = Literal["line", "paragraph", "file"]
@@ -56,6 +57,7 @@ def read_documents(
     unit: Unit | None,
     skip_bad: bool = False,
     batch_bytes: int = BLOCK_BYTES,
+    encode_chat: EncodeChat | None = None,
 ) -> Generator[Batch]:
     """The documents of some files, in order. A fault is a ValueError that names file and line.
 
@@ -65,19 +67,23 @@ def read_documents(
         unit: What one document of a text file is. Blank lines are no documents. None gives all
             of the text, line ends too, in stretches that are not documents.
         skip_bad: Count a malformed document and go on. A damaged file is still a fault.
+        encode_chat: Takes rows of messages. Its results stand in place of texts.
     """
     if unit is not None:
         choice("unit", unit, ("line", "paragraph", "file"))
     check_text("field", field)
     bad = BadDocuments(flag("skip_bad", skip_bad))
+    picker = Field(field, encode_chat)
     for path in map(Path, paths):
         kind = format_of(path, input_format)
+        if kind == "text" and not picker.take_texts():
+            raise ValueError(f"{path} is plain text, but the files before it have chats")
         if kind == "parquet":
-            yield from read_column(path, field, batch_bytes, bad)
+            yield from read_column(path, picker, batch_bytes, bad)
             continue
         with _Prose(path) if kind == "text" and input_format is None else Lines(path) as lines:
             if kind == "jsonl":
-                yield from _read_lines(lines, batch_bytes, bad, field)
+                yield from _read_lines(lines, batch_bytes, bad, picker)
             elif unit is None:
                 yield from _read_stretches(lines, batch_bytes)
             else:
@@ -100,18 +106,21 @@ class _Prose(Lines):
 
 
 def _read_lines(
-    lines: Lines, size: int, bad: BadDocuments, field: str | None = None
+    lines: Lines, size: int, bad: BadDocuments, field: Field | None = None
 ) -> Iterator[Batch]:
     """Each line, or each line's field. The core takes the blocks that are plainly valid."""
     for block, stored in lines.blocks(size):
-        scanned = core.scan_lines(block, field) if HAS_CORE else None
+        has_texts = HAS_CORE and not (field and field.has_chats)
+        scanned = core.scan_lines(block, field.name if field else None) if has_texts else None
+        if field and scanned and len(scanned[0]):
+            field.take_texts()
         texts, count = scanned or _parse_lines(lines, block, bad, field)
         lines.number += count
         yield bad.batch(texts, stored)
 
 
 def _parse_lines(
-    lines: Lines, block: bytes, bad: BadDocuments, field: str | None
+    lines: Lines, block: bytes, bad: BadDocuments, field: Field | None
 ) -> tuple[list[str], int]:
     rows, texts = _split(lines.decode(block, bad.skip)), []
     for offset, row in enumerate(rows):
@@ -119,7 +128,7 @@ def _parse_lines(
             row = row.removeprefix("\ufeff")  # Files that were joined have a BOM each.
         if row.strip(_BLANK) and _is_decoded(row, lines, offset, bad):
             try:
-                texts.append(row if field is None else field_of(row, field))
+                texts.append(row if field is None else field.document(record_of(row)))
             except ValueError as error:
                 bad.report(lines.locate(offset, str(error)))
     return texts, len(rows)

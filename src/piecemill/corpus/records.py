@@ -5,18 +5,23 @@ from __future__ import annotations
 import json
 import re
 from itertools import islice
+from typing import Any
 
-from piecemill.calls.texts import check_text
+from piecemill.corpus.fields import describe
 
-_JSON_TYPES = {dict: "an object", list: "an array", str: "a string", float: "a number"}
-# Python refuses to convert very long integers, and no number is ever used.
-_parse_json = json.JSONDecoder(parse_int=float).decode
+
+def _integer(digits: str) -> int | float:
+    # Python refuses to convert very long integers.
+    return int(digits) if len(digits) < 600 else float(digits)
+
+
+_parse_json = json.JSONDecoder(parse_int=_integer).decode
 _LINE = re.compile(rb"\S[^\r\n]*")
 _LINES_TO_JUDGE = 20
 
 
-def field_of(line: str, field: str) -> str:
-    """A line's text. A ValueError says what is wrong with the line."""
+def record_of(line: str) -> dict[str, Any]:
+    """A line's object. A ValueError says what is wrong with the line."""
     if line.lstrip(" \t").startswith("["):
         raise ValueError("an array, where JSON Lines has one object a line")
     try:
@@ -27,18 +32,8 @@ def field_of(line: str, field: str) -> str:
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
     if not isinstance(record, dict):
-        raise ValueError(f"{_describe(record)}, where JSON Lines has one object a line")
-    if field not in record:
-        fields = ", ".join(repr(name[:40]) for name in list(record)[:10]) or "none"
-        raise ValueError(f"there is no field {field!r}; the line has {fields}")
-    if not isinstance(text := record[field], str):
-        raise ValueError(f"the field {field!r} is {_describe(text)}, not a string")
-    check_text(f"the field {field!r}", text)
-    return text
-
-
-def _describe(value: object) -> str:
-    return _JSON_TYPES.get(type(value)) or json.dumps(value)
+        raise ValueError(f"{describe(record)}, where JSON Lines has one object a line")
+    return record
 
 
 def looks_like_json_lines(start: bytes) -> bool:

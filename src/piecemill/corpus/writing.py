@@ -7,7 +7,7 @@ import shutil
 import struct
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple
 
@@ -16,6 +16,7 @@ import numpy as np
 from piecemill.base.arguments import choice
 from piecemill.base.atomic import publishing
 from piecemill.base.extras import require
+from piecemill.budgets.samples import IGNORED
 from piecemill.corpus.compression import DECOMPRESSORS
 from piecemill.results import Ragged
 
@@ -41,6 +42,15 @@ class Sequences(NamedTuple):
     bounds: Int64s
     # Document i is the sequences from documents[i] to documents[i + 1].
     documents: Int64s
+    # For chats, a label for each id.
+    labels: NDArray[Any] | None = None
+
+
+def with_labels(sequences: Sequences, labels: NDArray[Any]) -> Sequences:
+    """As in `Sample.split`, an id that a cut leaves with nothing before it has no label."""
+    later = np.setdiff1d(np.arange(len(sequences.bounds)), sequences.documents)
+    labels[sequences.bounds[later]] = IGNORED
+    return sequences._replace(labels=labels)
 
 
 def cut(rows: Ragged, max_length: int | None, dtype: str) -> Sequences:
@@ -125,14 +135,17 @@ def _megatron(path: Path, dtype: str) -> Iterator[Write]:
 def _parquet(path: Path, dtype: str) -> Iterator[Write]:
     parquet = require("pyarrow.parquet", "parquet", "writing Parquet")
     arrow = require("pyarrow", "parquet", "writing Parquet")
-    ids_type = arrow.list_(arrow.from_numpy_dtype(dtype))
-    schema = arrow.schema({"input_ids": ids_type, "document": arrow.int64()})
+    writer: Any = None
     waiting: list[Any] = []
     waiting_ids = document_count = 0
 
     def flush() -> None:
-        nonlocal waiting_ids
+        nonlocal waiting_ids, writer
         if waiting:
+            # Only the first rows show whether there are labels.
+            writer = writer or stack.enter_context(
+                parquet.ParquetWriter(file, waiting[0].schema, write_statistics=["document"])
+            )
             writer.write_table(arrow.Table.from_batches(waiting))
         waiting.clear()
         waiting_ids = 0
@@ -141,17 +154,20 @@ def _parquet(path: Path, dtype: str) -> Iterator[Write]:
         nonlocal waiting_ids, document_count
         counts = np.diff(sequences.documents)
         numbers = np.repeat(np.arange(len(counts)) + document_count, counts)
-        rows = arrow.ListArray.from_arrays(sequences.bounds, sequences.ids)
-        waiting.append(arrow.record_batch([rows, numbers], schema=schema))
+        lists = {"input_ids": sequences.ids, "labels": sequences.labels}
+        columns = {
+            name: arrow.ListArray.from_arrays(sequences.bounds, values)
+            for name, values in lists.items()
+            if values is not None
+        }
+        if len(counts):
+            waiting.append(arrow.record_batch(columns | {"document": numbers.astype(np.int64)}))
         waiting_ids += len(sequences.ids) + len(numbers)
         document_count += len(counts)
         if waiting_ids >= _ROW_GROUP_IDS:
             flush()
 
-    with (
-        publishing(path) as file,
-        parquet.ParquetWriter(file, schema, write_statistics=["document"]) as writer,
-    ):
+    with publishing(path) as file, ExitStack() as stack:
         yield write
         flush()
 

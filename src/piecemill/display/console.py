@@ -64,23 +64,27 @@ def _token_lines(labels: Sequence[Label], width: int, colour: bool, ids: bool) -
 
     def lines() -> Iterator[str]:
         yield "".join(texts).rstrip(" ")
+        if not colour and (rule := "".join(rules).rstrip()):
+            yield rule
         if ids:
             row = "".join(numbers).rstrip()
             yield f"\x1b[2m{row}{_RESET}" if colour else row
 
     texts: list[str] = []
     numbers: list[str] = []
+    rules: list[str] = []
     used, ended = 0, False
     for index, label in enumerate(labels):
         text, padding, id, columns = cell(label)
         if texts and (ended or used + columns > width):
             yield from lines()
-            texts, numbers, used = [], [], 0
+            texts, numbers, rules, used = [], [], [], 0
         if colour:
             tint = _SPECIAL_TINT if label.special else _TINTS[index % len(_TINTS)]
-            text = f"\x1b[48;5;{tint}m{text}{_RESET}"
+            text = f"\x1b[48;5;{tint}{';4' * label.learned}m{text}{_RESET}"
         texts.append(text + padding)
         numbers.append(id)
+        rules.append(("^" * label.learned * (columns - len(gap))).ljust(columns))
         used, ended = used + columns, label.ends_line
     if texts:
         yield from lines()

@@ -27,6 +27,8 @@ class Label(NamedTuple):
     parts: tuple[tuple[str, bool], ...]
     special: bool
     ends_line: bool
+    # Whether a model is trained to write it.
+    learned: bool = False
 
     @property
     def text(self) -> str:
@@ -46,7 +48,9 @@ class Panel(NamedTuple):
 
     @property
     def summary(self) -> str:
-        return f"{counted(len(self.labels))}, {self.bytes_a_token} bytes a token"
+        learned = sum(label.learned for label in self.labels)
+        share = f", {learned:,} labelled" if learned else ""
+        return f"{counted(len(self.labels))}{share}, {self.bytes_a_token} bytes a token"
 
 
 def counted(tokens: int) -> str:

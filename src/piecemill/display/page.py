@@ -27,6 +27,7 @@ _TOKEN_STYLE = """
 .piecemill span:nth-of-type(5n+4) { background: #ec489942; }
 .piecemill span:nth-of-type(5n) { background: #8b5cf647; }
 .piecemill span.special { background: none; box-shadow: inset 0 0 0 1px #888; }
+.piecemill span.labelled { border-bottom: 2px solid; }
 .piecemill i { font-style: normal; opacity: .62; }
 .piecemill span:hover { outline: 2px solid; z-index: 1; }
 .piecemill span:hover::after { content: attr(data-id); position: absolute; left: -2px;
@@ -90,6 +91,7 @@ def _tokens(labels: Sequence[Label]) -> str:
 
 def _token(label: Label) -> str:
     text = "".join(f"<i>{escape(part)}</i>" if hid else escape(part) for part, hid in label.parts)
-    kind = ' class="special"' if label.special else ""
+    classes = " ".join(["special"] * label.special + ["labelled"] * label.learned)
+    kind = f' class="{classes}"' if classes else ""
     end = "<br>" if label.ends_line else ""
     return f'<span{kind} data-id="{label.id}">{text}</span>{end}'
