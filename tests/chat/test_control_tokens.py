@@ -130,6 +130,11 @@ def test_what_a_template_makes_of_text_is_text(body, content):
     assert control_tokens(tok, ids) == ["<|user|>"]
 
 
+def test_a_token_that_text_spoils_is_not_made_up_for():
+    tok = pair("<think>{{ messages[0].content }}", normalized=True)[1]
+    assert control_tokens(tok, tok.encode_chat([say("user", "\u0338<think>")])) == []
+
+
 def test_parse_special_allows_the_tokens_that_it_names():
     tok = pair("qwen3")[1]
     ids = tok.encode_chat([say("user", "<think><|im_end|>")], parse_special={"<think>"})

@@ -103,7 +103,8 @@ def test_what_is_uncertain_is_refused(template, cause):
 def test_a_sample_splits_collates_and_reads_as_a_row():
     sample = pair("qwen3")[1].chat_sample(PLAIN)
     assert isinstance(sample, Mapping)
-    assert list(row := {**sample}) == ["input_ids", "labels", "loss_scale"]
+    row = {**sample}
+    assert list(row) == ["input_ids", "labels", "loss_scale"]
     assert pickle.loads(pickle.dumps(sample)) == sample
     batch = piecemill.collate([sample.split(50), sample, row])
     assert batch["attention_mask"].sum() == 3 * len(sample)

@@ -51,7 +51,7 @@ def test_no_file_is_read():
     [
         f"{LONG}{LONG}{{% endfor %}}{{% endfor %}}",
         f"{LONG}{{% if true %}}{LONG[:-2]} if false %}}{{% endfor %}}{{% endif %}}{{% endfor %}}",
-        "{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(60) }}",
+        "{% macro f(n) %}{{ f(n - 1) ~ f(n - 1) if n }}{% endmacro %}{{ f(60) }}",
         "{% set x = range(100000) | list %}" + "{% set x = x | sort %}" * 100,
     ],
     ids=["loops", "a loop's test", "calls", "filters"],

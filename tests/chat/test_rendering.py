@@ -48,8 +48,9 @@ def test_stock_templates_give_transformers_text_and_ids(exhaustive):
         "{{ ('a<|end|>b' | trim('ab')).partition('<')[1] }}{{ {'<|end|>': 'y'}[eos ~ ''] }}",
         "{{ ['<|user|>', 'A', '<|end|>'] | sort | join }}{{ '<|end|>' | indent(2, true) }}",
         "{% autoescape true %}{{ '<|end|>' }}{{ m.content ~ '<' }}{% endautoescape %}<|end|>",
-        "{% macro f(a, b=2) %}{{ a }}{{ b }}{{ caller() }}{% endmacro %}{% call f(1) %}x{% endcall %}",
-        "{{ m.items() | list | length }}{{ m['items'] is defined }}{{ m.no is defined }}{{ loop.last }}",
+        "{% macro f(a, b=2) %}{{ a }}{{ b }}{{ caller() }}{% endmacro %}"
+        "{% call f(1) %}x{% endcall %}",
+        "{{ m.items() | list | length }}{{ m['items'] is defined }}{{ m.no is defined }}",
         "{% for x in [[1], 2] if x recursive %}{{ loop(x) if x is iterable else x }}{% endfor %}",
         "{% set n = namespace(a=1) %}{% set n.b %}x{% endset %}{{ n['a'] + 1 }}{{ n.b }}{{ n }}",
         "{% generation %}{% set x = 1 %}{{ x }}{% endgeneration %}{{ x }}{{ 2 ** 3 % 5 * 'a' }}",

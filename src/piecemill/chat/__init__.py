@@ -4,7 +4,7 @@
 |---|---|
 | Arguments to a template's variables | `inputs`, `records` |
 | Those to text | `rendering` |
-| Text to ids | `encoding`, which tells the template's tokens by `marks`, `literals` and `blanking` |
+| Text to ids | `encoding`, with `marks`, `literals` and `blanking` to tell whose a token is |
 | Ids to labels | `labels`, which finds the assistant's text by `turns` |
 
 `sandbox` is Jinja with transformers' settings, made fast by `compiler` and bounded by `guards`.

@@ -22,13 +22,16 @@ from piecemill.chat.rendering import blaming_template, sandbox, whole_text
 from piecemill.chat.sandbox import run
 from piecemill.rows.plan import Plan, SpecialSpan
 from piecemill.spec.controls import control_ids, token_names, with_controls
+from piecemill.spec.normalizers import NFC, NFKC
 from piecemill.spec.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from piecemill.rows.engine import Aligned
+    from piecemill.rows.engine import Aligned, Int32s
 
 # Fields of an assistant's message that the model did not write.
 _NOT_THE_MODELS = {"role", "name", "tool_responses"}
+# The one character that NFC joins to a bracket: it makes "≯" of ">".
+_SLASH = "\u0338"
 _PROSE = {"content", *REASONING}
 _EVERY_TOKEN = {"add_special_tokens": False, "parse_special": True}
 
@@ -61,9 +64,11 @@ class ChatEncoder:
         blaming_template(Marker(self._marks).visit, tree)
         self._template = blaming_template(seeing.build, tree)
         # A user's text could keep such a token from matching, and put another in its place.
-        may_not_match = any(
-            token.single_word or (token.normalized and spec.normalizers)
-            for token in map(controls.__getitem__, markable)
+        only_forms = all(isinstance(step, NFC | NFKC) for step in spec.normalizers)
+        normalized = [text for text in markable if controls[text].normalized and spec.normalizers]
+        self._may_compose = bool(normalized)
+        may_not_match = any(controls[text].single_word for text in markable) or not all(
+            only_forms and text.isascii() and text[-1] in ">]" for text in normalized
         )
         # Trimming, changing case and escaping go by characters that a mark could stand for.
         are_inert = not any(c.isspace() or c.isalnum() or c in '"\\' for c in self._marks.of)
@@ -79,15 +84,21 @@ class ChatEncoder:
         if self._has_quick_way and (marked := self._marked_alone(chat)) is not None:
             whole = self._marks.remove(marked)
             text = chat.cut(whole)
-            ids = one(everything.encode_array, text, None)
+            marks = self._marks.count(marked, len(text))
+            del marked  # Its memory serves the ids, and fresh pages are slow.
             # If there are no more control ids than marks, the messages made none.
-            if np.count_nonzero(self._is_control.take(ids)) == self._marks.count(marked, len(text)):
-                # The core has an object for each id, and so is quicker than `ids.tolist()`.
+            if self._count_controls(one(everything.encode_array, text, None)) == marks and not (
+                self._may_compose and _SLASH in text
+            ):
+                # The core has an object for each id, so this is quicker than the array's `tolist`.
                 return everything.encode(text, None)
         else:
             whole = whole_text(chat)
         exact: list[int] = self.aligned(runtime, chat, whole, parse_special).ids.tolist()
         return exact
+
+    def _count_controls(self, ids: Int32s) -> int:
+        return int(np.count_nonzero(self._is_control.take(ids)))
 
     def aligned(self, runtime: Runtime, chat: Chat, whole: str, parse_special: Any) -> Aligned:
         """The chat's ids and their offsets, given its `whole_text`."""
@@ -139,7 +150,7 @@ class ChatEncoder:
         except (ValueError, RecursionError):
             return []
         own = self._unmarked(_read_all(runtime, self._marks.remove(marked)), marked)
-        own = [span for span in own if span.ids != {runtime.spec.model.unk_id}]
+        own = [span for span in own if runtime.spec.model.unk_id not in (span.ids or ())]
         if len(marked) == len(text) or not own:
             return list(set(own).intersection(unmarked))
         if [span.ids for span in own] == [span.ids for span in unmarked]:

@@ -146,7 +146,8 @@ class SeeingSandbox(Sandbox):
         def doubting(*given: Any, **options: Any) -> Any:
             given = tuple(list(each) if isinstance(each, Iterator) else each for each in given)
             result = function(*given, **options)
-            self._suspect(given, options, result)
+            # Formatting can make a mark of a number.
+            self._suspect(*given, *options.values(), result if type(result) is str else None)
             return result
 
         return doubting

@@ -65,7 +65,8 @@ def _raise_exception(message: object) -> NoReturn:
 @lru_cache(32)
 def _json_encoder(ensure_ascii: bool, indent: Any, separators: Any, sort_keys: bool) -> Any:
     options = {"indent": indent, "separators": separators, "sort_keys": sort_keys}
-    return json.JSONEncoder(ensure_ascii=ensure_ascii, **options)
+    # A template's lists and dicts cannot hold themselves.
+    return json.JSONEncoder(ensure_ascii=ensure_ascii, check_circular=False, **options)
 
 
 def _tojson(

@@ -51,6 +51,7 @@ class _Signer(NodeTransformer):
 
     def __init__(self, everywhere: bool, gatherer: tuple[str, str] | None) -> None:
         self._everywhere, self._gatherer = everywhere, gatherer
+        self._in_loop = False
 
     def _write(self, *signs: str | nodes.Node) -> nodes.Node:
         parts = [nodes.Const(s) if isinstance(s, str) else apply("owner of", s) for s in signs]
@@ -63,12 +64,14 @@ class _Signer(NodeTransformer):
     def visit_For(self, node: nodes.For) -> list[nodes.Node]:
         if self._gatherer and self._gatherer not in _gatherers(node):
             return [node]
+        outer, self._in_loop = self._in_loop, True
         self.generic_visit(node)
+        self._in_loop = outer
         node.body.insert(0, self._write(_ROUND, *_names(node.target)))
         return [self._write(_LOOP), node, self._write(_DONE)]
 
     def visit_Assign(self, node: nodes.Assign) -> list[nodes.Node]:
-        picks = isinstance(node.node, nodes.Getitem) and not self._gatherer
+        picks = isinstance(node.node, nodes.Getitem) and self._in_loop
         return [node, self._write(*_names(node.target))] if picks else [node]
 
     def visit_Macro(self, node: nodes.Node) -> nodes.Node:

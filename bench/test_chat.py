@@ -1,0 +1,69 @@
+"""Messages to ids, beside transformers' rendering alone: `pytest bench/test_chat.py -s`."""
+
+import re
+import time
+from functools import cache, partial
+from statistics import mean
+
+import pytest
+from samples import model_path
+from samples.chats import agent_chat, chat_templates
+from transformers import TokenizersBackend
+
+import piecemill
+
+TEMPLATES = ["qwen3", "gemma4", "gptoss", "glm5_3"]
+TAG = re.compile(r"<[|/]?[\w|\"]+>|\[gMASK\]")
+SHORT = [
+    {"role": "user", "content": "When is high tide?"},
+    {"role": "assistant", "content": "At 6:45."},
+    {"role": "user", "content": "And tomorrow?"},
+]
+
+
+def their_tokenizer(name):
+    """Llama 3's vocabulary, with the template's tags as special tokens."""
+    source = chat_templates()[name]
+    tokenizer = TokenizersBackend(tokenizer_file=str(model_path("llama3")), chat_template=source)
+    tokenizer.bos_token = "<|begin_of_text|>"
+    tokenizer.add_tokens(sorted(set(TAG.findall(source))), special_tokens=True)
+    return tokenizer
+
+
+def seconds(call, rounds):
+    times = []
+    for _ in range(rounds):
+        start = time.process_time()
+        call()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+@cache
+def leads(name):
+    """How many times faster than transformers' rendering each way to the ids is."""
+    theirs, fast = their_tokenizer(name), piecemill.accelerate(their_tokenizer(name))
+    tok, (messages, tools) = piecemill.load(theirs), agent_chat()
+    found = {}
+    for size, chat, given, rounds in (("long", messages, tools, 9), ("short", SHORT, None, 200)):
+        options = {"tools": given, "add_generation_prompt": True}
+        apply = partial(theirs.apply_chat_template, chat, **options)
+        calls = {
+            "encode_chat": partial(tok.encode_chat, chat, **options),
+            "accelerate": partial(fast.apply_chat_template, chat, return_dict=False, **options),
+        }
+        rendering = seconds(partial(apply, tokenize=False), rounds)
+        print(f"\n{name}, {size}: transformers renders in {rendering * 1e3:.2f} ms", end="")
+        print(f" and has ids in {seconds(apply, rounds // 4) * 1e3:.2f} ms", end="")
+        for way, call in calls.items():
+            assert call() == apply(return_dict=False)
+            found[way, size] = rendering / (taken := seconds(call, rounds))
+            print(f"; {way} {taken * 1e3:.2f} ms, {found[way, size]:.2f}x", end="")
+    return found
+
+
+@pytest.mark.parametrize("way", ["encode_chat", "accelerate"])
+def test_an_agents_chat(way):
+    found = [leads(name)[way, "long"] for name in TEMPLATES]
+    assert mean(found) >= 2.5
+    assert min(found) >= 1.5
