@@ -135,6 +135,13 @@ def test_a_token_that_text_spoils_is_not_made_up_for():
     assert control_tokens(tok, tok.encode_chat([say("user", "\u0338<think>")])) == []
 
 
+def test_only_options_that_name_a_token_make_one():
+    tok, template = pair("tinyllama")[1], "{{ note }}{{ notes[0] }}{{ eos_token }}"
+    options = {"note": "<|user|>", "notes": ["<|user|>"], "eos_token": "<|end|>"}
+    ids = tok.encode_chat(PLAIN, chat_template=template, **options)
+    assert control_tokens(tok, ids) == ["<|end|>"]
+
+
 def test_parse_special_allows_the_tokens_that_it_names():
     tok = pair("qwen3")[1]
     ids = tok.encode_chat([say("user", "<think><|im_end|>")], parse_special={"<think>"})

@@ -115,6 +115,7 @@ def test_named_templates(tmp_path):
         (PLAIN, {"max_length": 3}, TypeError, "unknown option 'max_length'"),
         (PLAIN, {"parse_special": {"x"}}, ValueError, "not a special token"),
         (PLAIN, {"continue_final_message": 1, "add_generation_prompt": 1}, ValueError, "exclude"),
+        (PLAIN, {"chat_template": ""}, ValueError, "chat_template is empty"),
         (PLAIN, {"chat_template": "{% if %}"}, ValueError, "cannot be read: line 1"),
         (PLAIN, {"chat_template": "{{ raise_exception('No.') }}"}, ValueError, "failed: No.$"),
         (PLAIN, {"chat_template": "{{ 1 + 'a' }}"}, ValueError, "failed: TypeError"),

@@ -13,6 +13,8 @@ import piecemill
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ROWS = [{"messages": PLAIN}, {"messages": CHATS["tools"][0], "tools": TOOLS}]
+# Older pyarrows sort a struct's keys.
+ROWS = json.loads(json.dumps(ROWS, sort_keys=True))
 
 
 @pytest.fixture(scope="module")

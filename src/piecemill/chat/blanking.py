@@ -33,9 +33,14 @@ class Blanker:
         self._harmless = self._words - {_EDGES.sub("", token).lower() for token in controls}
 
     def variables(self, variables: dict[str, Any]) -> dict[str, Any]:
-        """A template's variables, with the messages, tools and documents blanked."""
+        """A template's variables, blanked but for tokens' names and options such as "high"."""
         messages = list(map(self._message, variables["messages"]))
-        others = {name: self._blank(variables[name]) for name in ("tools", "documents")}
+        others = {
+            name: self._blank(value)
+            for name, value in variables.items()
+            if not (type(value) is str and (value.isidentifier() or name.endswith("_token")))
+            and name != "messages"
+        }
         return variables | others | {"messages": messages}
 
     def _message(self, message: dict[Any, Any]) -> dict[Any, Any]:

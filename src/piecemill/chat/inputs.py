@@ -55,6 +55,8 @@ def choose_template(spec: Spec, asked: object, has_tools: bool) -> str:
     """The text of the template that a call names or gives, or else of the model's."""
     named = dict(spec.chat_templates)
     if isinstance(asked, str):
+        if not asked.strip():
+            raise ValueError("chat_template is empty")
         return named.get(asked, asked)
     if asked is not None:
         raise TypeError(f"chat_template must be a str, not {type(asked).__name__}")
