@@ -1,0 +1,223 @@
+"""A chat's ids, with control ids only where the template, or the model itself, wrote them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jinja2 import nodes
+from msgspec.structs import replace
+
+from piecemill.calls.encoding import one
+from piecemill.calls.runtime import Runtime
+from piecemill.calls.texts import check_text
+from piecemill.chat.blanking import Blanker
+from piecemill.chat.inputs import REASONING, Chat
+from piecemill.chat.literals import Marker, texts_in
+from piecemill.chat.marks import Marks, SeeingSandbox, any_of, holds_escaped_mark
+from piecemill.chat.rendering import blaming_template, sandbox, whole_text
+from piecemill.chat.sandbox import run
+from piecemill.rows.plan import Plan, SpecialSpan
+from piecemill.spec.controls import control_ids, token_names, with_controls
+from piecemill.spec.normalizers import NFC, NFKC
+from piecemill.spec.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from piecemill.rows.engine import Aligned, Int32s
+
+# Fields of an assistant's message that the model did not write.
+_NOT_THE_MODELS = {"role", "name", "tool_responses"}
+# The one character that NFC joins to a bracket: it makes "≯" of ">".
+_SLASH = "\u0338"
+_PROSE = {"content", *REASONING}
+_EVERY_TOKEN = {"add_special_tokens": False, "parse_special": True}
+
+
+class ChatEncoder:
+    """One template on one vocabulary."""
+
+    def __init__(self, runtime: Runtime, source: str) -> None:
+        # A template that comes with the call makes control tokens as the model's own does.
+        spec = with_controls(replace(runtime.spec, chat_templates=(("default", source),)))
+        vocabulary = Vocabulary(spec)
+        self._own_runtime = None
+        if spec.added_tokens != runtime.spec.added_tokens:
+            self._own_runtime = Runtime(vocabulary, runtime.backend, runtime.threads, runtime)
+        controls = {token.content: token for token in spec.added_tokens if token.special}
+        self._ids = {text: token.id for text, token in controls.items()}
+        self._texts = {id: text for text, id in self._ids.items()}
+        self._is_control = np.zeros(vocabulary.size, bool)
+        self._is_control[control_ids(spec)] = True
+
+        tree = blaming_template(sandbox().parse, source)
+        spelled = "\0".join(blaming_template(texts_in, tree))
+        self._blanker = Blanker(tree, controls)
+        visible = [text for text, token in controls.items() if token.visible]
+        named = controls.keys() & token_names(spec).values()
+        markable = {*(text for text in controls if text in spelled), *visible, *named}
+        self._visible = re.compile(any_of(visible))
+        self._marks = Marks(markable)
+        self._seeing = seeing = SeeingSandbox(self._marks)
+        blaming_template(Marker(self._marks).visit, tree)
+        self._template = blaming_template(seeing.build, tree)
+        # A user's text could keep such a token from matching, and put another in its place.
+        only_forms = all(isinstance(step, NFC | NFKC) for step in spec.normalizers)
+        normalized = [text for text in markable if controls[text].normalized and spec.normalizers]
+        self._may_compose = bool(normalized)
+        may_not_match = any(controls[text].single_word for text in markable) or not all(
+            only_forms and text.isascii() and text[-1] in ">]" for text in normalized
+        )
+        # Trimming, changing case and escaping go by characters that a mark could stand for.
+        are_inert = not any(c.isspace() or c.isalnum() or c in '"\\' for c in self._marks.of)
+        escapes = tree.find(nodes.EvalContextModifier) is not None
+        self._has_quick_way = are_inert and not (may_not_match or escapes)
+
+    def ids(self, runtime: Runtime, chat: Chat, parse_special: Any) -> list[int]:
+        """The chat's ids."""
+        runtime = self._own_runtime or runtime
+        plan, everything = _plan(runtime, parse_special), runtime.bind(False, _EVERY_TOKEN).encoder
+        if plan.specials is None:
+            return one(everything.encode, chat.cut(whole_text(chat)), None)
+        if self._has_quick_way and (marked := self._marked_alone(chat)) is not None:
+            whole = self._marks.remove(marked)
+            text = chat.cut(whole)
+            marks = self._marks.count(marked, len(text))
+            del marked  # Its memory serves the ids, and fresh pages are slow.
+            # If there are no more control ids than marks, the messages made none.
+            if self._count_controls(one(everything.encode_array, text, None)) == marks and not (
+                self._may_compose and _SLASH in text
+            ):
+                # The core has an object for each id, so this is quicker than the array's `tolist`.
+                return everything.encode(text, None)
+        else:
+            whole = whole_text(chat)
+        exact: list[int] = self.aligned(runtime, chat, whole, parse_special).ids.tolist()
+        return exact
+
+    def _count_controls(self, ids: Int32s) -> int:
+        return int(np.count_nonzero(self._is_control.take(ids)))
+
+    def aligned(self, runtime: Runtime, chat: Chat, whole: str, parse_special: Any) -> Aligned:
+        """The chat's ids and their offsets, given its `whole_text`."""
+        runtime = self._own_runtime or runtime
+        text, plan = chat.cut(whole), _plan(runtime, parse_special)
+        check_text("the chat", text)
+        aligned = _read_all(runtime, text)
+        if plan.specials is None:
+            return aligned
+        # A template that rewrites its own tokens, as by escaping, has to do without marks.
+        with_marks = self._marked(chat, whole)
+        marked = (with_marks or whole)[: len(text)]
+        unmarked = self._unmarked(aligned, marked)
+        if not (
+            unmarked := [span for span in unmarked if not plan.specials >= (span.ids or set())]
+        ):
+            return aligned
+        spans = self._put_together(runtime, chat, bool(with_marks), text, unmarked)
+        for start, end in self._marks.spans(marked):
+            id = self._ids[text[start:end]]
+            # Once normalized, a special token may open with the space before it.
+            spans.append(
+                SpecialSpan(start - (text[start - 1 : start] == " "), end, frozenset([id]))
+            )
+        plan = plan._replace(special_spans=tuple(sorted(spans)), trim_offsets=False)
+        return runtime.engine.encoder(plan).encode_aligned(text, None)
+
+    def _unmarked(self, aligned: Aligned, marked: str) -> list[SpecialSpan]:
+        """The control tokens that have no mark."""
+        places = np.flatnonzero(self._is_control.take(aligned.ids))
+        rows = zip(aligned.ids[places].tolist(), aligned.offsets[places].tolist(), strict=True)
+        return [
+            SpecialSpan(start, end, frozenset([id]))
+            for id, (start, end) in rows
+            if not self._marks.has(marked[start:end], self._texts.get(id))
+        ]
+
+    def _put_together(
+        self, runtime: Runtime, chat: Chat, use_marks: bool, text: str, unmarked: list[SpecialSpan]
+    ) -> list[SpecialSpan]:
+        """Those of the unmarked control tokens that the template makes of a blanked chat too."""
+        try:
+            if use_marks:
+                blanked = self._blanker.variables(self._variables(chat))
+                marked = blaming_template(run, self._template, blanked)
+            else:
+                marked = whole_text(Chat(chat.source, self._blanker.variables(chat.variables)))
+            marked = chat._replace(unfinished=chat.unfinished and "").cut(marked)
+        except (ValueError, RecursionError):
+            return []
+        own = self._unmarked(_read_all(runtime, self._marks.remove(marked)), marked)
+        own = [span for span in own if runtime.spec.model.unk_id not in (span.ids or ())]
+        if len(marked) == len(text) or not own:
+            return list(set(own).intersection(unmarked))
+        if [span.ids for span in own] == [span.ids for span in unmarked]:
+            return unmarked
+        raise ValueError(
+            "the chat template puts control tokens together from parts, and here they cannot be "
+            "told from those in the messages; parse_special=True reads them all"
+        )
+
+    def _variables(self, chat: Chat) -> dict[str, Any]:
+        return {
+            name: self._marks.put(value)
+            if name.endswith("_token") and type(value) is str
+            else value
+            for name, value in chat.variables.items()
+        }
+
+    def _marked_alone(self, chat: Chat) -> str | None:
+        """The marked text from a single rendering, or None if the marks may have changed it."""
+        variables, doubt = self._variables(chat), self._seeing.doubt
+        variables["messages"] = self._mark_fields(variables["messages"], _PROSE)
+        try:
+            marked = blaming_template(run, self._template, variables)
+        except ValueError as error:
+            if self._seeing.doubt is doubt and self._marks.remove(str(error)) == str(error):
+                raise
+            return None
+        return marked if self._seeing.doubt is doubt and not holds_escaped_mark(marked) else None
+
+    def _marked(self, chat: Chat, whole: str) -> str | None:
+        """The whole text again, with a mark on each control token that counts."""
+        variables, given = self._variables(chat), chat.variables["messages"]
+        every_field = {key for message in given for key in message} - _NOT_THE_MODELS
+        # A mark does not survive escaping, as of a tool call's arguments. So try with fewer.
+        for fields in (every_field, _PROSE, ()):
+            messages = self._mark_fields(given, fields)
+            with suppress(ValueError):
+                marked = blaming_template(run, self._template, variables | {"messages": messages})
+                if self._marks.remove(marked) == whole:
+                    return marked
+        return None
+
+    def _mark_fields(self, messages: list[Any], fields: Collection[str]) -> list[Any]:
+        """The messages, with the tokens that the model may write marked in the assistant's."""
+        marked = list(messages)
+        for number, message in enumerate(messages):
+            if message.get("role") == "assistant":
+                for key, value in message.items():
+                    if key in fields and (changed := self._mark_visible(value)) is not value:
+                        marked[number] = marked[number] | {key: changed}
+        return marked
+
+    def _mark_visible(self, value: Any) -> Any:
+        if type(value) is str:
+            for opener in self._marks.of:
+                if opener in value:
+                    return self._marks.put(value, self._visible)
+            return value
+        if type(value) is dict:
+            return {key: self._mark_visible(item) for key, item in value.items()}
+        return list(map(self._mark_visible, value)) if type(value) is list else value
+
+
+def _read_all(runtime: Runtime, text: str) -> Aligned:
+    plan = _plan(runtime, True)._replace(trim_offsets=False)
+    return runtime.engine.encoder(plan).encode_aligned(text, None)
+
+
+def _plan(runtime: Runtime, parse_special: Any) -> Plan:
+    return runtime.bind(False, {"add_special_tokens": False, "parse_special": parse_special}).plan
