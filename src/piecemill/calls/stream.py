@@ -1,11 +1,11 @@
-"""Decoding ids one at a time, as a model generates them."""
+"""Decoding ids as a model generates them."""
 
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import NoReturn
+from typing import Any
 
 from piecemill.base.core import HAS_CORE, core, shortcut
 from piecemill.rows.engine import Decoder, Stream
@@ -13,33 +13,50 @@ from piecemill.spec import decoders
 from piecemill.spec.component import ByteLevel, Metaspace, Replace
 from piecemill.spec.vocabulary import Vocabulary
 
-_CACHED_TOKENS = 2**16
+CACHED_TOKENS = 2**16
 
 
 class DecodeStream:
     """Turns ids into text as they arrive. Made by `Tokenizer.decode_stream`.
 
-    What `step` and `flush` return, joined, is what `decode` adds after the prompt.
+    What `step` and `flush` return, joined, is what `decode` adds after the prompt, up to the first
+    stop string.
     """
 
-    __slots__ = ("__weakref__", "_explain", "_state")
+    __slots__ = ("__weakref__", "_checked", "_state")
 
-    def __init__(
-        self, state: Stream, explain: Callable[[KeyError | TypeError, list[int]], NoReturn]
-    ) -> None:
-        self._state, self._explain = state, explain
+    def __init__(self, state: Stream, checked: Callable[[Any], Iterable[int]]) -> None:
+        """`checked` gives ids back, or raises the error that `decode` would."""
+        self._state, self._checked = state, checked
 
     @shortcut
-    def step(self, id: int) -> str:
-        """Take the next id and return the text that is now certain, which may be empty."""
+    def step(self, id: int | Iterable[int]) -> str:
+        """Take the next id, or several, and return the text that is now certain, if any.
+
+        A step that raises has taken none of its ids.
+        """
+        ids: Any = id
+        if type(id) is not int and _are_several(id):
+            return "".join(map(self._state.step, self._checked(ids)))
         try:
-            return self._state.step(id)
-        except (KeyError, TypeError) as error:
-            self._explain(error, [id])
+            return self._state.step(ids)
+        except (KeyError, TypeError):
+            pass  # The check says what is wrong.
+        return "".join(map(self._state.step, self._checked([id])))
+
+    @property
+    def stopped(self) -> str | None:
+        """The stop string that ended the text, or None."""
+        return getattr(self._state, "stopped", None)
 
     def flush(self) -> str:
         """Return the text that was held back. Call it once the last id is in."""
         return self._state.flush()
+
+
+def _are_several(ids: object) -> bool:
+    # An array or a tensor of no dimensions is one id.
+    return isinstance(ids, (list, tuple, Iterable)) and getattr(ids, "ndim", 1) != 0
 
 
 def start(
@@ -176,7 +193,7 @@ class GeneralStream:
         if waiting == len(self._held):
             return ""
         data = self._release(waiting)
-        if in_middle and len(self._middles) < _CACHED_TOKENS:
+        if in_middle and len(self._middles) < CACHED_TOKENS:
             self._middles[id] = data
         return self._emit(data)
 
