@@ -177,12 +177,17 @@ class Tokenizer:
     def decode_stream(
         self,
         prompt_ids: Ids = (),
+        stop: str | Iterable[str] | None = None,
         *,
         skip_special_tokens: bool = True,
         unknown_ids: UnknownIds = "raise",
     ) -> DecodeStream:
-        """A decoder that takes one id at a time, after `prompt_ids`, and returns only new text."""
-        return decoding.decode_stream(self.runtime, prompt_ids, skip_special_tokens, unknown_ids)
+        """A decoder that takes the ids after `prompt_ids` as they come, and returns only new text.
+
+        The text ends before the first of the `stop` strings.
+        """
+        options = stop, skip_special_tokens, unknown_ids
+        return decoding.decode_stream(self.runtime, prompt_ids, *options)
 
     def truncate(self, text: str, max_tokens: int, side: Side = "right") -> str:
         """The longest slice that stops at a token boundary and whose own `count` fits.
@@ -276,6 +281,18 @@ class Tokenizer:
     def vocab(self) -> Mapping[str, int]:
         """Every token's id, added tokens included. Read-only."""
         return MappingProxyType(self.runtime.vocabulary.ids)
+
+    @property
+    def token_bytes(self) -> tuple[bytes, ...]:
+        """By id, the bytes that each token adds in the middle of a text: `b" the"` for "▁the"."""
+        return self.runtime.token_bytes
+
+    @property
+    def control_ids(self) -> tuple[int, ...]:
+        """The ids of the control tokens, which no text makes unless a call asks."""
+        return tuple(
+            sorted({token.id for token in self.runtime.spec.added_tokens if token.special})
+        )
 
     @property
     def vocab_size(self) -> int:

@@ -14,6 +14,7 @@ from piecemill.calls.runtime import Runtime
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from piecemill.calls.stops import Stop
     from piecemill.calls.stream import DecodeStream
 
     Ids = Iterable[int] | NDArray[np.integer[Any]]
@@ -71,14 +72,27 @@ def decode_batch(
 
 
 def decode_stream(
-    runtime: Runtime, prompt_ids: Ids, skip_special: bool, unknown_ids: UnknownIds
+    runtime: Runtime, prompt_ids: Ids, stop: Stop, skip_special: bool, unknown_ids: UnknownIds
 ) -> DecodeStream:
     """`Tokenizer.decode_stream`."""
+    from piecemill.calls.stops import StoppingStream, stop_strings
     from piecemill.calls.stream import DecodeStream, start
 
     starter = partial(start, runtime.stream_rules, runtime.decoder)
     state = decoded(runtime, starter, skip_special, unknown_ids, prompt_ids)
-    return DecodeStream(state, partial(explain, runtime))
+    if strings := stop_strings(stop):
+        state = StoppingStream(state, strings)
+    return DecodeStream(state, partial(checked, runtime, unknown_ids == "skip"))
+
+
+def checked(runtime: Runtime, skip_unknown: bool, ids: Any) -> Any:
+    """The ids, once it is certain that a stream will take them all."""
+    ids = _as_ids(ids)
+    try:
+        runtime.decoder.decode_bytes(ids, True, skip_unknown)
+    except (KeyError, TypeError) as error:
+        explain(runtime, error, ids)
+    return ids
 
 
 def _as_ids(ids: Any) -> Any:

@@ -31,7 +31,8 @@ def _prepare(
     name, defaults = method.__name__, method.__kwdefaults__ or {}
     options = defaults | given
     if name.startswith("decode"):
-        return _decoding(runtime, name, **options)
+        # The only second argument is a stream's stop strings, which the core knows nothing of.
+        return None if paired else _decoding(runtime, name, **options)
     if name.startswith("count") and options.keys() != defaults.keys():
         return None
     shape = [options.pop(option) for option in _PADDING] if name == "__call__" else []
@@ -60,6 +61,6 @@ def _decoding(
             return None
         from piecemill.calls.stream import DecodeStream
 
-        explain = partial(decoding.explain, runtime)
-        return core.Call.decode_stream(decoder, *skips, DecodeStream, explain)
+        checked = partial(decoding.checked, runtime, unknown_ids == "skip")
+        return core.Call.decode_stream(decoder, *skips, DecodeStream, checked)
     return core.Call.decode(decoder, *skips, name == "decode_bytes")

@@ -86,6 +86,13 @@ class Runtime:
 
         return StreamRules(self.vocabulary)
 
+    @cached_property
+    def token_bytes(self) -> tuple[bytes, ...]:
+        """What each id adds in the middle of a text."""
+        from piecemill.calls.token_bytes import token_bytes
+
+        return token_bytes(self.vocabulary, partial(decoder_of, backend=self.backend))
+
 
 class HasRuntime(Protocol):
     """A `Tokenizer`, to the features that lie below it."""
@@ -112,10 +119,10 @@ def normalize_all(normalizers: Sequence[Normalizer], texts: list[str]) -> list[s
     return reference.normalize_all(normalizers, texts)
 
 
-def decoder_of(spec: Spec) -> Decoder:
-    """A decoder with no tables for encoding, by the best back end there is."""
+def decoder_of(spec: Spec, backend: Backend = "auto") -> Decoder:
+    """A decoder with no tables for encoding, by default by the best back end there is."""
     texts = matched_texts(spec, normalize_all)
-    if HAS_CORE:
+    if HAS_CORE and backend != "python":
         from piecemill.native import decode as native
 
         return native.decoder(spec, texts)
