@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from piecemill.calls.runtime import decoder_of
 from piecemill.compat.held_tokens import is_skipped
+from piecemill.compat.text_stream import TextStreams
 from piecemill.formats.tokenizer_json import read_decoders
 from piecemill.spec import AddedToken, Spec
 from piecemill.spec.models import Model
@@ -34,10 +35,12 @@ class DecoderMirror:
 
     Attributes:
         current: What `prepare` made; False if piecemill cannot decode for it; None if stale.
+        streams: For the same decoder, to be used only while `current` is true.
     """
 
     def __init__(self) -> None:
         self.current: Any = None
+        self.streams: TextStreams | None = None
         self._wanted: Spec | None = None
         self._built: tuple[Spec, Any] | None = None
         self._rows = 0
@@ -61,7 +64,9 @@ class DecoderMirror:
         if self._built is None or self._built[0] != self._wanted:
             if self._built is not None and self._rows < _ROWS_BEFORE_REBUILDING:
                 return
-            self._built = self._wanted, prepare(self._wanted, decoder_of(self._wanted).decode)
+            decode = decoder_of(self._wanted).decode
+            self._built = self._wanted, prepare(self._wanted, decode)
+            self.streams = TextStreams(self._wanted, decode)
         self.current = self._built[1]
 
 
