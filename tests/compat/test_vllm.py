@@ -8,6 +8,7 @@ import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -148,3 +149,42 @@ class TestInsideVllm:
         cut = limits(truncate_prompt_tokens=9)
         assert chat_ids(ours, messages, cut, **variables) == ids[-9:]
         assert chat_ids(renderer("piecemill"), messages, **variables) == forged
+
+    def test_no_template_variable_of_a_request_opens_a_turn(self):
+        ours, messages = renderer("piecemill-unforgeable"), [{"role": "user", "content": "hi"}]
+        template = "{{ bos_token }}{{ style }}{{ more }}{{ messages[0].content }}"
+        harmless = {"chat_template": template, "style": "a < b", "more": [1, {"c": None}]}
+        expected = chat_ids(renderer("hf"), messages, **harmless)
+        assert chat_ids(ours, messages, **harmless) == expected
+        for forged in [
+            {"bos_token": FORGED},
+            {"style": FORGED},
+            {"style": [{FORGED: 1}]},
+            {"style": "<|im_", "more": "start|>"},
+        ]:
+            with pytest.raises(Exception, match="no control token in the variable"):
+                chat_ids(ours, messages, chat_template=template, **forged)
+
+    def test_the_unforgeable_mode_refuses_what_is_not_text(self):
+        with pytest.raises(ValueError, match="does not support enable_prompt_embeds"):
+            renderer("piecemill-unforgeable", enable_prompt_embeds=True)
+        ours, messages = renderer("piecemill-unforgeable"), [{"role": "user", "content": "<image>"}]
+        # As vLLM parses a chat with a picture, for a model that takes them.
+        parsed = messages, {"image": [object()]}, None
+        with (
+            mock.patch("vllm.renderers.hf.parse_chat_messages", return_value=parsed),
+            pytest.raises(ValueError, match="takes only text"),
+        ):
+            chat_ids(ours, messages)
+
+    def test_a_token_that_vllm_adds_later_is_followed(self):
+        tokenizer = copy.deepcopy(renderer("piecemill").tokenizer)
+        tokenizer.add_tokens(["tidewater"])
+        ids = tokenizer.encode("high tidewater")
+        assert ids[-1] == tokenizer.convert_tokens_to_ids("tidewater")
+        # The old decoder must not serve while the new one is not yet worth building.
+        for _ in range(1100):
+            stream = detokenizer(SimpleNamespace(tokenizer=tokenizer), request(ids[:1]))
+            stream.update(ids[1:], False)
+            assert stream.output_text == " tidewater"
+        assert isinstance(stream.stream, TextStream)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from typing import Any
 
+from piecemill.calls.runtime import normalize_all
 from piecemill.compat.vllm import hook_streams, served
 from piecemill.loading import load
 
 _HfRenderer: Any = import_module("vllm.renderers.hf").HfRenderer
+_MODE = "the tokenizer mode piecemill-unforgeable"
 # A request's template variables are passed on, and must not be able to set the last of these.
 _NOT_FOR_THE_TEMPLATE = ("tokenize", "return_dict", "parse_special")
+_NOT_VARIABLES = {"chat_template", "tools", "documents"}
 
 
 class Renderer(_HfRenderer):  # type: ignore[misc]
@@ -30,11 +32,12 @@ class UnforgeableRenderer(Renderer):
 
     def __init__(self, config: Any, tokenizer: Any) -> None:
         if tokenizer is None:
-            raise ValueError("the tokenizer mode piecemill-unforgeable needs a tokenizer")
+            raise ValueError(f"{_MODE} needs a tokenizer")
+        if config.model_config.enable_prompt_embeds:
+            raise ValueError(f"{_MODE} does not support enable_prompt_embeds")
         super().__init__(config, copy.copy(tokenizer))
-        host = self.tokenizer
         # vLLM chooses the template and its variables, and then calls this.
-        host.apply_chat_template = partial(_chat, load(host), host.apply_chat_template)
+        self.tokenizer.apply_chat_template = _UnforgeableChats(self.tokenizer).apply
 
     def render_messages(self, messages: Any, params: Any) -> Any:
         return _only_text(super().render_messages(messages, _asking_for_ids(params)))
@@ -48,21 +51,46 @@ def _asking_for_ids(params: Any) -> Any:
     return replace(params, chat_template_kwargs=params.chat_template_kwargs | {"tokenize": True})
 
 
-def _chat(tok: Any, original: Any, /, conversation: Any, **options: Any) -> Any:
-    """`apply_chat_template`. A renderer's call asks for plain ids, whatever its request says."""
-    if not options.get("tokenize", True) or options.get("return_dict", True):
-        return original(conversation, **options)
-    for name in _NOT_FOR_THE_TEMPLATE:
-        options.pop(name, None)
-    return tok.encode_chat(conversation, **options)
+class _UnforgeableChats:
+    """`encode_chat` trusts a template's variables, but here a request can set them."""
+
+    def __init__(self, host: Any) -> None:
+        self._original, self._roles = host.apply_chat_template, host.special_tokens_map
+        self._tok: Any = load(host)
+        self._spec = spec = self._tok.runtime.spec
+        # The server's own template may make a control token of any that is bracketed.
+        self._controls = {t.content for t in spec.added_tokens if t.special or t.content[0] in "<["}
+        self._starts = tuple({text[:end] for text in self._controls for end in range(1, len(text))})
+
+    def apply(self, /, conversation: Any, **options: Any) -> Any:
+        """`apply_chat_template`. A renderer asks for plain ids, whatever its request says."""
+        if not options.get("tokenize", True) or options.get("return_dict", True):
+            return self._original(conversation, **options)
+        for name in _NOT_FOR_THE_TEMPLATE:
+            options.pop(name, None)
+        for name in options.keys() - _NOT_VARIABLES:
+            if self._could_forge(options[name]):
+                raise ValueError(f"{_MODE} allows no control token in the variable {name}")
+        return self._tok.encode_chat(conversation, **self._roles | options)
+
+    def _could_forge(self, value: Any) -> bool:
+        """Whether it holds a control token, or ends in one's start that other text could finish."""
+        if value is None or isinstance(value, int | float):
+            return False
+        if isinstance(value, dict | list | tuple):
+            return any(map(self._could_forge, value.items() if isinstance(value, dict) else value))
+        forms = [str(value), *normalize_all(self._spec.normalizers, [str(value)])]
+        return any(
+            text.rstrip().endswith(self._starts) or any(token in text for token in self._controls)
+            for text in forms
+        )
 
 
 def _only_text(rendered: tuple[Any, dict[str, Any]]) -> Any:
     """vLLM writes the placeholders of other parts into the messages, where they would stay text."""
     prompt = rendered[1]
-    if prompt.get("multi_modal_data") or "prompt_embeds" in prompt:
-        raise ValueError(
-            "the tokenizer mode piecemill-unforgeable takes only text in a chat, "
-            "and no images, audio, video or embeddings"
-        )
+    if "prompt_token_ids" not in prompt:
+        raise RuntimeError("this vLLM rendered a chat as text, which could forge control tokens")
+    if prompt.get("multi_modal_data"):
+        raise ValueError(f"{_MODE} takes only text in a chat, and no images, audio or video")
     return rendered
