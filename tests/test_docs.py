@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from samples.encodings import tiktoken_cache
 from samples.files import rank_file
 from support import ROOT, prose
 
@@ -51,9 +52,8 @@ def write_sample_files(folder):
 
 def run(command, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
+    env = os.environ | {"PATH": path, "TIKTOKEN_CACHE_DIR": str(tiktoken_cache())}
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
 
 

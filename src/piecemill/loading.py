@@ -27,7 +27,8 @@ def load(
     """Load a tokenizer and build all of its tables.
 
     Args:
-        source: A Hub id, a model folder, a file, or a `tokenizers` or `transformers` object.
+        source: A Hub id, a model folder, a file, the name of a tiktoken encoding, or a tokenizer
+            of `tokenizers`, `transformers`, `tiktoken` or `sentencepiece`.
         backend: "native" for the C++ core, "python" for the reference, or "auto", which falls
             back to the reference with a warning if the core cannot be imported.
         threads: The most threads that one call uses. By default, the CPUs this process may use.

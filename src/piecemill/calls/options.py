@@ -133,6 +133,7 @@ def _parsed_specials(spec: Spec, parse_special: object) -> frozenset[int] | None
         return None if parse_special else frozenset()
     text_of = Vocabulary(spec).token
     specials = {text_of(id): id for id in control_ids(spec)}
+    specials |= {token.content: token.id for token in spec.added_tokens if token.special}
     for name in parse_special:
         if not isinstance(name, str) or name not in specials:
             raise ValueError(f"parse_special names {name!r}, which is not a special token here")

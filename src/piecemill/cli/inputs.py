@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _Item = TypeVar("_Item")
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-_MODEL_HELP = "A Hub id, a model folder or a vocabulary file."
+_MODEL_HELP = "A Hub id, a model folder, a vocabulary file or a tiktoken encoding."
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:

@@ -65,7 +65,12 @@ def with_added(spec: Spec, tokens: Sequence[AddedToken], first_free: int | None 
             next_id += 1
     limits.check("the number of ids", next_id, limits.VOCABULARY_IDS)
     by_id = {token.id: token for token in added.values()}
-    return replace(spec, added_tokens=tuple(map(by_id.__getitem__, sorted(by_id))))
+    # Special tokens that came with one id, as two of o200k_harmony's do, all keep it.
+    names = {token.id: token.content for token in spec.added_tokens}
+    twins = [t for t in spec.added_tokens if t.special and t.content != names[t.id]]
+    return replace(
+        spec, added_tokens=tuple(sorted([*twins, *by_id.values()], key=attrgetter("id")))
+    )
 
 
 def find_ids(spec: Spec, tokens: Sequence[str]) -> dict[str, int]:

@@ -38,7 +38,7 @@ class Vocabulary:
 
     @cached_property
     def _added_ids(self) -> dict[str, int]:
-        return {token: id for id, token in self._added.items()}
+        return {token.content: token.id for token in self.spec.added_tokens}
 
     @cached_property
     def size(self) -> int:
