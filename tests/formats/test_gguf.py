@@ -35,7 +35,10 @@ from piecemill.formats.gguf.splits import RULES
 
 MODELS = Path(os.getenv("LLAMA_CPP_MODELS", "no such folder"))
 TEXTS = support.OWN_TEXTS + mixtures(150)
-ONE_NAME_EACH = sorted({rules: name for name, rules in reversed(RULES.items())}.values())
+# Names that llama.cpp has changed since build 9222, each with the name that cuts as it now does.
+CHANGED = {"glm4": "llama3", "pixtral": "tekken"}
+UNCHANGED = [name for name in RULES if name not in CHANGED]
+ONE_NAME_EACH = sorted({RULES[name]: name for name in reversed(UNCHANGED)}.values())
 
 
 def assert_expected_ids(tok, texts, ids):
@@ -109,10 +112,21 @@ def test_pre_tokenizers(tmp_path, name):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", UNCHANGED)
 def test_every_pre_tokenizer_name(tmp_path, name):
     path = revealing_gguf(tmp_path / "m.gguf", pre=name)
     assert_as_llama_cpp(path, ["the", *mixtures(1000, 1)], "<|cut|>", reference=False)
+
+
+@pytest.mark.parametrize(("name", "twin"), CHANGED.items())
+def test_names_that_have_changed(tmp_path, name, twin):
+    ours, theirs = (
+        revealing_gguf(tmp_path / f"{pre}.gguf", pre=pre, add_bos_token=False)
+        for pre in (name, twin)
+    )
+    # Build 9222 does not yet take a mark for a letter.
+    text = re.sub("[\u0301\u093e]", "", "<|cut|>".join(["the", *mixtures(300)]))
+    assert piecemill.load(ours).encode(text, parse_special=True) == llama_tokenize(theirs, text)
 
 
 @pytest.mark.parametrize(
@@ -123,6 +137,7 @@ def test_every_pre_tokenizer_name(tmp_path, name):
         ("superbpe", ["a ", "12", "345", "678"]),
         ("kimi-k2", ["漢漢", "aB's", " "]),
         ("gpt-4o", ["Éa", "B", "\u0301a"]),
+        ("pixtral", ["1", "2", "e\u0301a", "B", "'s"]),
         ("tekken-num3", ["1", "234", "a", "12"]),
     ],
 )

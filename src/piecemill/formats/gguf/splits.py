@@ -37,6 +37,7 @@ _QWEN2 = _LLAMA3.replace(_DIGITS, _DIGIT)
 _QWEN35 = _QWEN2.replace(_LETTERS, r"?[\p{L}\p{M}]+").replace(r"[^\s\p{L}", r"[^\s\p{L}\p{M}")
 _GPT4O = patterns.O200K_ASCII_CASE_NO_MARKS.replace(patterns.CONTRACTIONS, _ENDINGS)
 _GPT4O_MARKS = patterns.O200K_ASCII_CASE.replace(patterns.CONTRACTIONS, _ENDINGS)
+_TEKKEN_MARKS = _GPT4O_MARKS.replace(f"{_ENDINGS}?", "")
 # With no case at all, o200k's two ways to match a word are one.
 _CASELESS = (
     _LLAMA3.removeprefix(f"{_ENDINGS}|")
@@ -77,11 +78,11 @@ _RULES = {
         (_GPT2,)
     ),
     "starcoder refact command-r smollm codeshell exaone minerva-7b mellum2": Rules((_DIGIT, _GPT2)),
-    "llama3 llama-v3 llama-bpe falcon3 falcon-h1 midm-2.0 jina-v5-nano lfm2 pixtral": Rules(
+    "llama3 llama-v3 llama-bpe falcon3 falcon-h1 midm-2.0 jina-v5-nano lfm2": Rules(
         (_LLAMA3,), ignore_merges=True, add_bos=True
     ),
-    "dbrx smaug-bpe chatglm-bpe glm4": Rules((_LLAMA3,)),
-    "glm5": Rules((_LLAMA3,), ignore_merges=True),
+    "dbrx smaug-bpe chatglm-bpe": Rules((_LLAMA3,)),
+    "glm5 glm4": Rules((_LLAMA3,), ignore_merges=True),
     "qwen2 deepseek-r1-qwen kormo f2llmv2 domyn-edge megrez stablelm2 hunyuan solar-open grok-2 "
     "bailingmoe bailingmoe2 llada-moe": Rules((_QWEN2,)),
     "qwen35": Rules((_QWEN35,)),
@@ -93,12 +94,9 @@ _RULES = {
         ignore_merges=True,
         add_bos=True,
     ),
+    "pixtral": Rules((_TEKKEN_MARKS.replace(_DIGITS, _DIGIT),), ignore_merges=True, add_bos=True),
     "tekken-num3": Rules(
-        (
-            _GPT4O_MARKS.replace(f"{_ENDINGS}?", "").replace(
-                _DIGITS, rf"(?<!\p{{N}}){_HEAD}|\p{{N}}{{3}}"
-            ),
-        ),
+        (_TEKKEN_MARKS.replace(_DIGITS, rf"(?<!\p{{N}}){_HEAD}|\p{{N}}{{3}}"),),
         ignore_merges=True,
         add_bos=True,
     ),
