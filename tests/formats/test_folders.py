@@ -142,7 +142,7 @@ def test_settings_as_in_transformers(tmp_path, name, settings):
     [
         ("smollm2", {}, "'GPT2Tokenizer' with the model type 'llama'"),
         ("whisper", {}, "'WhisperTokenizer'"),
-        ("t5", {"config": {"model_type": "albert"}}, "'albert'"),
+        ("t5", {"config": {"model_type": "pegasus"}}, "'pegasus'"),
         ("t5", {"config": {"model_type": "xlm-roberta"}}, "not those of the XLM-R family"),
         ("t5", {"config": {"model_type": "bert"}}, "vocab.txt file is missing"),
         ("bert", {"tokenizer_config": {"tokenizer_class": "BertJapaneseTokenizer"}}, "Japanese"),

@@ -1,5 +1,6 @@
 """SentencePiece models give `sentencepiece`'s ids and text."""
 
+import pickle
 import random
 from functools import cache
 
@@ -166,7 +167,7 @@ def test_the_scanner_equals_the_python_reader(monkeypatch):
         (lambda p: setattr(p.pieces[9], "piece", ""), "piece 9 is empty"),
         (lambda p: setattr(p.pieces[9], "score", float("nan")), "score of token 9"),
         (lambda p: setattr(p.pieces[0], "type", CONTROL), "one unknown piece"),
-        (lambda p: setattr(p.denormalizer_spec, "precompiled_charsmap", b"x"), "denormalization"),
+        (lambda p: setattr(p.denormalizer_spec, "precompiled_charsmap", b"x"), "character map"),
         (
             lambda p: setattr(p.normalizer_spec, "precompiled_charsmap", b"\xff" * 9),
             "character map",
@@ -179,6 +180,57 @@ def test_refusals(tmp_path, backend, edit, cause):
     edit(proto)
     with pytest.raises(piecemill.LoadError, match=f"m.model: .*{cause}"):
         loaded(tmp_path, proto.SerializeToString(), backend)
+
+
+@pytest.mark.parametrize("model_type", ["unigram", "bpe"])
+def test_denormalization_rules(tmp_path, backend, model_type):
+    rules = {
+        "th": "þ",
+        "the": "ye",
+        "e t": "_",
+        "é": "e",
+        " a ": " one ",
+        "]": "\\",
+        "潮水": "tide",
+    }
+    points = [[" ".join(f"{ord(c):X}" for c in text) for text in row] for row in rules.items()]
+    (tmp_path / "rules.tsv").write_text("".join("\t".join(row) + "\n" for row in points))
+    options = {"denormalization_rule_tsv": str(tmp_path / "rules.tsv"), "byte_fallback": True}
+    data = trained_sentencepiece(model_type=model_type, **options)
+    home = sentencepiece.SentencePieceProcessor(model_proto=data)
+    tok, rng = pickle.loads(pickle.dumps(loaded(tmp_path, data, backend))), random.Random(0)
+    assert tok.decode(tok.encode("see the path")) == "se_he paþ"
+    rows = home.encode([*support.OWN_TEXTS, support.prose()[:2000]])
+    rows += [rng.choices(range(700), k=8) for _ in range(100)]
+    assert tok.decode_batch(rows) == home.decode(rows)
+    for ids in rows:
+        stream = tok.decode_stream()
+        assert "".join(map(stream.step, ids)) + stream.flush() == home.decode(ids)
+    assert tok.decode_bytes(rows[2]) == home.decode(rows[2]).encode()
+    with pytest.warns(piecemill.ConversionWarning, match="denormalization"):
+        tok.save(tmp_path / "saved.json")
+    proto = model_proto(data)
+    proto.denormalizer_spec.add_dummy_prefix = True
+    with pytest.raises(piecemill.LoadError, match="denormalization rules with whitespace"):
+        loaded(tmp_path, proto.SerializeToString(), backend)
+
+
+@pytest.mark.parametrize("ends", [{}, {"add_bos": True}, {"add_bos": True, "add_eos": True}])
+def test_a_processor(ends):
+    data = trained_sentencepiece(model_type="unigram")
+    home = sentencepiece.SentencePieceProcessor(model_proto=data, **ends)
+    assert piecemill.load(home).encode_batch(support.OWN_TEXTS).tolist() == home.encode(
+        support.OWN_TEXTS
+    )
+
+
+def test_processors_that_are_refused():
+    data = trained_sentencepiece(model_type="unigram")
+    for option in ("reverse", "enable_sampling"):
+        with pytest.raises(piecemill.LoadError, match=f"{option}=True"):
+            piecemill.load(sentencepiece.SentencePieceProcessor(model_proto=data, **{option: True}))
+    with pytest.raises(piecemill.LoadError, match="no model"):
+        piecemill.load(sentencepiece.SentencePieceProcessor())
 
 
 @pytest.mark.parametrize("name", ["xlmr", "t5"])

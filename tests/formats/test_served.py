@@ -238,10 +238,3 @@ def test_a_saved_error_body_is_quoted(tmp_path, name, body):
     with pytest.raises(piecemill.LoadError, match=f"{name}: .*failed download") as raised:
         piecemill.load(tmp_path)
     assert " ".join(body.split()) in str(raised.value)
-
-
-def test_tekken_is_refused_by_name(tmp_path):
-    write(tmp_path, tekken={"config": {}, "vocab": [{"rank": 0, "token_bytes": "AA=="}]})
-    for source in (tmp_path, tmp_path / "tekken.json"):
-        with pytest.raises(piecemill.LoadError, match=r"Mistral's tekken\.json format"):
-            piecemill.load(source)

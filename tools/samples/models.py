@@ -25,12 +25,13 @@ HUB = {
     "mbert": "google-bert/bert-base-multilingual-cased",
     "marco": "cross-encoder/ms-marco-MiniLM-L6-v2",
 }
+MISTRAL_COMMON = "mistral-common==1.13.1"
 # The package, the vocabulary's place in its wheel, and the suffix that such a file usually has.
 PACKAGED = {
     "llama3": ("llama-models==0.3.0", "llama_models/llama3/tokenizer.model", ".tiktoken"),
     "llama4": ("llama-models==0.3.0", "llama_models/llama4/tokenizer.model", ".tiktoken"),
     "qwen": ("qwen-agent==0.0.34", "qwen_agent/utils/qwen.tiktoken", ".tiktoken"),
-    "mistral": ("mistral-common==1.13.1", "mistral_common/data/tokenizer.model.v1", ".model"),
+    "mistral": (MISTRAL_COMMON, "mistral_common/data/tokenizer.model.v1", ".model"),
 }
 MODELS = [*HUB, *PACKAGED]
 # The files that can change what a model's tokenizer.json means. A test holds these to piecemill's.
@@ -80,8 +81,15 @@ def original_file(name: str) -> Path:
         raise SampleError(f"{name!r} has no original file; {', '.join(WITH_ORIGINAL)} have")
     if name in HUB:
         return hub_file(name, _ORIGINALS_ON_HUB[name])
-    package, member, suffix = PACKAGED[name]
+    return _packaged(name, *PACKAGED[name])
 
+
+def tekken_file() -> Path:
+    """Mistral NeMo's tekken.json."""
+    return _packaged("tekken", MISTRAL_COMMON, "mistral_common/data/tekken_240718.json", ".json")
+
+
+def _packaged(name: str, package: str, member: str, suffix: str) -> Path:
     def fill(folder: Path) -> None:
         with wheel(package) as archive:
             (folder / f"{name}{suffix}").write_bytes(archive.read(member))

@@ -13,7 +13,11 @@ GPT2 = dict.fromkeys(("unk", "bos", "eos"), "<|endoftext|>")
 QWEN2 = dict.fromkeys(("unk", "pad", "eos"), "<|endoftext|>")
 T5 = {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
 LLAMA = {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}
-_GEMMA = {"bos": "<bos>", "eos": "<eos>", "unk": "<unk>", "pad": "<pad>"}
+GEMMA = {"bos": "<bos>", "eos": "<eos>", "unk": "<unk>", "pad": "<pad>"}
+CLIP = QWEN2 | {"bos": "<|startoftext|>"}
+DEBERTA_V2 = BERT | {"bos": "[CLS]", "eos": "[SEP]"}
+ALBERT = DEBERTA_V2 | {"unk": "<unk>", "pad": "<pad>"}
+XLNET = ROBERTA | {"sep": "<sep>", "cls": "<cls>"}
 
 
 class Group(NamedTuple):
@@ -54,16 +58,19 @@ GROUPS = {
     "Gemma": Group(
         "Gemma",
         "gemma gemma2 gemma3 gemma3_text",
-        _GEMMA,
+        GEMMA,
         None,
         ("", "gemma", "gemma2", "gemma3", "gemma3_text"),
     ),
     "Cohere": Group("Cohere", "cohere cohere2", {}, None, ("", "cohere", "cohere2")),
-    "XLNet": Group("XLNet", "xlnet", {}, None, ("", "xlnet")),
+    "XLNet": Group("XLNet", "xlnet", XLNET, None, ("", "xlnet")),
+    "ALBERT": Group("Albert", "albert", ALBERT),
+    "DeBERTa-v3": Group("DebertaV2", "deberta-v2", DEBERTA_V2),
+    "CLIP": Group("CLIP", "clip clip_text_model", CLIP),
 }
 
 # The groups whose models may take `token_type_ids`.
-_TYPED = ("BERT", "DPR", "Funnel", "DeBERTa", "XLNet")
+_TYPED = ("BERT", "DPR", "Funnel", "DeBERTa", "XLNet", "ALBERT", "DeBERTa-v3")
 
 
 def lacks_type_ids(tokenizer_class: str, model_type: str) -> bool:

@@ -186,7 +186,10 @@ def _with_merges(model: BPE, notes: list[str]) -> BPE:
 def _added_tokens(
     spec: Spec, normalize: Callable[[list[str]], list[str]], notes: list[str]
 ) -> tuple[AddedToken, ...]:
-    tokens = spec.added_tokens
+    tokens = tuple({token.id: token for token in spec.added_tokens}.values())
+    if len(tokens) < len(spec.added_tokens):
+        spare = sorted(token.content for token in {*spec.added_tokens} - {*tokens})
+        notes.append(f"a second spelling of a special token, which is then text: {_some(spare)}")
     if spec.ascii_strip and (strips := [t.content for t in tokens if t.lstrip or t.rstrip]):
         notes.append(f"whitespace outside ASCII next to {_some(strips)}, which is then dropped")
     if spec.longest_added_first and (overlapping := _overlapping([t.content for t in tokens])):
@@ -218,6 +221,8 @@ def _decoder(step: d.Decoder, notes: list[str]) -> Iterator[d.Decoder]:
         yield step
         return
     notes.append("decoding, of the unknown id and of byte tokens that are not valid UTF-8")
+    if step.denormalization:
+        notes.append("decoding, of text that a denormalization rule rewrites")
     yield from (Replace(Pattern("▁"), " "), d.ByteFallback(), d.Fuse())
     if step.strip_leading == "every":
         yield Replace(Pattern(regex=r"\A +"), "")

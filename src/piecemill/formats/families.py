@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,14 +12,15 @@ from msgspec.structs import replace
 
 from piecemill.base import limits
 from piecemill.base.errors import LoadError
-from piecemill.formats import classes, plain, sentencepiece, templates
+from piecemill.formats import classes, piece_families, plain, sentencepiece, templates
 from piecemill.formats.files import blaming, find, read_bytes
+from piecemill.formats.piece_families import ALBERT, DEBERTA, XLNET
 from piecemill.formats.sentencepiece import Pieces, Type
 from piecemill.formats.settings import Settings
 from piecemill.spec import AddedToken, Spec, Template, decoders, patterns
 from piecemill.spec import normalizers as n
 from piecemill.spec.added import find_ids, with_added
-from piecemill.spec.component import ByteLevel, Pattern
+from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Pattern, Replace
 from piecemill.spec.models import Vocab, WordPiece
 from piecemill.spec.pre_tokenizers import BertPreTokenizer, Split
 
@@ -74,11 +76,11 @@ def _mpnet(path: Path, settings: Settings) -> Spec:
     return replace(spec, template=replace(spec.template, trims=(False,)))
 
 
-def _byte_level(path: Path, settings: Settings, defaults: dict[str, str]) -> Spec:
+def _byte_level(path: Path, settings: Settings, defaults: dict[str, str], suffix: str = "") -> Spec:
     if not (merges := find(path.parent, "merges.txt")):
         raise ValueError("its companion merges.txt is missing from the folder")
     spec = Spec(
-        model=plain.read_byte_level(path, merges),
+        model=plain.read_byte_level(path, merges, suffix),
         pre_tokenizers=(ByteLevel(add_prefix_space=settings.get("add_prefix_space", False)),),
         decoders=(ByteLevel(),),
     )
@@ -108,6 +110,21 @@ def _roberta(path: Path, settings: Settings) -> Spec:
     )
     trims = (settings.get("add_prefix_space", False),) * settings.get("trim_offsets", True)
     return replace(spec, template=replace(spec.template, trims=trims))
+
+
+def _clip(path: Path, settings: Settings) -> Spec:
+    spec = _byte_level(path, settings, classes.CLIP, "</w>")
+    bos, eos = (_named_id(spec, settings, role, classes.CLIP) for role in ("bos", "eos"))
+    words = Split(Pattern(regex=patterns.CLIP), "Removed", invert=True)
+    space = BYTE_ALPHABET[ord(" ")]
+    return replace(
+        spec,
+        model=replace(spec.model, unk_id=spec.roles.unk),
+        normalizers=(n.NFC(), Replace(Pattern(regex=r"\s+"), " "), n.Lowercase()),
+        pre_tokenizers=(words, ByteLevel(add_prefix_space=False)),
+        template=templates.roberta(bos, eos),
+        decoders=(Replace(Pattern("</w>"), space), ByteLevel(), decoders.Strip(" ", 0, 1)),
+    )
 
 
 def _pieces(path: Path, settings: Settings) -> sentencepiece.File:
@@ -156,6 +173,33 @@ def _llama(path: Path, settings: Settings) -> Spec:
     return _with_ends(spec, settings, bos=True)
 
 
+def _gemma(path: Path, settings: Settings) -> Spec:
+    own = sentencepiece.to_spec(_pieces(path, settings))
+    turns = find_ids(own, ["<start_of_turn>", "<end_of_turn>"])
+    spec = with_added(own, [AddedToken(0, text, special=True) for text in turns])
+    spec = settings.complete(spec, classes.GEMMA, raw=True)
+    # The configuration lists runs of "▁" as raw text, but they are pieces that stand for spaces.
+    pieces = {token.id: token for token in own.added_tokens}
+    tokens = (t if t.special else pieces.get(t.id, t) for t in spec.added_tokens)
+    return _with_ends(replace(spec, added_tokens=tuple(tokens)), settings, bos=True)
+
+
+def _with_steps(
+    steps: piece_families.Steps,
+    frame: Callable[[int, int], Template],
+    controls: tuple[str, ...],
+    path: Path,
+    settings: Settings,
+) -> Spec:
+    spec, defaults = piece_families.read(path, settings, steps), dict(settings.group.tokens)
+    tokens = [AddedToken(0, text, special=True) for text in find_ids(spec, controls)]
+    # DeBERTa-v3's mask is no piece, and takes the next id.
+    tokens.append(AddedToken(0, settings.token("mask") or defaults["mask"], special=True))
+    spec = settings.complete(with_added(spec, tokens), defaults)
+    cls, sep = (_named_id(spec, settings, role, defaults) for role in ("cls", "sep"))
+    return replace(spec, template=frame(cls, sep))
+
+
 class _Family(NamedTuple):
     read: Callable[[Path, Settings], Spec]
     # How the name of its vocabulary file ends.
@@ -172,6 +216,11 @@ _FAMILIES = {
     "T5": _Family(_t5, ".model"),
     "XLM-R": _Family(_xlm_roberta, ".model"),
     "Llama": _Family(_llama, ".model"),
+    "Gemma": _Family(_gemma, ".model"),
+    "CLIP": _Family(_clip, "vocab.json"),
+    "ALBERT": _Family(partial(_with_steps, ALBERT, templates.bert, ()), ".model"),
+    "XLNet": _Family(partial(_with_steps, XLNET, templates.xlnet, ("<eop>", "<eod>")), ".model"),
+    "DeBERTa-v3": _Family(partial(_with_steps, DEBERTA, templates.bert, ()), ".model"),
 }
 
 

@@ -14,7 +14,13 @@ import msgspec
 from piecemill.base.errors import LoadError
 
 # The usual names of a SentencePiece model.
-MODEL_NAMES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model")
+MODEL_NAMES = (
+    "tokenizer.model",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "sentencepiece.model",
+    "spm.model",
+)
 CONFIG = "tokenizer_config.json"
 SPECIAL_MAP = "special_tokens_map.json"
 ADDED_TOKENS = "added_tokens.json"
@@ -24,9 +30,7 @@ TEMPLATE = "chat_template.jinja"
 # Every file beside a vocabulary that is read, but for those in the folder of named templates.
 SETTINGS = (CONFIG, SPECIAL_MAP, ADDED_TOKENS, MODEL_CONFIG, SENTENCE_CONFIG, TEMPLATE)
 NAMED_TEMPLATES = "additional_chat_templates"
-TEKKEN = (
-    "this is Mistral's tekken.json format, which is not supported; load the model's tokenizer.json"
-)
+TEKKEN = "tekken.json"
 
 _LONGEST_ERROR = 4000
 # What servers send in the place of a file: JSON, a storage service's XML, or one line of text.

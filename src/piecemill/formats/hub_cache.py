@@ -16,7 +16,7 @@ import msgspec
 from piecemill.base.atomic import publishing
 from piecemill.formats import config, files
 
-PLAIN_NAMES = ("merges.txt", "vocab.json", "vocab.txt", *files.MODEL_NAMES)
+PLAIN_NAMES = ("merges.txt", "vocab.json", "vocab.txt", *files.MODEL_NAMES, files.TEKKEN)
 
 
 class _Listing(msgspec.Struct):
@@ -46,7 +46,7 @@ class Snapshot:
     def vocabulary(self) -> str | None:
         """The name of a vocabulary that is here."""
         pair = ["vocab.json"] * self.has("merges.txt")
-        names = ("tokenizer.json", "vocab.txt", *pair, *files.MODEL_NAMES)
+        names = ("tokenizer.json", "vocab.txt", *pair, *files.MODEL_NAMES, files.TEKKEN)
         return next(filter(self.has, names), None)
 
     def unsettled(self) -> list[str]:

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from piecemill.formats import config, tokenizer_json
+from msgspec.structs import replace
+
+from piecemill.formats import (
+    config,
+    sentencepiece,
+    templates,
+    tiktoken,
+    tiktoken_names,
+    tokenizer_json,
+)
 from piecemill.formats.files import blaming
 from piecemill.spec import Spec
 
@@ -13,9 +22,19 @@ def _is_from(source: object, package: str) -> bool:
     return any(kind.__module__.partition(".")[0] == package for kind in type(source).__mro__)
 
 
+def read_encoding(name: str) -> Spec:
+    """The spec of one of `tiktoken`'s encodings."""
+    with blaming(name):
+        return tiktoken.of_definition(tiktoken_names.fetch(name))
+
+
 def read_object(source: Any) -> Spec:
-    """The spec of a `tokenizers` or `transformers` tokenizer."""
+    """The spec of a `tokenizers`, `transformers`, `tiktoken` or `sentencepiece` tokenizer."""
     with blaming(type(source).__name__):
+        if _is_from(source, "tiktoken") and hasattr(source, "_mergeable_ranks"):
+            return tiktoken.of_definition(tiktoken_names.definition_of(source))
+        if _is_from(source, "sentencepiece") and hasattr(source, "piece_to_id"):
+            return _of_sentencepiece(source)
         if _is_from(source, "transformers") and hasattr(source, "convert_tokens_to_ids"):
             return _of_transformers(source)
         if _is_from(source, "tokenizers") and type(source).__name__ == "CompiledTokenizer":
@@ -25,8 +44,8 @@ def read_object(source: Any) -> Spec:
         if _is_from(source, "tokenizers") and hasattr(source, "to_str"):
             return config.on_its_own(spec_of(source))
     raise TypeError(
-        "source must be a Hub id, a path, or a `tokenizers` or `transformers` tokenizer, "
-        f"not {type(source).__name__}"
+        "source must be a Hub id, a path, or a `tokenizers`, `transformers`, `tiktoken` or "
+        f"`sentencepiece` tokenizer, not {type(source).__name__}"
     )
 
 
@@ -40,6 +59,20 @@ def spec_of(tokenizer: Any) -> Spec:
     except Exception as error:  # `tokenizers` raises no narrower class.
         raise ValueError(f"it cannot be serialized: {error}") from error
     return tokenizer_json.read(text.encode(), live=True)
+
+
+def _of_sentencepiece(processor: Any) -> Spec:
+    """The ends that the processor adds by default are the template."""
+    if not (data := processor.serialized_model_proto()):
+        raise ValueError("it has no model loaded")
+    for option in ("reverse", "enable_sampling"):
+        if getattr(processor, f"_{option}", False):
+            raise ValueError(f"a processor made with {option}=True is not supported")
+    spec, ends = sentencepiece.read(data), processor.encode_as_ids("")
+    if not ends:
+        return spec
+    bos, eos = spec.roles.bos in ends, spec.roles.eos in ends
+    return replace(spec, template=templates.ends(spec.roles, bos, eos, second_type=0))
 
 
 def _of_transformers(tokenizer: Any) -> Spec:

@@ -49,20 +49,24 @@ def read_word_pieces(path: Path, model_size: object) -> Vocab:
         return Vocab(data.replace(b"\n", b""), bounds.tobytes(), bytes(size))
 
 
-def read_byte_level(vocab_path: Path, merges_path: Path) -> BPE:
-    """A byte-level BPE model."""
+def read_byte_level(vocab_path: Path, merges_path: Path, suffix: str = "") -> BPE:
+    """A byte-level BPE model, whose words end in the suffix."""
     with blaming(vocab_path):
         vocab = json_columns.read_vocab(read_bytes(vocab_path))
-        if b"</w>" in vocab.blob and vocab.find(["a</w>"]):
-            raise ValueError("a vocabulary whose words end in </w>, as CLIP's do, is not supported")
-        if not vocab.find([BYTE_ALPHABET[ord(" ")]]):
-            raise ValueError("this is not a byte-level vocabulary, such as GPT-2's")
+        if not suffix and b"</w>" in vocab.blob and vocab.find(["a</w>"]):
+            raise ValueError(
+                "its words end in </w>, which is supported only if a tokenizer_config.json "
+                "beside it names CLIPTokenizer"
+            )
+        if not vocab.find([BYTE_ALPHABET[ord(" ")] + suffix]):
+            like = "CLIP" if suffix else "GPT-2"
+            raise ValueError(f"this is not a byte-level vocabulary, such as {like}'s")
     with blaming(merges_path):
         lines = _text(merges_path).split("\n")
         lines = list(filter(None, lines[lines[0].startswith("#version") :]))
         merges = json_columns.read_merges(msgspec.json.encode(lines), vocab, "")
         _check_complete(vocab, merges)
-        return BPE(vocab=vocab, merges=merges)
+        return BPE(vocab=vocab, merges=merges, end_of_word_suffix=suffix)
 
 
 def _check_complete(vocab: Vocab, merges: bytes) -> None:

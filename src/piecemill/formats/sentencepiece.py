@@ -60,6 +60,7 @@ class File(NamedTuple):
     pieces: Pieces
     trainer: protobuf.Message
     normalizer: protobuf.Message
+    denormalization: bytes
 
 
 def read(data: bytes) -> Spec:
@@ -89,14 +90,23 @@ def parse(data: bytes) -> File:
     # Training writes both behind the pieces. Without them the file parses, but with other rules.
     if not parts[_NORMALIZER] and (not parts[_TRAINER] or trainer.get(_VOCAB_SIZE, 0)):
         raise ValueError("the file is cut off: it ends before the normalizer's settings")
-    if denormalizer.get(_CHARSMAP, b""):
-        raise ValueError("a SentencePiece model with denormalization rules is not supported")
     vocab = Vocab(blob, bounds, bytes(len(types)))
     columns.check_tokens(vocab)
     if not (sizes := columns.lengths(bounds)).all():
         raise ValueError(f"piece {sizes.argmin()} is empty")
     wide = columns.widened(np.frombuffer(scores, "<f4"))
-    return File(Pieces(vocab, wide, np.frombuffer(types, np.uint8)), trainer, normalizer)
+    pieces = Pieces(vocab, wide, np.frombuffer(types, np.uint8))
+    return File(pieces, trainer, normalizer, _rules(denormalizer))
+
+
+def _rules(denormalizer: protobuf.Message) -> bytes:
+    if rules := denormalizer.get(_CHARSMAP, b""):
+        Charsmap(rules)
+        # Training turns all three off.
+        options = (_DUMMY_PREFIX, _REMOVE_EXTRA_SPACES, _ESCAPE_SPACES)
+        if any(denormalizer.get(option, 1) for option in options):
+            raise ValueError("denormalization rules with whitespace options are not supported")
+    return rules
 
 
 def _piece(piece: protobuf.Message) -> tuple[bytes, bytes, int]:
@@ -113,7 +123,7 @@ def without_prefix(file: File) -> File:
 
 def to_spec(file: File) -> Spec:
     """The spec of a parsed file. It has no template, as `sentencepiece` adds no ids."""
-    pieces, trainer, normalizer = file
+    pieces, trainer, normalizer, denormalization = file
     model = _model(pieces, trainer)
     controls, users = pieces.of_type(Type.CONTROL), pieces.of_type(Type.USER_DEFINED)
     specials = controls | pieces.of_type(Type.UNKNOWN)
@@ -130,6 +140,7 @@ def to_spec(file: File) -> Spec:
     decoder = decoders.SentencePiece(
         "every" if collapses else "first" if prefixes else "none",
         trainer.get(_UNK_SURFACE, " ⁇ ".encode()).decode(),
+        denormalization,
     )
     return Spec(
         model=model,

@@ -30,6 +30,7 @@ _HEAD = 4096
 # How each format begins, tried in order, as the names of files say little.
 _BEGINNINGS = {
     "gguf": rb"GGUF",
+    "tekken": rb'\s*\{.*("token_bytes"\s*:\s*"|"num_vocab_tokens"\s*:|"token_str"\s*:\s*")',
     "json": rb'\s*\{\s*("|\Z)',
     # A piece, inside it its text, and then its score.
     "sentencepiece": rb"\n.\n.[^\x15]{1,100}\x15",
@@ -46,20 +47,21 @@ def read_source(
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
 ) -> Spec:
-    """The spec of a Hub id, a folder, a file or another library's tokenizer."""
+    """The spec of a Hub id, a folder, a file, an encoding's name or another library's object."""
     _check_place(place)
     _check_options(pattern, special_tokens)
     for_ranks = pattern is not None or special_tokens is not None
-    if not isinstance(source, str | os.PathLike):
+    is_encoding = _names_an_encoding(source)
+    if is_encoding or not isinstance(source, str | os.PathLike):
         if for_ranks:
             raise ValueError(_RANKS_ONLY)
         if place.revision is not None:
             raise ValueError("revision is only for Hub ids")
         if place.subfolder:
             raise ValueError("subfolder is only for Hub ids and folders")
-        from piecemill.formats.live import read_object
+        from piecemill.formats.live import read_encoding, read_object
 
-        return read_object(source)
+        return read_encoding(str(source)) if is_encoding else read_object(source)
     path = _locate(source, place)
     if is_model := path.is_dir():
         found = _main_file(path, for_ranks)
@@ -78,6 +80,13 @@ def read_source(
 
             return tiktoken.read(read_bytes(path), pattern, special_tokens)
         return _read_file(path, kind, is_model)
+
+
+def _names_an_encoding(source: object) -> bool:
+    """Whether it has the form of "cl100k_base". "gpt2" has not, and stays the Hub's model."""
+    if not isinstance(source, str) or not re.fullmatch(r"[a-z]+[0-9]+k_[a-z]+", source):
+        return False
+    return not os.path.lexists(source)
 
 
 def _check_type(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
@@ -146,18 +155,18 @@ def _main_file(folder: Path, for_ranks: bool) -> Path | dict[str, Path]:
             if _format_of(model) == "tiktoken":
                 return model
         found[".model"] = model
+    if not for_ranks and not found and (path := find(folder, TEKKEN)):
+        return path
     if (for_ranks or not found) and (path := only(".tiktoken") or only(".gguf")):
         return path
     if for_ranks:
         raise ValueError(f"{_RANKS_ONLY}, and {folder} has none")
     if not found and find(folder, "merges.txt"):
         raise LoadError(f"{folder / 'merges.txt'}: its companion vocab.json is missing")
-    if not found and (path := find(folder, "tekken.json")):
-        raise LoadError(f"{path}: {TEKKEN}")
     if not found:
         raise LoadError(
             f"{folder}: the vocabulary is missing: there is no tokenizer.json, vocab.txt, "
-            "vocab.json, .model, .tiktoken or .gguf file"
+            "vocab.json, tekken.json, .model, .tiktoken or .gguf file"
         )
     return found
 
@@ -168,10 +177,6 @@ def _format_of(path: Path) -> str:
     with path.open("rb") as file:
         head = file.read(_HEAD).removeprefix(codecs.BOM_UTF8)
     check_not_a_stand_in(head, path)
-    if re.match(rb"\s*\{", head) and re.search(
-        rb'"token_bytes"\s*:\s*"|"num_vocab_tokens"\s*:', head
-    ):
-        raise ValueError(TEKKEN)
     for kind, beginning in _BEGINNINGS.items():
         if re.match(beginning, head, re.DOTALL):
             return kind
@@ -181,7 +186,7 @@ def _format_of(path: Path) -> str:
     if ending not in _BY_ENDING:
         raise ValueError(
             "this is not a tokenizer.json, a SentencePiece model, a tiktoken rank file, GGUF, "
-            "a vocab.txt or a vocab.json"
+            "a tekken.json, a vocab.txt or a vocab.json"
         )
     return _BY_ENDING[ending]
 
@@ -197,6 +202,11 @@ def _read_file(path: Path, kind: str, is_model: bool) -> Spec:
         from piecemill.formats import sentencepiece
 
         return sentencepiece.read(read_bytes(path))
+    if kind == "tekken":
+        from piecemill.formats import tekken
+
+        spec = tekken.read(read_bytes(path))
+        return tekken.as_served(spec, Settings(path.parent)) if is_model else spec
     if kind == "json" and not tokenizer_json.is_bare_vocabulary(data := read_bytes(path)):
         spec, settings = tokenizer_json.read(data), Settings(path.parent)
         return settings.describe(as_served(spec, settings) if is_model else spec, is_model)

@@ -17,6 +17,12 @@ def roberta(cls: int, sep: int) -> Template:
     return Template(single, (*single, Slot(sep), Slot(SECOND), Slot(sep)))
 
 
+def xlnet(cls: int, sep: int) -> Template:
+    """`A <sep> B <sep> <cls>`, with B's part of type 1 and the last of type 2."""
+    first, last = (Slot(FIRST), Slot(sep)), Slot(cls, 2)
+    return Template((*first, last), (*first, Slot(SECOND, 1), Slot(sep, 1), last))
+
+
 def ends(roles: Roles, bos: bool, eos: bool, second_type: int = 1) -> Template:
     """BOS before each text and EOS behind it, as far as they are asked for."""
     if (bos and roles.bos is None) or (eos and roles.eos is None):

@@ -12,6 +12,7 @@ import numpy as np
 from piecemill.base import limits
 from piecemill.formats import columns
 from piecemill.formats.rust_regex import to_oniguruma
+from piecemill.formats.tiktoken_names import Definition
 from piecemill.spec import AddedToken, Roles, Spec, patterns
 from piecemill.spec.added import customary_roles
 from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Pattern
@@ -31,21 +32,35 @@ def read(data: bytes, pattern: str | None, special_tokens: Mapping[str, int] | N
             f"a tiktoken rank file has no split pattern: give `pattern`, a regex or one of {_NAMES}"
         )
     specials = {text: int(id) for text, id in (special_tokens or {}).items()}
-    vocab = _vocab(tokens, ranks, specials)
+    return to_spec(tokens, ranks, _split(pattern), specials)
+
+
+def of_definition(definition: Definition) -> Spec:
+    """The spec of what a `tiktoken.Encoding` is made from."""
+    ranks, split = definition["mergeable_ranks"], keeping_matches(definition["pat_str"])
+    return to_spec([*ranks], [*ranks.values()], split, definition["special_tokens"])
+
+
+def to_spec(
+    tokens: Sequence[bytes], ranks: Sequence[int], split: Split, specials: Mapping[str, int]
+) -> Spec:
+    """Of special tokens that share an id, all match, and the first is what the id decodes as."""
+    if "" in specials:
+        raise ValueError("a special token is empty")
+    vocab = _vocab(tokens, ranks, {id: text for text, id in specials.items()})
     columns.check_tokens(vocab)
     if missing := set(BYTE_ALPHABET) - vocab.find(BYTE_ALPHABET).keys():
         byte = min(map(BYTE_ALPHABET.index, missing))
         raise ValueError(f"the file is incomplete: no token is the byte 0x{byte:02X}")
-    added = tuple(
-        AddedToken(specials[text], text, special=True)
-        for text in sorted(specials, key=specials.__getitem__)
-    )
+    # In a spec, the last token with an id names it.
+    texts = sorted([*specials][::-1], key=specials.__getitem__)
+    added = tuple(AddedToken(specials[text], text, special=True) for text in texts)
     return Spec(
         model=BPE(
             vocab=vocab, scores=(-np.arange(len(vocab), dtype="<f8")).tobytes(), ignore_merges=True
         ),
         added_tokens=added,
-        pre_tokenizers=(_split(pattern), ByteLevel(use_regex=False)),
+        pre_tokenizers=(split, ByteLevel(use_regex=False)),
         decoders=(ByteLevel(),),
         roles=Roles(**customary_roles(added)),
     )
@@ -58,8 +73,14 @@ def _split(pattern: str) -> Split:
     # As a regex, a mistyped name would match nothing and so drop all text.
     if re.fullmatch(r"[\w .-]*", pattern):
         raise ValueError(f"unknown pattern {pattern!r}: give a regex or one of {_NAMES}")
-    # `tiktoken` drops what the pattern does not match.
-    return Split(Pattern(regex=to_oniguruma(pattern)), "Removed", invert=True)
+    return keeping_matches(pattern)
+
+
+def keeping_matches(regex: str) -> Split:
+    """The split of a regex in `tiktoken`'s syntax, which drops what it does not match."""
+    if (respelled := to_oniguruma(regex)) in (*patterns.NAMED.values(), patterns.TEKKEN):
+        return Split(Pattern(regex=respelled))  # These match all of any text.
+    return Split(Pattern(regex=respelled), "Removed", invert=True)
 
 
 def _parse(data: bytes) -> tuple[list[bytes], list[int]]:
@@ -77,13 +98,15 @@ def _parse(data: bytes) -> tuple[list[bytes], list[int]]:
         raise ValueError(f"a token is not valid base64: {error}") from None
 
 
-def _vocab(tokens: Sequence[bytes], ranks: Sequence[int], specials: Mapping[str, int]) -> Vocab:
+def _vocab(tokens: Sequence[bytes], ranks: Sequence[int], specials: Mapping[int, str]) -> Vocab:
     """Tokens by rank, in the byte-level alphabet. Special tokens leave gaps."""
-    ids = np.array([*ranks, *specials.values()], np.int64)
+    ids = np.array([*ranks, *specials], np.int64)
+    if ids.min(initial=0) < 0:
+        raise ValueError(f"the id {ids.min()} is negative")
     limits.check("the number of ids", int(ids.max(initial=0)) + 1, limits.VOCABULARY_IDS)
     if (counts := np.bincount(ids, minlength=1)).max() > 1:
         id = counts.argmax()
-        first, second, *_ = ([*tokens, *specials][at] for at in np.flatnonzero(ids == id))
+        first, second, *_ = ([*tokens, *specials.values()][at] for at in np.flatnonzero(ids == id))
         raise ValueError(f"duplicate id {id}: both {first!r} and {second!r} have it")
     ids = ids[: len(ranks)]
     if (np.diff(ids) < 0).any():

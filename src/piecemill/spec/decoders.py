@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal
 
 from piecemill.spec.component import ByteLevel, Character, Component, Count, Metaspace, Replace
@@ -55,6 +56,8 @@ class SentencePiece(Component, frozen=True):
 
     strip_leading: Literal["every", "first", "none"]
     unk_surface: str | None = None
+    # A character map for the whole text, which `calls/denormalizing.py` applies behind any engine.
+    denormalization: bytes = b""
 
 
 # What `cleanup` replaces in each token, in order.
@@ -76,3 +79,8 @@ JsonDecoder = (
     WordPiece | BPEDecoder | CTC | ByteFallback | Fuse | Strip | Replace | Metaspace | ByteLevel
 )
 Decoder = JsonDecoder | SentencePiece
+
+
+def denormalization(steps: Sequence[Decoder] | None) -> bytes:
+    """The character map that follows these steps, or an empty one."""
+    return next((s.denormalization for s in steps or () if isinstance(s, SentencePiece)), b"")

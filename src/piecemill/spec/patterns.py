@@ -17,11 +17,14 @@ O200K = (
     rf"{_PREFIX}{UPPER}*{LOWER}+{CONTRACTIONS}?|{_PREFIX}{UPPER}+{LOWER}*{CONTRACTIONS}?"
     rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}"
 )
+TEKKEN = O200K.replace(f"{CONTRACTIONS}?", "").replace(r"\p{N}{1,3}", r"\p{N}")
 # o200k as llama.cpp has it: only ASCII letters have a case, and marks may or may not be letters.
 O200K_ASCII_CASE = O200K.replace(UPPER, r"[\p{L}\p{M}&&[^a-z]]").replace(
     LOWER, r"[\p{L}\p{M}&&[^A-Z]]"
 )
 O200K_ASCII_CASE_NO_MARKS = O200K_ASCII_CASE.replace(r"\p{M}", "")
+# It matches no whitespace, which is dropped.
+CLIP = r"'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
 # Three splits, one after the other.
 DEEPSEEK3 = (
     r"\p{N}{1,3}",

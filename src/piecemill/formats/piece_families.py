@@ -1,0 +1,84 @@
+"""Families whose classes in transformers put their own steps round a SentencePiece vocabulary."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from piecemill.formats import sentencepiece
+from piecemill.formats.files import read_bytes
+from piecemill.formats.settings import Settings
+from piecemill.spec import Spec
+from piecemill.spec import normalizers as n
+from piecemill.spec.component import Metaspace, Pattern, Replace
+from piecemill.spec.models import UNK_PENALTY, Unigram, Vocab
+from piecemill.spec.pre_tokenizers import PreTokenizer, Punctuation, WhitespaceSplit
+
+_SHUNNED = 100
+
+
+class Steps(NamedTuple):
+    """What runs before the file's character map, behind it, and before spaces are marked."""
+
+    before: Callable[[Settings], Iterator[n.Normalizer]]
+    behind: tuple[n.Normalizer, ...]
+    splits: Callable[[Settings], tuple[PreTokenizer, ...]]
+    # Whether a piece such as "2," gives way to its number and a comma.
+    parts_commas: bool
+
+
+def _cleaning(lowercase: bool) -> Steps:
+    def before(settings: Settings) -> Iterator[n.Normalizer]:
+        yield from (Replace(Pattern("``"), '"'), Replace(Pattern("''"), '"'))
+        if not settings.get("keep_accents", False):
+            yield from (n.NFKD(), n.StripAccents())
+        if settings.get("do_lower_case", lowercase):
+            yield n.Lowercase()
+
+    return Steps(before, (), lambda _: (WhitespaceSplit(),), parts_commas=True)
+
+
+ALBERT, XLNET = _cleaning(lowercase=True), _cleaning(lowercase=False)
+DEBERTA = Steps(
+    lambda settings: iter([n.Lowercase()] * settings.get("do_lower_case", False)),
+    (n.Strip(strip_left=False, strip_right=True), Replace(Pattern(regex=" {2,}"), " ")),
+    lambda settings: (Punctuation(),) * settings.get("split_by_punct", False),
+    parts_commas=False,
+)
+
+
+def read(path: Path, settings: Settings, steps: Steps) -> Spec:
+    """The pipeline in the terms of `tokenizers`, which serves these models."""
+    file = sentencepiece.parse(read_bytes(path))
+    own = sentencepiece.to_spec(file)
+    if not isinstance(own.model, Unigram):
+        raise ValueError("this family's model must be Unigram")
+    if not settings.get("add_prefix_space", True):
+        raise ValueError("the setting add_prefix_space=false is not supported for this family")
+    vocab, scores = file.pieces.vocab, file.pieces.scores.copy()
+    if steps.parts_commas:
+        scores[_numbers_with_commas(vocab)] -= _SHUNNED
+    maps = (n.Precompiled(s.charsmap) for s in own.normalizers if isinstance(s, n.LongestMatchMap))
+    return replace(
+        own,
+        model=Unigram(
+            vocab=vocab,
+            scores=scores.tobytes(),
+            unk_id=own.model.unk_id,
+            unk_score=float(scores.min()) - UNK_PENALTY,
+        ),
+        normalizers=(*steps.before(settings), *maps, *steps.behind),
+        pre_tokenizers=(*steps.splits(settings), Metaspace()),
+        decoders=(Metaspace(),),
+    )
+
+
+def _numbers_with_commas(vocab: Vocab) -> list[int]:
+    commas = [match.end() for match in re.finditer(b",", vocab.blob)]
+    ids = np.flatnonzero(np.isin(np.frombuffer(vocab.bounds, "<u4")[1:], commas)).tolist()
+    return [id for id in ids if (vocab.token(id) or "")[-2:-1].isdigit()]
