@@ -52,7 +52,8 @@ def _decoding(
     runtime: Runtime, name: str, /, *, skip_special_tokens: bool, unknown_ids: decoding.UnknownIds
 ) -> core.Call | None:
     skips = decoding.skips(skip_special_tokens, unknown_ids)
-    decoder: Any = runtime.decoder
+    if not isinstance(decoder := runtime.decoder, core.Decoder):
+        return None
     if name == "decode_batch":
         return core.Call.decode_batch(decoder, *skips, Ragged)
     if name == "decode_stream":

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 from piecemill.base import limits
 from piecemill.base.arguments import choice, integer
 from piecemill.base.core import HAS_CORE
+from piecemill.calls.denormalizing import with_rules
 from piecemill.calls.options import make_padding, make_plan
 from piecemill.rows.engine import Decoder, Encoder, Engine
 from piecemill.rows.plan import Padding, Plan
@@ -77,7 +78,7 @@ class Runtime:
     @cached_property
     def decoder(self) -> Decoder:
         """The engine's decoder."""
-        return self.engine.decoder()
+        return with_rules(self.engine.decoder(), self.spec)
 
     @cached_property
     def stream_rules(self) -> StreamRules:

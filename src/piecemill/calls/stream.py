@@ -67,7 +67,7 @@ class StreamRules:
         self.specials = frozenset(token.id for token in spec.added_tokens if token.skipped)
         # SentencePiece's own decoder skips special tokens itself, as they end a run of bytes.
         self.decoder_skips = decoders.SentencePiece in kinds
-        self.waits_for_end = not _keeps_what_it_said(steps)
+        self.waits_for_end = not _keeps_what_it_said(steps) or bool(decoders.denormalization(steps))
         self.byte_level = ByteLevel in kinds and not self.waits_for_end
         self.suffix = next((s.suffix for s in steps if isinstance(s, decoders.BPEDecoder)), "")
         strips_end = any(isinstance(step, decoders.Strip) and step.stop for step in steps)
