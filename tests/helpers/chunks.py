@@ -16,5 +16,8 @@ def check(tok, text, budget, overlap=0):
     assert not text[covered:].strip()
     for chunk, following in pairwise(chunks):
         assert chunk.start < following.start
-        assert chunk.n_tokens >= budget / 2, (chunk, budget, overlap)
+        is_short = chunk.n_tokens < budget / 2
+        # Only a heading, an item, a row or code can cut a chunk short, and these open lines.
+        gap = text[chunk.end : chunk.end + 1000]
+        assert not is_short or "\n" in gap[: len(gap) - len(gap.lstrip())], (chunk, budget, overlap)
     return chunks

@@ -53,7 +53,7 @@ def to_spec(
         byte = min(map(BYTE_ALPHABET.index, missing))
         raise ValueError(f"the file is incomplete: no token is the byte 0x{byte:02X}")
     # In a spec, the last token with an id names it.
-    texts = sorted([*specials][::-1], key=specials.__getitem__)
+    texts = sorted(specials, key=specials.__getitem__, reverse=True)[::-1]
     added = tuple(AddedToken(specials[text], text, special=True) for text in texts)
     return Spec(
         model=BPE(
