@@ -197,11 +197,20 @@ class Tokenizer:
         """Slices whose own `count` fits, and which together cover all but whitespace.
 
         Each ends at the best boundary in the second half of the budget: paragraph, sentence,
-        line, then word. Neighbours share up to `overlap` tokens.
+        line, then word. A heading stays with what follows it, and a list item, table row or code
+        block that fits stays whole. Neighbours share up to `overlap` tokens.
         """
         from piecemill.budgets.chunks import chunk
 
         return chunk(self.runtime, text, max_tokens, overlap)
+
+    def chunk_batch(
+        self, texts: Iterable[str], max_tokens: int, overlap: int = 0
+    ) -> list[list[Chunk]]:
+        """`chunk` of each text, tokenized on all threads."""
+        from piecemill.budgets.chunks import chunk_batch
+
+        return chunk_batch(self.runtime, texts, max_tokens, overlap)
 
     def encode_segments(
         self,
