@@ -139,3 +139,13 @@ def test_prompts(benchmark, name):
     )
     assert set(counts) == {550}
     assert their_time >= 10 * benchmark.stats["min"]
+
+
+@pytest.mark.parametrize("size", [600, 20_000])
+def test_chunk_batch(benchmark, size):
+    """Texts of `size` characters, beside a call of `chunk` for each."""
+    tok = piecemill.load(model_path("minilm"))
+    batches = [[text[at : at + size] for at in range(0, SIZE, size)] for text in unseen_texts()]
+    apart = min(seconds(lambda rows: [tok.chunk(row, 256) for row in rows], b) for b in batches)
+    benchmark.pedantic(tok.chunk_batch, setup=lambda: ((batches.pop(), 256), {}), rounds=ROUNDS)
+    assert benchmark.stats["min"] <= apart

@@ -17,7 +17,7 @@ def last_match(pattern: str) -> Callable[[str, int, int], re.Match[str] | None]:
     return re.compile("(?s:.*)" + pattern).match
 
 
-_PARAGRAPH, _SEPARATOR, _SENTENCE, _LINE, _WORD = (
+_KINDS = _PARAGRAPH, _SEPARATOR, _SENTENCE, _LINE, _WORD = tuple(
     last_match(pattern)
     for pattern in (
         r"\n[^\S\n]*\n",
@@ -28,6 +28,8 @@ _PARAGRAPH, _SEPARATOR, _SENTENCE, _LINE, _WORD = (
         rf"(?:\S(?=\s)|[{_PAUSES}](?=[^{_CLOSERS}]))",
     )
 )
+# The kinds that end a paragraph, whatever its last word.
+_SURE_KINDS = 2
 _NUMBER = r"(?:\d{1,3}(?:\.\d{1,3}){0,4}|[a-zA-Z]|[ivx]{2,4})"
 ITEM_MARK = rf"(?:[-*+•◦▪‣●■]|{_NUMBER}[.)]|\({_NUMBER}\))"
 _IS_ITEM_MARK = re.compile(ITEM_MARK).fullmatch
@@ -46,7 +48,7 @@ _DOTTED = re.compile(r"(?:[^\W\d_]{1,2}\.)+[^\W\d_]").fullmatch
 _LONG_WORD = re.compile(r"\w{7}.").fullmatch
 _LONGEST_WORD = 24
 # Places of one kind that are turned down before the next kind is tried.
-_TRIES = 32
+_TRIES = 12
 _NOT_SPACE = re.compile(r"\S").search
 _WORD_START = re.compile(rf"(?<=[\s{_PAUSES}])[^\s{_CLOSERS}]").search
 _JOINER = "\u200d"
@@ -83,18 +85,17 @@ def best_end(text: str, start: int, floor: int, limit: int, outline: Parts | Non
     """
     # What makes a boundary lies behind it, and may be past the limit.
     furthest = skip_space(text, limit) + 1
-    for kind in (_PARAGRAPH, _SEPARATOR, _SENTENCE, _LINE, _WORD):
+    for rank, kind in enumerate(_KINDS):
         if kind is _SEPARATOR and text.find("\u2029", floor, furthest) < 0:
             continue
-        horizon = furthest
-        for _ in range(_TRIES):
-            is_sure, place = kind is _PARAGRAPH or kind is _SEPARATOR, floor
-            if match := kind(text, floor, horizon):
-                place = match.end()
+        horizon, tries = furthest, _TRIES
+        while tries := tries - 1:
+            match, is_sure = kind(text, floor, horizon), rank < _SURE_KINDS
+            place = match.end() if match else floor
             # The start of an item or a row is as good as the end of a sentence.
-            if outline and kind is _SENTENCE and (edge := outline.last_start(place, horizon - 1)):
+            if kind is _SENTENCE and outline and (edge := outline.last_start(place, horizon - 1)):
                 place, is_sure = edge, True
-            if (end := without_space(text, floor, place)) <= floor:
+            if place <= floor or (end := without_space(text, floor, place)) <= floor:
                 break
             if not is_sure and _leads_on(text, end):
                 horizon = end

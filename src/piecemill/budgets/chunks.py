@@ -106,7 +106,6 @@ class _Chunker:
         self._least = max((max_tokens + 1) // 2, overlap + (max_tokens - overlap + 3) // 4)
         self._fitter = Fitter(runtime, text, max_tokens)
         self._count, self._ends = bare_encoder(runtime).count, ends
-        self._first = 0
         # From this token on the rest may fit in one chunk, which no estimate should decide.
         self._near_end = bisect_left(self._ends, self._stop) - max_tokens - max_tokens // 16 - 8
 
@@ -143,22 +142,19 @@ class _Chunker:
             if (end > start or start < fresh) and (shorter := self._slice(start, end)):
                 return shorter, ends
             # They do not fit together. A table's header gives way first, and a heading last.
-            weakest = min(chain, key=lambda link: ("header", "whole", "heading").index(link.kind))
-            if weakest.kind == "heading":
+            weakest = [link for link in chain if link.kind == "header"]
+            if not weakest and part.kind == "heading":
                 return self._half_full(start, outlined=False)
-            self._outline.give_up(weakest)
+            for link in weakest or [part]:
+                self._outline.give_up(link)
 
     def _slice(self, start: int, end: int) -> Chunk | None:
         count = self._count(text := self._text[start:end])
         return Chunk(text, start, end, count) if count <= self._most else None
 
     def _half_full(self, start: int, outlined: bool) -> tuple[Chunk, Sequence[int]]:
-        ends, low = self._ends, self._first
-        # It is seldom more than a chunk on, and a search of all the ends would miss the cache.
-        high = low + 2 * self._most
-        is_near = high < len(ends) and ends[low] <= start < ends[high]
-        first = bisect_right(ends, start, low, high) if is_near else bisect_right(ends, start)
-        self._first = first
+        ends = self._ends
+        first = bisect_right(ends, start)
         found = self._cut(start, ends, first, outlined) if first < self._near_end else None
         return (found, ends) if found else self._fit(start, outlined)
 
@@ -182,11 +178,12 @@ class _Chunker:
                 break
             text = self._text[start:end]
             count = self._count(text)
-            if self._least <= count <= self._most:
+            if fits := self._least <= count <= self._most:
                 found = Chunk(text, start, end, count)
-            after = bisect_right(ends, end, first, high)
-            expected = after - first + (ends[after - 1] != end)
-            if surplus == (surplus := count - expected):
+            after = bisect_right(ends, end, max(low - 1, first), high)
+            assumed, surplus = surplus, count - (after - first + (ends[after - 1] != end))
+            # With less room than was assumed, no later boundary can fit.
+            if surplus == assumed or (fits and surplus > assumed):
                 break
         return found
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from piecemill.budgets.boundaries import ITEM_MARK, last_match, skip_space, without_space
@@ -38,9 +39,6 @@ _FENCE = re.compile(rf"\n[ \t]*(?:{_MARK}+)?(```+(?=[^`\n]*\n)|~~~+)({_REST})").
 _ITEM = re.compile(
     rf"\n({_INDENT}){_REST}(?:\n(?:(?:{_BLANK})*\1[ \t]|(?!{_NEW_PART}))[ \t]*\S{_REST})*"
 ).match
-# It also stops at an unindented paragraph, which ends all items.
-# Looking ahead and then matching the group takes the indent once, without trying shorter ones.
-_LAST_ITEM = last_match(rf"\n(?:(?=({_INDENT}))\1(?=[^a-zA-Z\s]|.[.)]|[ivx][ivx]){_MARK}|\r?\n\S)")
 _CODE_START = re.compile(rf"\n\r?\n{_CODE_INDENT}[ \t]*(?=\S)").search
 _CODE = re.compile(rf"{_REST}(?:\n(?:{_BLANK})*{_CODE_INDENT}[ \t]*\S{_REST})*").match
 _ENDS_PARAGRAPH = re.compile(rf"\n{_BLANK}|\n\Z").match
@@ -65,6 +63,14 @@ _IS_RULE = re.compile(_RULE).match
 _ROW = re.compile(rf"{_INDENT}(?:(?P<sure>\|)|[^\n|]*\|){_REST}(?P<next>(?=\n[^\n|]*\|))?").match
 
 
+@cache
+def _last_item(deepest: int) -> Callable[[str, int, int], re.Match[str] | None]:
+    """Finds the last item with at most this indent, or the unindented paragraph that ends all."""
+    # Looking ahead and then matching the group takes the indent once, without trying shorter ones.
+    indent = rf"(?=([ \t]{{0,{deepest}}}))\1"
+    return last_match(rf"\n(?:{indent}(?=[^a-zA-Z\s]|.[.)]|[ivx][ivx]){_MARK}|\r?\n\S)")
+
+
 class Outline:
     """A text's parts, which may nest. `fits` says whether a slice could be one chunk."""
 
@@ -75,7 +81,8 @@ class Outline:
         self._fences = list(_fences(self._lines))
         self._ends: dict[int, int] = {}
         self._is_kept: dict[Part, bool] = {}
-        self._last_clean = (0, 0)
+        # The last chunk that broke nothing, and the last indented block, which may span many.
+        self._last_clean = self._code = (0, 0)
 
     def broken(self, first: int, place: int) -> Part | None:
         """The outermost part that a chunk from `first` to `place` would break, and should not."""
@@ -136,17 +143,20 @@ class Outline:
         ):
             return found
         if match := _HEADING(lines, line):
-            found += self._heading(floor, match)
+            found += self._heading(first, match)
         return found
 
     def _items(self, floor: int, place: int) -> list[tuple[int, int, str]]:
+        lines = self._lines
         found: list[tuple[int, int, str]] = []
         # A cut may come right behind an item's mark.
-        horizon, depth = place + 1, _DEEPEST + 1
-        while depth and (match := _LAST_ITEM(self._lines, floor, horizon)) and match.lastindex:
+        horizon, deepest = place + 1, _DEEPEST
+        while deepest >= 0 and (match := _last_item(deepest)(lines, floor, horizon)):
+            if not match.lastindex:
+                break
             horizon, start = match.start(1) - 1, match.end(1)
-            if len(match[1]) < depth and not bisect_left(self._fences, start) % 2:
-                depth = len(match[1])
+            if not bisect_left(self._fences, start) % 2:
+                deepest = len(match[1]) - 1
                 found.insert(0, (start, self._end(_ITEM, horizon), "whole"))
         return found
 
@@ -154,7 +164,9 @@ class Outline:
         lines = self._lines
         above = _LAST_UNINDENTED(lines, floor, place)
         if opening := _CODE_START(lines, above.end() if above else floor, place):
-            end = self._end(_CODE, opening.end())
+            if self._code[0] < opening.end() < self._code[1]:
+                return
+            _, end = self._code = opening.end(), self._end(_CODE, opening.end())
             # Otherwise it is only the first line of a paragraph.
             if _ENDS_PARAGRAPH(lines, lines.index("\n", end)):
                 yield opening.end(), end, "whole"
@@ -178,16 +190,12 @@ class Outline:
             ):
                 yield skip_space(lines, line), without_space(lines, line, row.end()), "whole"
 
-    def _heading(self, floor: int, match: re.Match[str]) -> Iterator[tuple[int, int, str]]:
+    def _heading(self, first: int, match: re.Match[str]) -> Iterator[tuple[int, int, str]]:
         lines, start = self._lines, match.start()
         if match["underline"] or _IS_RULE(lines, start):
             # The heading itself is the line above. With none, this is an overline or a mere rule.
-            above = lines.rfind("\n", floor, start - 1) + 1
-            if (
-                above
-                and lines[above:start].strip()
-                and not bisect_left(self._fences, start - 2) % 2
-            ):
+            above = max(lines.rfind("\n", first, start - 1) + 1, first)
+            if lines[above:start].strip() and not bisect_left(self._fences, start - 2) % 2:
                 start = above
             elif lines[match.end() : match.end() + 1].isspace():
                 return
