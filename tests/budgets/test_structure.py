@@ -74,6 +74,13 @@ def test_generated_markdown(name, budget, overlap):
         assert list(faults(load(name), text, chunks, budget)) == []
 
 
+@pytest.mark.parametrize("budget", range(29, 40))
+def test_code_is_not_cut_in_its_blank_lines(budget):
+    tok, code = load("gpt2"), "x = 1. y\r\n\r\n    x = 2. y\r\n\r\n    x = 3. y"
+    text = f"Run this, and then go on:\r\n\r\n    {code}\r\n\r\nThe end."
+    assert any(code in chunk.text for chunk in check(tok, text, budget))
+
+
 @pytest.mark.parametrize("budget", [128, 256, 512])
 def test_our_own_docs(budget):
     tok, counts = load("minilm"), []

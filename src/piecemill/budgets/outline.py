@@ -31,7 +31,7 @@ _SHIFT = len(_OPENING)
 _DEEPEST = 24
 _INDENT, _CODE_INDENT = rf"[ \t]{{0,{_DEEPEST}}}", r"(?:    |\t)"
 _BLANK, _REST = r"[ \t\r]*\n", r"[^\n]*"
-_MARK, _HASHES = rf"{ITEM_MARK}[ \t]", r"#{1,6}[ \t]"
+_MARK, _HASHES = rf"{ITEM_MARK}[ \t\xa0]", r"#{1,6}[ \t\xa0]"
 _NEW_PART = rf"[ \t]*(?:{_MARK}|{_HASHES}|\||```|~~~|---|===)"
 
 _FENCE = re.compile(rf"\n[ \t]*(?:{_MARK}+)?(```+(?=[^`\n]*\n)|~~~+)({_REST})").match
@@ -88,7 +88,10 @@ class Outline:
         """The outermost part that a chunk from `first` to `place` would break, and should not."""
         if (first, place) == self._last_clean:
             return None
-        for start, end, kind in self._near(first + _SHIFT, place + _SHIFT):
+        # A cut in blank lines is judged by the line before them.
+        is_blank = self._text[place - 1].isspace()
+        last = without_space(self._text, first, place) if is_blank else place
+        for start, end, kind in self._near(first + _SHIFT, last + _SHIFT):
             if first <= start - _SHIFT < place < end - _SHIFT:
                 part = Part(start - _SHIFT, end - _SHIFT, kind)
                 if part not in self._is_kept:
