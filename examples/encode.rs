@@ -1,6 +1,6 @@
 //! Prints the ids of a text through piecemill's C library, with no crate.
 //!
-//!   rustc encode.rs -L "$(pkg-config --variable=libdir piecemill)"
+//!   rustc --edition 2021 encode.rs -L "$(pkg-config --variable=libdir piecemill)"
 //!   ./encode minilm.mill "Hello world"
 use std::ffi::{c_char, c_int, c_void, CStr, CString};
 use std::ptr::{null, null_mut};

@@ -1,11 +1,12 @@
 /* piecemill's C library: encodes and decodes with a file that `piecemill compile` has written.
  *
  * - A negative result is an error, and `piecemill_error` then gives its cause.
- * - Callers own all buffers. A call returns the size of its whole result and writes no more than
- *   `capacity` of it, so a larger result means: call again with that much room. With a capacity of
- *   0, the buffers may be null.
+ * - Callers own all buffers. A call for one text returns the size of its whole result and writes
+ *   no more than `capacity` of it, so a larger result means: call again with that much room. With a
+ *   capacity of 0, the buffers may be null.
  * - Texts are UTF-8 with a size in bytes. They need no closing zero, and results get none.
- * - Any number of threads may use one tokenizer at once.
+ * - Any number of threads may use one tokenizer at once, and so may a forked child. A thread needs
+ *   128 kB of stack.
  */
 #ifndef PIECEMILL_H
 #define PIECEMILL_H
@@ -61,7 +62,7 @@ typedef struct piecemill_options {
   int32_t truncation_side;
   int32_t threads; /* The most that this call uses. 0 for the CPUs of the process. */
 
-  /* Padding. Rows are as wide as the longest, and at least `pad_to`. */
+  /* Padding, only for batches. Rows are as wide as the longest, and at least `pad_to`. */
   int32_t padding_side;
   size_t pad_to, pad_to_multiple_of;
   int32_t has_pad_id, pad_id; /* By default the model's pad token, else its EOS, else 0. */

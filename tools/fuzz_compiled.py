@@ -31,9 +31,13 @@ _CHANGE = struct.Struct("<IBBI")
 _NUMBERS = [0, 1, 2, 0x80, 0xFF, 0x100, 2**21 - 1, 2**21, 2**22 - 1, 2**31, 2**32 - 1]
 
 
+def sums(data: bytes) -> bytes:
+    totals = np.frombuffer(data, "<u4").cumsum(dtype=np.uint64)
+    return struct.pack("<QQ", totals[-1], totals.sum())
+
+
 def with_right_sums(data: bytes) -> bytes:
-    totals = np.frombuffer(data, "<u4", offset=32).cumsum(dtype=np.uint64)
-    return data[:16] + struct.pack("<QQ", totals[-1], totals.sum()) + data[32:]
+    return data[:16] + sums(data[32:]) + data[32:]
 
 
 @cache
@@ -89,6 +93,9 @@ def damaged(changes: bytes, folder: Path) -> bytes:
                 int(words[places[(place + value % 16 - 8) % len(places)]]),
             ][how % 6]
         )
+    # The tables open with the sums of their spec.
+    tables = HEADER.unpack_from(data)[-1] // 4
+    words[tables : tables + 4] = np.frombuffer(sums(words[16:tables].tobytes()), "<u4")
     return with_right_sums(words.tobytes())
 
 

@@ -4,11 +4,12 @@
 // from a stranger, so `transfer` then states all that the class's code relies on to stay in bounds
 // and to end. It need not make the ids right: wrong ones are also what a wrong vocabulary gives.
 //
-//   void Trie::transfer(Archive& archive, u32 alphabet) {
-//     archive(nodes_, root_);
-//     archive.require(root_ + alphabet <= nodes_.size(), "a trie");
+//   void LengthSplitter::transfer(Archive& archive) {
+//     archive(length_);
+//     Archive::require(length_ > 0, "a split by length");  // Or splitting would never end.
 //   }
 //
+// The classes of base/ have theirs in archive.cpp, and most others in their folder's stored.cpp.
 // Any change to a `transfer`, or to what a field means, needs a new `kLayout` in compiled/file.hpp.
 #pragma once
 

@@ -52,6 +52,7 @@ Table<u8> map_file(const std::filesystem::path& path) {
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return {};
   void* const block = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  if (block == MAP_FAILED && errno == ENOMEM) throw std::bad_alloc();
   check(block != MAP_FAILED);
   return {std::shared_ptr<void>(block, [size](void* start) { munmap(start, size); }), block, size};
 }

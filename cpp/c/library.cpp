@@ -73,7 +73,7 @@ Source source_of(piecemill_text text, const Presets& presets, const Plan& plan, 
 }
 
 int64_t deliver(auto items, auto* out, size_t capacity) {
-  std::copy_n(items.data(), std::min(items.size(), capacity), out);
+  std::copy_n(items.begin(), std::min(items.size(), capacity), out);
   return std::ssize(items);
 }
 

@@ -27,14 +27,14 @@ static_assert(sizeof(Header) == Archive::kAlignment);
 // Fletcher's sums, of 32-bit words in 64 bits: that of the words, and that of its running totals.
 // They run at the speed of memory, as each of several lanes takes every nth word. A word k rounds
 // from the end in lane j belongs in n × k - j totals, and its lane has counted it in k.
-Sums sums_of(const u8* file, size_t size) {
+Sums sums_of(std::span<const u8> bytes) {
   constexpr size_t kLanes = 8;
   constexpr size_t kAhead = 2048;
   u64 words[kLanes] = {};
   u64 totals[kLanes] = {};
-  for (size_t at = offsetof(Header, file_size); at < size; at += kLanes * sizeof(u32)) {
-    prefetch(file + std::min(at + kAhead, size));
-    const auto round = load<std::array<u32, kLanes>>(file + at);
+  for (size_t at = 0; at < bytes.size(); at += kLanes * sizeof(u32)) {
+    prefetch(bytes.data() + std::min(at + kAhead, bytes.size()));
+    const auto round = load<std::array<u32, kLanes>>(&bytes[at]);
     for (size_t lane = 0; lane < kLanes; ++lane) totals[lane] += words[lane] += round[lane];
   }
   Sums sums{};
@@ -45,6 +45,22 @@ Sums sums_of(const u8* file, size_t size) {
   return sums;
 }
 
+// The tables open with the sums of the spec that they were built from.
+struct FileSums {
+  Sums whole{}, spec{};
+
+  FileSums(std::span<const u8> file, size_t tables_start) {
+    const auto add = [&](size_t begin, size_t end) {
+      const Sums part = sums_of(file.subspan(begin, end - begin));
+      whole = {whole[0] + part[0], whole[1] + part[1] + (whole[0] * ((end - begin) / sizeof(u32)))};
+      return part;
+    };
+    add(offsetof(Header, file_size), sizeof(Header));
+    spec = add(sizeof(Header), tables_start);
+    add(tables_start, file.size());
+  }
+};
+
 void refuse_if(bool fault, const std::string& cause) {
   if (fault) throw std::invalid_argument(cause);
 }
@@ -53,10 +69,13 @@ void refuse_if(bool fault, const std::string& cause) {
 
 CompiledFile::CompiledFile(Table<u8> bytes) : bytes_(std::move(bytes)) {
   const size_t size = bytes_.size();
-  refuse_if(size < kMagic.size() || load<decltype(Header::magic)>(bytes_.data()) != kMagic,
+  constexpr size_t kBeforeLineEnd = 5;
+  refuse_if(size < kBeforeLineEnd || std::memcmp(bytes_.data(), kMagic.data(), kBeforeLineEnd) != 0,
             "this is not a compiled vocabulary; `piecemill compile` makes one");
   refuse_if(size < sizeof(Header), "the file is cut short, inside its header");
   const auto header = load<Header>(bytes_.data());
+  refuse_if(header.magic != kMagic,
+            "the file is damaged: copying it as text changed its line ends");
   refuse_if(header.format != kFormat, "it is damaged, or was written by a newer piecemill");
   refuse_if(
       size != header.file_size,
@@ -73,18 +92,21 @@ CompiledFile::CompiledFile(Table<u8> bytes) : bytes_(std::move(bytes)) {
   const bool is_shared = size > kWorthAThread && allowed_cpus() > 1;
   const auto policy =
       is_shared ? std::launch::async | std::launch::deferred : std::launch::deferred;
-  std::future<Sums> sums = std::async(policy, sums_of, bytes_.data(), size);
+  const auto sums =
+      std::async(policy, [&] { return FileSums(bytes_, header.tables_start); }).share();
   const auto check_sums = [&] {
-    refuse_if(sums.get() != header.sums, "the file is damaged: its checksum is wrong");
+    refuse_if(sums.get().whole != header.sums, "the file is damaged: its checksum is wrong");
   };
+  Sums built_from{};
   try {
     Archive archive(bytes_.part<u8>(header.tables_start, size - kSlack - header.tables_start));
-    if (header.layout == kLayout) archive(tables_.emplace());
+    if (header.layout == kLayout) archive(built_from, tables_.emplace());
   } catch (const std::exception&) {
     check_sums();
     throw;
   }
   check_sums();
+  refuse_if(tables_ && built_from != sums.get().spec, "the tables are not those of its spec");
 }
 
 Buffer<u8> CompiledFile::make(std::string_view spec, CompiledTables tables) {
@@ -95,13 +117,14 @@ Buffer<u8> CompiledFile::make(std::string_view spec, CompiledTables tables) {
   align();
   const size_t tables_start = out.size();
   Archive archive(out);
-  archive(tables);
+  Sums built_from = sums_of({&out[sizeof(Header)], out.end()});
+  archive(built_from, tables);
   align();
   out.fill(0, kSlack);
   refuse_if(out.size() > kMostBytes, "the compiled file would pass 4,294,967,296 bytes, the limit");
   Header header{kMagic, kFormat, {}, out.size(), spec.size(), kLayout, tables_start};
   std::memcpy(out.data(), &header, sizeof header);
-  header.sums = sums_of(out.data(), out.size());
+  header.sums = FileSums(out, tables_start).whole;
   std::memcpy(out.data(), &header, sizeof header);
   return out;
 }

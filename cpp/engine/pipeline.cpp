@@ -111,7 +111,7 @@ size_t Pipeline::next_cut(const Source& source, size_t from) const {
       at += units;
       good = utf8::is_character(code) ? good + 1 : 0;
       // Most places are inside a word of ASCII, and not worth asking about.
-      const bool inside_word = seam[1] > ' ' && seam[2] > ' ' && seam[2] < 0x80;
+      const bool inside_word = seam[1] > ' ' && (seam[2] | 0x20) - 'a' < 26;
       if (good >= seam.size() && !inside_word && can_cut(seam)) return starts[0];
     }
   }

@@ -154,9 +154,11 @@ void TextEncoder::emit_carrying(const WordGroup& group, bool one_word) {
     if (is_sure(index) && emit_sure(index, index + 1, word.size())) continue;
     pay(0);
     carries_[index] = carry_;
+    const size_t first = ids.size();
     model_.encode_in_turn({word, parsing_.permit, ids, nullptr, carry_}, scratch_.model);
+    owed_from_ = ids.size();
     // Only its count is still wanted, for offsets.
-    set_ids(index, {nullptr, static_cast<u32>(ids.size() - std::exchange(owed_from_, ids.size()))});
+    set_ids(index, {nullptr, static_cast<u32>(ids.size() - first)});
   }
 }
 

@@ -54,11 +54,14 @@ void Unigram::transfer(Archive& archive) {
           narrow_scores_, longest_piece_, largest_score_, margin_per_character_, plain_unknowns_);
   const size_t ids = vocab().size();
   trie_.transfer(archive, alphabet_.size(), ids);
-  Archive::require(scores_.size() == ids + 1 &&
-                       narrow_scores_.size() == (options_.float32_sums ? ids : 0) &&
-                       longest_piece_ < Trie::kDeepest && margin_per_character_ >> 40 == 0 &&
-                       (!plain_unknowns_ || unk() != kNoId),
-                   "Unigram");
+  Archive::require(
+      scores_.size() == ids + 1 && narrow_scores_.size() == (options_.float32_sums ? ids : 0),
+      "the scores");
+  // A rebase takes this many steps.
+  Archive::require(longest_piece_ < Trie::kDeepest, "the longest piece");
+  // Or the tuned path would settle what needs the exact one, or give kNoId for unknown text.
+  Archive::require(margin_per_character_ >> 40 == 0, "Unigram's margin");
+  Archive::require(!plain_unknowns_ || unk() != kNoId, "the unknown token");
   // With a sum that is not finite, a place would have no way to it.
   const auto is_score = [](double score) { return std::abs(score) < kScoreLimit; };
   Archive::require_all(scores_, is_score, "the scores");
@@ -95,12 +98,14 @@ void Bpe::transfer(Archive& archive) {
     return (entry & kNoId) - 1 < (entry >= kPlain ? ids : symbols);
   };
   archive.sparse(units_, units_.size(), is_unit, "BPE's characters");
-  Archive::require(
-      (implied_merges_ ? ids <= symbols && symbols < kNoId && !affixed_ : symbols == ids) &&
-          (!plain_byte_fallback_ || vocab().has_all_bytes()) &&
-          (suffixed_.empty() || suffixed_.size() == ids) &&
-          (merger_.tie_leaders.empty() || merger_.tie_leaders.size() == merger_.table.ranks()),
-      "BPE");
+  Archive::require(implied_merges_ ? ids <= symbols && symbols < kNoId : symbols == ids,
+                   "BPE's symbols");
+  // Falling back after merging cuts the word's text by its symbols' widths, which lack affixes.
+  Archive::require(!implied_merges_ || !affixed_, "BPE's affixes");
+  Archive::require(!plain_byte_fallback_ || vocab().has_all_bytes(), "the bytes' ids");
+  const size_t leaders = merger_.tie_leaders.size();
+  Archive::require(leaders == 0 || leaders == merger_.table.ranks(), "BPE's ties");
+  Archive::require(suffixed_.empty() || suffixed_.size() == ids, "BPE's suffix");
   Archive::require_all(suffixed_, [&](u32 id) { return id == kNoId || id < ids; }, "BPE's suffix");
 }
 

@@ -59,7 +59,8 @@ class Unigram::RoundedSearch {
     const u32 keeps_runs = u32{model_.carries()};
     labels_.clear();
     Span* place = places_.resize(words.size());
-    for (const Word word : words) {
+    for (const Word given : words) {
+      const Word word = is_ruled(given) ? Word() : given;
       u32* out = labels_.room(word.size() + 2);
       place->start = static_cast<u32>(labels_.size());
       u32 before = 1;
@@ -99,6 +100,17 @@ class Unigram::RoundedSearch {
 
  private:
   static constexpr i32 kNoRival = std::numeric_limits<i32>::max();
+
+  // A line of one repeated sign has the most pieces of any word, and nearly always a tie. It is
+  // left empty here, and so unsettled.
+  static bool is_ruled(Word word) {
+    constexpr size_t kShortest = 24;
+    bool ruled = false;
+    if (word.size() < kShortest || word.size() > Lattice::kRows) return false;
+    for (size_t at = 0; at + 9 <= word.size(); at += 8)
+      ruled |= load<u64>(&word[at]) == load<u64>(&word[at + 1]);
+    return ruled;
+  }
 
   // What tracing back had found on reaching a place: the index in `path_` of the id that starts
   // there, and the least margin from there to the word's end, negative if that needs the exact
@@ -165,7 +177,8 @@ class Unigram::RoundedSearch {
       const size_t end = std::min(place.end - first, size);
       const auto [index, margin] = progress_[start];
       const u32 count = progress_[end].index - index;
-      const bool sure = margin > model_.margin_per_character_ * static_cast<i64>(end - start);
+      const bool sure = place.start < place.end &&
+                        margin > model_.margin_per_character_ * static_cast<i64>(end - start);
       Found& found = found_[word];
       found = place.start >= first ? Found{base + index, count, sure}
                                    : Found{found.start, found.count + count, found.settled && sure};

@@ -87,11 +87,13 @@ std::shared_ptr<PythonDecoder> make_decoder(const py::object& vocab,
                                             std::vector<u32> skipped, std::vector<u32> plain_text,
                                             std::vector<u32> verbatim,
                                             std::vector<DecodePass> passes, bool first_until_text,
-                                            bool skips_end_runs, bool spoils_byte_runs) {
+                                            bool skips_end_runs, bool spoils_byte_runs,
+                                            std::string_view denormalization) {
   return std::make_shared<PythonDecoder>(
       Decoder(tokens_of(vocab), items_of<Kind>(vocab.attr("kinds")),
               {std::move(texts), std::move(skipped), std::move(plain_text), std::move(verbatim)},
-              {std::move(passes), first_until_text, skips_end_runs, spoils_byte_runs}));
+              {std::move(passes), first_until_text, skips_end_runs, spoils_byte_runs,
+               Charsmap(denormalization)}));
 }
 
 template <bool kAsBytes>
@@ -227,7 +229,8 @@ void bind_decoder(py::module_& module) {
            "only"_a, "drops_repeats"_a, "fuses"_a);
   py::class_<PythonDecoder, std::shared_ptr<PythonDecoder>>(module, "Decoder", py::is_final())
       .def(py::init(&make_decoder), "vocab"_a, "texts"_a, "skipped"_a, "plain_text"_a, "verbatim"_a,
-           "passes"_a, "first_until_text"_a, "skips_end_runs"_a, "spoils_byte_runs"_a)
+           "passes"_a, "first_until_text"_a, "skips_end_runs"_a, "spoils_byte_runs"_a,
+           "denormalization"_a)
       .def("decode", decode<false>)
       .def("decode_bytes", decode<true>)
       .def("stream", [](std::shared_ptr<PythonDecoder> decoder, py::handle prompt,

@@ -44,6 +44,8 @@ py::object new_stream(std::shared_ptr<const PythonDecoder> decoder, py::handle p
 py::object try_step(PyObject* stream, PyObject* id) {
   if (!Box<Stream>::is(stream)) return {};
   const i64 value = small_value(id);
+  // An array of ids has `__index__` too, which would raise.
+  if (value == kNotSmall && PySequence_Check(id) != 0) return {};
   return step(stream, value != kNotSmall ? value : id_of(id, Box<Stream>::open(stream).options));
 }
 

@@ -1,6 +1,7 @@
 #include "stages/charsmap.hpp"
 
 #include <numeric>
+#include <tuple>
 
 #include "base/archive.hpp"
 
@@ -57,24 +58,57 @@ void Charsmap::transfer(Archive& archive) {
   Archive::require_all(replacements_, is_short, "a character map");
 }
 
+// Follows a key byte by byte, in a map that is not empty.
+class Charsmap::Walk {
+ public:
+  explicit Walk(const Charsmap& map) : map_(map), node_(offset_of(map.units_[0])) {}
+
+  // Returns false if no key goes on with this byte.
+  bool follow(u8 byte) {
+    node_ ^= byte;
+    unit_ = node_ < map_.units_.size() ? map_.units_[node_] : 0;
+    node_ ^= offset_of(unit_);
+    return byte != 0 && ++size_ <= kLongestKey && label_of(unit_) == byte;
+  }
+  bool is_at_key() const { return ends_key(unit_); }
+  std::string_view replacement() const {
+    return &map_.replacements_[map_.units_[node_] & ~kIsValue];
+  }
+
+ private:
+  const Charsmap& map_;
+  size_t node_;
+  size_t size_ = 0;
+  u32 unit_ = 0;
+};
+
 std::optional<Charsmap::Match> Charsmap::find(std::span<const Character> text, bool longest) const {
   std::optional<Match> match;
-  if (units_.empty()) return match;
-  size_t node = offset_of(units_[0]);
-  for (size_t index = 0, size = 0; index < text.size(); ++index) {
+  if (empty()) return match;
+  Walk walk(*this);
+  for (size_t index = 0; index < text.size(); ++index) {
     u8 bytes[4];
-    u32 unit = 0;
     for (const u8 byte : std::span(bytes, utf8::write(text[index].code, bytes))) {
-      node ^= byte;
-      unit = node < units_.size() ? units_[node] : 0;
-      if (byte == 0 || ++size > kLongestKey || label_of(unit) != byte) return match;
-      node ^= offset_of(unit);
+      if (!walk.follow(byte)) return match;
     }
-    if (!ends_key(unit)) continue;
-    match = {index + 1, &replacements_[units_[node] & ~kIsValue]};
+    if (!walk.is_at_key()) continue;
+    match = {index + 1, walk.replacement()};
     if (!longest) break;
   }
   return match;
+}
+
+void Charsmap::rewrite(std::string_view text, Buffer<u8>& out) const {
+  while (!text.empty()) {
+    std::string_view written = text.substr(0, 1);
+    size_t used = 1;
+    Walk walk(*this);
+    for (size_t size = 0; size < text.size() && walk.follow(bytes_of(text)[size++]);) {
+      if (walk.is_at_key()) std::tie(written, used) = std::pair(walk.replacement(), size);
+    }
+    out.append(bytes_of(written), written.size());
+    text.remove_prefix(used);
+  }
 }
 
 // Walks the keys depth first. They share their ends, so a node is visited again only if it is

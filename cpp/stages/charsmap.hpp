@@ -46,10 +46,16 @@ class Charsmap {
   // The shortest or the longest key that opens the text.
   std::optional<Match> find(std::span<const Character> text, bool longest) const;
 
+  bool empty() const { return units_.empty(); }
+  // Appends the bytes with the longest key at each place replaced, from the left.
+  void rewrite(std::string_view text, Buffer<u8>& out) const;
+
   // The characters that come after the first in some key of up to `most_bytes`.
   CharTable followers(size_t most_bytes) const;
 
  private:
+  class Walk;
+
   Table<u32> units_;
   std::string replacements_;
 };

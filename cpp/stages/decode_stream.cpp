@@ -7,7 +7,7 @@ bool DecodeStream::suits(const Decoder& decoder) {
   const auto& strips = decoder.strips_;
   return strips && (strips->empty() || (strips->size() == 1 && strips->front().stop == 0)) &&
          pass.last == pass.middle && pass.only == pass.first && !pass.drops_repeats &&
-         !decoder.rules_.spoils_byte_runs;
+         !decoder.rules_.spoils_byte_runs && decoder.rules_.denormalization.empty();
 }
 
 DecodeStream::DecodeStream(const Decoder& decoder, Decoder::Options options,

@@ -186,7 +186,7 @@ Decoder::Decoder(const Strings& vocab, std::span<const Kind> kinds, const Additi
   list_tokens(vocab, kinds, additions);
   read_rules();
   make_entries();
-  gives_utf8_ = keeps_utf8(tokens_, rules_.passes);
+  gives_utf8_ = rules_.denormalization.empty() && keeps_utf8(tokens_, rules_.passes);
 }
 
 void Decoder::list_tokens(const Strings& vocab, std::span<const Kind> kinds,
@@ -360,6 +360,17 @@ std::vector<Decoder::Token> Decoder::run_plainly(const DecodePass& pass,
 }
 
 std::string_view Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const {
+  const std::string_view joined = run_passes(ids, options, out);
+  if (rules_.denormalization.empty()) return joined;
+  std::string text(joined);
+  if (!options.keep_bad_bytes) repair_text(text);
+  out.clear();
+  rules_.denormalization.rewrite(text, out);
+  return view_of(out.data(), out.size());
+}
+
+std::string_view Decoder::run_passes(std::span<const i64> ids, Options options,
+                                     Buffer<u8>& out) const {
   out.clear();
   out.room(0);
   std::vector<Token> tokens;

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "base/strings.hpp"
+#include "stages/charsmap.hpp"
 #include "stages/finders.hpp"
 
 namespace piecemill {
@@ -69,6 +70,8 @@ class Decoder {
     bool skips_end_runs;
     // One bad byte turns its whole run into U+FFFD, valid characters too.
     bool spoils_byte_runs;
+    // SentencePiece's rules for the finished text.
+    Charsmap denormalization;
   };
 
   // For each id, flags that say what it is.
@@ -171,6 +174,7 @@ class Decoder {
   }
   // The text may lie in `edited`.
   Piece piece(i64 id, bool is_first, bool is_last, std::string& edited) const;
+  std::string_view run_passes(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
   size_t copy_ordinary(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
   void join_ready(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
   std::vector<Token> run_plainly(const DecodePass& pass, const std::vector<Token>& tokens,

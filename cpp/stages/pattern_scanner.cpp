@@ -170,11 +170,13 @@ void PatternScanner::split(Text piece, u32 base, Cuts& out, StageScratch& scratc
   });
 }
 
-// In every family a word ends before a blank that follows no whitespace, and after a last letter.
+// In every family a word ends before a blank that follows no whitespace, and after a last letter
+// or digit.
 bool PatternScanner::can_cut(Seam& seam) const {
   const u8 before = classes_[seam[1]];
   const u8 after = classes_[seam[2]];
   if (seam[2] == ' ') return (before & kSpace) == 0;
+  if ((before & kDigit) != 0) return (after & kDigit) == 0;
   // A mark may be part of a run of punctuation, and an apostrophe of the word before.
   return (before & (kLetter | kOdd)) == kLetter && (after & kLetter) == 0 && seam[2] != '\'';
 }

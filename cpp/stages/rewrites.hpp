@@ -24,7 +24,6 @@ class Replace : public Rewrite {
 class SqueezeSpaces final : public Replace {
  public:
   SqueezeSpaces() : Replace(std::make_shared<SpaceRunFinder>(), " ") {}
-  void transfer(Archive& /*archive*/) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
 };
 

@@ -142,8 +142,8 @@ void Decoder::transfer(Archive& archive) {
       archive.each(*edits, transfer_edit);
     archive(pass.drops_repeats, pass.fuses);
   });
-  archive(rules_.first_until_text, rules_.skips_end_runs, rules_.spoils_byte_runs, tokens_, flags_,
-          entries_, long_texts_);
+  archive(rules_.first_until_text, rules_.skips_end_runs, rules_.spoils_byte_runs,
+          rules_.denormalization, tokens_, flags_, entries_, long_texts_);
   Archive::require(!rules_.passes.empty() && flags_.size() == tokens_.size() &&
                        entries_.size() == size() + 1 && entries_[size()].tag == Entry::kIsUnknown,
                    "the decoder");

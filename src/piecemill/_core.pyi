@@ -379,6 +379,7 @@ class Decoder(_Bound):
         first_until_text: bool,
         skips_end_runs: bool,
         spoils_byte_runs: bool,
+        denormalization: bytes,
     ) -> None: ...
     def decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> str: ...
     def decode_bytes(

@@ -91,9 +91,9 @@ class Encoding:
     @property
     def tokens(self) -> list[str]:
         """Each id's entry in the vocabulary."""
-        known = self._vocabulary
-        token = known.get if isinstance(known, dict) else known.token
-        return [token(id) or "" for id in self.ids.tolist()]
+        known, ids = self._vocabulary, self.ids.tolist()
+        texts = map(known.get, ids) if isinstance(known, dict) else known.tokens(ids)
+        return [text or "" for text in texts]
 
 
 def _with_none(values: Int32s) -> list[int | None]:

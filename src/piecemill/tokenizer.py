@@ -320,7 +320,7 @@ class Tokenizer:
 
     def id_to_token(self, id: int) -> str | None:
         """The vocabulary entry of an id, or None."""
-        return self.runtime.vocabulary.token(integer("id", id, -(2**63)))
+        return self.runtime.vocabulary.token(id if type(id) is int else integer("id", id, -(2**63)))
 
     @property
     def vocab(self) -> Mapping[str, int]:

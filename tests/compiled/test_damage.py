@@ -6,13 +6,14 @@ import struct
 import fuzz_compiled
 import msgspec
 import pytest
-from fuzz_compiled import HEADER, with_right_sums
+from fuzz_compiled import HEADER, sums, with_right_sums
 from msgspec.structs import replace
 from support import DATA
 
 import piecemill
 from piecemill.formats import pickled
 from piecemill.spec import AddedToken, Roles, Slot, Template
+from piecemill.spec.normalizers import Lowercase
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def test_cut_or_changed_anywhere(good, tmp_path):
         refusal(good[:at], tmp_path)
         refusal(good[:at] + bytes([good[at] ^ 1 << rng.randrange(8)]) + good[at + 1 :], tmp_path)
     assert "too long" in refusal(good + b"\n", tmp_path)
-    assert "not a compiled" in refusal(good.replace(b"\n", b"\r\n"), tmp_path)
+    assert "line ends" in refusal(good.replace(b"\n", b"\r\n"), tmp_path)
     assert "newer piecemill" in refusal(good[:8] + b"\2" + good[9:], tmp_path)
 
 
@@ -46,13 +47,15 @@ def test_a_header_that_lies(good, at, value, tmp_path):
     refusal(with_right_sums(good[:at] + struct.pack("<Q", value) + good[at + 8 :]), tmp_path)
 
 
-def with_spec(data, spec):
+def with_spec(data, spec, forged=True):
+    """If `forged`, the tables claim to have been built from it."""
     mark, version, _, _, _, _, layout, start = HEADER.unpack_from(data)
     dumped = pickled.dump(spec)
     padded = dumped + bytes(-len(dumped) % 64)
     size = 64 + len(padded) + len(data) - start
     header = HEADER.pack(mark, version, 0, 0, size, len(dumped), layout, 64 + len(padded))
-    return with_right_sums(header + padded + data[start:])
+    claim = sums(padded) if forged else data[start : start + 16]
+    return with_right_sums(header + padded + claim + data[start + 16 :])
 
 
 def test_a_spec_that_is_inconsistent(good, tmp_path, backend):
@@ -82,6 +85,23 @@ def test_a_spec_that_is_inconsistent(good, tmp_path, backend):
 def test_another_models_tables(good, tmp_path):
     other = piecemill.load(DATA / "layout-1-wordpiece.mill").runtime.spec
     assert "not those of its spec" in refusal(with_spec(good, other), tmp_path)
+    edited = replace(piecemill.load(tmp_path / "good").runtime.spec, normalizers=(Lowercase(),))
+    assert "not those of its spec" in refusal(with_spec(good, edited, forged=False), tmp_path)
+    (tmp_path / "forged").write_bytes(with_spec(good, edited))
+    piecemill.load(tmp_path / "forged").compile(tmp_path / "cleaned")
+    assert piecemill.load(tmp_path / "cleaned").encode("TIDE") == piecemill.Tokenizer(
+        edited
+    ).encode("tide")
+
+
+def test_scores_that_disagree_with_their_float32_copies(tmp_path):
+    data = fuzz_compiled.seed(0, tmp_path)[0]
+    at = data.rindex(struct.pack("<3f", -3, -4, -5))
+    (tmp_path / "odd").write_bytes(
+        with_right_sums(data[:at] + struct.pack("<3f", *[2e5] * 3) + data[at + 12 :])
+    )
+    row = piecemill.load(tmp_path / "odd").encode_with_offsets("a b ab 漢 ba " * 200)
+    assert row.offsets[-1][1] == 2399
 
 
 @pytest.mark.parametrize("first", range(0, 48, 16))

@@ -136,3 +136,24 @@ def test_no_cut_where_a_replacement_brings_neighbours_together(tmp_path):
     assert seams() == []
     steps.reverse()
     assert {2, 5, 8} <= set(seams())
+
+
+@pytest.mark.parametrize("name", ["llama3", "llama4", "gpt2"])
+@pytest.mark.parametrize("row", ["0.125,7.5\n", '{"a":"b"},'])
+def test_tables_and_json_with_no_spaces_have_seams(name, row):
+    assert check_every_cut(load(name), row * 8, random.Random(0)) >= 8
+
+
+def test_a_normalizer_that_joins_whitespace_keeps_seams(tmp_path):
+    document = json.loads(model_path("gpt2").read_bytes())
+    joining = {"type": "Replace", "pattern": {"Regex": r"\s+"}, "content": " "}
+    steps = [{"type": "NFC"}, joining, {"type": "Lowercase"}]
+    tok = from_json(tmp_path, document | {"normalizer": {"type": "Sequence", "normalizers": steps}})
+    theirs = Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    assert check_every_cut(tok, "High \t tide\n\nat six\u3000o'clock", random.Random(0)) >= 3
+    for text in splices(200):
+        ours, expected = tok.encode_with_offsets(text, parse_special=True), theirs.encode(text)
+        assert (ours.ids.tolist(), [*map(tuple, ours.offsets.tolist())]) == (
+            expected.ids,
+            expected.offsets,
+        )

@@ -16,7 +16,7 @@ from piecemill.formats import pickled
 from piecemill.native.engine import NativeEngine
 from piecemill.rows.plan import Plan, Presets
 from piecemill.spec import Spec
-from piecemill.spec.check import check_outline
+from piecemill.spec.check import check, check_columns
 from piecemill.spec.controls import control_ids
 
 
@@ -24,12 +24,14 @@ def compile_to(runtime: Runtime, path: str | os.PathLike[str]) -> None:
     """`Tokenizer.compile`."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a str or a path, not {type(path).__name__}")
-    if not (target := Path(path)).name or target.is_dir():
+    if not os.path.basename(path) or (target := Path(path)).is_dir():
         raise IsADirectoryError(f"{os.fspath(path)!r} is a folder; name a file, such as model.mill")
     import_module("piecemill._core")  # Raises the cause.
     spec, engine = runtime.spec, runtime.engine
-    check_outline(spec)
-    if not isinstance(engine, NativeEngine):
+    if not isinstance(engine, NativeEngine) or engine.stored:
+        # A file's tables may be a stranger's, so they are never passed on.
+        check(spec)
+        check_columns(spec.model)
         engine = NativeEngine(spec, threads=1)
     data = core.compile(pickled.dump(spec), engine.tables, engine.decoder(), _presets(spec))
     with publishing(target) as file:

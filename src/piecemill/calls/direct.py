@@ -53,8 +53,7 @@ def _decoding(
     runtime: Runtime, name: str, /, *, skip_special_tokens: bool, unknown_ids: decoding.UnknownIds
 ) -> core.Call | None:
     skips = decoding.skips(skip_special_tokens, unknown_ids)
-    if not isinstance(decoder := runtime.decoder, core.Decoder):
-        return None
+    decoder: Any = runtime.decoder
     if name == "decode_batch":
         return core.Call.decode_batch(decoder, *skips, Ragged)
     if name == "decode_stream":

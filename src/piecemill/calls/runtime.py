@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 from piecemill.base import limits
 from piecemill.base.arguments import choice, integer
 from piecemill.base.core import HAS_CORE
-from piecemill.calls.denormalizing import with_rules
 from piecemill.calls.options import make_padding, make_plan
 from piecemill.native.engine import NativeEngine
 from piecemill.rows.engine import Compiled, Decoder, Encoder, Engine
@@ -82,7 +81,7 @@ class Runtime:
     @cached_property
     def decoder(self) -> Decoder:
         """The engine's decoder."""
-        return with_rules(self.engine.decoder(), self.spec)
+        return self.engine.decoder()
 
     @cached_property
     def stream_rules(self) -> StreamRules:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import click
 
 from piecemill.cli import inputs
@@ -49,4 +51,9 @@ def compile(model: str, output: str) -> None:
     Example:
       piecemill compile -m FacebookAI/xlm-roberta-base -o xlmr.mill
     """
+    from piecemill.formats import compiled
+
+    is_source = all(map(os.path.isfile, (model, output))) and os.path.samefile(model, output)
+    if is_source and not compiled.find(model):
+        raise click.UsageError(f"{output} is the vocabulary itself; name another file to write")
     inputs.load_model(model).compile(output)

@@ -36,6 +36,7 @@ def decoder(spec: Spec, added_texts: list[str]) -> core.Decoder:
         first_until_text=whole is not None and whole.strip_leading == "every",
         skips_end_runs=whole is not None,
         spoils_byte_runs=spec.spoils_byte_runs,
+        denormalization=d.denormalization(chain),
     )
 
 

@@ -23,12 +23,12 @@ class NativeEngine:
         self._spec = spec
         self._shelf: Shelf = Shelf(earlier._shelf if isinstance(earlier, NativeEngine) else None)
         self._added_texts: list[str] = []
-        stored = earlier._stored if isinstance(earlier, NativeEngine) else earlier
-        self._stored: Compiled | None = (
-            stored if isinstance(stored, Compiled) and stored.spec is spec else None
+        file = earlier.stored if isinstance(earlier, NativeEngine) else earlier
+        self.stored: Compiled | None = (
+            file if isinstance(file, Compiled) and file.spec is spec else None
         )
         self._decoder: core.Decoder | None
-        self.tables, self._decoder = (self._stored and self._stored.tables) or (self._build(), None)
+        self.tables, self._decoder = (self.stored and self.stored.tables) or (self._build(), None)
         self._engine = core.Engine(
             tables=self.tables,
             spec_model=spec.model,

@@ -98,6 +98,8 @@ def lower(step: n.Normalizer) -> Iterator[core.CharStep | core.Rewrite]:
             yield core.affix(text, isinstance(step, n.Prepend), core.When[when.upper()])
         case Replace(Pattern(regex=" {2,}"), " "):
             yield core.squeeze_spaces()
+        case Replace(Pattern(regex=r"\s+"), " "):
+            yield from (spaces_for_whitespace(), core.squeeze_spaces())
         case Replace(pattern, content):
             yield core.replace(finder(pattern), content)
         case ByteLevel():

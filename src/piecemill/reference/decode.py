@@ -30,6 +30,7 @@ from piecemill.reference.matching import Finder, finder
 from piecemill.spec import Spec
 from piecemill.spec import decoders as d
 from piecemill.spec.added_texts import plain_text_ids
+from piecemill.spec.charsmap import Charsmap
 from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace, Replace
 
 _BYTES = {character: byte for byte, character in enumerate(BYTE_ALPHABET)}
@@ -62,6 +63,7 @@ class Decoder:
         self._added = {token.id: Token(text, token.id in plain) for token, text in added}
         self._separator = " " if spec.decoders is None else ""
         self._sentencepiece: d.SentencePiece | None = None
+        self._rules = Charsmap(rules) if (rules := d.denormalization(spec.decoders)) else None
         self._steps = []
         for component in spec.decoders or ():
             if isinstance(component, d.SentencePiece):
@@ -89,11 +91,22 @@ class Decoder:
         skipped = self._specials if skip_special else set()
         if self._sentencepiece:
             text = self._as_sentencepiece(self._sentencepiece, known, skipped)
-            return text if raw else text.translate(_RAW_BYTES_REPLACED)
+            return self._denormalized(text if raw else text.translate(_RAW_BYTES_REPLACED))
         tokens = [token for id, token in known if id not in skipped]
         for step in self._steps:
             tokens = step(tokens, raw)
         return self._separator.join(token.text for token in tokens)
+
+    def _denormalized(self, text: str) -> str:
+        """From the left, the longest key at each place gives way to its replacement."""
+        if self._rules is None:
+            return text
+        data, parts, at = text.encode(errors=_RAW), [], 0
+        while at < len(data):
+            found = [(end, new.encode()) for end, new in self._rules.matches(data, at)]
+            at, part = found[-1] if found else (at + 1, data[at : at + 1])
+            parts.append(part)
+        return b"".join(parts).decode(errors=_RAW)
 
     def _as_sentencepiece(
         self, options: d.SentencePiece, known: list[tuple[int, Token]], skipped: set[int]

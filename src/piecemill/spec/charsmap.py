@@ -84,10 +84,10 @@ class Charsmap:
             key = keys.pop()
             if character := key.decode(errors="ignore"):
                 found += [character] * ((len(key), new) in self.matches(key, 0))
-            elif len(key) < 4 and key[0] >= 0xC0 and self.opens_a_key(key):
+            elif len(key) < 4 and key[0] >= 0xC0 and self._opens_a_key(key):
                 keys += [key + bytes([byte]) for byte in range(0x80, 0xC0)]
         return "".join(sorted(found))
 
-    def opens_a_key(self, data: bytes) -> bool:
+    def _opens_a_key(self, data: bytes) -> bool:
         """Whether some key begins with these bytes."""
         return len(list(self._walk(data, 0))) == len(data)

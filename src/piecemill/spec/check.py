@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from operator import attrgetter
 
+import msgspec
 from msgspec.structs import astuple
 
 from piecemill.base import limits
@@ -11,6 +12,7 @@ from piecemill.base.lazy import np
 from piecemill.spec import FIRST, SECOND, Spec
 from piecemill.spec.added import id_count
 from piecemill.spec.charsmap import Charsmap
+from piecemill.spec.decoders import denormalization
 from piecemill.spec.models import BPE, Kind, Model, Unigram, WordPiece
 from piecemill.spec.normalizers import LongestMatchMap, Precompiled
 
@@ -23,6 +25,8 @@ def check(spec: Spec) -> None:
     for step in spec.normalizers:
         if isinstance(step, Precompiled | LongestMatchMap):
             Charsmap(step.precompiled_charsmap if isinstance(step, Precompiled) else step.charsmap)
+    if rules := denormalization(spec.decoders):
+        Charsmap(rules)
 
 
 def check_outline(spec: Spec) -> None:
@@ -61,6 +65,9 @@ def check_columns(model: Model) -> None:
         raise ValueError("a token is of no known kind")
     if isinstance(model, BPE) and (np.frombuffer(model.merges or b"", "<u4") >= len(vocab)).any():
         raise ValueError("a merge has an id that is not in the vocabulary")
+    written = bytes(model.score_text) if isinstance(model, Unigram) else b""
+    if written and len(msgspec.json.decode(b"[%b]" % written, type=list[float])) != len(vocab):
+        raise ValueError("the vocabulary's columns differ in length")
 
 
 def _check_sizes(model: Model) -> None:

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property, partial
 
 from piecemill.spec import Spec
 from piecemill.spec.added import id_count
 from piecemill.spec.models import Vocab
+
+
+class _Texts(dict[int, str | None]):
+    """Remembers the text of each id that it has been asked for."""
+
+    def __init__(self, added: dict[int, str], model: Vocab) -> None:
+        self._added, self._model = added, model
+
+    def __missing__(self, id: int) -> str | None:
+        if (text := self._added.get(id) or self._model.token(id)) is not None:
+            self[id] = text
+        return text
 
 
 class Vocabulary:
@@ -17,6 +29,7 @@ class Vocabulary:
         self.spec = spec
         self._model = spec.model.vocab
         self._added = {token.id: token.content for token in spec.added_tokens}
+        self._texts = _Texts(self._added, self._model)
         # Making a string for every id takes longer than all else about adding a token.
         self._model_ids: Callable[[], dict[str, int]] = cache(partial(_ids_of, self._model))
         if earlier is not None and earlier._model is self._model:
@@ -24,7 +37,11 @@ class Vocabulary:
 
     def token(self, id: int) -> str | None:
         """The text of an id, or None."""
-        return self._added.get(id) or self._model.token(id)
+        return self._texts[id]
+
+    def tokens(self, ids: Iterable[int]) -> list[str | None]:
+        """`token` of each id."""
+        return list(map(self._texts.__getitem__, ids))
 
     def id(self, token: str) -> int | None:
         """The id of a text, or None."""
