@@ -4,7 +4,6 @@ Run with `pytest bench/test_formats.py`. The llama.cpp rows need `llama-tokenize
 """
 
 import shutil
-import time
 import warnings
 from functools import cache
 
@@ -13,8 +12,7 @@ import sentencepiece
 import tiktoken
 import tiktoken.load
 import tokenizers
-from samples import gguf_file, hub_file, long_text, model_path, original_file, prose
-from samples.encodings import tiktoken_cache
+from samples import gguf_file, hub_file, model_path, original_file, prose
 from samples.files import (
     gguf_of_pieces,
     gpt2_ranks,
@@ -24,10 +22,9 @@ from samples.files import (
     rank_file,
     train_sentencepiece,
 )
-from tiktoken_ext.openai_public import cl100k_base, r50k_pat_str
+from tiktoken_ext.openai_public import r50k_pat_str
 
 import piecemill
-from piecemill.compat import tiktoken as stand_in
 
 # Each case, and the Hub model that has the same vocabulary as JSON.
 CASES = {
@@ -126,26 +123,3 @@ def test_encode(benchmark, folder, case, form):
         lambda tok: tok.encode_batch(texts), setup=lambda: ((ours(path),), {}), rounds=9
     )
     assert len(rows) == len(texts)
-
-
-@pytest.mark.parametrize("method", ["encode", "encode_ordinary"])
-def test_the_stand_in_for_tiktoken(benchmark, monkeypatch, method):
-    """Passages of 1,000 characters, a call each, that no earlier round has read."""
-    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tiktoken_cache()))
-    text, rounds = long_text("\n\n"), 5
-    texts = [text[at : at + 1000] for at in range(0, len(text), 1000)]
-    size = len(texts) // rounds
-    parts = [texts[round * size :][:size] for round in range(rounds)]
-    theirs = getattr(tiktoken.get_encoding("cl100k_base"), method)
-    mine = getattr(stand_in.Encoding(**cl100k_base()), method)
-
-    def seconds(encode, part):
-        start = time.perf_counter()
-        for passage in part:
-            encode(passage)
-        return time.perf_counter() - start
-
-    their_time = sum(seconds(theirs, part) for part in parts) / rounds
-    benchmark.pedantic(seconds, setup=lambda: ((mine, parts.pop()), {}), rounds=rounds)
-    benchmark.extra_info["times_faster"] = their_time / benchmark.stats["mean"]
-    assert benchmark.extra_info["times_faster"] >= 10

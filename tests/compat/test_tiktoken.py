@@ -103,6 +103,7 @@ def test_special_tokens_that_share_an_id(harmony, backend, tmp_path):
         assert each.decode([200018], skip_special_tokens=False) == TWINS[0]
         for twin in TWINS:
             assert [each.token_to_id(twin)] == each.encode(twin, parse_special={twin}) == [200018]
+    assert tok.eos_id == home.eot_token
     with pytest.warns(piecemill.ConversionWarning, match="reserved_200018"):
         tok.save(tmp_path / "saved.json")
     assert piecemill.load(tmp_path / "saved.json").encode(TWINS[0], parse_special=True) == [200018]
@@ -135,6 +136,7 @@ def test_encoding_gives_the_same_results_and_errors(harmony):
             for name in ("decode", "decode_bytes", "decode_tokens_bytes", "decode_with_offsets")
             for ids in ([], (64, 199999), np.array([64, 65]), [127], [5000], [-1], [1.5], "a", None)
         ),
+        *(("decode_single_token_bytes", [id]) for id in (np.int64(64), 200018, -1, 64.0, [64])),
         ("decode", [[127], "strict"]),
         ("decode_batch", [[[64], [127]]]),
         ("decode_bytes_batch", [[[64], [5000]]]),
@@ -163,3 +165,39 @@ def test_an_encoding_of_ones_own(specials):
                 )
     with pytest.raises(AssertionError):
         ours.Encoding("own", **arguments, explicit_n_vocab=5)
+
+
+def test_broken_characters_decode_alike(harmony):
+    rng, home = random.Random(0), harmony[0]
+    ids = [
+        home.encode_single_token(bytes([byte]))
+        for byte in b"a\x80\x90\xa0\xbf\xc0\xc2\xe0\xed\xf0\xf4"
+    ]
+    rows = [rng.choices([*ids, home.eot_token], k=rng.randrange(6)) for _ in range(1000)]
+    assert harmony[1].decode_batch(rows) == [*map(home.decode, rows)]
+
+
+def test_special_tokens_that_overlap():
+    rng = random.Random(0)
+
+    def spelling(most):
+        return "".join(rng.choices("<|a", k=rng.randint(1, most)))
+
+    for opening in ["", "<", "<|"] * 4:
+        specials = {opening + spelling(3): 3000 + id for id in range(4)}
+        arguments = {"pat_str": r"\w+|\S", "mergeable_ranks": small_ranks()}
+        both = [m.Encoding("own", **arguments, special_tokens=specials) for m in (tiktoken, ours)]
+        for _ in range(100):
+            allowed = rng.choice(["all", {text for text in specials if rng.random() < 0.5}])
+            options = {"allowed_special": allowed, "disallowed_special": rng.choice(["all", ()])}
+            text = spelling(8)
+            theirs, mine = (outcome(each.encode, text, **options) for each in both)
+            # Of two tokens that start alike, tiktoken's error names either.
+            assert mine == theirs or mine[0] is theirs[0] is ValueError, (specials, text, options)
+
+
+def test_saving_a_special_token_that_is_also_a_word(tmp_path):
+    arguments = {"pat_str": r"\w+|\S", "mergeable_ranks": small_ranks()}
+    tok = piecemill.load(tiktoken.Encoding("own", **arguments, special_tokens={"the": 3000}))
+    with pytest.warns(piecemill.ConversionWarning, match="'the', which has two ids"):
+        tok.save(tmp_path / "saved.json")

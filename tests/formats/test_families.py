@@ -77,3 +77,17 @@ def test_the_real_albert_equals_its_tokenizer_json(tmp_path):
     texts = ["In 1995, 2,000 men left.", *support.corpus_sample("english", 300, 2000)]
     expected = [encoding.ids for encoding in home.encode_batch(texts)]
     assert piecemill.load(tmp_path).encode_batch(texts, parse_special=True).tolist() == expected
+
+
+@pytest.mark.parametrize("family", ["Gemma", "Llama", "T5"])
+def test_the_unknown_token_decodes_as_it_is_served(tmp_path, backend, family):
+    transformers = pytest.importorskip("transformers")
+    folder = family_folder(tmp_path, "XLNet" if family == "T5" else "Gemma")
+    (folder / "config.json").unlink()
+    settings = {"tokenizer_class": f"{family}Tokenizer", "add_bos_token": False}
+    write(folder, tokenizer_config=settings)
+    tok = piecemill.load(folder, backend=backend)
+    home = transformers.AutoTokenizer.from_pretrained(folder)
+    ids = [tok.token_to_id("a"), tok.unk_id, tok.token_to_id("▁the")]
+    for skip in (True, False):
+        assert tok.decode(ids, skip_special_tokens=skip) == home.decode(ids, skip)

@@ -27,6 +27,11 @@ def _rank_files() -> dict[str, bytes]:
     }
 
 
+def cache_key(name: str) -> str:
+    """What tiktoken calls an encoding's file in its cache."""
+    return hashlib.sha1(_ADDRESS.format(name).encode()).hexdigest()
+
+
 def tiktoken_cache() -> Path:
     """A folder for TIKTOKEN_CACHE_DIR, with r50k_base, p50k_base and cl100k_base."""
 
@@ -34,6 +39,6 @@ def tiktoken_cache() -> Path:
         for name, content in _rank_files().items():
             if not hashlib.sha256(content).hexdigest().startswith(_HASHES[name]):
                 raise SampleError(f"the rebuilt {name} is not OpenAI's file")
-            (folder / hashlib.sha1(_ADDRESS.format(name).encode()).hexdigest()).write_bytes(content)
+            (folder / cache_key(name)).write_bytes(content)
 
     return cached("tiktoken/" + "-".join(_HASHES), fill)

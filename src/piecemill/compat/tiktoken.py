@@ -6,12 +6,13 @@ tiktoken's. The methods here only go round those checks where none can fail.
 
 from __future__ import annotations
 
-import re
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from collections.abc import Set as AbstractSet
-from functools import cached_property
+from operator import index
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from piecemill.base.extras import require
 from piecemill.compat.tiktoken_core import Core
@@ -19,8 +20,7 @@ from piecemill.formats import tiktoken_names
 
 if TYPE_CHECKING:
     import tiktoken as _home
-
-    from piecemill.tokenizer import Tokenizer
+    from numpy.typing import NDArray
 else:
     _home = require("tiktoken", "tiktoken", "piecemill.compat.tiktoken")
 
@@ -62,21 +62,15 @@ class Encoding(_home.Encoding):
         sizes = {len(mergeable_ranks) + len(special_tokens), self.max_token_value + 1}
         if explicit_n_vocab and sizes != {explicit_n_vocab}:
             raise AssertionError(f"the tokens are not the {explicit_n_vocab} of explicit_n_vocab")
-        self._core_bpe = Core(name, tiktoken_names.definition_of(self))
-        self._tok: Tokenizer = self._core_bpe.tokenizer
-        # Looking for one character, usually "<", takes a fraction of the time of any other search.
-        initials = {text[0] for text in special_tokens}
-        self._initial = initials.pop() if len(initials) == 1 else ""
-
-    @cached_property
-    def _may_hold_special(self) -> Callable[[str], object]:
-        openings = {re.escape(text[:3]) for text in self._special_tokens}
-        return re.compile("|".join(sorted(openings)) or r"\A(?!)").search
+        self._core_bpe = self._core = Core(name, tiktoken_names.definition_of(self))
+        self._tok, self._permit = self._core.tokenizer, self._core.specials.permit
+        self._encode, self._decode = self._tok.encode, self._tok.decode
+        self._rarer_mark, self._mark = self._core.specials.marks
 
     def encode_ordinary(self, text: str) -> list[int]:
         """The ids of a text, in which special tokens are plain text."""
         try:
-            return self._tok.encode(text)
+            return self._encode(text)
         except (TypeError, ValueError):
             pass
         return super().encode_ordinary(text)
@@ -89,21 +83,38 @@ class Encoding(_home.Encoding):
         disallowed_special: _Disallowed = "all",
     ) -> list[int]:
         """The ids of a text. A special token in it is a ValueError, unless it is allowed."""
-        if disallowed_special == "all" or not disallowed_special:
-            try:
-                if allowed_special == "all":
-                    return self._tok.encode(text, parse_special=True)
-                if (allowed_special is _NONE or isinstance(allowed_special, set | frozenset)) and (
-                    self._initial not in text or not self._may_hold_special(text)
-                ):
-                    return self._tok.encode(text)
-            except (TypeError, ValueError):
-                pass
+        try:
+            # What `_permit` would say of the commonest call, without the cost of asking.
+            if (allowed_special is _NONE and disallowed_special == "all") and (
+                self._rarer_mark not in text or self._mark not in text
+            ):
+                return self._encode(text)
+            if (permit := self._permit(text, allowed_special, disallowed_special)) is not None:
+                return self._encode(text, parse_special=permit)
+        except (TypeError, ValueError):
+            pass
         return super().encode(
             text, allowed_special=allowed_special, disallowed_special=disallowed_special
         )
 
-    # A batch gains nothing by threads: most of its time goes to making lists, under the GIL.
+    def encode_to_numpy(
+        self,
+        text: str,
+        *,
+        allowed_special: _Allowed = _NONE,
+        disallowed_special: _Disallowed = "all",
+    ) -> NDArray[np.uint32]:
+        """`encode` as an array."""
+        try:
+            if (permit := self._permit(text, allowed_special, disallowed_special)) is not None:
+                return self._tok.encode_array(text, parse_special=permit).view(np.uint32)
+        except (TypeError, ValueError):
+            pass
+        return super().encode_to_numpy(
+            text, allowed_special=allowed_special, disallowed_special=disallowed_special
+        )
+
+    # A batch gains nothing by threads: making lists of its rows, under the GIL, takes as long.
 
     def encode_ordinary_batch(self, text: list[str], *, num_threads: int = 8) -> list[list[int]]:
         """`encode_ordinary` of each text."""
@@ -124,6 +135,23 @@ class Encoding(_home.Encoding):
             self.encode(one, allowed_special=allowed_special, disallowed_special=disallowed_special)
             for one in text
         ]
+
+    def decode(self, tokens: Sequence[int], errors: str = "replace") -> str:
+        """The text of some ids, with their special tokens."""
+        if type(tokens) is list and errors == "replace":
+            try:
+                return self._decode(tokens, skip_special_tokens=False)
+            except (TypeError, ValueError):
+                pass
+        return super().decode(tokens, errors)
+
+    def decode_single_token_bytes(self, token: int) -> bytes:
+        """The bytes of an id. Raises KeyError for an unknown one."""
+        try:
+            return self._core.bytes_by_id[index(token)]
+        except (TypeError, KeyError):
+            pass
+        return super().decode_single_token_bytes(token)
 
     def decode_batch(
         self, batch: Sequence[Sequence[int]], *, errors: str = "replace", num_threads: int = 8

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from piecemill.compat.tiktoken_specials import Specials
 from piecemill.formats import tiktoken
 from piecemill.formats.files import blaming
 from piecemill.formats.tiktoken_names import Definition
@@ -24,19 +23,25 @@ class Core:
         self._definition = definition
         with blaming(name):
             self.tokenizer = Tokenizer(tiktoken.of_definition(definition))
-        specials = definition["special_tokens"]
-        self._specials = frozenset(specials)
-        uses = Counter(specials.values())
-        self._sharing_ids = frozenset(text for text, id in specials.items() if uses[id] > 1)
+        self.specials = Specials(definition["special_tokens"])
 
     @cached_property
     def _home(self) -> Any:
         return import_module("tiktoken").Encoding("", **self._definition)._core_bpe
 
+    @cached_property
+    def bytes_by_id(self) -> dict[int, bytes]:
+        """Of special tokens that share an id, it has the first."""
+        ranks, specials = self._definition["mergeable_ranks"], self._definition["special_tokens"]
+        by_id = dict(zip(ranks.values(), ranks, strict=True))
+        return by_id | {id: text.encode() for text, id in reversed(specials.items())}
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(self._home, name)
+        # A look-up that ends here costs more than most of these calls.
+        setattr(self, name, found := getattr(self._home, name))
+        return found
 
     def encode_ordinary(self, text: str) -> Any:
         return self.encode(text, frozenset())
@@ -53,15 +58,9 @@ class Core:
         """None for a call that is left to tiktoken."""
         if not isinstance(text, str) or not isinstance(allowed, set | frozenset):
             return None
-        named = self._specials & allowed
-        # The engine allows ids, so it cannot allow one spelling of an id without the other.
-        if any(twin in text for twin in self._sharing_ids - named if named & self._sharing_ids):
-            return None
-        try:
-            return encode(text, parse_special=len(named) == len(self._specials) or frozenset(named))
-        except ValueError:
-            text.encode()  # On this error tiktoken replaces the surrogates, and asks again.
-            raise
+        text.encode()  # On this error tiktoken replaces the surrogates, and asks again.
+        permit = self.specials.permit(text, allowed, ())
+        return None if permit is None else encode(text, parse_special=permit)
 
     def decode_bytes(self, tokens: Sequence[int]) -> Any:
         if isinstance(tokens, list | tuple | np.ndarray):
@@ -70,8 +69,3 @@ class Core:
             except (TypeError, ValueError):
                 pass
         return self._home.decode_bytes(tokens)
-
-    def decode_single_token_bytes(self, token: int) -> Any:
-        with suppress(TypeError, ValueError):
-            return self.tokenizer.decode_bytes([token], skip_special_tokens=False)
-        return self._home.decode_single_token_bytes(token)

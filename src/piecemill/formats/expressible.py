@@ -190,6 +190,9 @@ def _added_tokens(
     if len(tokens) < len(spec.added_tokens):
         spare = sorted(token.content for token in {*spec.added_tokens} - {*tokens})
         notes.append(f"a second spelling of a special token, which is then text: {_some(spare)}")
+    ordinary = spec.model.vocab.find([token.content for token in tokens])
+    if doubled := [t.content for t in tokens if ordinary.get(t.content, t.id) != t.id]:
+        notes.append(f"text with {_some(doubled)}, which has two ids and keeps only one")
     if spec.ascii_strip and (strips := [t.content for t in tokens if t.lstrip or t.rstrip]):
         notes.append(f"whitespace outside ASCII next to {_some(strips)}, which is then dropped")
     if spec.longest_added_first and (overlapping := _overlapping([t.content for t in tokens])):
@@ -220,7 +223,8 @@ def _decoder(step: d.Decoder, notes: list[str]) -> Iterator[d.Decoder]:
     if not isinstance(step, d.SentencePiece):
         yield step
         return
-    notes.append("decoding, of the unknown id and of byte tokens that are not valid UTF-8")
+    unknown = "" if step.unk_surface is None else "of the unknown id and "
+    notes.append(f"decoding, {unknown}of byte tokens that are not valid UTF-8")
     if step.denormalization:
         notes.append("decoding, of text that a denormalization rule rewrites")
     yield from (Replace(Pattern("▁"), " "), d.ByteFallback(), d.Fuse())

@@ -136,8 +136,15 @@ def _pieces(path: Path, settings: Settings) -> sentencepiece.File:
     return file
 
 
+def _of_pieces(file: sentencepiece.File) -> Spec:
+    """A served model's unknown token decodes as other special tokens do, and not as " ⁇ "."""
+    spec = sentencepiece.to_spec(file)
+    steps = tuple(replace(step, unk_surface=None) for step in spec.decoders or ())
+    return replace(spec, decoders=steps)
+
+
 def _t5(path: Path, settings: Settings) -> Spec:
-    spec = sentencepiece.to_spec(_pieces(path, settings))
+    spec = _of_pieces(_pieces(path, settings))
     count = settings.get("extra_ids", 100)
     limits.check("extra_ids", count, limits.VOCABULARY_IDS)
     extras = [AddedToken(0, f"<extra_id_{i}>", special=True) for i in reversed(range(count))]
@@ -161,14 +168,14 @@ def _xlm_roberta(path: Path, settings: Settings) -> Spec:
     )
     types = np.concatenate((np.array([Type.CONTROL] * 3 + [Type.UNKNOWN], np.uint8), types[3:]))
     pieces = Pieces(vocab, np.concatenate((np.zeros(4), scores[3:])), types)
-    spec = sentencepiece.to_spec(file._replace(pieces=pieces))
+    spec = _of_pieces(file._replace(pieces=pieces))
     spec = with_added(spec, [AddedToken(0, "<mask>", lstrip=True, special=True)])
     spec = settings.complete(spec, classes.ROBERTA, raw=True)
     return _framed(spec, settings, classes.ROBERTA, templates.roberta)
 
 
 def _llama(path: Path, settings: Settings) -> Spec:
-    spec = sentencepiece.to_spec(_pieces(path, settings))
+    spec = _of_pieces(_pieces(path, settings))
     if not settings.get("legacy", False) and spec.normalizers[:1] == (n.Prepend(" "),):
         spec = replace(spec, normalizers=(n.Prepend(" ", "first"), *spec.normalizers[1:]))
     spec = settings.complete(spec, classes.LLAMA, raw=True)
@@ -176,7 +183,7 @@ def _llama(path: Path, settings: Settings) -> Spec:
 
 
 def _gemma(path: Path, settings: Settings) -> Spec:
-    own = sentencepiece.to_spec(_pieces(path, settings))
+    own = _of_pieces(_pieces(path, settings))
     turns = find_ids(own, ["<start_of_turn>", "<end_of_turn>"])
     spec = with_added(own, [AddedToken(0, text, special=True) for text in turns])
     spec = settings.complete(spec, classes.GEMMA, raw=True)

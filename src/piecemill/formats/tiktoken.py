@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from piecemill.base import limits
 from piecemill.formats import columns
@@ -21,6 +22,7 @@ from piecemill.spec.pre_tokenizers import Split
 
 _BAD_LINE = re.compile(rb"\n(?![A-Za-z0-9+/]*={0,2}[ \t]+\d{1,9}[ \t\r]*\n|[ \t\r]*(?:\n|\Z))")
 _SPELLED_SIZES = np.array([len(character.encode()) for character in BYTE_ALPHABET], np.uint8)
+_EOT = "<|endoftext|>"
 _NAMES = ", ".join(patterns.NAMED)
 
 
@@ -38,7 +40,10 @@ def read(data: bytes, pattern: str | None, special_tokens: Mapping[str, int] | N
 def of_definition(definition: Definition) -> Spec:
     """The spec of what a `tiktoken.Encoding` is made from."""
     ranks, split = definition["mergeable_ranks"], keeping_matches(definition["pat_str"])
-    return to_spec([*ranks], [*ranks.values()], split, definition["special_tokens"])
+    specials = definition["special_tokens"]
+    spec = to_spec([*ranks], [*ranks.values()], split, specials)
+    # An encoding names its `eot_token`, even where other tokens end a chat's turns.
+    return replace(spec, roles=replace(spec.roles, eos=specials.get(_EOT, spec.roles.eos)))
 
 
 def to_spec(
