@@ -52,8 +52,9 @@ def test_passages(benchmark, home, name):
     times = {library: [] for library in calls}
 
     def round_(part):
-        for library, encode in calls.items():
-            times[library].append(seconds(encode, part))
+        # The second of our two finds the text and the code warm, so they take turns.
+        for library in ("tiktoken", *sorted(("stand-in", "bare"), reverse=bool(len(parts) % 2))):
+            times[library].append(seconds(calls[library], part))
 
     # Each round has all three, so that a change in the machine's load falls on them alike.
     benchmark.pedantic(round_, setup=lambda: ((parts.pop(),), {}), rounds=ROUNDS, warmup_rounds=1)
