@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from base64 import b64encode
 from itertools import repeat
 
 import pytest
@@ -235,3 +236,14 @@ def test_no_hub_and_no_cache(hub, offline):
     offline()
     with pytest.raises(piecemill.LoadError, match=r"maker/json: .*not in the cache.*offline"):
         facts("json")
+
+
+def test_a_model_with_only_a_tekken_json(hub):
+    vocab = [{"rank": id, "token_bytes": b64encode(bytes([id])).decode()} for id in range(256)]
+    config = {"pattern": ".", "default_vocab_size": 276, "default_num_special_tokens": 20}
+    document = json.dumps({"config": config | {"version": "v3"}, "vocab": vocab})
+    hub.repositories = {"tekken": {"tekken.json": document, "params.json": "{}"}}
+    assert piecemill.load("maker/tekken").encode("a") == [1, 20 + ord("a")]
+    hub.requests.clear()
+    assert piecemill.load("maker/tekken").eos_id == 2
+    assert not hub.requests
