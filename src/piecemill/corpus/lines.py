@@ -28,7 +28,7 @@ _NOT_TEXT = {
     rb"\x04\x22\x4d\x18": "compressed with LZ4, which is not supported; decompress it",
     rb"PK\x03\x04": "a zip archive, which is not supported; unpack it",
     rb"(?s).{257}ustar( {2})?\x00": "a tar archive, which is not supported; unpack it",
-    rb"PAR1\x15": "Parquet, not text; corpus and train read it under a name that ends in .parquet",
+    rb"PAR1\x15": "Parquet, not text; where Parquet is read, its name must end in .parquet",
     rb"\xff\xfe|\xfe\xff": "UTF-16, not UTF-8; save it as UTF-8",
 }
 

@@ -16,7 +16,6 @@ from piecemill.corpus.batches import BadDocuments, Batch
 from piecemill.corpus.compression import DECOMPRESSORS
 from piecemill.corpus.fields import EncodeChat, Field
 from piecemill.corpus.lines import BLOCK_BYTES, NOT_UTF8, Lines
-from piecemill.corpus.parquet import read_column
 from piecemill.corpus.records import looks_like_json_lines, record_of
 
 InputFormat = Literal["text", "jsonl", "parquet"]
@@ -79,6 +78,8 @@ def read_documents(
         if kind == "text" and not picker.take_texts():
             raise ValueError(f"{path} is plain text, but the files before it have chats")
         if kind == "parquet":
+            from piecemill.corpus.parquet import read_column  # NumPy is slow to import.
+
             yield from read_column(path, picker, batch_bytes, bad)
             continue
         with _Prose(path) if kind == "text" and input_format is None else Lines(path) as lines:
