@@ -114,7 +114,7 @@ def test_an_argument_that_names_a_file_is_ambiguous(gpt2, name):
     ],
 )
 def test_f_takes_several_files_in_order(gpt2, arguments, counts):
-    assert run("count", *gpt2, *arguments.split()).out.split() == counts.split()
+    assert run("count", *gpt2, "--no-names", *arguments.split()).out.split() == counts.split()
 
 
 @pytest.mark.usefixtures("notes")

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from piecemill.cli import inputs
+from piecemill.cli.documents import Reader
 
 if TYPE_CHECKING:
-    from piecemill import Tokenizer
+    from piecemill import Chunk, Tokenizer
 
 _USUAL_TOKENS = 512
 
@@ -19,6 +22,7 @@ _USUAL_TOKENS = 512
 @inputs.model_option
 @click.argument("paths", metavar="[FILES]...", nargs=-1, type=click.Path(allow_dash=True))
 @inputs.files_option
+@inputs.document_options
 @click.option(
     "-n",
     "--max-tokens",
@@ -30,12 +34,19 @@ _USUAL_TOKENS = 512
     "--overlap", type=click.IntRange(min=0), default=0, help="The most tokens that two share."
 )
 def chunk(
-    model: str, paths: tuple[str, ...], files: tuple[str, ...], max_tokens: int | None, overlap: int
+    model: str,
+    paths: tuple[str, ...],
+    files: tuple[str, ...],
+    field: str,
+    input_format: str | None,
+    max_tokens: int | None,
+    overlap: int,
 ) -> None:
     """Cut files, or standard input, into chunks for retrieval.
 
     Each line of JSON has file, text, start, end and n_tokens. Offsets count characters, with no
-    BOM and with each line end as one.
+    BOM and with each line end as one. Each record of JSON Lines or Parquet is cut by itself, and
+    its chunks also have document, which counts the file's records from 0.
 
     \b
     Example:
@@ -44,14 +55,33 @@ def chunk(
     tok = inputs.load_model(model)
     max_tokens = max_tokens or _fitting_tokens(tok)
     tok.chunk("", max_tokens, overlap)  # Bad options are refused before any input is read.
+    reader = Reader(field, input_format)
     for name in (*paths, *files) or ("-",):
-        text = inputs.read_file(name)
-        try:
-            chunks = tok.chunk(text, max_tokens, overlap)
-        except ValueError as error:
-            raise ValueError(f"{inputs.describe(name)}: {error}") from None
-        for found in chunks:
-            inputs.write(json.dumps({"file": name, **found._asdict()}) + "\n")
+        has_records, done = reader.format_of(name) != "text", 0
+        for texts in reader.file(name):
+            try:
+                rows = tok.chunk_batch(texts, max_tokens, overlap)
+            except ValueError as error:
+                raise _placed(error, name, done if has_records else None) from None
+            for number, chunks in enumerate(rows, done):
+                _write(
+                    {"file": name, "document": number} if has_records else {"file": name}, chunks
+                )
+            done += len(rows)
+
+
+def _write(source: dict[str, Any], chunks: Sequence[Chunk]) -> None:
+    for found in chunks:
+        inputs.write(json.dumps(source | found._asdict()) + "\n")
+
+
+def _placed(error: ValueError, name: str, done: int | None) -> ValueError:
+    """The fault with its file and document, in place of its row in a batch."""
+    where, cause = inputs.describe(name), str(error)
+    if row := re.match(r"row (\d+): ", cause):
+        where += "" if done is None else f", document {done + int(row[1])}"
+        cause = cause[row.end() :]
+    return ValueError(f"{where}: {cause}")
 
 
 def _fitting_tokens(tok: Tokenizer) -> int:

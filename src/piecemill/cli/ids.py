@@ -2,38 +2,54 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from piecemill.cli import chats, inputs
+from piecemill.cli.documents import BATCH, Reader
 from piecemill.cli.terminal import printable
 
-_BATCH = 4096
+if TYPE_CHECKING:
+    from piecemill import Tokenizer
+
 _WORTH_A_BATCH = 10_000_000
-_lines_option = click.option("--lines", is_flag=True, help="Take each line as a text of its own.")
+_SPACES = re.compile(r"\s")
+_lines_option = click.option(
+    "--lines", is_flag=True, help="Take each line, or each record, as a text of its own."
+)
 
 
 @click.command(cls=inputs.FilesCommand)
 @inputs.model_option
 @click.argument("texts", nargs=-1)
 @inputs.texts_options
+@inputs.document_options
 @_lines_option
 @inputs.parse_special_option
 @inputs.template_options
 @click.option("--eos/--no-eos", default=None, help="Force the closing token on or off.")
 @click.option("--max-length", type=click.IntRange(min=0), help="Cut to this many ids.")
+@click.option("--tokens", is_flag=True, help="Print tokens, as the vocabulary spells them.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON with ids, tokens and offsets.")
 @chats.options
 def encode(
     model: str,
     texts: tuple[str, ...],
     files: tuple[str, ...],
     literals: tuple[str, ...],
+    field: str,
+    input_format: str | None,
     lines: bool,
+    tokens: bool,
+    as_json: bool,
     chat: bool,
     chat_template: str | None,
     generation_prompt: bool,
@@ -41,7 +57,8 @@ def encode(
 ) -> None:
     """Print the ids of each text on a line.
 
-    The texts are the arguments, the files, or standard input.
+    The texts are the arguments, the files, or standard input. Each record of JSON Lines or Parquet
+    is a text.
 
     \b
     Example:
@@ -49,18 +66,41 @@ def encode(
     """
     from piecemill.cli.digits import format_rows
 
+    if tokens and as_json:
+        raise click.UsageError("give --tokens or --json, not both")
     inputs.refuse_file_names(texts)
     stated = chats.settings(
         chat, chat_template, generation_prompt, options.keys() - {"parse_special"}
     )
     tok = inputs.load_model(model)
-    if stated is not None:
-        stated["parse_special"] = options["parse_special"]
-        for ids in chats.each(tok.encode_chat, texts + literals, files, lines, stated):
-            inputs.write(" ".join(map(str, ids)) + "\n")
-        return
-    for batch in inputs.batched(inputs.read_texts(texts + literals, files, lines), _BATCH):
-        sys.stdout.buffer.writelines(format_rows(tok.encode_batch(batch, **options)))
+    encode_chat = partial(tok.encode_chat, parse_special=options["parse_special"])
+    reader = Reader(field, input_format, lines, None if stated is None else encode_chat, stated)
+    names = files or (() if texts or literals else ("-",))
+    for batch in chain(reader.arguments(texts + literals), *map(reader.file, names)):
+        if isinstance(batch[0], str) and not (tokens or as_json):
+            sys.stdout.buffer.writelines(format_rows(tok.encode_batch(batch, **options)))
+            continue
+        for document in batch:
+            row = _encoded(tok, document, options)
+            words = map(_one_word, row["tokens"]) if tokens else map(str, row["ids"])
+            inputs.write((json.dumps(row) if as_json else " ".join(words)) + "\n")
+
+
+def _encoded(tok: Tokenizer, document: str | list[int], options: dict[str, Any]) -> dict[str, Any]:
+    """A chat comes as its ids, and has no offsets."""
+    if not isinstance(document, str):
+        return {"ids": document, "tokens": list(map(tok.id_to_token, document))}
+    found = tok.encode_with_offsets(document, **options)
+    return {"ids": found.ids.tolist(), "tokens": found.tokens, "offsets": found.offsets.tolist()}
+
+
+def _one_word(token: str) -> str:
+    """With escapes, so that spaces separate tokens and a row stays on its line."""
+    return printable(_SPACES.sub(_escape, token))
+
+
+def _escape(space: re.Match[str]) -> str:
+    return "\\x20" if space[0] == " " else space[0].encode("unicode_escape").decode()
 
 
 # Or a label of -100 would be taken for an option.
@@ -122,7 +162,13 @@ def _parse_ids(row: str) -> list[int]:
 @inputs.model_option
 @click.argument("texts", nargs=-1)
 @inputs.texts_options
+@inputs.document_options
 @_lines_option
+@click.option(
+    "--names/--no-names",
+    default=None,
+    help="Print each file's name, and a total.  [default: for several files, without --lines]",
+)
 @inputs.parse_special_option
 @chats.options
 def count(
@@ -130,7 +176,10 @@ def count(
     texts: tuple[str, ...],
     files: tuple[str, ...],
     literals: tuple[str, ...],
+    field: str,
+    input_format: str | None,
     lines: bool,
+    names: bool | None,
     parse_special: bool,
     chat: bool,
     chat_template: str | None,
@@ -138,7 +187,8 @@ def count(
 ) -> None:
     """Print each text's number of tokens, with no special tokens added.
 
-    The texts are the arguments, the files, or standard input. A chat's count includes its template.
+    The texts are the arguments, the files, or standard input. A file of JSON Lines or Parquet has
+    the sum of its records' counts. A chat's count includes its template.
 
     \b
     Example:
@@ -148,15 +198,38 @@ def count(
     inputs.refuse_file_names(texts)
     stated = chats.settings(chat, chat_template, generation_prompt)
     tok = inputs.load_model(model)
-    if stated is not None:
-        stated["parse_special"] = parse_special
-        for ids in chats.each(tok.encode_chat, texts + literals, files, lines, stated):
-            inputs.write(f"{len(ids)}\n")
-        return
-    for batch in inputs.batched(inputs.read_texts(texts + literals, files, lines), _BATCH):
-        # An array needs NumPy, whose import takes as long as counting megabytes.
-        if sum(map(len, batch)) < _WORTH_A_BATCH and len(batch) < _BATCH:
-            counts = [tok.count(text, parse_special=parse_special) for text in batch]
-        else:
-            counts = tok.count_batch(batch, parse_special=parse_special).tolist()
-        inputs.write("".join(f"{number}\n" for number in counts))
+    encode_chat = partial(tok.encode_chat, parse_special=parse_special)
+    reader = Reader(field, input_format, lines, encode_chat, stated)
+    if names is None:
+        names = len(files) > 1 and not lines
+    counted = partial(_counts, tok, parse_special)
+
+    def rows() -> Iterator[tuple[list[int], str]]:
+        for batch in reader.arguments(texts + literals):
+            yield counted(batch), "(argument)"
+        for name in files or (() if texts or literals else ("-",)):
+            batches = map(counted, reader.file(name))
+            for counts in batches if lines else [[sum(map(sum, batches))]]:
+                yield counts, name
+
+    total = 0
+    for counts, name in rows():
+        total += sum(counts)
+        ending = f"\t{_one_line(name)}\n" if names else "\n"
+        inputs.write("".join(f"{number}{ending}" for number in counts))
+    if names:
+        inputs.write(f"{total}\ttotal\n")
+
+
+def _counts(tok: Tokenizer, parse_special: bool, batch: Sequence[Any]) -> list[int]:
+    if not isinstance(batch[0], str):
+        return list(map(len, batch))
+    # An array needs NumPy, whose import takes as long as counting megabytes.
+    if "numpy" not in sys.modules and len(batch) < BATCH and sum(map(len, batch)) < _WORTH_A_BATCH:
+        return [tok.count(text, parse_special=parse_special) for text in batch]
+    return list(tok.count_batch(batch, parse_special=parse_special).tolist())
+
+
+def _one_line(name: str) -> str:
+    """A file's name may hold line breaks, and bytes that are not UTF-8."""
+    return printable(re.sub(r"[^\S ]", _escape, name.encode(errors="backslashreplace").decode()))

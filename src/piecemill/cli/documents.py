@@ -1,0 +1,110 @@
+"""The documents in a command's arguments and files, read as `corpus` reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from piecemill.cli import chats, inputs
+
+BATCH = 4096
+_ENOUGH_TO_JUDGE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Gives batches of texts, or of the ids of chats. A batch is never empty."""
+
+    field: str
+    input_format: Any
+    lines: bool = False
+    # Takes messages and options. Without it, rows of messages are a fault.
+    encode_chat: Callable[..., list[int]] | None = None
+    # With `--chat`, the options that the command line states.
+    chat_settings: dict[str, Any] | None = None
+
+    def arguments(self, texts: Sequence[str]) -> Iterator[Sequence[Any]]:
+        """Each argument, or each of their lines."""
+        return self._plain(texts, [], self.lines) if texts else iter(())
+
+    def file(self, name: str) -> Iterator[Sequence[Any]]:
+        """Each record's field, or else the whole file or each of its lines."""
+        kind = self.format_of(name)
+        if kind == "text":
+            return self._plain([], [name], self.lines)
+        if kind == "jsonl" and self.chat_settings is not None and not _field_is_given():
+            return self._plain([], [name], lines=True)
+        return self._records(name)
+
+    def format_of(self, name: str) -> str:
+        """As in `corpus`, but a table is text, and with `--chat` a JSON file is one chat."""
+        from piecemill.corpus.reading import format_of
+
+        if self.input_format:
+            return str(self.input_format)
+        suffixes = Path(name.lower()).suffixes[-2:]
+        if self.chat_settings is not None and ".json" in suffixes and not _field_is_given():
+            return "text"
+        try:
+            kind = format_of(Path(name), None)
+        except ValueError:
+            kind = "text"
+        if kind == "text" and _field_is_given():
+            raise click.UsageError(
+                f"--field needs JSON Lines or Parquet; give --input-format if "
+                f"{inputs.describe(name)} is one of those"
+            )
+        return kind
+
+    def _plain(
+        self, texts: Sequence[str], names: Sequence[str], lines: bool
+    ) -> Iterator[Sequence[Any]]:
+        if self.encode_chat and self.chat_settings is not None:
+            found = chats.each(self.encode_chat, texts, names, lines, self.chat_settings)
+            yield from inputs.batched(found, BATCH)
+            return
+        for number, batch in enumerate(
+            inputs.batched(inputs.read_texts(texts, names, lines), BATCH)
+        ):
+            if names and not number and not self.input_format:
+                self._refuse_records(names[0], "\n".join(batch[:100])[:_ENOUGH_TO_JUDGE])
+            yield batch
+
+    def _refuse_records(self, name: str, start: str) -> None:
+        """Other JSON, such as a tool's schema, is text like any other."""
+        from piecemill.corpus.records import looks_like_json_lines
+
+        if f'"{self.field}"' in start and looks_like_json_lines(start.encode()):
+            raise ValueError(
+                f"{inputs.describe(name)} looks like JSON Lines; "
+                "give --input-format jsonl for its documents, or text for all of it"
+            )
+
+    def _records(self, name: str) -> Iterator[Sequence[Any]]:
+        from piecemill.corpus.reading import read_documents
+
+        encode, stated = self.encode_chat, self.chat_settings or {}
+        batches = read_documents(
+            ["/dev/stdin" if name == "-" else name],
+            field=self.field,
+            input_format=self.input_format,
+            unit=None,
+            encode_chat=encode and (lambda messages, own: encode(messages, **own | stated)),
+        )
+        try:
+            for texts, *_ in batches:
+                if len(texts):
+                    yield texts.to_pylist() if hasattr(texts, "to_pylist") else list(texts)
+        except ValueError as error:
+            if self.input_format or ", line 1: " not in str(error):
+                raise
+            raise ValueError(f"{error}; --input-format text takes the file as it is") from None
+
+
+def _field_is_given() -> bool:
+    return click.get_current_context().get_parameter_source("field") != ParameterSource.DEFAULT
