@@ -9,7 +9,7 @@ from chunks import check
 from markdown_it import MarkdownIt
 from support import OWN_TEXTS, ROOT, load, prose
 
-from piecemill.budgets import estimates
+from piecemill.budgets import chunks as chunking
 
 WORDS = "tide harbour gull rope anchor mast keel sail north cargo pilot ferry".split()  # noqa: SIM905
 WHOLE = ("list_item_open", "tr_open", "fence", "code_block")
@@ -132,7 +132,7 @@ def test_random_structure():
 
 @pytest.mark.parametrize("name", ["minilm", "gpt2"])
 def test_a_batch_has_each_texts_chunks(monkeypatch, name):
-    monkeypatch.setattr(estimates, "_GROUP", 5000)
+    monkeypatch.setattr(chunking, "_GROUP", 5000)
     tok = load(name)
     texts = [*OWN_TEXTS, "\0", document(0), prose()[:40_000], prose()[:350], " a \n", document(1)]
     assert tok.chunk_batch(iter(texts), 64, 8) == [tok.chunk(text, 64, 8) for text in texts]

@@ -17,10 +17,10 @@ def last_match(pattern: str) -> Callable[[str, int, int], re.Match[str] | None]:
     return re.compile("(?s:.*)" + pattern).match
 
 
-_KINDS = _PARAGRAPH, _SEPARATOR, _SENTENCE, _LINE, _WORD = tuple(
+_PARAGRAPH = last_match(r"\n(?=[^\S\n]*\n)")
+_LESSER_KINDS = _SEPARATOR, _SENTENCE, _LINE, _WORD = tuple(
     last_match(pattern)
     for pattern in (
-        r"\n[^\S\n]*\n",
         "\u2029",
         rf"[.!?…।؟۔։።{_FULL_STOPS}](?:[{_CLOSERS}]*(?=\s)"
         rf"|(?<=[{_FULL_STOPS}])[{_CLOSERS}]*(?=[^{_CLOSERS}{_FULL_STOPS}]))",
@@ -28,15 +28,14 @@ _KINDS = _PARAGRAPH, _SEPARATOR, _SENTENCE, _LINE, _WORD = tuple(
         rf"(?:\S(?=\s)|[{_PAUSES}](?=[^{_CLOSERS}]))",
     )
 )
-# The kinds that end a paragraph, whatever its last word.
-_SURE_KINDS = 2
-_NUMBER = r"(?:\d{1,3}(?:\.\d{1,3}){0,4}|[a-zA-Z]|[ivx]{2,4})"
-ITEM_MARK = rf"(?:[-*+•◦▪‣●■]|{_NUMBER}[.)]|\({_NUMBER}\))"
+_NUMBER = r"(?:\d{1,3}(?:\.\d{1,3}){0,4}|[a-zA-Z]|[ivx]{2,4}|[IVX]{2,4})"
+# Text from a PDF has the Symbol font's bullets as private characters.
+ITEM_MARK = rf"(?:[-*+•◦▪‣●■○\uf0a7\uf0b7]|{_NUMBER}[.)]|\({_NUMBER}\)|\[\d{{1,3}}\])"
 _IS_ITEM_MARK = re.compile(ITEM_MARK).fullmatch
 # Those that seldom end a sentence, those that stand before a number, and those that may end one.
 _ABBREVIATIONS = frozenset(
-    """al approx ca cf dept dr eg eq eqs esp fig figs ie incl jr mr mrs mt prof resp sr st viz vs
-    bzw evtl ggf inkl vgl mme mlle sra dra ул см рис""".split()  # noqa: SIM905
+    """al approx ca cf dept dr eg eq eqs esp fig figs ie incl jr mr mrs mt proc prof resp sr st
+    viz vs bzw evtl ggf inkl vgl mme mlle sra dra ул см рис""".split()  # noqa: SIM905
 )
 _BEFORE_NUMBERS = frozenset(
     """art ch chap no nos nr p para pp ref refs sec sect tab ver vol vols
@@ -84,13 +83,25 @@ def best_end(text: str, start: int, floor: int, limit: int, outline: Parts | Non
     It breaks no part of the outline that begins from `start` on.
     """
     # What makes a boundary lies behind it, and may be past the limit.
-    furthest = skip_space(text, limit) + 1
-    for rank, kind in enumerate(_KINDS):
+    following = _NOT_SPACE(text, limit)
+    furthest = following.end() if following else len(text) + 1
+    # Most chunks end with a paragraph, whose last word does not matter.
+    horizon, tries = furthest, _TRIES
+    while (tries := tries - 1) and (match := _PARAGRAPH(text, floor, horizon)):
+        end = match.end() - 1
+        if text[end - 1].isspace():
+            end = without_space(text, floor, end)
+        if end <= floor:
+            break
+        if not outline or not (part := outline.broken(start, end)):
+            return end
+        horizon = part[0] + 1
+    for kind in _LESSER_KINDS:
         if kind is _SEPARATOR and text.find("\u2029", floor, furthest) < 0:
             continue
         horizon, tries = furthest, _TRIES
         while tries := tries - 1:
-            match, is_sure = kind(text, floor, horizon), rank < _SURE_KINDS
+            match, is_sure = kind(text, floor, horizon), kind is _SEPARATOR
             place = match.end() if match else floor
             # The start of an item or a row is as good as the end of a sentence.
             if kind is _SENTENCE and outline and (edge := outline.last_start(place, horizon - 1)):
@@ -124,7 +135,7 @@ def _leads_on(text: str, end: int) -> bool:
     if _IS_ITEM_MARK(word):
         # It opens a line, or a number follows a pause in a list that runs on.
         earlier = before[: -len(word)].rstrip(" \t")[-1:]
-        if earlier in "\n" or (earlier in ".:;" and word[0].isdigit() and len(word) < 4):
+        if earlier in "\n\f" or (earlier in ".:;" and word[0].isdigit() and len(word) < 4):
             return True
     if word[-1] != ".":
         return False

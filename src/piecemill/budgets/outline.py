@@ -29,6 +29,8 @@ class Part(NamedTuple):
 _OPENING = "\n\n"
 _SHIFT = len(_OPENING)
 _DEEPEST = 24
+# Headings in a row that are kept with what follows them.
+_LONGEST_CHAIN = 12
 _INDENT, _CODE_INDENT = rf"[ \t]{{0,{_DEEPEST}}}", r"(?:    |\t)"
 _BLANK, _REST = r"[ \t\r]*\n", r"[^\n]*"
 _MARK, _HASHES = rf"{ITEM_MARK}[ \t\xa0]", r"#{1,6}[ \t\xa0]"
@@ -51,12 +53,16 @@ _SIGNS, _LONGEST_TITLE = frozenset("#=-~^*|: "), 90
 _UNDERLINE = rf"(?:===+|---+|~~~~+|\^\^\^+|\*\*\*+){_BLANK}"
 _RULE = r"(?=[-: ]*\|)[:| ]*-[-:| ]*\r?\n"
 _TITLE = rf"[A-ZÀ-ÞА-Я][^\n]{{0,70}}(?<![\s.,;:!?…\"”]){_BLANK}"
-# From a line's start. A PDF's headings are short lines that have a number or stand alone.
+_SECTION = r"(?:(?:\d{1,2}|[IVX]{1,4})\.? +)?"
+# From a line's start. A PDF's headings are short lines that have a number, stand alone, or lie
+# between one sentence's end and another's start.
 _HEADING = re.compile(
     rf"(?P<header>(?:{_REST}\n)?{_RULE})"
     rf"|(?P<underline>{_UNDERLINE})"
     rf"| {{0,3}}(?:{_HASHES}{_REST}|(?:\d+\.)+\d+\.? +{_TITLE}|\S{_REST}\n{_UNDERLINE})"
     rf"|(?:(?<=\n\n)|(?<=\n\r\n))(?:\d+\.? +|\*\*)?{_TITLE}(?={_BLANK}(?!{_MARK}))"
+    rf"|(?:(?<=[.!?\n]\n)|(?<=[.!?\n]\r\n)|(?=\f))\f?{_SECTION}"
+    rf"(?=[^\n.|]{{1,48}}\n[A-ZÀ-ÞА-Я\[]){_TITLE}"
 ).match
 _IS_RULE = re.compile(_RULE).match
 # A row starts with a bar, or has one as a neighbouring line does.
@@ -68,7 +74,7 @@ def _last_item(deepest: int) -> Callable[[str, int, int], re.Match[str] | None]:
     """Finds the last item with at most this indent, or the unindented paragraph that ends all."""
     # Looking ahead and then matching the group takes the indent once, without trying shorter ones.
     indent = rf"(?=([ \t]{{0,{deepest}}}))\1"
-    return last_match(rf"\n(?:{indent}(?=[^a-zA-Z\s]|.[.)]|[ivx][ivx]){_MARK}|\r?\n\S)")
+    return last_match(rf"\n(?:{indent}(?=[^a-zA-Z\s]|.[.)]|[ivxIVX][ivxIVX]){_MARK}|\r?\n\S)")
 
 
 class Outline:
@@ -89,14 +95,15 @@ class Outline:
         if (first, place) == self._last_clean:
             return None
         # A cut in blank lines is judged by the line before them.
-        is_blank = self._text[place - 1].isspace()
-        last = without_space(self._text, first, place) if is_blank else place
+        text = self._text
+        last = without_space(text, first, place) if text[place - 1].isspace() else place
         for start, end, kind in self._near(first + _SHIFT, last + _SHIFT):
             if first <= start - _SHIFT < place < end - _SHIFT:
                 part = Part(start - _SHIFT, end - _SHIFT, kind)
-                if part not in self._is_kept:
-                    self._is_kept[part] = kind != "whole" or self._fits(part.start, part.end)
-                if self._is_kept[part]:
+                if (is_kept := self._is_kept.get(part)) is None:
+                    is_kept = kind != "whole" or self._fits(part.start, part.end)
+                    self._is_kept[part] = is_kept
+                if is_kept:
                     return part
         self._last_clean = (first, place)
         return None
@@ -108,11 +115,12 @@ class Outline:
     def chain(self, first: int, part: Part) -> tuple[int, list[Part]]:
         """The last place before a part where a chunk may end, or `first`, and the parts between."""
         parts = [part]
-        while True:
+        while len(parts) <= _LONGEST_CHAIN:
             place = without_space(self._text, first, parts[-1].start)
             if not (earlier := self.broken(first, place)):
                 return place, parts
             parts.append(earlier)
+        return first, parts
 
     def last_start(self, floor: int, limit: int) -> int:
         """The start of the last line from `floor` up to `limit` that opens a part, or else 0."""

@@ -1,0 +1,161 @@
+"""Choosing where one text's chunks start and end.
+
+Each chunk is cut by an estimate of where the tokens end, and counted alone if that may matter.
+Where the two disagree for good, the chunk is fitted from its own tokens.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from piecemill.budgets.boundaries import best_end, best_start, skip_space, without_space
+from piecemill.budgets.outline import Outline
+from piecemill.budgets.truncation import Fitter
+from piecemill.rows.engine import Encoder
+
+if TYPE_CHECKING:
+    from piecemill.calls.runtime import Runtime
+
+# A chunk's start, end and count.
+Span = tuple[int, int, int]
+UNCOUNTED = -1
+_CORRECTIONS = 3
+# By how many tokens a slice's own count may well differ from the estimate.
+_MARGIN = 4
+
+
+class Budget(NamedTuple):
+    """How many tokens a chunk should have, and what counts them."""
+
+    runtime: Runtime
+    encoder: Encoder
+    least: int
+    most: int
+    overlap: int
+
+
+class Cutter:
+    """Gives a text's spans. If `trusting`, those that plainly fit by `ends` are left uncounted."""
+
+    def __init__(self, budget: Budget, text: str, ends: Sequence[int], trusting: bool) -> None:
+        self._text, self._stop, self._ends = text, without_space(text, 0, len(text)), ends
+        self._runtime, encoder, self._least, self._most, self._overlap = budget
+        self._count = encoder.count
+        self._trusted = range(self._least + _MARGIN, self._most - _MARGIN + 1 if trusting else 0)
+        # From this token on the rest may fit in one chunk, which no estimate should decide.
+        self._near_end = bisect_left(ends, self._stop) - self._most - self._most // 16 - 8
+
+    @cached_property
+    def _outline(self) -> Outline:
+        return Outline(self._text, partial(_fits, self._text, self._ends, self._count, self._most))
+
+    @cached_property
+    def _fitter(self) -> Fitter:
+        return Fitter(self._runtime, self._text, self._most)
+
+    def __iter__(self) -> Iterator[Span]:
+        text = self._text
+        # `fresh` is the first character that no chunk has yet.
+        start = fresh = skip_space(text, 0)
+        while fresh < self._stop:
+            found, ends = self._next(start, fresh)
+            if found[1] <= fresh:
+                # The overlap left no room for the next character, or the next part.
+                start = fresh
+                continue
+            yield found
+            start = fresh = skip_space(text, found[1])
+            if self._overlap and fresh < self._stop:
+                start = self._overlap_start(found[0], found[1], ends)
+
+    def _next(self, start: int, fresh: int) -> tuple[Span, Sequence[int]]:
+        """The chunk from `start`, and the ends of its tokens. To spare a part it may be short."""
+        while True:
+            found, ends = self._half_full(start, outlined=True)
+            if found[1] >= self._stop or not (part := self._outline.broken(start, found[1])):
+                return found, ends
+            # The estimate may have been a token too careful.
+            if part.kind == "whole" and (whole := self._slice(start, part.end)):
+                return whole, ends
+            end, chain = self._outline.chain(start, part)
+            if (end > start or start < fresh) and (shorter := self._slice(start, end)):
+                return shorter, ends
+            # They do not fit together. A table's header gives way first, and a heading last.
+            weakest = [link for link in chain if link.kind == "header"]
+            if not weakest and part.kind == "heading":
+                return self._half_full(start, outlined=False)
+            for link in weakest or [part]:
+                self._outline.give_up(link)
+
+    def _slice(self, start: int, end: int) -> Span | None:
+        count = self._count(self._text[start:end])
+        return (start, end, count) if count <= self._most else None
+
+    def _half_full(self, start: int, outlined: bool) -> tuple[Span, Sequence[int]]:
+        ends = self._ends
+        first = bisect_right(ends, start)
+        found = self._cut(start, ends, first, outlined) if first < self._near_end else None
+        return (found, ends) if found else self._fit(start, outlined)
+
+    def _cut(self, start: int, ends: Sequence[int], first: int, outlined: bool) -> Span | None:
+        """The best chunk from `start`, if `ends[first:]` are near enough to its own tokens."""
+        found, end, surplus = None, start, 0
+        outline = self._outline if outlined else None
+        for _ in range(_CORRECTIONS):
+            low, high = first + self._least - surplus - 1, first + self._most - surplus
+            if low < first or high >= len(ends):
+                break
+            # Tokens that share a character share its end, and stay together.
+            last = high - 1
+            if ends[last] == ends[high]:
+                last = bisect_left(ends, ends[high], first, high) - 1
+            if last < low:
+                break
+            floor = ends[low - 1] if low > first else start
+            earlier, end = end, best_end(self._text, start, floor, ends[last], outline)
+            if end == earlier or end <= start:
+                break
+            after = bisect_right(ends, end, low - 1 if low > first else first, high)
+            estimate = after - first + (ends[after - 1] != end)
+            if estimate + surplus in self._trusted:
+                return start, end, UNCOUNTED
+            count = self._count(self._text[start:end])
+            if fits := self._least <= count <= self._most:
+                found = start, end, count
+            assumed, surplus = surplus, count - estimate
+            # With less room than was assumed, no later boundary can fit.
+            if surplus == assumed or (fits and surplus > assumed):
+                break
+        return found
+
+    def _fit(self, start: int, outlined: bool) -> tuple[Span, Sequence[int]]:
+        """The best chunk from `start` by its own tokens, and their ends."""
+        length, count, reaches = self._fitter.fit(start, self._stop)
+        ends = [start + reach for reach in reaches]
+        found = self._cut(start, ends, 0, outlined) if ends else None
+        return found or (start, start + length, count), ends
+
+    def _overlap_start(self, earlier: int, end: int, ends: Sequence[int]) -> int:
+        """Where the next chunk starts, so that it shares at most `overlap` tokens with the last."""
+        last = bisect_left(ends, end)
+        index = max(last - self._overlap, bisect_right(ends, earlier))
+        while index < last:
+            start = best_start(self._text, ends[index], ends[(index + last) // 2])
+            excess = self._count(self._text[start:end]) - self._overlap
+            if excess <= 0:
+                return start
+            index = max(index + excess, bisect_right(ends, start))
+        return skip_space(self._text, end)
+
+
+def _fits(
+    text: str, ends: Sequence[int], count: Callable[[str], int], most: int, start: int, end: int
+) -> bool:
+    """Whether a slice could be one chunk. Only a close call is counted."""
+    estimate = bisect_right(ends, end) - bisect_right(ends, start)
+    if ends and not most // 2 <= estimate <= 2 * most + _MARGIN:
+        return estimate < most
+    return count(text[start:end]) <= most
