@@ -12,6 +12,7 @@ import pytest
 from samples import long_text, model_path, oracle, prose
 
 import piecemill
+from piecemill.native.cpus import default_threads
 
 MODELS = ["xlmr", "gpt2", "minilm"]
 BUDGET, ROUNDS, SIZE = 512, 3, 1_000_000
@@ -149,3 +150,15 @@ def test_chunk_batch(benchmark, size):
     apart = min(seconds(lambda rows: [tok.chunk(row, 256) for row in rows], b) for b in batches)
     benchmark.pedantic(tok.chunk_batch, setup=lambda: ((batches.pop(), 256), {}), rounds=ROUNDS)
     assert benchmark.stats["min"] <= apart
+
+
+@pytest.mark.skipif(default_threads() < 2, reason="needs two CPUs")
+@pytest.mark.parametrize("name", MODELS)
+def test_chunk_batch_gains_from_threads(benchmark, name):
+    """Texts of 20,000 characters, beside the same batch on one thread."""
+    alone, shared = piecemill.load(model_path(name), threads=1), piecemill.load(model_path(name))
+    texts = [documents()[at : at + 20_000] for at in range(0, ROUNDS * SIZE, 20_000)]
+    on_one = min(seconds(alone.chunk_batch, texts, BUDGET) for _ in range(ROUNDS))
+    benchmark.pedantic(shared.chunk_batch, (texts, BUDGET), rounds=ROUNDS)
+    benchmark.extra_info["gain"] = gain = on_one / benchmark.stats["min"]
+    assert gain >= 1.3

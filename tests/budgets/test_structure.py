@@ -101,7 +101,17 @@ def test_an_abbreviation_ends_no_sentence(middle):
     assert tok.chunk(text, 22)[0].text == first
 
 
-@pytest.mark.parametrize("heading", ["3.2 Tides and currents\n", "\nTides and Currents\n\n"])
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "3.2 Tides and currents\n",
+        "\nTides and Currents\n\n",
+        "1 Introduction\n",
+        "IV. Results\n",
+        "RELATED WORK\n",
+        "\fReferences\n",
+    ],
+)
 def test_text_from_a_pdf(heading):
     rng, tok = random.Random(0), load("minilm")
     items = [f"{n}. {sentences(rng, 3)[:-1]} to\nsettle" for n in range(1, 40)]
@@ -111,6 +121,30 @@ def test_text_from_a_pdf(heading):
         chunks = [chunk.text for chunk in check(tok, text, budget)]
         assert not any(chunk.endswith(heading.strip()) for chunk in chunks)
         assert all(any(item in chunk for chunk in chunks) for item in items)
+
+
+@pytest.mark.parametrize("mark", ["[{}]", "({})", "\uf0b7", "IV."])
+def test_other_marks_of_items(mark):
+    rng = random.Random(1)
+    items = [f"{mark.format(n)} {sentence(rng)} Then\nit {sentence(rng)}" for n in range(40)]
+    chunks = check(load("minilm"), "\n".join(items), 48)
+    assert all(any(item in chunk.text for chunk in chunks) for item in items)
+
+
+@pytest.mark.parametrize("step", [3, 9])
+def test_a_misleading_estimate_spoils_no_chunk(monkeypatch, step):
+    def estimate(encoder, texts):
+        return [range(step, len(text), step) for text in texts]
+
+    monkeypatch.setattr(chunking, "estimate_ends", estimate)
+    tok, texts = load("minilm"), [prose()[:9000], document(2)]
+    assert tok.chunk_batch(texts, 100) == [check(tok, text, 100) for text in texts]
+
+
+def test_a_later_workers_error_names_its_row(monkeypatch):
+    monkeypatch.setattr(chunking, "_GROUP", 20)
+    with pytest.raises(ValueError, match="row 50: the character"):
+        load("gpt2").chunk_batch(["a b c"] * 50 + ["🙂"], 1)
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ with each chunk counted as it is chosen.
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, chain, compress
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import accumulate, chain, islice
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from piecemill.base import limits
 from piecemill.base.arguments import integer
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _GROUP = 1 << 18
 # Under the GIL one worker cuts, and more than this many cannot keep busy with tokenizing for it.
 _MOST_WORKERS = 3
+_Result = TypeVar("_Result")
 
 
 class Chunk(NamedTuple):
@@ -39,18 +40,32 @@ class Chunk(NamedTuple):
     n_tokens: int
 
 
+# A named tuple's own constructors are written in Python.
+_new_chunk: Callable[[tuple[str, int, int, int]], Chunk] = partial(tuple.__new__, Chunk)
+
+
+class _Draft(NamedTuple):
+    """A text as it is cut by the estimate, with the slices that have yet to be counted."""
+
+    text: str
+    ends: Sequence[int]
+    spans: list[Span]
+    uncounted: list[str]
+
+
 def chunk(runtime: Runtime, text: str, max_tokens: int, overlap: int) -> list[Chunk]:
     """`Tokenizer.chunk`."""
     budget = _checked(runtime, max_tokens, overlap)
     with naming_faults("text", text):
         limits.check("the text's length", len(text), limits.TEXT_CHARACTERS)
         if not _is_long(text, budget):
-            return _counted_as_cut(budget, text, ())
+            core = text.strip()
+            if (only := _alone(budget, text, core, budget.encoder.count(core))) is not None:
+                return only
         [ends] = estimate_ends(budget.encoder, [text])
-        spans = list(Cutter(budget, text, ends, trusting=True))
-        pieces = _pieces(text, spans)
-        counts = iter(budget.encoder.count_rows(_uncounted(spans, pieces)).tolist())
-        return _confirmed(budget, spans, pieces, counts) or _counted_as_cut(budget, text, ends)
+        draft = _draft(budget, text, ends)
+        counts = budget.encoder.count_rows(draft.uncounted).tolist() if draft.uncounted else []
+        return _confirmed(budget, draft, iter(counts))
 
 
 def chunk_batch(
@@ -91,58 +106,61 @@ def _checked(runtime: Runtime, max_tokens: int, overlap: int) -> Budget:
 
 
 def _is_long(text: str, budget: Budget) -> bool:
-    """Whether an estimate is worth making."""
+    """Whether it is not worth trying as one chunk."""
     return without_space(text, 0, len(text)) > 6 * budget.most
 
 
+def _alone(budget: Budget, text: str, core: str, count: int) -> list[Chunk] | None:
+    """The chunks of a text that needs no cut. `core` is the text less whitespace at its ends."""
+    if not core:
+        return []
+    start = skip_space(text, 0)
+    return [Chunk(core, start, start + len(core), count)] if count <= budget.most else None
+
+
 def _chunk_group(budget: Budget, texts: list[str], first_row: int) -> list[list[Chunk]]:
-    """Each text's chunks, with as few calls as can be that let go of the GIL."""
-    encoder, are_long = budget.encoder, [_is_long(text, budget) for text in texts]
-    estimates = iter(estimate_ends(encoder, list(compress(texts, are_long))))
-    cores = ["" if is_long else text.strip() for text, is_long in zip(texts, are_long, strict=True)]
-    rows: list[list[Chunk]] = [[] for _ in texts]
-    drafts, uncounted, row = [], [], 0
+    """Each text's chunks, in three calls to the engine, during which another worker can cut."""
+    encoder, rows, drafts = budget.encoder, {}, {}
+    cores = {row: text.strip() for row, text in enumerate(texts) if not _is_long(text, budget)}
+    for row, count in zip(cores, encoder.count_rows([*cores.values()]).tolist(), strict=True):
+        if (only := _alone(budget, texts[row], cores[row], count)) is not None:
+            rows[row] = only
+    rest = {row: text for row, text in enumerate(texts) if row not in rows}
+    estimates = estimate_ends(encoder, [*rest.values()])
+    for row, ends in zip(rest, estimates, strict=True):
+        drafts[row] = _in_row(first_row + row, _draft, budget, texts[row], ends)
+    uncounted = [piece for draft in drafts.values() for piece in draft.uncounted]
+    counts = iter(encoder.count_rows(uncounted).tolist())
+    for row, draft in drafts.items():
+        rows[row] = _in_row(first_row + row, _confirmed, budget, draft, counts)
+    return [rows[row] for row in range(len(texts))]
+
+
+def _in_row(row: int, step: Callable[..., _Result], *arguments: Any) -> _Result:
     try:
-        for row, count in enumerate(encoder.count_rows(cores).tolist()):
-            text, core = texts[row], cores[row]
-            if are_long[row]:
-                spans = list(Cutter(budget, text, ends := next(estimates), trusting=True))
-                drafts.append((row, ends, spans, pieces := _pieces(text, spans)))
-                uncounted += _uncounted(spans, pieces)
-            elif core and count > budget.most:
-                rows[row] = _counted_as_cut(budget, text, ())
-            elif core:
-                start = skip_space(text, 0)
-                rows[row] = [Chunk(core, start, start + len(core), count)]
-        counts = iter(encoder.count_rows(uncounted).tolist())
-        for row, ends, spans, pieces in drafts:
-            found = _confirmed(budget, spans, pieces, counts)
-            rows[row] = found or _counted_as_cut(budget, texts[row], ends)
+        return step(*arguments)
     except ValueError as error:
-        raise ValueError(f"row {first_row + row}: {error}") from None
-    return rows
+        raise ValueError(f"row {row}: {error}") from None
 
 
-def _pieces(text: str, spans: list[Span]) -> list[str]:
-    return [text[start:end] for start, end, _ in spans]
+def _draft(budget: Budget, text: str, ends: Sequence[int]) -> _Draft:
+    spans = Cutter(budget, text, ends, trusting=True).spans()
+    uncounted = [text[start:end] for start, end, count in spans if count == UNCOUNTED]
+    return _Draft(text, ends, spans, uncounted)
 
 
-def _uncounted(spans: list[Span], pieces: list[str]) -> list[str]:
-    return [piece for piece, span in zip(pieces, spans, strict=True) if span[2] == UNCOUNTED]
-
-
-def _confirmed(
-    budget: Budget, spans: list[Span], pieces: list[str], counts: Iterator[int]
-) -> list[Chunk] | None:
-    """The chunks, if the next `counts` bear the estimate out. It takes those in either case."""
-    chunks, is_borne_out = [], True
-    for piece, (start, end, count) in zip(pieces, spans, strict=True):
-        if count == UNCOUNTED and not budget.least <= (count := next(counts)) <= budget.most:
-            is_borne_out = False
-        chunks.append(Chunk(piece, start, end, count))
-    return chunks if is_borne_out else None
-
-
-def _counted_as_cut(budget: Budget, text: str, ends: Sequence[int]) -> list[Chunk]:
-    spans = Cutter(budget, text, ends, trusting=False)
-    return [Chunk(text[start:end], start, end, count) for start, end, count in spans]
+def _confirmed(budget: Budget, draft: _Draft, counts: Iterator[int]) -> list[Chunk]:
+    """The draft's chunks, if the next `counts` bear it out, or else ones cut with more care."""
+    text, ends, spans, uncounted = draft
+    own = list(islice(counts, len(uncounted)))
+    if own and not budget.least <= min(own) <= max(own) <= budget.most:
+        spans = Cutter(budget, text, ends, trusting=False).spans()
+    pieces, counts = iter(uncounted), iter(own)
+    return [
+        _new_chunk(
+            (next(pieces), start, end, next(counts))
+            if count == UNCOUNTED
+            else (text[start:end], start, end, count)
+        )
+        for start, end, count in spans
+    ]

@@ -7,7 +7,7 @@ Where the two disagree for good, the chunk is fitted from its own tokens.
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # A chunk's start, end and count.
 Span = tuple[int, int, int]
 UNCOUNTED = -1
-_CORRECTIONS = 3
+_CORRECTIONS = range(3)
 # By how many tokens a slice's own count may well differ from the estimate.
 _MARGIN = 4
 
@@ -47,36 +47,37 @@ class Cutter:
         self._trusted = range(self._least + _MARGIN, self._most - _MARGIN + 1 if trusting else 0)
         # From this token on the rest may fit in one chunk, which no estimate should decide.
         self._near_end = bisect_left(ends, self._stop) - self._most - self._most // 16 - 8
-
-    @cached_property
-    def _outline(self) -> Outline:
-        return Outline(self._text, partial(_fits, self._text, self._ends, self._count, self._most))
+        self._outline = Outline(text, partial(_fits, text, ends, self._count, self._most))
 
     @cached_property
     def _fitter(self) -> Fitter:
         return Fitter(self._runtime, self._text, self._most)
 
-    def __iter__(self) -> Iterator[Span]:
-        text = self._text
+    def spans(self) -> list[Span]:
+        """All of the text's chunks."""
+        text, stop, outline, spans = self._text, self._stop, self._outline, []
         # `fresh` is the first character that no chunk has yet.
         start = fresh = skip_space(text, 0)
-        while fresh < self._stop:
-            found, ends = self._next(start, fresh)
+        while fresh < stop:
+            found, ends = self._half_full(start, outline)
+            if (start, found[1]) != outline.last_clean:
+                found, ends = self._sparing_parts(found, ends, fresh)
             if found[1] <= fresh:
                 # The overlap left no room for the next character, or the next part.
                 start = fresh
                 continue
-            yield found
+            spans.append(found)
             start = fresh = skip_space(text, found[1])
-            if self._overlap and fresh < self._stop:
+            if self._overlap and fresh < stop:
                 start = self._overlap_start(found[0], found[1], ends)
+        return spans
 
-    def _next(self, start: int, fresh: int) -> tuple[Span, Sequence[int]]:
-        """The chunk from `start`, and the ends of its tokens. To spare a part it may be short."""
-        while True:
-            found, ends = self._half_full(start, outlined=True)
-            if found[1] >= self._stop or not (part := self._outline.broken(start, found[1])):
-                return found, ends
+    def _sparing_parts(
+        self, found: Span, ends: Sequence[int], fresh: int
+    ) -> tuple[Span, Sequence[int]]:
+        """This chunk, or if it breaks a part then another from its start, which may be short."""
+        start = found[0]
+        while found[1] < self._stop and (part := self._outline.broken(start, found[1])):
             # The estimate may have been a token too careful.
             if part.kind == "whole" and (whole := self._slice(start, part.end)):
                 return whole, ends
@@ -86,25 +87,30 @@ class Cutter:
             # They do not fit together. A table's header gives way first, and a heading last.
             weakest = [link for link in chain if link.kind == "header"]
             if not weakest and part.kind == "heading":
-                return self._half_full(start, outlined=False)
+                return self._half_full(start, None)
             for link in weakest or [part]:
                 self._outline.give_up(link)
+            found, ends = self._half_full(start, self._outline)
+        return found, ends
 
     def _slice(self, start: int, end: int) -> Span | None:
         count = self._count(self._text[start:end])
         return (start, end, count) if count <= self._most else None
 
-    def _half_full(self, start: int, outlined: bool) -> tuple[Span, Sequence[int]]:
+    def _half_full(self, start: int, outline: Outline | None) -> tuple[Span, Sequence[int]]:
+        """The best chunk from `start` that fills half the budget, and the ends of its tokens."""
         ends = self._ends
         first = bisect_right(ends, start)
-        found = self._cut(start, ends, first, outlined) if first < self._near_end else None
-        return (found, ends) if found else self._fit(start, outlined)
+        found = self._slice(start, self._stop) if first >= self._near_end else None
+        found = found or self._cut(start, ends, first, outline)
+        return (found, ends) if found else self._fit(start, outline)
 
-    def _cut(self, start: int, ends: Sequence[int], first: int, outlined: bool) -> Span | None:
+    def _cut(
+        self, start: int, ends: Sequence[int], first: int, outline: Outline | None
+    ) -> Span | None:
         """The best chunk from `start`, if `ends[first:]` are near enough to its own tokens."""
         found, end, surplus = None, start, 0
-        outline = self._outline if outlined else None
-        for _ in range(_CORRECTIONS):
+        for _ in _CORRECTIONS:
             low, high = first + self._least - surplus - 1, first + self._most - surplus
             if low < first or high >= len(ends):
                 break
@@ -131,11 +137,11 @@ class Cutter:
                 break
         return found
 
-    def _fit(self, start: int, outlined: bool) -> tuple[Span, Sequence[int]]:
+    def _fit(self, start: int, outline: Outline | None) -> tuple[Span, Sequence[int]]:
         """The best chunk from `start` by its own tokens, and their ends."""
         length, count, reaches = self._fitter.fit(start, self._stop)
         ends = [start + reach for reach in reaches]
-        found = self._cut(start, ends, 0, outlined) if ends else None
+        found = self._cut(start, ends, 0, outline)
         return found or (start, start + length, count), ends
 
     def _overlap_start(self, earlier: int, end: int, ends: Sequence[int]) -> int:
@@ -156,6 +162,6 @@ def _fits(
 ) -> bool:
     """Whether a slice could be one chunk. Only a close call is counted."""
     estimate = bisect_right(ends, end) - bisect_right(ends, start)
-    if ends and not most // 2 <= estimate <= 2 * most + _MARGIN:
+    if not most // 2 <= estimate <= 2 * most + _MARGIN:
         return estimate < most
     return count(text[start:end]) <= most

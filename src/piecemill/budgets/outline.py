@@ -88,11 +88,11 @@ class Outline:
         self._ends: dict[int, int] = {}
         self._is_kept: dict[Part, bool] = {}
         # The last chunk that broke nothing, and the last indented block, which may span many.
-        self._last_clean = self._code = (0, 0)
+        self.last_clean = self._code = (0, 0)
 
     def broken(self, first: int, place: int) -> Part | None:
         """The outermost part that a chunk from `first` to `place` would break, and should not."""
-        if (first, place) == self._last_clean:
+        if (first, place) == self.last_clean:
             return None
         # A cut in blank lines is judged by the line before them.
         text = self._text
@@ -105,7 +105,7 @@ class Outline:
                     self._is_kept[part] = is_kept
                 if is_kept:
                     return part
-        self._last_clean = (first, place)
+        self.last_clean = (first, place)
         return None
 
     def give_up(self, part: Part) -> None:
