@@ -80,7 +80,7 @@ def without_space(text: str, floor: int, end: int) -> int:
 def best_end(text: str, start: int, floor: int, limit: int, outline: Parts | None) -> int:
     """The last boundary of the best kind after `floor` and up to `limit`, else `limit`.
 
-    It breaks no part of the outline that begins from `start` on.
+    It tries to break no part of the outline that begins from `start` on.
     """
     # What makes a boundary lies behind it, and may be past the limit.
     following = _NOT_SPACE(text, limit)
@@ -112,6 +112,9 @@ def best_end(text: str, start: int, floor: int, limit: int, outline: Parts | Non
                 horizon = end
             elif outline and (part := outline.broken(start, end)):
                 horizon = part[0] + 1
+                if tries == 1 and part[2] != "whole":
+                    # A run of headings, which would turn down every other kind too.
+                    return best_end(text, start, floor, limit, None)
             else:
                 return end
     for end in range(limit, max(floor, limit - _MOST_MARKS), -1):

@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from piecemill.budgets.boundaries import best_end, best_start, skip_space, without_space
-from piecemill.budgets.outline import Outline
+from piecemill.budgets.outline import LONGEST_CHAIN, Outline
 from piecemill.budgets.truncation import Fitter
 from piecemill.rows.engine import Encoder
 
@@ -86,7 +86,7 @@ class Cutter:
                 return shorter, ends
             # They do not fit together. A table's header gives way first, and a heading last.
             weakest = [link for link in chain if link.kind == "header"]
-            if not weakest and part.kind == "heading":
+            if len(chain) > LONGEST_CHAIN or (not weakest and part.kind == "heading"):
                 return self._half_full(start, None)
             for link in weakest or [part]:
                 self._outline.give_up(link)

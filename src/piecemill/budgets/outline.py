@@ -30,7 +30,7 @@ _OPENING = "\n\n"
 _SHIFT = len(_OPENING)
 _DEEPEST = 24
 # Headings in a row that are kept with what follows them.
-_LONGEST_CHAIN = 12
+LONGEST_CHAIN = 12
 _INDENT, _CODE_INDENT = rf"[ \t]{{0,{_DEEPEST}}}", r"(?:    |\t)"
 _BLANK, _REST = r"[ \t\r]*\n", r"[^\n]*"
 _MARK, _HASHES = rf"{ITEM_MARK}[ \t\xa0]", r"#{1,6}[ \t\xa0]"
@@ -115,7 +115,7 @@ class Outline:
     def chain(self, first: int, part: Part) -> tuple[int, list[Part]]:
         """The last place before a part where a chunk may end, or `first`, and the parts between."""
         parts = [part]
-        while len(parts) <= _LONGEST_CHAIN:
+        while len(parts) <= LONGEST_CHAIN:
             place = without_space(self._text, first, parts[-1].start)
             if not (earlier := self.broken(first, place)):
                 return place, parts
