@@ -81,13 +81,15 @@ void bind_ints() {
 
 py::object list_of(std::span<const i32> ids) {
   SharedInts& ints = *shared;
-  // These loads overlap with making the list. Those of a longer list overlap with each other.
+  // The first of these loads overlap with making the list.
   constexpr size_t kAhead = 64;
   for (const i32 id : ids.first(std::min(ids.size(), kAhead))) ints.ask_for(static_cast<u32>(id));
   py::object list = checked(PyList_New(std::ssize(ids)));
   PyObject** item = reinterpret_cast<PyListObject*>(list.ptr())->ob_item;
   u32 ready = ints.ready();
-  for (const i32 value : ids) {
+  for (size_t at = 0; at < ids.size(); ++at) {
+    if (at + kAhead < ids.size()) ints.ask_for(static_cast<u32>(ids[at + kAhead]));
+    const i32 value = ids[at];
     const auto id = static_cast<u32>(value);
     if (id >= ready) [[unlikely]] {
       if (id >= kShared || !ints.is_worth_filling()) {

@@ -151,6 +151,8 @@ class Ragged:
 
     def tolist(self) -> list[list[int]]:
         """The rows as lists of Python ints."""
+        if HAS_CORE and self.ids.dtype == np.int32 and self.ids.min(initial=0) == 0:
+            return core.PaddedRows(self.ids, self.bounds, 0, 0, False).lists()
         return [row.tolist() for row in self]
 
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[Any, Any]:
