@@ -51,6 +51,10 @@ def _settings(spec: Spec, folder: Path) -> dict[str, Any]:
     settings |= msgspec.json.decode(spec.stored_settings) | _pipeline_options(spec)
     names = {f"{role}_token": text for role, text in token_names(spec).items()}
     settings |= {f"{role}_token": None for role in Roles.__struct_fields__} | names
+    # Stating a guess would change the text of a chat. The reader guesses again.
+    for key in (f"{role}_token" for role in spec.guessed_roles):
+        if any(key in template for _, template in spec.chat_templates):
+            settings.pop(key, None)
     own = {k: v for k, v in names.items() if k.removesuffix("_token") not in config.STANDARD_ROLES}
     if own:
         settings["extra_special_tokens"] = own

@@ -111,6 +111,7 @@ def _read_stages(file: _File, live: bool) -> Spec:
         decoders=read_decoders(file.decoder),
         model=(model := _read_model(file.model, live)),
         roles=Roles(unk=model.unk_id),
+        guessed_roles=() if model.unk_id is None else ("unk",),
         stored_truncation=msgspec.json.encode(file.truncation),
         stored_padding=msgspec.json.encode(file.padding),
     )

@@ -104,6 +104,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     chat_templates: tuple[tuple[str, str], ...] = ()
     # Rows of a role, such as "mask", and its token's text. `roles` overrules them.
     named_tokens: tuple[tuple[str, str], ...] = ()
+    # The roles that nothing names outright. transformers lacks them, and so does a chat template.
+    guessed_roles: tuple[str, ...] = ()
 
     @property
     def input_names(self) -> tuple[str, ...]:

@@ -32,6 +32,12 @@ def token_names(spec: Spec) -> dict[str, str]:
     return names
 
 
+def template_tokens(spec: Spec) -> dict[str, str]:
+    """The variables, such as `bos_token`, that transformers gives a chat template."""
+    names = token_names(spec).items()
+    return {f"{role}_token": text for role, text in names if role not in spec.guessed_roles}
+
+
 def implied_controls(spec: Spec) -> list[str]:
     """The tokens that have a role or a place in the template, but for plain words."""
     slots = (slot.id for slot in (*spec.template.single, *spec.template.pair))
@@ -68,7 +74,9 @@ def with_eos(spec: Spec, token: str) -> Spec:
     if single[-1].id == spec.roles.eos != id:
         single = single[:-1]
     template, roles = replace(spec.template, single=single), replace(spec.roles, eos=id)
-    return with_controls(replace(spec, template=template, roles=roles), [token])
+    guessed = tuple(role for role in spec.guessed_roles if role != "eos")
+    spec = replace(spec, template=template, roles=roles, guessed_roles=guessed)
+    return with_controls(spec, [token])
 
 
 def with_controls(spec: Spec, named: Sequence[str] = ()) -> Spec:
