@@ -1,6 +1,7 @@
 """The text and ids of transformers' `apply_chat_template`."""
 
 import dataclasses
+import json
 import pickle
 import subprocess
 import sys
@@ -9,8 +10,11 @@ import numpy as np
 import pytest
 from chats import CHATS, PLAIN, TOOLS, attempt, pair, say, some_or_all, templates_for
 from support import load, model_path
+from tokenizers import Tokenizer, models
+from tokenizers.processors import TemplateProcessing
 
 import piecemill
+from piecemill.formats.config import STANDARD_ROLES
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -74,6 +78,34 @@ def test_a_real_model_keeps_its_template(tmp_path, backend):
         tok.save(tmp_path)
         for copy in (pickle.loads(pickle.dumps(tok)), piecemill.load(tmp_path)):
             assert copy.encode_chat(PLAIN) == expected
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"eos_token": "</s>"},
+        {"bos_token": None, "sep_token": "</s>"},
+        {"tokenizer_class": "LlamaTokenizer"},
+    ],
+)
+def test_a_template_gets_only_the_tokens_that_transformers_names(settings, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    vocab = {token: id for id, token in enumerate(["<unk>", "<s>", "</s>", "<pad>", "<mask>"])}
+    backend = Tokenizer(models.BPE(vocab, [], unk_token="<unk>"))
+    backend.add_special_tokens(list(vocab))
+    backend.post_processor = TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    backend.save(str(tmp_path / "tokenizer.json"))
+    template = "".join(f"{{{{ {role}_token }}}}," for role in STANDARD_ROLES)
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "chat_template": template} | settings
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    theirs, tok = transformers.AutoTokenizer.from_pretrained(tmp_path), piecemill.load(tmp_path)
+    tok.save(f"{tmp_path}/saved/")
+    tok.compile(tmp_path / "a.mill")
+    copies = map(piecemill.load, (theirs, tmp_path / "saved", tmp_path / "a.mill"))
+    for each in (tok, pickle.loads(pickle.dumps(tok)), *copies):
+        assert each.render_chat(PLAIN) == theirs.apply_chat_template(PLAIN, tokenize=False)
+    assert tok.bos_id == 1
 
 
 def test_objects_become_plain_data():

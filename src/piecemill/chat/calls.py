@@ -12,7 +12,7 @@ from piecemill.chat import rendering
 from piecemill.chat.encoding import ChatEncoder
 from piecemill.chat.inputs import Chat, choose_template, prepare
 from piecemill.chat.labels import Framing, find_framing, labelled_spans
-from piecemill.spec.controls import token_names
+from piecemill.spec.controls import template_tokens
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -29,8 +29,7 @@ class _Kept:
     """What is worked out once for a tokenizer. Nothing here leads back to its runtime."""
 
     def __init__(self, runtime: Runtime) -> None:
-        names = token_names(runtime.spec)
-        self.tokens = {f"{role}_token": text for role, text in names.items()}
+        self.tokens = template_tokens(runtime.spec)
         self.encoders: dict[str, ChatEncoder] = {}
         self.framings: dict[tuple[str, str], Framing] = {}
 

@@ -86,7 +86,7 @@ def with_roles(
     specials = {token.id for token in spec.added_tokens if token.special}
     customary = customary_roles(spec.added_tokens)
     implied = _implied_roles(spec)
-    roles = {}
+    roles, guessed = {}, set(spec.guessed_roles)
     for role in Roles.__struct_fields__:
         options = [ids.get(names.get(role, "")), getattr(spec.roles, role), implied.get(role)]
         # A null in the settings says that the model has no such token.
@@ -98,7 +98,9 @@ def with_roles(
             if len(numbered) < 2:
                 options += [*numbered, ids.get(usual.get(role, "")), customary.get(role)]
         roles[role] = next((id for id in options if id is not None), None)
-    return replace(spec, roles=Roles(**roles))
+        if roles[role] != getattr(spec.roles, role):
+            guessed.add(role)
+    return replace(spec, roles=Roles(**roles), guessed_roles=tuple(sorted(guessed - names.keys())))
 
 
 def _implied_roles(spec: Spec) -> dict[str, int]:
@@ -133,21 +135,26 @@ def with_settings(spec: Spec, settings: Mapping[str, Any], usual: Mapping[str, s
         chat_templates=chat_templates.from_setting(templates),
         stored_settings=msgspec.json.encode(passed_on),
     )
-    spec = replace(spec, named_tokens=_named_tokens(spec, settings, usual))
+    spec = _with_names(spec, settings, usual)
     return with_controls(spec, [*stated_names(settings).values(), *extras])
 
 
-def _named_tokens(
-    spec: Spec, settings: Mapping[str, Any], usual: Mapping[str, str]
-) -> tuple[tuple[str, str], ...]:
+def _with_names(spec: Spec, settings: Mapping[str, Any], usual: Mapping[str, str]) -> Spec:
     texts = {token.id: token.content for token in spec.added_tokens}
     customary = customary_roles(spec.added_tokens, ("cls", "sep", "mask"))
     names = {role: texts[id] for role, id in customary.items()} | dict(usual)
     names = {role: text for role, text in names.items() if f"{role}_token" not in settings}
-    names |= stated_names(settings)
+    stated = stated_names(settings)
+    certain = (
+        stated.keys() | (usual.keys() & names.keys()) | (_implied_roles(spec).keys() & {"pad"})
+    )
+    names |= stated
     known = find_ids(spec, list(names.values()))
     rows = tuple((role, text) for role, text in names.items() if text in known)
-    return tuple(sorted(token_names(replace(spec, named_tokens=rows)).items()))
+    names = token_names(replace(spec, named_tokens=rows))
+    guessed = (names.keys() & {*spec.guessed_roles, *customary}) - certain
+    rows = tuple(sorted(names.items()))
+    return replace(spec, named_tokens=rows, guessed_roles=tuple(sorted(guessed)))
 
 
 def _side(settings: Mapping[str, Any], key: str, stored: bytes) -> Literal["right", "left"]:
