@@ -14,6 +14,7 @@ import support
 import tokenizers
 from click.testing import CliRunner
 from format_files import revealing_gguf, small_ranks, trained_sentencepiece
+from msgspec.structs import replace
 from samples import hub_file, original_file
 from samples.cache import installed
 from samples.files import bert_gguf, gguf_of_pieces, model_proto, pieces_of, rank_file
@@ -75,7 +76,8 @@ MODELS = [
 def test_json_round_trip(tmp_path, name):
     tok = support.load(name)
     tok.save(tmp_path)
-    assert piecemill.load(tmp_path).runtime.spec == tok.runtime.spec
+    # The folder states each role.
+    assert piecemill.load(tmp_path).runtime.spec == replace(tok.runtime.spec, guessed_roles=())
     saved, home = opened(tmp_path / "tokenizer.json"), support.oracle(name)
     for text in TEXTS:
         ours, theirs = saved.encode(text, " b"), home.encode(text, " b")
