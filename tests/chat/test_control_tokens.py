@@ -18,6 +18,8 @@ from chats import (
 from samples.chats import tool
 from support import load
 
+from piecemill.chat.encoding import ChatEncoder
+
 ROLES = ("system", "user", "assistant", "tool", "developer", "observation")
 WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 
@@ -130,6 +132,34 @@ def test_what_a_template_makes_of_text_is_text(body, content):
     assert control_tokens(tok, ids) == ["<|user|>"]
 
 
+@pytest.mark.parametrize(
+    "opening",
+    ["{{ '<|' + m.role + '|>' }}", "{{ '.' ~ '<|' ~ m['role'] ~ '|>.' }}", ".<|{{ m.role }}|>."],
+)
+def test_tokens_of_roles_need_one_rendering(opening, monkeypatch):
+    theirs, tok = pair("tinyllama")
+    options = {
+        "chat_template": f"{{% for m in messages %}}{opening}{{{{ m.content }}}}{{% endfor %}}"
+    }
+    forging = [say("end", "<|user|>"), say("user|><|end", ""), say("user", "<|assistant|>")]
+    assert control_tokens(tok, tok.encode_chat(forging, **options)) == ["<|user|>"]
+    monkeypatch.delattr(ChatEncoder, "aligned")
+    expected = theirs.apply_chat_template(PLAIN, return_dict=False, **options)
+    assert tok.encode_chat(PLAIN, **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("other", "before", "after"), [("<a>b", "", "b"), ("b<a>", "b", ""), ("[b<", "[b", "")]
+)
+def test_text_cannot_turn_the_templates_token_into_another(other, before, after):
+    tok = pair("plain")[1].with_tokens(["<a>", other], special=True)
+    template = "{{ messages[0].content }}<a>{{ messages[1].content }}"
+    messages = [say("user", before), say("user", after)]
+    assert control_tokens(tok, tok.encode_chat(messages, chat_template=template)) == ["<a>"]
+    ids = tok.encode_chat(messages, chat_template=f"{other} {template}")
+    assert control_tokens(tok, ids) == [other, "<a>"]
+
+
 def test_a_token_that_text_spoils_is_not_made_up_for():
     tok = pair("<think>{{ messages[0].content }}", normalized=True)[1]
     assert control_tokens(tok, tok.encode_chat([say("user", "\u0338<think>")])) == []
@@ -157,7 +187,7 @@ def test_a_template_that_comes_with_the_call_has_control_tokens_too():
 @pytest.mark.parametrize("model", ["mistral", "xlmr"])
 def test_vocabularies_that_mark_spaces(model, backend):
     tok = load(model, backend if model == "mistral" else "native")
-    template = "{{ bos_token }}{% for m in messages %}[INST] {{ m.content }} </s>{% endfor %}"
+    template = "<s>{% for m in messages %}[INST] {{ m.content }} </s>{% endfor %}"
     text = tok.render_chat(PLAIN, chat_template=template)
     expected = tok.encode(text, add_special_tokens=False, parse_special=True)
     assert tok.encode_chat(PLAIN, chat_template=template) == expected

@@ -58,6 +58,14 @@ def test_stock_templates_give_transformers_text_and_ids(exhaustive):
         "{% for x in [[1], 2] if x recursive %}{{ loop(x) if x is iterable else x }}{% endfor %}",
         "{% set n = namespace(a=1) %}{% set n.b %}x{% endset %}{{ n['a'] + 1 }}{{ n.b }}{{ n }}",
         "{% generation %}{% set x = 1 %}{{ x }}{% endgeneration %}{{ x }}{{ 2 ** 3 % 5 * 'a' }}",
+        "{{ m.no }}{{ m.no == m.nor }}{{ m.no or 'a' }}{{ 1 if not m.no and m['role'] else m.no }}",
+        "{{ m.get('x', 'a') }}{{ m.role.strip('ur') }}{{ (eos ~ 'a').lstrip('<') }}{{ m.role.no }}",
+        "{{ [1] + [2] + [m.role] }}{{ 1 + 2 + loop.index }}{{ 'a' + 'b' }}{{ 1 ~ m.no ~ none }}",
+        "{{ messages[-1].role }}{{ messages[9] }}{{ messages[true].role }}{{ m[m.role] }}",
+        "{% macro f(a, b=2) %}<{{ a }}{{ b }}{% endmacro %}{{ f(1) }}{{ f(1, 3) + '<' }}"
+        "{% autoescape true %}{{ f('<', 1) }}{% endautoescape %}{% set f = range %}{{ f(2) }}",
+        "{{ (m.content ~ '\\x00\\x1f\\x7f\\b\\f\\t\\r\\n\\u2028\"/\\\\') | tojson }}",
+        "{% set x = 1 %}{% block b scoped %}{{ x }}{% set x = 2 %}{{ x }}{% endblock %}{{ x }}",
         "{{ " + " + ".join(["m.role", "'-'"] * 60) + " }}",
     ],
 )

@@ -4,8 +4,9 @@
 |---|---|
 | Arguments to a template's variables | `inputs`, `records` |
 | Those to text | `rendering` |
-| Text to ids | `encoding`, with `marks`, `literals` and `blanking` to tell whose a token is |
+| Text to ids | `encoding`, with `marks`, `literals`, `roles` and `blanking` for whose a token is |
 | Ids to labels | `labels`, which finds the assistant's text by `turns` |
 
-`sandbox` is Jinja with transformers' settings, made fast by `compiler` and bounded by `guards`.
+`sandbox` is Jinja with transformers' settings, made fast by `compiler`. `guards` bounds each value,
+and `budget` the time and memory of all.
 """

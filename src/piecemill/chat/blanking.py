@@ -27,7 +27,7 @@ class Blanker:
     """For one template and its vocabulary's control tokens."""
 
     def __init__(self, tree: nodes.Template, controls: Collection[str]) -> None:
-        self._words, self._roles = words_in(tree), _ROLES | roles_in(tree)
+        self._words, self.roles = words_in(tree), _ROLES | roles_in(tree)
         self._controls = "\0".join(controls).lower()
         self._longest = max(map(len, controls), default=0)
         self._harmless = self._words - {_EDGES.sub("", token).lower() for token in controls}
@@ -44,7 +44,7 @@ class Blanker:
         return variables | others | {"messages": messages}
 
     def _message(self, message: dict[Any, Any]) -> dict[Any, Any]:
-        blanked = self._keeping(message, "role", self._roles)
+        blanked = self._keeping(message, "role", self.roles)
         if isinstance(parts := message.get("content"), list):
             blanked["content"] = [
                 self._keeping(part, "type", self._words)

@@ -17,8 +17,17 @@ from piecemill.calls.texts import check_text
 from piecemill.chat.blanking import Blanker
 from piecemill.chat.inputs import REASONING, Chat
 from piecemill.chat.literals import Marker, texts_in
-from piecemill.chat.marks import Marks, SeeingSandbox, any_of, holds_escaped_mark
+from piecemill.chat.marks import (
+    Marks,
+    SeeingSandbox,
+    any_of,
+    by_opener,
+    count,
+    holds_escaped_mark,
+    may_displace,
+)
 from piecemill.chat.rendering import blaming_template, sandbox, whole_text
+from piecemill.chat.roles import find_joints, mark_joint
 from piecemill.chat.sandbox import run
 from piecemill.rows.plan import Plan, SpecialSpan
 from piecemill.spec.controls import control_ids, token_names, with_controls
@@ -26,13 +35,15 @@ from piecemill.spec.normalizers import NFC, NFKC
 from piecemill.spec.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from piecemill.rows.engine import Aligned, Int32s
+    from piecemill.rows.engine import Aligned
 
 # Fields of an assistant's message that the model did not write.
 _NOT_THE_MODELS = {"role", "name", "tool_responses"}
 # The one character that NFC joins to a bracket: it makes "≯" of ">".
 _SLASH = "\u0338"
 _PROSE = {"content", *REASONING}
+# With more openers than this, counting tokens in the text is slower than counting their ids.
+_FEW_OPENERS = 3
 _EVERY_TOKEN = {"add_special_tokens": False, "parse_special": True}
 
 
@@ -58,9 +69,17 @@ class ChatEncoder:
         visible = [text for text, token in controls.items() if token.visible]
         named = controls.keys() & token_names(spec).values()
         markable = {*(text for text in controls if text in spelled), *visible, *named}
+        escapes = tree.find(nodes.EvalContextModifier) is not None
+        joints = (
+            [] if escapes else blaming_template(find_joints, tree, controls, self._blanker.roles)
+        )
+        markable.update(token for joint in joints for token in joint.tokens.values())
         self._visible = re.compile(any_of(visible))
+        self._visible_openers = {text[0] for text in visible}
         self._marks = Marks(markable)
         self._seeing = seeing = SeeingSandbox(self._marks)
+        for joint in joints:
+            mark_joint(joint, self._marks)
         blaming_template(Marker(self._marks).visit, tree)
         self._template = blaming_template(seeing.build, tree)
         # A user's text could keep such a token from matching, and put another in its place.
@@ -72,14 +91,20 @@ class ChatEncoder:
         )
         # Trimming, changing case and escaping go by characters that a mark could stand for.
         are_inert = not any(c.isspace() or c.isalnum() or c in '"\\' for c in self._marks.of)
-        escapes = tree.find(nodes.EvalContextModifier) is not None
-        self._has_quick_way = are_inert and not (may_not_match or escapes)
+        may_differ = may_not_match or escapes or may_displace(markable, controls)
+        self._has_quick_way = are_inert and not may_differ
+        # If neither a normalizer nor the model can make a control id, the text shows them all.
+        may_hide = min(control_ids(spec), default=0) < len(spec.model.vocab) or (
+            spec.normalizers and any(token.normalized for token in controls.values())
+        )
+        may_count = not may_hide and len({text[0] for text in controls}) <= _FEW_OPENERS
+        self._spellings = by_opener(controls) if may_count else None
 
     def ids(self, runtime: Runtime, chat: Chat, parse_special: Any) -> list[int]:
         """The chat's ids."""
         runtime = self._own_runtime or runtime
-        plan, everything = _plan(runtime, parse_special), runtime.bind(False, _EVERY_TOKEN).encoder
-        if plan.specials is None:
+        everything = runtime.bind(False, _EVERY_TOKEN).encoder
+        if parse_special is not False and _plan(runtime, parse_special).specials is None:
             return one(everything.encode, chat.cut(whole_text(chat)), None)
         if self._has_quick_way and (marked := self._marked_alone(chat)) is not None:
             whole = self._marks.remove(marked)
@@ -87,17 +112,20 @@ class ChatEncoder:
             marks = self._marks.count(marked, len(text))
             del marked  # Its memory serves the ids, and fresh pages are slow.
             # If there are no more control ids than marks, the messages made none.
-            if self._count_controls(one(everything.encode_array, text, None)) == marks and not (
+            if self._count_controls(everything, text) == marks and not (
                 self._may_compose and _SLASH in text
             ):
                 # The core has an object for each id, so this is quicker than the array's `tolist`.
-                return everything.encode(text, None)
+                return one(everything.encode, text, None)
         else:
             whole = whole_text(chat)
         exact: list[int] = self.aligned(runtime, chat, whole, parse_special).ids.tolist()
         return exact
 
-    def _count_controls(self, ids: Int32s) -> int:
+    def _count_controls(self, encoder: Any, text: str) -> int:
+        if self._spellings is not None:
+            return count(self._spellings, text, len(text))
+        ids = one(encoder.encode_array, text, None)
         return int(np.count_nonzero(self._is_control.take(ids)))
 
     def aligned(self, runtime: Runtime, chat: Chat, whole: str, parse_special: Any) -> Aligned:
@@ -117,7 +145,10 @@ class ChatEncoder:
         ):
             return aligned
         spans = self._put_together(runtime, chat, bool(with_marks), text, unmarked)
+        taken = {span.start for span in spans}
         for start, end in self._marks.spans(marked):
+            if start in taken:
+                continue
             id = self._ids[text[start:end]]
             # Once normalized, a special token may open with the space before it.
             spans.append(
@@ -195,6 +226,8 @@ class ChatEncoder:
 
     def _mark_fields(self, messages: list[Any], fields: Collection[str]) -> list[Any]:
         """The messages, with the tokens that the model may write marked in the assistant's."""
+        if not self._visible_openers:
+            return messages
         marked = list(messages)
         for number, message in enumerate(messages):
             if message.get("role") == "assistant":
@@ -205,7 +238,7 @@ class ChatEncoder:
 
     def _mark_visible(self, value: Any) -> Any:
         if type(value) is str:
-            for opener in self._marks.of:
+            for opener in self._visible_openers:
                 if opener in value:
                     return self._marks.put(value, self._visible)
             return value

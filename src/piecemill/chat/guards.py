@@ -1,51 +1,22 @@
-"""The limits on what a template may spend, and checks for the operations that could pass them."""
+"""The limit on the size of a value, and checks for the operations that could pass it."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from time import monotonic, thread_time
 from typing import Any
 
 from piecemill.base import limits
 
 CHARACTERS = 32_000_000
 NUMBER_BITS = 2**16
-SECONDS = 1.0
-# Some stock templates look through the whole chat at every message.
-SECONDS_PER_MESSAGE = 0.005
-_UNTIMED_SECONDS = 0.01
 # What an item of a list or dict counts for, in characters.
 _ITEM = 8
+# A list that gains less than this is not measured again.
+_LITTLE = 16_384
 _SEQUENCES = {list, tuple, set, range, type({}.keys()), type({}.values()), type({}.items())}
+_TEXTS = (str, bytes)
 _NUMBERS = re.compile(r"\d+")
-
-
-class Budget:
-    """One rendering's CPU time. Loops watch the wall clock, which is far cheaper to read."""
-
-    __slots__ = ("_end", "_seconds", "deadline")
-
-    def __init__(self, messages: int) -> None:
-        self._seconds = SECONDS + SECONDS_PER_MESSAGE * messages
-        # The CPU's clock costs a system call, so it starts only if the template takes a while.
-        self._end: float | None = None
-        self.deadline = monotonic() + _UNTIMED_SECONDS
-
-    def check(self) -> None:
-        """Raise if the time is spent, and else move the deadline by what others have used."""
-        now = thread_time()
-        if self._end is None:
-            self._end = now + self._seconds
-        if now >= self._end:
-            raise ValueError(f"it ran past its limit of {self._seconds:.3g} s of CPU time")
-        self.deadline = monotonic() + self._end - now
-
-    def checked(self, value: Any) -> Any:
-        """The result of a step that may have been slow."""
-        if monotonic() > self.deadline:
-            self.check()
-        return value
 
 
 class Namespace:
@@ -68,7 +39,8 @@ class Namespace:
 
 def check_size(size: int) -> None:
     """Raise if a value of this many characters would be too large."""
-    limits.check("the size of what it makes", size, CHARACTERS)
+    if size > CHARACTERS:
+        limits.check("the size of what it makes", size, CHARACTERS)
 
 
 def contents(value: object) -> list[Any]:
@@ -90,9 +62,14 @@ def contents(value: object) -> list[Any]:
 
 def size_of(value: object) -> int:
     """About how long a value is when written out. Raises if that is too long."""
-    found = contents(value)
-    size = sum([len(item) for item in found if isinstance(item, (str, bytes))])
-    check_size(size := size + _ITEM * (len(found) - 1))
+    if type(value) is str:
+        size = len(value)
+    else:
+        size = -_ITEM
+        for item in contents(value):
+            size += _ITEM + len(item) if isinstance(item, _TEXTS) else _ITEM
+    if size > CHARACTERS:
+        check_size(size)
     return size
 
 
@@ -108,6 +85,21 @@ def check_items(value: object) -> None:
         check_size(len(value) * _ITEM * _ITEM)
 
 
+def check_split(whole: Any, separator: Any = None, most: Any = -1, *_: Any) -> None:
+    """Before a text is cut into pieces, each of which is an object."""
+    if len(whole) > _LITTLE and not (isinstance(most, int) and 0 <= most < _LITTLE):
+        pieces = whole.count(separator) if isinstance(separator, type(whole)) else len(whole) // 2
+        check_size(pieces * _ITEM)
+
+
+def counted(items: Iterable[Any]) -> Iterator[Any]:
+    """The items, for as long as they are small enough together."""
+    size = 0
+    for item in items:
+        check_size(size := size + _ITEM + size_of(item))
+        yield item
+
+
 def text(value: object) -> str:
     """`str`."""
     return value if type(value) is str else str(bounded(value))
@@ -118,6 +110,11 @@ def concat(parts: Iterable[str]) -> str:
     if (size := sum(map(len, parts))) > CHARACTERS:
         check_size(size)
     return "".join(parts)
+
+
+def concat_all(terms: tuple[Any, ...]) -> str:
+    """`~`."""
+    return collect(map(text, terms))
 
 
 def collect(parts: Iterator[str]) -> str:
@@ -136,7 +133,12 @@ def add(left: Any, right: Any) -> Any:
     if type(result) is str:
         if len(result) > CHARACTERS:
             check_size(len(result))
-    elif isinstance(result, str | bytes | list | tuple):
+    elif isinstance(result, (list, tuple)):
+        # It may hold one long text many times, which costs nothing until it is compared or sorted.
+        if size_of(left if len(left) < len(right) else right) > _LITTLE:
+            size_of(result)
+        check_size(len(result) * _ITEM)
+    elif isinstance(result, _TEXTS):
         check_size(len(result) * _ITEM)
     return result
 
@@ -178,7 +180,11 @@ def check_growth(name: str, subject: Any, arguments: Iterable[Any]) -> None:
         case "center" | "ljust" | "rjust" | "zfill" | "to_bytes":
             check_size(number)
         case "batch" | "slice":
-            check_size(number * _ITEM * _ITEM)
+            check_size(number * max(_ITEM * _ITEM, others))
+        case "split" | "rsplit" | "splitlines" if isinstance(subject, str | bytes):
+            check_split(subject, *arguments)
+        case "title" | "wordcount" | "striptags" | "urlencode":
+            check_size(size * _ITEM)
         case "round":
             _check_bits(number)
         case "indent":

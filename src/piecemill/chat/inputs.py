@@ -10,12 +10,14 @@ from importlib.util import find_spec
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
+from piecemill.base import limits
 from piecemill.spec import Spec
 
 # Templates read a message's reasoning under any of these names.
 REASONING = ("reasoning_content", "thinking", "reasoning")
 # transformers finds the end of a message that is to go on by this tag, which templates can see.
 _OPEN_END = "CONTINUE_FINAL_MESSAGE_TAG "
+_LONGEST_FORMAT = 1000
 _SCALARS = frozenset((int, float, bool, type(None)))
 # transformers' options for what it does after rendering. As variables they would do nothing.
 _NOT_VARIABLES = {
@@ -85,7 +87,7 @@ def prepare(
         raise ValueError("continue_final_message and add_generation_prompt exclude each other")
     try:
         rows = [_message(row) for row in _rows("messages", messages)]
-        variables = {"strftime_now": _Now(), **plain(variables), "messages": rows}
+        variables = {"strftime_now": Now(), **plain(variables), "messages": rows}
         variables["tools"] = None if tools is None else _rows("tools", tools)
         variables["documents"] = None if documents is None else _rows("documents", documents)
     except RecursionError:
@@ -102,13 +104,14 @@ def prepare(
     return Chat(source, variables, _leave_open(rows[-1], field, source))
 
 
-class _Now:
+class Now:
     """`strftime_now`. The time stands still, so that a chat renders the same twice."""
 
     def __init__(self) -> None:
         self._time = datetime.now()
 
     def __call__(self, format: str) -> str:
+        limits.check("the length of a time's format", len(format), _LONGEST_FORMAT)
         return self._time.strftime(format)
 
 

@@ -11,8 +11,10 @@ caller also renders the chat with no marks, and compares.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import wraps
+from itertools import groupby
+from os.path import commonprefix
 from typing import Any
 
 from jinja2.runtime import Context
@@ -41,7 +43,42 @@ _LOOKING = _ASKING | _CUTTING | _TRIMMING | {"replace"}
 
 def any_of(texts: Iterable[str]) -> str:
     """A regex for the longest of these texts. With none, it never matches."""
-    return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
+    # Texts share the pattern for their common start, since a vocabulary may reserve thousands.
+    ways = []
+    for _, group in groupby(sorted(set(texts), reverse=True), lambda text: text[:1]):
+        start = commonprefix(rows := list(group))  # noqa: RUF071
+        rests = any_of(row[len(start) :] for row in rows) if len(rows) > 1 else ""
+        ways.append(f"{re.escape(start)}(?:{rests})")
+    return "|".join(ways) if ways else "(?!)"
+
+
+def by_opener(tokens: Collection[str], spelling: Mapping[str, str] = {}) -> list[re.Pattern[str]]:
+    """A pattern for each first character of these tokens, since a fixed one is found fastest."""
+    rests: dict[str, list[str]] = {}
+    for token in tokens:
+        rests.setdefault(spelling.get(token[0], token[0]), []).append(token[1:])
+    return [re.compile(f"{re.escape(first)}(?:{any_of(rest)})") for first, rest in rests.items()]
+
+
+def count(patterns: list[re.Pattern[str]], text: str, end: int) -> int:
+    """How many tokens these patterns find before `end`."""
+    found = 0
+    for pattern in patterns:
+        found += len(pattern.findall(text, 0, end))
+    return found
+
+
+def may_displace(tokens: Collection[str], others: Collection[str]) -> bool:
+    """Whether text beside one of the tokens could make one of the others in its place."""
+    whole = re.compile(any_of(tokens))
+    starts = {token[:end] for token in tokens for end in range(1, len(token))}
+    openers = {token[0] for token in tokens}
+    return any(
+        whole.search(other, 1)
+        or whole.match(other[:-1])
+        or any(other[n:] in starts for n in range(1, len(other)) if other[n] in openers)
+        for other in others
+    )
 
 
 class Marks:
@@ -51,12 +88,11 @@ class Marks:
         openers = sorted({token[0] for token in tokens})
         limits.check("the number of characters that open control tokens", len(openers), _MARKS)
         self.of = {opener: chr(_FIRST_MARK + n) for n, opener in enumerate(openers)}
-        self._tokens = re.compile(any_of(tokens))
-        # One pattern for each mark, since a search for a fixed first character is the fastest.
-        self._marked = {
-            opener: re.compile(f"{mark}(?:{any_of(t[1:] for t in tokens if t[0] == opener)})")
-            for opener, mark in self.of.items()
-        }
+        # A mark shows only where a token starts, so it cannot vouch for the rest of a longer one.
+        known = re.compile(any_of(tokens))
+        self._vouched = {token for token in tokens if not known.match(token[:-1])}
+        self._tokens = re.compile(any_of(self._vouched))
+        self._marked = by_opener(self._vouched, self.of)
 
     def put(self, text: str, tokens: re.Pattern[str] | None = None) -> str:
         """The text with its control tokens marked, or only those that a pattern finds."""
@@ -67,7 +103,7 @@ class Marks:
 
     def has(self, marked: str, token: str | None) -> bool:
         """Whether a stretch of text has this token, with its mark."""
-        return token is not None and token[0] in self.of and self._marked_token(token) in marked
+        return token is not None and token in self._vouched and self._marked_token(token) in marked
 
     def remove(self, value: Any) -> Any:
         """A text, or the texts in a list or dict, as they were."""
@@ -76,18 +112,19 @@ class Marks:
                 for opener, mark in self.of.items():
                     value = value.replace(mark, opener)
             return value
-        if type(value) is dict:
+        if (kind := type(value)) is dict:
             return {key: self.remove(item) for key, item in value.items()}
-        return type(value)(map(self.remove, value)) if type(value) in (list, tuple) else value
+        return kind(map(self.remove, value)) if kind is list or kind is tuple else value
 
     def count(self, marked: str, end: int) -> int:
         """How many marked tokens a text has before `end`."""
-        return sum(len(pattern.findall(marked, 0, end)) for pattern in self._marked.values())
+        return count(self._marked, marked, end)
 
     def spans(self, marked: str) -> list[tuple[int, int]]:
         """Where they are, in order."""
-        patterns = self._marked.values()
-        return sorted(found.span() for pattern in patterns for found in pattern.finditer(marked))
+        return sorted(
+            found.span() for pattern in self._marked for found in pattern.finditer(marked)
+        )
 
 
 def holds_escaped_mark(text: str) -> bool:
@@ -144,7 +181,9 @@ class SeeingSandbox(Sandbox):
     def _doubting(self, function: Any) -> Any:
         @wraps(function)
         def doubting(*given: Any, **options: Any) -> Any:
-            given = tuple(list(each) if isinstance(each, Iterator) else each for each in given)
+            given = tuple(
+                [list(each) if hasattr(type(each), "__next__") else each for each in given]
+            )
             result = function(*given, **options)
             # Formatting can make a mark of a number.
             self._suspect(*given, *options.values(), result if type(result) is str else None)
@@ -153,9 +192,9 @@ class SeeingSandbox(Sandbox):
         return doubting
 
     def _suspect(self, *values: Any) -> None:
-        texts = [item for item in guards.contents(values) if isinstance(item, str)]
-        if any(self._remove(text) != text for text in texts if not text.isascii()):
-            self.doubt = object()
+        for item in guards.contents(values):
+            if isinstance(item, str) and not item.isascii() and self._remove(item) != item:
+                self.doubt = object()
 
     def _escapable(self, text: Any) -> Any:
         """The text without those marks whose characters HTML escapes."""
@@ -164,16 +203,14 @@ class SeeingSandbox(Sandbox):
                 text = text.replace(self._marks.of[opener], opener)
         return text
 
-    def helpers(self) -> dict[str, Any]:
-        def add(left: Any, right: Any) -> Any:
-            if type(left) is type(right) is str and len(left) + len(right) <= guards.CHARACTERS:
-                return left + right
-            # Plain text is escaped when it is added to markup.
-            if Markup in (type(left), type(right)):
-                left, right = self._escapable(left), self._escapable(right)
-            return guards.add(left, right)
+    def add(self, left: Any, right: Any) -> Any:
+        # Plain text is escaped when it is added to markup.
+        if type(left) is Markup or type(right) is Markup:
+            left, right = self._escapable(left), self._escapable(right)
+        return guards.add(left, right)
 
-        return super().helpers() | {"add": add}
+    def is_inert(self, argument: str) -> bool:
+        return self._marks.of.keys().isdisjoint(self._remove(argument))
 
     def missing_item(self, obj: Any, key: Any) -> Any:
         if type(key) is str and (plain := self._remove(key)) != key:
@@ -199,6 +236,8 @@ class SeeingSandbox(Sandbox):
         if name == "replace":
             guards.check_growth(name, text, (sought, *rest))
             return rest[0].join(self._look(marked, "split", sought, *rest[1:]))
+        if name.endswith("split"):
+            guards.check_split(text, sought, *rest)
         result = getattr(text, name)(sought, *rest)
         if name in _ASKING or text is marked:
             return result

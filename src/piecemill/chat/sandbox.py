@@ -4,30 +4,51 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache, wraps
+from contextlib import suppress
+from functools import lru_cache, partial, reduce, wraps
 from time import monotonic
-from types import BuiltinMethodType
+from types import BuiltinMethodType, MappingProxyType
 from typing import Any, NoReturn
 
-from jinja2 import Template, TemplateError, nodes
+import msgspec
+from jinja2 import Template, TemplateError, Undefined, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import Context, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
+from jinja2.utils import missing
 
 from piecemill.chat import guards
+from piecemill.chat.budget import Budget
 from piecemill.chat.compiler import BUDGET, Compiler, check_attribute_name
 from piecemill.chat.guards import Namespace
+from piecemill.chat.inputs import Now
 
 # Methods that change nothing, and whose result is no larger than their object.
 _HARMLESS: dict[type, set[str]] = {
     dict: {"get", "items", "keys", "values"},
-    str: {"startswith", "endswith", "strip", "lstrip", "rstrip", "split", "lower", "upper"},
+    str: {"startswith", "endswith", "strip", "lstrip", "rstrip", "lower", "upper"},
 }
 _HARMLESS_FILTERS = "count d default first items last length reverse tojson"
 # These go through a list, and make no larger one.
 _LIST_FILTERS = "dictsort list map reject rejectattr select selectattr sort unique"
-_DICT_ATTRIBUTES = frozenset(dir(dict))
+_DICT_ATTRIBUTES, _STR_ATTRIBUTES = frozenset(dir(dict)), frozenset(dir(str))
+
+
+class _Scope(dict[str, Any]):
+    """A rendering's variables, which its code reads with no call into Python if they are there."""
+
+    def __missing__(self, name: str) -> Any:
+        return missing
+
+
+class _Macro(Macro):
+    """Knows how many plain arguments, if any number, can go straight to its function."""
+
+    def __init__(self, *settings: Any) -> None:
+        super().__init__(*settings)
+        takes_more = self.catch_kwargs or self.catch_varargs or self.caller
+        self.direct_count = None if takes_more else len(self.arguments)
 
 
 class _Generation(Extension):
@@ -54,7 +75,8 @@ class _Dict:
 def _namespace(*arguments: Any, **items: Any) -> Namespace:
     values = dict(*arguments, **items)
     for name in values:
-        check_attribute_name(name)
+        if type(name) is not str or name[:1] == "_":
+            check_attribute_name(name)
     return Namespace(values)
 
 
@@ -76,13 +98,17 @@ def _tojson(
     separators: Any = None,
     sort_keys: bool = False,
 ) -> str:
+    if type(x) is str and not ensure_ascii and indent is separators is None:
+        # The same text, several times as fast. It takes no marks.
+        with suppress(UnicodeEncodeError):
+            return guards.bounded(msgspec.json.encode(x).decode())  # type: ignore[no-any-return]
     separators = None if separators is None else tuple(separators)
     encoder = _json_encoder(bool(ensure_ascii), indent, separators, bool(sort_keys))
     if indent is not None or separators:
         spacing = indent if isinstance(indent, int) else guards.size_of(indent)
         guards.check_size(spacing)
         return guards.collect(encoder.iterencode(x))
-    if type(x) is list:
+    if type(x) in (list, tuple):
         guards.size_of(x)
     written: str = encoder.encode(x)
     if len(written) > guards.CHARACTERS:
@@ -110,7 +136,7 @@ def _guarded_filter(name: str, function: Any) -> Callable[..., Any]:
         result = function(*arguments[:first], subject, *rest, **options)
         if isinstance(result, str) and len(result) > guards.CHARACTERS:
             guards.check_size(len(result))
-        return result
+        return guards.counted(result) if name == "map" else result
 
     return guarded
 
@@ -139,14 +165,33 @@ class Sandbox(ImmutableSandboxedEnvironment):
     def helpers(self) -> dict[str, Any]:
         """What the compiler's code calls."""
         return {
+            "MAPPINGS": (dict, MappingProxyType),
+            "Macro": _Macro,
             "Namespace": Namespace,
-            "add": guards.add,
+            "UNDEFINED": Undefined(),
+            "add": self.add,
+            "add_all": self._add_all,
             "bounded": guards.bounded,
             "call": self.call,
             "call_method": self.call_method,
             "clock": monotonic,
+            "concat_all": guards.concat_all,
+            "partial": partial,
             "text": guards.text,
         }
+
+    def _add_all(self, terms: tuple[Any, ...]) -> Any:
+        if type(terms[0]) is list:
+            return reduce(guards.add, terms)
+        return guards.concat(terms) if set(map(type, terms)) == {str} else reduce(self.add, terms)
+
+    def add(self, left: Any, right: Any) -> Any:
+        """`+`."""
+        return guards.add(left, right)
+
+    def is_inert(self, argument: str) -> bool:
+        """Whether a method with this argument may be called without `call_method`."""
+        return True
 
     def build(self, tree: nodes.Template, **more_helpers: Any) -> Template:
         """A template for `run`."""
@@ -157,6 +202,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if type(obj) is str and attribute not in _STR_ATTRIBUTES:
+            return self.undefined(obj=obj, name=attribute)
         return super().getattr(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
@@ -185,19 +232,17 @@ class Sandbox(ImmutableSandboxedEnvironment):
         """`owner.name(*arguments)`."""
         if name in _HARMLESS.get(type(owner), ()):
             return getattr(owner, name)(*arguments)
+        if name == "split" and type(owner) is str:
+            guards.check_split(owner, *arguments)
+            return owner.split(*arguments)
         return self.call(context, self.getattr(owner, name), *arguments)
 
     def call(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:
-        if type(callee) is Macro:
-            if context.eval_ctx.autoescape:
-                return callee(context.eval_ctx, *arguments, **options)
-            takes_more = callee.catch_kwargs or callee.catch_varargs or callee.caller
-            if takes_more:
+        if type(callee) is _Macro:
+            if callee.direct_count is None:
                 guards.size_of((arguments, options))
-            elif not options and len(arguments) == len(callee.arguments):
-                return callee._func(*arguments)
             return callee(context.eval_ctx, *arguments, **options)
-        if callee is _namespace or callee is safe_range:
+        if callee is _namespace or callee is safe_range or type(callee) is Now:
             return callee(*arguments, **options)
         return self.call_other(context, callee, *arguments, **options)
 
@@ -211,7 +256,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
 def run(template: Template, variables: Mapping[str, Any]) -> str:
     """What a template writes. Raises whatever the template does."""
-    budget = guards.Budget(len(variables["messages"]))
-    scope = {**template.environment.globals, **variables, BUDGET: budget}
+    scope = _Scope(template.environment.globals, **variables)
+    scope[BUDGET] = Budget(variables, template.root_render_func.__globals__)
     context = Context(template.environment, scope, None, template.blocks)
+    # What the template sets goes to the same place, so that one look finds any name.
+    context.vars = scope
     return guards.collect(template.root_render_func(context))
