@@ -3,7 +3,7 @@
 import re
 import time
 from functools import cache, partial
-from statistics import mean
+from statistics import geometric_mean
 
 import pytest
 from samples import model_path
@@ -26,7 +26,8 @@ def their_tokenizer(name):
     source = chat_templates()[name]
     tokenizer = TokenizersBackend(tokenizer_file=str(model_path("llama3")), chat_template=source)
     tokenizer.bos_token = "<|begin_of_text|>"
-    tokenizer.add_tokens(sorted(set(TAG.findall(source))), special_tokens=True)
+    tags = {*TAG.findall(source), "<|system|>", "<|user|>"}
+    tokenizer.add_tokens(sorted(tags), special_tokens=True)
     return tokenizer
 
 
@@ -65,5 +66,10 @@ def leads(name):
 @pytest.mark.parametrize("way", ["encode_chat", "accelerate"])
 def test_an_agents_chat(way):
     found = [leads(name)[way, "long"] for name in TEMPLATES]
-    assert mean(found) >= 2.5
+    assert geometric_mean(found) >= 2.5
     assert min(found) >= 1.5
+
+
+def test_a_template_that_makes_tokens_of_roles():
+    """It is simple, so most of the time goes to encoding, which transformers' figure lacks."""
+    assert leads("phi4_mini")["encode_chat", "long"] >= leads("phi4_mini")["accelerate", "long"] / 2
