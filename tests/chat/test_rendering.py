@@ -65,7 +65,7 @@ def test_stock_templates_give_transformers_text_and_ids(exhaustive):
         "{% macro f(a, b=2) %}<{{ a }}{{ b }}{% endmacro %}{{ f(1) }}{{ f(1, 3) + '<' }}"
         "{% autoescape true %}{{ f('<', 1) }}{% endautoescape %}{% set f = range %}{{ f(2) }}",
         "{{ (m.content ~ '\\x00\\x1f\\x7f\\b\\f\\t\\r\\n\\u2028\"/\\\\') | tojson }}",
-        "{% set x = 1 %}{% block b scoped %}{{ x }}{% set x = 2 %}{{ x }}{% endblock %}{{ x }}",
+        "{% set x = 1 %}{% block b scoped %}{{ x ~ y }}{% set x = 2 %}{{ x }}{% endblock %}{{ x }}",
         "{{ " + " + ".join(["m.role", "'-'"] * 60) + " }}",
     ],
 )

@@ -75,6 +75,7 @@ def test_corpus_writes_labels(tmp_path, name):
         ({"messages": [PLAIN[0], 1]}, "row 1 of messages must be a dict"),
         ({"messages": [{"role": "user"}]}, "the chat template failed"),
         ({"messages": PLAIN, "chat_template_kwargs": {"eos_token": "x"}}, "cannot set"),
+        ({"messages": [{"from": "human", "value": "Hi"}]}, "message 0 has no text as its 'role'"),
     ],
 )
 def test_corpus_names_or_skips_a_bad_chat(tmp_path, smol, row, cause):

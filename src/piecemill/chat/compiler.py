@@ -73,7 +73,9 @@ class Compiler(CodeGenerator):
     def write_commons(self) -> None:
         super().write_commons()
         self.writeline(f"budget = context.parent[{BUDGET!r}]")
-        self.writeline("resolve = context.parent.__getitem__")
+        # A block may get a context of its own.
+        if not self.blocks:
+            self.writeline("resolve = context.parent.__getitem__")
 
     def writeline(self, x: str, node: nodes.Node | None = None, extra: int = 0) -> None:
         # These are for functions that take the context, and a template has none.

@@ -32,13 +32,22 @@ def options_of(record: dict[str, Any]) -> dict[str, Any]:
     return variables | options
 
 
+def with_roles(messages: list[Any]) -> list[Any]:
+    """The messages, if each has a role. Many templates would pass over the others in silence."""
+    for number, message in enumerate(messages):
+        if isinstance(message, dict) and not isinstance(message.get("role"), str):
+            fields = ", ".join(repr(key[:40]) for key in list(message)[:10]) or "none"
+            raise ValueError(f"message {number} has no text as its 'role'; its fields are {fields}")
+    return messages
+
+
 def read_chat(text: str) -> tuple[list[Any], dict[str, Any]]:
     """The messages and options in a JSON text."""
     record = _parsed(text.removeprefix("\ufeff"), "the chat")
     if isinstance(record, list):
-        return record, {}
+        return with_roles(record), {}
     if isinstance(record, dict) and isinstance(record.get("messages"), list):
-        return record["messages"], options_of(record)
+        return with_roles(record["messages"]), options_of(record)
     raise ValueError("a chat must be a list of messages, or an object with one as 'messages'")
 
 

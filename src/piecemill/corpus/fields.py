@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from piecemill.calls.texts import check_text
-from piecemill.chat.records import options_of
+from piecemill.chat.records import options_of, with_roles
 
 TEXT, MESSAGES = "text", "messages"
 _JSON_TYPES = {
@@ -57,7 +57,7 @@ class Field:
         is_chat = isinstance(value, list) and any(isinstance(item, dict) for item in value)
         if is_chat and self._encode_chat and self.has_chats is not False:
             try:
-                encoded = self._encode_chat(value, options_of(holder))
+                encoded = self._encode_chat(with_roles(value), options_of(holder))
             except TypeError as error:
                 raise ValueError(str(error)) from None
             self.has_chats = True
