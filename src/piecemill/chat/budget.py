@@ -26,7 +26,7 @@ SECONDS_PER_PAIR = 5e-6
 SECONDS_PER_PAIR_OF_CALLS = 2e-4
 BYTES = 200_000_000
 BYTES_PER_BYTE = 32
-_INTERVAL = 0.02
+_INTERVAL = 0.025
 # A longer gap between checks may be Python's collector, going through the whole program's objects.
 _LONGEST_GAP = 0.2
 # The most that counts for measuring one value.
@@ -50,15 +50,19 @@ class Budget:
     def __init__(self, variables: Mapping[str, Any], code_globals: dict[str, Any]) -> None:
         self._variables, self._globals = variables, code_globals
         self._checked: float | None = None
+        self._given: dict[int, int] = {}
+        self._spent, self._seconds, self._bytes = 0.0, SECONDS, BYTES
         self.deadline = monotonic() + _INTERVAL
 
     def check(self) -> None:
         """Raise if either is spent, and else move the deadline."""
         if self._checked is None:
-            # Most renderings are over before they get here.
-            self._start()
-        else:
-            self._spent += min(thread_time() - self._checked, _LONGEST_GAP)
+            # Most renderings are over by the next check, so this one only starts the clock.
+            self._checked, self.deadline = thread_time(), monotonic() + _INTERVAL
+            return
+        self._spent += min(thread_time() - self._checked, _LONGEST_GAP)
+        if not self._given:
+            self._set_limits()
         if self._spent > self._seconds:
             raise ValueError(f"it ran past its limit of {self._seconds:.3g} s of CPU time")
         start = thread_time()
@@ -70,13 +74,13 @@ class Budget:
         # Measuring many values must not take most of the time.
         self.deadline = monotonic() + _INTERVAL + min(4 * taken, _LONGEST_GAP / 2)
 
-    def _start(self) -> None:
+    def _set_limits(self) -> None:
         self._given = self._sizes([self._variables], ())
         size, messages = sum(self._given.values()), self._variables["messages"]
         calls = [len(c) for m in messages if isinstance(c := m.get("tool_calls"), list | tuple)]
         self._seconds = SECONDS + SECONDS_PER_BYTE * size + SECONDS_PER_PAIR * len(messages) ** 2
         self._seconds += SECONDS_PER_PAIR_OF_CALLS * sum(count**2 for count in calls)
-        self._bytes, self._spent = BYTES + BYTES_PER_BYTE * size, 0.0
+        self._bytes = BYTES + BYTES_PER_BYTE * size
 
     def _sizes(self, values: list[Any], known: Container[int]) -> dict[int, int]:
         """The size, by `id`, of all that these values keep alive for the template."""

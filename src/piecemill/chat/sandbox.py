@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial, reduce, wraps
@@ -33,13 +34,6 @@ _HARMLESS_FILTERS = "count d default first items last length reverse tojson"
 # These go through a list, and make no larger one.
 _LIST_FILTERS = "dictsort list map reject rejectattr select selectattr sort unique"
 _DICT_ATTRIBUTES, _STR_ATTRIBUTES = frozenset(dir(dict)), frozenset(dir(str))
-
-
-class _Scope(dict[str, Any]):
-    """A rendering's variables, which its code reads with no call into Python if they are there."""
-
-    def __missing__(self, name: str) -> Any:
-        return missing
 
 
 class _Macro(Macro):
@@ -256,7 +250,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
 def run(template: Template, variables: Mapping[str, Any]) -> str:
     """What a template writes. Raises whatever the template does."""
-    scope = _Scope(template.environment.globals, **variables)
+    # The code reads this directly, at each round of a loop, and often for a name that is not there.
+    scope: dict[str, Any] = defaultdict(lambda: missing, template.environment.globals)
+    scope.update(variables)
     scope[BUDGET] = Budget(variables, template.root_render_func.__globals__)
     context = Context(template.environment, scope, None, template.blocks)
     # What the template sets goes to the same place, so that one look finds any name.
