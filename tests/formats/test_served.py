@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 import support
 from format_files import write
+from msgspec.structs import replace
 from samples import hub_file
 from samples.files import write_gguf
 
 import piecemill
+from piecemill.spec.controls import template_tokens
 
 TEXTS = [*support.OWN_TEXTS[2:6], "a<new> COVID19 <extra>b [MASK] x<|im_end|> y<tool_call>!!"]
 TEMPLATE = "{{ '<|im_end|>' }}<tool_call>COVID19\n"
@@ -90,13 +92,14 @@ def test_a_folder_equals_auto_tokenizer(tmp_path, name, settings, files):
     tok, before = piecemill.load(folder), auto(folder)
     assert_same(tok, before)
     assert_same(piecemill.load(before), before)
+    assert template_tokens(tok.runtime.spec) == before.special_tokens_map
     for target in (f"{tmp_path}/new/", folder):
         tok.save(target)
         after = auto(target)
         assert_same(tok, after)
         assert before.special_tokens_map.items() <= after.special_tokens_map.items()
         assert set(before.all_special_ids) <= set(after.all_special_ids)
-        assert piecemill.load(target).runtime.spec == tok.runtime.spec
+        assert piecemill.load(target).runtime.spec == replace(tok.runtime.spec, guessed_roles=())
     assert type(after) is type(before)
     assert pickle.loads(pickle.dumps(tok)).runtime.spec == tok.runtime.spec
 
