@@ -39,7 +39,7 @@ class EmbeddingRequest(BaseModel):
 
     input: str | Annotated[list[str], Field(min_length=1, max_length=MOST_INPUTS)]
     model: str = MODEL
-    encoding_format: Literal["float", "base64"] = "float"
+    encoding_format: Literal["float", "base64"] | None = None
     dimensions: int | None = None
     user: str | None = None
     truncate: StrictBool = False
@@ -57,12 +57,14 @@ class Embedder:
         """The model's input. Raises ValueError for a text that is malformed or too long."""
         limit = self.tok.model_max_length
         # One id past the limit shows that a text is too long, without reading the rest of it.
-        batch = self.tok(texts, max_length=limit if truncate else limit + 1)
+        # As in sentence-transformers, "[SEP]" in a text is that token, or the vectors would differ.
+        batch = self.tok(texts, max_length=limit if truncate else limit + 1, parse_special=True)
         too_long = np.flatnonzero(batch["attention_mask"].sum(axis=1) > limit)
         if len(too_long):
             row = too_long[0]
+            count = len(self.tok.encode_array(texts[row], parse_special=True))
             raise ValueError(
-                f"input {row} has {len(self.tok.encode_array(texts[row]))} tokens, and the model "
+                f"input {row} has {count} tokens, and the model "
                 f'takes {limit}; shorten it, or send "truncate": true'
             )
         return batch
@@ -117,6 +119,8 @@ def create_app() -> FastAPI:
         if request.dimensions not in (None, embedder.dimensions):
             return refusal(400, f"this model gives only {embedder.dimensions} dimensions")
         texts = [request.input] if isinstance(request.input, str) else request.input
+        if "" in texts:
+            return refusal(400, f"input {texts.index('')} is an empty string")
         started = time.perf_counter()
         try:
             batch = embedder.tokenize(texts, request.truncate)

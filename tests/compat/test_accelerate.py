@@ -15,7 +15,16 @@ import pytest
 pytest.importorskip("transformers")
 
 import transformers
-from accelerated import assert_same, both, comparable, plain
+from accelerated import (
+    HAS_EARLY_TOKENIZERS,
+    IS_VERSION_4,
+    QUIET,
+    Bert,
+    assert_same,
+    both,
+    comparable,
+    plain,
+)
 from adapters import FAILS, alignments, outcome, sample_texts
 from support import HUB, model_path, prose
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors
@@ -24,6 +33,7 @@ import piecemill
 from piecemill import compat
 from piecemill.compat import accelerator
 
+pytestmark = QUIET
 TEXT = "The Tide turns at six </s> [SEP] Mooring <new> -----------"
 
 
@@ -78,7 +88,10 @@ def compare(fast, original, rounds):
         texts, options = random_call(rng, seed)
         expected = outcome(original, *texts, **options)
         if expected is FAILS:
-            with pytest.raises(Exception, match=r"stride|Truncation|tensor"):
+            with pytest.raises(
+                Exception,
+                match=r"stride|Truncation|tensor|padding_side|add_prefix_space|must be|None",
+            ):
                 fast(*texts, **options)
             continue
         got = fast(*texts, **options)
@@ -122,18 +135,19 @@ def test_the_other_methods():
     calls = [
         lambda tok: tok.encode(TEXT, "more", max_length=9, truncation=True),
         lambda tok: tok.tokenize(TEXT),
+        lambda tok: tok.apply_chat_template(chat, tokenize=False),
         lambda tok: tok.decode([*tok.encode(TEXT), 10**6]),
         lambda tok: tok.batch_decode(tok([TEXT, "a"], padding=True, return_tensors="np").input_ids),
         lambda tok: tok.pad([tok(TEXT), tok("a")], padding=True).data,
         lambda tok: tok(TEXT, text_target="a label").data,
         lambda tok: tok(TEXT, "").data,
         lambda tok: tok(["a", ("b", "c")]).data,
-        lambda tok: tok.apply_chat_template(chat, add_generation_prompt=True).data,
-        lambda tok: tok.apply_chat_template([chat, chat[:1]], padding=True).data,
-        lambda tok: tok.apply_chat_template(chat, sanitize_control_tokens=True).data,
+        lambda tok: tok.apply_chat_template(chat, add_generation_prompt=True),
+        lambda tok: tok.apply_chat_template([chat, chat[:1]], padding=True, return_dict=True).data,
+        lambda tok: tok.apply_chat_template(chat, sanitize_control_tokens=True),
         lambda tok: (
             tok.apply_chat_template(
-                chat, chat_template=marked, return_assistant_tokens_mask=True
+                chat, chat_template=marked, return_assistant_tokens_mask=True, return_dict=True
             ).data
         ),
         lambda tok: pickle.loads(pickle.dumps(tok([TEXT, "a"]))).word_ids(0),
@@ -143,6 +157,29 @@ def test_the_other_methods():
     ]
     for call in calls:
         assert call(fast) == call(original)
+
+
+@pytest.mark.filterwarnings(
+    "ignore::FutureWarning",
+    "ignore:`max_length` is ignored",
+    "ignore:piecemill cannot speed this call",
+)
+def test_the_calls_of_version_4():
+    """Version 5 refuses some of them, and must go on doing so."""
+    fast, original = both("roberta")
+    for call in [
+        lambda tok: tok.encode_plus(TEXT, "a", return_length=True).data,
+        lambda tok: tok.batch_encode_plus([(TEXT, "a"), ("b", "")], padding=True).data,
+        lambda tok: tok.batch_encode_plus(["a", "b"], is_split_into_words=True).data,
+        lambda tok: tok(["a", "b"], is_split_into_words=True).data,
+        lambda tok: tok("a", max_length=6).data,
+        lambda tok: tok("a", max_length=6, pad_to_max_length=True).data,
+        lambda tok: tok("a", reverse=True).data,
+        lambda tok: tok.decode(tok.encode("a ."), True, True),
+        lambda tok: tok.decode([[0, 100]]),
+    ] * 2:
+        assert outcome(call, fast) == outcome(call, original)
+    assert is_sped_up(fast)
 
 
 def test_errors_and_warnings_are_the_originals():
@@ -237,6 +274,8 @@ def test_later_changes_are_followed(name):
     texts, options = [TEXT + " in  2024", "a"], {"padding": True, "truncation": True}
     fast(texts, **options)
     for change in CHANGES[name]:
+        if HAS_EARLY_TOKENIZERS and outcome(change, copy.deepcopy(original)) is FAILS:
+            continue
         change(fast)
         change(original)
         got = fast(texts, **options)
@@ -262,10 +301,10 @@ def test_what_cannot_be_sped_up_runs_as_before():
     fast.backend_tokenizer.normalizer = normalizers.Normalizer.custom(Reversing())
     with pytest.warns(RuntimeWarning, match="written in Python"):
         assert fast.tokenize("tide") == ["edit"]
-    fast.backend_tokenizer.post_processor = None
+    fast.backend_tokenizer.post_processor = processors.Sequence([])
     with pytest.warns(RuntimeWarning, match="cannot be serialized"):
         assert not is_sped_up(fast)
-    fast.backend_tokenizer.normalizer = None
+    fast.backend_tokenizer.normalizer = normalizers.Sequence([])
     assert is_sped_up(fast)
     with pytest.warns(RuntimeWarning, match="ByT5Tokenizer is not backed by"):
         assert piecemill.accelerate(transformers.ByT5Tokenizer()).encode("a") == [100, 1]
@@ -331,13 +370,13 @@ def test_a_wrapper_has_its_own_settings_and_outlives_the_tokenizer(wrap):
 
 
 def test_a_wrappers_own_methods_run():
-    class Shouting(transformers.BertTokenizer):
+    class Shouting(Bert):
         def _encode_plus(self, text, **options):
             return super()._encode_plus(text + "!", **options)
 
-    class Translating(transformers.BertTokenizer):
+    class Translating(Bert):
         def _switch_to_input_mode(self):
-            self.backend_tokenizer.post_processor = None
+            self.backend_tokenizer.post_processor = processors.Sequence([])
 
     fast, original = both("bert")
     fast.__class__ = original.__class__ = Shouting
@@ -407,7 +446,7 @@ def test_a_dropped_tokenizer_is_freed_at_once():
     assert gone() is None
 
 
-class OwnCode(transformers.BertTokenizer):
+class OwnCode(Bert):
     def _encode_plus(self, *arguments, **options):
         return super()._encode_plus(*arguments, **options)
 
@@ -453,7 +492,14 @@ def test_source_and_target_languages_in_threads():
     names = ["<s>", "<pad>", "</s>", "<unk>", "▁", "a", "b"]
     vocab = {name: id for id, name in enumerate(names)}
     languages = {"src_lang": "eng_Latn", "tgt_lang": "fra_Latn"}
-    fast, original = (transformers.NllbTokenizer(vocab, [], **languages) for _ in range(2))
+
+    def translating():
+        if IS_VERSION_4:
+            backend = Tokenizer(models.BPE(vocab, [], unk_token="<unk>"))
+            return transformers.NllbTokenizerFast(tokenizer_object=backend, **languages)
+        return transformers.NllbTokenizer(vocab, [], **languages)
+
+    fast, original = translating(), translating()
     piecemill.accelerate(fast)
     calls = [{"text": "a b"}, {"text_target": "a b"}, {"text": "a", "text_target": "b"}]
     expected = [original(**call).data for call in calls]

@@ -9,7 +9,7 @@ import pytest
 
 pytest.importorskip("transformers")
 
-from accelerated import assert_same, both
+from accelerated import IS_VERSION_4, QUIET, assert_same, both
 from adapters import FAILS, outcome, sample_texts
 from support import model_path
 
@@ -17,11 +17,12 @@ from piecemill import compat
 from piecemill.base.core import core
 from piecemill.compat.columns import PlainPaddedRows
 
+pytestmark = QUIET
 MODELS = ["xlmr", "minilm", "roberta"]
 
 
-def compare(name, make_call):
-    fast, original = both(name)
+def compare(name, make_call, **settings):
+    fast, original = both(name, **settings)
     compared = 0
     for seed in range(40):
         rng = random.Random(seed)
@@ -57,7 +58,8 @@ def test_words(name):
             "return_overflowing_tokens": rng.random() < 0.3,
         }
 
-    compare(name, make_call)
+    # Version 4 takes words for RoBERTa only so.
+    compare(name, make_call, **{"add_prefix_space": True} if IS_VERSION_4 else {})
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -11,7 +11,7 @@ pytest.importorskip("transformers")
 import random_tokenizers
 import tokenizers
 import transformers
-from accelerated import both, plain
+from accelerated import HAS_EARLY_TOKENIZERS, IS_VERSION_4, QUIET, both, plain
 from adapters import FAILS, outcome, sample_texts
 from support import model_path
 from tokenizers import AddedToken, decoders, models
@@ -20,6 +20,7 @@ import piecemill
 from piecemill import compat
 from piecemill.compat import decoder_mirror
 
+pytestmark = QUIET
 UNTIDY = "it 's late , is n't it ? do not ' ask ' ! we 've . I 'm  . they 're"
 
 
@@ -58,7 +59,9 @@ def random_ids(rng, tok, size, seed):
 def test_random_ids_and_options(name, original_calls):
     if name == "mistral":
         path = str(model_path(name))
-        fast, original = (transformers.TokenizersBackend(tokenizer_file=path) for _ in range(2))
+        fast, original = (
+            transformers.PreTrainedTokenizerFast(tokenizer_file=path) for _ in range(2)
+        )
         piecemill.accelerate(fast)
     else:
         fast, original = both(name)
@@ -86,7 +89,8 @@ def test_random_ids_and_options(name, original_calls):
             (rows[0], tuple(rows[0]), array[0], array[:, 0], list(array[0]), rows[0][0])
         )
         many = rng.choice((rows, [*rows, []], array, array.T, list(map(np.array, rows))))
-        for method, ids in (("decode", one), ("decode", many), ("batch_decode", many)):
+        calls = [("decode", one), ("batch_decode", many)]
+        for method, ids in calls if IS_VERSION_4 else [*calls, ("decode", many)]:
             assert_fast_and_right(original_calls, fast, original, method, ids, **options)
 
 
@@ -98,7 +102,7 @@ def test_random_pipelines(original_calls):
         text = json.dumps(random_tokenizers.document(rng))
         theirs, ours = tokenizers.Tokenizer.from_str(text), compat.Tokenizer.from_str(text)
         backend = tokenizers.Tokenizer.from_str(text)
-        fast = piecemill.accelerate(transformers.TokenizersBackend(tokenizer_object=backend))
+        fast = piecemill.accelerate(transformers.PreTrainedTokenizerFast(tokenizer_object=backend))
         known = sorted(theirs.get_vocab().values())
         rows = [rng.choices(known[:3] * 20 + known, k=rng.randrange(1, 9)) for _ in range(30)]
         for skip in (False, True):
@@ -166,7 +170,9 @@ def test_later_changes_are_followed(original_calls):
         lambda backend: backend.add_special_tokens(["b"]),
         lambda backend: backend.add_tokens(["b"]),
         lambda backend: setattr(backend, "decoder", decoders.Fuse()),
-        lambda backend: setattr(backend, "decoder", None),
+        lambda backend: setattr(
+            backend, "decoder", decoders.Sequence([]) if HAS_EARLY_TOKENIZERS else None
+        ),
     ]:
         fast.decode(ids)
         for tok in (fast, original):
@@ -191,11 +197,11 @@ def test_a_decoder_written_in_python_runs():
 
 def test_the_self_check_covers_decoding(monkeypatch):
     fast = piecemill.accelerate(plain("bert"))
-    released = transformers.TokenizersBackend._decode
+    released = transformers.PreTrainedTokenizerFast._decode
 
     def later_release(*arguments, **options):
         return released(*arguments, **options) + "!"
 
-    monkeypatch.setattr(transformers.TokenizersBackend, "_decode", later_release)
+    monkeypatch.setattr(transformers.PreTrainedTokenizerFast, "_decode", later_release)
     with pytest.warns(RuntimeWarning, match="self-check"):
         assert fast.decode([2000]) == "to!"

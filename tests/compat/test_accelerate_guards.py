@@ -1,6 +1,6 @@
 """`piecemill.accelerate` never changes an id, whatever the tokenizer has been through.
 
-`tokenizers` keeps added tokens in another way before 0.23, so run this on transformers 5.0 too.
+`tokenizers` keeps added tokens in another way before 0.23, so run this on transformers 4.57 too.
 """
 
 import copy
@@ -18,13 +18,17 @@ import piecemill
 from piecemill import compat
 
 transformers = pytest.importorskip("transformers")
+
+from accelerated import HAS_EARLY_TOKENIZERS, IS_VERSION_4, QUIET  # noqa: E402
+
+pytestmark = QUIET
 WORDS = ["COVID19", "covid19", "Covid", "Fähre", "fahre", "<X>", "<x>", "ﬁn", "a b", "ID1", "b"]
 NORMALIZERS = [
     normalizers.BertNormalizer,
     normalizers.Lowercase,
     normalizers.NFKC,
     lambda: normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]),
-    lambda: None,
+    lambda: normalizers.Sequence([]) if HAS_EARLY_TOKENIZERS else None,
 ]
 
 
@@ -36,8 +40,9 @@ def letters(normalizer=None):
     alphabet = ["?", *sorted(set("".join(WORDS) + "".join(WORDS).swapcase() + "▁"))]
     vocab = {letter: id for id, letter in enumerate(alphabet)}
     backend = Tokenizer(models.BPE(vocab, [], unk_token="?"))
-    backend.normalizer = normalizer
-    return transformers.TokenizersBackend(tokenizer_object=backend)
+    if normalizer is not None:
+        backend.normalizer = normalizer
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend)
 
 
 def unaccelerated(tok):
@@ -129,7 +134,7 @@ def test_a_state_that_the_tokenizer_does_not_show_fails_the_self_check():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         piecemill.accelerate(tok)
-    is_hidden = tokenizers.__version__.startswith("0.22")
+    is_hidden = tuple(map(int, tokenizers.__version__.split(".")[:2])) < (0, 23)
     assert ["self-check" in str(warning.message) for warning in caught] == [True] * is_hidden
     assert is_sped_up_and_right(tok, ["COVID19 covid19"]) != is_hidden
     tok.add_tokens(["Covid"])
@@ -152,8 +157,11 @@ def run(program):
 import os, sys, warnings
 sys.modules["torch"] = None
 import piecemill
-from transformers import BertTokenizer, TokenizersBackend
-tok = BertTokenizer(vocab={"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "[PAD]": 3, "[MASK]": 4, "a": 5})
+from tokenizers import Tokenizer, models, processors
+from transformers import PreTrainedTokenizerFast as Fast
+backend = Tokenizer(models.WordLevel({"[UNK]": 0, "[CLS]": 1, "[SEP]": 2, "a": 3}, "[UNK]"))
+backend.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
+tok = Fast(tokenizer_object=backend, clean_up_tokenization_spaces=False)
 warnings.filterwarnings("always", "piecemill")
 warnings.showwarning = lambda message, *_: print(message)
 """
@@ -162,18 +170,21 @@ warnings.showwarning = lambda message, *_: print(message)
 
 def test_every_rebuild_is_checked_against_the_code_of_transformers():
     lines = run("""
-released = TokenizersBackend._encode_plus
+import functools
+name = "_batch_encode_plus" if "_batch_encode_plus" in vars(Fast) else "_encode_plus"
+released = getattr(Fast, name)
+@functools.wraps(released)
 def later_release(self, text, *more, **options):
-    text = text.replace("<new>", "a") if type(text) is str else text
+    text = {"'<new>'": "a", "['<new>']": ["a"]}.get(repr(text), text)
     return released(self, text, *more, **options)
-TokenizersBackend._encode_plus = later_release
+setattr(Fast, name, later_release)
 print(type(piecemill.accelerate(tok)("a")[0]).__module__)
 tok.add_tokens(["<new>"])
 print(tok.encode("<new>"))
-tok.backend_tokenizer.post_processor = None
+tok.backend_tokenizer.post_processor = processors.Sequence([])
 print(tok.encode("<new>"))
 """)
-    assert lines[::2] == ["piecemill.compat.encoding", "[1, 5, 2]", "[5]"]
+    assert lines[::2] == ["piecemill.compat.encoding", "[1, 3, 2]", "[3]"]
     assert all("self-check" in line and "<new>" in line for line in lines[1::2])
 
 
@@ -204,6 +215,10 @@ def test_the_self_check_leaves_no_trace():
 @pytest.mark.parametrize("value", [True, ["unhashable"]])
 def test_an_unknown_option_is_for_the_original_code(value):
     fast = piecemill.accelerate(letters())
+    if IS_VERSION_4:
+        with pytest.raises(TypeError, match="reverse"):
+            fast("covid", reverse=value)
+        return
     with pytest.warns(RuntimeWarning, match="does not know the option reverse"):
         got = fast("covid", reverse=value)
     assert isinstance(got[0], tokenizers.Encoding)

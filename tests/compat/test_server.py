@@ -63,7 +63,7 @@ def expected():
 
 @pytest.mark.parametrize("encoding", [{}, {"encoding_format": "float"}], ids=["base64", "float"])
 def test_embeddings_and_usage(embed, expected, encoding):
-    texts = ["Übermäßig große Äpfel 潮水", "", *("tide " * (n * 7 % 11) for n in range(38))]
+    texts = ["Übermäßig große Äpfel 潮水", " ", *("tide " * (n * 7 % 11 + 1) for n in range(38))]
     reply = embed(texts, **encoding)
     assert [row.index for row in reply.data] == list(range(40))
     got = [row.embedding for row in reply.data]
@@ -82,8 +82,15 @@ def test_long_input_is_refused_unless_truncation_is_asked_for(embed):
     np.testing.assert_allclose(cut.data[0].embedding, fits.data[0].embedding, atol=1e-6)
 
 
-def test_special_tokens_in_a_text_stay_text(embed):
-    assert embed("[SEP]").usage.total_tokens == embed("[ sep ]").usage.total_tokens == 5
+def test_special_tokens_are_read_as_sentence_transformers_reads_them(embed, expected):
+    reply = embed("a [SEP] b [PAD]")
+    assert reply.usage.total_tokens == 6
+    np.testing.assert_allclose(reply.data[0].embedding, expected("a [SEP] b [PAD]"), atol=1e-5)
+
+
+def test_a_null_encoding_format_means_floats(embed, expected):
+    reply = embed("tide", encoding_format="float", extra_body={"encoding_format": None})
+    np.testing.assert_allclose(reply.data[0].embedding, expected("tide"), atol=1e-5)
 
 
 def test_concurrent_requests(embed, expected):
@@ -97,6 +104,8 @@ def test_concurrent_requests(embed, expected):
     ("body", "headers", "status", "message"),
     [
         ('{"input": []}', {}, 400, "at least 1"),
+        ('{"input": ""}', {}, 400, "input 0 is an empty string"),
+        ('{"input": ["a", ""]}', {}, 400, "input 1 is an empty string"),
         ('{"input": [[1, 2]]}', {}, 400, "valid string"),
         ('{"input": ["a", null]}', {}, 400, "valid string"),
         ('{"input": ["a", "\\ud800"]}', {}, 400, "surrogate|unicode"),
@@ -108,7 +117,7 @@ def test_concurrent_requests(embed, expected):
         (json.dumps({"input": ["a"] * 2049}), {}, 400, "at most 2048"),
         (None, {"Content-Length": str(1 << 30)}, 413, "larger than"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_bad_requests_get_a_reason(port, body, headers, status, message):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)

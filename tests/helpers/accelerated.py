@@ -1,19 +1,29 @@
 """Comparing an accelerated `transformers` tokenizer with an untouched one."""
 
 import numpy as np
+import pytest
+import tokenizers
+import transformers
 from adapters import shown
 from support import model_path
 from transformers import AutoTokenizer, BatchEncoding
 
 import piecemill
 
+IS_VERSION_4 = transformers.__version__.startswith("4.")
+# Before 0.20, a stage cannot be set to None, nor a step of a sequence replaced.
+HAS_EARLY_TOKENIZERS = tokenizers.__version__.startswith("0.19.")
+# Version 4.44 gives this notice for every tokenizer.
+QUIET = pytest.mark.filterwarnings("ignore:`clean_up_tokenization_spaces` was not set")
+Bert = transformers.BertTokenizerFast if IS_VERSION_4 else transformers.BertTokenizer
 
-def plain(name):
-    return AutoTokenizer.from_pretrained(model_path(name).parent)
+
+def plain(name, **options):
+    return AutoTokenizer.from_pretrained(model_path(name).parent, **options)
 
 
-def both(name):
-    return piecemill.accelerate(plain(name)), plain(name)
+def both(name, **options):
+    return piecemill.accelerate(plain(name, **options)), plain(name, **options)
 
 
 def comparable(value):

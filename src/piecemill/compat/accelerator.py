@@ -1,26 +1,24 @@
-"""`piecemill.accelerate`.
+"""`piecemill.accelerate`, for a `transformers` tokenizer.
 
 The tokenizer keeps its class and its `tokenizers` object, and gets an `Accelerator` as a mark. A
-few methods of its class are hooked to look for that mark, of which `_encode_plus` is where every
-encoding call ends up. Nothing in the tokenizer's `__dict__` is bound to it, so a copy or a wrapper
-that takes that over runs with its own settings and its own class's methods.
+few methods of its class are hooked to look for that mark, of which one, the `funnel`, is where
+every encoding call ends up. Nothing in the tokenizer's `__dict__` is bound to it, so a copy or a
+wrapper that takes that over runs with its own settings and its own class's methods.
 """
 
 from __future__ import annotations
 
 import inspect
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache, lru_cache, partial, wraps
-from importlib import import_module
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
 from msgspec import Struct
 
-from piecemill.compat import self_check
+from piecemill.compat import funnel, self_check
 from piecemill.compat.call import OPTIONS, Call, encode
 from piecemill.compat.decoder_mirror import Decode
 from piecemill.compat.decoding import CLEAN_UP, Decoding, sort_ids
@@ -35,16 +33,17 @@ _MARK = "_piecemill"
 _TO_INPUT, _TO_TARGET = "_switch_to_input_mode", "_switch_to_target_mode"
 # A batch of this size is always worth catching up for.
 _MANY_ROWS = 64
-# The original `_encode_plus` calls these, and piecemill does not.
+# The original funnel calls these, and piecemill does not.
 _BYPASSED = (
     "_convert_encoding",
     "_convert_token_to_id_with_added_voc",
     "convert_tokens_to_ids",
     "set_truncation_and_padding",
 )
+# With one of these, the strategies do not follow from the named options alone.
+_OLD_OPTIONS = frozenset(("truncation_strategy", "pad_to_max_length"))
 # A class that has its own version of one of these runs its own code.
 _ASSUMED = (
-    "_encode_plus",
     "_get_padding_truncation_strategies",
     *_BYPASSED,
     "pad_token",
@@ -70,22 +69,9 @@ _HOOKS: WeakSet[_Method] = WeakSet()
 
 
 def accelerate(tokenizer: _Tokenizer) -> _Tokenizer:
-    """Speed up a `transformers` 5 tokenizer in place, and return it.
-
-    It keeps its class and its results, follows later changes such as `add_tokens`, and becomes
-    safe to call from many threads with different options. One that piecemill cannot run goes on
-    as before, with a warning that says why.
-    """
-    transformers = sys.modules.get("transformers")
-    if transformers is None or not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
-        raise TypeError(
-            f"accelerate takes a transformers tokenizer, not {type(tokenizer).__name__}; "
-            "piecemill.compat.Tokenizer stands in for a tokenizers.Tokenizer"
-        )
-    if not hasattr(transformers, "TokenizersBackend"):
-        raise ValueError(f"accelerate needs transformers 5, not {transformers.__version__}")
+    """Speed up a `transformers` tokenizer in place, and return it."""
     live: Any = tokenizer
-    if not isinstance(live, transformers.TokenizersBackend):
+    if not isinstance(live, funnel.fast_base()):
         warn_unchanged(f"{type(live).__name__} is not backed by `tokenizers`")
         return tokenizer
     if _MARK not in vars(live):
@@ -130,7 +116,9 @@ def _catch_up_decoder(tokenizer: Any, rows: int) -> Any:
 
     def prepare(spec: Spec, decode: Decode) -> Decoding:
         self_check.check_decoding(tokenizer, spec, decode)
-        return Decoding(decode, partial(self_check.twin_of, **{_MARK: None}))
+        unmarked = partial(self_check.twin_of, **{_MARK: None})
+        rows_too = self_check.decodes_rows(funnel.fast_base().decode, unmarked(tokenizer))
+        return Decoding(decode, unmarked, rows_too)
 
     backend = tokenizer._tokenizer
     return _catch_up(tokenizer, rows) and mirror_of(backend).catch_up_decoder(
@@ -180,8 +168,10 @@ class Accelerator:
             traits = self.meet(tokenizer)
         if traits.has_modes and vars(tokenizer).get(_TO_INPUT) is type(None):
             vars(tokenizer).pop(_TO_INPUT, None)  # It came with another class's `__dict__`.
+        if rest and not _OLD_OPTIONS.isdisjoint(rest):
+            return tuple(method(tokenizer, *options, **rest))
         max_length = options[2]
-        can_pad = tokenizer._special_tokens_map.get("pad_token") is not None
+        can_pad = funnel.pad_token(tokenizer) is not None
         key = (options, type(max_length), tokenizer.model_max_length, can_pad, traits.obstacle)
         try:
             return (*self._strategies[key], rest)
@@ -201,7 +191,7 @@ class Accelerator:
     def encode(
         self, tokenizer: Any, method: _Method, text: Any, pair: Any, options: dict[str, Any]
     ) -> Any:
-        """`_encode_plus`."""
+        """The funnel."""
         kind, traits = self.seen
         if kind is not type(tokenizer):
             traits = self.meet(tokenizer)
@@ -252,15 +242,16 @@ class Accelerator:
 
 
 def _adopt(kind: type) -> _Traits:
-    """Hook the methods that a class adds to `TokenizersBackend`."""
-    base = import_module("transformers").TokenizersBackend
+    """Hook the methods that a class adds to `funnel.fast_base`."""
+    base = funnel.fast_base()
 
     def own(names: tuple[str, ...]) -> list[str]:
         return [
             name for name in names if getattr(kind, name, None) is not getattr(base, name, None)
         ]
 
-    has_modes = hasattr(kind, _TO_INPUT)
+    has_modes = bool(own((_TO_INPUT,)))
+    encoders = [name for name in own(funnel.ENCODERS) if not funnel.hands_on(kind, name)]
     switches = {_TO_INPUT: Accelerator.to_input, _TO_TARGET: Accelerator.to_target}
     with LOCK:
         for owner in set(kind.__mro__) - set(base.__mro__):
@@ -268,11 +259,12 @@ def _adopt(kind: type) -> _Traits:
                 if not inspect.isfunction(method) or method in _HOOKS:
                     continue
                 # Some classes have several, such as `_batch_encode_plus`.
-                if "encode_plus" in name:
+                if "encode_plus" in name and (encoders or name not in funnel.ENCODERS):
                     setattr(owner, name, _hooked(method, Accelerator.alone))
                 elif has_modes and name in switches:
                     setattr(owner, name, _hooked(method, switches[name]))
-        obstacle = next((f"{kind.__name__} has its own {name}" for name in own(_ASSUMED)), None)
+        names = encoders + own(_ASSUMED)
+        obstacle = f"{kind.__name__} has its own {names[0]}" if names else None
         own_decode = bool(obstacle or own(("_decode", "clean_up_tokenization")))
         _TRAITS[kind] = traits = _Traits(obstacle, has_modes, own_decode, bool(own(("decode",))))
     return traits
@@ -293,22 +285,11 @@ def _hooked(method: _Method, stand_in: _Method) -> _Method:
 
 @cache
 def _hook_base() -> _Method:
-    """Hook `TokenizersBackend`, once. Returns its original `_encode_plus`."""
-    base = import_module("transformers").TokenizersBackend
-    original: _Method = base._encode_plus
+    """Hook the base class, once. Returns its original funnel."""
+    base = funnel.fast_base()
     strategies: _Method = base._get_padding_truncation_strategies
 
-    # These two are not `_hooked`, which would unpack every call's options once more.
-    @wraps(original)
-    def encode_hook(
-        tokenizer: Any, /, text: Any, text_pair: Any = None, *more: Any, **options: Any
-    ) -> Any:
-        if (accelerator := tokenizer.__dict__.get(_MARK)) is None:
-            return original(tokenizer, text, text_pair, *more, **options)
-        if more:
-            return accelerator.alone(tokenizer, original, text, text_pair, *more, **options)
-        return accelerator.encode(tokenizer, original, text, text_pair, options)
-
+    # This is not `_hooked`, which would unpack every call's options once more.
     @wraps(strategies)
     def strategies_hook(
         tokenizer: Any,
@@ -325,10 +306,10 @@ def _hook_base() -> _Method:
             return strategies(tokenizer, *options, **rest)
         return accelerator.strategies(tokenizer, strategies, options, rest)
 
-    base._encode_plus, base._get_padding_truncation_strategies = encode_hook, strategies_hook
+    base._get_padding_truncation_strategies = strategies_hook
     _hook_decoding(base)
     _hook_chats(base)
-    return original
+    return funnel.hook(_MARK)
 
 
 def _hook_chats(base: Any) -> None:
@@ -348,8 +329,15 @@ def _hook_decoding(base: Any) -> None:
 
     @wraps(decode)
     def decode_hook(
-        tokenizer: Any, /, token_ids: Any, skip_special_tokens: Any = False, **options: Any
+        tokenizer: Any,
+        /,
+        token_ids: Any,
+        skip_special_tokens: Any = False,
+        *more: Any,
+        **options: Any,
     ) -> Any:
+        if more:
+            return decode(tokenizer, token_ids, skip_special_tokens, *more, **options)
         text = _decoded(tokenizer, decode, False, token_ids, skip_special_tokens, options)
         return (
             decode(tokenizer, token_ids, skip_special_tokens, **options) if text is None else text
@@ -395,6 +383,8 @@ def _decoded(
         mirror = getattr(state["_tokenizer"], "_piecemill_mirror", None)
         decoding = mirror and mirror.decoder.current
         if decoding := decoding or _catch_up_decoder(tokenizer, len(ids) if are_rows else 1):
+            if are_rows and not (is_batch or decoding.takes_rows):
+                return None
             return decoding.run(tokenizer, method, ids, are_rows, skip, options)
     except (LookupError, TypeError, ValueError):
         pass  # The original skips an unknown id, or raises the error that callers expect.

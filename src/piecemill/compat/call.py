@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from piecemill.base.arguments import flag
+from piecemill.compat import funnel
 from piecemill.compat.columns import PaddedRows
 from piecemill.compat.encoding import Encoding, lazy_encodings
 from piecemill.compat.inputs import as_word_lists, is_pair
@@ -176,7 +177,7 @@ def encode(
         texts, pairs, batched = (text,), (pair,) if pair else None, False
     else:
         texts, pairs, batched = _sort_inputs(text, pair, options.get("is_split_into_words", 0))
-    pad_token = str(tokenizer._special_tokens_map.get("pad_token"))
+    pad_token = str(funnel.pad_token(tokenizer))
     pad_id = tokenizer._tokenizer.token_to_id(pad_token)
     call = calls(
         pairs is not None,

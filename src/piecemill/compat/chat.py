@@ -24,6 +24,11 @@ def _parameters(original: Callable[..., Any]) -> frozenset[str]:
     return frozenset(inspect.signature(original).parameters) - _FOR_THE_TEMPLATE
 
 
+@cache
+def _returns_dict(original: Callable[..., Any]) -> bool:
+    return bool(inspect.signature(original).parameters["return_dict"].default)
+
+
 def _agrees(tokenizer: Any, original: Callable[..., Any]) -> bool:
     if original not in _AGREES:
         theirs = None
@@ -39,7 +44,7 @@ def apply_chat_template(
     """As the original, which still takes whatever is unusual, and raises every error."""
     rest = dict(options)
     chats = arguments[0] if arguments else rest.pop("conversation", None)
-    tokenize, return_dict = rest.pop("tokenize", True), rest.pop("return_dict", True)
+    tokenize, return_dict = rest.pop("tokenize", True), rest.pop("return_dict", None)
     call = {name: rest.pop(name, default) for name, default in _FOR_THE_CALL.items()}
     more = rest.pop("tokenizer_kwargs", None) or {}
     template = rest.pop("chat_template", None)
@@ -62,5 +67,7 @@ def apply_chat_template(
     rendered = texts if is_batch else texts[0]
     if not tokenize:
         return rendered
+    if "return_dict" not in options:
+        return_dict = _returns_dict(original)
     encoded = tokenizer(rendered, add_special_tokens=False, **call, **more)
     return encoded if return_dict else encoded["input_ids"]

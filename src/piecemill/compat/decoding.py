@@ -37,10 +37,14 @@ def clean_up(text: str) -> str:
 
 
 class Decoding:
-    """A decoder behind the methods of `transformers`. `unmarked` makes a plain shallow copy."""
+    """A decoder behind the methods of `transformers`. `unmarked` makes a plain shallow copy.
 
-    def __init__(self, decode: Decode, unmarked: Callable[..., Any]) -> None:
-        self._decode, self._unmarked = decode, unmarked
+    Attributes:
+        takes_rows: Whether `decode` takes a batch too.
+    """
+
+    def __init__(self, decode: Decode, unmarked: Callable[..., Any], takes_rows: bool) -> None:
+        self._decode, self._unmarked, self.takes_rows = decode, unmarked, takes_rows
         self._cleans: dict[tuple[Any, ...], bool] = {}
 
     def run(

@@ -44,7 +44,8 @@ _MOST_TEMPLATES = 256
 # Catching up reads every added token, at about this cost each. That shows once they are many.
 _SECONDS_A_TOKEN = 20e-6
 _MANY_TOKENS = 300
-_ATTRIBUTE = "_piecemill_mirror"
+# A mirror for `transformers`, and one for direct callers, as their self-checks differ.
+_WRAPPED, BARE = "_piecemill_mirror", "_piecemill_bare_mirror"
 _MIRRORS: WeakSet[Mirror] = WeakSet()
 # What each setter of a `tokenizers.Tokenizer` may touch.
 _SETTERS = {
@@ -198,14 +199,14 @@ def warn_unchanged(reason: object, what: str = "tokenizer") -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-def mirror_of(backend: Any) -> Mirror:
+def mirror_of(backend: Any, attribute: str = _WRAPPED) -> Mirror:
     """The mirror of a `tokenizers.Tokenizer`, made on first use."""
     with LOCK:
-        if _ATTRIBUTE not in vars(backend):
+        if attribute not in vars(backend):
             _watch_tokenizers()
-            vars(backend)[_ATTRIBUTE] = mirror = Mirror(backend)
+            vars(backend)[attribute] = mirror = Mirror(backend)
             _MIRRORS.add(mirror)
-        found: Mirror = vars(backend)[_ATTRIBUTE]
+        found: Mirror = vars(backend)[attribute]
         return found
 
 
@@ -239,13 +240,18 @@ def _after(kind: type, name: str, notice: Callable[..., None]) -> None:
     setattr(kind, name, watched)
 
 
+def _mirrors_of(backend: Any) -> list[Mirror]:
+    return [mirror for name in (_WRAPPED, BARE) if (mirror := vars(backend).get(name))]
+
+
 def _touch_one(backend: Any, part: str | None) -> None:
-    if part and (mirror := vars(backend).get(_ATTRIBUTE)):
-        mirror.touch(part)
+    if part:
+        for mirror in _mirrors_of(backend):
+            mirror.touch(part)
 
 
 def _added(backend: Any, *_: object) -> None:
-    if mirror := vars(backend).get(_ATTRIBUTE):
+    for mirror in _mirrors_of(backend):
         with LOCK:
             mirror.touch("tokens")
             mirror.tokens.note_addition(backend)
@@ -258,7 +264,7 @@ def _trained(backend: Any, *_: object) -> None:
 
 
 def _restored(backend: Any, *_: object) -> None:
-    if mirror := vars(backend).get(_ATTRIBUTE):
+    for mirror in _mirrors_of(backend):
         with LOCK:
             mirror.touch("model")
             mirror.tokens = HeldTokens(backend)
@@ -288,4 +294,5 @@ def _watch_tokenizers() -> None:
         (library.processors, "PostProcessor"),
     ):
         _after(getattr(module, base), "__setattr__", _touch_all)
-        _after(module.Sequence, "__setitem__", _touch_all)
+        if hasattr(module.Sequence, "__setitem__"):
+            _after(module.Sequence, "__setitem__", _touch_all)

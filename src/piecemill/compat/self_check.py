@@ -12,11 +12,13 @@ from typing import Any
 
 from piecemill.compat.call import Call, encode
 from piecemill.compat.decoder_mirror import Decode
+from piecemill.compat.encoding import Encoding
 from piecemill.compat.held_tokens import settings_aside
-from piecemill.compat.recipe import Pipeline
+from piecemill.compat.lazy_rows import LazyRows
+from piecemill.compat.recipe import Pipeline, Recipe
 from piecemill.spec import Spec
 
-_TEXTS = (
+TEXTS = (
     "The Tide turns at 6:45, so they'll moor.",
     "  two  spaces,\ta tab\r\nand\n\n  x_1 = f(2024000) ---- ",
     "Übermäßig l'e\u0301té ΩΣ ПРИВЕТ 潮水が 항구 नाव ﬁ ½ Ａ 👩\u200d🚀",
@@ -41,21 +43,48 @@ _SHORT.maxstring = 200
 def check(
     tokenizer: Any, original: Callable[..., Any], pipeline: Pipeline, passed: set[int]
 ) -> None:
-    """Raise a ValueError unless `pipeline` gives what `original`, an `_encode_plus`, does.
+    """Raise a ValueError unless `pipeline` gives what `original`, the funnel, does.
 
     The added tokens with the `passed` ids are not probed again.
     """
     backend, calls = tokenizer._tokenizer, cache(partial(Call, pipeline))
     twin = twin_of(tokenizer, _tokenizer=_OneThread(backend))
     with settings_aside(backend):
-        for text, pair, own in _probes(backend, pipeline, passed):
+        for text, pair, own in _calls(backend, pipeline, passed):
             options = {"return_token_type_ids": True, "verbose": False, **own}
             expected = _outcome(partial(original, twin, text, pair, **options))
             if _outcome(partial(encode, calls, tokenizer, text, pair, options)) != expected:
-                raise ValueError(
-                    f"in a self-check, piecemill's ids for {_SHORT.repr(text)} were not the "
-                    "original's"
-                )
+                raise _mismatch(text)
+
+
+def check_bare(backend: Any, pipeline: Pipeline, passed: set[int]) -> None:
+    """As `check`, against a `tokenizers.Tokenizer` itself."""
+
+    def theirs(texts: tuple[str, ...], split: bool) -> Any:
+        backend.encode_special_tokens = split
+        row = backend.encode(*texts)
+        return row.ids, row.type_ids
+
+    def ours(texts: tuple[str, ...], split: bool) -> Any:
+        recipe = Recipe(pipeline, None, None, len(texts) == 2, True, split, False)
+        row = Encoding(LazyRows(recipe, texts[:1], texts[1:] or None))
+        return row.ids, row.type_ids
+
+    with settings_aside(backend):
+        probes = [((text,), split) for text, split in _probes(backend, pipeline, passed)]
+        for probe in (*probes, (TEXTS[:2], False)):
+            if _outcome(partial(ours, *probe)) != _outcome(partial(theirs, *probe)):
+                raise _mismatch(probe[0])
+
+
+def _mismatch(texts: object) -> ValueError:
+    shown = _SHORT.repr(texts)
+    return ValueError(f"in a self-check, piecemill's ids for {shown} were not the original's")
+
+
+def decodes_rows(decode: Callable[..., Any], tokenizer: Any) -> bool:
+    """Whether the original `decode` takes a batch."""
+    return isinstance(_outcome(partial(decode, tokenizer, [[0]])), list)
 
 
 def check_decoding(tokenizer: Any, spec: Spec, decode: Decode) -> None:
@@ -78,18 +107,23 @@ def twin_of(tokenizer: Any, **changes: Any) -> Any:
     return twin
 
 
-def _probes(
+def _calls(
     backend: Any, pipeline: Pipeline, passed: set[int]
-) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
-    """The texts and options of some calls."""
+) -> Iterator[tuple[list[Any], Any, dict[str, Any]]]:
+    """The batches and options of some calls."""
+    for text, split in _probes(backend, pipeline, passed):
+        yield [text], None, {"split_special_tokens": split}
     plain = {"split_special_tokens": False}
-    for text in _TEXTS:
-        yield text, None, plain
     strategy = import_module("transformers.tokenization_utils_base").TruncationStrategy
     cut = {"truncation_strategy": strategy.LONGEST_FIRST, "max_length": 16}
-    yield list(_TEXTS[:2]), list(_TEXTS[1:]), plain | cut
-    yield _TEXTS[0].split(), None, plain | {"is_split_into_words": True}
+    yield list(TEXTS[:2]), list(TEXTS[1:]), plain | cut
+    yield [TEXTS[0].split()], None, plain | {"is_split_into_words": True}
 
+
+def _probes(backend: Any, pipeline: Pipeline, passed: set[int]) -> Iterator[tuple[str, bool]]:
+    """Texts, each with whether to split its special tokens."""
+    for text in TEXTS:
+        yield text, False
     # As they are listed, and as piecemill takes them to be matched.
     listed = sorted(backend.get_added_tokens_decoder().items())
     listed += [(token.id, token) for token in pipeline.tok.runtime.spec.added_tokens]
@@ -97,13 +131,13 @@ def _probes(
     for start in range(0, len(tokens), _TOKENS_IN_A_TEXT):
         some = tokens[start : start + _TOKENS_IN_A_TEXT]
         spaced = " ".join(some)
-        yield spaced, None, plain
-        yield "".join(some), None, plain
-        yield "a".join(["", *some, ""]), None, plain
-        yield spaced, None, {"split_special_tokens": True}
+        yield spaced, False
+        yield "".join(some), False
+        yield "a".join(["", *some, ""]), False
+        yield spaced, True
         for disguise in _DISGUISES if pipeline.tok.runtime.spec.normalizers else ():
             if (text := " ".join(map(disguise, some))) != spaced:
-                yield text, None, plain
+                yield text, False
 
 
 def _outcome(call: Callable[[], Any]) -> Any:
