@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from piecemill.budgets.samples import collate as collate
     from piecemill.budgets.segments import Segment as Segment
     from piecemill.calls.stream import DecodeStream as DecodeStream
-    from piecemill.compat.accelerator import accelerate as accelerate
+    from piecemill.compat.stacks import accelerate as accelerate
     from piecemill.corpus.building import CorpusSummary as CorpusSummary
     from piecemill.corpus.building import write_corpus as write_corpus
     from piecemill.corpus.distributed import tokenize_dataset as tokenize_dataset
@@ -46,7 +46,7 @@ _HOMES = {
     "Segment": "budgets.segments",
     "Tokenizer": "tokenizer",
     "collate": "budgets.samples",
-    "accelerate": "compat.accelerator",
+    "accelerate": "compat.stacks",
     "compat": "compat",
     "load": "loading",
     "tokenize_dataset": "corpus.distributed",
