@@ -10,6 +10,7 @@ from statistics import median
 
 import pytest
 import tokenizers
+import transformers
 from samples import long_text, model_path
 from transformers import AutoTokenizer
 
@@ -69,8 +70,10 @@ def transformers_pair(name):
     return partial(fast, **OPTIONS), partial(original, **OPTIONS)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_accelerate_batch(benchmark, name):
+    """For another release of transformers, put it first on PYTHONPATH."""
+    print(f"\ntransformers {transformers.__version__}", end="")
     assert race(benchmark, *transformers_pair(name), batches(90), 10) >= 20
 
 

@@ -1,5 +1,7 @@
 """Whole embedding models with and without `accelerate`. Needs the `clients` extra."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 import tokenizers
@@ -8,6 +10,8 @@ from test_adapters import cuts, race
 
 import piecemill
 
+# The libraries' own warnings are not ours to fix.
+pytestmark = pytest.mark.filterwarnings("ignore", "error:piecemill")
 sentence_transformers = pytest.importorskip("sentence_transformers")
 
 
@@ -30,7 +34,7 @@ def test_static_embeddings(benchmark, size, batch_size):
 
     def make():
         tokenizer = tokenizers.Tokenizer.from_file(str(model_path("xlmr")))
-        module = sentence_transformers.models.StaticEmbedding(tokenizer, weights)
+        module = import_module("sentence_transformers.models").StaticEmbedding(tokenizer, weights)
         return sentence_transformers.SentenceTransformer(modules=[module], device="cpu")
 
     assert race_models(benchmark, make, size, 1024, 5, batch_size=batch_size) >= 10

@@ -90,7 +90,7 @@ def compare(fast, original, rounds):
         if expected is FAILS:
             with pytest.raises(
                 Exception,
-                match=r"stride|Truncation|tensor|padding_side|add_prefix_space|must be|None",
+                match=r"stride|Truncation|tensor|padding_side|add_prefix_space|must be of type",
             ):
                 fast(*texts, **options)
             continue
@@ -196,8 +196,11 @@ def test_errors_and_warnings_are_the_originals():
         (["a"], {"truncation": "sideways"}),
         (["a"], {"max_length": -1}),
         (["a b c"], {"max_length": 2, "truncation": "only_second"}),
-        ([["a", "b c"]], {"return_tensors": "tf"}),
+        ([["a", "b c"]], {"return_tensors": "xy"}),
     ]:
+        if HAS_EARLY_TOKENIZERS and outcome(original, *texts, **options) is not FAILS:
+            assert fast(*texts, **options).data == original(*texts, **options).data
+            continue
         with pytest.raises(Exception, match=r".") as expected:
             original(*texts, **options)
         with pytest.raises(expected.type) as got:
@@ -207,7 +210,8 @@ def test_errors_and_warnings_are_the_originals():
     for _ in range(2):
         with pytest.warns(UserWarning, match="`max_length` is ignored"):
             fast("a", padding=True, max_length=4)
-    assert not fast.deprecation_warnings
+    assert fast.deprecation_warnings == original.deprecation_warnings
+    fast.deprecation_warnings.clear()
     fast("a " * 2000)
     assert fast.deprecation_warnings == {
         "sequence-length-is-longer-than-the-specified-maximum": True

@@ -58,6 +58,8 @@ def random_ids(rng, tok, size, seed):
 @pytest.mark.parametrize("name", ["xlmr", "t5", "minilm", "roberta", "smollm2", "mistral"])
 def test_random_ids_and_options(name, original_calls):
     if name == "mistral":
+        if HAS_EARLY_TOKENIZERS:
+            pytest.skip("this `tokenizers` cannot read the file")
         path = str(model_path(name))
         fast, original = (
             transformers.PreTrainedTokenizerFast(tokenizer_file=path) for _ in range(2)
@@ -94,6 +96,7 @@ def test_random_ids_and_options(name, original_calls):
             assert_fast_and_right(original_calls, fast, original, method, ids, **options)
 
 
+@pytest.mark.skipif(HAS_EARLY_TOKENIZERS, reason="this `tokenizers` cannot read them all")
 @pytest.mark.filterwarnings("ignore:piecemill cannot speed this tokenizer up")
 def test_random_pipelines(original_calls):
     sped_up = 0

@@ -117,6 +117,7 @@ def test_a_token_that_normalizes_to_nothing_is_for_the_original_code():
         assert not is_sped_up_and_right(fast, ["covid"])
 
 
+@pytest.mark.skipif(HAS_EARLY_TOKENIZERS, reason="it keeps its cached words after training")
 def test_training_a_shared_model_through_another_tokenizer_is_followed():
     fast = piecemill.accelerate(letters())
     before, other = fast.encode("covid"), Tokenizer(fast.backend_tokenizer.model)

@@ -94,7 +94,7 @@ def test_a_null_encoding_format_means_floats(embed, expected):
 
 
 def test_concurrent_requests(embed, expected):
-    texts = [f"request {n} " * n for n in range(16)]
+    texts = [f"request {n} " * n for n in range(1, 17)]
     with ThreadPoolExecutor(8) as pool:
         got = [reply.data[0].embedding for reply in pool.map(embed, texts)]
     np.testing.assert_allclose(got, [expected(text) for text in texts], atol=1e-5)

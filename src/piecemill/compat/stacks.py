@@ -73,8 +73,8 @@ def _speed_up_fastembed(model: Any) -> bool:
     while _is_a(inner := getattr(model, "model", None), "fastembed"):
         model = inner
     # With `lazy_load`, it has none yet.
-    if getattr(model, "tokenizer", True) is None:
-        for name in ("_ensure_tokenizer", "_ensure_model", "load_onnx_model"):
+    if getattr(model, "tokenizer", None) is None:
+        for name in ("_ensure_tokenizer", "_ensure_model"):
             if hasattr(model, name):
                 getattr(model, name)()
                 break
