@@ -9,6 +9,7 @@ import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 
 import pytest
 
@@ -32,6 +33,7 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizer
 import piecemill
 from piecemill import compat
 from piecemill.compat import accelerator
+from piecemill.compat import chat as chat_hook
 
 pytestmark = QUIET
 TEXT = "The Tide turns at six </s> [SEP] Mooring <new> -----------"
@@ -157,6 +159,32 @@ def test_the_other_methods():
     ]
     for call in calls:
         assert call(fast) == call(original)
+
+
+@pytest.mark.filterwarnings("ignore:piecemill cannot speed this call")
+def test_chats_are_rendered_as_this_release_does(monkeypatch):
+    fast, original = both("smollm2")
+    template = "{{ strftime_now is defined }} {{ messages }} {{ tools | tojson }} {{ eos_token }}"
+    usual = [{"role": "user", "content": "Fähre <|im_end|> "}]
+    odd = [*usual, {"role": "assistant", "content": "No ", "reasoning": "a", "name": None}]
+    for chat, options in product(
+        (usual, odd, [usual, odd]),
+        (
+            {},
+            {"tokenize": False},
+            {"tokenize": False, "return_dict": True},
+            {"return_dict": True, "padding": True},
+            {"return_dict": False, "tools": [{"name": "é"}]},
+            {"continue_final_message": True, "chat_template": None},
+        ),
+    ):
+        options = {"chat_template": template} | options
+        got, expected = (outcome(t.apply_chat_template, chat, **options) for t in (fast, original))
+        assert (type(got), got) == (type(expected), expected), options
+    rendered, render = [], chat_hook.render
+    monkeypatch.setattr(chat_hook, "render", lambda chat: rendered.append(chat) or render(chat))
+    fast.apply_chat_template(usual)
+    assert len(rendered) == (not transformers.__version__.startswith("4.44"))
 
 
 @pytest.mark.filterwarnings(

@@ -72,6 +72,13 @@ def test_added_tokens_that_the_normalizer_changes(name, early):
     assert tok.encode("COVID19", add_special_tokens=False)[0] >= tok.vocab_size
 
 
+def test_letters_that_an_old_tokenizers_does_not_know():
+    tok = piecemill.accelerate(pretrained("roberta"))
+    for letter in "\U00011f04\U00031350\U0002ebf0\ua7cb\U00010d50\U00016ea0":
+        is_sped_up_and_right(tok, ["tide", f"a{letter}'s {letter}1"])
+    assert is_sped_up_and_right(tok, ["é's 潮水 👩\U00020000"])
+
+
 def change_at_random(tok, rng):
     backend, roll, word = tok.backend_tokenizer, rng.random(), rng.choice(WORDS)
     flags = {name: rng.random() < 0.2 for name in ("lstrip", "rstrip", "single_word")}

@@ -73,7 +73,7 @@ def test_static_embeddings(name, monkeypatch):
     calls = [
         lambda model: model.encode(texts),
         lambda model: model.encode(texts, prompt="query: ", normalize_embeddings=True),
-        lambda model: model.encode_query(texts[:9], batch_size=2),
+        lambda model: model.encode(texts[:9], batch_size=2),
         lambda model: model.encode([("a text", "and its pair")]),
         lambda model: model.encode(""),
     ]

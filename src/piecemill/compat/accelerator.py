@@ -116,7 +116,7 @@ def _catch_up_decoder(tokenizer: Any, rows: int) -> Any:
 
     def prepare(spec: Spec, decode: Decode) -> Decoding:
         self_check.check_decoding(tokenizer, spec, decode)
-        unmarked = partial(self_check.twin_of, **{_MARK: None})
+        unmarked: _Method = partial(self_check.twin_of, **{_MARK: None})
         rows_too = self_check.decodes_rows(funnel.fast_base().decode, unmarked(tokenizer))
         return Decoding(decode, unmarked, rows_too)
 

@@ -13,6 +13,7 @@ from piecemill.compat.encoding import lazy_encodings
 from piecemill.compat.inputs import is_pair
 from piecemill.compat.lazy_rows import LazyRows
 from piecemill.compat.mirror import BARE, LOCK, mirror_of
+from piecemill.compat.old_unicode import refuse_unknown
 from piecemill.compat.recipe import Pipeline, Recipe
 from piecemill.compat.settings import Padding, Truncation
 
@@ -43,6 +44,7 @@ def rows_of(
         settings = cut and Truncation(**cut), pad and Padding(**pad)
         recipe = recipes(*settings, paired, add_special_tokens, split, False, aligned)
         texts, pairs = zip(*items, strict=True) if paired else (tuple(items), None)
+        refuse_unknown(texts, pairs, False)
         rows = LazyRows(recipe, texts, pairs)
         rows.encode()
         return rows

@@ -14,6 +14,7 @@ from piecemill.compat.columns import PaddedRows
 from piecemill.compat.encoding import Encoding, lazy_encodings
 from piecemill.compat.inputs import as_word_lists, is_pair
 from piecemill.compat.lazy_rows import Encoded, LazyRows
+from piecemill.compat.old_unicode import refuse_unknown
 from piecemill.compat.recipe import Pipeline, Recipe
 from piecemill.compat.settings import Padding, Truncation
 from piecemill.rows import plan
@@ -177,6 +178,7 @@ def encode(
         texts, pairs, batched = (text,), (pair,) if pair else None, False
     else:
         texts, pairs, batched = _sort_inputs(text, pair, options.get("is_split_into_words", 0))
+    refuse_unknown(texts, pairs, options.get("is_split_into_words", False))
     pad_token = str(funnel.pad_token(tokenizer))
     pad_id = tokenizer._tokenizer.token_to_id(pad_token)
     call = calls(

@@ -13,10 +13,14 @@ from piecemill.chat.rendering import render
 
 _FOR_THE_CALL = {"padding": False, "truncation": False, "max_length": None, "return_tensors": None}
 _FOR_THE_TEMPLATE = {"tools", "documents", "add_generation_prompt", "continue_final_message"}
-# Versions of transformers differ in what they do to a message before the template sees it.
-_PROBE = "{{ messages }} {{ tools }} {{ documents }}"
-_PROBE_MESSAGES = [{"role": "assistant", "content": None, "reasoning": "a", "image": b""}]
-_AGREES: dict[Callable[..., Any], bool] = {}
+# Versions of transformers differ in what a template may use, and in what they do to a message
+# before the template sees it.
+_PROBE = """{{ messages }} {{ tools }} {{ documents }} {{ strftime_now is defined }}
+  {% for m in messages %}{{ m | tojson(indent=1) }}{% break %}{% endfor %}
+"""
+_PLAIN = [{"role": "user", "content": "é <a>"}]
+_ODD = [*_PLAIN, {"role": "assistant", "content": None, "reasoning": "a", "image": b""}]
+_AGREES: dict[Callable[..., Any], tuple[bool, ...]] = {}
 
 
 @cache
@@ -29,13 +33,25 @@ def _returns_dict(original: Callable[..., Any]) -> bool:
     return bool(inspect.signature(original).parameters["return_dict"].default)
 
 
-def _agrees(tokenizer: Any, original: Callable[..., Any]) -> bool:
-    if original not in _AGREES:
+def _agrees(tokenizer: Any, original: Callable[..., Any]) -> tuple[bool, ...]:
+    """Whether it renders plain messages as piecemill does, and whether it so renders all."""
+
+    def agrees_on(messages: list[Any]) -> bool:
         theirs = None
         with suppress(Exception):  # An older version may raise anything.
-            theirs = original(tokenizer, _PROBE_MESSAGES, chat_template=_PROBE, tokenize=False)
-        _AGREES[original] = theirs == render(prepare(_PROBE, _PROBE_MESSAGES))
+            theirs = original(tokenizer, messages, chat_template=_PROBE, tokenize=False)
+        return bool(theirs == render(prepare(_PROBE, messages)))
+
+    if original not in _AGREES:
+        _AGREES[original] = agrees_on(_PLAIN), agrees_on(_ODD)
     return _AGREES[original]
+
+
+def _rendered(source: str, messages: Any, variables: dict[str, Any], plain_only: bool) -> str:
+    chat = prepare(source, messages, **variables)
+    if plain_only and (chat.variables["messages"] != messages or chat.unfinished is not None):
+        raise ValueError("this version of transformers may render it otherwise")
+    return render(chat)
 
 
 def apply_chat_template(
@@ -52,7 +68,9 @@ def apply_chat_template(
         sanitize = tokenize and getattr(tokenizer, "sanitize_control_tokens", False)
     needs_original = rest.pop("return_assistant_tokens_mask", False) or sanitize
     is_usual = len(arguments) < 2 and type(chats) is list and _parameters(original).isdisjoint(rest)
-    if needs_original or not (is_usual and chats and _agrees(tokenizer, original)):
+    on_plain, on_all = _agrees(tokenizer, original)
+    # Version 4 refuses to give a text as a dict.
+    if needs_original or (return_dict and not tokenize) or not (is_usual and chats and on_plain):
         return original(tokenizer, *arguments, **options)
     source = tokenizer.get_chat_template(template, rest.get("tools"))
     variables, is_batch = tokenizer.special_tokens_map | rest, type(chats[0]) is list
@@ -60,7 +78,8 @@ def apply_chat_template(
     if all(type(rest.get(name)) in (list, type(None)) for name in ("tools", "documents")):
         with suppress(TypeError, ValueError):
             texts = [
-                render(prepare(source, c, **variables)) for c in (chats if is_batch else [chats])
+                _rendered(source, c, variables, not on_all)
+                for c in (chats if is_batch else [chats])
             ]
     if texts is None:
         return original(tokenizer, *arguments, **options)
