@@ -1,5 +1,6 @@
 """Whole embedding models with and without `accelerate`. Needs the `clients` extra."""
 
+from functools import cache, partial
 from importlib import import_module
 
 import numpy as np
@@ -15,21 +16,17 @@ pytestmark = pytest.mark.filterwarnings("ignore", "error:piecemill")
 sentence_transformers = pytest.importorskip("sentence_transformers")
 
 
-def race_models(benchmark, make, size, count, rounds, **options):
-    """Each round is one call of `encode`, with `count` unseen texts of `size` characters."""
-    fast, original, texts = piecemill.accelerate(make()), make(), cuts(size)
-    first, *inputs = ([next(texts) for _ in range(count)] for _ in range(rounds + 1))
-    np.testing.assert_array_equal(fast.encode(first, **options), original.encode(first, **options))
-    callers = (
-        lambda texts, model=model: model.encode(texts, **options) for model in (fast, original)
-    )
-    return race(benchmark, *callers, inputs, 1)
+def race_models(benchmark, models, texts, count, **options):
+    """Each round is one call of `encode`, with `count` texts."""
+    fast, original = (partial(model.encode, **options) for model in models)
+    first, *inputs = ([next(texts) for _ in range(count)] for _ in range(6))
+    np.testing.assert_array_equal(fast(first), original(first))
+    return race(benchmark, fast, original, inputs, 1)
 
 
-@pytest.mark.parametrize("batch_size", [32, 1024])
-@pytest.mark.parametrize("size", [300, 1000])
-def test_static_embeddings(benchmark, size, batch_size):
-    """XLM-R's vocabulary and 256 dimensions."""
+@cache
+def static_models(size):
+    """XLM-R's vocabulary and 256 dimensions, and texts that they have not seen."""
     weights = np.random.default_rng(0).random((250_002, 256), np.float32)
 
     def make():
@@ -37,14 +34,20 @@ def test_static_embeddings(benchmark, size, batch_size):
         module = import_module("sentence_transformers.models").StaticEmbedding(tokenizer, weights)
         return sentence_transformers.SentenceTransformer(modules=[module], device="cpu")
 
-    assert race_models(benchmark, make, size, 1024, 5, batch_size=batch_size) >= 10
+    return (piecemill.accelerate(make()), make()), cuts(size)
+
+
+@pytest.mark.parametrize("batch_size", [32, 512])
+@pytest.mark.parametrize("size", [300, 1000])
+def test_static_embeddings(benchmark, size, batch_size):
+    """PyTorch's threads wait for each other in every batch, so this needs an idle machine."""
+    assert race_models(benchmark, *static_models(size), 512, batch_size=batch_size) >= 10
 
 
 def test_a_transformer_on_a_cpu(benchmark):
     """The model is nearly all of the work, so there is only something to lose."""
-
-    def make():
-        name = "sentence-transformers/all-MiniLM-L6-v2"
-        return sentence_transformers.SentenceTransformer(name, device="cpu")
-
-    assert race_models(benchmark, make, 300, 32, 7) >= 0.9
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    fast, original = (
+        sentence_transformers.SentenceTransformer(name, device="cpu") for _ in range(2)
+    )
+    assert race_models(benchmark, (piecemill.accelerate(fast), original), cuts(300), 32) >= 0.9
