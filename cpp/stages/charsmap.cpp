@@ -103,8 +103,8 @@ void Charsmap::rewrite(std::string_view text, Buffer<u8>& out) const {
     std::string_view written = text.substr(0, 1);
     size_t used = 1;
     Walk walk(*this);
-    for (size_t size = 0; size < text.size() && walk.follow(bytes_of(text)[size++]);) {
-      if (walk.is_at_key()) std::tie(written, used) = std::pair(walk.replacement(), size);
+    for (size_t size = 0; size < text.size() && walk.follow(bytes_of(text)[size]); ++size) {
+      if (walk.is_at_key()) std::tie(written, used) = std::pair(walk.replacement(), size + 1);
     }
     out.append(bytes_of(written), written.size());
     text.remove_prefix(used);

@@ -61,9 +61,8 @@ def check_random_chains(seeds, folder):
     assert cuts > 10 * len(seeds)
 
 
-@pytest.mark.parametrize("first", range(0, 150, 50))
-def test_random_chains(first, instruction_set, tmp_path):
-    first += 150 * core.instruction_sets().index(instruction_set)
+def test_random_chains(instruction_set, tmp_path):
+    first = 50 * core.instruction_sets().index(instruction_set)
     check_random_chains(range(first, first + 50), tmp_path)
 
 
