@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -15,7 +16,11 @@ from piecemill.results import Encoding
 from piecemill.rows.engine import Aligned, Rows
 from piecemill.rows.layout import bare
 from piecemill.rows.plan import Plan
-from piecemill.rows.windows import check_stride, fill_windows, find_windows
+from piecemill.rows.windows import Part, check_stride, few_windows, fill_windows, find_windows
+from piecemill.spec import FIRST
+
+# A longer text seldom fits, so it is not worth a try.
+_CHARACTERS_A_TOKEN = 6
 
 
 def windows(
@@ -23,10 +28,16 @@ def windows(
 ) -> list[Encoding]:
     """Validate the call, and make each window an `Encoding`."""
     max_length, stride = integer("max_length", max_length, 1), integer("stride", stride, 0)
-    _, plan = runtime.bind(pair is not None, {**options, "max_length": max_length})
+    encoder, plan = runtime.bind(pair is not None, {**options, "max_length": max_length})
     if not plan.budget:
         raise ValueError(f"max_length is {max_length}, and the template's own tokens fill it")
     check_stride(stride, plan.budget)
+    # The usual row is the only window if it has room left, and not for ids that it has dropped.
+    may_fit = isinstance(text, str) and len(text) < _CHARACTERS_A_TOKEN * max_length
+    if may_fit and plan.opening_id is None and plan.closing_id is None:
+        with suppress(ValueError):  # The error comes up again below.
+            if len((row := one(encoder.encode_aligned, text, pair)).ids) < max_length:
+                return [Encoding(row, plan.slots, runtime.vocabulary)]
     rows = one(partial(_overflow, runtime, plan, stride), text, pair)
     if any(len(row.ids) > max_length for row in rows):
         raise ValueError(f"max_length is {max_length}, which leaves no room for both texts")
@@ -46,13 +57,37 @@ def _overflow(
 
     tokens = encode(whole)
     split = int(tokens.first_lengths[0])
-    found = find_windows(np.array([[split, len(tokens.ids) - split]]), plan, stride)
     openings = None
-    if len(found.rows) > 1 and any(runtime.spec.template.trims):
+    if len(tokens.ids) > (plan.budget or 0) and any(runtime.spec.template.trims):
         openings = encode(whole._replace(all_opening=True)).offsets
+    if few := few_windows(split, len(tokens.ids) - split, plan, stride):
+        return _gathered(few, plan, tokens, openings)
+    found = find_windows(np.array([[split, len(tokens.ids) - split]]), plan, stride)
     rows: Any = fill_windows(found, plan, tokens, np.array([[0, split]]), openings)
     spans = pairwise(rows.bounds.tolist())
     return [
         Aligned(rows.ids[start:end], rows.offsets[start:end], rows.words[start:end], first)
         for (start, end), first in zip(spans, rows.first_lengths.tolist(), strict=True)
     ]
+
+
+def _gathered(few: list[list[Part]], plan: Plan, tokens: Any, openings: Any) -> list[Aligned]:
+    """`fill_windows`, for what `few_windows` gives."""
+    rows = []
+    for window in few:
+        size = sum([part[2] - part[1] if part else 1 for part in window])
+        ids, words = np.empty(size, np.int32), np.empty(size, np.int32)
+        offsets, at, first = np.zeros((size, 2), np.int32), 0, 0
+        for slot, part in zip(plan.slots, window, strict=True):
+            if part is None:
+                ids[at], words[at], at = slot.id, -1, at + 1
+                continue
+            _, start, end = part
+            kept, place = slice(start, end), slice(at, at + end - start)
+            ids[place], words[place] = tokens.ids[kept], tokens.words[kept]
+            offsets[place] = tokens.offsets[kept]
+            if openings is not None and start < end:
+                offsets[at] = openings[start]
+            at, first = place.stop, end - start if slot.id == FIRST else first
+        rows.append(Aligned(ids, offsets, words, first))
+    return rows

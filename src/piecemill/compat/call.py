@@ -5,8 +5,10 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from importlib import import_module
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
+
+import numpy as np
 
 from piecemill.base.arguments import flag
 from piecemill.compat import funnel
@@ -15,6 +17,7 @@ from piecemill.compat.encoding import Encoding, lazy_encodings
 from piecemill.compat.inputs import as_word_lists, is_pair
 from piecemill.compat.lazy_rows import Encoded, LazyRows
 from piecemill.compat.old_unicode import refuse_unknown
+from piecemill.compat.one_input import OneInput, one_input
 from piecemill.compat.recipe import Pipeline, Recipe
 from piecemill.compat.settings import Padding, Truncation
 from piecemill.rows import plan
@@ -30,6 +33,8 @@ _COLUMNS = {
 }
 # Those that the engine writes straight into arrays.
 _ARRAYS = {"input_ids", "token_type_ids", "attention_mask", "offset_mapping"}
+# Making an array of a list takes long, so only rows up to this length go that way.
+_SHORT_ROW = 128
 
 
 class Call:
@@ -104,17 +109,24 @@ class Call:
             self._shape = _array_shape(padding or Padding(), self._keys)
         if return_tensors == "pt":
             self._from_numpy = import_module("torch").from_numpy
+        self._with_offsets = "offset_mapping" in self._keys
+        is_wide = padding is not None and (padding.length or 0) > _SHORT_ROW
+        self._takes_lists = self._shape is None and not (return_tensors and is_wide)
 
     def __call__(
         self, tokenizer: Any, texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, batched: bool
     ) -> Any:
         """The `BatchEncoding` of one row or more."""
+        if len(texts) == 1 and self._takes_lists:
+            text, pair = texts[0], pairs[0] if pairs else None
+            if one := one_input(self._recipe, text, pair, self._overflow, self._with_offsets):
+                return self._of_one(tokenizer, one, batched)
         rows = LazyRows(self._recipe, texts, pairs, self._overflow)
         if arrays := self._arrays(texts, pairs):
             if self._warns_of_length:
                 _warn_of_length(tokenizer, arrays["input_ids"][:1])
             return self._result(arrays, lazy_encodings(rows, range(len(texts))))
-        encoded = rows.encode("offset_mapping" in self._keys)
+        encoded = rows.encode(self._with_offsets)
         numbers = range(len(encoded.lengths))
         data: dict[str, Any] = {
             key: self._converted(rows.column(_COLUMNS[key]), encoded) for key in self._keys
@@ -129,6 +141,31 @@ class Call:
             data["overflow_to_sample_mapping"] = encoded.windows.rows.tolist()
         result = self._result(data, lazy_encodings(rows, numbers))
         return result.convert_to_tensors(self._tensor_type)
+
+    def _of_one(self, tokenizer: Any, rows: OneInput, batched: bool) -> Any:
+        """The `BatchEncoding` of one short text or pair."""
+        data: dict[str, Any] = {}
+        is_flat = not (batched or self._overflow) and self._tensor_type is None
+        for key in self._keys:
+            lists = rows.lists(_COLUMNS[key])
+            data[key] = lists[0] if is_flat else lists
+        ids = [data["input_ids"]] if is_flat else data["input_ids"]
+        if self._warns_of_length:
+            _warn_of_length(tokenizer, ids)
+        if self._with_length:
+            data["length"] = list(map(len, ids))
+        if self._overflow:
+            data["overflow_to_sample_mapping"] = [0] * len(ids)
+        encodings = [Encoding(rows)] if len(ids) == 1 else lazy_encodings(rows, range(len(ids)))
+        result = self._result(data, encodings)
+        if self._tensor_type is None:
+            return result
+        if self._tensor_type not in ("np", "pt") or not ids[0] or len(set(map(len, ids))) > 1:
+            return result.convert_to_tensors(self._tensor_type)
+        for key, lists in data.items():
+            array = _offsets_array(lists) if key == "offset_mapping" else np.array(lists, np.int64)
+            data[key] = self._from_numpy(array) if self._from_numpy else array
+        return result
 
     def _converted(self, column: PaddedRows, encoded: Encoded) -> Any:
         """A column as its tensor, or else as what `convert_to_tensors` makes that from."""
@@ -198,6 +235,12 @@ def _warn_of_length(tokenizer: Any, rows: Any) -> None:
     for ids in rows:
         if len(ids) > most:
             tokenizer._eventual_warn_about_too_long_sequence(ids, None, True)
+
+
+def _offsets_array(rows: list[list[tuple[int, int]]]) -> Any:
+    """`np.array`, which is slow to look into so many tuples."""
+    flat = chain.from_iterable(chain.from_iterable(rows))
+    return np.fromiter(flat, np.int64).reshape(len(rows), -1, 2)
 
 
 def _array_shape(padding: Padding, keys: list[str]) -> plan.Padding:

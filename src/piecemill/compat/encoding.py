@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial, reduce
 from itertools import repeat
 from typing import Any
@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from piecemill.base.arguments import integer
 from piecemill.compat.lazy_rows import LazyRows
+from piecemill.compat.lookups import Lookups
 from piecemill.compat.settings import Padding, Truncation
 from piecemill.compat.tokens import EMPTY, Span, Tokens, merge, pad, truncate
 from piecemill.rows.plan import Side
@@ -20,7 +21,7 @@ from piecemill.rows.plan import Side
 def _column(name: str, doc: str) -> Any:
     def read(self: Encoding) -> list[Any]:
         rows = self._rows
-        return rows.column(name).row(self._row) if rows else getattr(self._main(), name)[:]
+        return rows.read(name, self._row) if rows else getattr(self._main(), name)[:]
 
     return property(read, doc=doc)
 
@@ -33,6 +34,7 @@ class Encoding(Struct, eq=False, gc=False):
     _row: int = 0
     # While there are rows, this is only a cache and lacks the overflow.
     _tokens: Tokens | None = None
+    _lookups: Lookups | None = None
 
     def _main(self) -> Tokens:
         rows = self._rows
@@ -84,16 +86,15 @@ class Encoding(Struct, eq=False, gc=False):
     @property
     def n_sequences(self) -> int:
         """How many texts it holds."""
-        return len(self._main().ranges) or 1
+        return len(self._ranges()) or 1
 
     @property
     def sequence_ids(self) -> list[int | None]:
         """The index of each token's text."""
         rows = self._rows
         if rows and rows.recipe.sequence_ids:
-            return rows.column("sequence_ids").row(self._row)
-        length = len(self)
-        ranges = rows.ranges(self._row) if rows else self._main().ranges
+            return rows.read("sequence_ids", self._row)
+        length, ranges = len(self), self._ranges()
         numbers: list[int | None] = [None] * length
         for number in range(len(ranges) or 1):
             start, end = ranges.get(number, (0, length))
@@ -107,51 +108,73 @@ class Encoding(Struct, eq=False, gc=False):
             return lazy_encodings(*rows.overflow(self._row))
         return [Encoding(None, 0, window) for window in self._main().overflowing]
 
-    def _range(self, sequence_index: int) -> Span:
-        tokens = self._main()
-        return tokens.ranges.get(_index(sequence_index), (0, len(tokens.ids)))
+    def _ranges(self) -> Mapping[int, Span]:
+        rows = self._rows
+        return rows.ranges(self._row) if rows else self._main().ranges
+
+    def _look_up(self) -> Lookups:
+        self._lookups = lookups = Lookups(self.offsets, self.word_ids, self._ranges())
+        return lookups
+
+    # These run in callers' loops, so a plain index gets by without a call to `_index`.
 
     def token_to_sequence(self, token_index: int) -> int | None:
         """The index of a token's text."""
-        tokens = self._main()
-        if _index(token_index) > len(tokens.ids):
+        if type(token_index) is not int or token_index < 0:
+            token_index = _index(token_index)
+        lookups = self._lookups or self._look_up()
+        if token_index > len(lookups.offsets):
             return None
-        if not tokens.ranges:
-            return 0
-        inside = (n for n, (start, end) in tokens.ranges.items() if start <= token_index < end)
-        return next(inside, None)
-
-    def _is_text(self, token_index: int) -> bool:
-        return self.token_to_sequence(token_index) is not None and token_index < len(self)
+        for number, (start, end) in lookups.ranges.items():
+            if start <= token_index < end:
+                return number
+        return None if lookups.ranges else 0
 
     def token_to_chars(self, token_index: int) -> Span | None:
         """A token's start and end in its text."""
-        return self._main().offsets[token_index] if self._is_text(token_index) else None
+        if type(token_index) is not int or token_index < 0:
+            token_index = _index(token_index)
+        lookups = self._lookups or self._look_up()
+        for start, end in lookups.spans:
+            if start <= token_index < end:
+                return lookups.offsets[token_index]
+        return None
 
     def token_to_word(self, token_index: int) -> int | None:
         """The index of a token's word."""
-        return self._main().word_ids[token_index] if self._is_text(token_index) else None
+        if type(token_index) is not int or token_index < 0:
+            token_index = _index(token_index)
+        lookups = self._lookups or self._look_up()
+        for start, end in lookups.spans:
+            if start <= token_index < end:
+                return lookups.word_ids[token_index]
+        return None
 
     def word_to_tokens(self, word_index: int, sequence_index: int = 0) -> Span | None:
         """The first token of a word, and the one after its last."""
-        words, wanted, found = self._main().word_ids, _index(word_index), []
-        for index in range(*self._range(sequence_index)):
-            if (word := words[index]) == wanted:
-                found.append(index)
-            elif word is not None and word > wanted:
-                break
-        return (found[0], found[-1] + 1) if found else None
+        if type(word_index) is not int or word_index < 0:
+            word_index = _index(word_index)
+        lookups = self._lookups or self._look_up()
+        if type(sequence_index) is not int or (spans := lookups.words.get(sequence_index)) is None:
+            sequence = _index(sequence_index)
+            spans = lookups.words.get(sequence) or lookups.index_words(sequence)
+        return spans.get(word_index)
 
     def word_to_chars(self, word_index: int, sequence_index: int = 0) -> Span | None:
         """A word's start and end in its text."""
-        span, offsets = self.word_to_tokens(word_index, sequence_index), self._main().offsets
+        span = self.word_to_tokens(word_index, sequence_index)
+        offsets = (self._lookups or self._look_up()).offsets
         return None if span is None else (offsets[span[0]][0], offsets[span[1] - 1][1])
 
     def char_to_token(self, char_pos: int, sequence_index: int = 0) -> int | None:
         """The first token that covers a character."""
-        offsets, position = self._main().offsets, _index(char_pos)
-        indices = range(*self._range(sequence_index))
-        return next((i for i in indices if offsets[i][0] <= position < offsets[i][1]), None)
+        if type(char_pos) is not int or char_pos < 0:
+            char_pos = _index(char_pos)
+        lookups = self._lookups or self._look_up()
+        if type(sequence_index) is not int or (find := lookups.chars.get(sequence_index)) is None:
+            sequence = _index(sequence_index)
+            find = lookups.chars.get(sequence) or lookups.index_chars(sequence)
+        return find(char_pos)
 
     def char_to_word(self, char_pos: int, sequence_index: int = 0) -> int | None:
         """The word that covers a character."""
@@ -162,7 +185,7 @@ class Encoding(Struct, eq=False, gc=False):
         """Mark the whole encoding as one text."""
         whole = self._whole()
         ranges = {**whole.ranges, _index(sequence_id): (0, len(whole.ids))}
-        self._tokens = whole._replace(ranges=ranges)
+        self._tokens, self._lookups = whole._replace(ranges=ranges), None
 
     def pad(
         self,
@@ -174,12 +197,13 @@ class Encoding(Struct, eq=False, gc=False):
     ) -> None:
         """Pad it and its overflow, in place."""
         padding = Padding(direction, pad_id, pad_type_id, pad_token, length).checked()
-        self._tokens = pad(self._whole(), length, padding)
+        self._tokens, self._lookups = pad(self._whole(), length, padding), None
 
     def truncate(self, max_length: int, stride: int = 0, direction: Side = "right") -> None:
         """Cut it in place. What is cut off becomes its overflow."""
         cut = Truncation(max_length, stride, direction=direction).checked()
         self._tokens = truncate(self._whole(), cut.max_length, cut.stride, cut.direction)
+        self._lookups = None
 
     @staticmethod
     def merge(encodings: Iterable[Encoding], growing_offsets: bool = True) -> Encoding:

@@ -84,6 +84,10 @@ class LazyRows:
         encoded = self.encode()
         return max(encoded.lengths[row], encoded.width)
 
+    def read(self, name: str, row: int) -> list[Any]:
+        """A new list of one row of a column."""
+        return (self._columns.get(name) or self.column(name)).row(row)
+
     def column(self, name: str) -> PaddedRows:
         """The property of that name of every row's `Encoding`."""
         if (column := self._columns.get(name)) is None:
@@ -144,10 +148,20 @@ class LazyRows:
             start = max(encoded.width - encoded.lengths[row], 0)
         return list(accumulate(self._lengths_of_slots()[row].tolist(), initial=start))
 
+    def _numbers(self, row: int) -> list[int]:
+        """A row of `Windows.numbers`."""
+        windows = self.encode().windows
+        return [] if windows is None else windows.numbers[row].tolist()
+
+    def _origin(self, row: int, slot: int, source: int) -> tuple[int, int | None]:
+        """The input that a row shows, and a slot's first token within its text if that is known."""
+        if (windows := self.encode().windows) is None:
+            return row, None
+        return int(windows.rows[row]), int(windows.starts[row, slot])
+
     def ranges(self, row: int) -> dict[int, Span]:
         """`Tokens.ranges`."""
-        edges, windows = self._edges(row), self.encode().windows
-        numbers = [] if windows is None else windows.numbers[row].tolist()
+        edges, numbers = self._edges(row), self._numbers(row)
         return {
             id: (edges[start], edges[end])
             for id, start, end, in_overflow in self.recipe.outline.sequences
@@ -156,7 +170,7 @@ class LazyRows:
 
     def names(self, row: int) -> list[str]:
         """`Encoding.tokens`."""
-        recipe, ids, edges = self.recipe, self.column("ids").row(row), self._edges(row)
+        recipe, ids, edges = self.recipe, self.read("ids", row), self._edges(row)
         names: list[Any] = [(recipe.padding or _NO_PADDING).pad_token] * len(ids)
         for slot, source in enumerate(sources(recipe.plan.slots)):
             start, end = edges[slot], edges[slot + 1]
@@ -174,21 +188,20 @@ class LazyRows:
 
     def _surfaces(self, row: int, slot: int, source: int, kept: int) -> tuple[dict[int, str], int]:
         """Those of a slot's whole text, and how many of its tokens come before the slot's."""
-        recipe, windows = self.recipe, self.encode().windows
-        number = row if windows is None else int(windows.rows[row])
+        recipe, (number, skipped) = self.recipe, self._origin(row, slot, source)
         text = (self._pairs if source and self._pairs else self._texts)[number]
         # The windows of a long text are read one after another.
         key, surfaces = self._last_surfaces
         if key != (number, source):
             surfaces = recipe.surfaces(text)
             self._last_surfaces = (number, source), surfaces
-        if windows is not None:
-            return surfaces, int(windows.starts[row, slot])
+        if skipped is not None:
+            return surfaces, skipped
         return surfaces, 0 if recipe.plan.side == "right" else recipe.bare.count(text) - kept
 
     def tokens(self, row: int) -> Tokens:
         """Every column of a row, without its overflow."""
-        columns = {name: self.column(name).row(row) for name in _COLUMNS}
+        columns = {name: self.read(name, row) for name in _COLUMNS}
         return Tokens(**columns, tokens=self.names(row), ranges=self.ranges(row), overflowing=())
 
     def overflow(self, row: int) -> tuple[LazyRows, Sequence[int]]:

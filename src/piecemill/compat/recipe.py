@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache, partial, reduce
+from functools import cache, cached_property, partial, reduce
 from operator import iadd
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +49,7 @@ class Recipe:
     Attributes:
         encoder: The engine bound to `plan`, if it can make these rows by itself. Else None.
         bare: The engine for one text alone.
+        opening: The same, for the offsets of tokens that open a window. None if those are alike.
     """
 
     def __init__(
@@ -68,24 +69,41 @@ class Recipe:
         self.sequence_ids = self.outline.sequence_ids()
         self.n_sequences = len({sequence.id for sequence in self.outline.sequences}) or 1
         bare = Plan((Slot(FIRST),), None, pass_over_specials=encode_special_tokens)
-        self.plan, self._stride = bare._replace(slots=self.outline.slots), 0
+        self.plan, self.stride = bare._replace(slots=self.outline.slots), 0
         if truncation is not None:
             budget = min(truncation.max_length, _INT32_MAX) - self.outline.added_count
             # `tokenizers` cuts nothing if the template alone is too long.
             if budget >= 0:
-                self._stride = truncation.stride
+                self.stride = truncation.stride
                 self.plan = self.plan._replace(
                     budget=budget, truncation=truncation.strategy, side=truncation.direction
                 )
         runtime = pipeline.tok.runtime
         self.bare = runtime.engine.encoder(bare)
-        self._opening: Encoder | None = None
+        self.opening: Encoder | None = None
         if any(runtime.spec.template.trims):
-            self._opening = runtime.engine.encoder(bare._replace(all_opening=True))
+            self.opening = runtime.engine.encoder(bare._replace(all_opening=True))
         texts = sorted(slot.id for slot in self.plan.slots if slot.id < 0)
         # The engine cannot tell whether a stride fits, nor fill a template that repeats a text.
-        is_plain = texts == [SECOND, FIRST][1 - paired :] and not (self._stride or pretokenized)
+        is_plain = texts == [SECOND, FIRST][1 - paired :] and not (self.stride or pretokenized)
         self.encoder = runtime.engine.encoder(self.plan) if is_plain else None
+
+    @cached_property
+    def blanks(self) -> dict[str, tuple[Sequence[Any], Sequence[Any], Any]]:
+        """What a column has where no text decides: by slot, by slot in overflow, and as padding."""
+        slots, padding = self.outline.slots, self.padding or Padding()
+        sequences = [None if id < 0 else id for id in self.sequence_ids or ()]
+        columns: dict[str, tuple[Sequence[Any], Any]] = {
+            "ids": ([slot.id for slot in slots], padding.pad_id),
+            "attention_mask": ([1] * len(slots), 0),
+            "special_tokens_mask": ([int(slot.id >= 0) for slot in slots], 1),
+            "sequence_ids": (sequences, None),
+            "offsets": ([(0, 0)] * len(slots), (0, 0)),
+            "word_ids": ([None] * len(slots), None),
+        }
+        blanks = {name: (by_slot, by_slot, pad) for name, (by_slot, pad) in columns.items()}
+        types = [slot.type_id for slot in slots]
+        return blanks | {"type_ids": (types, self.outline.overflow_types, padding.pad_type_id)}
 
     def encode(
         self, texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, overflow: bool, offsets: bool
@@ -103,10 +121,10 @@ class Recipe:
             tokens, bounds = tokens._replace(words=words), bounds[np.append(0, counts.cumsum())]
         origins = bounds[:-1].reshape(-1, len(texts)).T
         lengths = bounds[1:].reshape(-1, len(texts)).T - origins
-        windows = find_windows(lengths, self.plan, self._stride, overflow)
+        windows = find_windows(lengths, self.plan, self.stride, overflow)
         openings = None
-        if offsets and self._opening is not None and windows.starts.any():
-            openings = self._opening.encode_rows(pieces, None, True).offsets
+        if offsets and self.opening is not None and windows.starts.any():
+            openings = self.opening.encode_rows(pieces, None, True).offsets
         return fill_windows(windows, self.plan, tokens, origins, openings), windows
 
     def surfaces(self, text: Input) -> dict[int, str]:

@@ -21,6 +21,7 @@ from piecemill.compat.decoder_mirror import decoding_as_tokenizers
 from piecemill.compat.encoding import Encoding, lazy_encodings
 from piecemill.compat.inputs import as_word_lists, as_words, is_pair
 from piecemill.compat.lazy_rows import LazyRows
+from piecemill.compat.one_input import one_input
 from piecemill.compat.recipe import Input, Pipeline, Recipe
 from piecemill.compat.settings import Padding, Truncation, read_padding, read_truncation
 from piecemill.formats import tokenizer_json
@@ -226,6 +227,14 @@ class Tokenizer:
         add_special_tokens: bool = True,
     ) -> Encoding:
         """Encode a text or a pair. With `is_pretokenized`, each is a list of words."""
+        add = flag("add_special_tokens", add_special_tokens)
+        options = pair is not None, add, self.encode_special_tokens, bool(is_pretokenized), True
+        recipe = self._tables.recipes(self._truncation, self._padding, *options)
+        try:
+            if rows := one_input(recipe, sequence, pair):
+                return Encoding(rows)
+        except (TypeError, UnicodeError):
+            pass  # The fault is named below.
         if is_pretokenized:
             sequence, pair = as_words(sequence), None if pair is None else as_words(pair)
         elif not isinstance(sequence, str):
@@ -257,7 +266,10 @@ class Tokenizer:
             paired = len(as_word_lists(items[0])) == 2 if pretokenized else is_pair(items[0])
             if not paired or all(map(is_pair, items)):
                 texts, pairs = zip(*items, strict=True) if paired else (items, None)
-                rows = LazyRows(bind(paired, *options), texts, pairs)
+                recipe = bind(paired, *options)
+                if len(items) == 1 and (one := one_input(recipe, texts[0], pairs and pairs[0])):
+                    return [Encoding(one)]
+                rows = LazyRows(recipe, texts, pairs)
                 rows.encode()
                 return lazy_encodings(rows, range(len(items)))
         except (TypeError, UnicodeError):
