@@ -5,6 +5,7 @@ import runpy
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from statistics import median
 
@@ -124,6 +125,59 @@ def test_accelerate_windows(benchmark, name, tensors, padding):
     options |= {"return_overflowing_tokens": True, "return_offsets_mapping": True}
     callers = reading("sequence_ids", name, return_tensors=tensors, **options)
     assert race(benchmark, *callers, inputs, 2) >= 8
+
+
+@pytest.mark.parametrize(("count", "least"), [(10, 2.5), (100, 8)])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_accelerate_one_sentence(benchmark, name, count, least):
+    """Tagging, a call for each. The original's own steps round the encoding cap a short call."""
+    texts = cuts(count * 9)
+    inputs = [[next(texts).split()[:count]] for _ in range(900)]
+    callers = (
+        lambda words, tok=encode.func: tok(*words, is_split_into_words=True).word_ids()
+        for encode in transformers_pair(name)
+    )
+    assert race(benchmark, *callers, inputs, 100) >= least
+
+
+@pytest.mark.parametrize(("size", "least"), [(50, 2), (600, 6), (5000, 8)])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_accelerate_one_question(benchmark, name, size, least):
+    options = {"truncation": "only_second", "max_length": 384, "stride": 128}
+    options |= {"return_overflowing_tokens": True, "return_offsets_mapping": True}
+    callers = (partial(encode.func, "Who?", **options) for encode in transformers_pair(name))
+    assert race(benchmark, *callers, list(islice(cuts(size), 180)), 20) >= least
+
+
+@pytest.mark.parametrize(
+    "method",
+    ["char_to_token", "char_to_word", "word_to_tokens", "word_to_chars", "token_to_chars"],
+)
+def test_accelerate_alignments(benchmark, method):
+    """Many questions to the result of 5 kB."""
+    results = (encode.func(text()[:5000]) for encode in transformers_pair("minilm"))
+    callers = (getattr(result, method) for result in results)
+    assert race(benchmark, *callers, list(range(700)) * 9, 700) >= 0.5
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_compat_one_sentence(benchmark, name):
+    def caller(library):
+        tok = library.Tokenizer.from_file(str(model_path(name)))
+        tok.no_padding()
+        return lambda words: tok.encode(words, is_pretokenized=True).word_ids
+
+    inputs = [query.split() for query in queries(4500)]
+    assert race(benchmark, caller(piecemill.compat), caller(tokenizers), inputs, 500) >= 2
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_windows_of_a_query(benchmark, name):
+    ours = partial(piecemill.load(model_path(name)).windows, max_length=256, stride=32)
+    theirs = tokenizers.Tokenizer.from_file(str(model_path(name)))
+    theirs.no_padding()
+    theirs.enable_truncation(256, stride=32)
+    assert race(benchmark, ours, theirs.encode, queries(4500), 500) >= 2
 
 
 @pytest.mark.parametrize("clean_up", [False, True], ids=["as is", "cleaned up"])

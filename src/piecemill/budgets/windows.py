@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -20,7 +20,7 @@ from piecemill.rows.windows import Part, check_stride, few_windows, fill_windows
 from piecemill.spec import FIRST
 
 # A longer text seldom fits, so it is not worth a try.
-_CHARACTERS_A_TOKEN = 6
+_CHARACTERS_A_TOKEN = 5
 
 
 def windows(
@@ -44,11 +44,16 @@ def windows(
     return [Encoding(row, plan.slots, runtime.vocabulary) for row in rows]
 
 
+@lru_cache(64)
+def _whole(plan: Plan, paired: bool) -> Plan:
+    return plan._replace(slots=bare(plan, paired).slots, budget=None)
+
+
 def _overflow(
     runtime: Runtime, plan: Plan, stride: int, text: str, pair: str | None
 ) -> list[Aligned]:
     """The row that `plan` gives, then the rest in the order of `Encoding.overflowing`."""
-    whole = plan._replace(slots=bare(plan, pair is not None).slots, budget=None)
+    whole = _whole(plan, pair is not None)
 
     def encode(plan: Plan) -> Rows:
         return runtime.engine.encoder(plan).encode_rows(
@@ -56,7 +61,7 @@ def _overflow(
         )
 
     tokens = encode(whole)
-    split = int(tokens.first_lengths[0])
+    split = tokens.first_lengths.item(0)
     openings = None
     if len(tokens.ids) > (plan.budget or 0) and any(runtime.spec.template.trims):
         openings = encode(whole._replace(all_opening=True)).offsets

@@ -17,7 +17,7 @@ from piecemill.compat.encoding import Encoding, lazy_encodings
 from piecemill.compat.inputs import as_word_lists, is_pair
 from piecemill.compat.lazy_rows import Encoded, LazyRows
 from piecemill.compat.old_unicode import refuse_unknown
-from piecemill.compat.one_input import OneInput, one_input
+from piecemill.compat.one_input import OneInput, few_inputs
 from piecemill.compat.recipe import Pipeline, Recipe
 from piecemill.compat.settings import Padding, Truncation
 from piecemill.rows import plan
@@ -35,6 +35,8 @@ _COLUMNS = {
 _ARRAYS = {"input_ids", "token_type_ids", "attention_mask", "offset_mapping"}
 # Making an array of a list takes long, so only rows up to this length go that way.
 _SHORT_ROW = 128
+# From one more than this, a batch of words or windows repays the cost of its arrays.
+_FEW_INPUTS = 3
 
 
 class Call:
@@ -111,16 +113,18 @@ class Call:
             self._from_numpy = import_module("torch").from_numpy
         self._with_offsets = "offset_mapping" in self._keys
         is_wide = padding is not None and (padding.length or 0) > _SHORT_ROW
-        self._takes_lists = self._shape is None and not (return_tensors and is_wide)
+        self._most_as_lists = _FEW_INPUTS if self._overflow or not self._recipe.encoder else 1
+        if self._shape is not None or (return_tensors and is_wide):
+            self._most_as_lists = 0
 
     def __call__(
         self, tokenizer: Any, texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, batched: bool
     ) -> Any:
         """The `BatchEncoding` of one row or more."""
-        if len(texts) == 1 and self._takes_lists:
-            text, pair = texts[0], pairs[0] if pairs else None
-            if one := one_input(self._recipe, text, pair, self._overflow, self._with_offsets):
-                return self._of_one(tokenizer, one, batched)
+        if len(texts) <= self._most_as_lists and (
+            few := few_inputs(self._recipe, texts, pairs, self._overflow, self._with_offsets)
+        ):
+            return self._of_few(tokenizer, few, batched)
         rows = LazyRows(self._recipe, texts, pairs, self._overflow)
         if arrays := self._arrays(texts, pairs):
             if self._warns_of_length:
@@ -142,21 +146,28 @@ class Call:
         result = self._result(data, lazy_encodings(rows, numbers))
         return result.convert_to_tensors(self._tensor_type)
 
-    def _of_one(self, tokenizer: Any, rows: OneInput, batched: bool) -> Any:
-        """The `BatchEncoding` of one short text or pair."""
+    def _of_few(self, tokenizer: Any, few: list[OneInput], batched: bool) -> Any:
+        """The `BatchEncoding` of a few short texts or pairs."""
         data: dict[str, Any] = {}
         is_flat = not (batched or self._overflow) and self._tensor_type is None
+        rows, *others = few
         for key in self._keys:
             lists = rows.lists(_COLUMNS[key])
+            for other in others:
+                lists += other.lists(_COLUMNS[key])
             data[key] = lists[0] if is_flat else lists
         ids = [data["input_ids"]] if is_flat else data["input_ids"]
         if self._warns_of_length:
             _warn_of_length(tokenizer, ids)
         if self._with_length:
             data["length"] = list(map(len, ids))
+        if len(ids) == 1:
+            encodings, inputs = [Encoding(rows)], [0]
+        else:
+            encodings = [Encoding(one, row) for one in few for row in range(one.count)]
+            inputs = [number for number, one in enumerate(few) for _ in range(one.count)]
         if self._overflow:
-            data["overflow_to_sample_mapping"] = [0] * len(ids)
-        encodings = [Encoding(rows)] if len(ids) == 1 else lazy_encodings(rows, range(len(ids)))
+            data["overflow_to_sample_mapping"] = inputs
         result = self._result(data, encodings)
         if self._tensor_type is None:
             return result

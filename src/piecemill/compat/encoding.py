@@ -179,7 +179,12 @@ class Encoding(Struct, eq=False, gc=False):
     def char_to_word(self, char_pos: int, sequence_index: int = 0) -> int | None:
         """The word that covers a character."""
         token = self.char_to_token(char_pos, sequence_index)
-        return None if token is None else self.token_to_word(token)
+        if token is not None:
+            lookups = self._lookups or self._look_up()
+            for start, end in lookups.spans:
+                if start <= token < end:
+                    return lookups.word_ids[token]
+        return None
 
     def set_sequence_id(self, sequence_id: int) -> None:
         """Mark the whole encoding as one text."""

@@ -19,6 +19,7 @@ from piecemill.rows.windows import few_windows
 
 # In characters or words. Beyond these, arrays are quicker, or the engine's stopping early is.
 _LONGEST_TEXT, _LONGEST_PLAIN_TEXT, _MOST_WORDS = 6000, 400, 1000
+_COUNTING = np.arange(_MOST_WORDS)
 
 
 class OneInput(LazyRows):
@@ -26,6 +27,7 @@ class OneInput(LazyRows):
 
     Attributes:
         count: How many rows it has.
+        width: The length that the shorter ones get.
     """
 
     def __init__(
@@ -42,25 +44,36 @@ class OneInput(LazyRows):
             pieces, middle = (text,) if pair is None else (text, pair), 1
         self.recipe, self._overflow, self._pieces, self._middle = recipe, overflow, pieces, middle
         self._texts, self._pairs, self._columns = (text,), None if pair is None else (pair,), {}
+        self._lists: dict[str, list[list[Any]]] = {}
         self._tokens = tokens = recipe.bare.encode_rows(pieces, None, offsets)
         self._ids = ids = tokens.ids.tolist()
         self._split = split = len(ids) if pair is None else tokens.bounds.item(middle)
         self._windows = windows = few_windows(
             split, len(ids) - split, recipe.plan, recipe.stride, overflow
         )
-        self.count, self._width = len(windows), 0
-        if recipe.padding and windows:
-            self._width = recipe.padding.width(self.length(0), len(windows))
+        self.count, self.width = len(windows), 0
+        self._first_length = 0
+        for part in windows[0] if windows else ():
+            self._first_length += part[2] - part[1] if part else 1
+        if recipe.padding:
+            self.width = recipe.padding.width(self._first_length, len(windows))
 
     def length(self, row: int) -> int:
-        return max(sum(self._sizes(row)), self._width)
+        return max(sum(self._sizes(row)), self.width)
 
     def read(self, name: str, row: int) -> list[Any]:
-        return self.lists(name, self._windows[row : row + 1])[0]
+        if self.count == 1:
+            return self.lists(name)[0]
+        # Each window's would otherwise list the whole text again.
+        if (known := self._lists.get(name)) is None:
+            known = self._lists[name] = self.lists(name)
+        return known[row][:]
 
-    def lists(self, name: str, windows: Any = None) -> list[list[Any]]:
-        """A column of every row, or of those with these windows."""
+    def lists(self, name: str) -> list[list[Any]]:
+        """New lists of a column of every row."""
         recipe, openings = self.recipe, None
+        if name in recipe.uniform and self.count == 1 and not self.width:
+            return [[recipe.uniform[name]] * self._first_length]
         by_slot, in_overflow, filler = recipe.blanks[name]
         values = self._ids if name == "ids" else None
         if name == "word_ids" and recipe.aligned:
@@ -68,7 +81,7 @@ class OneInput(LazyRows):
         elif name == "offsets" and recipe.aligned:
             values, openings = _listed(self._aligned().offsets), self._openings()
         rows = []
-        for window in windows or self._windows:
+        for window in self._windows:
             row: list[Any] = []
             for slot, part in enumerate(window):
                 if part is None:
@@ -81,15 +94,31 @@ class OneInput(LazyRows):
                 row += values[start:end]
                 if openings and start < end:
                     row[start - end] = openings[start]
-            if self._width > len(row) and recipe.padding:
-                spare = [filler] * (self._width - len(row))
+            if self.width > len(row) and recipe.padding:
+                spare = [filler] * (self.width - len(row))
                 row = spare + row if recipe.padding.direction == "left" else row + spare
             rows.append(row)
         return rows
 
     def overflow(self, row: int) -> tuple[LazyRows, Sequence[int]]:
         budget = self.recipe.plan.budget
-        return (self, ()) if budget is None or len(self._ids) <= budget else super().overflow(row)
+        if budget is None or len(self._ids) <= budget:
+            return self, ()
+        unfolded = self if self._overflow else self._unfolded or self._unfold()
+        if row == 0 and isinstance(unfolded, OneInput):
+            return unfolded, range(1, unfolded.count)
+        return super().overflow(row)
+
+    def _unfold(self) -> LazyRows:
+        pair = self._pairs and self._pairs[0]
+        unfolded: LazyRows
+        if one := one_input(self.recipe, self._texts[0], pair, True):
+            unfolded, one.width = one, self.width
+        else:
+            unfolded = LazyRows(self.recipe, self._texts, self._pairs, overflow=True)
+            unfolded.encode().width = self.width
+        self._unfolded = unfolded
+        return unfolded
 
     def _aligned(self) -> Rows:
         if self._tokens.offsets is None:
@@ -99,9 +128,10 @@ class OneInput(LazyRows):
     def _words(self) -> Any:
         if not self.recipe.pretokenized:
             return _listed(self._aligned().words)
-        bounds, words = self._tokens.bounds, np.arange(len(self._pieces))
+        bounds, middle = self._tokens.bounds, self._middle
+        words = _COUNTING[:middle]
         if self._pairs:
-            words[self._middle :] -= self._middle
+            words = np.concatenate((words, _COUNTING[: len(self._pieces) - middle]))
         return words.repeat(bounds[1:] - bounds[:-1]).tolist()
 
     def _openings(self) -> list[Any] | None:
@@ -119,7 +149,7 @@ class OneInput(LazyRows):
     def _edges(self, row: int) -> list[int]:
         sizes, padding, start = self._sizes(row), self.recipe.padding, 0
         if padding is not None and padding.direction == "left":
-            start = max(self._width - sum(sizes), 0)
+            start = max(self.width - sum(sizes), 0)
         return list(accumulate(sizes, initial=start))
 
     def _numbers(self, row: int) -> list[int]:
@@ -148,3 +178,21 @@ def one_input(
         return None
     rows = OneInput(recipe, text, pair, overflow, offsets)
     return rows if rows.count else None
+
+
+def few_inputs(
+    recipe: Recipe, texts: tuple[Any, ...], pairs: Any, overflow: bool, offsets: bool
+) -> list[OneInput] | None:
+    """`one_input` of each, padded as one batch. None if `LazyRows` is the better way."""
+    batch = []
+    for number, text in enumerate(texts):
+        if pairs and pairs[number] is None:
+            return None
+        if (rows := one_input(recipe, text, pairs and pairs[number], overflow, offsets)) is None:
+            return None
+        batch.append(rows)
+    if recipe.padding and len(batch) > 1:
+        widest, count = max(rows.width for rows in batch), sum(rows.count for rows in batch)
+        for rows in batch:
+            rows.width = recipe.padding.width(widest, count)
+    return batch

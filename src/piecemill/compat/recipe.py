@@ -105,6 +105,12 @@ class Recipe:
         types = [slot.type_id for slot in slots]
         return blanks | {"type_ids": (types, self.outline.overflow_types, padding.pad_type_id)}
 
+    @cached_property
+    def uniform(self) -> dict[str, int]:
+        """The columns that have one value throughout a first window, and that value."""
+        has_types = any(slot.type_id for slot in self.outline.slots)
+        return {"attention_mask": 1} | ({} if has_types else {"type_ids": 0})
+
     def encode(
         self, texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, overflow: bool, offsets: bool
     ) -> tuple[Rows, Windows | None]:
