@@ -5,8 +5,10 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from importlib import import_module
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
+
+import numpy as np
 
 from piecemill.base.arguments import flag
 from piecemill.compat import funnel
@@ -15,6 +17,7 @@ from piecemill.compat.encoding import Encoding, lazy_encodings
 from piecemill.compat.inputs import as_word_lists, is_pair
 from piecemill.compat.lazy_rows import Encoded, LazyRows
 from piecemill.compat.old_unicode import refuse_unknown
+from piecemill.compat.one_input import OneInput, few_inputs
 from piecemill.compat.recipe import Pipeline, Recipe
 from piecemill.compat.settings import Padding, Truncation
 from piecemill.rows import plan
@@ -30,6 +33,10 @@ _COLUMNS = {
 }
 # Those that the engine writes straight into arrays.
 _ARRAYS = {"input_ids", "token_type_ids", "attention_mask", "offset_mapping"}
+# Making an array of a list takes long, so only rows up to this length go that way.
+_SHORT_ROW = 128
+# From one more than this, a batch of words or windows repays the cost of its arrays.
+_FEW_INPUTS = 3
 
 
 class Call:
@@ -104,17 +111,26 @@ class Call:
             self._shape = _array_shape(padding or Padding(), self._keys)
         if return_tensors == "pt":
             self._from_numpy = import_module("torch").from_numpy
+        self._with_offsets = "offset_mapping" in self._keys
+        is_wide = padding is not None and (padding.length or 0) > _SHORT_ROW
+        self._most_as_lists = _FEW_INPUTS if self._overflow or not self._recipe.encoder else 1
+        if self._shape is not None or (return_tensors and is_wide):
+            self._most_as_lists = 0
 
     def __call__(
         self, tokenizer: Any, texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, batched: bool
     ) -> Any:
         """The `BatchEncoding` of one row or more."""
+        if len(texts) <= self._most_as_lists and (
+            few := few_inputs(self._recipe, texts, pairs, self._overflow, self._with_offsets)
+        ):
+            return self._of_few(tokenizer, few, batched)
         rows = LazyRows(self._recipe, texts, pairs, self._overflow)
         if arrays := self._arrays(texts, pairs):
             if self._warns_of_length:
                 _warn_of_length(tokenizer, arrays["input_ids"][:1])
             return self._result(arrays, lazy_encodings(rows, range(len(texts))))
-        encoded = rows.encode("offset_mapping" in self._keys)
+        encoded = rows.encode(self._with_offsets)
         numbers = range(len(encoded.lengths))
         data: dict[str, Any] = {
             key: self._converted(rows.column(_COLUMNS[key]), encoded) for key in self._keys
@@ -129,6 +145,38 @@ class Call:
             data["overflow_to_sample_mapping"] = encoded.windows.rows.tolist()
         result = self._result(data, lazy_encodings(rows, numbers))
         return result.convert_to_tensors(self._tensor_type)
+
+    def _of_few(self, tokenizer: Any, few: list[OneInput], batched: bool) -> Any:
+        """The `BatchEncoding` of a few short texts or pairs."""
+        data: dict[str, Any] = {}
+        is_flat = not (batched or self._overflow) and self._tensor_type is None
+        rows, *others = few
+        for key in self._keys:
+            lists = rows.lists(_COLUMNS[key])
+            for other in others:
+                lists += other.lists(_COLUMNS[key])
+            data[key] = lists[0] if is_flat else lists
+        ids = [data["input_ids"]] if is_flat else data["input_ids"]
+        if self._warns_of_length:
+            _warn_of_length(tokenizer, ids)
+        if self._with_length:
+            data["length"] = list(map(len, ids))
+        if len(ids) == 1:
+            encodings, inputs = [Encoding(rows)], [0]
+        else:
+            encodings = [Encoding(one, row) for one in few for row in range(one.count)]
+            inputs = [number for number, one in enumerate(few) for _ in range(one.count)]
+        if self._overflow:
+            data["overflow_to_sample_mapping"] = inputs
+        result = self._result(data, encodings)
+        if self._tensor_type is None:
+            return result
+        if self._tensor_type not in ("np", "pt") or not ids[0] or len(set(map(len, ids))) > 1:
+            return result.convert_to_tensors(self._tensor_type)
+        for key, lists in data.items():
+            array = _offsets_array(lists) if key == "offset_mapping" else np.array(lists, np.int64)
+            data[key] = self._from_numpy(array) if self._from_numpy else array
+        return result
 
     def _converted(self, column: PaddedRows, encoded: Encoded) -> Any:
         """A column as its tensor, or else as what `convert_to_tensors` makes that from."""
@@ -198,6 +246,12 @@ def _warn_of_length(tokenizer: Any, rows: Any) -> None:
     for ids in rows:
         if len(ids) > most:
             tokenizer._eventual_warn_about_too_long_sequence(ids, None, True)
+
+
+def _offsets_array(rows: list[list[tuple[int, int]]]) -> Any:
+    """`np.array`, which is slow to look into so many tuples."""
+    flat = chain.from_iterable(chain.from_iterable(rows))
+    return np.fromiter(flat, np.int64).reshape(len(rows), -1, 2)
 
 
 def _array_shape(padding: Padding, keys: list[str]) -> plan.Padding:
