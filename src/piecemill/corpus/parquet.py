@@ -44,6 +44,8 @@ def _read(path: Path, field: Field, size: int) -> Iterator[tuple[Any, int]]:
     # Opened here, since pyarrow would take a name for a URL.
     with path.open("rb") as file:
         try:
+            if not file.seekable():
+                raise ValueError("Parquet is read from its end, so it must be a file, not a pipe")
             reader = parquet.ParquetFile(
                 file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
             )
