@@ -8,7 +8,7 @@ It listens on loopback only. `POST /v1/embeddings` takes OpenAI's request, plus 
 
 import base64
 import time
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import click
 import numpy as np
@@ -18,7 +18,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from huggingface_hub import hf_hub_download
-from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, field_validator
 from starlette.exceptions import HTTPException
 
 import piecemill
@@ -33,16 +33,26 @@ ROWS_PER_RUN = 32
 
 
 class EmbeddingRequest(BaseModel):
-    """Token ids are no input here: clients that send them count with another vocabulary."""
+    """OpenAI's request, plus `truncate`."""
 
     model_config = ConfigDict(extra="forbid")
 
-    input: str | Annotated[list[str], Field(min_length=1, max_length=MOST_INPUTS)]
+    input: list[str] = Field(min_length=1, max_length=MOST_INPUTS)
     model: str = MODEL
     encoding_format: Literal["float", "base64"] | None = None
     dimensions: int | None = None
     user: str | None = None
     truncate: StrictBool = False
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def as_texts(cls, given: Any) -> Any:
+        """Token ids are no input here: clients that send them count with another vocabulary."""
+        if isinstance(given, list) and given and isinstance(given[0], int | list):
+            raise ValueError(
+                "send text, not token ids; in LangChain, set check_embedding_ctx_length=False"
+            )
+        return [given] if isinstance(given, str) else given
 
 
 class Embedder:
@@ -118,7 +128,7 @@ def create_app() -> FastAPI:
             return refusal(404, f"this server has only the model {MODEL}")
         if request.dimensions not in (None, embedder.dimensions):
             return refusal(400, f"this model gives only {embedder.dimensions} dimensions")
-        texts = [request.input] if isinstance(request.input, str) else request.input
+        texts = request.input
         if "" in texts:
             return refusal(400, f"input {texts.index('')} is an empty string")
         started = time.perf_counter()

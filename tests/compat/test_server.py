@@ -106,7 +106,8 @@ def test_concurrent_requests(embed, expected):
         ('{"input": []}', {}, 400, "at least 1"),
         ('{"input": ""}', {}, 400, "input 0 is an empty string"),
         ('{"input": ["a", ""]}', {}, 400, "input 1 is an empty string"),
-        ('{"input": [[1, 2]]}', {}, 400, "valid string"),
+        ('{"input": [[1, 2]]}', {}, 400, "not token ids; in LangChain"),
+        ('{"input": [1, 2]}', {}, 400, "not token ids"),
         ('{"input": ["a", null]}', {}, 400, "valid string"),
         ('{"input": ["a", "\\ud800"]}', {}, 400, "surrogate|unicode"),
         ('{"input": "a", "truncation": true}', {}, 400, "truncation"),
@@ -117,7 +118,7 @@ def test_concurrent_requests(embed, expected):
         (json.dumps({"input": ["a"] * 2049}), {}, 400, "at most 2048"),
         (None, {"Content-Length": str(1 << 30)}, 413, "larger than"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_bad_requests_get_a_reason(port, body, headers, status, message):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
