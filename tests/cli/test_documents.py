@@ -60,6 +60,30 @@ def test_records_on_standard_input():
     assert piped.out == gpt2("count", "-f", "a.jsonl").out
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/fd")
+def test_parquet_in_a_pipe_is_refused():
+    reading, writing = os.pipe()
+    with open(reading, "rb"), open(writing, "wb"):
+        piped = gpt2("count", "--input-format", "parquet", "-f", f"/dev/fd/{reading}")
+    assert "must be a file, not a pipe" in piped.failure()
+
+
+@pytest.mark.parametrize("command", ["count", "encode"])
+@pytest.mark.parametrize("option", [("--field", "text"), ("--input-format", "jsonl")])
+def test_an_argument_is_no_record(command, option):
+    assert "an argument is plain text" in gpt2(command, *option, '{"text": "a"}').failure()
+    assert gpt2(command, *option, "a", "-f", "a.jsonl").status == 0
+
+
+def test_show_says_where_a_bad_chat_is():
+    Path("cut.json").write_text('[{"role":')
+    Path("chat.json").write_text(json.dumps(CHAT))
+    assert "cut.json: the chat is not JSON" in gpt2("show", "--chat", "-f", "cut.json").failure()
+    assert "chat.json: " in gpt2("show", "--chat", "-f", "chat.json").failure()  # No template.
+    assert "standard input: a chat must" in gpt2("show", "--chat", stdin=b"1").failure()
+    assert "one chat" in gpt2("show", "--chat", "-f", "chat.json", "chat.json").failure()
+
+
 def test_several_files_have_names_and_a_total():
     Path("c.jsonl").write_text("")
     expected = "1\t(argument)\n3\tb.csv\n0\tc.jsonl\n4\ttotal\n"

@@ -52,9 +52,7 @@ def each(
     lines: bool,
     stated: dict[str, Any],
 ) -> Iterator[_Result]:
-    """Call a method such as `encode_chat` on each chat. An error says where the chat is."""
-    from piecemill.chat.records import read_chat
-
+    """Call a method such as `encode_chat` on each chat."""
     sources: list[tuple[str, list[str], list[str]]]
     sources = [(f"argument {n}", [text], []) for n, text in enumerate(arguments, 1)]
     sources += [(inputs.describe(name), [], [name]) for name in files or ["-"] * (not arguments)]
@@ -62,8 +60,15 @@ def each(
         for number, text in enumerate(inputs.read_texts(texts, names, lines), 1):
             if lines and not text.strip():
                 continue
-            try:
-                messages, own = read_chat(text)
-                yield method(messages, **own | stated)
-            except (TypeError, ValueError) as error:
-                raise ValueError(f"{where}{f', line {number}' * lines}: {error}") from None
+            yield one(method, text, stated, where + f", line {number}" * lines)
+
+
+def one(method: Callable[..., _Result], text: str, stated: dict[str, Any], where: str) -> _Result:
+    """Call the method on a chat in JSON. An error says where the chat is."""
+    from piecemill.chat.records import read_chat
+
+    try:
+        messages, own = read_chat(text)
+        return method(messages, **own | stated)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{where}: {error}") from None

@@ -30,7 +30,15 @@ class Reader:
 
     def arguments(self, texts: Sequence[str]) -> Iterator[Sequence[Any]]:
         """Each argument, or each of their lines."""
-        return self._plain(texts, [], self.lines) if texts else iter(())
+        if not texts:
+            return iter(())
+        # They hold for files. With none, the syntax of a record would be taken for its text.
+        has_files = click.get_current_context().params["files"]
+        if not has_files and (_field_is_given() or self.input_format not in (None, "text")):
+            raise click.UsageError(
+                "an argument is plain text: give records with -f, or on standard input"
+            )
+        return self._plain(texts, [], self.lines)
 
     def file(self, name: str) -> Iterator[Sequence[Any]]:
         """Each record's field, or else the whole file or each of its lines."""

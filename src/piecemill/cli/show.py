@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,12 +62,16 @@ def show(
     inputs.refuse_file_names(words)
     words += literals
     stated = chats.settings(chat, chat_template, generation_prompt, ["special"])
+    if stated is not None and bool(words) + len(files) > 1:
+        raise click.UsageError("show takes one chat at a time")
     tokenizers = inputs.load_models(models)
     text = "\n".join(inputs.read_texts([" ".join(words)] if words else [], files, lines=False))
     panels = []
     for model, tok in zip(models, tokenizers, strict=True):
         if stated is not None:
-            panels.append(_chat_panel(model, tok, text, parse_special, stated))
+            where = "argument 1" if words else inputs.describe(files[0] if files else "-")
+            panel = partial(_chat_panel, model, tok, parse_special)
+            panels.append(chats.one(panel, text, stated, where))
             continue
         found = tok.encode(text, add_special_tokens=special, parse_special=parse_special)
         panels.append(
@@ -89,17 +94,12 @@ def show(
 
 
 def _chat_panel(
-    model: str, tok: Tokenizer, text: str, parse_special: bool, stated: dict[str, Any]
+    model: str, tok: Tokenizer, parse_special: bool, messages: list[Any], /, **options: Any
 ) -> Panel:
     from piecemill.chat.calls import labelled
-    from piecemill.chat.records import read_chat
     from piecemill.display.labels import Panel, label_ids
 
-    messages, options = read_chat(text)
-    try:
-        rendered, tokens, learned = labelled(tok.runtime, messages, parse_special, options | stated)
-    except TypeError as error:
-        raise ValueError(str(error)) from None
+    rendered, tokens, learned = labelled(tok.runtime, messages, parse_special, options)
     labels = label_ids(tokens.ids.tolist(), tok.runtime.vocabulary)
     marked = [a._replace(learned=b) for a, b in zip(labels, learned.tolist(), strict=True)]
     return Panel(printable(model), marked, len(rendered.encode()))
