@@ -201,6 +201,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return super().getattr(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
+        # Templates for images look for parts in each character of a plain message.
+        if type(obj) is str and type(argument) is str and argument not in _STR_ATTRIBUTES:
+            return self.undefined(obj=obj, name=argument)
         try:
             return obj[argument]
         except (TypeError, LookupError):
