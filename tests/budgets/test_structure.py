@@ -93,7 +93,10 @@ def test_our_own_docs(budget):
 
 @pytest.mark.parametrize(
     "middle",
-    ["e.g.", "(i.e.", "et al.", "Dr.", "Fig.", "J.", "U.S.", "z.B.", "vs.", "etc.", "p.", ": 2."],
+    [
+        *("e.g.", "(i.e.", "et al.", "Dr.", "Fig.", "J.", "U.S.", "z.B.", "vs.", "etc.", "p."),
+        *(": 2.", "z. B.", "т. е.", "Abb.", "проф."),
+    ],
 )
 def test_an_abbreviation_ends_no_sentence(middle):
     tok, first = load("minilm"), "The tide turns at six and the ferry leaves the harbour."

@@ -35,15 +35,17 @@ _IS_ITEM_MARK = re.compile(ITEM_MARK).fullmatch
 # Those that seldom end a sentence, those that stand before a number, and those that may end one.
 _ABBREVIATIONS = frozenset(
     """al approx ca cf dept dr eg eq eqs esp fig figs ie incl jr mr mrs mt proc prof resp sr st
-    viz vs bzw evtl ggf inkl vgl mme mlle sra dra ул см рис""".split()  # noqa: SIM905
+    viz vs bzw evtl ggf inkl vgl mme mlle sra dra г ул см рис проф напр""".split()  # noqa: SIM905
 )
 _BEFORE_NUMBERS = frozenset(
-    """art ch chap no nos nr p para pp ref refs sec sect tab ver vol vols
-    jan feb mar apr jun jul aug sep sept oct nov dec""".split()  # noqa: SIM905
+    """abb art bd ch chap kap no nos nr núm p pág para pp ref refs sec sect tab ver vol vols
+    гл стр табл jan feb mar apr jun jul aug sep sept oct nov dec""".split()  # noqa: SIM905
 )
 _MAY_END = frozenset(("co", "corp", "etc", "inc", "ltd", "ms", "usw"))
 _TITLES = frozenset(("Capt", "Col", "Gen", "Gov", "Lt", "Ms", "Rep", "Rev", "Sen", "Sgt"))
 _DOTTED = re.compile(r"(?:[^\W\d_]{1,2}\.)+[^\W\d_]").fullmatch
+# As in "z. B." and "т. е.".
+_SPACED = re.compile(r"\b[^\W\d_]\.[^\S\n][^\W\d_]\.").match
 _LONG_WORD = re.compile(r"\w{7}.").fullmatch
 _LONGEST_WORD = 24
 # Places of one kind that are turned down before the next kind is tried.
@@ -148,6 +150,8 @@ def _leads_on(text: str, end: int) -> bool:
     if lowered in _ABBREVIATIONS or stem in _TITLES or _DOTTED(stem):
         return True
     if lowered in _BEFORE_NUMBERS and following.isdigit():
+        return True
+    if len(stem) == 1 and (_SPACED(text, end - 2) or _SPACED(text, max(end - 5, 0))):
         return True
     is_initial = len(stem) == 1 and stem.isupper()
     return is_initial or (lowered in _MAY_END and not following.isupper())
