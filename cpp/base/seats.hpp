@@ -30,7 +30,8 @@ class Seats {
   class Lease {
    public:
     Lease() = default;
-    Lease(Lease&& other) noexcept { *this = std::move(other); }
+    Lease(Lease&& other) noexcept
+        : item_(std::exchange(other.item_, nullptr)), seat_(std::exchange(other.seat_, nullptr)) {}
     Lease& operator=(Lease&& other) noexcept {
       std::swap(item_, other.item_);
       std::swap(seat_, other.seat_);

@@ -9,6 +9,7 @@
 //   base   2   0   0
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -86,6 +87,19 @@ class Trie {
       if (node.value() != 0) visit(Match{at + 1, node.value()});
       base = node.base();
     }
+  }
+
+  // The last match of such a walk. Where keys end cannot be predicted, so that is no branch.
+  PIECEMILL_INLINE Match longest(u32 base, std::span<const u32> labels) const {
+    Match found;
+    for (u32 at = 0; at < labels.size(); ++at) {
+      const Node node = nodes_[base + labels[at]];
+      if (!node.entered_by(labels[at])) break;
+      found.length = PIECEMILL_UNPREDICTABLE(node.value() != 0) ? at + 1 : found.length;
+      found.value = PIECEMILL_UNPREDICTABLE(node.value() != 0) ? node.value() : found.value;
+      base = node.base();
+    }
+    return found;
   }
 
   template <class Visit>

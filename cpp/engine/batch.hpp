@@ -97,7 +97,7 @@ class Batch {
 
   // Returns the row's length.
   template <class Int>
-  size_t write(size_t row, Out<Int> out) const;
+  size_t write(size_t row, const Out<Int>& out) const;
 
   // These write all rows, on several threads if there is enough to do. `bounds` has where each row
   // starts, and then their end. The mask may be null.

@@ -58,7 +58,7 @@ void Batch::write_marks(const Body& body, Out<Int> out) const {
 }
 
 template <class Int>
-size_t Batch::write(size_t row, Out<Int> out) const {
+size_t Batch::write(size_t row, const Out<Int>& out) const {
   size_t at = 0;
   for (const Plan::Slot slot : plan_.slots) {
     size_t count = 1;
@@ -117,7 +117,7 @@ void Batch::write_padded(const Padding& padding, Out<Int> out, Int* mask) const 
 
 template void Batch::write_padded<i32>(const Padding&, Out<i32>, i32*) const;
 template void Batch::write_padded<i64>(const Padding&, Out<i64>, i64*) const;
-template size_t Batch::write<i32>(size_t, Out<i32>) const;
-template size_t Batch::write<i64>(size_t, Out<i64>) const;
+template size_t Batch::write<i32>(size_t, const Out<i32>&) const;
+template size_t Batch::write<i64>(size_t, const Out<i64>&) const;
 
 }  // namespace piecemill

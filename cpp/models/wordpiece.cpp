@@ -44,6 +44,17 @@ WordPiece::WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longe
   continuations_ = node.entered_by(continuing) ? node.base() : 0;
 }
 
+Trie::Match WordPiece::longest_permitted(u32 base, std::span<const u32> labels,
+                                         const Permit& permit) const {
+  Trie::Match longest;
+  trie_.walk(
+      base, labels.size(), [&](u32 at) { return labels[at]; },
+      [&](Trie::Match match) {
+        if (match.value < kSpecial || permit.allows((match.value & kNoId) - 1)) longest = match;
+      });
+  return longest;
+}
+
 bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   const size_t first = job.ids.size();
   const size_t shift = word_prefix_.size();
@@ -53,17 +64,13 @@ bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const 
   const auto size = static_cast<size_t>(alphabet_.write(job.word, labels + shift) - labels);
   size_t at = 0;
   for (size_t byte = 0; at < size && size - shift <= longest_word_;) {
-    Trie::Match longest;
-    trie_.walk(
-        at == 0 ? trie_.root() : continuations_, std::min<size_t>(size - at, Trie::kDeepest),
-        [&](u32 offset) { return labels[at + offset]; },
-        [&](Trie::Match match) {
-          if (match.value >= kSpecial) [[unlikely]] {
-            settled = false;
-            if (!job.permit.allows((match.value & kNoId) - 1)) return;
-          }
-          longest = match;
-        });
+    const u32 base = at == 0 ? trie_.root() : continuations_;
+    const std::span rest(labels + at, std::min<size_t>(size - at, Trie::kDeepest));
+    Trie::Match longest = trie_.longest(base, rest);
+    if (longest.value >= kSpecial) [[unlikely]] {
+      settled = false;
+      longest = longest_permitted(base, rest, job.permit);
+    }
     if (longest.length == 0) break;
     const size_t before = std::max(at, shift);
     at += longest.length;

@@ -84,7 +84,8 @@ void CharMap::transfer(Archive& archive) {
   if (archive.opening()) index();
 }
 
-bool CharMap::needs_steps(Text text, size_t start, size_t end, u8 flags) const {
+PIECEMILL_INLINE bool CharMap::needs_steps(const Text& text, size_t start, size_t end,
+                                           u8 flags) const {
   if ((flags & kActive) != 0) return true;
   const u8 next = flags_at(text, end);
   if ((flags & next & kOrdered) != 0) return true;

@@ -39,7 +39,7 @@ class CharMap final : public Rewrite {
   u8 flags_of(u32 code) const {
     return code < utf8::kBasicPlane ? flags_[code] : context::kSticky | context::kActive;
   }
-  u8 flags_at(Text text, size_t at) const {
+  u8 flags_at(const Text& text, size_t at) const {
     return at < text.size ? flags_of(utf8::peek(text.data + at)) : 0;
   }
   // Only for a changed character.
@@ -47,7 +47,7 @@ class CharMap final : public Rewrite {
     const u8* entry = images_.data() + image_at_[code];
     return view_of(entry + 2, load<u16>(entry));
   }
-  bool needs_steps(Text text, size_t start, size_t end, u8 flags) const;
+  bool needs_steps(const Text& text, size_t start, size_t end, u8 flags) const;
   size_t rewrite_cluster(Text text, size_t at, size_t floor, TextBuffer& out,
                          StageScratch& scratch) const;
 
