@@ -42,7 +42,8 @@ PEERS = {
     "tokie": (
         "tokie==0.1.4",
         "tokie.Tokenizer.from_json(sys.argv[1]).save(sys.argv[2])",
-        "tok = tokie.Tokenizer.from_file(path); tok.decode(tok.encode(text).ids)",
+        # It cannot decode Llama 3's special tokens from its own format.
+        "tok = tokie.Tokenizer.from_file(path); tok.decode(tok.encode(text).ids[1:-1])",
     ),
     "kitoken": (
         "kitoken==0.11.1",

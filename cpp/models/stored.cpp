@@ -55,7 +55,7 @@ void Unigram::transfer(Archive& archive) {
   const size_t ids = vocab().size();
   trie_.transfer(archive, alphabet_.size(), ids);
   Archive::require(
-      scores_.size() == ids + 1 && narrow_scores_.size() == (options_.float32_sums ? ids : 0),
+      scores_.size() == ids + 1 && narrow_scores_.size() == (options_.float32_sums ? ids + 1 : 0),
       "the scores");
   // A rebase takes this many steps.
   Archive::require(longest_piece_ < Trie::kDeepest, "the longest piece");

@@ -40,7 +40,8 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
     plain_unknowns_ = !pieces.matches_text(unk);
     if (plain_unknowns_) scores_[unk + 1] = scores_[0];
   }
-  if (options.float32_sums) narrow_scores_ = Table(std::vector<float>(&scores_[1], scores_.end()));
+  if (options.float32_sums)
+    narrow_scores_ = Table(std::vector<float>(scores_.begin(), scores_.end()));
 }
 
 size_t Unigram::write_labels(Word word, ModelScratch& scratch) const {
@@ -53,11 +54,10 @@ size_t Unigram::write_labels(Word word, ModelScratch& scratch) const {
 // Viterbi: best(end) = the greatest best(start) + score, over the pieces from a start to that end.
 // Of equal sums the first stays, which is the one with the earliest start.
 template <class Sum>
-bool Unigram::find_best_path(const ExactWord& job, size_t size, Sum carry, Buffer<Sum>& sums,
-                             ModelScratch& scratch) const {
+bool Unigram::find_best_path(const ExactWord& job, size_t size, Sum carry, const Sum* scores,
+                             Buffer<Sum>& sums, ModelScratch& scratch) const {
   Sum* const best = sums.resize(size + 1);
   u64* const back = scratch.unigram.last_edges.resize(size + 1);
-  const double* const scores = scores_.data();
   std::fill_n(best, size + 1, -std::numeric_limits<Sum>::infinity());
   Sum from = best[0] = carry;
   const bool settled = for_edges(size, job.permit, scratch, [&](size_t start, Edge edge) {
@@ -70,11 +70,11 @@ bool Unigram::find_best_path(const ExactWord& job, size_t size, Sum carry, Buffe
       }
       from = best[start];
     }
-    const Sum offered = from + static_cast<Sum>(scores[edge.score_index()]);
+    const Sum offered = from + scores[edge.score_index()];
     const size_t end = start + edge.length();
     const Sum held = best[end];
-    back[end] = PIECEMILL_UNPREDICTABLE(offered > held) ? edge.bits : back[end];
-    best[end] = offered > held ? offered : held;
+    back[end] = choose(offered > held, edge.bits, back[end]);
+    best[end] = std::max(held, offered);
   });
   job.carry = best[size];
   return settled;
@@ -84,8 +84,9 @@ bool Unigram::find_best_path(const ExactWord& job, size_t size, double carry,
                              ModelScratch& scratch) const {
   auto& own = scratch.unigram;
   return options_.float32_sums
-             ? find_best_path(job, size, static_cast<float>(carry), own.narrow_way_scores, scratch)
-             : find_best_path(job, size, carry, own.way_scores, scratch);
+             ? find_best_path(job, size, static_cast<float>(carry), narrow_scores_.data(),
+                              own.narrow_way_scores, scratch)
+             : find_best_path(job, size, carry, scores_.data(), own.way_scores, scratch);
 }
 
 bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {

@@ -74,12 +74,13 @@ class Unigram final : public Model {
       return !forbidden((value & kNoId) - 1, permit);
     };
     // In a run of one character, such as a ruled line, each start has the pieces of the one before,
-    // until the labels that the walk read reach past the run.
+    // until the labels that the walk read reach past the run. If it ends the word, those that fit.
     Edge edges[Lattice::kLongestPiece];
     size_t count = 0;
     for (size_t start = 0, run_end = 0, repeats_to = 0; start < size; ++start) {
       if (start % kCheckpointLabels == kCheckpointLabels - 1) checkpoint();
       if (start < repeats_to) {
+        while (start + edges[count - 1].length() > size) --count;
         visit(start, Edge::make(1, edges[0].value()));
         for (const Edge edge : std::span(edges + 1, count - 1)) visit(start, edge);
         continue;
@@ -92,7 +93,9 @@ class Unigram final : public Model {
         if (is_allowed(value)) take(Edge::make(length, value));
       });
       while (run_end < size && (run_end <= start || labels[run_end] == labels[start])) ++run_end;
-      if (count <= std::size(edges) && start + read < run_end) repeats_to = run_end - read + 1;
+      if (count > std::size(edges)) continue;
+      if (start + read < run_end) repeats_to = run_end - read + 1;
+      if (run_end == size) repeats_to = size;
     }
     return settled;
   }
@@ -112,8 +115,8 @@ class Unigram final : public Model {
   // Returns whether the permit had no say.
   bool find_best_path(const ExactWord& job, size_t size, double carry, ModelScratch& scratch) const;
   template <class Sum>
-  bool find_best_path(const ExactWord& job, size_t size, Sum carry, Buffer<Sum>& sums,
-                      ModelScratch& scratch) const;
+  bool find_best_path(const ExactWord& job, size_t size, Sum carry, const Sum* scores,
+                      Buffer<Sum>& sums, ModelScratch& scratch) const;
   std::vector<i32> round_scores();
   bool emit_unknown(const ExactWord& job, const u32* labels, size_t size, Span bytes) const;
 
@@ -122,7 +125,7 @@ class Unigram final : public Model {
   PieceTrie trie_;
   // By id plus one; the first is an unknown character's.
   Table<double> scores_;
-  // By id, for carrying float32 sums over cached words.
+  // The same, where sums are float32.
   Table<float> narrow_scores_;
   size_t longest_piece_ = 1;
   double largest_score_ = 0;

@@ -14,7 +14,7 @@ bool Unigram::carry_over(std::span<const u32> ids, size_t reach, double& carry) 
   auto sum = static_cast<float>(carry);
   float largest = std::abs(sum);
   for (const u32 id : ids) {
-    sum += narrow_scores_[id];
+    sum += narrow_scores_[id + 1];
     largest = std::max(largest, std::abs(sum));
   }
   // Any position inside a word may set off the rebase, not only those on the best path.
