@@ -5,8 +5,7 @@ Components that `tokenizer.json` has keep its names and fields. The others carry
 formats that it cannot express.
 """
 
-from __future__ import annotations
-
+# Annotations here are not postponed: msgspec would take 2 ms to evaluate them at the first load.
 from typing import Literal, NamedTuple
 
 from msgspec import Struct

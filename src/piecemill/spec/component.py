@@ -1,7 +1,5 @@
 """What the components of a spec share."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field

@@ -1,7 +1,5 @@
 """Vocabularies and the models that cut a word into their tokens."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from enum import IntEnum
 from itertools import accumulate, pairwise
@@ -47,7 +45,7 @@ class Vocab(Struct, frozen=True):
     kinds: Column
 
     @classmethod
-    def from_tokens(cls, tokens: Iterable[str | None], kinds: bytes | None = None) -> Vocab:
+    def from_tokens(cls, tokens: Iterable[str | None], kinds: bytes | None = None) -> "Vocab":
         """Pack tokens in id order. None is a gap."""
         tokens = list(tokens)
         encoded = [(token or "").encode() for token in tokens]

@@ -1,7 +1,5 @@
 """Steps that cut normalized text into words."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from msgspec import Meta
