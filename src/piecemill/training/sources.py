@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from piecemill.calls.texts import check_text
 
 _BATCH_CHARACTERS = 1 << 21
+# A file's text is copied a few times on its way, so this should fit the CPU's cache.
+_BLOCK_BYTES = 1 << 19
 # What a text costs besides its characters, so that a run of empty ones also ends a batch.
 _PER_TEXT = 32
 _TEXTS_TO_JUDGE = 20
@@ -87,7 +89,7 @@ def _read(source: Iterable[Any], reading: dict[str, Any]) -> Iterator[Batch]:
         if isinstance(item, os.PathLike):
             from piecemill.corpus.reading import read_documents
 
-            for batch in read_documents([item], **reading):
+            for batch in read_documents([item], batch_bytes=_BLOCK_BYTES, **reading):
                 yield Batch(batch.texts, batch.stored_bytes)
             row += 1
         elif not isinstance(item, str):
