@@ -52,5 +52,5 @@ install(FILES "${PROJECT_BINARY_DIR}/piecemill.pc" DESTINATION "${CMAKE_INSTALL_
         ${component})
 install(FILES LICENSE TYPE DOC ${component})
 if(pcre2_licence)
-  install(FILES "${pcre2_licence}" TYPE DOC RENAME PCRE2-LICENCE.md ${component})
+  install(FILES "${pcre2_licence}" TYPE DOC ${component})
 endif()

@@ -81,7 +81,11 @@ int main() {
   endif()
 endif()
 
-if(pcre2_licence AND SKBUILD_METADATA_DIR)
-  install(FILES "${pcre2_licence}" DESTINATION "${SKBUILD_METADATA_DIR}/licenses"
-          RENAME PCRE2-LICENCE.md)
+if(pcre2_licence)
+  # A copy, since pip deletes its build environment before the C library can be installed.
+  configure_file("${pcre2_licence}" PCRE2-LICENCE.md COPYONLY)
+  set(pcre2_licence "${PROJECT_BINARY_DIR}/PCRE2-LICENCE.md")
+  if(SKBUILD_METADATA_DIR)
+    install(FILES "${pcre2_licence}" DESTINATION "${SKBUILD_METADATA_DIR}/licenses")
+  endif()
 endif()
