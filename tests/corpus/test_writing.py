@@ -290,3 +290,29 @@ def test_a_signal_leaves_nothing_that_looks_complete(out, name):
         assert not process.stderr.read().strip()
     left = os.listdir(out.parent)
     assert all(file.endswith(".partial") for file in left) if name == "SIGKILL" else not left
+
+
+@posix
+def test_a_signal_that_wakes_no_thread_still_stops_a_stalled_read(out):
+    pipe = out.parent.with_name("pipe.jsonl")
+    os.mkfifo(pipe)
+    stopped, in_time = threading.Event(), []
+
+    def stall():
+        with pipe.open("wb"):
+            time.sleep(0.2)
+            signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+            in_time.append(stopped.wait(30))
+
+    tok, writer = load("gpt2"), threading.Thread(target=stall)
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    writer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            piecemill.write_corpus(tok, [pipe], out)
+    finally:
+        stopped.set()
+        writer.join()
+        signal.signal(signal.SIGUSR1, previous)
+    assert in_time == [True]
+    assert not os.listdir(out.parent)

@@ -238,11 +238,17 @@ def _ahead(items: Generator[_Item]) -> Generator[_Item]:
         except BaseException as error:
             ready.put(error)
 
+    def take() -> tuple[_Item] | BaseException | None:
+        # A signal that comes just before a wait, or to another thread, does not end that wait.
+        while True:
+            with suppress(queue.Empty):
+                return ready.get(timeout=0.1)
+
     # A daemon, since it may be waiting on a pipe that never ends.
     producer = threading.Thread(target=produce, name="piecemill-reader", daemon=True)
     producer.start()
     try:
-        while (got := ready.get()) is not None:
+        while (got := take()) is not None:
             if isinstance(got, BaseException):
                 raise got
             yield got[0]
