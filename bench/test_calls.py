@@ -4,7 +4,6 @@ The one for threads of queries needs free-threaded Python and two idle CPUs.
 """
 
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -74,16 +73,14 @@ def test_two_threads_of_queries(model):
         for text in share:
             tok.encode(text)
 
-    def run(count):
-        size = len(texts) // count
-        shares = [texts[number * size : (number + 1) * size] for number in range(count)]
-        threads = [threading.Thread(target=work, args=[share]) for share in shares]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
+    def run(shares):
+        return seconds(lambda: list(pool.map(work, shares)), 1)
 
-    gain = seconds(partial(run, 1), 15) / seconds(partial(run, 2), 15)
+    # A run takes only tens of milliseconds, so the threads last, and one and two take turns.
+    halves = [texts[: len(texts) // 2], texts[len(texts) // 2 :]]
+    with ThreadPoolExecutor(2) as pool:
+        one, two = zip(*((run([texts]), run(halves)) for _ in range(40)), strict=True)
+    gain = min(one) / min(two)
     print(f"\n{model}: {gain:.2f}x", end="")
     assert gain >= 1.5
 
