@@ -90,7 +90,7 @@ def test_a_folder_opens_texts_with_bos(tmp_path):
         ({"default_num_special_tokens": 5}, {}, "20 special tokens, and ids for only 5"),
         ({}, {"special_tokens": listed("<s>", "<s>")}, "duplicate token '<s>'"),
         ({}, {"special_tokens": listed("<s>", "</s>")[::-1]}, "entry 0 of special_tokens"),
-        ({}, {"vocab": [{"rank": 0, "token_bytes": "A"}]}, r"base64.*vocab\[0\]"),
+        ({}, {"vocab": [{"rank": 0, "token_bytes": "A"}]}, r"tekken file.*base64.*vocab\[0\]"),
     ],
 )
 def test_refusals(tmp_path, config, parts, cause):

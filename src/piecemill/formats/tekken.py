@@ -48,7 +48,10 @@ class _File(msgspec.Struct):
 
 def read(data: bytes) -> Spec:
     """The spec that gives mistral-common's ids. Raises ValueError or a msgspec error."""
-    file = msgspec.json.decode(data, type=_File)
+    try:
+        file = msgspec.json.decode(data, type=_File)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"it is not a valid tekken file of Mistral's: {error}") from None
     size, first = file.config.default_vocab_size, file.config.default_num_special_tokens
     limits.check("the number of ids", size, limits.VOCABULARY_IDS)
     if not 0 < size - first <= len(file.vocab):
