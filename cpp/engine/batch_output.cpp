@@ -5,7 +5,7 @@ namespace piecemill {
 namespace {
 
 // Moves an offset pair past a token's spaces, as `tokenizers` does.
-void trim(Mark& mark, Blanks blanks, bool spares_prefix, bool opening) {
+void trim(TokenMark& mark, Blanks blanks, bool spares_prefix, bool opening) {
   const bool is_prefix = spares_prefix && blanks.leading == 1 && (opening || mark.start == 0);
   if (!is_prefix) mark.start = std::min(mark.start + blanks.leading, mark.end);
   if (mark.end >= blanks.trailing) mark.end = std::max(mark.end - blanks.trailing, mark.start);
@@ -42,7 +42,7 @@ void Batch::write_marks(const Body& body, Out<Int> out) const {
   const std::vector<u8>& trims = plan_.trim_offsets ? engine_.trims() : none;
   for_stretches(body, [&](const auto& scratch, size_t first, size_t count, size_t done) {
     for (size_t token = 0; token < count; ++token) {
-      Mark mark = scratch.marks[first + token];
+      TokenMark mark = scratch.marks[first + token];
       const size_t at = done + token;
       for (const u8 spares_prefix : trims) {
         trim(mark, scratch.blanks[first + token], spares_prefix != 0, at == 0 || plan_.all_opening);

@@ -12,7 +12,7 @@ void TextEncoder::align(Text text, const WordGroup& group, bool one_word) {
     scratch_.blanks.push(engine_.blanks_of(scratch_.ids[at]));
   }
   const u32* id = scratch_.ids.data() + first;
-  Mark* mark = scratch_.marks.resize(scratch_.ids.size()) + first;
+  TokenMark* mark = scratch_.marks.resize(scratch_.ids.size()) + first;
   const bool in_parts = model_.takes_parts();
   for (size_t index = 0; index < group.size; ++index) {
     const u32 count = slots_[index]->count();

@@ -12,7 +12,7 @@ struct Blanks {
 };
 
 // Where a token came from.
-struct Mark {
+struct TokenMark {
   u32 start, end, word;
 };
 
@@ -68,7 +68,7 @@ struct Workspace {
     Buffer<Span> spans;
     // The results, one text after another.
     Buffer<u32> ids;
-    Buffer<Mark> marks;
+    Buffer<TokenMark> marks;
     Buffer<Blanks> blanks;
     // For the calling thread's bookkeeping.
     Buffer<Part> parts;
