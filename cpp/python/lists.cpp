@@ -17,7 +17,7 @@ std::atomic<PyObject*> kept_pairs[kKeptStarts * kKeptLengths];
 
 // A new reference to what `place` holds, which is made if need be. A place is set only once.
 template <class Make>
-PIECEMILL_INLINE PyObject* kept(std::atomic<PyObject*>& place, const Make& make) {
+PIECEMILL_INLINE PyObject* made_once(std::atomic<PyObject*>& place, const Make& make) {
   PyObject* item = place.load(std::memory_order_acquire);
   if (item == nullptr) [[unlikely]] {
     py::object made = make();
@@ -29,7 +29,7 @@ PIECEMILL_INLINE PyObject* kept(std::atomic<PyObject*>& place, const Make& make)
 // These two return a new reference.
 PIECEMILL_INLINE PyObject* int_or_none(const i32* value) {
   const auto make = [&] { return checked(PyLong_FromLong(*value)); };
-  if (static_cast<u32>(*value) < kKeptInts) return kept(kept_ints[*value], make);
+  if (static_cast<u32>(*value) < kKeptInts) return made_once(kept_ints[*value], make);
   return *value < 0 ? Py_NewRef(Py_None) : make().release().ptr();
 }
 
@@ -45,7 +45,7 @@ PIECEMILL_INLINE PyObject* pair(const i32* values) {
   const auto start = static_cast<u32>(values[0]);
   const u32 length = static_cast<u32>(values[1]) - start;
   if (start >= kKeptStarts || length >= kKeptLengths) return make().release().ptr();
-  return kept(kept_pairs[(start * kKeptLengths) + length], make);
+  return made_once(kept_pairs[(start * kKeptLengths) + length], make);
 }
 
 class PaddedRows {

@@ -7,7 +7,7 @@
 namespace piecemill {
 namespace {
 
-constexpr size_t kUnitsWithGil = 2048;
+constexpr size_t kSampledUnitsWithGil = 2048;
 
 void walk(const Encoder& encoder, const Source& source, Workspace& workspace, const auto& on_token,
           const auto& on_word) {
@@ -26,7 +26,7 @@ py::object sample(const Encoder& encoder, py::handle text, const auto& cut) {
   const Engine::OwnLoan workspace(encoder.engine());
   Buffer<u32>& ids = workspace->scratch.ids;
   {
-    const WithoutGil unlocked(source.size > kUnitsWithGil);
+    const WithoutGil unlocked(source.size > kSampledUnitsWithGil);
     double carry = 0;
     size_t words = 0;
     const auto on_word = [&](Word word) {
@@ -85,7 +85,7 @@ py::list Encoder::nbest(py::handle text, size_t n) const {
   ModelScratch& scratch = workspace->scratch.model;
   BestPaths paths(model_of<Unigram>(*this), plan_.parsing.permit, n);
   {
-    const WithoutGil unlocked(source.size * n > kUnitsWithGil);
+    const WithoutGil unlocked(source.size * n > kSampledUnitsWithGil);
     walk(
         *this, source, *workspace.get(), [&](u32 id) { paths.add_token(id); },
         [&](Word word) { paths.add_word(word, scratch); });
