@@ -1,4 +1,8 @@
-"""Short calls from many threads at once. `tools/test-free-threaded` runs these without a GIL."""
+"""Short calls from many threads at once. `tools/test-free-threaded` runs these without a GIL.
+
+But for the "unseen" cases, each call is made once before the threads start: ThreadSanitizer cannot
+see the lock under which Python's caches hand newly validated options from one thread to another.
+"""
 
 import subprocess
 import sys
@@ -69,6 +73,7 @@ def test_every_call_on_a_new_tokenizer(name, options):
 def test_more_threads_than_seats():
     tok, threads = piecemill.Tokenizer(load("minilm").runtime.spec), 80
     inside = threading.Barrier(threads)
+    assert tok.decode([2152, 10401]) == "high tide"
 
     class Waits:
         def __index__(self):
@@ -95,6 +100,7 @@ def test_lists_that_another_thread_changes():
                 assert {*tok.encode_batch(texts, add_special_tokens=False).ids} <= {10401}
                 assert tok.decode_stream(ids).step(10401).strip() == "tide"
 
+    work(0)
     together(work, 4)
 
 
@@ -108,7 +114,8 @@ def test_one_stream_in_many_threads():
 @pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="needs NumPy 2")
 def test_one_column_in_many_threads():
     tok, column = load("minilm"), np.array(TEXTS, np.dtypes.StringDType())
-    assert together(lambda _: tok.encode_batch(column)) == [tok.encode_batch(TEXTS)] * THREADS
+    expected = [tok.encode_batch(TEXTS)] * THREADS
+    assert together(lambda _: tok.encode_batch(column)) == expected
 
 
 def test_importing_leaves_the_gil_as_it_was():
