@@ -31,6 +31,13 @@ def seconds(call, rounds=5):
     return min(times)
 
 
+def lead_in_turns(label, run_ours, run_other, rounds=5):
+    our_times, other_times = zip(*((run_ours(), run_other()) for _ in range(rounds)), strict=True)
+    lead = min(other_times) / min(our_times)
+    print(f"\n{label}: {lead:.2f}x", end="")
+    return lead
+
+
 def ours(tok, prompt, rows):
     for ids in rows:
         stream = tok.decode_stream(prompt)
@@ -76,13 +83,10 @@ def test_two_threads_of_queries(model):
     def run(shares):
         return seconds(lambda: list(pool.map(work, shares)), 1)
 
-    # A run takes only tens of milliseconds, so the threads last, and one and two take turns.
+    # A run takes only tens of milliseconds, too few to start new threads for each.
     halves = [texts[: len(texts) // 2], texts[len(texts) // 2 :]]
     with ThreadPoolExecutor(2) as pool:
-        one, two = zip(*((run([texts]), run(halves)) for _ in range(40)), strict=True)
-    gain = min(one) / min(two)
-    print(f"\n{model}: {gain:.2f}x", end="")
-    assert gain >= 1.5
+        assert lead_in_turns(model, partial(run, halves), partial(run, [texts]), 40) >= 1.5
 
 
 def cut(text, size):
@@ -101,25 +105,18 @@ def cold_seconds(path, method, inputs, callers=1, **options):
         return seconds(lambda: list(pool.map(work, range(callers))), 1)
 
 
-def cold_lead(label, run_ours, run_other):
-    our_times, other_times = zip(*((run_ours(), run_other()) for _ in range(5)), strict=True)
-    lead = min(other_times) / min(our_times)
-    print(f"\n{label}: {lead:.2f}x", end="")
-    return lead
-
-
 @pytest.mark.parametrize("model", MODELS)
 def test_cutting_on_the_left_beside_the_whole_text(model):
     texts = cut(text_of("english", 8_000_000), 50_000)
     whole = partial(cold_seconds, model_path(model), "encode", texts)
-    assert cold_lead(model, partial(whole, max_length=512, truncation_side="left"), whole) >= 6
+    assert lead_in_turns(model, partial(whole, max_length=512, truncation_side="left"), whole) >= 6
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_eight_callers_with_cold_caches_beside_one(model):
     batches = cut(cut(text_of("english", 8_000_000), 300), 128)
     one = partial(cold_seconds, model_path(model), "__call__", batches)
-    assert cold_lead(model, partial(one, callers=8), one) >= 1
+    assert lead_in_turns(model, partial(one, callers=8), one) >= 1
 
 
 @pytest.mark.parametrize("ruled", [False, True])
@@ -129,4 +126,4 @@ def test_a_sentencepiece_file_beside_its_json(ruled):
         text = "".join(f"{line}\n{'-' * len(line)}\n" for line in text.splitlines())
     files = original_file("xlmr"), model_path("xlmr")
     runs = (partial(cold_seconds, file, "encode_array", cut(text, 2000)) for file in files)
-    assert cold_lead(f"ruled={ruled}", *runs) >= 0.8
+    assert lead_in_turns(f"ruled={ruled}", *runs) >= 0.8
