@@ -1,4 +1,4 @@
-"""Messages to ids, beside transformers' rendering alone: `pytest bench/test_chat.py -s`."""
+"""Messages to ids, beside the same call in transformers: `pytest bench/test_chat.py -s`."""
 
 import re
 import time
@@ -42,7 +42,7 @@ def seconds(call, rounds):
 
 @cache
 def leads(name):
-    """How many times faster than transformers' rendering each way to the ids is."""
+    """How many times faster than transformers each way to the ids is."""
     theirs, fast = their_tokenizer(name), piecemill.accelerate(their_tokenizer(name))
     tok, (messages, tools) = piecemill.load(theirs), agent_chat()
     found = {}
@@ -55,10 +55,11 @@ def leads(name):
         }
         rendering = seconds(partial(apply, tokenize=False), rounds)
         print(f"\n{name}, {size}: transformers renders in {rendering * 1e3:.2f} ms", end="")
-        print(f" and has ids in {seconds(apply, rounds // 4) * 1e3:.2f} ms", end="")
+        baseline = seconds(apply, rounds // 2)
+        print(f" and has ids in {baseline * 1e3:.2f} ms", end="")
         for way, call in calls.items():
             assert call() == apply(return_dict=False)
-            found[way, size] = rendering / (taken := seconds(call, rounds))
+            found[way, size] = baseline / (taken := seconds(call, rounds))
             print(f"; {way} {taken * 1e3:.2f} ms, {found[way, size]:.2f}x", end="")
     return found
 
@@ -66,10 +67,10 @@ def leads(name):
 @pytest.mark.parametrize("way", ["encode_chat", "accelerate"])
 def test_an_agents_chat(way):
     found = [leads(name)[way, "long"] for name in TEMPLATES]
-    assert geometric_mean(found) >= 2.5
-    assert min(found) >= 1.5
+    assert geometric_mean(found) >= 10
+    assert min(found) >= 2.5
 
 
 def test_a_template_that_makes_tokens_of_roles():
-    """It is simple, so most of the time goes to encoding, which transformers' figure lacks."""
+    """Its control tokens have no literal in the template, which must not slow `encode_chat`."""
     assert leads("phi4_mini")["encode_chat", "long"] >= leads("phi4_mini")["accelerate", "long"] / 2

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from piecemill.tokenizer import Tokenizer as Tokenizer
     from piecemill.training import train as train
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Names are imported on first use, so that `import piecemill` and `--help` do not wait for NumPy.
 _HOMES = {

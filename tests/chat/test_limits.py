@@ -1,12 +1,13 @@
 """A template stays in the sandbox, and within its time and size."""
 
+import sys
 from itertools import chain, repeat
 
 import pytest
 from chats import PLAIN, say
 from support import load
 
-from piecemill.chat import budget, guards
+from piecemill.chat import size_limit, time_limit
 
 LONG = "{% for i in range(100000) %}"
 
@@ -60,15 +61,42 @@ def test_no_file_is_read():
     ids=["loops", "a loop's test", "calls", "filters", "searches"],
 )
 def test_time_runs_out(template, monkeypatch):
-    monkeypatch.setattr(budget, "SECONDS", 0.01)
+    monkeypatch.setattr(time_limit, "SECONDS", 0.01)
     fails(template, r"limit of 0.01\d* s")
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "all | select('in', all) | list",
+        "all | reject('in', all) | first",
+        "-1 in (all | select('in', all))",
+        "all | batch(1) | list | selectattr('0', 'in', all) | list",
+        "([all] * 999) | map('max') | list",
+        "all | batch(1) | sum(start=[])",
+        "range(0, 10**5 * (2**61 - 1), 2**61 - 1) | unique | list",
+        "('a' * 10**7) | wordwrap(1)",
+        "('a ' * 10**7) | title",
+        "('<a>' * 10**6) | striptags",
+        "([[[0]]] * 400000) | pprint",
+        "('a' * 10**7) | sort",
+        "(('%c' * 20000) % tuple).encode('punycode')",
+    ],
+)
+def test_time_runs_out_within_one_filter(step, monkeypatch):
+    monkeypatch.setattr(time_limit, "SECONDS", 0.05)
+    monkeypatch.setattr(time_limit, "CHARACTERS_PER_SECOND", 10**12)
+    monkeypatch.setattr(size_limit, "CHARACTERS", 10**10)
+    setup = "{% macro keep() %}{% set n.x = varargs %}{% endmacro %}{% set n = namespace() %}"
+    setup += "{{ keep(*range(19000, 39000)) }}{% set tuple = n.x %}"
+    setup += "{% set all = range(100000) | list %}"
+    fails(f"{setup}{{% set x = {step} %}}", r"past its limit of 0.05\d* s")
 
 
 @pytest.mark.parametrize(
     "template",
     [
         f"{LONG}{'a' * 1000}{{% endfor %}}",
-        f"{{% set x %}}{LONG}{'a' * 1000}{{% endfor %}}{{% endset %}}",
         repeated("'a'", "n.x + n.x"),
         repeated("'a'", "n.x ~ n.x"),
         repeated("[1]", "n.x + n.x"),
@@ -91,53 +119,60 @@ def test_time_runs_out(template, monkeypatch):
         "{{ [1] | tojson(indent=10 ** 12) }}",
         "{{ [1] | batch(10 ** 12, 0) | list }}",
         "{{ [1] | batch(1000, 'a' * 1000) | first | sort | length }}",
-        "{{ range(1000) | map('center', 1000) | list | length }}",
+        "{{ range(1000) | map('center', 1000) | join | length }}",
+        "{{ '%(a)999999999999d' % {'a': 1} }}",
+        "{{ ('{0}' * 999).format('a' * 999, *range(999)) | length }}",
+        "{{ ('a' * 999).translate({97: 'b' * 999}) | length }}",
+        "{{ ('\\t' * 999).expandtabs(999) | length }}",
+        "{{ ('a' * 9999).strip('b' * 50000 + 'a') }}",
+        "{{ ('a' * 9999) | trim('b' * 50000 + 'a') }}",
+        "{{ (')' * 999 + 'a)') | urlize }}",
+        repeated("[1]", "[n.x, n.x]").replace("n.x }}", "n.x == [n.x] }}"),
+        repeated("1", "(n.x, n.x)").replace("n.x }}", "{n.x: 1} | length }}"),
+        repeated("1", "(n.x, n.x)").replace("n.x }}", "{}[n.x] }}"),
+        repeated("1", "(n.x, n.x)").replace("n.x }}", "{}.get(n.x) }}"),
+        repeated("1", "namespace(a=n.x, b=n.x)"),
         "{{ ('ab ' * 30000).split() | length }}",
         "{{ ('a<' * 30000).split('<') | length }}",
         "{{ strftime_now('%999Y' * 1000) }}",
-        repeated("['a' * 9000]", "n.x + (n.x if i < 5 else [])").replace("{{ n.x }}", ""),
     ],
     ids=lambda template: template[-60:],
 )
 def test_size_runs_out(template, monkeypatch):
-    monkeypatch.setattr(guards, "CHARACTERS", 100_000)
+    monkeypatch.setattr(size_limit, "CHARACTERS", 100_000)
     fails(template, "and the limit is")
 
 
 @pytest.mark.parametrize(
     "template",
     [
-        repeated("none", "namespace(last=n.x, text=a ~ i)"),
-        repeated("none", "cycler(namespace(last=n.x, text=a.upper()))"),
-        "".join(f"{{% set x{n} = a + '{n}' %}}" for n in range(99)),
-        "{{ [" + "a[1:], " * 99 + "] | length }}",
-        "{% macro f(n) %}{{ a.upper() == f(n - 1) if n }}{% endmacro %}{{ f(99) }}",
-        "{% macro f(n) %}{% for x in [a | upper] if n %}{{ f(n - 1) }}{% endfor %}{% endmacro %}"
-        "{{ f(99) }}",
-        "{% macro keep(last, text) %}{% macro f() %}{{ last }}{{ text }}{% endmacro %}"
-        "{% set n.x = f %}{% endmacro %}" + repeated("none", "keep(n.x, a * 2) or n.x"),
+        f"{{% set x %}}{LONG}{'a' * 100_000}{{% endfor %}}{{% endset %}}",
+        "{% macro f(a) %}" + LONG + "{{ a }}{% endfor %}{% endmacro %}{{ f('a' * 10**7) }}",
+        "{% set a = 'a' * 10**7 %}{% set b = " + " ~ ".join("a" * 5000) + " %}",
     ],
-    ids=["namespaces", "objects", "variables", "operands", "recursion", "loops", "closures"],
+    ids=["a set block", "a macro", "one concatenation"],
 )
-def test_memory_runs_out(template, monkeypatch):
-    monkeypatch.setattr(budget, "BYTES", 500_000)
-    monkeypatch.setattr(budget, "_INTERVAL", 0)
-    monkeypatch.setattr(budget, "_LONGEST_GAP", 0)
-    fails("{% set a = 'a' * 20000 %}{% set n = none %}" + template, "the memory that it holds")
+def test_text_that_is_never_output_is_limited_too(template):
+    fails(template, "builds more text than its limit|past its limit")
 
 
-def test_the_chat_itself_and_values_that_are_dropped_take_no_memory(monkeypatch):
-    monkeypatch.setattr(budget, "BYTES", 500_000)
-    monkeypatch.setattr(budget, "_INTERVAL", 0)
-    template = repeated("''", "messages[0].content ~ i")
-    text = load("gpt2").render_chat([say("user", "a" * 10**6)], chat_template=template)
-    assert len(text) == 10**6 + 2
+def test_a_tracer_survives_a_watched_filter():
+    def tracer(*_):
+        return None
+
+    previous = sys.gettrace()
+    sys.settrace(tracer)
+    try:
+        text = load("gpt2").render_chat(PLAIN, chat_template="{{ ('a ' * 9000) | title }}")
+        assert (text, sys.gettrace()) == ("A " * 9000, tracer)
+    finally:
+        sys.settrace(previous)
 
 
 def test_a_pause_is_not_held_against_a_template(monkeypatch):
     times = chain([0] * 10, repeat(3600))
-    monkeypatch.setattr(budget, "thread_time", lambda: next(times))
-    monkeypatch.setattr(budget, "_INTERVAL", -1)
+    monkeypatch.setattr(time_limit, "thread_time", lambda: next(times))
+    monkeypatch.setattr(time_limit, "_INTERVAL", -1)
     assert load("gpt2").render_chat(PLAIN, chat_template=repeated("0", "i")) == "98"
 
 
@@ -152,8 +187,8 @@ def test_a_pause_is_not_held_against_a_template(monkeypatch):
 )
 def test_a_longer_chat_has_more_time(messages, items, monkeypatch):
     loops = "".join(f"{{% for x in {each} %}}" for each in items)
-    monkeypatch.setattr(budget, "SECONDS", 0)
-    monkeypatch.setattr(budget, "_INTERVAL", 0.001)
+    monkeypatch.setattr(time_limit, "SECONDS", 1e-6)
+    monkeypatch.setattr(time_limit, "_INTERVAL", 0.001)
     assert load("gpt2").render_chat(messages, chat_template=f"{loops}{'{% endfor %}' * 2}.") == "."
 
 

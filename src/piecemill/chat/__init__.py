@@ -7,6 +7,6 @@
 | Text to ids | `encoding`, with `marks`, `literals`, `roles` and `blanking` for whose a token is |
 | Ids to labels | `labels`, which finds the assistant's text by `turns` |
 
-`sandbox` is Jinja with transformers' settings, made fast by `compiler`. `guards` bounds each value,
-and `budget` the time and memory of all.
+`sandbox` is Jinja with transformers' settings and its `additions`. It applies `time_limit` and
+`size_limit`, partly through `instrumentation` of the syntax tree.
 """

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
+from piecemill.chat.instrumentation import apply
 from piecemill.chat.marks import WITHOUT_MARKS, Marks
 
 
@@ -31,11 +32,6 @@ def roles_in(tree: nodes.Node) -> set[str]:
     """What a template compares roles with."""
     compared = map(words_in, tree.find_all(nodes.Compare))
     return {word for words in compared if "role" in words for word in words}
-
-
-def apply(name: str, subject: nodes.Node) -> nodes.Filter:
-    """The node for `subject | name`."""
-    return nodes.Filter(subject, name, [], [], None, None, lineno=subject.lineno or 1)
 
 
 class Marker(NodeTransformer):

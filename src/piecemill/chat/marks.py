@@ -17,12 +17,14 @@ from itertools import groupby
 from os.path import commonprefix
 from typing import Any
 
+from jinja2 import pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
 from piecemill.base import limits
-from piecemill.chat import guards
-from piecemill.chat.sandbox import Sandbox
+from piecemill.chat.instrumentation import FILTERS
+from piecemill.chat.sandbox import Sandbox, keywords
+from piecemill.chat.size_limit import built, check_operation, checked
 
 # A filter whose name no template can spell.
 WITHOUT_MARKS = "without marks"
@@ -144,9 +146,9 @@ class SeeingSandbox(Sandbox):
         self.doubt = object()
         self._marks, self._remove = marks, marks.remove
         plain = dict(self.filters)
-        for name in plain.keys() - _BLIND_FILTERS.split():
+        for name in plain.keys() - {*_BLIND_FILTERS.split(), *FILTERS}:
             self.filters[name] = self._doubting(plain[name])
-        self.binop_table["%"] = self._doubting(guards.modulo)
+        self.binop_table["%"] = self._doubting(self.binop_table["%"])
         for name, test in self.tests.items():
             self.tests[name] = self._seeing(test) if name not in _BLIND_TESTS else test
         other_replace: Callable[..., Any] = self.filters["replace"]
@@ -158,8 +160,10 @@ class SeeingSandbox(Sandbox):
             return other_replace(context, s, old, new, count)
 
         def trim(value: Any, chars: Any = None) -> Any:
-            text = value if isinstance(value, str) else guards.text(value)
-            return self._look(text, "strip", chars) if chars else text.strip(chars)
+            if not chars:
+                return plain["trim"](value, chars) if chars == "" else plain["trim"](value)
+            text = value if isinstance(value, str) else str(checked(value))
+            return self._look(text, "strip", chars)
 
         def tojson(x: Any, ensure_ascii: bool = False, *given: Any, **options: Any) -> Any:
             if ensure_ascii:
@@ -170,13 +174,13 @@ class SeeingSandbox(Sandbox):
             "tojson": tojson,
             "replace": replace,
             "trim": trim,
-            WITHOUT_MARKS: marks.remove,
+            WITHOUT_MARKS: lambda value: marks.remove(checked(value)),
         }
         for name in ("e", "escape", "forceescape"):
             self.filters[name] = lambda text, escape=plain[name]: escape(self._escapable(text))
 
     def _seeing(self, test: Any) -> Any:
-        return wraps(test)(lambda *given, **options: test(*self._remove(given), **options))
+        return wraps(test)(lambda *given, **options: test(*self._remove(checked(given)), **options))
 
     def _doubting(self, function: Any) -> Any:
         @wraps(function)
@@ -192,9 +196,13 @@ class SeeingSandbox(Sandbox):
         return doubting
 
     def _suspect(self, *values: Any) -> None:
-        for item in guards.contents(values):
-            if isinstance(item, str) and not item.isascii() and self._remove(item) != item:
-                self.doubt = object()
+        found = list(checked(values))
+        for item in found:
+            if isinstance(item, str):
+                if not item.isascii() and self._remove(item) != item:
+                    self.doubt = object()
+            elif isinstance(item, Collection) and not isinstance(item, bytes | range):
+                found += (*item, *item.values()) if isinstance(item, dict) else item
 
     def _escapable(self, text: Any) -> Any:
         """The text without those marks whose characters HTML escapes."""
@@ -203,42 +211,39 @@ class SeeingSandbox(Sandbox):
                 text = text.replace(self._marks.of[opener], opener)
         return text
 
-    def add(self, left: Any, right: Any) -> Any:
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         # Plain text is escaped when it is added to markup.
-        if type(left) is Markup or type(right) is Markup:
+        if (type(left) is Markup or type(right) is Markup) and operator == "+":
             left, right = self._escapable(left), self._escapable(right)
-        return guards.add(left, right)
-
-    def is_inert(self, argument: str) -> bool:
-        return self._marks.of.keys().isdisjoint(self._remove(argument))
+        return Sandbox.call_binop(self, context, operator, left, right)
 
     def missing_item(self, obj: Any, key: Any) -> Any:
         if type(key) is str and (plain := self._remove(key)) != key:
             return self.getitem(obj, plain)
         return super().missing_item(obj, key)
 
+    @pass_context
     def call_method(self, context: Context, owner: Any, name: str, /, *arguments: Any) -> Any:
         if arguments:
             if type(owner) is str and name in _LOOKING and arguments[0]:
                 return self._look(owner, name, *arguments)
             if type(owner) is dict and name == "get":
-                return owner.get(self._remove(arguments[0]), *arguments[1:])
+                return owner.get(self._remove(checked(arguments[0])), *arguments[1:])
         return Sandbox.call_method(self, context, owner, name, *arguments)
 
-    def call_other(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:
-        result = super().call_other(context, callee, *arguments, **options)
-        self._suspect(getattr(callee, "__self__", None), arguments, options, result)
+    def call_python(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:
+        result = super().call_python(context, callee, *arguments, **options)
+        owner = getattr(getattr(callee, "__wrapped__", callee), "__self__", None)
+        self._suspect(owner, arguments, keywords(options), result)
         return result
 
     def _look(self, marked: str, name: str, sought: Any, *rest: Any) -> Any:
         """Call a method on the plain text, and cut the marked text at the same places."""
-        text, sought = self._remove(marked), self._remove(sought)
+        text, sought = self._remove(marked), self._remove(checked(sought))
+        check_operation(name, text, [sought, *rest])
         if name == "replace":
-            guards.check_growth(name, text, (sought, *rest))
             return rest[0].join(self._look(marked, "split", sought, *rest[1:]))
-        if name.endswith("split"):
-            guards.check_split(text, sought, *rest)
-        result = getattr(text, name)(sought, *rest)
+        result = built(getattr(text, name)(sought, *rest))
         if name in _ASKING or text is marked:
             return result
         if name in _TRIMMING:

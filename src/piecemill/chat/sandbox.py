@@ -1,208 +1,158 @@
-"""Jinja's sandbox, with the settings, filters and globals that transformers gives a template."""
+"""Jinja's sandbox, with transformers' settings and with limits on time and size.
+
+Jinja's own generator writes all of a template's code. The limits, and the direct paths for plain
+data, use only its public hooks: `getattr`, `getitem`, `call`, intercepted operators, `finalize`,
+filters, tests and changes to the syntax tree.
+"""
 
 from __future__ import annotations
 
-import json
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from functools import lru_cache, partial, reduce, wraps
-from time import monotonic
-from types import BuiltinMethodType, MappingProxyType
-from typing import Any, NoReturn
+from functools import partial, wraps
+from typing import Any
 
-import msgspec
-from jinja2 import Template, TemplateError, Undefined, nodes
-from jinja2.ext import Extension, loopcontrols
-from jinja2.parser import Parser
-from jinja2.runtime import Context, Macro
-from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
-from jinja2.utils import missing
+from jinja2 import Template, nodes, pass_context
+from jinja2.ext import loopcontrols
+from jinja2.runtime import Context, LoopContext, Macro
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from piecemill.chat import guards
-from piecemill.chat.budget import Budget
-from piecemill.chat.compiler import BUDGET, Compiler, check_attribute_name
-from piecemill.chat.guards import Namespace
-from piecemill.chat.inputs import Now
+from piecemill.chat import additions, instrumentation
+from piecemill.chat.additions import Namespace
+from piecemill.chat.size_limit import (
+    SHORT,
+    built,
+    check_operation,
+    checked,
+    joined,
+    limited,
+    size_of,
+    written,
+)
+from piecemill.chat.time_limit import TIMER, Timer, interruptibly, tick
 
-# Methods that change nothing, and whose result is no larger than their object.
-_HARMLESS: dict[type, set[str]] = {
+SECONDS_PER_CHARACTER = 2e-6
+# Some stock templates look through the whole chat at every message.
+SECONDS_PER_PAIR_OF_MESSAGES = 2e-5
+# Others match each of a message's tool calls with each result.
+SECONDS_PER_PAIR_OF_CALLS = 5e-4
+
+# These take the same time for any value, or only pass items on to other filters and tests.
+_UNLIMITED_FILTERS = """
+    count d default first items last length map reject rejectattr select selectattr
+"""
+_UNLIMITED_TESTS = """
+    boolean callable defined false float integer iterable mapping none number sequence string true
+    undefined
+"""
+# These run in C, or nearly so. Other filters are slow enough to need watching on a large input.
+_QUICK_FILTERS = "capitalize dictsort e escape join lower replace safe string tojson trim upper"
+_LARGE = 10_000
+# These consume an iterator, whose size shows only as it runs.
+_CONSUMING_FILTERS = "batch groupby join max min slice sort sum unique"
+# Methods that change nothing and take no longer than reading their object once.
+_DIRECT_METHODS: dict[type, set[str]] = {
     dict: {"get", "items", "keys", "values"},
-    str: {"startswith", "endswith", "strip", "lstrip", "rstrip", "lower", "upper"},
+    str: {"startswith", "endswith", "lower", "upper", "split"},
 }
-_HARMLESS_FILTERS = "count d default first items last length reverse tojson"
-# These go through a list, and make no larger one.
-_LIST_FILTERS = "dictsort list map reject rejectattr select selectattr sort unique"
+_LOOP_FIELDS = frozenset(("index", "index0", "first", "last", "length", "revindex", "revindex0"))
 _DICT_ATTRIBUTES, _STR_ATTRIBUTES = frozenset(dir(dict)), frozenset(dir(str))
 
 
-class _Macro(Macro):
-    """Knows how many plain arguments, if any number, can go straight to its function."""
-
-    def __init__(self, *settings: Any) -> None:
-        super().__init__(*settings)
-        takes_more = self.catch_kwargs or self.catch_varargs or self.caller
-        self.direct_count = None if takes_more else len(self.arguments)
+def _listed(value: Any) -> Any:
+    return list(limited(value)) if isinstance(value, Iterator) else value
 
 
-class _Generation(Extension):
-    """transformers' `{% generation %}`, which is a scope and no more."""
-
-    tags = {"generation"}  # noqa: RUF012
-
-    def parse(self, parser: Parser) -> nodes.Node:
-        line = next(parser.stream).lineno
-        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
-        return nodes.Scope(body, lineno=line)
-
-
-class _Dict:
-    """`dict`, without the attributes of a class."""
-
-    def __call__(self, /, *arguments: Any, **items: Any) -> dict[Any, Any]:
-        return dict(*arguments, **items)
-
-    def fromkeys(self, *arguments: Any) -> Any:
-        return guards.bounded(dict.fromkeys(*arguments))
-
-
-def _namespace(*arguments: Any, **items: Any) -> Namespace:
-    values = dict(*arguments, **items)
-    for name in values:
-        if type(name) is not str or name[:1] == "_":
-            check_attribute_name(name)
-    return Namespace(values)
-
-
-def _raise_exception(message: object) -> NoReturn:
-    raise TemplateError(guards.text(message))
-
-
-@lru_cache(32)
-def _json_encoder(ensure_ascii: bool, indent: Any, separators: Any, sort_keys: bool) -> Any:
-    options = {"indent": indent, "separators": separators, "sort_keys": sort_keys}
-    # A template's lists and dicts cannot hold themselves.
-    return json.JSONEncoder(ensure_ascii=ensure_ascii, check_circular=False, **options)
-
-
-def _tojson(
-    x: Any,
-    ensure_ascii: bool = False,
-    indent: Any = None,
-    separators: Any = None,
-    sort_keys: bool = False,
-) -> str:
-    if type(x) is str and not ensure_ascii and indent is separators is None:
-        # The same text, several times as fast. It takes no marks.
-        with suppress(UnicodeEncodeError):
-            return guards.bounded(msgspec.json.encode(x).decode())  # type: ignore[no-any-return]
-    separators = None if separators is None else tuple(separators)
-    encoder = _json_encoder(bool(ensure_ascii), indent, separators, bool(sort_keys))
-    if indent is not None or separators:
-        spacing = indent if isinstance(indent, int) else guards.size_of(indent)
-        guards.check_size(spacing)
-        return guards.collect(encoder.iterencode(x))
-    if type(x) in (list, tuple):
-        guards.size_of(x)
-    written: str = encoder.encode(x)
-    if len(written) > guards.CHARACTERS:
-        guards.check_size(len(written))
-    return written
-
-
-def _trim(value: Any, chars: str | None = None) -> str:
-    return (value if isinstance(value, str) else guards.text(value)).strip(chars)
-
-
-def _guarded_filter(name: str, function: Any) -> Callable[..., Any]:
-    first = int(hasattr(function, "jinja_pass_arg"))
-    takes_list = name in _LIST_FILTERS.split()
+def _limited(name: str, function: Any) -> Callable[..., Any]:
+    """A filter or a test, with the limits applied."""
+    is_quick, consumes = name in _QUICK_FILTERS.split(), name in _CONSUMING_FILTERS.split()
 
     @wraps(function)
-    def guarded(*arguments: Any, **options: Any) -> Any:
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        # Jinja passes some filters its environment or a context before their subject.
+        first = int(isinstance(arguments[0], _PASSED_BY_JINJA))
         subject, rest = arguments[first], arguments[first + 1 :]
-        if takes_list:
-            guards.check_items(subject)
-        elif type(subject) is not str or rest or options:
-            if name in ("join", "sum") and isinstance(subject, Iterator):
-                subject = list(subject)
-            guards.check_growth(name, subject, (*rest, *options.values()))
-        result = function(*arguments[:first], subject, *rest, **options)
-        if isinstance(result, str) and len(result) > guards.CHARACTERS:
-            guards.check_size(len(result))
-        return guards.counted(result) if name == "map" else result
+        if is_quick and type(subject) is str and not (rest or options):
+            tick()
+            return built(function(*arguments))
+        if consumes:
+            subject = _listed(subject)
+        size = check_operation(name, subject, [*rest, *options.values()])
+        if name in ("sum", "unique"):
+            # Their loops can take quadratic time, and run in C or after the filter has returned.
+            subject = limited(subject)
+        run = function if is_quick or size < _LARGE else partial(interruptibly, function)
+        return built(run(*arguments[:first], subject, *rest, **options))
 
-    return guarded
+    return wrapper
+
+
+def _shallow(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A filter that copies a list without looking into its items."""
+    return wraps(function)(lambda *given: built(function(*given[:-1], built(given[-1]))))
+
+
+@pass_context
+def _tick_filter(_: Context, characters: int) -> None:
+    # Jinja never evaluates a filter that takes the context while it compiles.
+    tick(abs(characters))
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
-    """Compiles templates and runs them."""
+    """Compiles templates for `run`."""
 
-    code_generator_class = Compiler
-    concat = staticmethod(guards.concat)
-    intercepted_binops = frozenset(("*", "**", "%"))
+    intercepted_binops = frozenset(("+", "-", "*", "//", "**", "%"))
 
     def __init__(self) -> None:
-        extensions = [_Generation, loopcontrols]
+        extensions = [additions.Generation, loopcontrols]
         super().__init__(
-            trim_blocks=True, lstrip_blocks=True, extensions=extensions, optimized=False
+            trim_blocks=True, lstrip_blocks=True, extensions=extensions, finalize=written
         )
-        self.binop_table |= {"*": guards.multiply, "**": guards.power, "%": guards.modulo}
-        for name in self.filters.keys() - _HARMLESS_FILTERS.split():
-            self.filters[name] = _guarded_filter(name, self.filters[name])
-        self.filters |= {"tojson": _tojson, "trim": _trim}
-        self.globals |= {"raise_exception": _raise_exception, "namespace": _namespace}
-        self.globals["dict"] = _Dict()
+        self.filters["tojson"] = additions.tojson
+        for name in self.filters.keys() - _UNLIMITED_FILTERS.split():
+            function = self.filters[name]
+            is_shallow = name in ("list", "reverse")
+            self.filters[name] = _shallow(function) if is_shallow else _limited(name, function)
+        for name in self.tests.keys() - _UNLIMITED_TESTS.split():
+            self.tests[name] = _limited(name, self.tests[name])
+        self.filters |= {
+            instrumentation.TICK: _tick_filter,
+            instrumentation.CHECKED: checked,
+            instrumentation.BUILT: built,
+            instrumentation.WRITTEN: written,
+            instrumentation.CALL_METHOD: self.call_method,
+        }
+        self.globals |= {
+            "raise_exception": additions.raise_exception,
+            "namespace": Namespace,
+            "dict": additions.Dict(),
+        }
         # It makes random text, of any length.
         del self.globals["lipsum"]
 
-    def helpers(self) -> dict[str, Any]:
-        """What the compiler's code calls."""
-        return {
-            "MAPPINGS": (dict, MappingProxyType),
-            "Macro": _Macro,
-            "Namespace": Namespace,
-            "UNDEFINED": Undefined(),
-            "add": self.add,
-            "add_all": self._add_all,
-            "bounded": guards.bounded,
-            "call": self.call,
-            "call_method": self.call_method,
-            "clock": monotonic,
-            "concat_all": guards.concat_all,
-            "partial": partial,
-            "text": guards.text,
-        }
-
-    def _add_all(self, terms: tuple[Any, ...]) -> Any:
-        if type(terms[0]) is list:
-            return reduce(guards.add, terms)
-        return guards.concat(terms) if set(map(type, terms)) == {str} else reduce(self.add, terms)
-
-    def add(self, left: Any, right: Any) -> Any:
-        """`+`."""
-        return guards.add(left, right)
-
-    def is_inert(self, argument: str) -> bool:
-        """Whether a method with this argument may be called without `call_method`."""
-        return True
-
-    def build(self, tree: nodes.Template, **more_helpers: Any) -> Template:
-        """A template for `run`."""
-        template = self.from_string(tree.set_environment(self))  # type: ignore[arg-type]
-        template.root_render_func.__globals__.update(self.helpers(), **more_helpers)
-        return template
+    def build(self, tree: nodes.Template) -> Template:
+        """Compile a syntax tree, which this changes."""
+        tree = instrumentation.Instrumenter().visit(tree)
+        return self.from_string(tree.set_environment(self))
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+        # Jinja's safety checks take most of a rendering's time, and these cases always pass them.
+        kind = type(obj)
+        if kind is Namespace:
+            if attribute in obj._values:
+                return obj._values[attribute]
+        elif kind is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
-        if type(obj) is str and attribute not in _STR_ATTRIBUTES:
+        elif kind is LoopContext and attribute in _LOOP_FIELDS:
+            return getattr(obj, attribute)
+        elif kind is str and attribute not in _STR_ATTRIBUTES:
             return self.undefined(obj=obj, name=attribute)
         return super().getattr(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
-        # Templates for images look for parts in each character of a plain message.
-        if type(obj) is str and type(argument) is str and argument not in _STR_ATTRIBUTES:
+        if type(argument) is tuple:
+            checked(argument)
+        elif type(obj) is str and type(argument) is str and argument not in _STR_ATTRIBUTES:
+            # Templates for images look for parts in each character of a plain message.
             return self.undefined(obj=obj, name=argument)
         try:
             return obj[argument]
@@ -210,54 +160,74 @@ class Sandbox(ImmutableSandboxedEnvironment):
             return self.missing_item(obj, argument)
 
     def missing_item(self, obj: Any, key: Any) -> Any:
-        """`obj[key]`, where Python has none."""
+        """`obj[key]`, where Python has no such item."""
         if type(obj) is dict and type(key) is str and key not in _DICT_ATTRIBUTES:
             return self.undefined(obj=obj, name=key)
-        return super().getitem(obj, key)
+        return super().getitem(obj, checked(key))
 
-    def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
-        if (formatter := super().wrap_str_format(value)) is None:
-            return None
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "+":
+            result = left + right
+            return result if type(result) is str and len(result) < SHORT else built(result)
+        if not (operator == "-" and type(left) is int):
+            spread = operator == "%" and type(right) is tuple
+            check_operation(operator, left, list(right) if spread else [right])
+        return built(self.binop_table[operator](left, right))
 
-        def guarded(*arguments: Any, **options: Any) -> str:
-            guards.check_growth("format", value.__self__, (*arguments, *options.values()))
-            return formatter(*arguments, **options)
-
-        return guarded
-
+    @pass_context
     def call_method(self, context: Context, owner: Any, name: str, /, *arguments: Any) -> Any:
         """`owner.name(*arguments)`."""
-        if name in _HARMLESS.get(type(owner), ()):
-            return getattr(owner, name)(*arguments)
-        if name == "split" and type(owner) is str:
-            guards.check_split(owner, *arguments)
-            return owner.split(*arguments)
+        if name in _DIRECT_METHODS.get(type(owner), ()):
+            if arguments:
+                checked(arguments[0])
+            return built(getattr(owner, name)(*arguments))
+        if type(owner) is str and name in ("strip", "lstrip", "rstrip"):
+            if arguments:
+                check_operation(name, owner, list(arguments))
+            return built(getattr(owner, name)(*arguments))
         return self.call(context, self.getattr(owner, name), *arguments)
 
     def call(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:
-        if type(callee) is _Macro:
-            if callee.direct_count is None:
-                guards.size_of((arguments, options))
-            return callee(context.eval_ctx, *arguments, **options)
-        if callee is _namespace or callee is safe_range or type(callee) is Now:
-            return callee(*arguments, **options)
-        return self.call_other(context, callee, *arguments, **options)
+        if type(callee) in (Macro, LoopContext) or (callee is Namespace and not arguments):
+            # The template's own code is already limited.
+            tick()
+            return built(context.call(callee, *arguments, **options))
+        return self.call_python(context, callee, *arguments, **options)
 
-    def call_other(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:
-        """A call that has no direct path."""
-        if type(callee) is BuiltinMethodType or isinstance(getattr(callee, "__self__", 0), str):
-            arguments = tuple(list(a) if isinstance(a, Iterator) else a for a in arguments)
-            guards.check_growth(callee.__name__, callee.__self__, (*arguments, *options.values()))
-        return guards.bounded(super().call(context, callee, *arguments, **options))
+    def call_python(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:
+        """Call something other than the template's own macros."""
+        # The sandbox wraps `str.format`, and the wrapper leads to the method.
+        method = getattr(callee, "__wrapped__", callee)
+        owner, name = getattr(method, "__self__", None), getattr(method, "__name__", "")
+        if isinstance(owner, str | bytes):
+            arguments = tuple(map(_listed, arguments))
+        size = check_operation(name, owner, [*arguments, *keywords(options)])
+        call = super().call if size < _LARGE else partial(interruptibly, super().call)
+        return built(call(context, callee, *arguments, **options))
+
+
+_PASSED_BY_JINJA = (Sandbox, Context, nodes.EvalContext)
+
+
+def keywords(options: Mapping[str, Any]) -> list[Any]:
+    """The values of a call's keywords, without those that Jinja adds for its own use."""
+    return [value for name, value in options.items() if not name.endswith("_vars")]
+
+
+def _extra_seconds(variables: Mapping[str, Any]) -> float:
+    messages = variables["messages"]
+    calls = [len(c) for m in messages if isinstance(c := m.get("tool_calls"), list | tuple)]
+    return (
+        SECONDS_PER_CHARACTER * size_of(variables)
+        + SECONDS_PER_PAIR_OF_MESSAGES * len(messages) ** 2
+        + SECONDS_PER_PAIR_OF_CALLS * sum(count**2 for count in calls)
+    )
 
 
 def run(template: Template, variables: Mapping[str, Any]) -> str:
     """What a template writes. Raises whatever the template does."""
-    # The code reads this directly, at each round of a loop, and often for a name that is not there.
-    scope: dict[str, Any] = defaultdict(lambda: missing, template.environment.globals)
-    scope.update(variables)
-    scope[BUDGET] = Budget(variables, template.root_render_func.__globals__)
-    context = Context(template.environment, scope, None, template.blocks)
-    # What the template sets goes to the same place, so that one look finds any name.
-    context.vars = scope
-    return guards.collect(template.root_render_func(context))
+    token = TIMER.set(Timer(partial(_extra_seconds, variables)))
+    try:
+        return joined(template.generate(variables))
+    finally:
+        TIMER.reset(token)

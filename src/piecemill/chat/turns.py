@@ -16,7 +16,7 @@ from jinja2 import Template, nodes
 from jinja2.visitor import NodeTransformer
 
 from piecemill.chat.inputs import Chat
-from piecemill.chat.literals import apply
+from piecemill.chat.instrumentation import apply
 from piecemill.chat.rendering import blaming_template, sandbox
 from piecemill.chat.sandbox import Sandbox, run
 
