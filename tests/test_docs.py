@@ -57,19 +57,24 @@ def run(command, folder):
     assert done.returncode == 0, done.stderr[-2000:]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def shell_examples(page):
+    return [block for block in blocks(page, "(?:sh|bash)") if not NOT_EXAMPLES.search(block)]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") or shell_examples(page)],
+    ids=lambda page: page.name,
+)
 def test_examples_run(page, tmp_path):
     if python := blocks(page, "python"):
         if any("from transformers" in block for block in python):
             pytest.importorskip("transformers")
         run([sys.executable, "-c", "\n".join(python)], tmp_path)
-    shell = [block for block in blocks(page, "(?:sh|bash)") if not NOT_EXAMPLES.search(block)]
-    if shell:
+    if shell := shell_examples(page):
         command = f'piecemill() {{ "{sys.executable}" -m piecemill "$@"; }}\n'
         write_sample_files(tmp_path)
         run(["bash", "-ec", command + "\n".join(shell)], tmp_path)
-    if not python and not shell:
-        pytest.skip("the page has no examples")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
