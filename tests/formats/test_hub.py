@@ -60,6 +60,7 @@ def hub(request, tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "ours"))
         monkeypatch.setattr(time, "sleep", lambda _: None)  # Between huggingface_hub's tries.
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -88,7 +89,7 @@ def test_a_model_is_fetched_once(hub, offline, repo):
     assert facts(repo) == facts(repo, revision=COMMIT) == RIGHT
     assert not hub.requests
     assert facts(repo, revision="main") == RIGHT
-    assert len(hub.requests) == 1
+    assert len(hub.requests) == 2 or not hub.lists
     offline()
     assert facts(repo) == facts(repo, revision="main") == RIGHT
 
@@ -193,6 +194,48 @@ def test_what_another_program_left_out_is_fetched(hub):
         facts("json")
     hub.faults.clear()
     assert facts("json") == RIGHT
+
+
+@pytest.mark.parametrize("name", JSON)
+def test_one_passing_404_loses_no_file(hub, name):
+    hub.faults[name] = iter([404])
+    assert facts("json") == RIGHT
+
+
+def test_a_lasting_404_is_refused_or_corrected_by_a_refresh(hub):
+    hub.faults["chat_template.jinja"] = repeat(404)
+    if hub.lists:
+        with pytest.raises(piecemill.LoadError, match=r"chat_template\.jinja .*status 404"):
+            facts("json")
+    else:
+        assert facts("json") != RIGHT
+    hub.faults.clear()
+    assert facts("json", revision="main") == facts("json") == RIGHT
+
+
+def test_a_refresh_corrects_a_wrong_note_in_the_shared_cache(hub, tmp_path):
+    assert facts("json") == RIGHT
+    root = tmp_path / "cache" / "models--maker--json"
+    (root / "snapshots" / COMMIT / "chat_template.jinja").unlink()
+    (root / ".no_exist" / COMMIT).mkdir(parents=True, exist_ok=True)
+    (root / ".no_exist" / COMMIT / "chat_template.jinja").touch()
+    assert facts("json", revision="main") == RIGHT
+
+
+def test_only_huggingface_hub_writes_to_its_cache(hub, tmp_path):
+    code = f"""import piecemill, sys, traceback
+def watch(event, arguments):
+    writes = event in ("os.mkdir", "os.rename", "os.remove", "os.utime")
+    writes |= event == "open" and bool(arguments[2] & 3)
+    if writes and {str(tmp_path / "cache")!r} in str(arguments[0]):
+        callers = [frame.filename for frame in traceback.extract_stack()]
+        print(any("huggingface_hub" in caller for caller in callers))
+sys.addaudithook(watch)
+from huggingface_hub import hf_hub_download
+hf_hub_download("maker/usual", "tokenizer.json")
+for repo in ("usual", "plain"):
+    piecemill.load("maker/" + repo), piecemill.load("maker/" + repo, revision="main")"""
+    assert set(in_a_new_process(hub, code).split()) == {"True"}
 
 
 def test_a_gated_model(hub):

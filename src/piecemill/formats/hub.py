@@ -11,13 +11,13 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from piecemill.base.errors import LoadError
 from piecemill.formats import files
-from piecemill.formats.hub_cache import PLAIN_NAMES, Snapshot, find_snapshot, model_root, point_back
+from piecemill.formats.hub_cache import PLAIN_NAMES, Snapshot, find_snapshot, model_root
 
 _ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _FILE_ENDINGS = (".json", ".txt", ".model", ".gguf", ".tiktoken", ".spm", ".mill")
@@ -53,8 +53,8 @@ def folder(repo: str, place: Place) -> Path:
     spare = cached if cached and cached.looks_whole() else None
     filling = cached.filling() if cached and cached.vocabulary() and not spare else nullcontext()
     try:
-        with filling, download.keeping(spare):
-            return download.run()
+        with filling:
+            return download.run(spare)
     except Exception as error:
         failure = download.explain(error)
         # While the Hub serves the model, what failed to arrive may be a file that matters.
@@ -79,19 +79,15 @@ class _Download:
         self._asking = files.CONFIG
         # Whether the Hub has said that it has the model.
         self._is_known = False
+        # The names of the model's files, if the Hub gives a listing.
+        self._listed: set[str] | None = None
 
-    @contextmanager
-    def keeping(self, spare: Snapshot | None) -> Iterator[None]:
-        """If the block fails, the next load finds the commit that was usable before it."""
-        try:
-            yield
-        except BaseException:
-            if spare and self._snapshot:
-                point_back(self._root, self._revision, spare)
-            raise
-
-    def run(self) -> Path:
-        """Fetch what the cache lacks."""
+    def run(self, spare: Snapshot | None) -> Path:
+        """Fetch what the cache lacks. If that fails, the branch still leads to `spare`."""
+        if spare:
+            # Asking for a file by its branch would move the branch before the other files arrive.
+            with nullcontext() if spare.is_whole() else suppress(Exception):
+                self._pin_commit(spare)
         had = self.cached and self.cached.vocabulary() and self.cached.commit
         absent = [name for name in self._names() if not self._fetch(name)]
         snapshot = self._snapshot
@@ -100,84 +96,106 @@ class _Download:
         if absent and had == snapshot.commit and not self._is_known:
             # A mirror that lacks the whole model says 404 too, which tells nothing of its files.
             try:
-                self._ask_for_vocabulary(snapshot)
+                self._ask_for_vocabulary(snapshot, snapshot.commit)
             except Exception as error:
                 if _answer(error) is not None or not snapshot.looks_whole():
                     raise
                 return snapshot.folder
         snapshot.note_absent(absent)
+        if spare and spare.commit != snapshot.commit:
+            # All of the newer commit is here, so huggingface_hub may now move the branch to it.
+            self._download(snapshot.vocabulary() or "", self._revision)
         return snapshot.folder
 
     def _names(self) -> Iterator[str]:
         """The vocabulary comes last, so that a download which breaks off leaves nothing to load."""
+        self._listed = self._listing()
         yield files.CONFIG
-        if self._snapshot and self._snapshot.is_whole():
-            return
-        yield from self._named_templates()
+        if self._listed is None:
+            yield from _USUAL_TEMPLATES
+        else:
+            yield from filter(files.is_named_template, sorted(self._listed))
         yield from (name for name in files.SETTINGS if name != files.CONFIG)
         yield "tokenizer.json"
         if not self._snapshot or not self._snapshot.has("tokenizer.json"):
             yield from PLAIN_NAMES
 
+    def _pin_commit(self, cached: Snapshot) -> None:
+        try:
+            commit = self._ask_for_vocabulary(cached, self._revision)
+        except Exception as error:
+            # A newer commit may keep its vocabulary under another name.
+            if not _is_missing_file(error):
+                raise
+            commit = _answer(error).headers.get("X-Repo-Commit")
+        if commit:
+            self._snapshot, self._is_known = Snapshot(self._root, commit, self._subfolder), True
+
     def _fetch(self, name: str) -> bool:
         """Put a file into the cache. False if the Hub says that there is none."""
+        if self._snapshot and self._snapshot.has(name):
+            return True
+        is_listed = None if self._listed is None else name in self._listed
+        if is_listed is False and self._snapshot and self._snapshot.is_settled(name):
+            return False
+        for is_last_try in (False, True):
+            try:
+                cached = self._download(name, self._commit())
+            except Exception as error:
+                if not _is_missing_file(error) or (is_listed and is_last_try):
+                    raise
+                is_certain = "X-Error-Code" in _answer(error).headers
+                self._is_known |= is_certain
+                # A mirror's plain 404 may be a passing fault, so it has to be said twice.
+                if is_listed is False or (is_certain and not is_listed):
+                    break
+            else:
+                commit = cached.parents[posixpath.join(self._subfolder, name).count("/")].name
+                self._snapshot = self._snapshot or Snapshot(self._root, commit, self._subfolder)
+                return True
+        return False
+
+    def _download(self, name: str, revision: str | None) -> Path:
         from huggingface_hub import hf_hub_download
 
-        if self._snapshot and self._snapshot.is_settled(name):
-            return True
         self._asking, path = name, posixpath.join(self._subfolder, name)
-        try:
-            cached = hf_hub_download(
-                self._repo,
-                path,
-                revision=self._commit(),
-                cache_dir=self._root.parent,
-                token=self._token,
+        return Path(
+            hf_hub_download(
+                self._repo, path, revision=revision, cache_dir=self._root.parent, token=self._token
             )
-        except Exception as error:
-            answer = _answer(error)
-            if answer is None or (answer.status_code, answer.request.method) != (404, "HEAD"):
-                raise
-            if (code := answer.headers.get("X-Error-Code")) and code != "EntryNotFound":
-                raise
-            self._is_known |= bool(code)
-            return False
-        if not self._snapshot:
-            commit = Path(cached).parents[path.count("/")].name
-            self._snapshot = Snapshot(self._root, commit, self._subfolder)
-        return True
+        )
 
     def _commit(self) -> str | None:
         return self._snapshot.commit if self._snapshot else self._revision
 
-    def _named_templates(self) -> list[str]:
+    def _listing(self) -> set[str] | None:
         from huggingface_hub import HfApi, constants
 
+        if self._snapshot and self._snapshot.listed is not None:
+            return self._snapshot.listed
         timeout, prefix = constants.HF_HUB_ETAG_TIMEOUT, posixpath.join(self._subfolder, "")
         try:
             info = HfApi().model_info(
                 self._repo, revision=self._commit(), timeout=timeout, token=self._token
             )
         except Exception:
-            return _USUAL_TEMPLATES
-        paths = (file.rfilename for file in info.siblings or ())
-        names = (path.removeprefix(prefix) for path in paths if path.startswith(prefix))
-        return list(filter(files.is_named_template, names))
+            return None
+        paths = [file.rfilename for file in info.siblings or ()]
+        return {path.removeprefix(prefix) for path in paths if path.startswith(prefix)} or None
 
-    def _ask_for_vocabulary(self, snapshot: Snapshot) -> None:
-        """A real request, which a download of a cached file is not."""
+    def _ask_for_vocabulary(self, snapshot: Snapshot, revision: str | None) -> str | None:
+        """The revision's commit. This makes a request, unlike the download of a cached file."""
         from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 
         self._asking = snapshot.vocabulary() or "tokenizer.json"
-        url = hf_hub_url(
-            self._repo, self._asking, subfolder=self._subfolder, revision=snapshot.commit
-        )
-        get_hf_file_metadata(url, token=self._token, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+        url = hf_hub_url(self._repo, self._asking, subfolder=self._subfolder, revision=revision)
+        timeout = constants.HF_HUB_ETAG_TIMEOUT
+        return get_hf_file_metadata(url, token=self._token, timeout=timeout).commit_hash
 
     def is_served(self, snapshot: Snapshot) -> bool:
         """Whether the Hub can be reached, and lets this user have this model."""
         try:
-            self._ask_for_vocabulary(snapshot)
+            self._ask_for_vocabulary(snapshot, snapshot.commit)
         except Exception:
             return False
         return True
@@ -233,6 +251,13 @@ class _Download:
         if snapshot and self._asking not in (needed := snapshot.needed()):
             return next(iter(needed), None) if snapshot.vocabulary() else "its vocabulary"
         return None
+
+
+def _is_missing_file(error: Exception) -> bool:
+    answer = _answer(error)
+    if answer is None or (answer.status_code, answer.request.method) != (404, "HEAD"):
+        return False
+    return answer.headers.get("X-Error-Code") in (None, "", "EntryNotFound")
 
 
 def _answer(error: Exception) -> Any:

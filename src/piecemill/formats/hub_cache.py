@@ -1,19 +1,21 @@
 """What huggingface_hub's cache holds of a tokenizer, and whether that is all of it.
 
 Importing that library takes longer than loading most vocabularies, so this only looks at files.
+It never writes to that cache, which other libraries trust. What piecemill learns about a model's
+files goes into notes in a folder of its own.
 """
 
 from __future__ import annotations
 
 import os
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
-from piecemill.base.atomic import publishing
 from piecemill.formats import config, files
 
 PLAIN_NAMES = ("merges.txt", "vocab.json", "vocab.txt", *files.MODEL_NAMES, files.TEKKEN)
@@ -30,8 +32,9 @@ class Snapshot:
         self.commit = commit
         self.folder = root / "snapshots" / commit / subfolder
         self._absent = root / ".no_exist" / commit / subfolder
-        self._begun = self._absent / ".piecemill-download"
-        self._listed = _listed(root / "trees" / f"{commit}.json", subfolder)
+        self._notes = _notes_folder(root) / commit / subfolder
+        self._begun = self._notes / "download-begun"
+        self.listed = _listed(root / "trees" / f"{commit}.json", subfolder)
 
     def has(self, name: str) -> bool:
         """Whether the file is here. One appears only once all of it has arrived."""
@@ -39,9 +42,12 @@ class Snapshot:
 
     def is_settled(self, name: str) -> bool:
         """Whether the file is here, or is known not to be on the Hub."""
-        if self._listed is not None:
-            return self.has(name) or name not in self._listed
-        return self.has(name) or (self._absent / name).exists()
+        if self.listed is not None:
+            return self.has(name) or name not in self.listed
+        return self.has(name) or (self._absent / name).exists() or self._note(name).exists()
+
+    def _note(self, name: str) -> Path:
+        return self._notes / f"{name}.absent"
 
     def vocabulary(self) -> str | None:
         """The name of a vocabulary that is here."""
@@ -52,7 +58,7 @@ class Snapshot:
     def unsettled(self) -> list[str]:
         """The files that could change the tokenizer, and that may be on the Hub but not here."""
         plain = () if self.has("tokenizer.json") else PLAIN_NAMES
-        named = filter(files.is_named_template, sorted(self._listed or ()))
+        named = filter(files.is_named_template, sorted(self.listed or ()))
         names = (*files.SETTINGS, *named, "tokenizer.json", *plain)
         return [name for name in names if not self.is_settled(name)]
 
@@ -77,7 +83,7 @@ class Snapshot:
             return True
         if not self.vocabulary() or self._begun.exists():
             return False
-        if self._listed is not None:
+        if self.listed is not None:
             return not self.needed()
         # transformers asks for the tokenizer's configuration between these two.
         asked = self.has(files.MODEL_CONFIG) and any(map(self.has, PLAIN_NAMES))
@@ -97,13 +103,23 @@ class Snapshot:
                     self._begun.unlink()
 
     def note_absent(self, names: Iterable[str]) -> None:
-        """As huggingface_hub does, but only when a 404 comes with the Hub's own headers."""
+        """huggingface_hub keeps such a note only if a 404 has headers that many mirrors omit."""
         for name in names:
-            _touch(self._absent / name)
+            _touch(self._note(name))
+
+
+def _notes_folder(root: Path) -> Path:
+    # Two caches may have come from different mirrors, so each has its own notes.
+    cache = f"{zlib.crc32(os.fsencode(root.parent)):08x}"
+    return Path(_user_cache(), "piecemill", "hub", cache, root.name)
+
+
+def _user_cache() -> str:
+    return os.path.expanduser(os.getenv("XDG_CACHE_HOME") or "~/.cache")
 
 
 def _touch(path: Path) -> None:
-    with suppress(OSError):  # A read-only cache still loads.
+    with suppress(OSError):  # Without notes, the next load just asks again.
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
 
@@ -121,29 +137,16 @@ def _listed(path: Path, subfolder: str) -> set[str] | None:
 def model_root(repo: str, cache_dir: str | os.PathLike[str] | None) -> Path:
     """The folder for all commits of a model."""
     if cache_dir is None:
-        base = os.getenv("XDG_CACHE_HOME", "~/.cache")
-        home = os.getenv("HF_HOME", os.path.join(base, "huggingface"))
+        home = os.getenv("HF_HOME", os.path.join(_user_cache(), "huggingface"))
         older = os.getenv("HUGGINGFACE_HUB_CACHE", os.path.join(home, "hub"))
         cache_dir = os.path.expandvars(os.getenv("HF_HUB_CACHE", older))
     return Path(cache_dir).expanduser().resolve() / f"models--{repo.replace('/', '--')}"
 
 
-def _ref(root: Path, revision: str | None) -> Path:
-    return root / "refs" / (revision or "main")
-
-
-def point_back(root: Path, revision: str | None, snapshot: Snapshot) -> None:
-    """A branch moves with the first file of a newer commit, even if the others never arrive."""
-    now = find_snapshot(root, revision, "")
-    if now and now.commit != snapshot.commit:
-        with suppress(OSError), publishing(_ref(root, revision)) as file:
-            file.write(snapshot.commit.encode())
-
-
 def find_snapshot(root: Path, revision: str | None, subfolder: str) -> Snapshot | None:
     """The snapshot that a branch, tag or commit stood for when the Hub was last asked."""
     try:
-        commit = _ref(root, revision).read_text().strip()
+        commit = (root / "refs" / (revision or "main")).read_text().strip()
     except (OSError, ValueError):
         commit = revision or ""
     return Snapshot(root, commit, subfolder) if re.fullmatch("[0-9a-f]{40}", commit) else None
