@@ -1,10 +1,11 @@
-"""Files that appear whole or not at all."""
+"""Atomic writes. A file that is replaced keeps its permissions, and its owner where allowed."""
 
 from __future__ import annotations
 
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -20,7 +21,7 @@ def publishing(path: Path) -> Iterator[BinaryIO]:
             yield stream
         return
     with _beside(path) as partial:
-        with _synced(partial) as file:
+        with _replacement(path, partial) as file:
             yield file
         partial.replace(path)
 
@@ -42,9 +43,9 @@ def publish_together(files: Mapping[Path, bytes | None]) -> None:
                     scratch.enter_context(_beside(path)),
                 )
                 if os.path.lexists(path):
-                    shutil.copy2(path, old, follow_symlinks=False)
+                    _back_up(path, old)
                 if data is not None:
-                    with _synced(new) as file:
+                    with _replacement(path, new) as file:
                         file.write(data)
                 staged.append((path, None if data is None else new, old))
             # Nothing below needs room on the disk.
@@ -55,6 +56,14 @@ def publish_together(files: Mapping[Path, bytes | None]) -> None:
                     path.unlink()
                 undo.callback(_restore, path, old)
         undo.pop_all()
+
+
+def _back_up(path: Path, old: Path) -> None:
+    if not path.is_symlink():
+        with _replacement(path, old):
+            pass  # The copy must not be readable by others even for a moment.
+        old.chmod(0o600)
+    shutil.copy2(path, old, follow_symlinks=False)
 
 
 def _restore(path: Path, old: Path) -> None:
@@ -84,8 +93,29 @@ def _beside(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _synced(path: Path) -> Iterator[BinaryIO]:
-    with path.open("xb") as file:
+def _replacement(path: Path, partial: Path) -> Iterator[BinaryIO]:
+    """Create `partial`, with the access rights of any file at `path`, and flush it to disk."""
+    is_replacing = path.is_file()
+    mode = 0o600 if is_replacing else 0o666
+    with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        if is_replacing:
+            _copy_access(path, partial)
         yield file
         file.flush()
         os.fsync(file.fileno())
+
+
+def _copy_access(path: Path, partial: Path) -> None:
+    old = path.stat()
+    if hasattr(os, "chown"):
+        # Only root may give a file away, but any member of the old group may keep that.
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(partial, owner, group)
+    # Some file systems, such as FAT and network shares, have no permissions to set.
+    with suppress(OSError):
+        if partial.stat().st_gid == old.st_gid:
+            shutil.copystat(path, partial)  # On Linux this includes the access control list.
+            os.utime(partial)
+        else:
+            partial.chmod(stat.S_IMODE(old.st_mode) & ~stat.S_IRWXG)
