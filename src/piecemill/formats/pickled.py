@@ -51,6 +51,7 @@ def _content(data: bytes | memoryview) -> memoryview:
 def _take_columns(fields: dict[str, msgspec.Raw], *names: str) -> dict[str, memoryview]:
     """Views of those of these fields that are there, which are left empty."""
     present = [name for name in names if fields.get(name, _NONE) != _NONE]
-    views = {name: msgspec.msgpack.decode(fields[name], type=memoryview) for name in present}
+    # Without the cast, a view from msgspec 0.19 reports a length that includes the field's header.
+    views = {n: msgspec.msgpack.decode(fields[n], type=memoryview).cast("B") for n in present}
     fields.update(dict.fromkeys(present, _EMPTY))
     return views
