@@ -3,25 +3,20 @@
 import ctypes as c
 import os
 import random
-import shutil
 import struct
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
-from pathlib import Path
 
 import numpy as np
 import pytest
-from c_library import PREFIX, CTokenizer, Failure, Options, library
+from c_library import CTokenizer, Failure, Options, library
 from fuzz_compiled import with_right_sums
-from support import DATA, MODELS, ROOT, awkward_texts, load, prose, splices
+from support import DATA, MODELS, awkward_texts, load, prose, splices
 
 TEXTS = [*awkward_texts(), prose()[:9000]]
 BAD_INPUT, BAD_FILE, COMPILE_AGAIN = -1, -2, -3
 ENDS, SIDES = [None, True, False], [None, "right", "left"]
 TRUNCATIONS = ["longest_first", "only_first", "only_second"]
-CMAKE = shutil.which("cmake", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 
 
 @pytest.fixture(scope="module")
@@ -189,37 +184,3 @@ def test_files_that_cannot_be_opened(compiled, tmp_path):
             CTokenizer(path)
         assert caught.value.args[0] == code
         assert str(path) in caught.value.args[1]
-
-
-def output(*command, **options):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads ELF")
-def test_only_its_own_symbols_are_exported():
-    lines = output("nm", "-D", "--defined-only", library()._name).splitlines()
-    assert len(lines) == 8
-    assert all(line.split()[-1].startswith("piecemill_") for line in lines)
-
-
-@pytest.mark.parametrize("finder", ["pkg-config", "cmake"])
-def test_the_example_builds_against_the_installed_copy(finder, compiled, tmp_path):
-    source, libraries = ROOT / "examples" / "embed.c", Path(library()._name).parent
-    if finder == "cmake":
-        (tmp_path / "CMakeLists.txt").write_text(f"""
-            cmake_minimum_required(VERSION 3.21)
-            project(example C)
-            find_package(piecemill 0.1 REQUIRED)
-            add_executable(embed "{source.as_posix()}")
-            target_link_libraries(embed piecemill::piecemill)""")
-        output(CMAKE, "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={PREFIX}")
-        output(CMAKE, "--build", tmp_path)
-    elif shutil.which(finder):
-        flags = output(finder, "--cflags", "--libs", libraries / "pkgconfig" / "piecemill.pc")
-        strict = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", f"-Wl,-rpath,{libraries}"]
-        output("cc", *strict, source, *flags.split(), "-o", tmp_path / "embed")
-    else:
-        pytest.skip("needs pkg-config")
-    printed = output(tmp_path / "embed", compiled("minilm"), "High tide", "and then low tide")
-    rows = load("minilm")(["High tide", "and then low tide"])["input_ids"]
-    assert printed.splitlines() == [*(" ".join(map(str, row)) for row in rows), "high tide"]

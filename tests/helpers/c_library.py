@@ -10,14 +10,12 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 PREFIX = Path(os.environ.get("PIECEMILL_C_PREFIX") or ROOT / "build" / "c")
+HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include" / "piecemill.h").read_text("utf-8"), flags=re.S)
 
 
 def _fields(struct):
     """Read from the header, so that the tests cannot drift from it."""
-    header = re.sub(
-        r"/\*.*?\*/", "", (ROOT / "include" / "piecemill.h").read_text("utf-8"), flags=re.S
-    )
-    body = re.search(rf"struct {struct} {{(.*?)}}", header, re.S)[1]
+    body = re.search(rf"struct {struct} {{(.*?)}}", HEADER, re.S)[1]
     types = {"size_t": c.c_size_t, "int32_t": c.c_int32}
     return [
         (name.strip(" *"), c.c_void_p if "*" in name else types[kind])
@@ -40,7 +38,9 @@ class Text(c.Structure):
 
 @cache
 def library():
-    lib = c.CDLL(str(next(PREFIX.glob("lib*/libpiecemill.*"))))
+    lib = c.CDLL(
+        str(next(path for path in PREFIX.glob("lib*/libpiecemill.*") if path.suffix != ".a"))
+    )
     pointer, size = c.c_void_p, c.c_size_t
     for name, result, arguments in [
         ("open", c.c_int, [c.c_char_p, pointer]),
