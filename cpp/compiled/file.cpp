@@ -3,7 +3,6 @@
 #include <future>
 
 #include "base/archive.hpp"
-#include "base/mapped_file.hpp"
 
 namespace piecemill {
 namespace {
@@ -107,6 +106,15 @@ CompiledFile::CompiledFile(Table<u8> bytes) : bytes_(std::move(bytes)) {
   }
   check_sums();
   refuse_if(tables_ && built_from != sums.get().spec, "the tables are not those of its spec");
+}
+
+CompiledFile::CompiledFile(const std::shared_ptr<MappedFile>& file) : CompiledFile(file->bytes()) {
+  file->verify_with([](const Table<u8>& bytes) {
+    const auto header = load<Header>(bytes.data());
+    return FileSums(bytes, sizeof header).whole == header.sums;
+  });
+  file_ = file;
+  if (tables_) tables_->encoding.file = file;
 }
 
 Buffer<u8> CompiledFile::make(std::string_view spec, CompiledTables tables) {

@@ -1,6 +1,7 @@
 // A tokenizer's immutable tables, and the workspaces and caches that threads borrow to run it.
 #pragma once
 
+#include "base/mapped_file.hpp"
 #include "base/seats.hpp"
 #include "base/thread_pool.hpp"
 #include "engine/workspace.hpp"
@@ -23,6 +24,8 @@ struct EngineTables {
   CharTable whitespace;
   // By id, if there are trims.
   Table<Blanks> blanks;
+  // The file in which the tables lie, if any.
+  std::shared_ptr<const MappedFile> file;
 };
 
 class Engine {
@@ -38,6 +41,9 @@ class Engine {
   const Model& model() const { return *tables_.model; }
   const std::vector<u8>& trims() const { return tables_.trims; }
   u32 threads() const { return threads_; }
+  void check_file() const {
+    if (tables_.file) tables_.file->check_unchanged();
+  }
   Blanks blanks_of(u32 id) const { return tables_.blanks[id]; }
   Blanks blanks_in(std::string_view spelled) const { return tables_.blanks_in(spelled); }
 
@@ -57,7 +63,9 @@ class Engine {
 
   // The calling thread's loan, for a whole call.
   struct OwnLoan : Loan {
-    explicit OwnLoan(const Engine& engine) : Loan(engine.seats_.borrow_own()), meter(*get()) {}
+    explicit OwnLoan(const Engine& engine) : Loan(engine.seats_.borrow_own()), meter(*get()) {
+      engine.check_file();
+    }
     Meter meter;
   };
 

@@ -74,12 +74,21 @@ py::object open_tables(const CompiledFile& file, const py::object& spec_model) {
 }  // namespace
 
 void bind_compiled(py::module_& module) {
+  py::register_local_exception_translator(
+      [](std::exception_ptr fault) {  // NOLINT(performance-unnecessary-value-param)
+        try {
+          if (fault) std::rethrow_exception(fault);
+        } catch (const FileChanged& error) {
+          py::set_error(PyExc_OSError, checked(PyUnicode_DecodeFSDefault(error.what())));
+        }
+      });
   module.attr("LAYOUT") = kLayout;
   module.def("compile", compile, "spec"_a, "encoding"_a, "decoder"_a, "presets"_a);
   module.def("check_tokens", check_tokens, "vocab"_a);
   py::class_<CompiledFile>(module, "CompiledFile", py::is_final(), py::buffer_protocol())
       .def(py::init(&open_file), "path"_a)
       .def("tables", open_tables, "spec_model"_a)
+      .def("check_unchanged", [](const CompiledFile& file) { file.file()->check_unchanged(); })
       .def_buffer([](const CompiledFile& file) {
         return py::buffer_info(bytes_of(file.spec()), std::ssize(file.spec()));
       });

@@ -131,6 +131,7 @@ Encoder::Encoder(std::shared_ptr<PythonEngine> engine, const py::object& plan)
 void Encoder::run(Batch& batch, const Batch::Texts& texts) const {
   const WithoutGil unlocked(batch.estimate(texts, kUnitsWithGil) > kUnitsWithGil);
   batch.run(texts);
+  engine_->check_file();  // A long call may have seen both the old content and the new.
 }
 
 void Encoder::run_one(Batch& batch, py::handle text, py::handle pair) const {

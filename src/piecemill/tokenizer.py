@@ -15,6 +15,7 @@ from piecemill.calls.runtime import Backend, Runtime, normalize_all
 from piecemill.calls.texts import as_tokens, check_text
 from piecemill.display import ShownVocabulary
 from piecemill.results import Encoding, Ragged
+from piecemill.rows.engine import Compiled
 from piecemill.rows.plan import Side
 from piecemill.spec import Spec, controls
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from piecemill.budgets.segments import Segment
     from piecemill.calls.decoding import Ids, UnknownIds
     from piecemill.calls.stream import DecodeStream
-    from piecemill.rows.engine import Compiled, Int32s, Int64s
+    from piecemill.rows.engine import Int32s, Int64s
 
 
 class Tokenizer:
@@ -61,8 +62,10 @@ class Tokenizer:
             raise TypeError(
                 f"a Tokenizer cannot be built from a {type(source).__name__}; use piecemill.load"
             )
-        known = earlier.vocabulary if isinstance(earlier, Runtime) else None
-        vocabulary = ShownVocabulary(spec, known)
+        if isinstance(earlier, Compiled):
+            vocabulary = ShownVocabulary(spec, check_file=earlier.check_file)
+        else:
+            vocabulary = ShownVocabulary(spec, earlier.vocabulary if earlier else None)
         self.runtime: Runtime = Runtime(vocabulary, backend, threads, earlier)
         self._asked_backend = backend
         self._state = direct.recent(self.runtime)

@@ -51,15 +51,20 @@ class Runtime:
     ) -> None:
         """It shares those tables of an `earlier` runtime or file that would come out the same."""
         check_engine_options(backend, threads)
-        self.spec, self.vocabulary, self.threads = vocabulary.spec, vocabulary, threads
+        self.vocabulary, self.threads = vocabulary, threads
         if not (isinstance(earlier, Compiled) and earlier.tables):
             check(self.spec)
         shared: object = earlier.engine if isinstance(earlier, Runtime) else earlier
         self.engine: Engine
         self.engine, self.backend = _build_engine(self.spec, backend, threads, shared)
         # Neither leads back here, as a cycle would keep the tables until a garbage collection.
-        self._cached_bind = lru_cache(256, typed=True)(partial(_bind, self.engine, self.spec))
+        self._cached_bind = lru_cache(256, typed=True)(partial(_bind, self.engine, vocabulary))
         self._cached_padding = lru_cache(64, typed=True)(partial(make_padding, self.spec))
+
+    @property
+    def spec(self) -> Spec:
+        """The description of the tokenizer."""
+        return self.vocabulary.spec
 
     def bind(self, paired: bool, options: Mapping[str, Any]) -> Bound:
         """Validate the options of an encoding call."""
@@ -69,7 +74,7 @@ class Runtime:
             pass  # A set of special tokens is not hashable, and a real fault comes up again.
         if isinstance(named := options.get("parse_special"), set):
             return self.bind(paired, {**options, "parse_special": frozenset(named)})
-        return _bind(self.engine, self.spec, paired, **options)
+        return _bind(self.engine, self.vocabulary, paired, **options)
 
     def padding(self, *options: Any) -> Padding:
         """Validate the options of the padded call, given as `make_padding` takes them."""
@@ -81,6 +86,7 @@ class Runtime:
     @cached_property
     def decoder(self) -> Decoder:
         """The engine's decoder."""
+        self.vocabulary.check_file()
         return self.engine.decoder()
 
     @cached_property
@@ -150,6 +156,6 @@ def _build_engine(
     return ReferenceEngine(spec), "python"
 
 
-def _bind(engine: Engine, spec: Spec, paired: bool, /, **options: Any) -> Bound:
-    plan = make_plan(spec, paired, **options)
+def _bind(engine: Engine, vocabulary: Vocabulary, paired: bool, /, **options: Any) -> Bound:
+    plan = make_plan(vocabulary.spec, paired, **options)
     return Bound(engine.encoder(plan), plan)

@@ -53,7 +53,7 @@ class ChatEncoder:
     def __init__(self, runtime: Runtime, source: str) -> None:
         # A template that comes with the call makes control tokens as the model's own does.
         spec = with_controls(replace(runtime.spec, chat_templates=(("default", source),)))
-        vocabulary = Vocabulary(spec)
+        vocabulary = Vocabulary(spec, runtime.vocabulary)
         self._own_runtime = None
         if spec.added_tokens != runtime.spec.added_tokens:
             self._own_runtime = Runtime(vocabulary, runtime.backend, runtime.threads, runtime)

@@ -32,11 +32,14 @@ def find(source: object) -> Path | None:
 def read(path: Path, wants_tables: bool) -> Compiled:
     """The spec, and the tables if they are wanted and are this release's."""
     file = core.CompiledFile(path) if HAS_CORE else None
-    spec = pickled.view(_spec_without_core(path) if file is None else memoryview(file))
+    data = _spec_without_core(path) if file is None else memoryview(file)
+    spec = pickled.view(data)
     check_outline(spec)
     if file is not None and wants_tables and (tables := file.tables(spec.model)):
         core.check_tokens(spec.model.vocab)
-        return Compiled(spec, tables)
+        return Compiled(spec, tables, file.check_unchanged)
+    # Nothing is shared, so a copy costs little and makes the tokenizer independent of the file.
+    spec = pickled.view(memoryview(bytes(data)))
     check_columns(spec.model)
     return Compiled(spec, None)
 

@@ -6,7 +6,7 @@ is not a `str` and UnicodeError for a lone surrogate, and the caller then names 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from piecemill.rows.plan import Padding, Plan
@@ -32,6 +32,8 @@ class Compiled(NamedTuple):
     spec: Spec
     # None if they must be built from the spec.
     tables: tuple[core.EngineTables, core.Decoder] | None
+    # With tables, the spec's large columns are views of the file. This raises if that has changed.
+    check_file: Callable[[], None] = lambda: None
 
 
 class Aligned(NamedTuple):

@@ -13,27 +13,43 @@ from piecemill.spec.models import Vocab
 class _Texts(dict[int, str | None]):
     """Remembers the text of each id that it has been asked for."""
 
-    def __init__(self, added: dict[int, str], model: Vocab) -> None:
+    def __init__(self, added: dict[int, str], model: Callable[[], Vocab]) -> None:
         self._added, self._model = added, model
 
     def __missing__(self, id: int) -> str | None:
-        if (text := self._added.get(id) or self._model.token(id)) is not None:
+        if (text := self._added.get(id) or self._model().token(id)) is not None:
             self[id] = text
         return text
 
 
 class Vocabulary:
-    """A spec's tokens by id and by text. Strings are made only when asked for."""
+    """A spec's tokens by id and by text. Strings are made only when asked for.
 
-    def __init__(self, spec: Spec, earlier: Vocabulary | None = None) -> None:
-        self.spec = spec
-        self._model = spec.model.vocab
-        self._added = {token.id: token.content for token in spec.added_tokens}
-        self._texts = _Texts(self._added, self._model)
+    Args:
+        earlier: The vocabulary that this one is derived from, as by adding tokens.
+        check_file: For a spec that lies in a compiled file, raises if that file has changed.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        earlier: Vocabulary | None = None,
+        check_file: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._spec = spec
+        self.check_file: Callable[[], None] = earlier.check_file if earlier else check_file
+        model = partial(_checked, spec.model.vocab, self.check_file)
+        self._texts = _Texts({token.id: token.content for token in spec.added_tokens}, model)
         # Making a string for every id takes longer than all else about adding a token.
-        self._model_ids: Callable[[], dict[str, int]] = cache(partial(_ids_of, self._model))
-        if earlier is not None and earlier._model is self._model:
+        self._model_ids: Callable[[], dict[str, int]] = cache(partial(_ids_of, model))
+        if earlier is not None and earlier._spec.model.vocab is spec.model.vocab:
             self._model_ids = earlier._model_ids
+
+    @property
+    def spec(self) -> Spec:
+        """The whole spec, which is safe to read now."""
+        self.check_file()
+        return self._spec
 
     def token(self, id: int) -> str | None:
         """The text of an id, or None."""
@@ -67,5 +83,10 @@ class Vocabulary:
         return None
 
 
-def _ids_of(vocab: Vocab) -> dict[str, int]:
-    return {token: id for id, token in enumerate(vocab.tokens()) if token is not None}
+def _checked(vocab: Vocab, check_file: Callable[[], None]) -> Vocab:
+    check_file()
+    return vocab
+
+
+def _ids_of(model: Callable[[], Vocab]) -> dict[str, int]:
+    return {token: id for id, token in enumerate(model().tokens()) if token is not None}
