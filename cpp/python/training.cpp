@@ -59,9 +59,11 @@ void bind_training(py::module_& module) {
   py::class_<Words>(module, "Words", py::is_final())
       .def("__len__", &Words::size)
       .def("characters", count_characters)
-      .def("cut", [](const Words& words, const CharTable& classes) {
+      .def("cut", [](const Words& words, const Encoder& encoder, const std::string& classes,
+                     bool byte_level) {
         const WithoutGil unlocked;
-        return cut_words(words, classes);
+        const bool raw = encoder.engine().model().vocab().spelling.bytes;
+        return cut_words(words, classes, byte_level && !raw);
       });
   py::class_<WordCounter>(module, "WordCounter", py::is_final())
       .def(py::init([](const Encoder& encoder, size_t most_bytes) {

@@ -182,34 +182,45 @@ Words WordCounter::finish() {
   return words;
 }
 
-Words cut_words(const Words& words, const CharTable& classes) {
+Words cut_words(const Words& words, std::string_view classes, bool spelled) {
   using namespace piece_class;
+  if (classes.size() != utf8::kCodePoints) {
+    throw std::invalid_argument("each code point needs a class");
+  }
   WordTable parts(kGolden);
+  std::string bytes;
   for (size_t index = 0; index < words.size(); ++index) {
     if (index % 4096 == 0) checkpoint();
-    const u8* start = bytes_of(words.texts[index]);
-    const u8* const end = start + words.texts[index].size();
-    const auto cut = [&](const u8* at) {
-      const Word part = view_of(start, static_cast<size_t>(at - start));
+    const Word word = words.texts[index];
+    bytes.clear();
+    // A word with a character outside the byte-level alphabet leaves `bytes` empty, and stays
+    // whole.
+    if (spelled) kByteAlphabet.unspell(word, bytes);
+    const std::string_view text = spelled ? bytes : word;
+    // The current part is [start, here) of the word.
+    const u8* start = bytes_of(word);
+    const u8* here = start;
+    const auto cut = [&](const u8* end) {
+      const Word part = view_of(start, static_cast<size_t>(end - start));
       if (!part.empty()) parts.add(part, WordTable::hash_of(part), words.counts[index]);
-      start = at;
+      start = end;
     };
     u8 before = kOpens;
-    for (const u8* at = start; at < end;) {
-      const u8* const here = at;
-      u8 kind = classes[utf8::next(at)];
+    for (size_t at = 0; at < text.size();) {
+      // A byte-level word can begin or end inside a character. Those bytes join anything.
+      const u32 length = utf8::valid_length(bytes_of(text) + at, text.size() - at);
+      u8 kind = length == 0 ? kAny : static_cast<u8>(classes[utf8::peek(bytes_of(text) + at)]);
       if (kind == kInherits) kind = before > kOpens ? before : kAny;
-      // A marker joins only markers. Anything else that may join follows a marker or its own
-      // script.
+      // A character joins a marker or its own script. A marker always starts a new part.
       const bool free = before == kOpens || before == kAny || kind == kAny;
-      const bool joins = kind == kOpens
-                             ? before == kOpens
-                             : kind > kOpens && before > kAlone && (free || kind == before);
-      if (!joins) cut(here);
-      if (kind == kDropped) start = at;
+      if (kind <= kOpens || before <= kAlone || (!free && kind != before)) cut(here);
+      for (const size_t end = at + std::max(length, 1U); at < end; ++at) {
+        here += spelled ? utf8::length_from_lead(*here) : 1;
+      }
+      if (kind == kDropped) start = here;
       before = kind;
     }
-    cut(end);
+    cut(bytes_of(word) + word.size());
   }
   Words result;
   append_words(parts, result);

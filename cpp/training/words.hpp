@@ -100,7 +100,9 @@ namespace piece_class {
 inline constexpr u8 kDropped = 0, kAlone = 1, kOpens = 2, kAny = 3, kInherits = 4;
 }
 
-// Cuts the words wherever no piece may reach across, and counts the parts.
-Words cut_words(const Words& words, const CharTable& classes);
+// Cuts the words wherever no piece may reach across, and counts the parts. `classes` has a byte for
+// each code point. With `spelled`, the words are in the byte-level alphabet, and the classes apply
+// to the text that they stand for.
+Words cut_words(const Words& words, std::string_view classes, bool spelled);
 
 }  // namespace piecemill

@@ -92,7 +92,7 @@ def test_counts_survive_many_distinct_words_and_long_texts():
 def test_extending_on_the_same_text_is_training_on(model):
     texts = prose().split("\n")[:3000]
     small = piecemill.train(texts, model=model, vocab_size=600)
-    extended = piecemill.train(texts, extend=small, vocab_size=900)
+    extended = piecemill.train(texts, extend=small, vocab_size=900, split_digits=False)
     assert extended.runtime.spec == piecemill.train(texts, model=model, vocab_size=900).runtime.spec
 
 

@@ -180,6 +180,49 @@ def test_roles(tmp_path):
     assert piecemill.load(tmp_path).encode("", eos=True) == [1]
 
 
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"bos": "<s>", "eos": "</s>", "unk": "<unk>", "pad": "<pad>", "mask": "<mask>"},
+        {"pad": "[PAD]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"},
+    ],
+)
+def test_roles_reach_transformers(model, names, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    trained(model, special_tokens=tuple(names.values())).save(tmp_path)
+    theirs = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    assert {role: getattr(theirs, f"{role}_token") for role in names} == names
+
+
+def test_extending_gives_only_the_roles_that_are_free(tmp_path):
+    old = trained("bpe", 300, special_tokens=("[MASK]",))
+    piecemill.train(lines(), extend=old, vocab_size=310, special_tokens=["<mask>", "<sep>"]).save(
+        tmp_path
+    )
+    settings = json.loads((tmp_path / "tokenizer_config.json").read_bytes())
+    assert (settings["mask_token"], settings["sep_token"]) == ("[MASK]", "<sep>")
+
+
+@pytest.mark.parametrize("model", ON_CHARACTERS)
+@pytest.mark.parametrize("normalization", [None, "nmt_nfkc", "nmt_nfkc_cf"])
+@pytest.mark.parametrize("byte_fallback", [True, False])
+def test_kept_whitespace_survives(model, normalization, byte_fallback, tmp_path):
+    (path := tmp_path / "a.txt").write_text(prose()[:40_000] + "\t", "utf-8")
+    options = {"normalization": normalization, "byte_fallback": byte_fallback}
+    tok = piecemill.train(
+        path, model=model, vocab_size=600, remove_extra_whitespace=False, **options
+    )
+    text = "  def f():\n\treturn  1 \n\n"
+    assert tok.decode(tok.encode(text)) == text
+    assert "\n" in tok.vocab
+    assert tok.encode("ﬁ") == tok.encode("fi")
+    assert (tok.encode("a\x01\u200bb") == tok.encode("a b")) == bool(normalization)
+    theirs = tokenizers.Tokenizer.from_file(str(saved(tok, tmp_path)))
+    for each in (text, *OWN_TEXTS):
+        assert theirs.encode(each).ids == tok.encode(each, parse_special=True)
+
+
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

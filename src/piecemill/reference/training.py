@@ -19,42 +19,53 @@ a+b and b+c both occur three times, and the lower ids win. That leaves ab+c twic
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from piecemill.reference.encoder import ReferenceEngine
 from piecemill.rows.plan import Plan
 from piecemill.spec import FIRST, Slot, Spec
+from piecemill.spec.component import BYTE_ALPHABET
 from piecemill.spec.controls import control_ids
 from piecemill.spec.piece_classes import PieceClass
 
 Pair = tuple[int, int]
 
 
-def cut_word(word: str, classes: Mapping[str, int]) -> Iterator[str]:
+def cut_word(word: str, classes: bytes) -> Iterator[str]:
     """The parts of a word that pieces must stay within. Some may be empty.
 
     >>> latin, greek = 5, 6
-    >>> classes = {"▁": PieceClass.OPENS, "1": PieceClass.ALONE, "a": latin, "β": greek}
-    >>> list(cut_word("▁aaβ11", classes))
-    ['▁aa', 'β', '1', '1']
+    >>> kinds = {"▁": PieceClass.OPENS, "1": PieceClass.ALONE, "a": latin, "β": greek}
+    >>> classes = bytes(kinds.get(chr(code), PieceClass.DROPPED) for code in range(0x3000))
+    >>> list(cut_word("▁aaβ11▁a", classes))
+    ['', '▁aa', 'β', '1', '1', '▁a']
     """
     part, before = "", int(PieceClass.OPENS)
     for character in word:
-        kind = classes.get(character, PieceClass.DROPPED)
+        kind = classes[ord(character)]
         if kind == PieceClass.INHERITS:
             kind = before if before > PieceClass.OPENS else PieceClass.ANY
-        if kind == PieceClass.OPENS:
-            joins = before == kind
-        else:
-            fits = before in (kind, PieceClass.OPENS) or PieceClass.ANY in (before, kind)
-            joins = fits and min(before, kind) > PieceClass.ALONE
-        if not joins:
+        fits = before in (kind, PieceClass.OPENS) or PieceClass.ANY in (before, kind)
+        if kind <= PieceClass.OPENS or before <= PieceClass.ALONE or not fits:
             yield part
             part = ""
         part += character if kind != PieceClass.DROPPED else ""
         before = kind
     yield part
+
+
+def cut_byte_word(word: str, classes: bytes) -> Iterator[str]:
+    """As `cut_word`, for a word in the byte-level alphabet.
+
+    The bytes of a partial character are read as surrogates, whose class lets them join anything.
+    """
+    if not set(word) <= set(BYTE_ALPHABET):
+        yield word
+        return
+    text = bytes(map(BYTE_ALPHABET.index, word)).decode(errors="surrogateescape")
+    for part in cut_word(text, classes):
+        yield "".join(BYTE_ALPHABET[byte] for byte in part.encode(errors="surrogateescape"))
 
 
 def join(symbols: Sequence[int], pair: Pair, merged: int) -> list[int]:
@@ -92,11 +103,12 @@ class Words:
                 counts[character] += count
         return counts
 
-    def cut(self, classes: Mapping[str, int]) -> None:
-        """Cut the words wherever their characters' classes let no piece reach across."""
+    def cut(self, classes: bytes, byte_level: bool) -> None:
+        """Cut the words wherever no piece may reach across, given each code point's class."""
         whole, self._counts = self._counts, Counter()
+        cut = cut_byte_word if byte_level else cut_word
         for word, count in whole.items():
-            for part in filter(None, cut_word(word, classes)):
+            for part in filter(None, cut(word, classes)):
                 self._counts[part] += count
 
     def merges(

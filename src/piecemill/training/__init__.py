@@ -13,6 +13,7 @@ from piecemill.tokenizer import Tokenizer
 from piecemill.training import blanks
 from piecemill.training.alphabet import PieceRules
 from piecemill.training.bpe import learn_bpe
+from piecemill.training.extending import following
 from piecemill.training.job import Job
 from piecemill.training.sources import batches
 
@@ -57,21 +58,26 @@ def train(
         special_tokens: They get the first ids, after `<unk>`, `<s>` and `</s>` where the model
             works on characters, or after the old ids when extending.
         eos_token: The special token that ends a document; by default one with a customary name.
-        extend: A BPE tokenizer to learn more merges for. Its ids and its pipeline stay.
+        extend: A BPE tokenizer to learn more merges for. Its ids and its pipeline stay, and what
+            it avoids, such as merging digits, is not learned.
         pattern: For "bpe": the split regex, or the name of a common one. Default "cl100k".
         normalization: "nmt_nfkc", "nfkc", "nfc" or "identity"; "_cf" after either of the first two
-            adds lower case. Default "identity" for "bpe" and otherwise "nmt_nfkc".
+            adds lower case. Default "identity" for "bpe", "nfkc" where whitespace is kept, and
+            otherwise "nmt_nfkc".
         byte_fallback: Spell characters outside the vocabulary in bytes. Default True.
         remove_extra_whitespace: Strip texts and make each run of whitespace a space. Default True.
+            False keeps spaces, tabs and line ends.
         character_coverage: The share of the text whose characters get ids. Default 0.9995.
-        split_digits: Keep each digit a token of its own. Default False.
+        split_digits: Keep each digit a token of its own. Default False, or when extending,
+            True if no old token joins two digits.
         split_by_script: Let no piece mix scripts, or letters with digits or signs. Default True.
+            Extending byte-level BPE keeps apart only the scripts that no old token mixes.
         max_piece_length: In characters, default 16; or for byte-level BPE in bytes, default 1,024.
         field: The JSON field or Parquet column that has the text.
         input_format: "text", "jsonl" or "parquet". By default, what each file's suffix says.
         unit: What one text of a text file is: a "line", a "paragraph" or the "file". By
-            default byte-level BPE learns from all of the file, line ends too, and the other
-            models from each line.
+            default a model that keeps whitespace, as byte-level BPE does, learns from all of the
+            file, line ends too, and any other from each line.
         progress: Show progress on standard error. By default, in a terminal or a notebook.
         threads: The most threads to use, here and in the result.
         backend: As in `load`. "python" trains BPE by the slow textbook method.
@@ -99,10 +105,14 @@ def train(
         _refuse(_given(pattern=pattern), f"model={model!r}")
         spec = blanks.on_characters(specials, normalization, **spacing)
     spec = blanks.with_specials(spec, specials, eos_token)
-    if blanks.is_byte_level(spec):
-        _refuse(on_characters, _BYTE_LEVEL)
-    rules = PieceRules.checked(blanks.is_byte_level(spec), max_piece_length, **on_characters)
-    if unit is None and not rules.byte_level:
+    if byte_level := blanks.is_byte_level(spec):
+        coverage = _given(character_coverage=character_coverage)
+        _refuse(on_characters if extend is None else coverage, _BYTE_LEVEL)
+    rules = PieceRules.checked(byte_level, max_piece_length, **on_characters)
+    if extend is not None:
+        rules = following(spec, rules, split_digits is None, split_by_script is None)
+    # A model that keeps whitespace must see line ends in order to learn them.
+    if unit is None and not byte_level and remove_extra_whitespace is not False:
         unit = "line"
     texts = batches(texts_or_paths, field=field, input_format=input_format, unit=unit)
     shown = None if progress is None else flag("progress", progress)

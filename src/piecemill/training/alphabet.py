@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from piecemill.base import limits, unicode
 from piecemill.base.arguments import flag, integer, number
@@ -14,17 +16,25 @@ from piecemill.training.blanks import MARKER
 
 # A character takes up to four bytes.
 _LONGEST = limits.TOKEN_BYTES // 4
+_CODE_POINTS = 0x110000
+# Combining marks, and the characters that all scripts share, such as punctuation and digits.
+MARKS, SIGNS = 0, 1
 
 
 @dataclass(frozen=True)
 class PieceRules:
-    """What a learned token may look like. Byte-level vocabularies mind only `longest`."""
+    """What a learned token may look like."""
 
     byte_level: bool
     longest: int
     coverage: float
     split_digits: bool
     split_by_script: bool
+    # Characters that get no id, and characters that join no other.
+    left_out: str = ""
+    alone: str = ""
+    # Pairs of scripts whose letters may join in spite of `split_by_script`.
+    mixed_scripts: frozenset[tuple[int, int]] = frozenset()
 
     @classmethod
     def checked(
@@ -46,38 +56,58 @@ class PieceRules:
         )
 
     def covered(self, counts: Mapping[str, int]) -> list[str]:
-        """The fewest characters that make up the wanted share of the text, commonest first."""
+        """The characters that get ids, commonest first.
+
+        They are the fewest that make up the wanted share of the text, and any tabs and line ends,
+        which would be lost in a vocabulary without byte fallback.
+        """
         wanted, seen, kept = self.coverage * sum(counts.values()), 0, []
         for character in sorted(counts, key=lambda character: (-counts[character], character)):
-            if seen >= wanted:
-                break
-            kept.append(character)
+            if (seen < wanted or character in "\t\n\r") and character not in self.left_out:
+                kept.append(character)
             seen += counts[character]
         return kept
 
-    def classes(self, characters: Iterable[str]) -> dict[str, int]:
-        """The class of each character that has an id. The others are dropped from training."""
-        listed = list(characters)
-        # A letter that is newer than the tables counts with signs and digits.
-        common, inherited, *scripts = _look_up(unicode.classes("script"), ["0", "\u0301", *listed])
-        digits = _look_up(np.insert(unicode.ranges("Nd"), 2, 1, axis=1), listed)
-        classes = {}
-        for character, script, digit in zip(listed, scripts, digits, strict=True):
-            if digit and self.split_digits:
-                classes[character] = int(PieceClass.ALONE)
-            elif not self.split_by_script:
-                classes[character] = PieceClass.ANY
-            elif script == inherited:
-                classes[character] = PieceClass.INHERITS
-            else:
-                classes[character] = PieceClass.INHERITS + (script or common)
-        # The core has a space where the vocabulary has the marker.
-        return classes | dict.fromkeys((MARKER, " "), PieceClass.OPENS)
+    def classes(self, alphabet: Iterable[str] = ()) -> bytes:
+        """The `PieceClass` of each code point.
+
+        In a vocabulary of characters, those outside the `alphabet` are dropped from training.
+        """
+        classes = np.full(_CODE_POINTS, PieceClass.ANY, np.uint8)
+        if self.split_by_script:
+            classes = self._script_classes()[scripts()]
+        if self.split_digits:
+            for first, last in unicode.ranges("Nd").tolist():
+                classes[first : last + 1] = PieceClass.ALONE
+        classes[[*map(ord, self.alone)]] = PieceClass.ALONE
+        if not self.byte_level:
+            dropped = np.ones(_CODE_POINTS, bool)
+            dropped[[*map(ord, alphabet)]] = False
+            classes[dropped] = PieceClass.DROPPED
+            # The core has a space where the vocabulary has the marker.
+            classes[[ord(MARKER), ord(" ")]] = PieceClass.OPENS
+        return classes.tobytes()
+
+    def _script_classes(self) -> NDArray[np.uint8]:
+        """The class for each value of `scripts`. Scripts that may mix share one."""
+        classes = np.arange(int(scripts().max()) + 1, dtype=np.uint8) + np.uint8(
+            PieceClass.INHERITS
+        )
+        for first, second in sorted(self.mixed_scripts):
+            classes[classes == classes[second]] = classes[first]
+        if self.byte_level:
+            # The split pattern has already decided which signs go with letters.
+            classes[SIGNS] = PieceClass.ANY
+        return classes
 
 
-def _look_up(rows: unicode.Points, characters: list[str]) -> list[int]:
-    """Each character's value in rows of (first, last, value), or 0."""
-    codes = np.array([ord(character) for character in characters], np.uint32)
-    first, last, value = rows[np.searchsorted(rows[:, 0], codes, "right") - 1].T
-    values: list[int] = np.where((first <= codes) & (codes <= last), value, 0).tolist()
-    return values
+@cache
+def scripts() -> NDArray[np.uint8]:
+    """For each code point MARKS, SIGNS, or a higher number that stands for its script."""
+    table = np.zeros(_CODE_POINTS, np.uint8)
+    for first, last, script in unicode.classes("script").tolist():
+        table[first : last + 1] = script
+    numbers = np.arange(int(table.max()) + 1, dtype=np.uint8) + np.uint8(SIGNS)
+    # A letter that is newer than the tables has the number 0, and so counts with the signs.
+    numbers[table[ord("0")]], numbers[table[ord("\u0301")]] = SIGNS, MARKS
+    return numbers[table]

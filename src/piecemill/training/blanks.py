@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
 
+from piecemill.base import unicode
 from piecemill.base.arguments import choice, flag
 from piecemill.calls.texts import check_text
 from piecemill.spec import AddedToken, Roles, Spec, patterns
@@ -14,6 +15,7 @@ from piecemill.spec import decoders as d
 from piecemill.spec import normalizers as n
 from piecemill.spec.added import customary_roles, with_added
 from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace, Pattern, Replace
+from piecemill.spec.controls import token_names
 from piecemill.spec.models import BPE, Vocab
 from piecemill.spec.pre_tokenizers import PreTokenizer, Split, WhitespaceSplit
 
@@ -21,6 +23,8 @@ Normalization = Literal["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "id
 
 MARKER = "▁"
 BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
+_UNKNOWN_NAMES = ("<unk>", "<|unk|>", "[UNK]")
+_WHITESPACE = "\t\n\v\f\r\u2028\u2029"
 _NORMALIZERS: dict[str, tuple[n.Normalizer, ...]] = {
     "nmt_nfkc": (n.Nmt(), n.NFKC()),
     "nmt_nfkc_cf": (n.Nmt(), n.NFKC(), n.Lowercase()),
@@ -69,11 +73,15 @@ def on_characters(
     """SentencePiece's layout: `<unk>`, `<s>`, `</s>`, other special tokens, bytes, the marker."""
     names = list(dict.fromkeys(["<unk>", "<s>", "</s>", *specials]))
     falls_back = flag("byte_fallback", byte_fallback)
-    normalizers = _normalizers("nmt_nfkc" if normalization is None else normalization)
-    steps: tuple[PreTokenizer, ...] = (WhitespaceSplit(), Metaspace())
-    if not flag("remove_extra_whitespace", remove_extra_whitespace):
+    steps: tuple[PreTokenizer, ...]
+    if flag("remove_extra_whitespace", remove_extra_whitespace):
+        normalizers = _normalizers("nmt_nfkc" if normalization is None else normalization)
+        steps = (WhitespaceSplit(), Metaspace())
+    else:
+        chosen = _normalizers("nfkc" if normalization is None else normalization)
         # Metaspace's own prefix is left out before a space, which would lose that space.
-        normalizers, steps = (*normalizers, n.Prepend(" ")), (Metaspace(prepend_scheme="never"),)
+        normalizers = (*_sparing_whitespace(chosen), n.Prepend(" "))
+        steps = (Metaspace(prepend_scheme="never"),)
     vocab = _vocab(names, [*BYTE_TOKENS * falls_back, MARKER])
     spec = Spec(
         model=BPE(vocab=vocab, merges=b"", unk_id=0, fuse_unk=True, byte_fallback=falls_back),
@@ -92,14 +100,21 @@ def with_specials(spec: Spec, names: Sequence[str], eos_token: str | None) -> Sp
         spec, [AddedToken(0, name, special=True) for name in names if name not in have]
     )
     ids = {token.content: token.id for token in spec.added_tokens if token.content in names}
-    roles = {
-        role: id
-        for role, id in customary_roles(spec.added_tokens).items()
-        if id in ids.values() and getattr(spec.roles, role) is None
-    }
+    customary = customary_roles(spec.added_tokens, ("bos", "eos", "pad", "cls", "sep", "mask"))
+    unknown = [ids[name] for name in _UNKNOWN_NAMES if name in ids]
+    customary |= {"unk": unknown[0]} if len(unknown) == 1 else {}
+    taken, texts = token_names(spec), {id: name for name, id in ids.items()}
+    free = {role: id for role, id in customary.items() if id in texts and role not in taken}
     if eos_token is not None:
-        roles["eos"] = ids[eos_token]
-    return replace(spec, roles=replace(spec.roles, **roles))
+        free["eos"] = ids[eos_token]
+    named = dict(spec.named_tokens) | {role: texts[id] for role, id in free.items()}
+    roles = {role: id for role, id in free.items() if role in Roles.__struct_fields__}
+    return replace(
+        spec,
+        roles=replace(spec.roles, **roles),
+        named_tokens=tuple(sorted(named.items())),
+        guessed_roles=tuple(role for role in spec.guessed_roles if role not in free),
+    )
 
 
 def is_byte_level(spec: Spec) -> bool:
@@ -110,6 +125,18 @@ def is_byte_level(spec: Spec) -> bool:
 def _normalizers(name: str) -> tuple[n.Normalizer, ...]:
     choice("normalization", name, tuple(_NORMALIZERS))
     return _NORMALIZERS[name]
+
+
+def _sparing_whitespace(normalizers: Iterable[n.Normalizer]) -> Iterator[n.Normalizer]:
+    """`Nmt` turns tabs and line ends into spaces, so two steps that do the rest replace it."""
+    for step in normalizers:
+        if not isinstance(step, n.Nmt):
+            yield step
+            continue
+        for table, replacement in (("nmt_deleted", ""), ("nmt_space", " ")):
+            codes = (c for a, b in unicode.ranges(table).tolist() for c in range(a, b + 1))
+            members = "".join(rf"\x{{{code:X}}}" for code in codes if chr(code) not in _WHITESPACE)
+            yield Replace(Pattern(regex=f"[{members}]"), replacement)
 
 
 def _vocab(specials: Sequence[str], ordinary: Sequence[str]) -> Vocab:

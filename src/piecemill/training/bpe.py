@@ -33,7 +33,9 @@ def learn_bpe(job: Job, batches: Iterable[Batch], fresh: bool) -> Spec:
         if fresh:
             job.check_room(len(spec.model.vocab) + len(new), "the covered characters and fixed ids")
         spec = _with_tokens(spec, new[: job.vocab_size - len(spec.model.vocab)], [])
-        words.cut(job.rules.classes(counts.keys() & spec.model.vocab.tokens()))
+        words.cut(job.rules.classes(counts.keys() & spec.model.vocab.tokens()), byte_level=False)
+    elif not fresh:
+        words.cut(job.rules.classes(), byte_level=True)
 
     tokens = [token or "" for token in spec.model.vocab.tokens()]
     old_size, merges = len(tokens), []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -28,8 +28,8 @@ class Words(Protocol):
     def characters(self) -> dict[str, int]:
         """How often each character occurs."""
 
-    def cut(self, classes: Mapping[str, int]) -> None:
-        """Cut the words wherever their characters' classes let no piece reach across."""
+    def cut(self, classes: bytes, byte_level: bool) -> None:
+        """Cut the words wherever no piece may reach across, given each code point's class."""
 
     def merges(
         self, start: Spec, lengths: Sequence[int], longest: int, count: int

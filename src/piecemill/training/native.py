@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import cast
 
@@ -41,9 +41,8 @@ class Words:
     def characters(self) -> dict[str, int]:
         return {chr(code): count for code, count in self.counts.characters(self._encoder).items()}
 
-    def cut(self, classes: Mapping[str, int]) -> None:
-        rows = [(ord(character), ord(character), kind) for character, kind in classes.items()]
-        self.counts = self.counts.cut(core.CharTable(np.array(rows, np.uint32)))
+    def cut(self, classes: bytes, byte_level: bool) -> None:
+        self.counts = self.counts.cut(self._encoder, classes, byte_level)
 
     def merges(
         self, start: Spec, lengths: Sequence[int], longest: int, count: int

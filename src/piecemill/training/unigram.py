@@ -42,7 +42,7 @@ def learn_unigram(job: Job, batches: Iterable[Batch]) -> Spec:
     alphabet = {MARKER, *job.rules.covered(counts), *(_BYTE_SPELLING if falls_back else ())}
     alphabet -= set(fixed)
     job.check_room(len(fixed) + len(alphabet), "the covered characters and fixed ids")
-    words.cut(job.rules.classes(alphabet))
+    words.cut(job.rules.classes(alphabet), byte_level=False)
     unseen = sorted(alphabet - counts.keys())
     target = job.vocab_size - len(fixed) - len(unseen)
     taken = [*fixed, *(token.replace(MARKER, " ") for token in fixed)]
