@@ -9,6 +9,8 @@ from support import load
 import piecemill
 from piecemill.base.atomic import publish_together, publishing
 
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+
 
 def rows_beside(path):
     (rows := path.with_name("rows.jsonl")).write_text('{"text": "tide"}\n')
@@ -35,11 +37,12 @@ def mode(path):
 def test_every_writer_keeps_permissions(name, permissions, tmp_path):
     WRITERS[name](load("minilm"), path := tmp_path / name)
     path.chmod(permissions)
-    first = path.stat().st_ino
+    first, permissions = path.stat().st_ino, mode(path)  # Windows keeps only "read-only".
     WRITERS[name](load("minilm"), path)
     assert (mode(path), path.stat().st_ino != first) == (permissions, True)
 
 
+@posix
 def test_the_new_content_is_private_while_it_is_written(tmp_path):
     (path := tmp_path / "a").write_bytes(b"old")
     path.chmod(0o600)
@@ -55,6 +58,7 @@ def test_a_new_file_follows_the_umask(tmp_path):
     assert mode(tmp_path / "new") == mode(tmp_path / "plain")
 
 
+@posix
 def test_the_owner_and_group_stay(tmp_path):
     (path := tmp_path / "a").touch()
     owner = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), (os.getgroups() or [-1])[-1])

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
 import shutil
 import stat
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_SHARING_VIOLATION = 32
+_IN_USE = (
+    "Windows cannot replace a file that a program has open; "
+    "close it there, or write under another name"
+)
 
 
 @contextmanager
@@ -20,10 +28,11 @@ def publishing(path: Path) -> Iterator[BinaryIO]:
         with path.open("wb") as stream:
             yield stream
         return
+    check_replaceable(path)
     with _beside(path) as partial:
         with _replacement(path, partial) as file:
             yield file
-        partial.replace(path)
+        _replace(partial, path)
 
 
 def publish_together(files: Mapping[Path, bytes | None]) -> None:
@@ -38,6 +47,7 @@ def publish_together(files: Mapping[Path, bytes | None]) -> None:
         with ExitStack() as partials:
             staged = []
             for path, data in files.items():
+                check_replaceable(path)
                 new, old = (
                     partials.enter_context(_beside(path)),
                     scratch.enter_context(_beside(path)),
@@ -51,11 +61,54 @@ def publish_together(files: Mapping[Path, bytes | None]) -> None:
             # Nothing below needs room on the disk.
             for path, ready, old in staged:
                 if ready:
-                    ready.replace(path)
+                    _replace(ready, path)
                 else:
-                    path.unlink()
+                    remove(path)
                 undo.callback(_restore, path, old)
         undo.pop_all()
+
+
+def check_replaceable(path: Path) -> None:
+    """Raise if Windows would refuse to replace the file because a program has it open."""
+    if sys.platform == "win32" and path.is_file():
+        try:
+            path.rename(path)  # This changes nothing, but needs the same rights.
+        except PermissionError as error:
+            if error.winerror != _SHARING_VIOLATION:
+                raise
+            raise PermissionError(errno.EACCES, _IN_USE, str(path)) from None
+
+
+def _replace(new: Path, path: Path) -> None:
+    try:
+        new.replace(path)
+    except PermissionError:
+        if sys.platform != "win32" or not path.is_file():
+            raise
+        # Windows cannot replace a file that is read-only, or open as a compiled vocabulary is.
+        # It can rename one, and those who have it open then keep the old content, as elsewhere.
+        check_replaceable(path)
+        aside = path.rename(_free_name(path))
+        try:
+            new.replace(path)
+        except BaseException:
+            aside.rename(path)
+            raise
+        with suppress(OSError):
+            remove(aside)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, even on Windows if it is read-only or open as a compiled vocabulary."""
+    try:
+        path.unlink()
+    except PermissionError:
+        if sys.platform == "win32" and path.is_file():
+            path.chmod(stat.S_IWRITE)
+            # With this flag, the file goes when its last user closes it.
+            os.close(os.open(path, os.O_RDONLY | os.O_TEMPORARY))
+        else:
+            raise
 
 
 def _back_up(path: Path, old: Path) -> None:
@@ -68,9 +121,9 @@ def _back_up(path: Path, old: Path) -> None:
 
 def _restore(path: Path, old: Path) -> None:
     if os.path.lexists(old):
-        old.replace(path)
+        _replace(old, path)
     else:
-        path.unlink()
+        remove(path)
 
 
 def _remove_if_empty(folder: Path) -> None:
@@ -78,10 +131,14 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
+def _free_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+
+
 @contextmanager
 def _beside(path: Path) -> Iterator[Path]:
     """A free name next to `path`, which is free again afterwards. Errors name `path` instead."""
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    partial = _free_name(path)
     try:
         yield partial
     except OSError as error:
@@ -89,7 +146,8 @@ def _beside(path: Path) -> Iterator[Path]:
             raise OSError(error.errno, error.strerror, str(path)) from None
         raise
     finally:
-        partial.unlink(missing_ok=True)
+        if os.path.lexists(partial):
+            remove(partial)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple
 import numpy as np
 
 from piecemill.base.arguments import choice
-from piecemill.base.atomic import publishing
+from piecemill.base.atomic import check_replaceable, publishing, remove
 from piecemill.base.extras import require
 from piecemill.budgets.samples import IGNORED
 from piecemill.corpus.compression import DECOMPRESSORS
@@ -88,7 +88,7 @@ def _retire_index(path: Path) -> None:
         with path.open("rb") as file:
             is_index = file.read(len(_MAGIC)) == _MAGIC
         if is_index:
-            path.unlink()
+            remove(path)
 
 
 @contextmanager
@@ -96,6 +96,7 @@ def _bin(path: Path, dtype: str) -> Iterator[Write]:
     with publishing(path) as file:
         yield lambda sequences: _append(file, sequences.ids)
         _settle(file)
+        check_replaceable(path)  # Or the earlier ids would stay, and lose their index.
         _retire_index(path.with_suffix(".idx"))
 
 
@@ -153,7 +154,7 @@ def _parquet(path: Path, dtype: str) -> Iterator[Write]:
     def write(sequences: Sequences) -> None:
         nonlocal waiting_ids, document_count
         counts = np.diff(sequences.documents)
-        numbers = np.repeat(np.arange(len(counts)) + document_count, counts)
+        numbers = np.repeat(np.arange(len(counts), dtype=np.int64) + document_count, counts)
         lists = {"input_ids": sequences.ids, "labels": sequences.labels}
         columns = {
             name: arrow.ListArray.from_arrays(sequences.bounds, values)
@@ -161,7 +162,7 @@ def _parquet(path: Path, dtype: str) -> Iterator[Write]:
             if values is not None
         }
         if len(counts):
-            waiting.append(arrow.record_batch(columns | {"document": numbers.astype(np.int64)}))
+            waiting.append(arrow.record_batch(columns | {"document": numbers}))
         waiting_ids += len(sequences.ids) + len(numbers)
         document_count += len(counts)
         if waiting_ids >= _ROW_GROUP_IDS:
