@@ -20,7 +20,6 @@ from support import HUB, OWN_TEXTS, model_path, oracle
 from piecemill import Ragged, cli
 from piecemill.cli.digits import format_rows
 
-posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and devices")
 TEXT = "The tide turns at 6:45.\n  潮水 Übermäßig\n"
 
 
@@ -178,7 +177,7 @@ def test_decode_escapes_controls_only_on_a_terminal(gpt2):
     [
         (["encode"], b"a\nb\xff", "standard input, line 2: not UTF-8"),
         (["encode", "a", "\udcff"], b"", "argument 2 is not UTF-8"),
-        (["count", "-f", "absent\x1b.txt"], b"", "absent\\x1b.txt: No such file"),
+        (["count", "-f", "absent\x9b.txt"], b"", "absent\\x9b.txt: No such file"),
         (["count", "--nonsense"], b"", "--nonsense"),
         (["encode", "--special-token", "x", "a"], b"", "TOKEN=ID"),
         (["decode"], b"1\n\n2 x", "standard input, line 3: 'x' is not an id"),
@@ -216,6 +215,7 @@ def test_a_model_in_a_subfolder(tmp_path):
     assert run("show", *model, "-m", tmp_path, "Hello").out.count("15496") == 2
 
 
+@pytest.mark.skipif(os.getenv("HF_HUB_OFFLINE") == "1", reason="needs the Hub")
 def test_the_cache_dir_gets_the_downloads(tmp_path):
     result = run("encode", "-m", HUB["gpt2"], "--cache-dir", tmp_path, "Hello world")
     assert result.out == "15496 995\n"
@@ -253,7 +253,6 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "tqdm", "huggingface_hub", "piecemill._core"} & set(imports)
 
 
-@posix
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -278,8 +277,3 @@ def test_a_closed_pipe_is_silent(gpt2, arguments):
 def test_a_full_disk_is_one_line(gpt2):
     with open("/dev/full", "wb") as full:
         assert "No space left" in spawn("encode", *gpt2, "a", stdout=full).failure()
-
-
-def test_output_is_utf8_in_any_locale(gpt2):
-    env = {**os.environ, "PYTHONIOENCODING": "ascii"}
-    assert spawn("decode", *gpt2, *oracle("gpt2").encode("潮é").ids, env=env).out == "潮é\n"

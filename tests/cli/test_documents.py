@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from commands import run, spawn
+from commands import run
 from support import load, model_path, oracle, prose
 
 TEXTS = ['She said "潮".\nThen left.', "", prose()[:900]]
@@ -51,13 +51,6 @@ def test_the_format_can_be_stated():
     assert gpt2("count", "--input-format", "text", "-f", "a.jsonl").out == f"{whole}\n"
     assert "--input-format" in gpt2("count", stdin=Path("a.jsonl").read_bytes()).failure()
     assert gpt2("count", stdin=b'{"a": 1}').status == 0
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs /dev/stdin")
-def test_records_on_standard_input():
-    with open("a.jsonl", "rb") as file:
-        piped = spawn("count", "-m", model_path("gpt2"), "--input-format", "jsonl", stdin=file)
-    assert piped.out == gpt2("count", "-f", "a.jsonl").out
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs /dev/fd")

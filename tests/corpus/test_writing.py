@@ -196,7 +196,6 @@ def test_bad_documents_are_skipped_and_counted_on_request(shards, out, tmp_path)
     assert done.first_skipped in run(*arguments).failure()
 
 
-@posix
 def test_standard_input(out):
     spawn(
         "corpus",

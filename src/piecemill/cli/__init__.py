@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 import warnings
@@ -10,6 +11,7 @@ from importlib import import_module
 import click
 
 from piecemill import __version__
+from piecemill.cli import streams
 from piecemill.cli.terminal import printable
 
 # Each command and the module that has it, in the order of `--help`.
@@ -52,11 +54,12 @@ def commands() -> None:
 
 def main() -> None:
     """Run a command. Any fault is one line on standard error and a non-zero status."""
-    if sys.stdout is None:
-        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    streams.prepare()
     warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
     try:
-        status = commands.main(prog_name="piecemill", standalone_mode=False)
+        status = commands.main(
+            prog_name="piecemill", standalone_mode=False, windows_expand_args=False
+        )
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
@@ -66,11 +69,14 @@ def main() -> None:
     except click.Abort:
         status = 130
     except BrokenPipeError:
-        _discard_output()
+        streams.discard_output()
         status = 1
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        status = _fail(f"{where}{error.strerror or error}")
+        # Windows has other words for a missing file, depending on the call that missed it.
+        is_reworded = isinstance(error, FileNotFoundError) and getattr(error, "winerror", None)
+        cause = os.strerror(errno.ENOENT) if is_reworded else error.strerror or error
+        status = _fail(f"{where}{cause}")
     except MemoryError:
         status = _fail("out of memory")
     except (ValueError, ImportError) as error:
@@ -91,10 +97,5 @@ def _fail(message: str, status: int = 1) -> int:
     try:
         sys.stdout.flush()
     except OSError:
-        _discard_output()
+        streams.discard_output()
     return status
-
-
-def _discard_output() -> None:
-    """Or Python would try to flush it again on the way out, and complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

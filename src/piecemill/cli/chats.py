@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from piecemill.cli import inputs
+from piecemill.cli import inputs, paths
 
 _Result = TypeVar("_Result")
 template_option = click.option(
     "--chat-template",
-    type=click.Path(dir_okay=False),
+    type=paths.Input(dir_okay=False),
     help="A Jinja file to use in place of the model's chat template.",
 )
 options = inputs.together(

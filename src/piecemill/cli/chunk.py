@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from piecemill.cli import inputs
+from piecemill.cli import inputs, paths
 from piecemill.cli.documents import Reader
 
 if TYPE_CHECKING:
@@ -20,7 +20,13 @@ _USUAL_TOKENS = 512
 
 @click.command(cls=inputs.FilesCommand)
 @inputs.model_option
-@click.argument("paths", metavar="[FILES]...", nargs=-1, type=click.Path(allow_dash=True))
+@click.argument(
+    "names",
+    metavar="[FILES]...",
+    nargs=-1,
+    type=paths.Inputs(dir_okay=False, allow_dash=True),
+    callback=paths.joined,
+)
 @inputs.files_option
 @inputs.document_options
 @click.option(
@@ -35,7 +41,7 @@ _USUAL_TOKENS = 512
 )
 def chunk(
     model: str,
-    paths: tuple[str, ...],
+    names: tuple[str, ...],
     files: tuple[str, ...],
     field: str,
     input_format: str | None,
@@ -56,7 +62,7 @@ def chunk(
     max_tokens = max_tokens or _fitting_tokens(tok)
     tok.chunk("", max_tokens, overlap)  # Bad options are refused before any input is read.
     reader = Reader(field, input_format)
-    for name in (*paths, *files) or ("-",):
+    for name in (*names, *files) or ("-",):
         has_records, done = reader.format_of(name) != "text", 0
         for texts in reader.file(name):
             try:

@@ -7,20 +7,26 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import click
 
-from piecemill.cli import chats, inputs
+from piecemill.cli import chats, inputs, paths
 from piecemill.cli.terminal import printable
 
 
 @click.command()
 @inputs.model_option
-@click.argument("files", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@click.argument(
+    "files", nargs=-1, required=True, type=paths.Inputs(allow_dash=True), callback=paths.joined
+)
 @click.option(
-    "-o", "--output", required=True, metavar="PREFIX", help="The output; a suffix is optional."
+    "-o",
+    "--output",
+    required=True,
+    type=paths.Output(),
+    metavar="PREFIX",
+    help="The output; a suffix is optional.",
 )
 @click.option(
     "--format",
@@ -74,6 +80,7 @@ def corpus(
 
     from piecemill.corpus.building import write_corpus
     from piecemill.corpus.folders import list_files
+    from piecemill.corpus.sources import file_status
 
     tok = inputs.load_model(model)
     if eos_token is not None:
@@ -82,9 +89,9 @@ def corpus(
         options["chat_template"] = inputs.read_file(chat_template)
     if options["eos"] and tok.eos_id is None and not (chat_template or tok.chat_template):
         raise ValueError(f"{model} names no EOS token; give --eos-token TOKEN, or --no-eos")
-    paths = [Path("/dev/stdin" if name == "-" else name) for name in files]
-    sizes = {path: path.stat().st_size for path in list_files(paths)}
-    total = sum(sizes.values()) if all(path.is_file() for path in sizes) else None
+    sources = list(map(paths.source, files))
+    statuses = list(map(file_status, list_files(sources)))
+    total = sum(status.st_size for status in statuses if status) if all(statuses) else None
     with ExitStack() as stack:
         if options["ray"]:
             from piecemill.corpus.distributed import cluster
@@ -93,9 +100,11 @@ def corpus(
             logging.disable(logging.ERROR)
             stack.callback(logging.disable, logging.NOTSET)
             stack.enter_context(cluster())
-        # A scheduler's SIGTERM then removes the unfinished files, as Ctrl-C does.
-        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        stack.callback(signal.signal, signal.SIGTERM, previous)
+        # A scheduler's request to stop then removes the unfinished files, as Ctrl-C does.
+        # Windows sends no SIGTERM: the request that a process can act on there is Ctrl-Break.
+        stop = getattr(signal, "SIGBREAK", signal.SIGTERM)
+        previous = signal.signal(stop, lambda number, _: sys.exit(128 + number))
+        stack.callback(signal.signal, stop, previous)
         # In a log, a line now and then is enough.
         pace: Any = {"leave": False} if sys.stderr.isatty() else {"delay": 30, "mininterval": 30}
         # Its default lock is a named semaphore, which a killed process would leave behind.
@@ -103,7 +112,7 @@ def corpus(
         bar = tqdm(total=total, unit="B", unit_scale=True, disable=quiet, **pace)
         start = time.perf_counter()
         with bar:
-            done = write_corpus(tok, paths, output, progress=bar.update, **options)
+            done = write_corpus(tok, sources, output, progress=bar.update, **options)
         seconds = time.perf_counter() - start
     if done.skipped:
         first = printable(str(done.first_skipped))

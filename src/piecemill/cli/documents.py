@@ -10,7 +10,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from piecemill.cli import chats, inputs
+from piecemill.cli import chats, inputs, paths
 
 BATCH = 4096
 _ENOUGH_TO_JUDGE = 1 << 20
@@ -98,7 +98,7 @@ class Reader:
 
         encode, stated = self.encode_chat, self.chat_settings or {}
         batches = read_documents(
-            ["/dev/stdin" if name == "-" else name],
+            [paths.source(name)],
             field=self.field,
             input_format=self.input_format,
             unit=None,

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from piecemill.cli import chats, inputs
+from piecemill.cli import chats, inputs, paths
 from piecemill.cli.documents import BATCH, Reader
 from piecemill.cli.terminal import printable
 
@@ -68,7 +68,7 @@ def encode(
 
     if tokens and as_json:
         raise click.UsageError("give --tokens or --json, not both")
-    inputs.refuse_file_names(texts)
+    paths.refuse_as_texts(texts)
     stated = chats.settings(
         chat, chat_template, generation_prompt, options.keys() - {"parse_special"}
     )
@@ -154,7 +154,7 @@ def _parse_ids(row: str) -> list[int]:
         with suppress(ValueError):
             return list(map(int, words))
     bad = next(word for word in words if not re.fullmatch(r"[-+]?[0-9]{1,20}", word))
-    hint = "; give a file with -f" if inputs.is_file(bad) else ""
+    hint = "; give a file with -f" if paths.is_file(bad) else ""
     raise ValueError(f"{bad[:40]!r} is not an id{hint}")
 
 
@@ -195,7 +195,7 @@ def count(
       piecemill count -m openai-community/gpt2 "Hello world"
       piecemill count -m openai-community/gpt2 -f *.md
     """
-    inputs.refuse_file_names(texts)
+    paths.refuse_as_texts(texts)
     stated = chats.settings(chat, chat_template, generation_prompt)
     tok = inputs.load_model(model)
     encode_chat = partial(tok.encode_chat, parse_special=parse_special)

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import os
-import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-if TYPE_CHECKING:
-    from io import BufferedReader
+from piecemill.cli import paths
 
+if TYPE_CHECKING:
     from piecemill import Tokenizer
 
 _Item = TypeVar("_Item")
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+MODEL = paths.Input(readable=False)
 _MODEL_HELP = "A Hub id, a model folder, a vocabulary file or a tiktoken encoding."
 
 
@@ -62,18 +61,30 @@ _rank_file_options = together(
 )
 _place_options = together(
     _load_option("--subfolder", help="The folder within the model that holds its tokenizer."),
-    _load_option("--cache-dir", help="Where Hub downloads are kept.  [default: under HF_HOME]"),
+    _load_option(
+        "--cache-dir",
+        type=paths.Output(),
+        help="Where Hub downloads are kept.  [default: under HF_HOME]",
+    ),
 )
 source_options = together(
     _load_option("--revision", help="A Hub branch, tag or commit."), _place_options
 )
 load_options = together(source_options, _rank_file_options)
 model_option = together(
-    click.option("-m", "--model", required=True, help=_MODEL_HELP), load_options
+    click.option("-m", "--model", required=True, type=MODEL, metavar="MODEL", help=_MODEL_HELP),
+    load_options,
 )
 models_option = together(
     click.option(
-        "-m", "--model", "models", required=True, multiple=True, help=f"{_MODEL_HELP} Repeat it."
+        "-m",
+        "--model",
+        "models",
+        required=True,
+        multiple=True,
+        type=MODEL,
+        metavar="MODEL",
+        help=f"{_MODEL_HELP} Repeat it.",
     ),
     _place_options,
     _rank_file_options,
@@ -92,7 +103,8 @@ files_option = click.option(
     "--file",
     "files",
     multiple=True,
-    type=click.Path(dir_okay=False, allow_dash=True),
+    type=paths.Inputs(dir_okay=False, allow_dash=True),
+    callback=paths.joined,
     metavar="FILE...",
     help="Read these UTF-8 files, which may be .gz, .zst, .xz or .bz2.",
 )
@@ -138,19 +150,6 @@ class FilesCommand(click.Command):
         return super().parse_args(ctx, spelled)
 
 
-def is_file(name: str) -> bool:
-    """Whether `-f` could read it. That includes a pipe, as the shell's `<(...)` gives."""
-    return os.path.exists(name) and not os.path.isdir(name)
-
-
-def refuse_file_names(arguments: Sequence[str]) -> None:
-    """An argument that names a file may mean the name or the content."""
-    for name in map(shlex.quote, filter(is_file, arguments)):
-        raise click.UsageError(
-            f"{name} is a file: write -f {name} to read it, or --text {name} for the name itself"
-        )
-
-
 def _given_for_load() -> dict[str, Any]:
     context = click.get_current_context(silent=True)
     return dict(context.meta.get(__name__, {})) if context else {}
@@ -192,12 +191,9 @@ def describe(name: str) -> str:
 
 def read_file(name: str) -> str:
     """A UTF-8 file, or standard input for "-", less any BOM and with every line end as "\\n"."""
-    if name == "-" and sys.stdin is None:
-        raise ValueError("there is no text: standard input is closed")
     from piecemill.corpus.lines import Lines
 
-    stream = cast("BufferedReader", sys.stdin.buffer) if name == "-" else None
-    with Lines(describe(name), stream) as lines:
+    with Lines(paths.source(name)) as lines:
         return "".join(text for text, _ in lines.texts())
 
 

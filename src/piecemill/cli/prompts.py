@@ -12,9 +12,9 @@ import click
 import msgspec
 
 from piecemill.base import limits
-from piecemill.cli import chats, inputs
+from piecemill.cli import chats, inputs, paths
 
-_FILE = click.Path(dir_okay=False, allow_dash=True)
+_FILE = paths.Input(dir_okay=False, allow_dash=True)
 _TOKENS = click.IntRange(1, limits.TEXT_CHARACTERS)
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import shutil
-import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from piecemill.cli import chats, inputs
+from piecemill.cli import chats, inputs, paths, streams
 from piecemill.cli.terminal import printable
 
 if TYPE_CHECKING:
@@ -23,7 +22,9 @@ if TYPE_CHECKING:
 @inputs.models_option
 @click.argument("words", metavar="[TEXT]...", nargs=-1)
 @inputs.texts_options
-@click.option("--html", type=click.Path(dir_okay=False, allow_dash=True), help="Write a page here.")
+@click.option(
+    "--html", type=paths.Output(dir_okay=False, allow_dash=True), help="Write a page here."
+)
 @click.option("--ids/--no-ids", default=True, help="Print each id under its token (the default).")
 @click.option("--summary", is_flag=True, help="Print only the table of counts.")
 @click.option("--special", is_flag=True, help="Apply the model's template.")
@@ -59,7 +60,7 @@ def show(
     from piecemill.display import console, page
     from piecemill.display.labels import Panel, label_ids
 
-    inputs.refuse_file_names(words)
+    paths.refuse_as_texts(words)
     words += literals
     stated = chats.settings(chat, chat_template, generation_prompt, ["special"])
     if stated is not None and bool(words) + len(files) > 1:
@@ -83,8 +84,9 @@ def show(
     if html is not None:
         with publishing(Path(html)) as file:
             file.write(page.page(panels).encode())
+    has_colours = color is not False and streams.enable_colour()
     if color is None:
-        color = sys.stdout.isatty() and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
+        color = has_colours and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
     if summary or html is not None:
         lines = console.comparison(panels)
     else:

@@ -9,17 +9,24 @@ from typing import Any
 
 import click
 
-from piecemill.cli import inputs
+from piecemill.cli import inputs, paths
 
 _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identity"]
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False, allow_dash=True))
+@click.argument(
+    "files",
+    nargs=-1,
+    required=True,
+    type=paths.Inputs(dir_okay=False, allow_dash=True),
+    callback=paths.joined,
+)
 @click.option(
     "-o",
     "--output",
     required=True,
+    type=paths.Output(),
     help="A tokenizer.json, or a folder (end it with /), which also records BOS, EOS and PAD.",
 )
 @click.option("--vocab-size", type=int, required=True, help="The number of ids in the result.")
@@ -31,7 +38,12 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
     show_default=True,
     help="Byte-level BPE, Unigram, or BPE on characters.",
 )
-@click.option("--extend", metavar="MODEL", help="Learn more merges for this BPE; its ids stay.")
+@click.option(
+    "--extend",
+    type=inputs.MODEL,
+    metavar="MODEL",
+    help="Learn more merges for this BPE; its ids stay.",
+)
 @inputs.source_options
 @click.option("--special-token", "special_tokens", multiple=True, help="May be repeated.")
 @click.option("--eos-token", help="The special token that ends a document.")
@@ -75,22 +87,24 @@ def train(files: tuple[str, ...], output: str, extend: str | None, **options: An
     """
     import piecemill
 
-    paths = tuple(Path("/dev/stdin" if name == "-" else name) for name in files)
-    _check_output(output, paths)
+    _check_files(files, output)
     if extend is None:
         inputs.refuse_load_options(without="--extend")
     old = None if extend is None else inputs.load_model(extend, pattern=options.pop("pattern"))
-    tokenizer = piecemill.train(paths, extend=old, **options)
+    tokenizer = piecemill.train(map(paths.source, files), extend=old, **options)
     tokenizer.save(output)
     click.echo(f"{tokenizer.vocab_size:,} ids saved", err=True)
 
 
-def _check_output(output: str, files: tuple[Path, ...]) -> None:
+def _check_files(files: tuple[str, ...], output: str) -> None:
     """Fail before the training, not after it."""
+    from piecemill.corpus.sources import file_status
+
     if not output:
         raise ValueError("--output is empty")
     target = Path(output)
-    if target.is_file() and any(file.exists() and target.samefile(file) for file in files):
+    statuses = [status for name in files if (status := file_status(paths.source(name)))]
+    if target.is_file() and any(os.path.samestat(target.stat(), status) for status in statuses):
         raise ValueError(f"the output {output} is also an input")
     folder = target.parent
     if target.is_dir() or output.endswith(("/", os.sep)):

@@ -20,6 +20,7 @@ from piecemill.calls.options import Options
 from piecemill.corpus.batches import Batch, Skipped
 from piecemill.corpus.folders import list_files
 from piecemill.corpus.reading import InputFormat, Unit, format_of, read_documents
+from piecemill.corpus.sources import Source, as_source, file_status
 from piecemill.corpus.writing import FORMATS, OutputFormat, cut, name_output, with_labels
 from piecemill.results import Ragged
 from piecemill.tokenizer import Tokenizer
@@ -100,7 +101,7 @@ def write_corpus(
     may_chat = bool(chat_template or tok.chat_template)
     tok.encode("", **(options | {"eos": False} if may_chat and eos is True else options))
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    inputs = list_files(map(Path, given), outputs)
+    inputs = list_files(map(as_source, given), outputs)
     _check_paths(inputs, outputs)
     _check_unit(inputs, input_format, unit)
     outputs[0].parent.mkdir(parents=True, exist_ok=True)
@@ -156,19 +157,19 @@ def _stored_type(tok: Tokenizer, dtype: str) -> str:
     return "uint16" if fits and dtype != "int32" else "int32"
 
 
-def _check_paths(inputs: list[Path], outputs: tuple[Path, ...]) -> None:
+def _check_paths(inputs: list[Source], outputs: tuple[Path, ...]) -> None:
     """Find now what would otherwise stop the run hours in."""
     for path in outputs:
         if path.is_dir():
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     replaced = [output.stat() for output in outputs if output.exists()]
-    for path in inputs:
-        status = path.stat()
-        if any(os.path.samestat(status, other) for other in replaced):
-            raise ValueError(f"{path} is both an input and the output")
+    for source in inputs:
+        status = file_status(source)
+        if status and any(os.path.samestat(status, other) for other in replaced):
+            raise ValueError(f"{source} is both an input and the output")
 
 
-def _check_unit(inputs: list[Path], input_format: InputFormat | None, unit: Unit | None) -> None:
+def _check_unit(inputs: list[Source], input_format: InputFormat | None, unit: Unit | None) -> None:
     """A line may be a document, or a wrapped part of one. Nothing in the file says which."""
     plain = [path for path in inputs if format_of(path, input_format) == "text"]
     if plain and unit is None:
@@ -180,7 +181,7 @@ def _check_unit(inputs: list[Path], input_format: InputFormat | None, unit: Unit
 
 
 def _encode_files(
-    tok: Tokenizer, paths: list[Path], read: Callable[..., Generator[Batch]], options: Options
+    tok: Tokenizer, paths: list[Source], read: Callable[..., Generator[Batch]], options: Options
 ) -> Generator[tuple[Ragged, int, Skipped]]:
     with closing(_ahead(read(paths))) as batches:
         for texts, stored_bytes, skipped in batches:

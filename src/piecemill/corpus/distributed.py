@@ -17,6 +17,7 @@ from piecemill.base.extras import require
 from piecemill.calls.options import Options
 from piecemill.calls.runtime import Backend
 from piecemill.corpus.batches import Batch, Skipped
+from piecemill.corpus.sources import Source
 from piecemill.formats import pickled
 from piecemill.native.cpus import default_threads
 from piecemill.results import Ragged
@@ -120,16 +121,17 @@ def _read_files(files: Any, read: Callable[..., Iterator[Batch]]) -> Iterator[An
 
 
 def encode_files(
-    tok: Tokenizer, paths: list[Path], read: Callable[..., Iterator[Batch]], options: Options
+    tok: Tokenizer, paths: list[Source], read: Callable[..., Iterator[Batch]], options: Options
 ) -> Generator[tuple[Ragged, int, Skipped]]:
     """The files' rows of ids in order, each batch with its bytes of input and its skips."""
     ray, arrow = _require("ray"), _require("pyarrow")
     if not ray.is_initialized():
         raise ValueError("ray=True needs a cluster: call ray.init first")
+    names = []
     for path in paths:
-        if not path.is_file():
+        if not isinstance(path, Path) or not path.is_file():
             raise ValueError(f"{path} is no regular file, so Ray's workers cannot open it")
-    names = [{"path": os.fsencode(path.resolve())} for path in paths]
+        names.append({"path": os.fsencode(path.resolve())})
     files = _require("ray.data").from_items(names, override_num_blocks=len(names))
     files.context.execution_options.preserve_order = True
     files.context.target_max_block_size = _BLOCK_BYTES

@@ -6,15 +6,19 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-# What tools leave beside data: `.gitattributes`, Spark's `_SUCCESS`, a dataset's card.
-_NOT_DATA = (".", "_", "README", "LICENSE")
+from piecemill.corpus.sources import Source
+
+# What tools leave beside data: `.gitattributes`, Spark's `_SUCCESS`, a dataset's card, and the
+# hidden files of Windows Explorer.
+_NOT_DATA = (".", "_", "README", "LICENSE", "desktop.ini", "Thumbs.db")
 
 
-def list_files(paths: Iterable[Path], outputs: Iterable[Path] = ()) -> list[Path]:
+def list_files(paths: Iterable[Source], outputs: Iterable[Path] = ()) -> list[Source]:
     """Each path, and for a folder its files at any depth, in order of name, less the `outputs`."""
-    written, files = {output.resolve() for output in outputs}, []
+    written = {output.resolve() for output in outputs}
+    files: list[Source] = []
     for path in paths:
-        if not path.is_dir():
+        if not isinstance(path, Path) or not path.is_dir():
             files.append(path)
         elif found := [file for file in _within(path, ()) if file.resolve() not in written]:
             files += found

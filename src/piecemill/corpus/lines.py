@@ -8,12 +8,13 @@ import lzma
 import re
 import zlib
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 
 from piecemill.base import limits
 from piecemill.corpus.compression import DECOMPRESSORS
+from piecemill.corpus.sources import Source, file_status, open_source
 
 BLOCK_BYTES = 1 << 22
 NOT_UTF8 = "not UTF-8; save it as UTF-8"
@@ -34,14 +35,14 @@ _NOT_TEXT = {
 
 
 class Lines:
-    """Reads one file, or an open stream, within a `with`. A BOM at its start is left out.
+    """Reads one file, or standard input, within a `with`. A BOM at its start is left out.
 
     Attributes:
         number: The first line of the latest block. Its reader adds the lines that it has taken.
     """
 
-    def __init__(self, name: Path | str, stream: io.BufferedReader | None = None) -> None:
-        self.name, self.number, self._stream = name, 1, stream
+    def __init__(self, name: Source) -> None:
+        self.name, self.number = name, 1
         self._decompress = DECOMPRESSORS.get(Path(name).suffix.lower())
         self._unread: Generator[tuple[bytes, int]] | None = None
 
@@ -85,13 +86,12 @@ class Lines:
         return self._unread
 
     def _blocks(self, size: int) -> Generator[tuple[bytes, int]]:
-        with ExitStack() as stack:
-            file = self._stream or stack.enter_context(open(self.name, "rb"))
-            stack.enter_context(self._naming_faults())
+        is_file = file_status(self.name) is not None
+        with open_source(self.name) as file, self._naming_faults():
             stream, done = self._decompress(file) if self._decompress else file, 0
             while block := self._read(stream, size):
                 is_last = len(block) < size
-                taken = file.tell() - done if file.seekable() else len(block)
+                taken = file.tell() - done if is_file else len(block)
                 if not done:
                     self._check_is_text(block)
                     block = block.removeprefix(codecs.BOM_UTF8)

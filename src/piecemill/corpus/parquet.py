@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from piecemill.base.extras import require
 from piecemill.chat.records import OPTIONS
 from piecemill.corpus.batches import BadDocuments, Batch
 from piecemill.corpus.fields import MESSAGES, TEXT, Field
+from piecemill.corpus.sources import Source, file_status, open_source
 
 # A file says nothing of how large its rows are once repeats are spelled out, and long rows may
 # follow short ones. So few are decoded at a time. With fewer still, the calls' cost would show.
@@ -22,7 +22,7 @@ _MOST_ROWS = 256
 _DICTIONARY_ROWS = 65536
 
 
-def read_column(path: Path, field: Field, size: int, bad: BadDocuments) -> Iterator[Batch]:
+def read_column(path: Source, field: Field, size: int, bad: BadDocuments) -> Iterator[Batch]:
     """Documents in batches of about `size` bytes, each with its share of the file's bytes."""
     done = 0
     for column, stored in _read(path, field, size):
@@ -38,13 +38,13 @@ def _arrow(module: str = "pyarrow") -> Any:
     return require(module, "parquet", "reading Parquet")
 
 
-def _read(path: Path, field: Field, size: int) -> Iterator[tuple[Any, int]]:
+def _read(path: Source, field: Field, size: int) -> Iterator[tuple[Any, int]]:
     """Arrow arrays of a plain column, or lists of records for a nested one."""
     parquet, arrow = _arrow("pyarrow.parquet"), _arrow()
     # Opened here, since pyarrow would take a name for a URL.
-    with path.open("rb") as file:
+    with open_source(path) as file:
         try:
-            if not file.seekable():
+            if (status := file_status(path)) is None:
                 raise ValueError("Parquet is read from its end, so it must be a file, not a pipe")
             reader = parquet.ParquetFile(
                 file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
@@ -59,7 +59,7 @@ def _read(path: Path, field: Field, size: int) -> Iterator[tuple[Any, int]]:
                     raise ValueError("it has texts, but the files before it have chats")
                 columns = _columns(reader, field.name, size)
                 parts = (part for column in columns for part in _parts(column, size))
-            stored, total, done = path.stat().st_size, max(reader.metadata.num_rows, 1), 0
+            stored, total, done = status.st_size, max(reader.metadata.num_rows, 1), 0
             for part in parts:
                 yield part, stored * (done + len(part)) // total - stored * done // total
                 done += len(part)

@@ -17,6 +17,7 @@ from piecemill.corpus.compression import DECOMPRESSORS
 from piecemill.corpus.fields import EncodeChat, Field
 from piecemill.corpus.lines import BLOCK_BYTES, NOT_UTF8, Lines
 from piecemill.corpus.records import looks_like_json_lines, record_of
+from piecemill.corpus.sources import Source, as_source
 
 InputFormat = Literal["text", "jsonl", "parquet"]
 Unit = Literal["line", "paragraph", "file"]
@@ -34,12 +35,14 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 _SEAM = re.compile(r"\S\n(?=[^\s/])|[^\W_](?=[ \n])")
 
 
-def format_of(path: Path, input_format: InputFormat | None) -> InputFormat:
+def format_of(path: Source, input_format: InputFormat | None) -> InputFormat:
     """The format that was given, or else what the file's suffix says."""
     if input_format is not None:
         choice("input_format", input_format, ("text", "jsonl", "parquet"))
         return input_format
-    name = path.with_suffix("") if path.suffix.lower() in DECOMPRESSORS else path
+    name = Path(path)
+    if name.suffix.lower() in DECOMPRESSORS:
+        name = name.with_suffix("")
     if name.suffix.lower() in (".csv", ".tsv"):
         raise ValueError(
             f"{path}: CSV and TSV are not supported; convert it to JSON Lines or Parquet, "
@@ -73,7 +76,7 @@ def read_documents(
     check_text("field", field)
     bad = BadDocuments(flag("skip_bad", skip_bad))
     picker = Field(field, encode_chat)
-    for path in map(Path, paths):
+    for path in map(as_source, paths):
         kind = format_of(path, input_format)
         if kind == "text" and not picker.take_texts():
             raise ValueError(f"{path} is plain text, but the files before it have chats")
