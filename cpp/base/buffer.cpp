@@ -1,7 +1,7 @@
 #include "base/buffer.hpp"
 
 #ifdef _WIN32
-#define NOMINMAX
+#define NOMINMAX 1
 #include <windows.h>
 #else
 #include <sys/mman.h>

@@ -8,7 +8,10 @@
 #include <string_view>
 
 #if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+#define PIECEMILL_MSVC
 #define PIECEMILL_INLINE __forceinline
+// MSVC has no way to ask for a conditional move, and decides for itself.
 #define PIECEMILL_UNPREDICTABLE(condition) (condition)
 #else
 #define PIECEMILL_INLINE inline __attribute__((always_inline))
@@ -43,9 +46,14 @@ PIECEMILL_INLINE T load(const void* from) {
   return value;
 }
 
-PIECEMILL_INLINE void prefetch([[maybe_unused]] const void* address) {
-#if defined(__GNUC__) || defined(__clang__)
+// No branch is empty: a compiler that has none of these must fail rather than build a slow core.
+PIECEMILL_INLINE void prefetch(const void* address) {
+#ifndef PIECEMILL_MSVC
   __builtin_prefetch(address);
+#elif defined(_M_X64)
+  _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
+#else
+  __prefetch(address);
 #endif
 }
 

@@ -3,10 +3,6 @@
 
 #include "base/common.hpp"
 
-#ifdef _MSC_VER
-#include <intrin.h>
-#endif
-
 namespace piecemill {
 
 inline constexpr u64 kGolden = 0x9E3779B97F4A7C15;
@@ -19,7 +15,7 @@ PIECEMILL_INLINE u64 hash_pair(u64 first, u64 second) {
 
 // The high half of the 128-bit product, which scales a hash to below `range`.
 PIECEMILL_INLINE u64 high_product(u64 hash, u64 range) {
-#if defined(_MSC_VER) && !defined(__clang__)
+#ifdef PIECEMILL_MSVC
   return __umulh(hash, range);
 #else
   return static_cast<u64>((__extension__ static_cast<unsigned __int128>(hash)) * range >> 64);

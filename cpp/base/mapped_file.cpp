@@ -5,7 +5,7 @@
 #include <utility>
 
 #ifdef _WIN32
-#define NOMINMAX
+#define NOMINMAX 1
 #include <windows.h>
 #else
 #include <fcntl.h>
@@ -128,6 +128,9 @@ void read_ahead([[maybe_unused]] const Table<u8>& file) {
 #ifdef MADV_POPULATE_READ
   advise_huge_pages(file.data(), file.size());
   madvise(file.data(), file.size(), MADV_POPULATE_READ);
+#elif defined(_WIN32)
+  WIN32_MEMORY_RANGE_ENTRY all{file.data(), file.size()};
+  PrefetchVirtualMemory(GetCurrentProcess(), 1, &all, 0);
 #endif
 }
 

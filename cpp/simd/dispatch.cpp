@@ -4,7 +4,7 @@
 #include "simd/kernels.hpp"
 #include "simd/targets.hpp"
 
-#if defined(PIECEMILL_X86) && defined(_MSC_VER)
+#if defined(PIECEMILL_X86) && defined(_WIN32)
 #include <intrin.h>
 #endif
 
@@ -13,30 +13,41 @@ namespace {
 
 const Kernels* chosen = &scalar::kKernels;
 
-#ifdef PIECEMILL_X86
-bool has_avx2() {
-#ifdef _MSC_VER
+// On Windows every compiler asks the CPU directly. MSVC has no `__builtin_cpu_supports`, and with
+// some other toolchains it finds nothing, which would silently leave only the scalar kernels.
+#if defined(PIECEMILL_X86) && defined(_WIN32)
+struct Cpuid {
+  int eax, ebx, ecx, edx;
+};
+
+Cpuid cpuid(int leaf) {
   int registers[4];
-  __cpuid(registers, 1);
-  const bool saves_vectors = (registers[2] & (1 << 27)) != 0 && (_xgetbv(0) & 6) == 6;
-  __cpuidex(registers, 7, 0);
-  constexpr int kAvx2AndBmi = (1 << 5) | (1 << 3) | (1 << 8);
-  return saves_vectors && (registers[1] & kAvx2AndBmi) == kAvx2AndBmi;
-#else
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
-#endif
+  __cpuidex(registers, leaf, 0);
+  return std::bit_cast<Cpuid>(registers);
 }
 
-// Every CPU with VBMI2 has the other parts that are used.
-bool has_avx512() {
-#ifdef _MSC_VER
-  int registers[4];
-  __cpuidex(registers, 7, 0);
-  return (_xgetbv(0) & 0xE6) == 0xE6 && (registers[2] & (1 << 6)) != 0;
-#else
-  return __builtin_cpu_supports("avx512vbmi2");
+// Whether the system saves these groups of registers when it switches threads.
+#ifdef __GNUC__
+[[gnu::target("xsave")]]
 #endif
+bool system_saves(u64 groups) {
+  constexpr int kHasXgetbv = 1 << 27;
+  return (cpuid(1).ecx & kHasXgetbv) != 0 && (_xgetbv(0) & groups) == groups;
 }
+
+bool has_avx2() {
+  constexpr int kAvx2AndBmi = (1 << 5) | (1 << 3) | (1 << 8);
+  return cpuid(0).eax >= 7 && system_saves(0x06) && (cpuid(7).ebx & kAvx2AndBmi) == kAvx2AndBmi;
+}
+
+bool has_vbmi2() { return system_saves(0xE6) && (cpuid(7).ecx & (1 << 6)) != 0; }
+#elif defined(PIECEMILL_X86)
+bool has_avx2() {
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+}
+
+bool has_vbmi2() { return __builtin_cpu_supports("avx512vbmi2"); }
 #endif
 
 }  // namespace
@@ -45,7 +56,8 @@ std::vector<const Kernels*> usable_kernels() {
   std::vector<const Kernels*> usable{&scalar::kKernels};
 #ifdef PIECEMILL_X86
   if (has_avx2()) usable.push_back(&avx2::kKernels);
-  if (has_avx2() && has_avx512()) usable.push_back(&avx512::kKernels);
+  // Every CPU with VBMI2 has the other parts of AVX-512 that are used.
+  if (has_avx2() && has_vbmi2()) usable.push_back(&avx512::kKernels);
 #endif
 #ifdef PIECEMILL_ARM
   usable.push_back(&neon::kKernels);
