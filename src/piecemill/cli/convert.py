@@ -14,7 +14,7 @@ from piecemill.cli.terminal import printable
 @click.argument("source", required=False)
 @click.argument("target", required=False)
 @click.option("-m", "--model", help="A Hub id, a model folder or a vocabulary file, as SOURCE.")
-@click.option("-o", "--output", help="The file to write, or a folder, as TARGET.")
+@click.option("-o", "--output", help="The JSON file to write, or a folder, as TARGET.")
 @inputs.load_options
 def convert(source: str | None, target: str | None, model: str | None, output: str | None) -> None:
     """Write any vocabulary as a tokenizer.json.

@@ -3,35 +3,50 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from piecemill.formats import chat_templates, config, files
-from piecemill.formats.sources import read_source
+from piecemill.formats import chat_templates, config, files, saved_class
+from piecemill.formats.destination import Destination
 from piecemill.formats.tokenizer_json import token_fields
 from piecemill.spec import Roles, Spec
+from piecemill.spec.added import find_ids
 from piecemill.spec.component import ByteLevel
 from piecemill.spec.controls import token_names
 from piecemill.spec.normalizers import BertNormalizer
 
 # With these, transformers rebuilds parts of the pipeline and passes over the file's.
 _REBUILDING = """
-    tokenizer_class auto_map fast_tokenizer_files do_lower_case strip_accents tokenize_chinese_chars
-    add_prefix_space trim_offsets add_bos_token add_eos_token legacy
+    do_lower_case strip_accents tokenize_chinese_chars add_prefix_space trim_offsets add_bos_token
+    add_eos_token legacy
+"""
+# With these, it reads other files than the saved one, or changes its ids whatever the class.
+_REDIRECTING = """
+    fast_tokenizer_files from_slow tokenizer_file vocab_file merges_file special_tokens_map_file
+    fix_mistral_regex split_special_tokens
 """
 
 
-def companions(spec: Spec, folder: Path) -> dict[Path, bytes | None]:
+def companions(destination: Destination) -> dict[Path, bytes | None]:
     """Each file to write into the folder, or with None to remove, as it would overrule the spec."""
-    changes: dict[Path, bytes | None] = {folder / files.CONFIG: _encode(_settings(spec, folder))}
+    spec, folder = destination.spec, destination.folder
+    settings = _settings(destination)
+    changes: dict[Path, bytes | None] = {folder / files.CONFIG: _encode(settings)}
     if spec.chat_templates and chat_templates.read_templates(folder) != dict(spec.chat_templates):
         changes |= dict.fromkeys(chat_templates.template_files(folder).values())
-    sentences = config.read_object(folder / files.SENTENCE_CONFIG)
-    limit = spec.model_max_length
-    if limit and sentences.get("max_seq_length") not in (None, limit):
-        changes[folder / files.SENTENCE_CONFIG] = _encode(sentences | {"max_seq_length": limit})
+    updates = {
+        folder / files.ADDED_TOKENS: partial(_added_tokens, spec),
+        folder / files.SPECIAL_MAP: partial(_special_tokens, settings),
+    }
+    # Older releases of sentence-transformers put the model's family in the place of "bert".
+    for path in sorted(folder.glob("sentence_*_config.json")):
+        updates[path] = partial(_sentence_settings, destination)
+    for path, update in updates.items():
+        if (old := config.read_object(path)) and (new := update(old)) != old:
+            changes[path] = _encode(new)
     return changes
 
 
@@ -39,15 +54,82 @@ def _encode(settings: dict[str, Any]) -> bytes:
     return json.dumps(settings, indent=2).encode() + b"\n"
 
 
-def _settings(spec: Spec, folder: Path) -> dict[str, Any]:
-    earlier = config.read_object(folder / files.CONFIG)
+def _added_tokens(spec: Spec, old: dict[str, Any]) -> dict[str, Any]:
+    """transformers no longer reads this list, but llama.cpp's converter does."""
+    outside = (t for t in spec.added_tokens if spec.model.vocab.token(t.id) is None)
+    return find_ids(spec, list(old)) | {token.content: token.id for token in outside}
+
+
+def _special_tokens(settings: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    """The older file of roles, for the programs that still read it."""
+    names, extras = config.stated_names(settings), config.stated_extras(settings)
+    same_names = config.stated_names(old).items() <= names.items()
+    if same_names and set(config.stated_extras(old)) <= set(extras):
+        return old
+    new: dict[str, Any] = {f"{role}_token": text for role, text in names.items()}
+    return new | ({"additional_special_tokens": extras} if extras else {})
+
+
+def _sentence_settings(destination: Destination, old: dict[str, Any]) -> dict[str, Any]:
+    """sentence-transformers applies these on top of the tokenizer's own settings."""
+    new, limit = dict(old), destination.spec.model_max_length
+    if limit and old.get("max_seq_length") is not None:
+        new["max_seq_length"] = limit
+    if not (destination.has_same_pipeline and destination.has_same_vocabulary):
+        new.pop("tokenizer_name_or_path", None)
+    if destination.has_same_pipeline:
+        return new
+    if old.get("do_lower_case"):
+        new["do_lower_case"] = False
+    for key in ("tokenizer_args", "processor_kwargs"):
+        if isinstance(options := old.get(key), dict):
+            new[key] = {k: v for k, v in options.items() if k not in _REBUILDING.split()}
+    return new
+
+
+def _tokenizer_class(destination: Destination, stated: str) -> str:
+    """The class to name in the settings. An empty one leaves the choice to the model type."""
+    # 4.57 does not know version 5's name for the generic class.
+    if stated == "TokenizersBackend" or not (stated or destination.model_type):
+        return saved_class.GENERIC
+    if not destination.suits_class(stated):
+        return saved_class.GENERIC
+    if destination.has_same_vocabulary:
+        return stated
+    # The slow class has no file with the new vocabulary. Naming the fast one keeps it from running.
+    return f"{stated.removesuffix('Fast')}Fast" if stated else saved_class.GENERIC
+
+
+def _kept(destination: Destination) -> dict[str, Any]:
+    """The class, and those of the folder's settings that do not overrule the spec."""
+    earlier = config.read_object(destination.folder / files.CONFIG)
     stale = {f"{role}_token" for role in config.stated_names(earlier)}
     stale |= {"additional_special_tokens", "extra_special_tokens", "model_specific_special_tokens"}
-    settings: dict[str, Any] = {}
-    if not _has_same_pipeline(spec, folder):
+    stale |= {"auto_map", *_REDIRECTING.split()}
+    if not destination.has_same_pipeline:
         stale.update(_REBUILDING.split())
-        settings["tokenizer_class"] = "PreTrainedTokenizerFast"
-    settings |= {key: value for key, value in earlier.items() if key not in stale}
+    kept = {key: value for key, value in earlier.items() if key not in stale}
+    if name := _tokenizer_class(destination, str(earlier.get("tokenizer_class") or "")):
+        kept["tokenizer_class"] = name
+    # The model's own tokenizer code goes, but that of a processor, say, is still needed.
+    if isinstance(code := earlier.get("auto_map"), dict) and code.keys() - {"AutoTokenizer"}:
+        kept["auto_map"] = {key: value for key, value in code.items() if key != "AutoTokenizer"}
+    return kept
+
+
+def _ends(spec: Spec, kept: dict[str, Any]) -> dict[str, bool]:
+    """Slow classes and llama.cpp take BOS and EOS from these settings, not from the template."""
+    single, roles = spec.template.single, spec.roles
+    if not single:
+        return {}
+    ends = {"add_bos_token": single[0].id == roles.bos, "add_eos_token": single[-1].id == roles.eos}
+    # Where there is no template to go by, llama.cpp may add a BOS by default.
+    return {key: adds for key, adds in ends.items() if key in kept or len(single) == 1}
+
+
+def _settings(destination: Destination) -> dict[str, Any]:
+    spec, settings = destination.spec, _kept(destination)
+    settings |= _ends(spec, settings)
     settings |= msgspec.json.decode(spec.stored_settings) | _pipeline_options(spec)
     names = {f"{role}_token": text for role, text in token_names(spec).items()}
     settings |= {f"{role}_token": None for role in Roles.__struct_fields__} | names
@@ -85,14 +167,3 @@ def _pipeline_options(spec: Spec) -> dict[str, Any]:
             }
         case _:
             return {}
-
-
-def _has_same_pipeline(spec: Spec, folder: Path) -> bool:
-    """Whether the folder's class and its options still fit, as when a model is saved in place."""
-    try:
-        there = read_source(folder)
-    except (ValueError, OSError):
-        return False
-    parts = ("normalizers", "pre_tokenizers", "template", "decoders")
-    same = all(getattr(there, part) == getattr(spec, part) for part in parts)
-    return same and type(there.model) is type(spec.model)

@@ -14,7 +14,9 @@ from msgspec.structs import replace
 
 from piecemill.base.atomic import publish_together, publishing
 from piecemill.base.errors import ConversionWarning
+from piecemill.formats.destination import JSON, Destination
 from piecemill.formats.expressible import expressible
+from piecemill.formats.file_names import check_json_name
 from piecemill.formats.saved_settings import companions
 from piecemill.formats.tokenizer_json import token_fields
 from piecemill.spec import FIRST, Slot, Spec, Template
@@ -36,15 +38,22 @@ def write(spec: Spec, path: str | os.PathLike[str], normalize_all: NormalizeAll)
     """Write a file, or into a folder, and return the inputs on which the result differs.
 
     A folder is one that exists or a path that ends with a slash. It also gets the model's settings,
-    in a `tokenizer_config.json` whose other settings stay.
+    in a `tokenizer_config.json` whose other settings stay. It is a ValueError, and nothing is
+    written, if some reader of the folder would then get another tokenizer.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a str or a path, not {type(path).__name__}")
     if not os.fspath(path):
         raise ValueError("path is empty")
+    target = Path(path)
+    is_folder = target.is_dir() or os.fspath(path).endswith(("/", os.sep))
+    if not is_folder:
+        check_json_name(target)
     lowered, differences = expressible(spec, normalize_all)
-    target, data = Path(path), _encode(lowered)
-    if not target.is_dir() and not os.fspath(path).endswith(("/", os.sep)):
+    data = _encode(lowered)
+    if not is_folder:
+        if target.name == JSON:
+            Destination(target.parent, lowered).check_for_lone_file()
         with publishing(target) as file:
             file.write(data)
         if visible := [token.content for token in spec.added_tokens if token.visible]:
@@ -53,8 +62,10 @@ def write(spec: Spec, path: str | os.PathLike[str], normalize_all: NormalizeAll)
                 "which then matches: only a folder keeps the template"
             )
         return differences
+    destination = Destination(target, lowered)
+    destination.check()
     # The vocabulary goes last, so that a new folder cannot be loaded before it is whole.
-    publish_together(companions(lowered, target) | {target / "tokenizer.json": data})
+    publish_together(companions(destination) | {target / JSON: data})
     return differences
 
 
