@@ -71,6 +71,8 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   else()
     # An older libgcc lacks helpers that this compiler calls, such as Arm's atomic operations.
     list(APPEND inside -l:libstdc++.a -lgcc)
+    # A toolchain's archives may hold 25 MB of debug information, which `--strip` would leave in.
+    list(APPEND inside $<$<CONFIG:Release,MinSizeRel>:-Wl,--strip-debug>)
     target_link_options(piecemill PRIVATE -static-libstdc++)
   endif()
 
