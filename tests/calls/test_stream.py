@@ -5,12 +5,14 @@ import random
 
 import pytest
 from decoding import streamed
+from msgspec.structs import replace
 from samples import hub_file, original_file
 from sentencepiece import SentencePieceProcessor
 from support import FAMILIES, from_json, load, model_path, oracle, splices
 
 import piecemill
 from piecemill.calls.stream import GeneralStream
+from piecemill.spec.component import Pattern, Replace
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -81,10 +83,19 @@ def test_the_adapter_spoils_a_broken_run_as_tokenizers_does():
     assert adapter.decode(ids) == oracle("mistral").decode(ids) == "\ufffd" * 3
 
 
-def test_a_token_that_overlaps_the_suffix(tmp_path, backend):
+def test_a_stream_that_waits_for_the_end_does_not_repeat_a_broken_prompt(backend):
+    spec = load("gpt2").runtime.spec
+    rewriting = (*spec.decoders, Replace(Pattern("tide"), "flood"))
+    tok = piecemill.Tokenizer(replace(spec, decoders=rewriting), backend=backend)
+    ids = tok.encode("go\U00013000 tide")
+    assert streamed(tok, ids[:2], ids[2:]) == "\U00013000 flood"
+
+
+@pytest.mark.parametrize("suffix", ["##", ""])
+def test_a_token_that_overlaps_the_suffix(suffix, tmp_path, backend):
     tokens = ["a##", "###", "b##", "#", "####", "c##d"]
     model = {"type": "WordLevel", "vocab": {t: id for id, t in enumerate(tokens)}, "unk_token": "#"}
-    document = {"model": model, "decoder": {"type": "BPEDecoder", "suffix": "##"}}
+    document = {"model": model, "decoder": {"type": "BPEDecoder", "suffix": suffix}}
     tok = from_json(tmp_path, document, backend=backend)
     for ids in itertools.product(range(len(tokens)), repeat=3):
         assert streamed(tok, (), ids) == tok.decode(ids), ids

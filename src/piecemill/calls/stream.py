@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -86,7 +87,7 @@ class StreamRules:
         self.decoder_skips = decoders.SentencePiece in kinds
         self.waits_for_end = not _keeps_what_it_said(steps) or bool(decoders.denormalization(steps))
         self.byte_level = ByteLevel in kinds and not self.waits_for_end
-        self.suffix = next((s.suffix for s in steps if isinstance(s, decoders.BPEDecoder)), "")
+        self.suffix = next((s.suffix for s in steps if isinstance(s, decoders.BPEDecoder)), None)
         strips_end = any(isinstance(step, decoders.Strip) and step.stop for step in steps)
         self.context_free = not strips_end and not kinds & {decoders.CTC, decoders.BPEDecoder}
         # No later id changes what a token reads as, except to complete a character.
@@ -108,7 +109,7 @@ class StreamRules:
         """How many of the last of these ids have text that depends on what comes next."""
         if self.waits_for_end:
             return len(ids)
-        if self.suffix:
+        if self.suffix is not None:
             # The last token loses its suffixes, and any other has spaces for them.
             token = self.vocabulary.token(ids[-1]) or ""
             grows = token.replace(self.suffix, " ").startswith(token.replace(self.suffix, ""))
@@ -153,7 +154,8 @@ def _keeps_what_it_said(steps: Sequence[decoders.Decoder]) -> bool:
 class GeneralStream:
     """A stream for any decoders, which decodes each id behind a few earlier ones.
 
-    It is also the reference for the core's, in `stages/decode_stream.hpp`.
+    It is also the reference for the core's two, `stages/decode_stream.hpp` and
+    `stages/general_stream.hpp`.
     """
 
     def __init__(
@@ -175,11 +177,13 @@ class GeneralStream:
         self._in_middle = False
         # Ids whose text may still change.
         self._held: list[int] = []
-        self._shown_by_prompt: tuple[str, ...] = ()
+        # How the prompt's unsettled end reads by itself, which the stream must not repeat.
+        self._shown_by_prompt = ""
         for id in prompt:
             self.step(id)
         if self._held or self._partial:
-            self._shown_by_prompt = self._readings_of_held()
+            tail = self._decode(self._context + self._held)[self._context_size :]
+            self._shown_by_prompt = (self._partial + tail).decode(errors="replace")
 
     def step(self, id: int) -> str:
         in_middle = self._in_middle and not self._held
@@ -229,18 +233,9 @@ class GeneralStream:
         data = self._partial + data
         used = len(data) - (0 if final else _unfinished(data))
         text, self._partial = data[:used].decode(errors="replace"), data[used:]
-        if self._shown_by_prompt and text:
-            shown = next((old for old in self._shown_by_prompt if text.startswith(old)), "")
-            text, self._shown_by_prompt = text[len(shown) :], ()
+        if (shown := self._shown_by_prompt) and text:
+            if not text.startswith(shown):
+                # A character that the prompt broke off and the text completes is new.
+                shown = os.path.commonprefix([text, shown.rstrip("\ufffd")])  # noqa: RUF071
+            text, self._shown_by_prompt = text[len(shown) :], ""
         return text
-
-    def _readings_of_held(self) -> tuple[str, ...]:
-        """The prompt's unsettled end as it reads alone, and as it reads once completed."""
-        held, values = self._held, self._rules.byte_values
-        readings = [held]
-        if held and all(id in values for id in held):
-            _, whole = codecs.utf_8_decode(bytes(values[id] for id in held), "replace", False)
-            readings.append(held[:whole])
-        partial = self._partial
-        tails = (self._decode(self._context + ids)[self._context_size :] for ids in readings)
-        return tuple(text for tail in tails if (text := (partial + tail).decode(errors="replace")))
