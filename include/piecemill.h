@@ -1,9 +1,11 @@
 /* piecemill's C library: encodes and decodes with a file that `piecemill compile` has written.
  *
- * - A negative result is an error, and `piecemill_error` then gives its cause.
- * - Callers own all buffers. A call for one text returns the size of its whole result and writes
- *   no more than `capacity` of it, so a larger result means: call again with that much room. With a
- *   capacity of 0, the buffers may be null.
+ * - A negative result is an error. Its message goes to the `error` buffer of the call's options,
+ *   and `piecemill_error` gives it too.
+ * - Callers own all buffers, except for the text that a stream returns.
+ * - A call for one text returns the size of its whole result and writes no more than `capacity` of
+ *   it, so a larger result means: call again with that much room. With a capacity of 0, the buffers
+ *   may be null.
  * - Texts are UTF-8 with a size in bytes. They need no closing zero, and results get none.
  * - Any number of threads may use one tokenizer at once, and so may a forked child. A thread needs
  *   128 kB of stack.
@@ -27,6 +29,7 @@ extern "C" {
 #endif
 
 typedef struct piecemill_tokenizer piecemill_tokenizer;
+typedef struct piecemill_stream piecemill_stream;
 
 /* The errors. */
 enum {
@@ -35,6 +38,9 @@ enum {
   PIECEMILL_COMPILE_AGAIN = -3, /* The file is sound, but its tables are another release's. */
   PIECEMILL_NO_MEMORY = -4
 };
+
+/* An `error` buffer of this size holds any message. */
+enum { PIECEMILL_ERROR_SIZE = 1024 };
 
 /* For `bos` and `eos`. */
 enum { PIECEMILL_AS_MODEL = 0, PIECEMILL_ALWAYS = 1, PIECEMILL_NEVER = 2 };
@@ -62,7 +68,8 @@ typedef struct piecemill_options {
   int32_t truncation_side;
   int32_t threads; /* The most that this call uses. 0 for the CPUs of the process. */
 
-  /* Padding, only for batches. Rows are as wide as the longest, and at least `pad_to`. */
+  /* Padding, only for `piecemill_encode_batch`. Rows are as wide as the longest, and at least
+   * `pad_to`. */
   int32_t padding_side;
   size_t pad_to, pad_to_multiple_of;
   int32_t has_pad_id, pad_id; /* By default the model's pad token, else its EOS, else 0. */
@@ -70,10 +77,15 @@ typedef struct piecemill_options {
   /* Decoding. */
   int32_t keep_special_tokens;
   int32_t skip_unknown_ids; /* By default an id that the vocabulary lacks is an error. */
+
+  /* For every call. One that fails writes its message here, cut to fit and ending in a zero. Calls
+   * that run at the same time each need a buffer of their own. */
+  char* error;
+  size_t error_size;
 } piecemill_options;
 
 #define PIECEMILL_OPTIONS \
-  {sizeof(piecemill_options), 0, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+  {sizeof(piecemill_options), 0, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL, 0}
 
 typedef struct piecemill_text {
   const char* utf8;
@@ -91,10 +103,15 @@ typedef struct piecemill_arrays {
 /* Maps the file, which must not be changed in place until `piecemill_close`. Returns 0. */
 PIECEMILL_API int piecemill_open(const char* path, piecemill_tokenizer** out);
 
-/* No call may be using the tokenizer. Null is allowed. */
+/* As `piecemill_open`, with options for their `error` buffer. */
+PIECEMILL_API int piecemill_open_with(const char* path, const piecemill_options* options,
+                                      piecemill_tokenizer** out);
+
+/* No call may be using the tokenizer, but its streams stay usable. Null is allowed. */
 PIECEMILL_API void piecemill_close(piecemill_tokenizer* tokenizer);
 
-/* The cause of this thread's last error. It lasts until the thread's next one. */
+/* The message of this thread's last error. It lasts until the thread's next one. Where tasks move
+ * between threads, as goroutines do, it may be another task's: use the options' `error` there. */
 PIECEMILL_API const char* piecemill_error(void);
 
 /* Returns the number of ids. */
@@ -119,10 +136,49 @@ PIECEMILL_API int64_t piecemill_encode_batch(const piecemill_tokenizer* tokenize
                                              const piecemill_options* options,
                                              const piecemill_arrays* out);
 
+/* As `piecemill_encode_batch`, but the rows follow each other with no padding, and `attention_mask`
+ * must be null. `bounds` gets `rows` + 1 numbers: row n is the items from bounds[n] up to
+ * bounds[n + 1]. Returns the number of ids. The arrays get nothing if that is past their capacity.
+ */
+PIECEMILL_API int64_t piecemill_encode_ragged(const piecemill_tokenizer* tokenizer,
+                                              const piecemill_text* texts,
+                                              const piecemill_text* pairs, size_t rows,
+                                              const piecemill_options* options,
+                                              const piecemill_arrays* out, int64_t* bounds);
+
 /* Returns the number of bytes. The whole text is valid UTF-8, with U+FFFD for broken characters. */
 PIECEMILL_API int64_t piecemill_decode(const piecemill_tokenizer* tokenizer, const int32_t* ids,
                                        size_t count, const piecemill_options* options, char* utf8,
                                        size_t capacity);
+
+/* The bytes that a token adds in the middle of a text, as grammar engines need them. They may be
+ * part of a character. A special token has its spelling, and an unused id below the vocabulary's
+ * size has no bytes. Returns the number of bytes. */
+PIECEMILL_API int64_t piecemill_token_bytes(const piecemill_tokenizer* tokenizer, int32_t id,
+                                            const piecemill_options* options, char* bytes,
+                                            size_t capacity);
+
+/* Starts to decode the ids that a model generates after a prompt, which may be empty. The texts of
+ * the stream's steps and its flush, joined, are what `piecemill_decode` adds after the prompt. The
+ * decoding options given here hold for the whole stream. One call at a time may use a stream, from
+ * any thread. Returns 0. */
+PIECEMILL_API int piecemill_stream_open(const piecemill_tokenizer* tokenizer, const int32_t* prompt,
+                                        size_t count, const piecemill_options* options,
+                                        piecemill_stream** out);
+
+/* Takes the next ids, points `utf8` at the text that is now certain, and returns its number of
+ * bytes. The text is whole characters, and lasts until the stream's next call. A step that refuses
+ * an id has taken none of its ids. The options are only for their `error` buffer. */
+PIECEMILL_API int64_t piecemill_stream_step(piecemill_stream* stream, const int32_t* ids,
+                                            size_t count, const piecemill_options* options,
+                                            const char** utf8);
+
+/* As a step, for the text that was held back. Call it once the last id is in. */
+PIECEMILL_API int64_t piecemill_stream_flush(piecemill_stream* stream,
+                                             const piecemill_options* options, const char** utf8);
+
+/* Null is allowed. */
+PIECEMILL_API void piecemill_stream_close(piecemill_stream* stream);
 
 /* What `piecemill_get` can be asked. */
 enum {
@@ -137,6 +193,10 @@ enum {
 
 /* Returns 1 and sets `value`, or returns 0 if the model has no such role or limit. */
 PIECEMILL_API int piecemill_get(const piecemill_tokenizer* tokenizer, int property, int64_t* value);
+
+/* As `piecemill_get`, with options for their `error` buffer. */
+PIECEMILL_API int piecemill_get_with(const piecemill_tokenizer* tokenizer, int property,
+                                     const piecemill_options* options, int64_t* value);
 
 #ifdef __cplusplus
 }

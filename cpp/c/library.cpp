@@ -1,10 +1,11 @@
 // The functions of piecemill.h. Each runs inside `guarded`, so that no exception leaves it.
-#include <cstdio>
 #include <mutex>
 
 #include "base/cpu_quota.hpp"
 #include "base/mapped_file.hpp"
+#include "c/errors.hpp"
 #include "c/options.hpp"
+#include "c/stream.hpp"
 #include "compiled/file.hpp"
 #include "simd/checks.hpp"
 
@@ -13,47 +14,21 @@ using namespace piecemill;
 struct piecemill_tokenizer {
   explicit piecemill_tokenizer(CompiledTables tables)
       : engine(std::move(tables.encoding), default_threads()),
-        decoder(std::move(tables.decoder)),
+        decoder(std::make_shared<Decoder>(std::move(tables.decoder))),
         presets(std::move(tables.presets)) {}
 
   Engine engine;
-  Decoder decoder;
+  std::shared_ptr<const Decoder> decoder;
   Presets presets;
 };
 
+struct piecemill_stream {
+  // Shared, so that a server can replace its tokenizer while requests are still streaming.
+  std::shared_ptr<const Decoder> decoder;
+  TextStream text;
+};
+
 namespace {
-
-// Of a fixed size, since the fault may be that there is no memory.
-thread_local char last_error[1024] = "";
-
-int fail(int code, const char* subject, const char* cause) noexcept {
-  std::snprintf(last_error, sizeof last_error, "%.700s%s%.300s", subject, *subject != 0 ? ": " : "",
-                cause);
-  return code;
-}
-
-template <class Work>
-auto guarded(const Work& work, int code = PIECEMILL_BAD_INPUT, const char* subject = "") noexcept
-    -> decltype(work()) {
-  char cause[128];
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    return fail(PIECEMILL_NO_MEMORY, subject, "out of memory");
-  } catch (const MalformedText&) {
-    return fail(code, subject, "the text is not UTF-8");
-  } catch (const MalformedRow& fault) {
-    std::snprintf(cause, sizeof cause, "the %s in row %zu is not UTF-8",
-                  fault.second ? "pair" : "text", fault.row);
-  } catch (const Decoder::Unknown& unknown) {
-    std::snprintf(cause, sizeof cause,
-                  "the id %lld is not in the vocabulary; skip_unknown_ids leaves such ids out",
-                  static_cast<long long>(unknown.id));
-  } catch (const std::exception& error) {
-    return fail(code, subject, error.what());
-  }
-  return fail(code, subject, cause);
-}
 
 const piecemill_tokenizer& opened(const piecemill_tokenizer* tokenizer) {
   expect(tokenizer != nullptr, "the tokenizer is null");
@@ -105,39 +80,88 @@ int64_t encode_row(const piecemill_tokenizer& tok, piecemill_text text, const pi
   return static_cast<int64_t>(length);
 }
 
-template <class Int>
-void write_arrays(const Batch& batch, const Padding& padding, const piecemill_arrays& out) {
-  const auto column = [](void* items) { return static_cast<Int*>(items); };
-  batch.write_padded<Int>(
-      padding, {column(out.input_ids), column(out.token_type_ids), column(out.offsets), nullptr},
-      column(out.attention_mask));
+// A batch's texts, checked.
+struct Sources {
+  Sources(const piecemill_text* texts, const piecemill_text* pairs, size_t rows,
+          const Presets& presets, const Plan& plan) {
+    expect(texts != nullptr || rows == 0, "texts is null");
+    first.resize(rows);
+    second.resize(pairs != nullptr ? rows : 0);
+    for (size_t row = 0; row < rows; ++row) {
+      first[row] = source_of(texts[row], presets, plan, row, false);
+      if (pairs != nullptr) second[row] = source_of(pairs[row], presets, plan, row, true);
+    }
+  }
+
+  std::vector<Source> first, second;
+};
+
+// Encodes a batch, and returns write(batch, columns), with columns of the caller's integer type.
+int64_t encode_rows(const piecemill_tokenizer& tok, const piecemill_text* texts,
+                    const piecemill_text* pairs, size_t rows, CallOptions& call,
+                    const piecemill_arrays* out, const auto& write) {
+  expect(out != nullptr && (out->input_ids != nullptr || out->capacity == 0), "input_ids is null");
+  expect(out->item_size == sizeof(i32) || out->item_size == sizeof(i64), "item_size is not 4 or 8");
+  const Plan& plan = call.plan(pairs != nullptr);
+  const Sources sources(texts, pairs, rows, tok.presets, plan);
+  Batch batch(tok.engine, plan, out->offsets != nullptr);
+  batch.run({sources.first, sources.second, rows});
+  if (out->offsets != nullptr) batch.count_offsets_in_bytes();
+  const auto write_as = [&]<class Int>(Int /*zero*/) {
+    return write(batch, Batch::Out<Int>{static_cast<Int*>(out->input_ids),
+                                        static_cast<Int*>(out->token_type_ids),
+                                        static_cast<Int*>(out->offsets), nullptr});
+  };
+  return out->item_size == sizeof(i32) ? write_as(i32{}) : write_as(i64{});
+}
+
+std::vector<i64> widened(const int32_t* ids, size_t count) {
+  expect(ids != nullptr || count == 0, "ids is null");
+  return {ids, ids + count};
+}
+
+// Points the caller at advance(the stream's text), and returns its size.
+int64_t advance_stream(piecemill_stream* stream, const piecemill_options* options,
+                       const char** utf8, const auto& advance) {
+  return guarded(options, [&]() -> int64_t {
+    expect(utf8 != nullptr, "utf8 is null");
+    *utf8 = "";
+    expect(stream != nullptr, "the stream is null");
+    read_options(options);
+    const std::string& text = advance(stream->text);
+    *utf8 = text.c_str();
+    return std::ssize(text);
+  });
 }
 
 }  // namespace
 
 int piecemill_open(const char* path, piecemill_tokenizer** out) {
-  if (out != nullptr) *out = nullptr;
-  if (path == nullptr || out == nullptr)
-    return fail(PIECEMILL_BAD_INPUT, "", "an argument is null");
+  return piecemill_open_with(path, nullptr, out);
+}
+
+int piecemill_open_with(const char* path, const piecemill_options* options,
+                        piecemill_tokenizer** out) {
   const auto open = [&] {
     static std::once_flag chosen;
     std::call_once(chosen, choose_kernels, "");
     const std::filesystem::path file(reinterpret_cast<const char8_t*>(path));
     std::optional<CompiledTables> tables = CompiledFile(map_file(file)).tables();
-    if (!tables) {
-      return fail(PIECEMILL_COMPILE_AGAIN, path,
-                  "its tables are those of another release of piecemill; compile it again with "
-                  "this one: piecemill compile -m FILE -o FILE");
-    }
+    if (!tables) throw TablesOfAnotherRelease();
     *out = new piecemill_tokenizer(std::move(*tables));
     return 0;
   };
-  return guarded(open, PIECEMILL_BAD_FILE, path);
+  return guarded(options, [&] {
+    if (out != nullptr) *out = nullptr;
+    expect(path != nullptr && out != nullptr, "an argument is null");
+    read_options(options);
+    return guarded(options, open, path);
+  });
 }
 
 void piecemill_close(piecemill_tokenizer* tokenizer) { delete tokenizer; }
 
-const char* piecemill_error() { return last_error; }
+const char* piecemill_error() { return threads_last_error(); }
 
 int64_t piecemill_encode(const piecemill_tokenizer* tokenizer, const char* utf8, size_t size,
                          const piecemill_options* options, int32_t* ids, size_t capacity) {
@@ -148,7 +172,7 @@ int64_t piecemill_encode(const piecemill_tokenizer* tokenizer, const char* utf8,
 int64_t piecemill_encode_row(const piecemill_tokenizer* tokenizer, piecemill_text text,
                              const piecemill_text* pair, const piecemill_options* options,
                              int32_t* ids, int32_t* type_ids, int32_t* offsets, size_t capacity) {
-  return guarded([&] {
+  return guarded(options, [&] {
     return encode_row(opened(tokenizer), text, pair, options, {ids, type_ids, offsets, nullptr},
                       capacity);
   });
@@ -157,43 +181,50 @@ int64_t piecemill_encode_row(const piecemill_tokenizer* tokenizer, piecemill_tex
 int64_t piecemill_encode_batch(const piecemill_tokenizer* tokenizer, const piecemill_text* texts,
                                const piecemill_text* pairs, size_t rows,
                                const piecemill_options* options, const piecemill_arrays* out) {
-  return guarded([&] {
+  return guarded(options, [&] {
     const piecemill_tokenizer& tok = opened(tokenizer);
-    expect(texts != nullptr || rows == 0, "texts is null");
-    expect(out != nullptr && (out->input_ids != nullptr || out->capacity == 0),
-           "input_ids is null");
-    expect(out->item_size == sizeof(i32) || out->item_size == sizeof(i64),
-           "item_size is not 4 or 8");
     CallOptions call(tok.presets, options);
-    const Plan& plan = call.plan(pairs != nullptr);
     const Padding padding = call.padding();
-    std::vector<Source> first(rows);
-    std::vector<Source> second(pairs != nullptr ? rows : 0);
-    for (size_t row = 0; row < rows; ++row) {
-      first[row] = source_of(texts[row], tok.presets, plan, row, false);
-      if (pairs != nullptr) second[row] = source_of(pairs[row], tok.presets, plan, row, true);
-    }
-    Batch batch(tok.engine, plan, out->offsets != nullptr);
-    batch.run({first, second, rows});
-    const size_t width = batch.padded_width(padding);
-    if (rows > 0 && width > 0 && width <= out->capacity / rows) {
-      if (out->offsets != nullptr) batch.count_offsets_in_bytes();
-      (out->item_size == sizeof(i32) ? write_arrays<i32> : write_arrays<i64>)(batch, padding, *out);
-    }
-    return static_cast<int64_t>(width);
+    const auto write = [&]<class Int>(const Batch& batch, Batch::Out<Int> columns) {
+      const size_t width = batch.padded_width(padding);
+      if (rows > 0 && width > 0 && width <= out->capacity / rows)
+        batch.write_padded(padding, columns, static_cast<Int*>(out->attention_mask));
+      return static_cast<int64_t>(width);
+    };
+    return encode_rows(tok, texts, pairs, rows, call, out, write);
+  });
+}
+
+int64_t piecemill_encode_ragged(const piecemill_tokenizer* tokenizer, const piecemill_text* texts,
+                                const piecemill_text* pairs, size_t rows,
+                                const piecemill_options* options, const piecemill_arrays* out,
+                                int64_t* bounds) {
+  return guarded(options, [&] {
+    const piecemill_tokenizer& tok = opened(tokenizer);
+    expect(bounds != nullptr, "bounds is null");
+    expect(out == nullptr || out->attention_mask == nullptr,
+           "attention_mask must be null, as rows without padding have none");
+    CallOptions call(tok.presets, options);
+    const auto write = [&](const Batch& batch, auto columns) {
+      bounds[0] = 0;
+      for (size_t row = 0; row < rows; ++row)
+        bounds[row + 1] = bounds[row] + static_cast<int64_t>(batch.length(row));
+      const int64_t total = bounds[rows];
+      if (total > 0 && std::cmp_less_equal(total, out->capacity))
+        batch.write_ragged(bounds, columns);
+      return total;
+    };
+    return encode_rows(tok, texts, pairs, rows, call, out, write);
   });
 }
 
 int64_t piecemill_decode(const piecemill_tokenizer* tokenizer, const int32_t* ids, size_t count,
                          const piecemill_options* options, char* utf8, size_t capacity) {
-  return guarded([&] {
-    const piecemill_tokenizer& tok = opened(tokenizer);
-    expect(ids != nullptr || count == 0, "ids is null");
+  return guarded(options, [&] {
+    const Decoder& decoder = *opened(tokenizer).decoder;
     expect(utf8 != nullptr || capacity == 0, "utf8 is null");
-    const std::vector<i64> wide(ids, ids + count);
     Buffer<u8> room;
-    const std::string_view text =
-        tok.decoder.decode(wide, CallOptions(tok.presets, options).decoding(), room);
+    const std::string_view text = decoder.decode(widened(ids, count), decoding(options), room);
     if (is_text(text)) return deliver(text, utf8, capacity);
     std::string repaired(text);
     repair_text(repaired);
@@ -201,11 +232,54 @@ int64_t piecemill_decode(const piecemill_tokenizer* tokenizer, const int32_t* id
   });
 }
 
+int64_t piecemill_token_bytes(const piecemill_tokenizer* tokenizer, int32_t id,
+                              const piecemill_options* options, char* bytes, size_t capacity) {
+  return guarded(options, [&] {
+    const Decoder& decoder = *opened(tokenizer).decoder;
+    expect(bytes != nullptr || capacity == 0, "bytes is null");
+    const Decoder::Options skips = decoding(options);
+    if (static_cast<u32>(id) >= decoder.size()) decoder.check(id, skips);
+    return deliver(decoder.token_bytes(static_cast<u32>(id)), bytes, capacity);
+  });
+}
+
+int piecemill_stream_open(const piecemill_tokenizer* tokenizer, const int32_t* prompt, size_t count,
+                          const piecemill_options* options, piecemill_stream** out) {
+  return guarded(options, [&] {
+    expect(out != nullptr, "out is null");
+    *out = nullptr;
+    const std::shared_ptr<const Decoder>& decoder = opened(tokenizer).decoder;
+    *out = new piecemill_stream{decoder, {*decoder, decoding(options), widened(prompt, count)}};
+    return 0;
+  });
+}
+
+int64_t piecemill_stream_step(piecemill_stream* stream, const int32_t* ids, size_t count,
+                              const piecemill_options* options, const char** utf8) {
+  return advance_stream(stream, options, utf8, [&](TextStream& text) -> const std::string& {
+    expect(ids != nullptr || count == 0, "ids is null");
+    return text.step({ids, count});
+  });
+}
+
+int64_t piecemill_stream_flush(piecemill_stream* stream, const piecemill_options* options,
+                               const char** utf8) {
+  return advance_stream(stream, options, utf8, std::mem_fn(&TextStream::flush));
+}
+
+void piecemill_stream_close(piecemill_stream* stream) { delete stream; }
+
 int piecemill_get(const piecemill_tokenizer* tokenizer, int property, int64_t* value) {
-  return guarded([&] {
+  return piecemill_get_with(tokenizer, property, nullptr, value);
+}
+
+int piecemill_get_with(const piecemill_tokenizer* tokenizer, int property,
+                       const piecemill_options* options, int64_t* value) {
+  return guarded(options, [&] {
     const piecemill_tokenizer& tok = opened(tokenizer);
+    read_options(options);
     const Presets& presets = tok.presets;
-    const i64 values[] = {static_cast<i64>(tok.decoder.size()),
+    const i64 values[] = {static_cast<i64>(tok.decoder->size()),
                           presets.bos_id,
                           presets.eos_id,
                           presets.pad_id,

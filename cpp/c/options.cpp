@@ -4,6 +4,8 @@ namespace piecemill {
 namespace {
 
 constexpr size_t kMostIds = std::numeric_limits<i32>::max();
+// A larger `size` can only be memory that was never set.
+constexpr size_t kLargestOptions = 4096;
 
 // Every choice has three values.
 size_t choice(i32 value, const char* name) {
@@ -17,17 +19,26 @@ bool is_left(i32 side, const char* name, bool by_default) {
 
 }  // namespace
 
-CallOptions::CallOptions(const Presets& presets, const piecemill_options* given)
-    : presets_(presets), given_(given != nullptr) {
-  if (given == nullptr) return;
-  constexpr size_t kLargest = 4096;
-  expect(given->size >= sizeof given->size && given->size <= kLargest,
+piecemill_options read_options(const piecemill_options* given) {
+  piecemill_options options{};
+  if (given == nullptr) return options;
+  expect(given->size >= sizeof given->size && given->size <= kLargestOptions,
          "the options' size is not set; start from PIECEMILL_OPTIONS");
-  const size_t known = std::min(given->size, sizeof options_);
-  std::memcpy(&options_, given, known);
+  const size_t known = std::min(given->size, sizeof options);
+  std::memcpy(&options, given, known);
   const auto* const bytes = reinterpret_cast<const u8*>(given);
   expect(std::all_of(bytes + known, bytes + given->size, [](u8 byte) { return byte == 0; }),
          "an option is set that this release of the library lacks");
+  expect(options.error != nullptr || options.error_size == 0, "error is null");
+  return options;
+}
+
+std::span<char> error_buffer(const piecemill_options* given) noexcept {
+  constexpr size_t kLeast = offsetof(piecemill_options, error_size) + sizeof given->error_size;
+  const bool has_fields =
+      given != nullptr && given->size >= kLeast && given->size <= kLargestOptions;
+  if (!has_fields || given->error == nullptr) return {};
+  return {given->error, given->error_size};
 }
 
 const Plan& CallOptions::plan(bool paired) {

@@ -101,7 +101,8 @@ class Batch {
 
   // These write all rows, on several threads if there is enough to do. `bounds` has where each row
   // starts, and then their end. The mask may be null.
-  void write_ragged(const i64* bounds, Out<i32> out) const;
+  template <class Int = i32>
+  void write_ragged(const i64* bounds, Out<Int> out) const;
   size_t padded_width(const Padding& padding) const;
   template <class Int>
   void write_padded(const Padding& padding, Out<Int> out, Int* mask) const;

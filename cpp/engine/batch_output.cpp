@@ -82,7 +82,8 @@ size_t Batch::write(size_t row, const Out<Int>& out) const {
   return at;
 }
 
-void Batch::write_ragged(const i64* bounds, Out<i32> out) const {
+template <class Int>
+void Batch::write_ragged(const i64* bounds, Out<Int> out) const {
   for_rows(static_cast<size_t>(bounds[rows_]), [&](size_t begin, size_t end) {
     for (size_t row = begin; row < end; ++row)
       write(row, out.from(static_cast<size_t>(bounds[row])));
@@ -115,6 +116,8 @@ void Batch::write_padded(const Padding& padding, Out<Int> out, Int* mask) const 
   });
 }
 
+template void Batch::write_ragged<i32>(const i64*, Out<i32>) const;
+template void Batch::write_ragged<i64>(const i64*, Out<i64>) const;
 template void Batch::write_padded<i32>(const Padding&, Out<i32>, i32*) const;
 template void Batch::write_padded<i64>(const Padding&, Out<i64>, i64*) const;
 template size_t Batch::write<i32>(size_t, const Out<i32>&) const;

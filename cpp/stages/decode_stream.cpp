@@ -17,12 +17,12 @@ DecodeStream::DecodeStream(const Decoder& decoder, Decoder::Options options,
     stripped_ = decoder.strips_->front().text;
     strips_left_ = decoder.strips_->front().start;
   }
-  for (const i64 id : prompt) decoder.is_dropped(id, options);
+  for (const i64 id : prompt) decoder.check(id, options);
   size_t opened = 0;
   while (opened < prompt.size() && (is_first_ || strips_left_ > 0)) step(prompt[opened++]);
   // What is held after the prompt depends only on its last few bytes.
   size_t tail = prompt.size();
-  for (size_t bytes = 0; tail > opened && bytes < kMostHeld;) {
+  for (size_t bytes = 0; tail > opened && bytes < kMostUnfinished;) {
     const i64 id = prompt[--tail];
     if (!decoder.is_dropped(id, options)) bytes += decoder.ready(id).text.size();
   }

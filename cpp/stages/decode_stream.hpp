@@ -36,21 +36,9 @@ class DecodeStream {
   std::string_view flush();
 
  private:
-  // How many of the last bytes are a character's start that more bytes could complete.
-  PIECEMILL_INLINE static size_t unfinished(std::string_view text) {
-    for (size_t size = 1; size <= std::min(text.size(), kMostHeld); ++size) {
-      const u8* const lead = bytes_of(text) + text.size() - size;
-      if (utf8::is_continuation(*lead)) continue;
-      return utf8::length_from_lead(*lead) > size && breaks_off(lead, size) ? size : 0;
-    }
-    return 0;
-  }
-
   std::string_view step_with_care(i64 id);
   void release(size_t size);
   std::string_view say();
-
-  static constexpr size_t kMostHeld = 3;
 
   const Decoder* decoder_;
   Decoder::Options options_;

@@ -11,7 +11,6 @@ namespace {
 
 using Action = TokenEdit::Action;
 
-constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
 // A chain of replacements can double a text at each step.
 constexpr size_t kLongestReadyToken = 65536;
 
@@ -251,6 +250,10 @@ void Decoder::make_entries() {
 
 Decoder::Piece Decoder::piece(i64 id, bool is_first, bool is_last, std::string& edited) const {
   if (!is_edited_[size_t{is_first}][size_t{is_last}]) return ready(id);
+  return edit(id, is_first, is_last, edited);
+}
+
+Decoder::Piece Decoder::edit(i64 id, bool is_first, bool is_last, std::string& edited) const {
   const auto index = static_cast<size_t>(id);
   edited = tokens_[index];
   const auto& edits = rules_.passes[0].edits(is_first, is_last);
@@ -361,7 +364,11 @@ std::vector<Decoder::Token> Decoder::run_plainly(const DecodePass& pass,
 
 std::string_view Decoder::decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const {
   const std::string_view joined = run_passes(ids, options, out);
-  if (rules_.denormalization.empty()) return joined;
+  return rules_.denormalization.empty() ? joined : denormalized(joined, options, out);
+}
+
+std::string_view Decoder::denormalized(std::string_view joined, Options options,
+                                       Buffer<u8>& out) const {
   std::string text(joined);
   if (!options.keep_bad_bytes) repair_text(text);
   out.clear();
@@ -382,20 +389,49 @@ std::string_view Decoder::run_passes(std::span<const i64> ids, Options options,
       return text;
     }
     tokens.push_back({std::string(text), 0});
-    out.clear();
   } else {
     for (const i64 id : ids) {
       const auto index = static_cast<size_t>(id);
       if (!is_dropped(id, options)) tokens.push_back({std::string(tokens_[index]), flags_[index]});
     }
   }
-  for (const DecodePass& pass : std::span(rules_.passes).subspan(size_t{has_ready_tokens_})) {
+  return run_plainly_from(size_t{has_ready_tokens_}, std::move(tokens), options, out);
+}
+
+std::string_view Decoder::run_plainly_from(size_t first_pass, std::vector<Token> tokens,
+                                           Options options, Buffer<u8>& out) const {
+  for (const DecodePass& pass : std::span(rules_.passes).subspan(first_pass)) {
     // Only a fused token can hold broken characters.
     if (tokens.size() == 1 && !options.keep_bad_bytes) repair_text(tokens[0].text);
     tokens = run_plainly(pass, tokens, options);
   }
+  out.clear();
   for (const Token& token : tokens) out.append(bytes_of(token.text), token.text.size());
   return view_of(out.data(), out.size());
+}
+
+// The token is decoded between two made-up ones, whose text is then cut off again.
+std::string Decoder::token_bytes(u32 id) const {
+  if (id >= count_ || (flags_[id] & kKnown) == 0) return {};
+  constexpr Options kRaw{.skip_special = false, .skip_unknown = false, .keep_bad_bytes = true};
+  Buffer<u8> room;
+  const auto read = [&](std::vector<Token> tokens) {
+    const std::string_view text = run_plainly_from(0, std::move(tokens), kRaw, room);
+    return std::string(rules_.denormalization.empty() ? text : denormalized(text, kRaw, room));
+  };
+  // Letters and digits mean nothing to any kind of decoder. The two differ, as CTC drops repeats.
+  const Token before{"Q7Z0J4X9", 0};
+  const Token after{"K3V8W1Y6", 0};
+  const std::string head = read({before});
+  const std::string tail = read({before, after}).erase(0, head.size());
+  const std::string text = read({before, {std::string(tokens_[id]), flags_[id]}, after});
+  const size_t least = head.size() + tail.size();
+  if (head.empty() || text.size() < least || !text.starts_with(head) || !text.ends_with(tail)) {
+    throw std::invalid_argument("the token with the id " + std::to_string(id) +
+                                " has no bytes of its own, because this tokenizer's decoder "
+                                "rewrites it together with its neighbours");
+  }
+  return text.substr(head.size(), text.size() - least);
 }
 
 }  // namespace piecemill

@@ -43,7 +43,12 @@ struct TokenEdit {
   size_t start = 0, stop = 0;
   std::shared_ptr<const Finder> finder;
 
-  bool operator==(const TokenEdit&) const = default;
+  // For comparing one pass's edits for different places. These have the same patterns in the same
+  // order, but each has finders of its own.
+  bool operator==(const TokenEdit& edit) const {
+    return action == edit.action && text == edit.text && other == edit.other &&
+           start == edit.start && stop == edit.stop;
+  }
 };
 
 struct DecodePass {
@@ -107,6 +112,13 @@ class Decoder {
   // it.
   std::string_view decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
 
+  // The bytes that a token adds in the middle of a text, as `piecemill.calls.token_bytes` defines
+  // them. An unused id adds none. Throws std::invalid_argument if the token has none of its own.
+  std::string token_bytes(u32 id) const;
+
+  // Throws Unknown if decoding would.
+  void check(i64 id, Options options) const { is_dropped(id, options); }
+
   // One more than the highest id.
   size_t size() const { return flags_.size(); }
 
@@ -123,6 +135,7 @@ class Decoder {
 
  private:
   friend class DecodeStream;
+  friend class GeneralStream;
 
   // A token in the middle of a text, after the first pass.
   struct alignas(16) Entry {
@@ -174,11 +187,16 @@ class Decoder {
   }
   // The text may lie in `edited`.
   Piece piece(i64 id, bool is_first, bool is_last, std::string& edited) const;
+  // As `piece`, but it always runs the first pass's edits, so it needs no ready tokens.
+  Piece edit(i64 id, bool is_first, bool is_last, std::string& edited) const;
+  std::string_view denormalized(std::string_view joined, Options options, Buffer<u8>& out) const;
   std::string_view run_passes(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
   size_t copy_ordinary(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
   void join_ready(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
   std::vector<Token> run_plainly(const DecodePass& pass, const std::vector<Token>& tokens,
                                  Options options) const;
+  std::string_view run_plainly_from(size_t first_pass, std::vector<Token> tokens, Options options,
+                                    Buffer<u8>& out) const;
 
   StringTable tokens_;
   Table<u8> flags_;
@@ -198,6 +216,19 @@ class Decoder {
 
 // Whether these one to three bytes are the start of a longer character.
 bool breaks_off(const u8* bytes, size_t size);
+
+inline constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
+inline constexpr size_t kMostUnfinished = 3;
+
+// How many of the last bytes are a character's start that more bytes could complete.
+PIECEMILL_INLINE size_t unfinished(std::string_view text) {
+  for (size_t size = 1; size <= std::min(text.size(), kMostUnfinished); ++size) {
+    const u8* const lead = bytes_of(text) + text.size() - size;
+    if (utf8::is_continuation(*lead)) continue;
+    return utf8::length_from_lead(*lead) > size && breaks_off(lead, size) ? size : 0;
+  }
+  return 0;
+}
 
 // A run of byte tokens with U+FFFD for each bad byte, or with `spoiled` for every byte.
 std::string repaired_run(std::string_view run, bool spoiled);

@@ -3,13 +3,26 @@
 import ctypes as c
 import os
 import random
+import re
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
 import numpy as np
 import pytest
-from c_library import CTokenizer, Failure, Options, library
+from c_library import (
+    HEADER,
+    Arrays,
+    CStream,
+    CTokenizer,
+    Failure,
+    Options,
+    ids_of,
+    library,
+    options,
+    text_of,
+    texts_of,
+)
 from fuzz_compiled import with_right_sums
 from support import DATA, MODELS, awkward_texts, load, prose, splices
 
@@ -49,6 +62,8 @@ def test_real_models(name, compiled):
             assert ours.decode(ids, keep_special_tokens=1) == tok.decode(
                 ids, skip_special_tokens=False
             )
+    rows = tok.encode_batch(TEXTS)
+    assert ours.ragged(TEXTS)[:2] == [rows.bounds.tolist(), rows.ids.tolist()]
     facts = tok.vocab_size, tok.bos_id, tok.eos_id, tok.pad_id, tok.unk_id, tok.model_max_length
     assert [*map(ours.get, range(7))] == [*facts, "token_type_ids" in tok("a")]
 
@@ -64,7 +79,7 @@ def test_random_options(name, compiled):
         pairs = rng.choice([None, rng.sample(texts, 3)])
         shape = rng.choice([{}, {"pad_to": 50, "pad_id": 0}, {"pad_to_multiple_of": 7}])
         dtype = rng.choice([np.int32, np.int64])
-        options = {
+        keywords = {
             "add_special_tokens": not bare,
             "bos": ENDS[bos],
             "eos": ENDS[eos],
@@ -79,7 +94,7 @@ def test_random_options(name, compiled):
         fields |= {"special_count": parse == 2, "has_pad_id": "pad_id" in shape}
         try:
             expected = tok(
-                rows, pairs, padding_side=SIDES[padding], dtype=dtype, **shape, **options
+                rows, pairs, padding_side=SIDES[padding], dtype=dtype, **shape, **keywords
             )
         except ValueError:
             with pytest.raises(Failure):
@@ -88,13 +103,18 @@ def test_random_options(name, compiled):
         arrays = ours.batch(rows, pairs, dtype, **fields)
         assert all(np.array_equal(arrays[name], expected[name]) for name in expected)
         sides = rows[0], pairs and pairs[0]
-        row, capacity = tok.encode_with_offsets(*sides, **options), rng.randrange(20)
+        row, capacity = tok.encode_with_offsets(*sides, **keywords), rng.randrange(20)
         places = zip(row.sequence_ids, row.offsets, strict=True)
         offsets = [in_bytes(sides[text or 0], [span])[0] for text, span in places]
         columns = row.ids.tolist(), row.type_ids.tolist(), offsets
         cut_short = (column[:capacity] for column in columns)
         assert ours.row(*sides, capacity, **fields) == (len(row), *cut_short)
         assert arrays["offset_mapping"][0][arrays["attention_mask"][0] == 1].tolist() == offsets
+        real = arrays["attention_mask"] == 1
+        bounds, *flat = ours.ragged(rows, pairs, dtype, **fields)
+        assert bounds == tok.encode_batch(rows, pairs, **keywords).bounds.tolist()
+        unpadded = ("input_ids", "token_type_ids", "offset_mapping")
+        assert flat == [arrays[name][real].tolist() for name in unpadded]
         agreed += 1
     assert agreed > 100
 
@@ -106,6 +126,7 @@ def test_one_handle_in_many_threads(compiled):
     def work(number):
         with pytest.raises(Failure, match=f"the id {-number} "):
             ours.decode([-number])
+        assert ours.ragged(texts, threads=number % 3)[1] == tok.encode_batch(texts).ids.tolist()
         return ours.batch(texts, threads=number % 3)["input_ids"].tolist(), ours.encode(prose())
 
     with ThreadPoolExecutor(8) as pool:
@@ -131,6 +152,7 @@ def test_bad_arguments(compiled):
         ({"size": 0}, "PIECEMILL_OPTIONS"),
         ({"bos": 3}, "bos is not"),
         ({"threads": -1}, "threads"),
+        ({"error_size": 1}, "error is null"),
         ({"special_count": 1}, "special_ids is null"),
         ({"special_count": 1, "special_ids": ordinary.ctypes.data}, "5, which is not a special"),
         ({"pad_to": 2**63}, "the limit"),
@@ -139,7 +161,23 @@ def test_bad_arguments(compiled):
             ours.batch(["a"], **fields)
     assert ours.decode([-100, 5, 10**9], skip_unknown_ids=1) == "&"
     assert ours.batch([])["input_ids"].shape == (0, 0)
+    assert ours.ragged([]) == [[0], [], [], []]
+    assert ours.ragged(["", ""], no_special_tokens=1) == [[0, 0, 0], [], [], []]
+    stream, out, bound = CStream(ours), c.byref(c.c_void_p()), c.byref(c.c_int64())
+    masked = c.byref(Arrays(4, attention_mask=ordinary.ctypes.data))
     results = [
+        lib.piecemill_encode_ragged(ours.handle, None, None, 0, None, c.byref(Arrays(4)), None),
+        lib.piecemill_encode_ragged(ours.handle, None, None, 0, None, None, bound),
+        lib.piecemill_encode_ragged(ours.handle, None, None, 0, None, masked, bound),
+        lib.piecemill_encode_ragged(ours.handle, None, None, 1, None, c.byref(Arrays(4)), bound),
+        lib.piecemill_token_bytes(None, 0, None, None, 0),
+        lib.piecemill_token_bytes(ours.handle, 0, None, None, 1),
+        lib.piecemill_stream_open(None, None, 0, None, out),
+        lib.piecemill_stream_open(ours.handle, None, 1, None, out),
+        lib.piecemill_stream_open(ours.handle, None, 0, None, None),
+        lib.piecemill_stream_step(None, None, 0, None, out),
+        lib.piecemill_stream_step(stream.handle, None, 1, None, out),
+        lib.piecemill_stream_flush(stream.handle, None, None),
         lib.piecemill_open(None, None),
         lib.piecemill_encode(None, b"a", 1, None, None, 0),
         lib.piecemill_encode(ours.handle, None, 1, None, None, 0),
@@ -155,14 +193,60 @@ def test_bad_arguments(compiled):
 def test_options_of_older_and_newer_callers(compiled):
     ours, size = CTokenizer(compiled("minilm")), c.sizeof(Options)
 
-    def count(options):
-        return ours.lib.piecemill_encode(ours.handle, b"a b c d", 7, options, None, 0)
+    def count(given):
+        return ours.lib.piecemill_encode(ours.handle, b"a b c d", 7, given, None, 0)
 
     assert count(struct.pack("NN", 2 * struct.calcsize("N"), 4) + b"\xff" * size) == 4
     newer = struct.pack("NN", size + 8, 5).ljust(size, b"\0")
     assert count(newer + bytes(8)) == 5
     assert count(newer + b"\1" * 8) == BAD_INPUT
     assert b"this release of the library lacks" in ours.lib.piecemill_error()
+
+
+def test_every_call_writes_its_error_to_the_callers_buffer(compiled):
+    ours, lib = CTokenizer(compiled("minilm")), library()
+    stream, out, arrays = CStream(ours), c.byref(c.c_int64()), c.byref(Arrays(4))
+    message, tok, bad = c.create_string_buffer(1024), ours.handle, texts_of([b"\xff"])
+    given = options(error=c.addressof(message), error_size=len(message))
+    calls = {
+        "open_with": ("missing.mill: No such file", b"missing.mill", given, out),
+        "encode": ("not UTF-8", tok, b"\xff", 1, given, None, 0),
+        "encode_row": ("the pair in", tok, text_of("a"), bad, given, None, None, None, 0),
+        "encode_batch": ("the text in", tok, bad, None, 1, given, arrays),
+        "encode_ragged": ("bounds is null", tok, bad, None, 1, given, arrays, None),
+        "decode": ("the id -1 ", tok, *ids_of([-1]), given, None, 0),
+        "token_bytes": ("the id -2 ", tok, -2, given, None, 0),
+        "stream_open": ("the id -3 ", tok, *ids_of([-3]), given, out),
+        "stream_step": ("the id -4 ", stream.handle, *ids_of([-4]), given, out),
+        "stream_flush": ("the stream is null", None, given, out),
+        "get_with": ("no such property", tok, 99, given, out),
+    }
+    declared = set(re.findall(r"PIECEMILL_API int\w* piecemill_(\w+)", HEADER))
+    assert set(calls) == declared - {"open", "get"}
+    for name, (cause, *arguments) in calls.items():
+        assert getattr(lib, f"piecemill_{name}")(*arguments) < 0
+        assert cause in message.value.decode()
+        assert message.value == lib.piecemill_error()
+    assert lib.piecemill_encode(tok, b"a", 1, given, None, 0) == 3
+    assert message.value == b"there is no such property"
+    # The buffer also serves where the options themselves are what is refused.
+    newer = Options(c.sizeof(Options) + 8, error=c.addressof(message), error_size=len(message))
+    assert lib.piecemill_open_with(b"any.mill", bytes(newer) + b"\1" * 8, out) == BAD_INPUT
+    assert b"this release of the library lacks" in message.value
+
+
+def test_a_message_is_cut_between_characters_to_fit():
+    def message(path, size):
+        buffer = c.create_string_buffer(b"?" * 1100, 1100)
+        given = options(error=c.addressof(buffer), error_size=size)
+        assert library().piecemill_open_with(path.encode(), given, c.byref(c.c_void_p())) < 0
+        assert set(buffer.raw[size:]) == set(b"?")
+        return buffer.value.decode()
+
+    assert message("潮😀", 0) == "?" * 1100
+    for size, start in {1: "", 3: "", 4: "潮", 7: "潮", 8: "潮😀", 9: "潮😀:"}.items():
+        assert message("潮😀", size) == start
+    assert message("潮" * 2000, 1024).endswith("潮: File name too long")
 
 
 def test_files_that_cannot_be_opened(compiled, tmp_path):

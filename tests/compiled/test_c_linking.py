@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from c_library import HEADER, PREFIX, library
-from support import ROOT, from_json, load
+from support import DATA, ROOT, from_json, load
 
 CMAKE = shutil.which("cmake", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
@@ -83,6 +83,23 @@ def test_the_example_builds_with_pkg_config(way, minilm, tmp_path):
         flags = ["-static", *pkg_config("piecemill", "--static")]
     output("cc", *STRICT, EXAMPLE, *flags, "-o", tmp_path / "embed")
     check_example(tmp_path / "embed", minilm, static=way != "shared")
+
+
+@pytest.mark.parametrize(
+    "header", [DATA / "0.2.0-piecemill.h", PREFIX / "include" / "piecemill.h"], ids=["old", "new"]
+)
+def test_a_program_for_the_released_header(header, minilm, tmp_path):
+    shutil.copy(header, tmp_path / "piecemill.h")
+    source = Path(__file__).with_name("released_caller.c")
+    flags = [f"-I{tmp_path}", f"-L{libraries()}", "-lpiecemill", f"-Wl,-rpath,{libraries()}"]
+    output("cc", *STRICT, source, *flags, "-o", tmp_path / "old")
+    assert output(tmp_path / "old", minilm).splitlines() == [
+        "4 5 5 1 30522",
+        "[CLS] high tide [SEP] [PAD] [CLS] and then low [SEP]",
+        "-1 the text is not UTF-8",
+    ]
+    if sys.platform == "linux":
+        assert "[libpiecemill.so.0]" in output("readelf", "--dynamic", tmp_path / "old")
 
 
 @on_linux

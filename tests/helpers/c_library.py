@@ -44,13 +44,21 @@ def library():
     pointer, size = c.c_void_p, c.c_size_t
     for name, result, arguments in [
         ("open", c.c_int, [c.c_char_p, pointer]),
+        ("open_with", c.c_int, [c.c_char_p, pointer, pointer]),
         ("close", None, [pointer]),
         ("error", c.c_char_p, []),
         ("get", c.c_int, [pointer, c.c_int, pointer]),
+        ("get_with", c.c_int, [pointer, c.c_int, pointer, pointer]),
         ("encode", c.c_int64, [pointer, pointer, size, pointer, pointer, size]),
         ("decode", c.c_int64, [pointer, pointer, size, pointer, pointer, size]),
         ("encode_row", c.c_int64, [pointer, Text, *[pointer] * 5, size]),
         ("encode_batch", c.c_int64, [pointer, pointer, pointer, size, pointer, pointer]),
+        ("encode_ragged", c.c_int64, [pointer, pointer, pointer, size, *[pointer] * 3]),
+        ("token_bytes", c.c_int64, [pointer, c.c_int32, pointer, pointer, size]),
+        ("stream_open", c.c_int, [pointer, pointer, size, pointer, pointer]),
+        ("stream_step", c.c_int64, [pointer, pointer, size, pointer, pointer]),
+        ("stream_flush", c.c_int64, [pointer, pointer, pointer]),
+        ("stream_close", None, [pointer]),
     ]:
         function = getattr(lib, f"piecemill_{name}")
         function.restype, function.argtypes = result, arguments
@@ -74,6 +82,36 @@ def options(**fields):
 def text_of(text):
     data = text.encode() if isinstance(text, str) else text
     return Text(data, len(data))
+
+
+def texts_of(texts):
+    return (Text * len(texts))(*map(text_of, texts)) if texts else None
+
+
+def ids_of(ids):
+    """A pointer and a count."""
+    return (c.c_int32 * len(ids))(*ids), len(ids)
+
+
+class CStream:
+    def __init__(self, tok, prompt=(), **fields):
+        self.lib, self.handle = library(), c.c_void_p()
+        arguments = *ids_of(prompt), options(**fields), c.byref(self.handle)
+        checked(self.lib.piecemill_stream_open(tok.handle, *arguments))
+
+    def __del__(self):
+        self.lib.piecemill_stream_close(self.handle)
+
+    def step(self, *ids):
+        return self._text(self.lib.piecemill_stream_step, *ids_of(ids))
+
+    def flush(self):
+        return self._text(self.lib.piecemill_stream_flush)
+
+    def _text(self, function, *arguments):
+        text = c.c_void_p()
+        size = checked(function(self.handle, *arguments, None, c.byref(text)))
+        return c.string_at(text, size).decode()
 
 
 class CTokenizer:
@@ -113,10 +151,7 @@ class CTokenizer:
 
     def batch(self, texts, pairs=None, dtype=np.int64, **fields):
         rows, item = len(texts), np.dtype(dtype).itemsize
-        first, second = (
-            side and (Text * rows)(*map(text_of, side)) for side in (texts or None, pairs)
-        )
-        arguments = self.handle, first, second, rows, options(**fields)
+        arguments = self.handle, texts_of(texts), texts_of(pairs), rows, options(**fields)
         width = checked(self.lib.piecemill_encode_batch(*arguments, c.byref(Arrays(item))))
         shapes = {
             "input_ids": [],
@@ -133,6 +168,28 @@ class CTokenizer:
         out.capacity = rows * width
         assert self.lib.piecemill_encode_batch(*arguments, c.byref(out)) == width
         return arrays
+
+    def ragged(self, texts, pairs=None, dtype=np.int32, **fields):
+        """The bounds, ids, type ids and offsets."""
+        encode, item = self.lib.piecemill_encode_ragged, np.dtype(dtype).itemsize
+        arguments = self.handle, texts_of(texts), texts_of(pairs), len(texts), options(**fields)
+        bounds = np.full(len(texts) + 2, -7, np.int64)
+        total = checked(encode(*arguments, c.byref(Arrays(item)), bounds.ctypes.data))
+        assert bounds[-2:].tolist() == [total, -7]
+        columns = [np.full((total + 1, *shape), -7, dtype) for shape in ([], [], [2])]
+        ids, *others = (column.ctypes.data for column in columns)
+        for capacity in (max(total - 1, 0), total):
+            assert all((column == -7).all() for column in columns)
+            out = Arrays(item, capacity, ids, None, *others)
+            assert encode(*arguments, c.byref(out), bounds.ctypes.data) == total
+        assert all((column[-1] == -7).all() for column in columns)
+        return [array[:-1].tolist() for array in (bounds, *columns)]
+
+    def token_bytes(self, id, **fields):
+        arguments = self.handle, id, options(**fields)
+        data = c.create_string_buffer(checked(self.lib.piecemill_token_bytes(*arguments, None, 0)))
+        assert self.lib.piecemill_token_bytes(*arguments, data, len(data)) == len(data)
+        return data.raw
 
     def decode(self, ids, **fields):
         given = np.array(ids, np.int32)

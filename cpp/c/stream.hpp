@@ -1,0 +1,31 @@
+// A C caller's stream, which takes several ids a step and suits every decoder.
+#pragma once
+
+#include <variant>
+
+#include "stages/decode_stream.hpp"
+#include "stages/general_stream.hpp"
+
+namespace piecemill {
+
+// Each text that it returns is UTF-8, and lasts until the next call.
+class TextStream {
+ public:
+  // This and `step` throw Decoder::Unknown, and `step` has then taken none of its ids.
+  TextStream(const Decoder& decoder, Decoder::Options options, std::span<const i64> prompt);
+
+  const std::string& step(std::span<const i32> ids);
+  const std::string& flush();
+
+ private:
+  using State = std::variant<DecodeStream, GeneralStream>;
+
+  void append(std::string_view piece);
+
+  const Decoder* decoder_;
+  Decoder::Options options_;
+  State state_;
+  std::string text_;
+};
+
+}  // namespace piecemill

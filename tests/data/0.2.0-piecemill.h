@@ -1,0 +1,145 @@
+/* piecemill's C library: encodes and decodes with a file that `piecemill compile` has written.
+ *
+ * - A negative result is an error, and `piecemill_error` then gives its cause.
+ * - Callers own all buffers. A call for one text returns the size of its whole result and writes
+ *   no more than `capacity` of it, so a larger result means: call again with that much room. With a
+ *   capacity of 0, the buffers may be null.
+ * - Texts are UTF-8 with a size in bytes. They need no closing zero, and results get none.
+ * - Any number of threads may use one tokenizer at once, and so may a forked child. A thread needs
+ *   128 kB of stack.
+ */
+#ifndef PIECEMILL_H
+#define PIECEMILL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(_WIN32) && defined(PIECEMILL_EXPORTS)
+#define PIECEMILL_API __declspec(dllexport)
+#elif defined(__GNUC__)
+#define PIECEMILL_API __attribute__((visibility("default")))
+#else
+#define PIECEMILL_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct piecemill_tokenizer piecemill_tokenizer;
+
+/* The errors. */
+enum {
+  PIECEMILL_BAD_INPUT = -1,     /* An argument, an option, a text or an id. */
+  PIECEMILL_BAD_FILE = -2,      /* It cannot be read, or is cut, damaged or of another kind. */
+  PIECEMILL_COMPILE_AGAIN = -3, /* The file is sound, but its tables are another release's. */
+  PIECEMILL_NO_MEMORY = -4
+};
+
+/* For `bos` and `eos`. */
+enum { PIECEMILL_AS_MODEL = 0, PIECEMILL_ALWAYS = 1, PIECEMILL_NEVER = 2 };
+/* For the two sides, which may also be PIECEMILL_AS_MODEL. */
+enum { PIECEMILL_RIGHT = 1, PIECEMILL_LEFT = 2 };
+/* For `truncation`. */
+enum { PIECEMILL_LONGEST_FIRST = 0, PIECEMILL_ONLY_FIRST = 1, PIECEMILL_ONLY_SECOND = 2 };
+
+/* In every field, zero is Python's default, and null options are all defaults. Start from
+ *
+ *   piecemill_options options = PIECEMILL_OPTIONS;
+ *
+ * Later releases only add fields at the end, and `size` tells them which ones a caller has. */
+typedef struct piecemill_options {
+  size_t size;
+
+  /* Encoding. */
+  size_t max_length;          /* Cut to this many ids, special tokens included. 0 for no limit. */
+  const int32_t* special_ids; /* Read only these special tokens in the text... */
+  size_t special_count;
+  int32_t parse_special;     /* ...or all of them. By default they stay plain text. */
+  int32_t no_special_tokens; /* Leave out the model's template. */
+  int32_t bos, eos;          /* Force one end on or off, never doubling it. */
+  int32_t truncation;        /* Which text of a pair is cut. */
+  int32_t truncation_side;
+  int32_t threads; /* The most that this call uses. 0 for the CPUs of the process. */
+
+  /* Padding, only for batches. Rows are as wide as the longest, and at least `pad_to`. */
+  int32_t padding_side;
+  size_t pad_to, pad_to_multiple_of;
+  int32_t has_pad_id, pad_id; /* By default the model's pad token, else its EOS, else 0. */
+
+  /* Decoding. */
+  int32_t keep_special_tokens;
+  int32_t skip_unknown_ids; /* By default an id that the vocabulary lacks is an error. */
+} piecemill_options;
+
+#define PIECEMILL_OPTIONS \
+  {sizeof(piecemill_options), 0, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}
+
+typedef struct piecemill_text {
+  const char* utf8;
+  size_t size;
+} piecemill_text;
+
+/* Where a batch goes. Each array has room for `capacity` items, and `offsets` for twice that.
+ * All but `input_ids` may be null. */
+typedef struct piecemill_arrays {
+  size_t item_size; /* 4 for int32_t, or 8 for int64_t. */
+  size_t capacity;
+  void *input_ids, *attention_mask, *token_type_ids, *offsets;
+} piecemill_arrays;
+
+/* Maps the file, which must not be changed in place until `piecemill_close`. Returns 0. */
+PIECEMILL_API int piecemill_open(const char* path, piecemill_tokenizer** out);
+
+/* No call may be using the tokenizer. Null is allowed. */
+PIECEMILL_API void piecemill_close(piecemill_tokenizer* tokenizer);
+
+/* The cause of this thread's last error. It lasts until the thread's next one. */
+PIECEMILL_API const char* piecemill_error(void);
+
+/* Returns the number of ids. */
+PIECEMILL_API int64_t piecemill_encode(const piecemill_tokenizer* tokenizer, const char* utf8,
+                                       size_t size, const piecemill_options* options, int32_t* ids,
+                                       size_t capacity);
+
+/* As `piecemill_encode`, for a text or a pair. `pair`, `type_ids` and `offsets` may be null.
+ * `offsets` has room for twice `capacity`, and gets each id's start and end in bytes of its own
+ * text: whole characters, and 0 and 0 for the template's ids. */
+PIECEMILL_API int64_t piecemill_encode_row(const piecemill_tokenizer* tokenizer,
+                                           piecemill_text text, const piecemill_text* pair,
+                                           const piecemill_options* options, int32_t* ids,
+                                           int32_t* type_ids, int32_t* offsets, size_t capacity);
+
+/* Encodes `rows` texts, or pairs unless `pairs` is null, on several threads. Returns the width that
+ * they are padded to. The arrays get rows × width items, or nothing if that is past their capacity.
+ */
+PIECEMILL_API int64_t piecemill_encode_batch(const piecemill_tokenizer* tokenizer,
+                                             const piecemill_text* texts,
+                                             const piecemill_text* pairs, size_t rows,
+                                             const piecemill_options* options,
+                                             const piecemill_arrays* out);
+
+/* Returns the number of bytes. The whole text is valid UTF-8, with U+FFFD for broken characters. */
+PIECEMILL_API int64_t piecemill_decode(const piecemill_tokenizer* tokenizer, const int32_t* ids,
+                                       size_t count, const piecemill_options* options, char* utf8,
+                                       size_t capacity);
+
+/* What `piecemill_get` can be asked. */
+enum {
+  PIECEMILL_VOCAB_SIZE = 0, /* One more than the highest id. */
+  PIECEMILL_BOS_ID = 1,
+  PIECEMILL_EOS_ID = 2,
+  PIECEMILL_PAD_ID = 3,
+  PIECEMILL_UNK_ID = 4,
+  PIECEMILL_MODEL_MAX_LENGTH = 5, /* The model's limit, to pass as `max_length`. */
+  PIECEMILL_TAKES_TYPE_IDS = 6    /* 1 if the model has the input `token_type_ids`, else 0. */
+};
+
+/* Returns 1 and sets `value`, or returns 0 if the model has no such role or limit. */
+PIECEMILL_API int piecemill_get(const piecemill_tokenizer* tokenizer, int property, int64_t* value);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
