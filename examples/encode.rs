@@ -1,4 +1,5 @@
-//! Prints the ids of a text through piecemill's C library, with no crate.
+//! Prints a text's ids and streams them back one at a time, through piecemill's C library and with
+//! no crate.
 //!
 //!   rustc --edition 2021 encode.rs -L "$(pkg-config --variable=libdir piecemill)"
 //!   ./encode minilm.mill "Hello world"
@@ -16,6 +17,26 @@ extern "C" {
         ids: *mut i32,
         capacity: usize,
     ) -> i64;
+    fn piecemill_stream_open(
+        tok: *const c_void,
+        prompt: *const i32,
+        count: usize,
+        options: *const c_void,
+        out: *mut *mut c_void,
+    ) -> c_int;
+    fn piecemill_stream_step(
+        stream: *mut c_void,
+        ids: *const i32,
+        count: usize,
+        options: *const c_void,
+        utf8: *mut *const u8,
+    ) -> i64;
+    fn piecemill_stream_flush(
+        stream: *mut c_void,
+        options: *const c_void,
+        utf8: *mut *const u8,
+    ) -> i64;
+    fn piecemill_stream_close(stream: *mut c_void);
     fn piecemill_close(tok: *mut c_void);
     fn piecemill_error() -> *const c_char;
 }
@@ -26,6 +47,7 @@ struct Tokenizer(*mut c_void);
 unsafe impl Send for Tokenizer {}
 unsafe impl Sync for Tokenizer {}
 
+// A task changes threads only at an `.await`, so the thread's last error is this call's.
 fn check(result: i64) -> Result<usize, String> {
     usize::try_from(result).map_err(|_| {
         let cause = unsafe { CStr::from_ptr(piecemill_error()) };
@@ -54,6 +76,12 @@ impl Tokenizer {
             }
         }
     }
+
+    fn stream(&self, prompt: &[i32]) -> Result<Stream, String> {
+        let (ids, count, mut handle) = (prompt.as_ptr(), prompt.len(), null_mut());
+        check(unsafe { piecemill_stream_open(self.0, ids, count, null(), &mut handle) }.into())?;
+        Ok(Stream(handle))
+    }
 }
 
 impl Drop for Tokenizer {
@@ -62,11 +90,46 @@ impl Drop for Tokenizer {
     }
 }
 
+/// Decodes ids as a model generates them. It may outlive its tokenizer.
+struct Stream(*mut c_void);
+
+unsafe impl Send for Stream {}
+
+impl Stream {
+    fn step(&mut self, id: i32) -> Result<&str, String> {
+        self.text(|stream, utf8| unsafe { piecemill_stream_step(stream, &id, 1, null(), utf8) })
+    }
+
+    fn flush(&mut self) -> Result<&str, String> {
+        self.text(|stream, utf8| unsafe { piecemill_stream_flush(stream, null(), utf8) })
+    }
+
+    // The text lasts until the stream's next call, which the borrow of `self` enforces.
+    fn text(&mut self, call: impl Fn(*mut c_void, *mut *const u8) -> i64) -> Result<&str, String> {
+        let mut utf8 = null();
+        let size = check(call(self.0, &mut utf8))?;
+        Ok(unsafe { std::str::from_utf8_unchecked(std::slice::from_raw_parts(utf8, size)) })
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        unsafe { piecemill_stream_close(self.0) }
+    }
+}
+
 fn main() -> Result<(), String> {
     let arguments: Vec<String> = std::env::args().collect();
     let [_, model, text] = arguments.as_slice() else {
         return Err("usage: encode MODEL.mill TEXT".into());
     };
-    println!("{:?}", Tokenizer::open(model)?.encode(text)?);
+    let tok = Tokenizer::open(model)?;
+    let ids = tok.encode(text)?;
+    println!("{ids:?}");
+    let mut stream = tok.stream(&[])?;
+    for id in ids {
+        print!("{}", stream.step(id)?);
+    }
+    println!("{}", stream.flush()?);
     Ok(())
 }

@@ -1,0 +1,3 @@
+module example.com/piecemill
+
+go 1.22
