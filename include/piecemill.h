@@ -34,7 +34,7 @@ typedef struct piecemill_stream piecemill_stream;
 /* The errors. */
 enum {
   PIECEMILL_BAD_INPUT = -1,     /* An argument, an option, a text or an id. */
-  PIECEMILL_BAD_FILE = -2,      /* It cannot be read, or is cut, damaged or of another kind. */
+  PIECEMILL_BAD_FILE = -2,      /* It is unreadable, damaged, of another kind or overwritten. */
   PIECEMILL_COMPILE_AGAIN = -3, /* The file is sound, but its tables are another release's. */
   PIECEMILL_NO_MEMORY = -4
 };
@@ -100,7 +100,9 @@ typedef struct piecemill_arrays {
   void *input_ids, *attention_mask, *token_type_ids, *offsets;
 } piecemill_arrays;
 
-/* Maps the file, which must not be changed in place until `piecemill_close`. Returns 0. */
+/* Maps the file. Replace it only with `mv` or `piecemill compile`: once it is changed in place, as
+ * by `cp`, calls that encode or decode return PIECEMILL_BAD_FILE, and one that is running just then
+ * may crash. Returns 0. */
 PIECEMILL_API int piecemill_open(const char* path, piecemill_tokenizer** out);
 
 /* As `piecemill_open`, with options for their `error` buffer. */

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "base/mapped_file.hpp"
 #include "c/options.hpp"
 
 namespace piecemill {
@@ -46,6 +47,8 @@ int report_exception(const piecemill_options* options, const char* path) noexcep
     return fail(PIECEMILL_NO_MEMORY, "out of memory");
   } catch (const TablesOfAnotherRelease& error) {
     return fail(PIECEMILL_COMPILE_AGAIN, error.what());
+  } catch (const FileChanged& error) {
+    return fail(PIECEMILL_BAD_FILE, error.what());
   } catch (const MalformedText&) {
     return fail(code, "the text is not UTF-8");
   } catch (const MalformedRow& fault) {

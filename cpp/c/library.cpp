@@ -13,10 +13,12 @@ using namespace piecemill;
 
 struct piecemill_tokenizer {
   explicit piecemill_tokenizer(CompiledTables tables)
-      : engine(std::move(tables.encoding), default_threads()),
+      : file(tables.encoding.file),
+        engine(std::move(tables.encoding), default_threads()),
         decoder(std::make_shared<Decoder>(std::move(tables.decoder))),
         presets(std::move(tables.presets)) {}
 
+  std::shared_ptr<const MappedFile> file;
   Engine engine;
   std::shared_ptr<const Decoder> decoder;
   Presets presets;
@@ -24,6 +26,7 @@ struct piecemill_tokenizer {
 
 struct piecemill_stream {
   // Shared, so that a server can replace its tokenizer while requests are still streaming.
+  std::shared_ptr<const MappedFile> file;
   std::shared_ptr<const Decoder> decoder;
   TextStream text;
 };
@@ -33,6 +36,15 @@ namespace {
 const piecemill_tokenizer& opened(const piecemill_tokenizer* tokenizer) {
   expect(tokenizer != nullptr, "the tokenizer is null");
   return *tokenizer;
+}
+
+// Returns read(), which reads the file's tables. A long call may have seen both the old content and
+// the new, so the file is checked afterwards too. A `Batch` makes the first check itself.
+decltype(auto) while_unchanged(const MappedFile& file, const auto& read) {
+  file.check_unchanged();
+  decltype(auto) result = read();
+  file.check_unchanged();
+  return result;
 }
 
 Source source_of(piecemill_text text, const Presets& presets, const Plan& plan, size_t row,
@@ -65,6 +77,7 @@ int64_t encode_row(const piecemill_tokenizer& tok, piecemill_text text, const pi
     if (const auto row = batch.run_short(sources[0])) return deliver(*row, out.ids, capacity);
   }
   batch.run({{sources, 1}, {sources + 1, size_t{pair != nullptr}}, 1});
+  tok.engine.check_file();
   if (out.offsets != nullptr) batch.count_offsets_in_bytes();
   const size_t length = batch.length(0);
   if (length <= capacity) {
@@ -106,6 +119,7 @@ int64_t encode_rows(const piecemill_tokenizer& tok, const piecemill_text* texts,
   const Sources sources(texts, pairs, rows, tok.presets, plan);
   Batch batch(tok.engine, plan, out->offsets != nullptr);
   batch.run({sources.first, sources.second, rows});
+  tok.engine.check_file();
   if (out->offsets != nullptr) batch.count_offsets_in_bytes();
   const auto write_as = [&]<class Int>(Int /*zero*/) {
     return write(batch, Batch::Out<Int>{static_cast<Int*>(out->input_ids),
@@ -128,7 +142,8 @@ int64_t advance_stream(piecemill_stream* stream, const piecemill_options* option
     *utf8 = "";
     expect(stream != nullptr, "the stream is null");
     read_options(options);
-    const std::string& text = advance(stream->text);
+    const std::string& text =
+        while_unchanged(*stream->file, [&]() -> auto& { return advance(stream->text); });
     *utf8 = text.c_str();
     return std::ssize(text);
   });
@@ -221,10 +236,12 @@ int64_t piecemill_encode_ragged(const piecemill_tokenizer* tokenizer, const piec
 int64_t piecemill_decode(const piecemill_tokenizer* tokenizer, const int32_t* ids, size_t count,
                          const piecemill_options* options, char* utf8, size_t capacity) {
   return guarded(options, [&] {
-    const Decoder& decoder = *opened(tokenizer).decoder;
+    const piecemill_tokenizer& tok = opened(tokenizer);
     expect(utf8 != nullptr || capacity == 0, "utf8 is null");
     Buffer<u8> room;
-    const std::string_view text = decoder.decode(widened(ids, count), decoding(options), room);
+    const std::string_view text = while_unchanged(*tok.file, [&] {
+      return tok.decoder->decode(widened(ids, count), decoding(options), room);
+    });
     if (is_text(text)) return deliver(text, utf8, capacity);
     std::string repaired(text);
     repair_text(repaired);
@@ -235,11 +252,14 @@ int64_t piecemill_decode(const piecemill_tokenizer* tokenizer, const int32_t* id
 int64_t piecemill_token_bytes(const piecemill_tokenizer* tokenizer, int32_t id,
                               const piecemill_options* options, char* bytes, size_t capacity) {
   return guarded(options, [&] {
-    const Decoder& decoder = *opened(tokenizer).decoder;
+    const piecemill_tokenizer& tok = opened(tokenizer);
     expect(bytes != nullptr || capacity == 0, "bytes is null");
     const Decoder::Options skips = decoding(options);
-    if (static_cast<u32>(id) >= decoder.size()) decoder.check(id, skips);
-    return deliver(decoder.token_bytes(static_cast<u32>(id)), bytes, capacity);
+    const auto read = [&] {
+      if (static_cast<u32>(id) >= tok.decoder->size()) tok.decoder->check(id, skips);
+      return tok.decoder->token_bytes(static_cast<u32>(id));
+    };
+    return deliver(while_unchanged(*tok.file, read), bytes, capacity);
   });
 }
 
@@ -248,8 +268,11 @@ int piecemill_stream_open(const piecemill_tokenizer* tokenizer, const int32_t* p
   return guarded(options, [&] {
     expect(out != nullptr, "out is null");
     *out = nullptr;
-    const std::shared_ptr<const Decoder>& decoder = opened(tokenizer).decoder;
-    *out = new piecemill_stream{decoder, {*decoder, decoding(options), widened(prompt, count)}};
+    const piecemill_tokenizer& tok = opened(tokenizer);
+    TextStream text = while_unchanged(*tok.file, [&] {
+      return TextStream(*tok.decoder, decoding(options), widened(prompt, count));
+    });
+    *out = new piecemill_stream{tok.file, tok.decoder, std::move(text)};
     return 0;
   });
 }

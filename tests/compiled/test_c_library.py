@@ -4,7 +4,9 @@ import ctypes as c
 import os
 import random
 import re
+import shutil
 import struct
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
@@ -247,6 +249,34 @@ def test_a_message_is_cut_between_characters_to_fit():
     for size, start in {1: "", 3: "", 4: "潮", 7: "潮", 8: "潮😀", 9: "潮😀:"}.items():
         assert message("潮😀", size) == start
     assert message("潮" * 2000, 1024).endswith("潮: File name too long")
+
+
+CALLS_THAT_READ_TABLES = {
+    "encode": lambda ours, _: ours.encode("high tide"),
+    "row": lambda ours, _: ours.row("high", "tide"),
+    "batch": lambda ours, _: ours.batch(["high tide"]),
+    "ragged": lambda ours, _: ours.ragged(["high tide"]),
+    "decode": lambda ours, _: ours.decode([2152]),
+    "token_bytes": lambda ours, _: ours.token_bytes(2152),
+    "stream_open": lambda ours, _: CStream(ours, [2152]),
+    "stream_step": lambda _, stream: stream.step(2152),
+    "stream_flush": lambda _, stream: stream.flush(),
+}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows keeps writers out of an open file")
+@pytest.mark.parametrize("change", ["copy", "truncate"])
+@pytest.mark.parametrize("name", CALLS_THAT_READ_TABLES)
+def test_a_file_that_is_overwritten_while_open(name, change, compiled, tmp_path):
+    live = shutil.copyfile(compiled("minilm"), tmp_path / "live.mill")
+    ours, call = CTokenizer(live), CALLS_THAT_READ_TABLES[name]
+    stream = CStream(ours)
+    os.utime(live, (0, 0))
+    call(ours, stream)
+    live.write_bytes(compiled("gpt2").read_bytes() if change == "copy" else b"")
+    with pytest.raises(Failure, match=r"live\.mill: the file was overwritten") as caught:
+        call(ours, stream)
+    assert caught.value.args[0] == BAD_FILE
 
 
 def test_files_that_cannot_be_opened(compiled, tmp_path):
