@@ -1,6 +1,6 @@
 #include "base/archive.hpp"
 
-#include <ranges>
+#include <span>
 
 #include "base/char_table.hpp"
 #include "base/strings.hpp"
@@ -56,9 +56,9 @@ void StringTable::transfer(Archive& archive) {
   archive(blob_, bounds_);
   Archive::require(!bounds_.empty() && bounds_.size() <= kNoId && bounds_[size()] == blob_.size(),
                    "a list of tokens");
+  // Each bound is compared with the next. Clang before 16 cannot compile libstdc++'s views::iota.
   Archive::require_all(
-      std::views::iota(size_t{0}, size()),
-      [bounds = bounds_.data()](size_t at) { return bounds[at] <= bounds[at + 1]; },
+      std::span(bounds_.data(), size()), [](const auto& bound) { return bound <= (&bound)[1]; },
       "a list of tokens");
 }
 

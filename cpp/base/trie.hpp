@@ -37,7 +37,8 @@ class Trie {
     u32 value() const { return static_cast<u32>(bits >> (kLabelBits + kBaseBits)); }
     // Whether any label can be tried from here, and the value's low bits are an id plus one.
     bool is_sound(u32 highest_base, u32 ids) const {
-      return (base() <= highest_base) & ((value() == 0) | ((value() & kNoId) - 1 < ids));
+      const u32 stored = value();
+      return (base() <= highest_base) & ((stored == 0) | ((stored & kNoId) - 1 < ids));
     }
   };
 

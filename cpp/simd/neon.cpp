@@ -132,7 +132,8 @@ struct Sixteen {
   }
   PIECEMILL_INLINE static Sixteen all(int32x4_t four) { return {four, four, four, four}; }
   PIECEMILL_INLINE static Sixteen all(i32 value) { return all(vdupq_n_s32(value)); }
-  PIECEMILL_INLINE void store(i32* to) const { vst1q_s32_x4(to, int32x4x4_t{{a, b, c, d}}); }
+  // In Clang this is a macro, which would split its argument at the commas without parentheses.
+  PIECEMILL_INLINE void store(i32* to) const { vst1q_s32_x4(to, (int32x4x4_t{{a, b, c, d}})); }
   PIECEMILL_INLINE i32 first() const { return vgetq_lane_s32(a, 0); }
   PIECEMILL_INLINE Sixteen max(const Sixteen& other) const {
     return {vmaxq_s32(a, other.a), vmaxq_s32(b, other.b), vmaxq_s32(c, other.c),

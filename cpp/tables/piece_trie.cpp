@@ -51,10 +51,13 @@ void PieceTrie::transfer(Archive& archive, u32 alphabet, size_t ids) {
            (root.value == 0 || (root.value & kNoId) - 1 < ids);
   };
   const auto sound_node = [=](const Node& node) {
+    // Without branches, so that the loop over all nodes can be vectorized.
+    const u32 label = node.link.label();
+    const bool ends = node.link.value() != 0;
+    const bool offers = is_offer(node.offer);
     return node.link.is_sound(static_cast<u32>(size - gap - 1), static_cast<u32>(ids)) &
-           !node.link.entered_by(0) & !node.link.entered_by(gap) &
-           (((node.link.value() == 0) & (node.offer == Lattice::kNoOffer)) |
-            ((node.link.value() != 0) & is_offer(node.offer)));
+           (label != 0) & (label != gap) &
+           ((!ends & (node.offer == Lattice::kNoOffer)) | (ends & offers));
   };
   Archive::require_all(std::span(roots_.data(), gap), sound_root, "the pieces");
   Archive::require_all(nodes_, sound_node, "the pieces");
