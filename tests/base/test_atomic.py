@@ -7,7 +7,7 @@ import pytest
 from support import load
 
 import piecemill
-from piecemill.base.atomic import publish_together, publishing
+from piecemill.base.atomic import atomic_write, atomic_write_all
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
 
@@ -47,14 +47,14 @@ def test_the_new_content_is_private_while_it_is_written(tmp_path):
     (path := tmp_path / "a").write_bytes(b"old")
     path.chmod(0o600)
     os.utime(path, (0, 0))
-    with publishing(path):
+    with atomic_write(path):
         assert [mode(each) for each in tmp_path.iterdir()] == [0o600] * 2
     assert path.stat().st_mtime > 0
 
 
 def test_a_new_file_follows_the_umask(tmp_path):
     (tmp_path / "plain").touch()
-    publish_together({tmp_path / "new": b"a"})
+    atomic_write_all({tmp_path / "new": b"a"})
     assert mode(tmp_path / "new") == mode(tmp_path / "plain")
 
 
@@ -64,5 +64,5 @@ def test_the_owner_and_group_stay(tmp_path):
     owner = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), (os.getgroups() or [-1])[-1])
     os.chown(path, *owner)
     before = path.stat()
-    publish_together({path: b"new"})
+    atomic_write_all({path: b"new"})
     assert (path.stat().st_uid, path.stat().st_gid) == (before.st_uid, before.st_gid)

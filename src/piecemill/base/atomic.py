@@ -1,4 +1,7 @@
-"""Atomic writes. A file that is replaced keeps its permissions, and its owner where allowed."""
+"""Atomic writes: data goes to a temporary file, which is renamed once it is complete.
+
+A file that is replaced keeps its permissions, and also its owner where the system allows that.
+"""
 
 from __future__ import annotations
 
@@ -21,24 +24,24 @@ _IN_USE = (
 
 
 @contextmanager
-def publishing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which takes the name `path` only once the block has ended well."""
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Open a temporary file, and rename it to `path` if the `with` block raises no exception."""
     if path.is_char_device() or path.is_fifo() or path.as_posix() == "/dev/stdout":
-        # Renaming would put a plain file in the place of a device or a pipe.
+        # Write directly, because a rename would replace the device or pipe with a regular file.
         with path.open("wb") as stream:
             yield stream
         return
     check_replaceable(path)
-    with _beside(path) as partial:
-        with _replacement(path, partial) as file:
+    with _temporary_path(path) as partial:
+        with _create_replacement(path, partial) as file:
             yield file
         _replace(partial, path)
 
 
-def publish_together(files: Mapping[Path, bytes | None]) -> None:
+def atomic_write_all(files: Mapping[Path, bytes | None]) -> None:
     """Write all of these files, in this order, or leave everything as it was.
 
-    None removes a file. Missing folders are made.
+    A value of None deletes the file. Missing folders are created.
     """
     with ExitStack() as scratch, ExitStack() as undo:
         for folder in sorted({up for path in files for up in path.parents if not up.exists()}):
@@ -49,16 +52,16 @@ def publish_together(files: Mapping[Path, bytes | None]) -> None:
             for path, data in files.items():
                 check_replaceable(path)
                 new, old = (
-                    partials.enter_context(_beside(path)),
-                    scratch.enter_context(_beside(path)),
+                    partials.enter_context(_temporary_path(path)),
+                    scratch.enter_context(_temporary_path(path)),
                 )
                 if os.path.lexists(path):
                     _back_up(path, old)
                 if data is not None:
-                    with _replacement(path, new) as file:
+                    with _create_replacement(path, new) as file:
                         file.write(data)
                 staged.append((path, None if data is None else new, old))
-            # Nothing below needs room on the disk.
+            # Only renames and deletions remain, so a full disk cannot interrupt them.
             for path, ready, old in staged:
                 if ready:
                     _replace(ready, path)
@@ -72,7 +75,7 @@ def check_replaceable(path: Path) -> None:
     """Raise if Windows would refuse to replace the file because a program has it open."""
     if sys.platform == "win32" and path.is_file():
         try:
-            path.rename(path)  # This changes nothing, but needs the same rights.
+            path.rename(path)  # This changes nothing, but fails if a replacement would.
         except PermissionError as error:
             if error.winerror != _SHARING_VIOLATION:
                 raise
@@ -85,10 +88,10 @@ def _replace(new: Path, path: Path) -> None:
     except PermissionError:
         if sys.platform != "win32" or not path.is_file():
             raise
-        # Windows cannot replace a file that is read-only, or open as a compiled vocabulary is.
-        # It can rename one, and those who have it open then keep the old content, as elsewhere.
+        # Windows cannot replace a file that is read-only or memory-mapped, as a loaded .mill file
+        # is, but it can rename one. Programs that have it open keep the old content, as on POSIX.
         check_replaceable(path)
-        aside = path.rename(_free_name(path))
+        aside = path.rename(_temporary_name(path))
         try:
             new.replace(path)
         except BaseException:
@@ -99,13 +102,13 @@ def _replace(new: Path, path: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    """Delete a file, even on Windows if it is read-only or open as a compiled vocabulary."""
+    """Delete a file, even on Windows if it is read-only or is a loaded .mill file."""
     try:
         path.unlink()
     except PermissionError:
         if sys.platform == "win32" and path.is_file():
             path.chmod(stat.S_IWRITE)
-            # With this flag, the file goes when its last user closes it.
+            # With O_TEMPORARY, Windows deletes the file when its last handle is closed.
             os.close(os.open(path, os.O_RDONLY | os.O_TEMPORARY))
         else:
             raise
@@ -113,8 +116,8 @@ def remove(path: Path) -> None:
 
 def _back_up(path: Path, old: Path) -> None:
     if not path.is_symlink():
-        with _replacement(path, old):
-            pass  # The copy must not be readable by others even for a moment.
+        with _create_replacement(path, old):
+            pass  # Create the backup with the original's access rights, before it has any data.
         old.chmod(0o600)
     shutil.copy2(path, old, follow_symlinks=False)
 
@@ -131,14 +134,17 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _free_name(path: Path) -> Path:
+def _temporary_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
 
 
 @contextmanager
-def _beside(path: Path) -> Iterator[Path]:
-    """A free name next to `path`, which is free again afterwards. Errors name `path` instead."""
-    partial = _free_name(path)
+def _temporary_path(path: Path) -> Iterator[Path]:
+    """Yield an unused path beside `path`, and delete any file that is left there afterwards.
+
+    An OSError about the temporary file is changed to name `path`, which the user knows.
+    """
+    partial = _temporary_name(path)
     try:
         yield partial
     except OSError as error:
@@ -151,7 +157,7 @@ def _beside(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _replacement(path: Path, partial: Path) -> Iterator[BinaryIO]:
+def _create_replacement(path: Path, partial: Path) -> Iterator[BinaryIO]:
     """Create `partial`, with the access rights of any file at `path`, and flush it to disk."""
     is_replacing = path.is_file()
     mode = 0o600 if is_replacing else 0o666
@@ -166,7 +172,7 @@ def _replacement(path: Path, partial: Path) -> Iterator[BinaryIO]:
 def _copy_access(path: Path, partial: Path) -> None:
     old = path.stat()
     if hasattr(os, "chown"):
-        # Only root may give a file away, but any member of the old group may keep that.
+        # Only root may change the owner, but any member of the old group may set the group.
         for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
             with suppress(OSError):
                 os.chown(partial, owner, group)

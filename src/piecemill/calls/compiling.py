@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from piecemill.base import limits
-from piecemill.base.atomic import publishing
+from piecemill.base.atomic import atomic_write
 from piecemill.base.core import core
 from piecemill.calls.options import make_padding, make_plan
 from piecemill.calls.runtime import Runtime
@@ -34,7 +34,7 @@ def compile_to(runtime: Runtime, path: str | os.PathLike[str]) -> None:
         check_columns(spec.model)
         engine = NativeEngine(spec, threads=1)
     data = core.compile(pickled.dump(spec), engine.tables, engine.decoder(), _presets(spec))
-    with publishing(target) as file:
+    with atomic_write(target) as file:
         file.write(data)
 
 

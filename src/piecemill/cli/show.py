@@ -56,7 +56,7 @@ def show(
     Example:
       piecemill show -m openai-community/gpt2 -m FacebookAI/xlm-roberta-base "Привет, 2024"
     """
-    from piecemill.base.atomic import publishing
+    from piecemill.base.atomic import atomic_write
     from piecemill.display import console, page
     from piecemill.display.labels import Panel, label_ids
 
@@ -82,7 +82,7 @@ def show(
         inputs.write(page.page(panels))
         return
     if html is not None:
-        with publishing(Path(html)) as file:
+        with atomic_write(Path(html)) as file:
             file.write(page.page(panels).encode())
     has_colours = color is not False and streams.enable_colour()
     if color is None:

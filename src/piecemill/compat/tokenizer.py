@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from piecemill import spec
 from piecemill.base.arguments import flag, integer
-from piecemill.base.atomic import publishing
+from piecemill.base.atomic import atomic_write
 from piecemill.calls.runtime import Runtime, normalize_all
 from piecemill.calls.texts import as_rows, check_text
 from piecemill.compat.added_token import FLAGS, AddedToken, described
@@ -157,7 +157,7 @@ class Tokenizer:
 
     def save(self, path: str | os.PathLike[str], pretty: bool = True) -> None:
         """Write `to_str` to a file, whole or not at all."""
-        with publishing(Path(path)) as file:
+        with atomic_write(Path(path)) as file:
             file.write(self.to_str(pretty).encode())
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple
 import numpy as np
 
 from piecemill.base.arguments import choice
-from piecemill.base.atomic import check_replaceable, publishing, remove
+from piecemill.base.atomic import atomic_write, check_replaceable, remove
 from piecemill.base.extras import require
 from piecemill.budgets.samples import IGNORED
 from piecemill.corpus.compression import DECOMPRESSORS
@@ -93,7 +93,7 @@ def _retire_index(path: Path) -> None:
 
 @contextmanager
 def _bin(path: Path, dtype: str) -> Iterator[Write]:
-    with publishing(path) as file:
+    with atomic_write(path) as file:
         yield lambda sequences: _append(file, sequences.ids)
         _settle(file)
         check_replaceable(path)  # Or the earlier ids would stay, and lose their index.
@@ -104,7 +104,7 @@ def _bin(path: Path, dtype: str) -> Iterator[Write]:
 def _megatron(path: Path, dtype: str) -> Iterator[Write]:
     # The index has three columns, one after another. The last two wait in unnamed files.
     with (
-        publishing(path.with_suffix(".idx")) as index,
+        atomic_write(path.with_suffix(".idx")) as index,
         _bin(path, dtype) as write_ids,
         tempfile.TemporaryFile(dir=path.parent) as pointers,
         tempfile.TemporaryFile(dir=path.parent) as documents,
@@ -168,7 +168,7 @@ def _parquet(path: Path, dtype: str) -> Iterator[Write]:
         if waiting_ids >= _ROW_GROUP_IDS:
             flush()
 
-    with publishing(path) as file, ExitStack() as stack:
+    with atomic_write(path) as file, ExitStack() as stack:
         yield write
         flush()
 

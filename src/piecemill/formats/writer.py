@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from piecemill.base.atomic import publish_together, publishing
+from piecemill.base.atomic import atomic_write, atomic_write_all
 from piecemill.base.errors import ConversionWarning
 from piecemill.formats.destination import JSON, Destination
 from piecemill.formats.expressible import expressible
@@ -54,7 +54,7 @@ def write(spec: Spec, path: str | os.PathLike[str], normalize_all: NormalizeAll)
     if not is_folder:
         if target.name == JSON:
             Destination(target.parent, lowered).check_for_lone_file()
-        with publishing(target) as file:
+        with atomic_write(target) as file:
             file.write(data)
         if visible := [token.content for token in spec.added_tokens if token.visible]:
             differences.append(
@@ -65,7 +65,7 @@ def write(spec: Spec, path: str | os.PathLike[str], normalize_all: NormalizeAll)
     destination = Destination(target, lowered)
     destination.check()
     # The vocabulary goes last, so that a new folder cannot be loaded before it is whole.
-    publish_together(companions(destination) | {target / JSON: data})
+    atomic_write_all(companions(destination) | {target / JSON: data})
     return differences
 
 
