@@ -11,7 +11,7 @@ from itertools import repeat
 
 import pytest
 from hub_stand_in import COMMIT, Hub
-from huggingface_hub import constants, hf_hub_download
+from huggingface_hub import HfApi, constants, file_download, hf_hub_download, hf_hub_url
 
 import piecemill
 
@@ -56,6 +56,10 @@ def hub(request, tmp_path, monkeypatch):
         template = server.address + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "ENDPOINT", server.address)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        # Older releases of huggingface_hub keep a copy of the template here.
+        monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+        assert hf_hub_url("maker/json", "config.json").startswith("http://127.0.0.1:")
+        assert HfApi().endpoint == server.address
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
