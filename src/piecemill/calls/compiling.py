@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from importlib import import_module
 from itertools import product
 from pathlib import Path
 
 from piecemill.base import limits
 from piecemill.base.atomic import atomic_write
-from piecemill.base.core import core
+from piecemill.base.core import core, require_core
 from piecemill.calls.options import make_padding, make_plan
 from piecemill.calls.runtime import Runtime
 from piecemill.formats import pickled
@@ -26,7 +25,7 @@ def compile_to(runtime: Runtime, path: str | os.PathLike[str]) -> None:
         raise TypeError(f"path must be a str or a path, not {type(path).__name__}")
     if not os.path.basename(path) or (target := Path(path)).is_dir():
         raise IsADirectoryError(f"{os.fspath(path)!r} is a folder; name a file, such as model.mill")
-    import_module("piecemill._core")  # Raises the cause.
+    require_core("Compiling a tokenizer")
     spec, engine = runtime.spec, runtime.engine
     if not isinstance(engine, NativeEngine) or engine.stored:
         # A file's tables may be a stranger's, so they are never passed on.

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from piecemill.base import limits
 from piecemill.base.arguments import choice, integer
-from piecemill.base.core import HAS_CORE
+from piecemill.base.core import HAS_CORE, require_core, warn_of_reference
 from piecemill.calls.options import make_padding, make_plan
 from piecemill.native.engine import NativeEngine
 from piecemill.rows.engine import Compiled, Decoder, Encoder, Engine
@@ -147,10 +145,9 @@ def _build_engine(
     if backend != "python" and HAS_CORE:
         return NativeEngine(spec, threads, earlier), "native"
     if backend == "native":
-        import_module("piecemill._core")  # Raises the cause.
+        require_core('backend="native"')
     if backend == "auto":
-        message = "piecemill's compiled core cannot be imported; using the far slower reference"
-        warnings.warn(message, RuntimeWarning, stacklevel=5)
+        warn_of_reference(stacklevel=5)
     from piecemill.reference.encoder import ReferenceEngine
 
     return ReferenceEngine(spec), "python"

@@ -21,6 +21,7 @@ from weakref import WeakSet
 import msgspec
 from msgspec.structs import replace
 
+from piecemill.base.core import HAS_CORE, needs_core
 from piecemill.compat.decoder_mirror import DecoderMirror, PrepareDecoder
 from piecemill.compat.held_tokens import HeldTokens
 from piecemill.compat.recipe import Pipeline
@@ -142,6 +143,9 @@ class Mirror:
             return self.decoder.current
 
     def _follow(self, backend: Any, prepare: Prepare) -> Any:
+        if not HAS_CORE:
+            # The reference is far slower than the tokenizer that it would replace.
+            raise ValueError(needs_core("accelerate"))
         if self._stages is None or self._touched != {"post_processor"}:
             self._stages = self._read_stages(backend)
         state, tokens = _state(backend.post_processor), self._stages.added_tokens

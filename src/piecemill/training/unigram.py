@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec.structs import replace
 
-from piecemill.base.core import core
+from piecemill.base.core import core, require_core
 from piecemill.spec import Spec
 from piecemill.spec.models import UNK_PENALTY, Unigram, Vocab
 from piecemill.training.blanks import BYTE_TOKENS, MARKER
@@ -30,6 +30,7 @@ _DECIMALS = 5
 
 def learn_unigram(job: Job, batches: Iterable[Batch]) -> Spec:
     """The job's pipeline and fixed tokens, with a Unigram model."""
+    require_core("Training a Unigram model")
     if job.backend != "native":
         raise ValueError("only the compiled core trains Unigram; the reference trains BPE")
     from piecemill.training.native import Words, encoder_of

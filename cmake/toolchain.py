@@ -1,0 +1,100 @@
+"""Finds out whether this machine has the tools to compile the core.
+
+This runs before pip has fetched CMake or PCRE2, so it uses only the standard library.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+# It has none of piecemill's code, so that a fault in that is never mistaken for a missing tool.
+_PROBE = """
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <filesystem>
+#include <span>
+#include <thread>
+int main() {
+  int numbers[] = {std::bit_cast<int>(0.0F), !std::filesystem::path().empty()};
+  std::ranges::sort(numbers);
+  return std::span(numbers).back();
+}
+"""
+
+
+class MissingTool(Exception):
+    """Its message says what is missing and what to install."""
+
+
+def check_headers() -> None:
+    """Raise `MissingTool` if this Python came without its C headers."""
+    folder = sysconfig.get_path("include")
+    if not Path(folder, "Python.h").exists():
+        raise MissingTool(
+            f"Python.h is not in {folder}. Install Python's headers (python3-dev on Debian and "
+            "Ubuntu, python3-devel on Fedora and RHEL)"
+        )
+
+
+def find_compiler() -> str | None:
+    """A value for `CXX` that compiles C++20, or None to let CMake choose. Raises `MissingTool`."""
+    if sys.platform == "win32":
+        _check_visual_studio()
+        return None
+    cure = "Xcode's tools (xcode-select --install)" if sys.platform == "darwin" else "GCC 11"
+    cure = f"Install {cure} or another recent C++20 compiler"
+    if chosen := os.environ.get("CXX"):
+        candidates, fault = [chosen], f"the C++ compiler that CXX names, {chosen}, was not found"
+    else:
+        # Python's own compiler comes first, as it does in scikit-build-core.
+        own = (sysconfig.get_config_var("CXX") or "").split()[:1]
+        candidates = [name for name in own if "++" in name] + ["c++", "g++", "clang++"]
+        fault = "no C++ compiler was found"
+    faults = []
+    for compiler in dict.fromkeys(candidates):
+        command = [compiler] if shutil.which(compiler) else shlex.split(compiler)
+        if command and shutil.which(command[0]):
+            if (error := _probe(command)) is None:
+                return compiler
+            faults.append(f"{compiler} cannot build a C++20 program ({error})")
+    raise MissingTool(f"{faults[0] if faults else fault}. {cure}")
+
+
+def _probe(command: list[str]) -> str | None:
+    """The compiler's first error, if it fails."""
+    flags = shlex.split(f"{os.environ.get('CXXFLAGS', '')} {os.environ.get('LDFLAGS', '')}")
+    with tempfile.TemporaryDirectory() as folder:
+        source, program = Path(folder, "probe.cpp"), Path(folder, "probe")
+        source.write_text(_PROBE, "utf-8")
+        command = [*command, *flags, "-std=c++20", str(source), "-o", str(program)]
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        except OSError as error:
+            return str(error)
+    if done.returncode == 0:
+        return None
+    lines = done.stderr.replace(f"{folder}{os.sep}", "").strip().splitlines()
+    errors = [line for line in lines if "error" in line] or lines
+    return errors[0] if errors else f"exit status {done.returncode}"
+
+
+def _check_visual_studio() -> None:
+    # In a developer's shell, or with a compiler that the user chose, the search is left to CMake.
+    if os.environ.get("CMAKE_GENERATOR") or shutil.which(os.environ.get("CXX") or "cl"):
+        return
+    programs = os.environ.get("PROGRAMFILES(X86)", r"C:\Program Files (x86)")
+    vswhere = Path(programs, "Microsoft Visual Studio", "Installer", "vswhere.exe")
+    tools = [f"Microsoft.VisualStudio.Component.VC.Tools.{cpu}" for cpu in ("x86.x64", "ARM64")]
+    query = ["-products", "*", "-prerelease", "-version", "17.0", "-property", "installationPath"]
+    query += ["-requiresAny", "-requires", *tools]
+    if not vswhere.exists() or not subprocess.run([vswhere, *query], stdout=subprocess.PIPE).stdout:
+        raise MissingTool(
+            "no C++ compiler of Visual Studio 2022 or later was found. Install Microsoft's Build "
+            'Tools with "Desktop development with C++"'
+        )
