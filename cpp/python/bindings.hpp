@@ -20,7 +20,7 @@ namespace piecemill {
 namespace py = pybind11;
 using namespace py::literals;
 
-void bind_calls(py::module_& module);
+void bind_prepared_calls(py::module_& module);
 void bind_columns(py::module_& module);
 void bind_compiled(py::module_& module);
 void bind_decoder(py::module_& module);
@@ -30,7 +30,7 @@ void bind_stages(py::module_& module);
 void bind_lines(py::module_& module);
 void bind_lists(py::module_& module);
 void bind_scanners(py::module_& module);
-void bind_shortcut(py::module_& module);
+void bind_fast_methods(py::module_& module);
 void bind_training(py::module_& module);
 
 // Without a GIL, each change to the reference count of an object that threads share is atomic and

@@ -295,7 +295,6 @@ py::tuple Encoder::encode_cut(py::handle text, std::vector<size_t> cuts, bool as
 }
 
 void bind_encoder(py::module_& module) {
-  bind_ints();
   padded_limit = Limit("PADDED_CELLS", "the padded size");
   py::register_local_exception_translator(
       [](std::exception_ptr fault) {  // NOLINT(performance-unnecessary-value-param)

@@ -1,12 +1,39 @@
-// Ids as Python's ints, and back.
+// Ids as Python ints, and back.
+//
+// Ids recur from call to call, and making and freeing an int takes several times as long as sharing
+// one. So each id's int is made on first use and kept for the life of the process.
 #pragma once
+
+#include <atomic>
 
 #include "python/bindings.hpp"
 
 namespace piecemill {
 
-// Once, on import.
-void bind_ints();
+// Returns a new reference to the object in `place`, which `make` provides the first time.
+template <class Make>
+PIECEMILL_INLINE PyObject* made_once(std::atomic<PyObject*>& place, const Make& make) {
+  PyObject* item = place.load(std::memory_order_acquire);
+  if (item == nullptr) [[unlikely]] {
+    PyObject* const made = immortal(make());
+    if (!place.compare_exchange_strong(item, made)) return made;
+    item = made;
+  }
+  return Py_NewRef(item);
+}
+
+// Larger values get a new int each time.
+inline constexpr u32 kSharedInts = 1 << 19;
+inline std::atomic<PyObject*> shared_ints[kSharedInts];
+
+// Returns a new reference.
+PIECEMILL_INLINE PyObject* int_of(i32 value) {
+  const auto make = [value] { return checked(PyLong_FromLong(value)); };
+  if (static_cast<u32>(value) >= kSharedInts) [[unlikely]] {
+    return make().release().ptr();
+  }
+  return made_once(shared_ints[value], make);
+}
 
 py::object list_of(std::span<const i32> ids);
 

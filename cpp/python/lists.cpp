@@ -1,36 +1,18 @@
 // A column of a batch as Python's lists. `piecemill.compat.columns` has the twin and the contract.
-#include <atomic>
-
-#include "python/bindings.hpp"
+#include "python/ints.hpp"
 
 namespace piecemill {
 namespace {
 
-// Ids and offsets recur from row to row and from call to call. Making an int or a tuple, and later
-// freeing it, takes ten times as long as sharing one, so the common ones are made once and kept.
-constexpr u32 kKeptInts = 1 << 18;
-// A kept offset pair starts before `kKeptStarts`, and is shorter than `kKeptLengths`.
+// Offset pairs recur too, so those that start before `kKeptStarts` and are shorter than
+// `kKeptLengths` are shared as the ints are.
 constexpr u32 kKeptStarts = 8192;
 constexpr u32 kKeptLengths = 16;
-std::atomic<PyObject*> kept_ints[kKeptInts];
 std::atomic<PyObject*> kept_pairs[kKeptStarts * kKeptLengths];
-
-// A new reference to what `place` holds, which is made if need be. A place is set only once.
-template <class Make>
-PIECEMILL_INLINE PyObject* made_once(std::atomic<PyObject*>& place, const Make& make) {
-  PyObject* item = place.load(std::memory_order_acquire);
-  if (item == nullptr) [[unlikely]] {
-    py::object made = make();
-    if (place.compare_exchange_strong(item, made.ptr())) item = made.release().ptr();
-  }
-  return Py_NewRef(item);
-}
 
 // These two return a new reference.
 PIECEMILL_INLINE PyObject* int_or_none(const i32* value) {
-  const auto make = [&] { return checked(PyLong_FromLong(*value)); };
-  if (static_cast<u32>(*value) < kKeptInts) return made_once(kept_ints[*value], make);
-  return *value < 0 ? Py_NewRef(Py_None) : make().release().ptr();
+  return *value < 0 ? Py_NewRef(Py_None) : int_of(*value);
 }
 
 PIECEMILL_INLINE PyObject* pair(const i32* values) {

@@ -27,7 +27,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   bind_encoder(module);
   bind_decoder(module);
   bind_compiled(module);
-  bind_calls(module);
-  bind_shortcut(module);
+  bind_prepared_calls(module);
+  bind_fast_methods(module);
   bind_training(module);
 }

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from piecemill.calls.runtime import Backend, check_engine_options
 from piecemill.formats import compiled
 from piecemill.formats.files import blaming
-from piecemill.tokenizer import Tokenizer
+from piecemill.tokenizer import Tokenizer, build
 
 
 def load(
@@ -24,6 +24,10 @@ def load(
     special_tokens: Mapping[str, int] | None = None,
 ) -> Tokenizer:
     """Load a tokenizer and build all of its tables, or map those of a compiled file.
+
+    >>> import piecemill
+    >>> piecemill.load("FacebookAI/xlm-roberta-base").encode("Hello world")
+    [0, 35378, 8999, 2]
 
     Args:
         source: A Hub id, a model folder, a file, the name of a tiktoken encoding, or a tokenizer
@@ -51,7 +55,7 @@ def load(
             )
         with blaming(path):
             stored = compiled.read(path, wants_tables=backend != "python")
-            return Tokenizer(stored.spec, backend=backend, threads=threads, earlier=stored)
+            return build(stored.spec, backend, threads, stored)
     from piecemill.formats.hub import Place
     from piecemill.formats.sources import read_source
 

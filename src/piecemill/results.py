@@ -1,6 +1,7 @@
 """What encoding returns, beyond plain lists and arrays.
 
-Stored pickles name this module and call `Encoding` with its three arguments, so both stay.
+Pickles from before 0.3.0 name this module and call `Encoding` with its three arguments, so neither
+may change.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from piecemill.base.core import HAS_CORE, core
 from piecemill.base.lazy import np
+from piecemill.pickles import restore
 from piecemill.rows.layout import slot_lengths
 from piecemill.spec import FIRST, SECOND, Slot
 
@@ -53,7 +55,7 @@ class Encoding:
         # Only its own tokens, or each result from a worker process would carry the vocabulary.
         own = dict(zip(self.ids.tolist(), self.tokens, strict=True))
         aligned = (self.ids, self.offsets, self._words, self._first_length)
-        return Encoding, (aligned, self._slots, own)
+        return restore, ("Encoding", aligned, [tuple(slot) for slot in self._slots], own)
 
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self.tokens[:8])) + (", ..." if len(self) > 8 else "")
@@ -94,6 +96,13 @@ class Encoding:
         known, ids = self._vocabulary, self.ids.tolist()
         texts = map(known.get, ids) if isinstance(known, dict) else known.tokens(ids)
         return [text or "" for text in texts]
+
+
+def unpickle_encoding(
+    aligned: Aligned, slots: list[tuple[int, int]], tokens: dict[int, str]
+) -> Encoding:
+    """The reverse of `Encoding.__reduce__`."""
+    return Encoding(aligned, tuple(map(Slot._make, slots)), tokens)
 
 
 def _with_none(values: Int32s) -> list[int | None]:
@@ -145,6 +154,9 @@ class Ragged:
 
     def __iter__(self) -> Iterator[Int32s]:
         return (self.ids[start:end] for start, end in pairwise(self.bounds.tolist()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, ("Ragged", self.ids, self.bounds)
 
     def __repr__(self) -> str:
         return f"Ragged({len(self)} rows, {len(self.ids)} ids)"

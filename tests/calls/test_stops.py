@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import from_json, load, splices
 
-from piecemill.calls.stops import Cutter
+from piecemill.calls.stops import StopMatcher
 
 
 def certain(text, stops, is_last=False):
@@ -34,13 +34,13 @@ def test_only_what_could_become_a_stop_string_is_held():
         stops = tuple(
             "".join(rng.choices(letters, k=rng.randint(1, 6))) for _ in range(rng.randint(1, 4))
         )
-        cutter, text, said = Cutter(stops), "", ""
+        matcher, text, said = StopMatcher(stops), "", ""
         for more in in_steps(rng, "".join(rng.choices(letters + "x", k=rng.randrange(25)))):
-            text, said = text + more, said + cutter.cut(more)
-            assert (said, cutter.stopped) == certain(text, stops), (text, stops)
-        before = cutter.stopped
-        assert (said + cutter.cut("", True), cutter.stopped) == certain(text, stops, True)
-        endings.add((before is None, cutter.stopped is None))
+            text, said = text + more, said + matcher.cut(more)
+            assert (said, matcher.stopped) == certain(text, stops), (text, stops)
+        before = matcher.stopped
+        assert (said + matcher.cut("", True), matcher.stopped) == certain(text, stops, True)
+        endings.add((before is None, matcher.stopped is None))
     assert len(endings) == 3
 
 
@@ -85,9 +85,9 @@ def test_a_decoder_that_says_nothing_until_the_end(tmp_path, backend):
 
 
 def test_a_long_stop_string_that_nearly_matches_all_along():
-    cutter = Cutter(("a" * 20_000 + "b",))
-    assert sum(len(cutter.cut("aaaa")) for _ in range(10_000)) == 20_000
-    assert (cutter.cut("b"), len(cutter.stopped)) == ("", 20_001)
+    matcher = StopMatcher(("a" * 20_000 + "b",))
+    assert sum(len(matcher.cut("aaaa")) for _ in range(10_000)) == 20_000
+    assert (matcher.cut("b"), len(matcher.stopped)) == ("", 20_001)
 
 
 @pytest.mark.parametrize("stop", [None, "never"])

@@ -18,7 +18,7 @@ from chats import (
 from samples.chats import tool
 from support import load
 
-from piecemill.chat.encoding import ChatEncoder
+from piecemill.chat.provenance.encoding import ChatEncoder
 
 ROLES = ("system", "user", "assistant", "tool", "developer", "observation")
 WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}

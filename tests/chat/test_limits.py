@@ -7,7 +7,7 @@ import pytest
 from chats import PLAIN, say
 from support import load
 
-from piecemill.chat import size_limit, time_limit
+from piecemill.chat.rendering import size_limit, time_limit
 
 LONG = "{% for i in range(100000) %}"
 

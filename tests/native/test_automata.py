@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 import piecemill
 from piecemill.base.core import core
+from piecemill.calls.options import Options
 from piecemill.formats.gguf.splits import RULES
 from piecemill.native.split import SPELL_BYTES, fuse
 from piecemill.spec import Spec
@@ -26,7 +27,7 @@ def aligned(tok, text, **options):
 
 
 def words(tok, text):
-    return tok.runtime.bind(False, {})[0].words(text)
+    return tok.runtime.bind(False, Options())[0].words(text)
 
 
 def is_one_pass(tok):

@@ -12,6 +12,7 @@ from support import MODELS, from_json, load, model_path, splices
 from tokenizers import Tokenizer
 
 import piecemill
+from piecemill.calls.options import Options
 from piecemill.spec import normalizers as n
 
 LEGACY_NORMALIZERS = [
@@ -23,7 +24,7 @@ LEGACY_NORMALIZERS = [
 def check_every_cut(tok, text, rng):
     """Cuts at each allowed place alone, at all of them, and at some. Returns how many there are."""
     for parse in (True, False):
-        encoder, _ = tok.runtime.bind(False, {"parse_special": parse})
+        encoder, _ = tok.runtime.bind(False, Options(parse_special=parse))
         seams = encoder.seams(text)
         some = [at for at in seams if rng.random() < 0.3]
         for as_threads in (False, True):
@@ -131,7 +132,11 @@ def test_no_cut_where_a_replacement_brings_neighbours_together(tmp_path):
     }
 
     def seams():
-        return from_json(tmp_path, document).runtime.bind(False, {}).encoder.seams("ab cd ef gh")
+        return (
+            from_json(tmp_path, document)
+            .runtime.bind(False, Options())
+            .encoder.seams("ab cd ef gh")
+        )
 
     assert seams() == []
     steps.reverse()

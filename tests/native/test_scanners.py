@@ -6,6 +6,7 @@ import pytest
 from support import awkward_texts
 
 from piecemill import Tokenizer
+from piecemill.calls.options import Options
 from piecemill.native import scanners
 from piecemill.spec import Spec, patterns
 from piecemill.spec.component import Pattern
@@ -50,7 +51,7 @@ def test_scanner_cuts_as_its_regex(index, instruction_set, monkeypatch):
     for _ in range(1500):
         atoms = rng.sample(ATOMS, rng.choice((3, 6, 12, len(ATOMS))))
         texts.append("".join(rng.choices(atoms, k=rng.choice((3, 10, 80)))))
-    words, expected = (tok.runtime.bind(False, {})[0].words for tok in (scanning, matching))
+    words, expected = (tok.runtime.bind(False, Options())[0].words for tok in (scanning, matching))
     for text in texts:
         assert words(text) == expected(text), ascii(text)
     # Stopping early cuts the text into chunks, which the regex path never does.

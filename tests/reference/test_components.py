@@ -9,6 +9,7 @@ from decoding import compare_decoders, compare_decoding_with_tokenizers
 from support import from_json, unless_it_panics
 from tokenizers import Tokenizer
 
+from piecemill.calls.options import Options
 from piecemill.reference.normalize import normalize_all
 from piecemill.spec.added_texts import matched_texts
 
@@ -38,7 +39,7 @@ def compare_back_ends(native, reference, rng):
                 cut = aligned(reference, text, **options)
                 assert aligned(native, text, **options) == cut, ascii(text)
         ours, theirs = (
-            tok.runtime.bind(False, {"parse_special": True})[0] for tok in (native, reference)
+            tok.runtime.bind(False, Options(parse_special=True))[0] for tok in (native, reference)
         )
         assert ours.words(text) == theirs.words(text), ascii(text)
 

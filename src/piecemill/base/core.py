@@ -2,12 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Callable
-from typing import Any, TypeVar
 
-__all__ = ["HAS_CORE", "core", "needs_core", "require_core", "shortcut", "warn_of_reference"]
+__all__ = ["HAS_CORE", "core", "needs_core", "require_core", "warn_of_reference"]
 
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 _import_error: ImportError | None = None
 _has_warned = False
@@ -22,11 +19,6 @@ except ImportError as error:
 HAS_CORE = core is not None
 if HAS_CORE:
     core.use_instruction_set(os.environ.get("PIECEMILL_SIMD", ""))
-
-
-def shortcut(method: _Method) -> _Method:
-    """Let the core take the plainly valid calls of a method. See `python/shortcut.cpp`."""
-    return core.shortcut(method) if HAS_CORE else method
 
 
 def needs_core(feature: str) -> str:

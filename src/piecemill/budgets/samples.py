@@ -26,6 +26,9 @@ class Sample:
 
     Each column is given as any sequence or array and kept as a list. Labels are not shifted.
     A sample also reads as a mapping of its columns, as `datasets.map` needs, but `len` counts ids.
+
+    >>> len(sample := Sample([5, 6, 7], labels=[-100, 6, 7])), sample["labels"]
+    (3, [-100, 6, 7])
     """
 
     input_ids: list[int]
@@ -80,6 +83,9 @@ class Sample:
         """Parts of up to `max_length` ids, with nothing dropped.
 
         Nothing comes before the first id of a later part, so it gets label -100 and scale 0.
+
+        >>> [part.labels for part in Sample([5, 6, 7, 8], labels=[5, 6, 7, 8]).split(2)]
+        [[5, 6], [-100, 8]]
         """
         max_length = integer("max_length", max_length, 1)
         self._check_lengths()
@@ -130,6 +136,9 @@ def collate(
     A dataset's row with a sample's columns counts as one.
     `input_ids` and `attention_mask` are int64. Where the samples have them, `labels` is int64
     and padded with -100, and `loss_scale` is float32 and padded with 0.
+
+    >>> collate([Sample([5, 6], labels=[5, 6]), Sample([7], labels=[7])])["labels"].tolist()
+    [[5, 6], [7, -100]]
     """
     pad_id = integer("pad_id", pad_id, 0)
     choice("padding_side", padding_side, ("right", "left"))

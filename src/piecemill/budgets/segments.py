@@ -6,11 +6,12 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from piecemill.budgets.samples import IGNORED, Sample
+from piecemill.calls.options import Options
 from piecemill.calls.texts import check_text
 from piecemill.rows.plan import Plan, SpecialSpan
 from piecemill.spec import FIRST
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Segment:
     """Some of a sample's text.
+
+    >>> Segment("A question, which the model is not trained to write.", weight=0).weight
+    0
 
     Attributes:
         weight: Its tokens' `loss_scale`. With 0, their labels are -100.
@@ -43,7 +47,7 @@ class Segment:
             raise ValueError(f"weight must be finite and at least 0, not {weight}")
 
 
-def encode_segments(runtime: Runtime, segments: Iterable[Segment], **options: Any) -> Sample:
+def encode_segments(runtime: Runtime, segments: Iterable[Segment], options: Options) -> Sample:
     """`Tokenizer.encode_segments`."""
     listed = _checked(segments)
     plan = runtime.bind(False, options).plan._replace(trim_offsets=False)
@@ -78,7 +82,7 @@ def _special_spans(runtime: Runtime, segments: list[Segment], ends: Int64s) -> l
     spans: list[SpecialSpan] = []
     for segment, end in zip(segments, ends.tolist(), strict=True):
         start = end - len(segment.text)
-        ids = runtime.bind(False, {"parse_special": segment.parse_special}).plan.specials
+        ids = runtime.bind(False, Options(parse_special=segment.parse_special)).plan.specials
         if spans and (spans[-1].end, spans[-1].ids) == (start, ids):
             spans[-1] = spans[-1]._replace(end=end)
         elif start < end and ids != frozenset():

@@ -11,6 +11,7 @@ import numpy as np
 
 from piecemill.base.arguments import integer
 from piecemill.calls.encoding import one
+from piecemill.calls.options import Options
 from piecemill.calls.runtime import Runtime
 from piecemill.results import Encoding
 from piecemill.rows.engine import Aligned, Rows
@@ -24,11 +25,11 @@ _CHARACTERS_A_TOKEN = 5
 
 
 def windows(
-    runtime: Runtime, text: str, pair: str | None, max_length: int, stride: int, **options: Any
+    runtime: Runtime, text: str, pair: str | None, stride: int, options: Options
 ) -> list[Encoding]:
     """Validate the call, and make each window an `Encoding`."""
-    max_length, stride = integer("max_length", max_length, 1), integer("stride", stride, 0)
-    encoder, plan = runtime.bind(pair is not None, {**options, "max_length": max_length})
+    max_length, stride = integer("max_length", options.max_length, 1), integer("stride", stride, 0)
+    encoder, plan = runtime.bind(pair is not None, options)
     if not plan.budget:
         raise ValueError(f"max_length is {max_length}, and the template's own tokens fill it")
     check_stride(stride, plan.budget)

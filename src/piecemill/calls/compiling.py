@@ -9,7 +9,7 @@ from pathlib import Path
 from piecemill.base import limits
 from piecemill.base.atomic import atomic_write
 from piecemill.base.core import core, require_core
-from piecemill.calls.options import make_padding, make_plan
+from piecemill.calls.options import Options, PaddingOptions, make_padding, make_plan
 from piecemill.calls.runtime import Runtime
 from piecemill.formats import pickled
 from piecemill.native.engine import NativeEngine
@@ -41,7 +41,7 @@ def _presets(spec: Spec) -> Presets:
     switches, ends = (False, True), (None, True, False)
     return Presets(
         rows=[_plan_or_fault(spec, *row) for row in product(switches, switches, ends, ends)],
-        padding=make_padding(spec, None, None, None, None, "int64", False),
+        padding=make_padding(spec, PaddingOptions()),
         control_ids=sorted(control_ids(spec)),
         roles=spec.roles,
         model_max_length=spec.model_max_length,
@@ -53,6 +53,6 @@ def _plan_or_fault(
     spec: Spec, paired: bool, template: bool, bos: bool | None, eos: bool | None
 ) -> Plan | str:
     try:
-        return make_plan(spec, paired, add_special_tokens=template, bos=bos, eos=eos)
+        return make_plan(spec, paired, Options(template, bos, eos))
     except ValueError as error:
         return str(error)

@@ -22,10 +22,10 @@ UnknownIds = Literal["raise", "skip"]
 _Result = TypeVar("_Result")
 
 
-def skips(skip_special: bool, unknown_ids: UnknownIds) -> tuple[bool, bool]:
+def skips(skip_special_tokens: bool, unknown_ids: UnknownIds) -> tuple[bool, bool]:
     """Validate the options of a decoding call: whether to skip special ids, and unknown ones."""
     choice("unknown_ids", unknown_ids, ("raise", "skip"))
-    return flag("skip_special_tokens", skip_special), unknown_ids == "skip"
+    return flag("skip_special_tokens", skip_special_tokens), unknown_ids == "skip"
 
 
 def explain(runtime: Runtime, error: KeyError | TypeError, ids: Any) -> NoReturn:

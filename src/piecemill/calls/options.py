@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import Any, TypedDict
+from collections.abc import Callable, Collection
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 from piecemill.base import limits
 from piecemill.base.arguments import choice, flag, integer
@@ -35,37 +36,52 @@ _INSTEAD = {
 }
 
 
-class Options(TypedDict, total=False):
-    """What every encoding call takes. `Tokenizer.encode` describes them."""
-
-    add_special_tokens: bool
-    bos: bool | None
-    eos: bool | None
-    parse_special: bool | Collection[str]
-    max_length: int | None
-    truncation: Truncation
-    truncation_side: Side | None
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+ParseSpecial = bool | Collection[str]
 
 
-def make_plan(
-    spec: Spec,
-    paired: bool,
-    /,
-    *,
-    add_special_tokens: bool = True,
-    bos: bool | None = None,
-    eos: bool | None = None,
-    parse_special: bool | Collection[str] = False,
-    max_length: int | None = None,
-    truncation: Truncation = "longest_first",
-    truncation_side: Side | None = None,
-    **unknown: object,
-) -> Plan:
+class Options(NamedTuple):
+    """What every encoding call takes, not yet validated. `Tokenizer.encode` describes them."""
+
+    add_special_tokens: bool = True
+    bos: bool | None = None
+    eos: bool | None = None
+    parse_special: ParseSpecial = False
+    max_length: int | None = None
+    truncation: Truncation = "longest_first"
+    truncation_side: Side | None = None
+
+
+class PaddingOptions(NamedTuple):
+    """What `Tokenizer.__call__` takes besides, not yet validated."""
+
+    padding_side: Side | None = None
+    pad_to: int | None = None
+    pad_to_multiple_of: int | None = None
+    pad_id: int | None = None
+    dtype: Any = "int64"
+    return_offsets: bool = False
+
+
+def explaining_options(method: _Method) -> _Method:
+    """Make a method refuse an unknown keyword with advice, since many come from transformers."""
+    code, known = method.__code__, method.__kwdefaults__ or {}
+    names = frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+
+    @wraps(method)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        for name in options:
+            if name not in names:
+                advice = _INSTEAD.get(name, f"the options of this call are {', '.join(known)}")
+                raise TypeError(f"unknown option {name!r}; {advice}")
+        return method(*arguments, **options)
+
+    return cast(_Method, wrapper)
+
+
+def make_plan(spec: Spec, paired: bool, options: Options) -> Plan:
     """Validate a call's options and work out what they ask of an engine."""
-    if unknown:
-        name, known = next(iter(unknown)), ", ".join(Options.__annotations__)
-        advice = _INSTEAD.get(name, f"the options of every encoding call are {known}")
-        raise TypeError(f"unknown option {name!r}; {advice}")
+    add_special_tokens, bos, eos, parse_special, max_length, truncation, truncation_side = options
     if isinstance(truncation, bool) or str(truncation) == "do_not_truncate":
         raise TypeError(
             f"truncation must be one of {', '.join(map(repr, _TRUNCATIONS))}, not {truncation!r}; "
@@ -139,16 +155,9 @@ def _parsed_specials(spec: Spec, parse_special: object) -> frozenset[int] | None
     return frozenset(specials[name] for name in parse_special)
 
 
-def make_padding(
-    spec: Spec,
-    side: Side | None,
-    pad_to: int | None,
-    multiple: int | None,
-    pad_id: int | None,
-    dtype: Any,
-    return_offsets: bool,
-) -> Padding:
+def make_padding(spec: Spec, options: PaddingOptions) -> Padding:
     """Validate the options of the padded call."""
+    side, pad_to, multiple, pad_id, dtype, return_offsets = options
     if side is None:
         side = spec.padding_side
     choice("padding_side", side, _SIDES)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from piecemill.base import limits
 from piecemill.base.arguments import choice, integer
 from piecemill.base.core import HAS_CORE, require_core, warn_of_reference
-from piecemill.calls.options import make_padding, make_plan
+from piecemill.calls.options import Options, make_plan
 from piecemill.native.engine import NativeEngine
 from piecemill.rows.engine import Compiled, Decoder, Encoder, Engine
-from piecemill.rows.plan import Padding, Plan
+from piecemill.rows.plan import Plan
 from piecemill.spec import Spec
 from piecemill.spec.added_texts import matched_texts
 from piecemill.spec.check import check
@@ -55,31 +55,26 @@ class Runtime:
         shared: object = earlier.engine if isinstance(earlier, Runtime) else earlier
         self.engine: Engine
         self.engine, self.backend = _build_engine(self.spec, backend, threads, shared)
-        # Neither leads back here, as a cycle would keep the tables until a garbage collection.
-        self._cached_bind = lru_cache(256, typed=True)(partial(_bind, self.engine, vocabulary))
-        self._cached_padding = lru_cache(64, typed=True)(partial(make_padding, self.spec))
+        # The cache holds no reference to `self`, since a cycle would keep the tables in memory
+        # until the next garbage collection.
+        self._bind: Callable[..., Bound] = lru_cache(256, typed=True)(
+            partial(_bind, self.engine, vocabulary)
+        )
 
     @property
     def spec(self) -> Spec:
         """The description of the tokenizer."""
         return self.vocabulary.spec
 
-    def bind(self, paired: bool, options: Mapping[str, Any]) -> Bound:
-        """Validate the options of an encoding call."""
+    def bind(self, paired: bool, options: Options) -> Bound:
+        """Validate the options of an encoding call, or find them in the cache."""
+        if isinstance(options.parse_special, set):
+            options = options._replace(parse_special=frozenset(options.parse_special))
         try:
-            return self._cached_bind(paired, **options)
+            return self._bind(paired, *options)
         except TypeError:
-            pass  # A set of special tokens is not hashable, and a real fault comes up again.
-        if isinstance(named := options.get("parse_special"), set):
-            return self.bind(paired, {**options, "parse_special": frozenset(named)})
-        return _bind(self.engine, self.vocabulary, paired, **options)
-
-    def padding(self, *options: Any) -> Padding:
-        """Validate the options of the padded call, given as `make_padding` takes them."""
-        try:
-            return self._cached_padding(*options)
-        except TypeError:
-            return make_padding(self.spec, *options)
+            pass  # An option may be unhashable. Any other error is raised again below.
+        return _bind(self.engine, self.vocabulary, paired, *options)
 
     @cached_property
     def decoder(self) -> Decoder:
@@ -153,6 +148,6 @@ def _build_engine(
     return ReferenceEngine(spec), "python"
 
 
-def _bind(engine: Engine, vocabulary: Vocabulary, paired: bool, /, **options: Any) -> Bound:
-    plan = make_plan(vocabulary.spec, paired, **options)
+def _bind(engine: Engine, vocabulary: Vocabulary, paired: bool, *options: Any) -> Bound:
+    plan = make_plan(vocabulary.spec, paired, Options(*options))
     return Bound(engine.encoder(plan), plan)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from itertools import chain
-from typing import Any
 
 from piecemill.base import limits
 from piecemill.base.arguments import integer, number
+from piecemill.calls.options import Options
 from piecemill.calls.runtime import Runtime
 from piecemill.calls.texts import check_text
 from piecemill.rows.layout import bare, fill, kept_slices
@@ -22,7 +21,7 @@ def sample(
     alpha: float,
     dropout: float,
     seed: int | None,
-    options: Mapping[str, Any],
+    options: Options,
 ) -> list[int]:
     """See `Tokenizer.sample`."""
     model = runtime.spec.model
@@ -41,7 +40,7 @@ def sample(
     return _row(encoder.drop_merges(text, dropout, seed), plan)
 
 
-def nbest(runtime: Runtime, text: str, n: int, options: Mapping[str, Any]) -> list[list[int]]:
+def nbest(runtime: Runtime, text: str, n: int, options: Options) -> list[list[int]]:
     """See `Tokenizer.nbest`."""
     if not isinstance(model := runtime.spec.model, Unigram):
         raise ValueError(f"nbest needs a Unigram model, not {type(model).__name__}")

@@ -1,7 +1,7 @@
 """Ends a stream's text before its first stop string.
 
->>> cutter = Cutter(stop_strings(["</answer>", "\\n\\n"]))
->>> [cutter.cut(text) for text in ("4 <", " 5", ".</ans", "wer> More")], cutter.stopped
+>>> matcher = StopMatcher(stop_strings(["</answer>", "\\n\\n"]))
+>>> [matcher.cut(text) for text in ("4 <", " 5", ".</ans", "wer> More")], matcher.stopped
 (['4 ', '< 5', '.', ''], '</answer>')
 
 The first is the one that starts first, and of those the shortest. That does not depend on how the
@@ -78,7 +78,7 @@ class _Automaton:
 _kept_automaton = lru_cache(64)(_Automaton)
 
 
-class Cutter:
+class StopMatcher:
     """Passes text on, but for the end that could still become a stop string."""
 
     def __init__(self, strings: tuple[str, ...]) -> None:
@@ -110,7 +110,7 @@ class Cutter:
         return held[:certain]
 
 
-class StoppingStream(Cutter):
+class StoppingStream(StopMatcher):
     """A `Stream` that says nothing from its first stop string on."""
 
     def __init__(self, stream: Stream, strings: tuple[str, ...]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from piecemill.base.core import HAS_CORE, core, shortcut
+from piecemill.base.core import HAS_CORE, core
 from piecemill.rows.engine import Decoder, Stream
 from piecemill.spec import decoders
 from piecemill.spec.component import ByteLevel, Metaspace, Replace
@@ -30,7 +30,6 @@ class DecodeStream:
         """`checked` gives ids back, or raises the error that `decode` would."""
         self._state, self._checked = state, checked
 
-    @shortcut
     def step(self, id: int | Iterable[int]) -> str:
         """Take the next id, or several, and return the text that is now certain, if any.
 
@@ -53,6 +52,10 @@ class DecodeStream:
     def flush(self) -> str:
         """Return the text that was held back. Call it once the last id is in."""
         return self._state.flush()
+
+
+if HAS_CORE:
+    DecodeStream.step = core.fast_step(DecodeStream, DecodeStream.step)  # type: ignore[method-assign]
 
 
 def _are_several(ids: object) -> bool:

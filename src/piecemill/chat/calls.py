@@ -9,9 +9,10 @@ import numpy as np
 
 from piecemill.budgets.samples import IGNORED, Sample
 from piecemill.chat import rendering
-from piecemill.chat.encoding import ChatEncoder
 from piecemill.chat.inputs import Chat, choose_template, prepare
-from piecemill.chat.labels import Framing, find_framing, labelled_spans
+from piecemill.chat.labels.spans import Framing, find_framing, labelled_spans
+from piecemill.chat.options import ChatOptions
+from piecemill.chat.provenance.encoding import ChatEncoder
 from piecemill.spec.controls import template_tokens
 
 if TYPE_CHECKING:
@@ -49,10 +50,11 @@ def _remembered(table: dict[Any, Any], key: object, make: Any, *arguments: Any) 
     return found
 
 
-def _chat(runtime: Runtime, messages: Any, options: dict[str, Any]) -> Chat:
-    options = _kept(runtime).tokens | options
-    asked, has_tools = options.pop("chat_template", None), options.get("tools") is not None
-    return prepare(choose_template(runtime.spec, asked, has_tools), messages, **options)
+def _chat(runtime: Runtime, messages: Any, options: ChatOptions) -> Chat:
+    tools, documents, prompt, unfinished, asked, variables = options
+    source = choose_template(runtime.spec, asked, tools is not None)
+    variables = _kept(runtime).tokens | variables
+    return prepare(source, messages, tools, documents, prompt, unfinished, **variables)
 
 
 def _encoder(runtime: Runtime, chat: Chat) -> ChatEncoder:
@@ -61,13 +63,13 @@ def _encoder(runtime: Runtime, chat: Chat) -> ChatEncoder:
     return encoder
 
 
-def render_chat(runtime: Runtime, messages: Any, options: dict[str, Any]) -> str:
+def render_chat(runtime: Runtime, messages: Any, options: ChatOptions) -> str:
     """`Tokenizer.render_chat`."""
     return rendering.render(_chat(runtime, messages, options))
 
 
 def encode_chat(
-    runtime: Runtime, messages: Any, parse_special: Any, options: dict[str, Any]
+    runtime: Runtime, messages: Any, parse_special: Any, options: ChatOptions
 ) -> list[int]:
     """`Tokenizer.encode_chat`."""
     chat = _chat(runtime, messages, options)
@@ -75,7 +77,7 @@ def encode_chat(
 
 
 def labelled(
-    runtime: Runtime, messages: Any, parse_special: Any, options: dict[str, Any]
+    runtime: Runtime, messages: Any, parse_special: Any, options: ChatOptions
 ) -> tuple[str, Aligned, NDArray[np.bool_]]:
     """A chat's text, its tokens, and for each token whether it has a label."""
     chat = _chat(runtime, messages, options)
@@ -92,7 +94,7 @@ def labelled(
 
 
 def chat_sample(
-    runtime: Runtime, messages: Any, parse_special: Any, options: dict[str, Any]
+    runtime: Runtime, messages: Any, parse_special: Any, options: ChatOptions
 ) -> Sample:
     """`Tokenizer.chat_sample`."""
     _, aligned, has_label = labelled(runtime, messages, parse_special, options)

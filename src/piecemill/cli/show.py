@@ -99,9 +99,12 @@ def _chat_panel(
     model: str, tok: Tokenizer, parse_special: bool, messages: list[Any], /, **options: Any
 ) -> Panel:
     from piecemill.chat.calls import labelled
+    from piecemill.chat.options import ChatOptions
     from piecemill.display.labels import Panel, label_ids
 
-    rendered, tokens, learned = labelled(tok.runtime, messages, parse_special, options)
+    rendered, tokens, learned = labelled(
+        tok.runtime, messages, parse_special, ChatOptions.of(**options)
+    )
     labels = label_ids(tokens.ids.tolist(), tok.runtime.vocabulary)
     marked = [a._replace(learned=b) for a, b in zip(labels, learned.tolist(), strict=True)]
     return Panel(printable(model), marked, len(rendered.encode()))

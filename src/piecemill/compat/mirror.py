@@ -29,7 +29,7 @@ from piecemill.formats.json_components import read_template
 from piecemill.formats.live import spec_of
 from piecemill.spec import AddedToken, Spec, Template
 from piecemill.spec.check import check
-from piecemill.tokenizer import Tokenizer
+from piecemill.tokenizer import Tokenizer, build
 
 # Held while a mirror catches up, and while Hugging Face's own code runs: that sets its options on
 # the shared object and then encodes. A fork waits for it, so no child inherits half a call.
@@ -193,7 +193,7 @@ class Mirror:
         # Of the post-processor, only the trimming of offsets is built into the engine.
         spec = replace(spec, template=Template(trims=template.trims))
         if self._tok is None or self._tok.runtime.spec != spec:
-            self._tok = Tokenizer(spec, earlier=self._tok.runtime if self._tok else None)
+            self._tok = build(spec, shared=self._tok.runtime if self._tok else None)
         return Pipeline(self._tok, node)
 
 

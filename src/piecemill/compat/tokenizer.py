@@ -32,7 +32,7 @@ from piecemill.spec.added import with_added
 from piecemill.spec.added_texts import matched_texts
 from piecemill.spec.models import Kind
 from piecemill.spec.vocabulary import Vocabulary
-from piecemill.tokenizer import Tokenizer as CoreTokenizer
+from piecemill.tokenizer import build
 
 _Result = TypeVar("_Result")
 _STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
@@ -69,7 +69,7 @@ class _Tables:
     @cached_property
     def pipeline(self) -> Pipeline:
         description = decoding_as_tokenizers(_skipping_by_text(self.spec))
-        tok = CoreTokenizer(description, earlier=self.runtime)
+        tok = build(description, shared=self.runtime)
         self.runtime = tok.runtime
         return Pipeline(tok, self.post_processor)
 

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeVar
 import numpy as np
 
 from piecemill.base.arguments import choice, flag, integer
-from piecemill.calls.options import Options
 from piecemill.corpus.batches import Batch, Skipped
 from piecemill.corpus.folders import list_files
 from piecemill.corpus.reading import InputFormat, Unit, format_of, read_documents
@@ -91,7 +90,7 @@ def write_corpus(
     stored_type = _stored_type(tok, dtype)
     if max_length is not None:
         max_length = min(integer("max_length", max_length, 1), 2**31)
-    options: Options = {
+    options: dict[str, Any] = {
         "add_special_tokens": add_special_tokens,
         "bos": bos,
         "eos": eos,
@@ -181,7 +180,10 @@ def _check_unit(inputs: list[Source], input_format: InputFormat | None, unit: Un
 
 
 def _encode_files(
-    tok: Tokenizer, paths: list[Source], read: Callable[..., Generator[Batch]], options: Options
+    tok: Tokenizer,
+    paths: list[Source],
+    read: Callable[..., Generator[Batch]],
+    options: dict[str, Any],
 ) -> Generator[tuple[Ragged, int, Skipped]]:
     with closing(_ahead(read(paths))) as batches:
         for texts, stored_bytes, skipped in batches:

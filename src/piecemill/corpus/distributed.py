@@ -14,17 +14,18 @@ import numpy as np
 
 from piecemill.base.arguments import integer
 from piecemill.base.extras import require
-from piecemill.calls.options import Options
+from piecemill.calls.options import Options, ParseSpecial, explaining_options
 from piecemill.calls.runtime import Backend
 from piecemill.corpus.batches import Batch, Skipped
 from piecemill.corpus.sources import Source
 from piecemill.formats import pickled
 from piecemill.native.cpus import default_threads
 from piecemill.results import Ragged
+from piecemill.rows.plan import Side, Truncation
 from piecemill.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    pass
 
 _BLOCK_BYTES = 1 << 24
 
@@ -43,7 +44,7 @@ class _Stage:
         threads: int,
         columns: tuple[str, str],
         keep_text: bool,
-        options: Options,
+        options: dict[str, Any],
     ) -> None:
         self._tok = Tokenizer(pickled.load(spec), backend=backend, threads=threads)
         self._columns, self._keep_text, self._options = columns, keep_text, options
@@ -58,6 +59,7 @@ class _Stage:
         return table.select(kept).append_column(output, ids)
 
 
+@explaining_options
 def tokenize_dataset(
     dataset: Any,
     tok: Tokenizer,
@@ -67,7 +69,13 @@ def tokenize_dataset(
     keep_text: bool = False,
     workers: int | None = None,
     threads: int = 1,
-    **options: Unpack[Options],
+    add_special_tokens: bool = True,
+    bos: bool | None = None,
+    eos: bool | None = None,
+    parse_special: ParseSpecial = False,
+    max_length: int | None = None,
+    truncation: Truncation = "longest_first",
+    truncation_side: Side | None = None,
 ) -> Any:
     """A Ray dataset with each text's ids in place of the text. Other columns stay.
 
@@ -79,6 +87,9 @@ def tokenize_dataset(
         threads: How many CPUs each worker takes.
     """
     data = _require("ray.data")
+    options = Options(
+        add_special_tokens, bos, eos, parse_special, max_length, truncation, truncation_side
+    )._asdict()
     tok.encode("", **options)  # Refuses bad options here, and not in every worker.
     threads = integer("threads", threads, 1)
     size = None if workers is None else integer("workers", workers, 1)
@@ -121,7 +132,10 @@ def _read_files(files: Any, read: Callable[..., Iterator[Batch]]) -> Iterator[An
 
 
 def encode_files(
-    tok: Tokenizer, paths: list[Source], read: Callable[..., Iterator[Batch]], options: Options
+    tok: Tokenizer,
+    paths: list[Source],
+    read: Callable[..., Iterator[Batch]],
+    options: dict[str, Any],
 ) -> Generator[tuple[Ragged, int, Skipped]]:
     """The files' rows of ids in order, each batch with its bytes of input and its skips."""
     ray, arrow = _require("ray"), _require("pyarrow")

@@ -10,6 +10,7 @@ import numpy as np
 
 from piecemill.base import limits
 from piecemill.base.core import core
+from piecemill.calls.options import Options
 from piecemill.calls.runtime import Runtime
 from piecemill.rows.engine import Texts
 from piecemill.spec import Spec
@@ -20,7 +21,7 @@ _MERGES_A_STEP = 1000
 
 def encoder_of(runtime: Runtime) -> core.Encoder:
     """The core's encoder for the default options, under which text stays text."""
-    return cast(core.Encoder, runtime.bind(False, {}).encoder)
+    return cast(core.Encoder, runtime.bind(False, Options()).encoder)
 
 
 class Words:

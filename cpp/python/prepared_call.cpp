@@ -1,4 +1,4 @@
-#include "python/calls.hpp"
+#include "python/prepared_call.hpp"
 
 #include "python/decoder.hpp"
 #include "python/encoder.hpp"
@@ -23,26 +23,26 @@ bool is_batch(py::handle texts, py::handle pairs) {
 }
 
 template <auto kMethod>
-Call single(SharedEncoder encoder) {
+PreparedCall single(SharedEncoder encoder) {
   return {[encoder = std::move(encoder)](py::handle text, py::handle pair) {
     return (*encoder.*kMethod)(text, pair);
   }};
 }
 
-Call count(SharedEncoder encoder) {
+PreparedCall count(SharedEncoder encoder) {
   return {
       [encoder = std::move(encoder)](py::handle text, py::handle) { return encoder->count(text); }};
 }
 
-Call encode_with_offsets(const SharedEncoder& encoder, py::handle result, py::handle slots,
-                         py::handle vocabulary) {
+PreparedCall encode_with_offsets(const SharedEncoder& encoder, py::handle result, py::handle slots,
+                                 py::handle vocabulary) {
   return {[encoder, result = kept(result), slots = kept(slots), vocabulary = kept(vocabulary)](
               py::handle text, py::handle pair) {
     return call(result, encoder->encode_aligned(text, pair), slots, vocabulary);
   }};
 }
 
-Call encode_batch(const SharedEncoder& encoder, py::handle result) {
+PreparedCall encode_batch(const SharedEncoder& encoder, py::handle result) {
   return {[encoder, result = kept(result), ids = py::str("ids"), bounds = py::str("bounds")](
               py::handle texts, py::handle pairs) {
     if (!is_batch(texts, pairs)) return py::object();
@@ -51,27 +51,28 @@ Call encode_batch(const SharedEncoder& encoder, py::handle result) {
   }};
 }
 
-Call padded(const SharedEncoder& encoder, py::handle fields) {
+PreparedCall padded(const SharedEncoder& encoder, py::handle fields) {
   return {[encoder, padding = PaddedArrays(fields)](py::handle texts, py::handle pairs) {
     return is_batch(texts, pairs) ? encoder->encode_padded(texts, pairs, padding) : py::object();
   }};
 }
 
-Call count_batch(const SharedEncoder& encoder) {
+PreparedCall count_batch(const SharedEncoder& encoder) {
   return {[=](py::handle texts, py::handle none) {
     return is_batch(texts, none) ? encoder->count_rows(texts) : py::object();
   }};
 }
 
-Call decode(const SharedDecoder& decoder, bool skip_special, bool skip_unknown, bool as_bytes) {
+PreparedCall decode(const SharedDecoder& decoder, bool skip_special, bool skip_unknown,
+                    bool as_bytes) {
   const Decoder::Options options{skip_special, skip_unknown, as_bytes};
   return {[=](py::handle ids, py::handle) {
     return is_ids(ids) ? decoder->decode(ids, options) : py::object();
   }};
 }
 
-Call decode_batch(const SharedDecoder& decoder, bool skip_special, bool skip_unknown,
-                  py::handle ragged) {
+PreparedCall decode_batch(const SharedDecoder& decoder, bool skip_special, bool skip_unknown,
+                          py::handle ragged) {
   const Decoder::Options options{skip_special, skip_unknown, false};
   return {[decoder, options, ragged = kept(ragged)](py::handle rows, py::handle) {
     if (!py::type::handle_of(rows).is(ragged)) return decoder->decode_rows(rows, options);
@@ -79,8 +80,8 @@ Call decode_batch(const SharedDecoder& decoder, bool skip_special, bool skip_unk
   }};
 }
 
-Call decode_stream(const SharedDecoder& decoder, bool skip_special, bool skip_unknown,
-                   py::handle result, py::handle explain) {
+PreparedCall decode_stream(const SharedDecoder& decoder, bool skip_special, bool skip_unknown,
+                           py::handle result, py::handle explain) {
   const Decoder::Options options{skip_special, skip_unknown, false};
   return {[decoder, options, result = kept(result), explain = kept(explain)](py::handle prompt,
                                                                              py::handle) {
@@ -91,8 +92,8 @@ Call decode_stream(const SharedDecoder& decoder, bool skip_special, bool skip_un
 
 }  // namespace
 
-void bind_calls(py::module_& module) {
-  py::class_<Call>(module, "Call", py::is_final())
+void bind_prepared_calls(py::module_& module) {
+  py::class_<PreparedCall>(module, "PreparedCall", py::is_final())
       .def_static("encode", single<&Encoder::encode>)
       .def_static("encode_array", single<&Encoder::encode_array>)
       .def_static("count", count)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-from piecemill.chat.instrumentation import apply
-from piecemill.chat.marks import WITHOUT_MARKS, Marks
+from piecemill.chat.provenance.marks import WITHOUT_MARKS, Marks
+from piecemill.chat.rendering.instrumentation import apply
 
 
 def _within(node: nodes.Node) -> Iterator[nodes.Node]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from jinja2 import nodes
 
-from piecemill.chat.literals import roles_in, words_in
+from piecemill.chat.provenance.literals import roles_in, words_in
 
 # `<|user|>` may come of the role "user", but `<|end|>` must not come of a role "end".
 _ROLES = {"system", "developer", "user", "assistant", "model", "tool", "ipython", "observation"}

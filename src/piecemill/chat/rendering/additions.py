@@ -13,7 +13,7 @@ from jinja2.exceptions import SecurityError
 from jinja2.ext import Extension
 from jinja2.parser import Parser
 
-from piecemill.chat.size_limit import built, check_size, checked, joined, size_of
+from piecemill.chat.rendering.size_limit import built, check_size, checked, joined, size_of
 
 
 class Generation(Extension):

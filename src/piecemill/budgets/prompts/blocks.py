@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from piecemill.budgets.source_text import Cut, SourceText
+from piecemill.budgets.prompts.source_text import Cut, SourceText
 
 _VARIANTS = 1000
 # A very long block nearly always has a close call, so later variants are taken as they are.

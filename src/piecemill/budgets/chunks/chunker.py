@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from piecemill.budgets.boundaries import best_end, best_start, skip_space, without_space
-from piecemill.budgets.outline import LONGEST_CHAIN, Outline
+from piecemill.budgets.chunks.boundaries import best_end, best_start, skip_space, without_space
+from piecemill.budgets.chunks.outline import LONGEST_CHAIN, Outline
 from piecemill.budgets.truncation import Fitter
 from piecemill.rows.engine import Encoder
 
@@ -27,7 +27,7 @@ _CORRECTIONS = range(3)
 _MARGIN = 4
 
 
-class Budget(NamedTuple):
+class ChunkLimits(NamedTuple):
     """How many tokens a chunk should have, and what counts them."""
 
     runtime: Runtime
@@ -37,10 +37,10 @@ class Budget(NamedTuple):
     overlap: int
 
 
-class Cutter:
+class Chunker:
     """Gives a text's spans. If `trusting`, those that plainly fit by `ends` are left uncounted."""
 
-    def __init__(self, budget: Budget, text: str, ends: Sequence[int], trusting: bool) -> None:
+    def __init__(self, budget: ChunkLimits, text: str, ends: Sequence[int], trusting: bool) -> None:
         self._text, self._stop, self._ends = text, without_space(text, 0, len(text)), ends
         self._runtime, encoder, self._least, self._most, self._overlap = budget
         self._count = encoder.count

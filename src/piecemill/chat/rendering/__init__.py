@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from jinja2 import Template, TemplateError, TemplateSyntaxError
 
 from piecemill.chat.inputs import Chat
-from piecemill.chat.sandbox import Sandbox, run
+from piecemill.chat.rendering.sandbox import Sandbox, run
 
 _Result = TypeVar("_Result")
 sandbox = cache(Sandbox)

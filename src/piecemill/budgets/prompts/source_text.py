@@ -11,6 +11,7 @@ import numpy as np
 
 from piecemill.base import limits
 from piecemill.budgets.measure import bare_encoder
+from piecemill.calls.options import Options
 from piecemill.calls.sampling import nbest
 from piecemill.calls.texts import check_text
 from piecemill.spec.controls import control_ids
@@ -122,7 +123,7 @@ class SourceText:
         if not isinstance(model, Unigram) or not model.float32_sums:
             return False
         scores = np.frombuffer(model.scores, "<f8")
-        paths = nbest(self._runtime, text, 2, {"add_special_tokens": False})
+        paths = nbest(self._runtime, text, 2, Options(add_special_tokens=False))
         totals = [scores[ids].sum() for ids in paths]
         return len(totals) == 2 and bool(totals[0] - totals[1] < _CLOSE_CALL)
 

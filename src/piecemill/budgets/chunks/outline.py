@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from piecemill.budgets.boundaries import ITEM_MARK, last_match, skip_space, without_space
+from piecemill.budgets.chunks.boundaries import ITEM_MARK, last_match, skip_space, without_space
 
 
 class Part(NamedTuple):

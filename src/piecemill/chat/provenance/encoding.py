@@ -12,12 +12,13 @@ from jinja2 import nodes
 from msgspec.structs import replace
 
 from piecemill.calls.encoding import one
+from piecemill.calls.options import Options
 from piecemill.calls.runtime import Runtime
 from piecemill.calls.texts import check_text
-from piecemill.chat.blanking import Blanker
 from piecemill.chat.inputs import REASONING, Chat
-from piecemill.chat.literals import Marker, texts_in
-from piecemill.chat.marks import (
+from piecemill.chat.provenance.blanking import Blanker
+from piecemill.chat.provenance.literals import Marker, texts_in
+from piecemill.chat.provenance.marks import (
     Marks,
     SeeingSandbox,
     any_of,
@@ -26,9 +27,9 @@ from piecemill.chat.marks import (
     holds_escaped_mark,
     may_displace,
 )
+from piecemill.chat.provenance.roles import find_joints, mark_joint
 from piecemill.chat.rendering import blaming_template, sandbox, whole_text
-from piecemill.chat.roles import find_joints, mark_joint
-from piecemill.chat.sandbox import run
+from piecemill.chat.rendering.sandbox import run
 from piecemill.rows.plan import Plan, SpecialSpan
 from piecemill.spec.controls import control_ids, token_names, with_controls
 from piecemill.spec.normalizers import NFC, NFKC
@@ -44,7 +45,7 @@ _SLASH = "\u0338"
 _PROSE = {"content", *REASONING}
 # With more openers than this, counting tokens in the text is slower than counting their ids.
 _FEW_OPENERS = 3
-_EVERY_TOKEN = {"add_special_tokens": False, "parse_special": True}
+_EVERY_TOKEN = Options(add_special_tokens=False, parse_special=True)
 
 
 class ChatEncoder:
@@ -253,4 +254,4 @@ def _read_all(runtime: Runtime, text: str) -> Aligned:
 
 
 def _plan(runtime: Runtime, parse_special: Any) -> Plan:
-    return runtime.bind(False, {"add_special_tokens": False, "parse_special": parse_special}).plan
+    return runtime.bind(False, Options(False, parse_special=parse_special)).plan

@@ -16,9 +16,9 @@ from jinja2 import Template, nodes
 from jinja2.visitor import NodeTransformer
 
 from piecemill.chat.inputs import Chat
-from piecemill.chat.instrumentation import apply
 from piecemill.chat.rendering import blaming_template, sandbox
-from piecemill.chat.sandbox import Sandbox, run
+from piecemill.chat.rendering.instrumentation import apply
+from piecemill.chat.rendering.sandbox import Sandbox, run
 
 _LOOP, _ROUND, _DONE, _ASSISTANT, _OTHER = map(chr, range(0xD800, 0xD805))
 ASSISTANTS = ("assistant", "model")

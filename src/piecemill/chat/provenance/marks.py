@@ -22,9 +22,9 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 
 from piecemill.base import limits
-from piecemill.chat.instrumentation import FILTERS
-from piecemill.chat.sandbox import Sandbox, keywords
-from piecemill.chat.size_limit import built, check_operation, checked
+from piecemill.chat.rendering.instrumentation import FILTERS
+from piecemill.chat.rendering.sandbox import Sandbox, keywords
+from piecemill.chat.rendering.size_limit import built, check_operation, checked
 
 # A filter whose name no template can spell.
 WITHOUT_MARKS = "without marks"

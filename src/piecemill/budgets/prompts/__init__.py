@@ -12,8 +12,8 @@ import numpy as np
 
 from piecemill.base import limits
 from piecemill.base.arguments import flag, integer
-from piecemill.budgets.blocks import Blocks
-from piecemill.budgets.source_text import Cut, SourceText, default_corpus
+from piecemill.budgets.prompts.blocks import Blocks
+from piecemill.budgets.prompts.source_text import Cut, SourceText, default_corpus
 from piecemill.calls.runtime import HasRuntime, Runtime
 
 # How many starts are tried at a time, and about how many tokens are tried before giving up.
@@ -32,6 +32,12 @@ class PromptGenerator:
 
     With `chat`, which is True or options of `encode_chat`, a length is that of the whole chat: the
     prompt as a user's message, in the template, with the generation prompt.
+
+    >>> import piecemill
+    >>> tok = piecemill.load("openai-community/gpt2")
+    >>> prompts = PromptGenerator(tok, seed=1)
+    >>> prompts.prompt(20) == PromptGenerator(tok, seed=1).prompt(20)
+    True
     """
 
     def __init__(
@@ -87,6 +93,11 @@ class PromptGenerator:
         """Text of exactly `n_tokens` tokens, from a random word that no earlier prompt opened with.
 
         Words are used again once all have been.
+
+        >>> import piecemill
+        >>> tok = piecemill.load("openai-community/gpt2")
+        >>> tok.count(PromptGenerator(tok).prompt(100))
+        100
         """
         n_tokens = integer("n_tokens", n_tokens, 1, limits.TEXT_CHARACTERS)
         return self._fitted(lambda own, _: self._prompt(own), n_tokens)
@@ -147,6 +158,13 @@ class PromptGenerator:
 
         Equal ids give equal tokens and different ids different ones. The last block may be partial,
         and then needs no id.
+
+        >>> import piecemill
+        >>> tok = piecemill.load("openai-community/gpt2")
+        >>> prompts = PromptGenerator(tok)
+        >>> one, two = (tok.encode(prompts.from_blocks([7, last], 32, 16)) for last in (8, 9))
+        >>> one[:16] == two[:16], one[16:] == two[16:]
+        (True, False)
         """
         n_tokens = integer("n_tokens", n_tokens, 1, limits.TEXT_CHARACTERS)
         block_size = integer("block_size", block_size, 1, limits.TEXT_CHARACTERS)

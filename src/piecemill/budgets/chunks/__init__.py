@@ -1,6 +1,6 @@
 """Chunks for retrieval.
 
-One parallel pass estimates where the tokens end, a `Cutter` chooses the cuts by that, and a second
+One parallel pass estimates where the tokens end, a `Chunker` chooses the cuts by that, and a second
 parallel pass counts the chunks. If a count shows that the estimate misled, the text is cut again
 with each chunk counted as it is chosen.
 """
@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from piecemill.base import limits
 from piecemill.base.arguments import integer
-from piecemill.budgets.boundaries import skip_space, without_space
-from piecemill.budgets.cutter import UNCOUNTED, Budget, Cutter, Span
-from piecemill.budgets.estimates import estimate_ends, groups
+from piecemill.budgets.chunks.boundaries import skip_space, without_space
+from piecemill.budgets.chunks.chunker import UNCOUNTED, Chunker, ChunkLimits, Span
+from piecemill.budgets.chunks.estimates import estimate_ends, groups
 from piecemill.budgets.measure import bare_encoder, naming_faults
 from piecemill.calls.texts import as_rows, explain
 
@@ -96,21 +96,21 @@ def _workers(runtime: Runtime) -> int:
     return min(threads, _MOST_WORKERS) if has_gil else threads
 
 
-def _checked(runtime: Runtime, max_tokens: int, overlap: int) -> Budget:
+def _checked(runtime: Runtime, max_tokens: int, overlap: int) -> ChunkLimits:
     max_tokens, overlap = integer("max_tokens", max_tokens, 1), integer("overlap", overlap, 0)
     if overlap >= max_tokens:
         raise ValueError(f"overlap is {overlap}, and must be less than max_tokens, {max_tokens}")
     # Half the budget, or more where the overlap would leave a chunk with little that is new.
     least = max((max_tokens + 1) // 2, overlap + (max_tokens - overlap + 3) // 4)
-    return Budget(runtime, bare_encoder(runtime), least, max_tokens, overlap)
+    return ChunkLimits(runtime, bare_encoder(runtime), least, max_tokens, overlap)
 
 
-def _is_long(text: str, budget: Budget) -> bool:
+def _is_long(text: str, budget: ChunkLimits) -> bool:
     """Whether it is not worth trying as one chunk."""
     return without_space(text, 0, len(text)) > 6 * budget.most
 
 
-def _alone(budget: Budget, text: str, core: str, count: int) -> list[Chunk] | None:
+def _alone(budget: ChunkLimits, text: str, core: str, count: int) -> list[Chunk] | None:
     """The chunks of a text that needs no cut. `core` is the text less whitespace at its ends."""
     if not core:
         return []
@@ -118,7 +118,7 @@ def _alone(budget: Budget, text: str, core: str, count: int) -> list[Chunk] | No
     return [Chunk(core, start, start + len(core), count)] if count <= budget.most else None
 
 
-def _chunk_group(budget: Budget, texts: list[str], first_row: int) -> list[list[Chunk]]:
+def _chunk_group(budget: ChunkLimits, texts: list[str], first_row: int) -> list[list[Chunk]]:
     """Each text's chunks, in three calls to the engine, during which another worker can cut."""
     encoder, rows, drafts = budget.encoder, {}, {}
     cores = {row: text.strip() for row, text in enumerate(texts) if not _is_long(text, budget)}
@@ -143,18 +143,18 @@ def _in_row(row: int, step: Callable[..., _Result], *arguments: Any) -> _Result:
         raise ValueError(f"row {row}: {error}") from None
 
 
-def _draft(budget: Budget, text: str, ends: Sequence[int]) -> _Draft:
-    spans = Cutter(budget, text, ends, trusting=True).spans()
+def _draft(budget: ChunkLimits, text: str, ends: Sequence[int]) -> _Draft:
+    spans = Chunker(budget, text, ends, trusting=True).spans()
     uncounted = [text[start:end] for start, end, count in spans if count == UNCOUNTED]
     return _Draft(text, ends, spans, uncounted)
 
 
-def _confirmed(budget: Budget, draft: _Draft, counts: Iterator[int]) -> list[Chunk]:
+def _confirmed(budget: ChunkLimits, draft: _Draft, counts: Iterator[int]) -> list[Chunk]:
     """The draft's chunks, if the next `counts` bear it out, or else ones cut with more care."""
     text, ends, spans, uncounted = draft
     own = list(islice(counts, len(uncounted)))
     if own and not budget.least <= min(own) <= max(own) <= budget.most:
-        spans = Cutter(budget, text, ends, trusting=False).spans()
+        spans = Chunker(budget, text, ends, trusting=False).spans()
     pieces, counts = iter(uncounted), iter(own)
     return [
         _new_chunk(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import nodes
 
-from piecemill.chat.marks import Marks
+from piecemill.chat.provenance.marks import Marks
 
 
 class Joint(NamedTuple):

@@ -16,9 +16,9 @@ from jinja2.ext import loopcontrols
 from jinja2.runtime import Context, LoopContext, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from piecemill.chat import additions, instrumentation
-from piecemill.chat.additions import Namespace
-from piecemill.chat.size_limit import (
+from piecemill.chat.rendering import additions, instrumentation
+from piecemill.chat.rendering.additions import Namespace
+from piecemill.chat.rendering.size_limit import (
     SHORT,
     built,
     check_operation,
@@ -28,7 +28,7 @@ from piecemill.chat.size_limit import (
     size_of,
     written,
 )
-from piecemill.chat.time_limit import TIMER, Timer, interruptibly, tick
+from piecemill.chat.rendering.time_limit import TIMER, Timer, interruptibly, tick
 
 SECONDS_PER_CHARACTER = 2e-6
 # Some stock templates look through the whole chat at every message.

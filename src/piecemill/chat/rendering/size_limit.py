@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from piecemill.base import limits
-from piecemill.chat.time_limit import tick
+from piecemill.chat.rendering.time_limit import tick
 
 CHARACTERS = 32_000_000
 NUMBER_BITS = 2**16

@@ -13,8 +13,8 @@ from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from piecemill.chat.inputs import Chat
+from piecemill.chat.labels.turns import ASSISTANTS, assistant_stretches
 from piecemill.chat.rendering import whole_text
-from piecemill.chat.turns import ASSISTANTS, assistant_stretches
 
 Span = tuple[int, int]
 _TAG = r"<[^<>\s]+>|\[/?[A-Z_]+\]"
