@@ -3,6 +3,7 @@
 import ast
 import inspect
 import pickle
+import pydoc
 import re
 import subprocess
 import sys
@@ -82,7 +83,17 @@ def test_methods_can_be_overridden_and_patched(method, backend):
     patch.assert_called_once_with(tok, "tide")
     assert str(getattr(piecemill.Tokenizer, method)(tok, text="tide")) == expected
     assert next(iter(inspect.signature(getattr(tok, method)).parameters)) == "text"
-    assert "ids" in getattr(tok, method).__doc__ or "int32" in getattr(tok, method).__doc__
+
+
+def test_every_public_method_shows_its_keywords_and_an_example():
+    shown = pydoc.render_doc(piecemill.Tokenizer, renderer=pydoc.plaintext)
+    names = [name for name in vars(piecemill.Tokenizer) if not name.startswith("_")]
+    methods = [getattr(piecemill.Tokenizer, name) for name in (*names, "__call__")]
+    for method in filter(callable, methods):
+        assert method.__doc__.splitlines()[0] in shown
+        assert ">>> " in method.__doc__
+        assert "**options" not in str(inspect.signature(method))
+    assert len(methods) > 30
 
 
 class Prefixing(piecemill.Tokenizer):

@@ -22,6 +22,7 @@ PLAIN = [
     ("encode", (TEXT,), {}),
     ("encode", (TEXT, "ebb"), {"max_length": 1000, "truncation_side": "left"}),
     ("encode_array", (TEXT, None), {"parse_special": frozenset(["[MASK]"])}),
+    ("encode", (TEXT,), {"parse_special": {"[MASK]"}}),
     ("encode_with_offsets", (TEXT, "ebb"), {"add_special_tokens": False}),
     ("encode_batch", (TEXTS,), {"max_length": 4}),
     ("encode_batch", (TEXT,), {}),
@@ -112,6 +113,13 @@ def test_the_core_takes_the_plain_calls():
         again = pickle.loads(pickle.dumps(options))
         assert name not in python_functions_run_by(getattr(tok, name), *arguments, **again)
     assert "step" not in python_functions_run_by(tok.decode_stream().step, 2152)
+
+
+def test_a_set_of_special_tokens_may_change_between_calls():
+    tok, named = load("minilm"), {"[MASK]"}
+    assert tok.encode("[MASK]", parse_special=named) == [101, 103, 102]
+    named.clear()
+    assert tok.encode("[MASK]", parse_special=named) == tok.encode("[MASK]") != [101, 103, 102]
 
 
 def test_a_model_that_takes_no_mask():

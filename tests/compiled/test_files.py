@@ -164,7 +164,7 @@ def test_tables_change_only_with_the_layout(tmp_path):
         load(name).compile(tmp_path / name)
         data = (tmp_path / name).read_bytes()
         tables = np.frombuffer(data, "<u4", offset=struct.unpack_from("<Q", data, 56)[0])
-        sums[name] = int(tables.cumsum(dtype=np.uint64).sum() % 10**9)
+        sums[name] = int(tables.cumsum(dtype=np.uint64).sum()) % 10**9
     recorded = {
         "xlmr": 589253656,
         "t5": 992734080,

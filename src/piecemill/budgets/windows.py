@@ -17,8 +17,7 @@ from piecemill.results import Encoding
 from piecemill.rows.engine import Aligned, Rows
 from piecemill.rows.layout import bare
 from piecemill.rows.plan import Plan
-from piecemill.rows.windows import Part, check_stride, few_windows, fill_windows, find_windows
-from piecemill.spec import FIRST
+from piecemill.rows.windows import check_stride, fill_windows, find_windows
 
 # A longer text seldom fits, so it is not worth a try.
 _CHARACTERS_A_TOKEN = 5
@@ -66,8 +65,6 @@ def _overflow(
     openings = None
     if len(tokens.ids) > (plan.budget or 0) and any(runtime.spec.template.trims):
         openings = encode(whole._replace(all_opening=True)).offsets
-    if few := few_windows(split, len(tokens.ids) - split, plan, stride):
-        return _gathered(few, plan, tokens, openings)
     found = find_windows(np.array([[split, len(tokens.ids) - split]]), plan, stride)
     rows: Any = fill_windows(found, plan, tokens, np.array([[0, split]]), openings)
     spans = pairwise(rows.bounds.tolist())
@@ -75,25 +72,3 @@ def _overflow(
         Aligned(rows.ids[start:end], rows.offsets[start:end], rows.words[start:end], first)
         for (start, end), first in zip(spans, rows.first_lengths.tolist(), strict=True)
     ]
-
-
-def _gathered(few: list[list[Part]], plan: Plan, tokens: Any, openings: Any) -> list[Aligned]:
-    """`fill_windows`, for what `few_windows` gives."""
-    rows = []
-    for window in few:
-        size = sum([part[2] - part[1] if part else 1 for part in window])
-        ids, words = np.empty(size, np.int32), np.empty(size, np.int32)
-        offsets, at, first = np.zeros((size, 2), np.int32), 0, 0
-        for slot, part in zip(plan.slots, window, strict=True):
-            if part is None:
-                ids[at], words[at], at = slot.id, -1, at + 1
-                continue
-            _, start, end = part
-            kept, place = slice(start, end), slice(at, at + end - start)
-            ids[place], words[place] = tokens.ids[kept], tokens.words[kept]
-            offsets[place] = tokens.offsets[kept]
-            if openings is not None and start < end:
-                offsets[at] = openings[start]
-            at, first = place.stop, end - start if slot.id == FIRST else first
-        rows.append(Aligned(ids, offsets, words, first))
-    return rows
