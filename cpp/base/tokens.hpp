@@ -16,7 +16,7 @@ struct Span {
 };
 
 // The special ids that a call lets text produce.
-struct Permit {
+struct AllowedSpecials {
   bool all = false;
   std::vector<u32> sorted;
   bool allows(u32 special) const { return all || std::ranges::binary_search(sorted, special); }

@@ -59,17 +59,17 @@ const Plan& CallOptions::plan(bool paired) {
   expect(options_.threads >= 0, "threads is negative");
   if (options_.threads > 0) plan_.threads = static_cast<u32>(options_.threads);
 
-  Permit& permit = plan_.parsing.permit;
-  permit.all = options_.parse_special != 0;
+  AllowedSpecials& allowed = plan_.parsing.allowed;
+  allowed.all = options_.parse_special != 0;
   expect(options_.special_ids != nullptr || options_.special_count == 0, "special_ids is null");
   for (const i32 id : std::span(options_.special_ids, options_.special_count)) {
     if (!std::ranges::binary_search(presets_.control_ids, static_cast<u32>(id))) {
       throw std::invalid_argument("special_ids has " + std::to_string(id) +
                                   ", which is not a special token here");
     }
-    permit.sorted.push_back(static_cast<u32>(id));
+    allowed.sorted.push_back(static_cast<u32>(id));
   }
-  std::ranges::sort(permit.sorted);
+  std::ranges::sort(allowed.sorted);
   return plan_;
 }
 

@@ -3,8 +3,8 @@
 
 #include <variant>
 
-#include "stages/decode_stream.hpp"
-#include "stages/general_stream.hpp"
+#include "stages/decode/decode_stream.hpp"
+#include "stages/decode/general_stream.hpp"
 
 namespace piecemill {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/batch.hpp"
-#include "stages/decoder.hpp"
+#include "stages/decode/decoder.hpp"
 
 namespace piecemill {
 

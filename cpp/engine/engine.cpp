@@ -29,8 +29,8 @@ Blanks EngineTables::blanks_in(std::string_view spelled) const {
   return found;
 }
 
-Engine::Loan::Loan(Seats<Workspace>::Lease borrowed)
-    : Seats<Workspace>::Lease(std::move(borrowed)) {
+Engine::Loan::Loan(ObjectPool<Workspace>::Lease borrowed)
+    : ObjectPool<Workspace>::Lease(std::move(borrowed)) {
   get()->scratch.ids.clear();
   get()->scratch.marks.clear();
   get()->scratch.blanks.clear();

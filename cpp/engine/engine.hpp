@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/mapped_file.hpp"
-#include "base/seats.hpp"
+#include "base/object_pool.hpp"
 #include "base/thread_pool.hpp"
 #include "engine/workspace.hpp"
 #include "tables/word_cache.hpp"
@@ -31,7 +31,7 @@ struct EngineTables {
 class Engine {
  public:
   Engine(EngineTables tables, u32 threads)
-      : tables_(std::move(tables)), threads_(threads), seats_(threads), caches_(threads) {}
+      : tables_(std::move(tables)), threads_(threads), slots_(threads), caches_(threads) {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine() = default;
@@ -48,22 +48,22 @@ class Engine {
   Blanks blanks_in(std::string_view spelled) const { return tables_.blanks_in(spelled); }
 
   // A workspace that no other thread has, for as long as this lives.
-  class Loan : public Seats<Workspace>::Lease {
+  class Loan : public ObjectPool<Workspace>::Lease {
    public:
     Loan() = default;
-    // A helper gets the same one back, if it gives the same `seat`.
-    Loan(const Engine& engine, u32 seat) : Loan(engine.seats_.borrow(seat)) {}
+    // A helper gets the same one back, if it gives the same `slot`.
+    Loan(const Engine& engine, u32 slot) : Loan(engine.slots_.borrow(slot)) {}
     Loan(Loan&&) noexcept = default;
     Loan& operator=(Loan&&) noexcept = default;
     ~Loan();
 
    protected:
-    explicit Loan(Seats<Workspace>::Lease borrowed);
+    explicit Loan(ObjectPool<Workspace>::Lease borrowed);
   };
 
   // The calling thread's loan, for a whole call.
   struct OwnLoan : Loan {
-    explicit OwnLoan(const Engine& engine) : Loan(engine.seats_.borrow_own()), meter(*get()) {
+    explicit OwnLoan(const Engine& engine) : Loan(engine.slots_.borrow_own()), meter(*get()) {
       engine.check_file();
     }
     Meter meter;
@@ -71,7 +71,7 @@ class Engine {
 
   // Word caches are lent apart from workspaces, and only while a thread computes. So many callers
   // that take turns on a few CPUs also share a few caches, and warm them together.
-  using CacheLoan = Seats<WordCache>::Lease;
+  using CacheLoan = ObjectPool<WordCache>::Lease;
   CacheLoan borrow_cache(u32 worker) const {
     return caches_.borrow_patiently(worker, cache_bits());
   }
@@ -84,8 +84,8 @@ class Engine {
 
   EngineTables tables_;
   u32 threads_;
-  mutable Seats<Workspace> seats_;
-  mutable Seats<WordCache> caches_;
+  mutable ObjectPool<Workspace> slots_;
+  mutable ObjectPool<WordCache> caches_;
 };
 
 }  // namespace piecemill

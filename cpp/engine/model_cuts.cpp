@@ -1,6 +1,6 @@
 #include "engine/model_cuts.hpp"
 
-#include "stages/splitters.hpp"
+#include "stages/split/splitters.hpp"
 
 namespace piecemill {
 

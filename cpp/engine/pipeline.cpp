@@ -83,16 +83,16 @@ Text rewrite(const Rewrite& step, Text text, Place place, TextBuffer (&buffers)[
 
 }  // namespace
 
-bool Pipeline::can_cut(Seam seam) const {
-  if (!parts_.raw_tokens.can_cut(seam[1], seam[2])) return false;
+bool Pipeline::can_cut(CutPoint cut_point) const {
+  if (!parts_.raw_tokens.can_cut(cut_point[1], cut_point[2])) return false;
   for (const auto& normalizer : parts_.normalizers) {
-    if (!normalizer->can_cut(seam)) return false;
+    if (!normalizer->can_cut(cut_point)) return false;
   }
-  if (!parts_.normalized_tokens.can_cut(seam[1], seam[2])) return false;
+  if (!parts_.normalized_tokens.can_cut(cut_point[1], cut_point[2])) return false;
   for (const Step& step : parts_.steps) {
     // Steps after the first splitter never look beyond one of its words.
-    if (step.splitter) return step.splitter->can_cut(seam);
-    if (!step.rewrite->can_cut(seam)) return false;
+    if (step.splitter) return step.splitter->can_cut(cut_point);
+    if (!step.rewrite->can_cut(cut_point)) return false;
   }
   return false;
 }
@@ -102,17 +102,17 @@ size_t Pipeline::next_cut(const Source& source, size_t from) const {
   constexpr size_t kStretch = 512;
   constexpr size_t kStride = 8192;
   for (size_t at = from; parts_.allows_chunks && at < source.size; at += kStride) {
-    Seam seam{};
+    CutPoint cut_point{};
     size_t starts[2] = {};
     for (size_t good = 0, end = std::min<size_t>(at + kStretch, source.size); at < end;) {
       const auto [code, units] = character_at(source, at);
-      seam = {seam[1], seam[2], seam[3], code};
+      cut_point = {cut_point[1], cut_point[2], cut_point[3], code};
       starts[0] = std::exchange(starts[1], at);
       at += units;
       good = utf8::is_character(code) ? good + 1 : 0;
       // Most places are inside a word of ASCII, and not worth asking about.
-      const bool inside_word = seam[1] > ' ' && (seam[2] | 0x20) - 'a' < 26;
-      if (good >= seam.size() && !inside_word && can_cut(seam)) return starts[0];
+      const bool inside_word = cut_point[1] > ' ' && (cut_point[2] | 0x20) - 'a' < 26;
+      if (good >= cut_point.size() && !inside_word && can_cut(cut_point)) return starts[0];
     }
   }
   return source.size;
@@ -143,7 +143,7 @@ void Pipeline::split(Text text, Place place, Consumer& consumer, PipelineScratch
   Cuts* next = cuts + 1;
   bool is_cut = false;
   bool one_word = true;
-  for (const Step& step : unusual ? parts_.unusual_steps : parts_.steps) {
+  for (const Step& step : unusual ? parts_.fallback_steps : parts_.steps) {
     if (!is_cut && step.rewrite) {
       text = rewrite(*step.rewrite, text, place, scratch.split, scratch.stage);
       continue;

@@ -71,7 +71,7 @@ class Pipeline {
     std::vector<Step> steps;
     // Text in which `unusual` finds something takes the other steps.
     AddedMatcher unusual;
-    std::vector<Step> unusual_steps;
+    std::vector<Step> fallback_steps;
     // Some step asks whether a word is the first, after others have moved things.
     bool needs_origins;
     bool allows_chunks;
@@ -95,7 +95,7 @@ class Pipeline {
             PipelineScratch& scratch) const;
 
  private:
-  bool can_cut(Seam seam) const;
+  bool can_cut(CutPoint cut_point) const;
   void split(Text text, Place place, Consumer& consumer, PipelineScratch& scratch) const;
 
   Parts parts_{};

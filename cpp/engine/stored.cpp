@@ -1,7 +1,7 @@
 // What an engine and a plan store, and what they must hold to be safe: see base/archive.hpp.
 #include "base/archive.hpp"
 #include "engine/batch.hpp"
-#include "stages/rewrites.hpp"
+#include "stages/normalize/rewrites.hpp"
 
 namespace piecemill {
 
@@ -10,7 +10,7 @@ void Pipeline::transfer(Archive& archive, bool takes_bytes) {
           parts_.needs_origins, parts_.allows_chunks, parts_.unmarks_spaces);
   Archive::require_all(
       parts_.normalizers, [](const auto& step) { return step != nullptr; }, "the normalizers");
-  for (std::vector<Step>* steps : {&parts_.steps, &parts_.unusual_steps}) {
+  for (std::vector<Step>* steps : {&parts_.steps, &parts_.fallback_steps}) {
     // Only spelling the bytes makes text of parts of characters again.
     bool in_bytes = false;
     archive.each(*steps, [&](Step& step) {

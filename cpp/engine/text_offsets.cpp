@@ -43,8 +43,9 @@ void TextEncoder::align_exactly(Text word, size_t index, size_t first) {
   scratch_.repeated_ids.clear();
   // A sure word has the same ids from any sum.
   double carry = carries_[index];
-  model_.encode_exact({word.view(), parsing_.permit, scratch_.repeated_ids, &scratch_.spans, carry},
-                      scratch_.model);
+  model_.encode_exact(
+      {word.view(), parsing_.allowed, scratch_.repeated_ids, &scratch_.spans, carry},
+      scratch_.model);
   for (size_t token = 0; token < std::min<size_t>(scratch_.spans.size(), slots_[index]->count());
        ++token) {
     const auto [start, end] = scratch_.spans[token];

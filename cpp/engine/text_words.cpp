@@ -76,11 +76,11 @@ void TextEncoder::run_model(const WordGroup& group, size_t missed) {
   Found exact[kGroupWords];
   for (size_t miss = 0; miss < missed; ++miss) {
     Found& found = found_[as_new[miss]];
-    if (!found.settled && !carries) [[unlikely]] {
+    if (!found.cacheable && !carries) [[unlikely]] {
       settle(group.word(missed_[miss]), missed_[miss], found);
     }
-    // With no ids it is remembered as a close call, and not searched for a margin again.
-    if (!found.settled && carries) found = {0, 0, true};
+    // With no ids it is remembered as a near-tie, and not searched for a margin again.
+    if (!found.cacheable && carries) found = {0, 0, true};
     exact[miss] = found;
   }
   for (size_t miss = 0; miss < missed; ++miss) {
@@ -93,13 +93,13 @@ void TextEncoder::settle(Word word, size_t index, Found& found) {
   if (model_.takes_parts()) carry_to(word);
   carries_[index] = carry_;
   const auto start = static_cast<u32>(ids.size());
-  const bool settled =
-      model_.encode_exact({word, parsing_.permit, ids, nullptr, carry_}, scratch_.model);
-  found = {start, static_cast<u32>(ids.size()) - start, settled};
+  const bool cacheable =
+      model_.encode_exact({word, parsing_.allowed, ids, nullptr, carry_}, scratch_.model);
+  found = {start, static_cast<u32>(ids.size()) - start, cacheable};
   carried_to_ = word.data() + word.size();
 }
 
-// A part whose best path is a close call needs the sum of the parts before it in its word.
+// A part whose best path is a near-tie needs the sum of the parts before it in its word.
 void TextEncoder::carry_to(Word word) {
   const auto is_break = [](char byte) { return static_cast<u8>(byte) == Gathered::kBreak; };
   const char* const part = &word.front();
@@ -109,7 +109,7 @@ void TextEncoder::carry_to(Word word) {
   if (is_break(*start)) ++start;
   if (start == part) return;
   scratch_.repeated_ids.clear();
-  model_.encode_exact({Word(start, part), parsing_.permit, scratch_.repeated_ids, nullptr, carry_},
+  model_.encode_exact({Word(start, part), parsing_.allowed, scratch_.repeated_ids, nullptr, carry_},
                       scratch_.model);
 }
 
@@ -125,8 +125,8 @@ void TextEncoder::emit(size_t begin, size_t end) {
   }
 }
 
-// Where sums run on, a close call has a slot with no ids, and is encoded in its turn from the sum
-// so far. The others' ids are sure, and their scores are owed until some word needs the sum.
+// Where sums run on, a near-tie has a slot with no ids, and is encoded in its turn from the sum
+// so far. The others' ids are sure, and their scores are deferred until some word needs the sum.
 void TextEncoder::emit_carrying(const WordGroup& group, bool one_word) {
   Buffer<u32>& ids = scratch_.ids;
   const auto is_sure = [&](size_t index) { return slots_[index]->rough_count() > 0; };
@@ -138,7 +138,7 @@ void TextEncoder::emit_carrying(const WordGroup& group, bool one_word) {
   const auto emit_sure = [&](size_t begin, size_t end, size_t reach) {
     const size_t first = ids.size();
     emit(begin, end);
-    if (model_.can_owe(ids.size() - owed_from_, carry_) || pay(reach)) return true;
+    if (model_.can_defer(ids.size() - owed_from_, carry_) || pay(reach)) return true;
     ids.resize(first);
     pay(0);
     return false;
@@ -155,7 +155,7 @@ void TextEncoder::emit_carrying(const WordGroup& group, bool one_word) {
     pay(0);
     carries_[index] = carry_;
     const size_t first = ids.size();
-    model_.encode_in_turn({word, parsing_.permit, ids, nullptr, carry_}, scratch_.model);
+    model_.encode_in_turn({word, parsing_.allowed, ids, nullptr, carry_}, scratch_.model);
     owed_from_ = ids.size();
     // Only its count is still wanted, for offsets.
     set_ids(index, {nullptr, static_cast<u32>(ids.size() - first)});
@@ -165,8 +165,8 @@ void TextEncoder::emit_carrying(const WordGroup& group, bool one_word) {
 void TextEncoder::remember() {
   for (size_t index = 0; index < new_words_.size(); ++index) {
     const Word word = new_words_[index];
-    const auto [start, count, settled] = found_[index];
-    if (!settled || !WordCache::is_worth_keeping(bytes_of(word), word.size())) continue;
+    const auto [start, count, cacheable] = found_[index];
+    if (!cacheable || !WordCache::is_worth_keeping(bytes_of(word), word.size())) continue;
     cache_.keep(bytes_of(word), static_cast<u32>(word.size()),
                 {scratch_.new_ids.data() + start, count});
   }

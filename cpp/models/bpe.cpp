@@ -187,24 +187,24 @@ void widths_to_spans(Word word, const Spelling& spelling, const Buffer<u32>& wid
 
 bool Bpe::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   const u32 whole = whole_word(job.word);
-  const bool settled = whole == kNoId || !vocab().is_special(whole);
-  if (whole != kNoId && !forbidden(whole, job.permit)) {
+  const bool cacheable = whole == kNoId || !vocab().is_special(whole);
+  if (whole != kNoId && !forbidden(whole, job.allowed)) {
     job.emit(whole, 0, job.word.size());
-    return settled;
+    return cacheable;
   }
   const auto merging = [&](std::span<const u32> symbols, Buffer<u32>& ids) {
     merger_.merge_long(symbols, scratch.bpe, ids);
   };
-  return encode_merging(job, scratch, merging) && settled;
+  return encode_merging(job, scratch, merging) && cacheable;
 }
 
 bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
                          const Merging& merging) const {
   const Spelling& spelling = vocab().spelling;
-  bool settled = true;
+  bool cacheable = true;
   const auto refused = [&](u32 id) {
-    settled &= id >= vocab().size() || !vocab().is_special(id);
-    return id < vocab().size() && forbidden(id, job.permit);
+    cacheable &= id >= vocab().size() || !vocab().is_special(id);
+    return id < vocab().size() && forbidden(id, job.allowed);
   };
 
   // With listed merges, text that has no id falls back before merging; with scores, after it.
@@ -276,7 +276,7 @@ bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
   }
   last.finish();
   if (job.spans != nullptr) widths_to_spans(job.word, spelling, final_widths, *job.spans);
-  return settled;
+  return cacheable;
 }
 
 }  // namespace piecemill

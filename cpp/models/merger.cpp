@@ -82,7 +82,7 @@ void Merger::merge_many(BpeScratch& scratch, Buffer<u32>& ids, Found* found) con
         Buffer<u32>& merged = scratch.merged_ids;
         merged.clear();
         merge_long({symbols + run->start, symbols + run[1].start}, scratch, merged);
-        word.settled &= std::ranges::none_of(merged, [&](u32 id) { return guarded[id] != 0; });
+        word.cacheable &= std::ranges::none_of(merged, [&](u32 id) { return guarded[id] != 0; });
         word.count += static_cast<u32>(std::ranges::copy(merged, to).out - to);
         continue;
       }

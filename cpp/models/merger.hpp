@@ -31,7 +31,7 @@ using BpeScratch = ModelScratch::Bpe;
 struct Merger {
   // Merges the words in `scratch.symbols`, which end at `scratch.word_ends`. Their ids go behind
   // those in `ids`, with gaps between words.
-  // An empty word, and one that ends up with a guarded id, is left unsettled.
+  // An empty word, and one that ends up with a guarded id, is left uncacheable.
   void merge_many(BpeScratch& scratch, Buffer<u32>& ids, Found* found) const;
 
   // Merges one word of any length in linear time. Appends its ids, and sets `scratch.merged_starts`

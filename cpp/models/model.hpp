@@ -1,7 +1,7 @@
 // What cuts one word into ids.
 //
 // A model has two paths. `encode_many` is the tuned one, for the words that miss the cache; it
-// may leave any word unsettled. `encode_exact` then takes those one at a time, with every rule.
+// may leave any word uncacheable. `encode_exact` then takes those one at a time, with every rule.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +22,7 @@ using Word = std::string_view;
 struct Found {
   u32 start;
   u32 count;
-  bool settled;
+  bool cacheable;
 };
 
 // One thread's working memory for any model.
@@ -40,9 +40,9 @@ struct ModelScratch {
     Buffer<u64> last_edges;
     // For sampling, by place: the weight of all ways there, relative to `way_scores`.
     Buffer<double> way_weights;
-    // Close calls by their text and the kind of float32 sum before them, and one such key.
-    std::unique_ptr<WordCache> close_calls;
-    Buffer<u8> close_call_key;
+    // Near-ties by their text and the kind of float32 sum before them, and one such key.
+    std::unique_ptr<WordCache> near_ties;
+    Buffer<u8> near_tie_key;
   } unigram;
 
   struct Bpe {
@@ -68,7 +68,7 @@ struct ModelScratch {
 // One word on the exact path.
 struct ExactWord {
   Word word;
-  const Permit& permit;
+  const AllowedSpecials& allowed;
   Buffer<u32>& ids;
   // If not null, gets each id's bytes in the word.
   Buffer<Span>* spans;
@@ -93,14 +93,14 @@ class Model {
   Model& operator=(const Model&) = delete;
   virtual ~Model() = default;
 
-  // Appends to `ids`. A settled word's ids hold in any call and any context.
+  // Appends to `ids`. A cacheable word's ids hold in any call and any context.
   virtual void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                            Found* found) const = 0;
 
-  // Returns whether the ids are settled: the same in any call and any context.
+  // Returns whether the ids are cacheable: the same in any call and any context.
   virtual bool encode_exact(const ExactWord& job, ModelScratch& scratch) const = 0;
 
-  // As `encode_exact` with no spans, for a close call in a text whose sums run on.
+  // As `encode_exact` with no spans, for a near-tie in a text whose sums run on.
   virtual void encode_in_turn(const ExactWord& job, ModelScratch& scratch) const {
     encode_exact(job, scratch);
   }
@@ -113,14 +113,14 @@ class Model {
   // sum.
   virtual bool takes_parts() const { return false; }
 
-  // Adds settled ids to the carry, or returns false if words of up to `reach` bytes among them
+  // Adds cacheable ids to the carry, or returns false if words of up to `reach` bytes among them
   // must take the exact path.
   virtual bool carry_over(std::span<const u32> /*ids*/, size_t /*reach*/, double& /*carry*/) const {
     return true;
   }
 
   // Whether `carry_over` is sure to take this many ids, so that it can wait until a word needs it.
-  virtual bool can_owe(size_t /*ids*/, double /*carry*/) const { return true; }
+  virtual bool can_defer(size_t /*ids*/, double /*carry*/) const { return true; }
 
   // Whether words may be cut further wherever no token spans the cut.
   virtual bool allows_extra_cuts() const { return false; }
@@ -146,8 +146,8 @@ class Model {
     throw std::invalid_argument(
         "the text has something that the vocabulary lacks, and the model has no unknown token");
   }
-  bool forbidden(u32 id, const Permit& permit) const {
-    return vocab_.is_special(id) && !permit.allows(id);
+  bool forbidden(u32 id, const AllowedSpecials& allowed) const {
+    return vocab_.is_special(id) && !allowed.allows(id);
   }
   void set_length(size_t id, size_t length) { lengths_[id] = static_cast<u16>(length); }
 

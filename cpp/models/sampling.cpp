@@ -23,7 +23,7 @@ void sample_path(const Unigram& model, const ExactWord& job, double alpha, const
   u64* const back = scratch.unigram.last_edges.resize(size + 1);
   std::fill_n(sums, size + 1, 0);
   peaks[0] = 0;
-  model.for_edges(size, job.permit, scratch, [&](size_t start, Edge edge) {
+  model.for_edges(size, job.allowed, scratch, [&](size_t start, Edge edge) {
     if (sums[start] > 1) peaks[start] += std::log(std::exchange(sums[start], 1));
     const size_t end = start + edge.length();
     const double offered = peaks[start] + (alpha * model.score(edge));
@@ -93,13 +93,13 @@ void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWor
     heap_.push_back(candidate);
     std::push_heap(heap_.begin(), heap_.end());
   };
-  const auto offer = [&](u32 place) {
+  const auto candidate = [&](u32 place) {
     Symbol& symbol = symbols_[place];
     const u32 rank = symbol.rank = merges.rank(symbol.id, symbols_[symbol.next].id);
     if (rank == kNoRank) return;
     // A token that text may not produce is never made, so none has to be taken apart.
     const u32 id = merges.result(rank);
-    if (vocab.kinds[id] == Kind::kUnused || (vocab.is_special(id) && !job.permit.allows(id)))
+    if (vocab.kinds[id] == Kind::kUnused || (vocab.is_special(id) && !job.allowed.allows(id)))
       return;
     push({all.priority(rank), place, rank});
   };
@@ -110,7 +110,7 @@ void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWor
     for (u32 at = 0; at <= size; ++at) {
       symbols_.push_back({at < size ? first[at] : kNoId, at - 1, at + 1, kNoRank});
     }
-    for (u32 place = 0; place < size; ++place) offer(place);
+    for (u32 place = 0; place < size; ++place) candidate(place);
     for (size_t turn = 1; !heap_.empty(); ++turn) {
       if (turn % 4096 == 0) checkpoint();
       std::pop_heap(heap_.begin(), heap_.end());
@@ -129,8 +129,8 @@ void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWor
       symbol.id = merges.result(best.rank);
       symbol.next = symbols_[symbol.next].next;
       symbols_[symbol.next].previous = best.place;
-      offer(best.place);
-      if (best.place > 0) offer(symbol.previous);
+      candidate(best.place);
+      if (best.place > 0) candidate(symbol.previous);
     }
     scratch.bpe.merged_starts.clear();
     for (u32 place = 0; place < size; place = symbols_[place].next) {
@@ -148,7 +148,7 @@ void BestPaths::add_word(Word word, ModelScratch& scratch) {
   const size_t base = ways_.size() - 1;
   ways_.resize(base + size + 1);
   std::vector<Way> merged;
-  model_.for_edges(size, permit_, scratch, [&](size_t start, Edge edge) {
+  model_.for_edges(size, allowed_, scratch, [&](size_t start, Edge edge) {
     const std::vector<Way>& from = ways_[base + start];
     std::vector<Way>& held = ways_[base + start + edge.length()];
     const size_t count = std::min(n_, held.size() + from.size());
@@ -179,7 +179,7 @@ void BestPaths::emit(size_t rank, ModelScratch& scratch, Buffer<u32>& ids) const
     double carry = 0;
     model_.write_labels(words_[word], scratch);
     std::copy_n(edges, characters + 1, scratch.unigram.last_edges.resize(characters + 1));
-    model_.emit_path({words_[word], permit_, ids, nullptr, carry}, characters, scratch);
+    model_.emit_path({words_[word], allowed_, ids, nullptr, carry}, characters, scratch);
     edges += characters;
   }
 }

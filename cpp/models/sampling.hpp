@@ -77,8 +77,8 @@ class MergeDropper {
 // The n best paths through a text, by keeping the n best ways to reach each place.
 class BestPaths {
  public:
-  BestPaths(const Unigram& model, const Permit& permit, size_t n)
-      : model_(model), permit_(permit), n_(n) {}
+  BestPaths(const Unigram& model, const AllowedSpecials& allowed, size_t n)
+      : model_(model), allowed_(allowed), n_(n) {}
 
   void add_token(u32 id) { parts_.push_back({id, 0, 0}); }
   void add_word(Word word, ModelScratch& scratch);
@@ -101,7 +101,7 @@ class BestPaths {
   };
 
   const Unigram& model_;
-  const Permit& permit_;
+  const AllowedSpecials& allowed_;
   size_t n_;
   Strings words_;
   std::vector<Part> parts_;

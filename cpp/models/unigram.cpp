@@ -60,7 +60,7 @@ bool Unigram::find_best_path(const ExactWord& job, size_t size, Sum carry, const
   u64* const back = scratch.unigram.last_edges.resize(size + 1);
   std::fill_n(best, size + 1, -std::numeric_limits<Sum>::infinity());
   Sum from = best[0] = carry;
-  const bool settled = for_edges(size, job.permit, scratch, [&](size_t start, Edge edge) {
+  const bool cacheable = for_edges(size, job.allowed, scratch, [&](size_t start, Edge edge) {
     // Each start's first piece is its one character.
     if (edge.length() == 1) {
       if (const Sum offset = best[start];
@@ -77,7 +77,7 @@ bool Unigram::find_best_path(const ExactWord& job, size_t size, Sum carry, const
     best[end] = std::max(held, offered);
   });
   job.carry = best[size];
-  return settled;
+  return cacheable;
 }
 
 bool Unigram::find_best_path(const ExactWord& job, size_t size, double carry,
@@ -92,8 +92,8 @@ bool Unigram::find_best_path(const ExactWord& job, size_t size, double carry,
 bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   const size_t size = write_labels(job.word, scratch);
   const bool from_zero = !carries() && (!takes_parts() || job.word[0] == ' ');
-  const bool settled = find_best_path(job, size, from_zero ? 0 : job.carry, scratch);
-  return emit_path(job, size, scratch) && settled && from_zero;
+  const bool cacheable = find_best_path(job, size, from_zero ? 0 : job.carry, scratch);
+  return emit_path(job, size, scratch) && cacheable && from_zero;
 }
 
 bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& scratch) const {
@@ -108,7 +108,7 @@ bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& s
   const auto is_unknown = [&](size_t at) {
     return Edge{path[at]}.value() == 0 || Edge{path[at]}.score_index() - 1 == unk();
   };
-  bool settled = true;
+  bool cacheable = true;
   u32 byte = 0;
   for (size_t at = 0; at < characters;) {
     const size_t first = at;
@@ -122,12 +122,12 @@ bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& s
       }
     }
     if (unknown) {
-      settled &= emit_unknown(job, scratch.labels.data() + first, at - first, {first_byte, byte});
+      cacheable &= emit_unknown(job, scratch.labels.data() + first, at - first, {first_byte, byte});
     } else {
       job.emit(Edge{path[first]}.score_index() - 1, first_byte, byte);
     }
   }
-  return settled;
+  return cacheable;
 }
 
 bool Unigram::emit_unknown(const ExactWord& job, const u32* labels, size_t size, Span bytes) const {
@@ -137,7 +137,7 @@ bool Unigram::emit_unknown(const ExactWord& job, const u32* labels, size_t size,
   const u32 whole = (value & kNoId) - 1;
   const Word text = job.word.substr(bytes.start, bytes.end - bytes.start);
   const auto byte_id = [&](char byte) { return vocab().byte_ids[static_cast<u8>(byte)]; };
-  if (value != 0 && !forbidden(whole, job.permit)) {
+  if (value != 0 && !forbidden(whole, job.allowed)) {
     job.emit(whole, bytes.start, bytes.end);
   } else if (options_.byte_fallback &&
              std::ranges::none_of(text, [&](char byte) { return byte_id(byte) == kNoId; })) {

@@ -43,7 +43,7 @@ class Unigram final : public Model {
                    Found* found) const override;
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
   void encode_in_turn(const ExactWord& job, ModelScratch& scratch) const override;
-  bool can_owe(size_t ids, double carry) const override;
+  bool can_defer(size_t ids, double carry) const override;
   bool carries() const override {
     return options_.reach == Reach::kWholeText || options_.float32_sums;
   }
@@ -61,17 +61,17 @@ class Unigram final : public Model {
   // Calls visit(start, edge) for each piece that the word in `scratch.labels` may be cut into, in
   // order of start and then of length. Returns whether the permit had no say.
   template <class Visit>
-  bool for_edges(size_t size, const Permit& permit, const ModelScratch& scratch,
+  bool for_edges(size_t size, const AllowedSpecials& allowed, const ModelScratch& scratch,
                  const Visit& visit) const {
     constexpr size_t kCheckpointLabels = 4096;
     const u32* const labels = scratch.labels.data();
-    bool settled = true;
+    bool cacheable = true;
     const auto is_allowed = [&](u32 value) {
       if (value < Edge::kSpecial) [[likely]] {
         return true;
       }
-      settled = false;
-      return !forbidden((value & kNoId) - 1, permit);
+      cacheable = false;
+      return !forbidden((value & kNoId) - 1, allowed);
     };
     // In a run of one character, such as a ruled line, each start has the pieces of the one before,
     // until the labels that the walk read reach past the run. If it ends the word, those that fit.
@@ -97,7 +97,7 @@ class Unigram final : public Model {
       if (start + read < run_end) repeats_to = run_end - read + 1;
       if (run_end == size) repeats_to = size;
     }
-    return settled;
+    return cacheable;
   }
 
   // Emits the path that `last_edges` holds for the word in `scratch.labels`. Returns whether no id

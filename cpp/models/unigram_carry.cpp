@@ -23,12 +23,12 @@ bool Unigram::carry_over(std::span<const u32> ids, size_t reach, double& carry) 
   return true;
 }
 
-bool Unigram::can_owe(size_t ids, double carry) const {
+bool Unigram::can_defer(size_t ids, double carry) const {
   const auto most_scores = static_cast<double>(ids + WordCache::kLongestWord + 1);
   return std::abs(carry) + (most_scores * largest_score_) < kRebaseAt;
 }
 
-// A ruled line is a close call from any sum, yet its ids can be remembered. Between two powers of
+// A ruled line is a near-tie from any sum, yet its ids can be remembered. Between two powers of
 // two, every float32 is a multiple of one ulp, so adding a score adds the same number of ulps to
 // any of them, but for halves, which round to even. So while all of a word's sums keep the carry's
 // sign and exponent, its path and its gain depend only on those and on the carry's last bit.
@@ -49,14 +49,14 @@ void Unigram::encode_in_turn(const ExactWord& job, ModelScratch& scratch) const 
   };
 
   // Padded with bytes that no text has, since only the cache's log holds a record with extras.
-  Buffer<u8>& key = scratch.unigram.close_call_key;
+  Buffer<u8>& key = scratch.unigram.near_tie_key;
   key.clear();
   key.append(bytes_of(job.word), job.word.size());
   if (key.size() < WordCache::kShortBytes) key.fill(0xFF, WordCache::kShortBytes - key.size());
   key.push(static_cast<u8>(bits >> 23));
   key.push(static_cast<u8>((bits >> 31 << 1) | (bits & 1)));
   const auto key_size = static_cast<u32>(key.size());
-  auto& cache = scratch.unigram.close_calls;
+  auto& cache = scratch.unigram.near_ties;
   if (!cache) cache = std::make_unique<WordCache>(1);
 
   // A record is the ids, then in ulps the gain and the reach of the furthest sum.
@@ -69,14 +69,14 @@ void Unigram::encode_in_turn(const ExactWord& job, ModelScratch& scratch) const 
   }
   const size_t first = job.ids.size();
   const size_t size = write_labels(job.word, scratch);
-  const bool settled = find_best_path(job, size, carry, scratch);
+  const bool cacheable = find_best_path(job, size, carry, scratch);
   // A sum nearer to zero than the carry wraps round to a huge number.
   const auto ulps_to = [bits](double sum) {
     return std::bit_cast<u32>(static_cast<float>(sum)) - bits;
   };
   u32 reach = 0;
   for (const float sum : scratch.unigram.narrow_way_scores) reach = std::max(reach, ulps_to(sum));
-  if (!emit_path(job, size, scratch) || !settled || !has_room(reach)) return;
+  if (!emit_path(job, size, scratch) || !cacheable || !has_room(reach)) return;
   const size_t end = job.ids.size();
   job.ids.push(ulps_to(job.carry));
   job.ids.push(reach);

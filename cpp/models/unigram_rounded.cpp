@@ -1,6 +1,6 @@
 // Unigram's tuned path: Viterbi in rounded scores, for many words at once.
 //
-// Why a settled word's ids are exact. Take a place on the path found, n characters into the word,
+// Why a cacheable word's ids are exact. Take a place on the path found, n characters into the word,
 // where the last piece won by a margin m. Every other way to that place, with any other last piece,
 // scores at least m less in rounded scores. Each of the two ways has at most n pieces, so:
 //
@@ -11,7 +11,7 @@
 //     A float64 sum has fewer than 2^32 scores, so its ulp is at most 2^32 × S × 2^-52.
 //
 // So if m > n × (a unit + an ulp) at every place on the path, the home library picks the same last
-// piece at each of them, whatever sum it came with. Any other word is a "close call".
+// piece at each of them, whatever sum it came with. Any other word is a "near-tie".
 //
 // A long word is searched in windows. Every way passes through a window's start with the same sum,
 // so n need only count from there.
@@ -31,11 +31,11 @@ std::vector<i32> Unigram::round_scores() {
   // The length in an offer's low bits can add one more unit to a margin.
   const double units = std::min(2 + std::ceil(ulp / unit), 0x1p31);
   margin_per_character_ = static_cast<i64>(units) * Lattice::kLongestPiece;
-  std::vector<i32> offers(scores_.size());
-  std::ranges::transform(scores_, offers.begin(), [&](double score) {
+  std::vector<i32> candidates(scores_.size());
+  std::ranges::transform(scores_, candidates.begin(), [&](double score) {
     return static_cast<i32>(std::floor((score / unit) + 0.5)) * i32{Lattice::kLongestPiece};
   });
-  return offers;
+  return candidates;
 }
 
 // The words lie end to end as labels, each followed by a gap, and are searched a window at a time.
@@ -102,7 +102,7 @@ class Unigram::RoundedSearch {
   static constexpr i32 kNoRival = std::numeric_limits<i32>::max();
 
   // A line of one repeated sign has the most pieces of any word, and nearly always a tie. It is
-  // left empty here, and so unsettled.
+  // left empty here, and so uncacheable.
   static bool is_ruled(Word word) {
     constexpr size_t kShortest = 24;
     bool ruled = false;
@@ -126,7 +126,7 @@ class Unigram::RoundedSearch {
     size_t place = Lattice::kRows;
     for (size_t start = place - 1; start + Lattice::kLongestPiece > place; --start) {
       for (size_t length = place - start + 1; length <= Lattice::kLongestPiece; ++length) {
-        if (Lattice::is_real(lattice_->offers[start][length - 1])) place = start;
+        if (Lattice::is_real(lattice_->candidates[start][length - 1])) place = start;
         if (place == start) break;
       }
       // Unknown characters fuse, so the place must not come behind one.
@@ -180,13 +180,14 @@ class Unigram::RoundedSearch {
       const bool sure = place.start < place.end &&
                         margin > model_.margin_per_character_ * static_cast<i64>(end - start);
       Found& found = found_[word];
-      found = place.start >= first ? Found{base + index, count, sure}
-                                   : Found{found.start, found.count + count, found.settled && sure};
+      found = place.start >= first
+                  ? Found{base + index, count, sure}
+                  : Found{found.start, found.count + count, found.cacheable && sure};
     }
     for (const u32 start : std::span(lattice_->overlong, lattice_->overlong_count)) {
       if (!opens_overlong_piece(first + start)) continue;
       const Span* place = std::ranges::lower_bound(places_, first + start, {}, &Span::end);
-      found_[place - places_.begin()].settled = false;
+      found_[place - places_.begin()].cacheable = false;
     }
   }
 

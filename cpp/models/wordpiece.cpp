@@ -4,12 +4,12 @@ namespace piecemill {
 
 void GreedyModel::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                               Found* found) const {
-  const Permit all{.all = true, .sorted = {}};
+  const AllowedSpecials all{.all = true, .sorted = {}};
   double no_carry = 0;
   for (const Word word : words) {
     const auto start = static_cast<u32>(ids.size());
-    const bool settled = encode_exact({word, all, ids, nullptr, no_carry}, scratch);
-    *found++ = {start, static_cast<u32>(ids.size()) - start, settled};
+    const bool cacheable = encode_exact({word, all, ids, nullptr, no_carry}, scratch);
+    *found++ = {start, static_cast<u32>(ids.size()) - start, cacheable};
   }
 }
 
@@ -44,13 +44,13 @@ WordPiece::WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longe
   continuations_ = node.entered_by(continuing) ? node.base() : 0;
 }
 
-Trie::Match WordPiece::longest_permitted(u32 base, std::span<const u32> labels,
-                                         const Permit& permit) const {
+Trie::Match WordPiece::longest_allowed(u32 base, std::span<const u32> labels,
+                                       const AllowedSpecials& allowed) const {
   Trie::Match longest;
   trie_.walk(
       base, labels.size(), [&](u32 at) { return labels[at]; },
       [&](Trie::Match match) {
-        if (match.value < kSpecial || permit.allows((match.value & kNoId) - 1)) longest = match;
+        if (match.value < kSpecial || allowed.allows((match.value & kNoId) - 1)) longest = match;
       });
   return longest;
 }
@@ -58,7 +58,7 @@ Trie::Match WordPiece::longest_permitted(u32 base, std::span<const u32> labels,
 bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   const size_t first = job.ids.size();
   const size_t shift = word_prefix_.size();
-  bool settled = true;
+  bool cacheable = true;
   u32* const labels = scratch.labels.resize(shift + job.word.size());
   std::ranges::copy(word_prefix_, labels);
   const auto size = static_cast<size_t>(alphabet_.write(job.word, labels + shift) - labels);
@@ -68,8 +68,8 @@ bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const 
     const std::span rest(labels + at, std::min<size_t>(size - at, Trie::kDeepest));
     Trie::Match longest = trie_.longest(base, rest);
     if (longest.value >= kSpecial) [[unlikely]] {
-      settled = false;
-      longest = longest_permitted(base, rest, job.permit);
+      cacheable = false;
+      longest = longest_allowed(base, rest, job.allowed);
     }
     if (longest.length == 0) break;
     const size_t before = std::max(at, shift);
@@ -87,7 +87,7 @@ bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const 
     job.ids.resize(first);
     job.emit(needed_unk(), 0, job.word.size());
   }
-  return settled;
+  return cacheable;
 }
 
 WordLevel::WordLevel(Vocab vocab, u32 unk)
@@ -99,7 +99,7 @@ WordLevel::WordLevel(Vocab vocab, u32 unk)
 
 bool WordLevel::encode_exact(const ExactWord& job, ModelScratch& /*scratch*/) const {
   const u32 id = index_.find(vocab().tokens, job.word);
-  job.emit(id == kNoId || forbidden(id, job.permit) ? needed_unk() : id, 0, job.word.size());
+  job.emit(id == kNoId || forbidden(id, job.allowed) ? needed_unk() : id, 0, job.word.size());
   return id == kNoId || !vocab().is_special(id);
 }
 

@@ -25,7 +25,8 @@ class WordPiece final : public GreedyModel {
 
  private:
   static constexpr u32 kSpecial = 1U << kIdBits;
-  Trie::Match longest_permitted(u32 base, std::span<const u32> labels, const Permit& permit) const;
+  Trie::Match longest_allowed(u32 base, std::span<const u32> labels,
+                              const AllowedSpecials& allowed) const;
 
   size_t longest_word_ = 0;
   Alphabet alphabet_;

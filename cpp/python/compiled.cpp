@@ -68,7 +68,8 @@ py::object open_tables(const CompiledFile& file, const py::object& spec_model) {
   if (!tables) return py::none();
   if (!is_built_from(*tables->encoding.model, spec_model))
     throw py::value_error("the tables are not those of its spec");
-  return py::make_tuple(tables->encoding, std::make_shared<PythonDecoder>(tables->decoder));
+  return py::make_tuple(tables->encoding,
+                        std::make_shared<PythonDecoder>(tables->decoder, file.file()));
 }
 
 }  // namespace

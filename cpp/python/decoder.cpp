@@ -149,14 +149,14 @@ py::object PythonDecoder::text_of(std::span<const i64> ids, Decoder::Options opt
 }
 
 py::object PythonDecoder::decode(py::handle ids, Decoder::Options options) const {
-  const Scratch scratch(spare_);
+  const Scratch scratch(*this);
   return text_of(read(ids, options, scratch->ids), options, *scratch.get());
 }
 
 template <class Read>
 py::object PythonDecoder::texts_of(size_t rows, Decoder::Options options,
                                    const Read& read_row) const {
-  const Scratch scratch(spare_);
+  const Scratch scratch(*this);
   py::object texts = checked(PyList_New(static_cast<Py_ssize_t>(rows)));
   size_t work = 0;
   for (size_t row = 0; row < rows; ++row) {

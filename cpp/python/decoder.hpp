@@ -1,9 +1,10 @@
 // A decoder that takes and gives Python's objects, as `piecemill.rows.engine.Decoder` describes.
 #pragma once
 
-#include "base/seats.hpp"
+#include "base/mapped_file.hpp"
+#include "base/object_pool.hpp"
 #include "python/bindings.hpp"
-#include "stages/decoder.hpp"
+#include "stages/decode/decoder.hpp"
 
 namespace piecemill {
 
@@ -39,7 +40,13 @@ class TokenStrs {
 
 class PythonDecoder {
  public:
-  explicit PythonDecoder(Decoder decoder) : decoder_(std::move(decoder)), spare_(allowed_cpus()) {}
+  // `file` is the compiled file that holds the decoder's tables, if they were not built in memory.
+  explicit PythonDecoder(Decoder decoder, std::shared_ptr<const MappedFile> file = nullptr)
+      : decoder_(std::move(decoder)), file_(std::move(file)), spare_(allowed_cpus()) {}
+
+  void check_file() const {
+    if (file_) file_->check_unchanged();
+  }
 
   // A `str`, or `bytes` if the options keep bad bytes.
   py::object decode(py::handle ids, Decoder::Options options) const;
@@ -52,7 +59,7 @@ class PythonDecoder {
   // Returns use(ids), having read the ids.
   template <class Use>
   auto with_ids(py::handle source, Decoder::Options options, const Use& use) const {
-    const Scratch scratch(spare_);
+    const Scratch scratch(*this);
     return use(read(source, options, scratch->ids));
   }
 
@@ -70,8 +77,10 @@ class PythonDecoder {
   };
 
   // One call's buffers, which are kept for the next unless they have grown large.
-  struct Scratch : Seats<Buffers>::Lease {
-    explicit Scratch(Seats<Buffers>& spare) : Lease(spare.borrow_own()) {}
+  struct Scratch : ObjectPool<Buffers>::Lease {
+    explicit Scratch(const PythonDecoder& owner) : Lease(owner.spare_.borrow_own()) {
+      owner.check_file();
+    }
     Scratch(const Scratch&) = delete;
     Scratch& operator=(const Scratch&) = delete;
     ~Scratch();
@@ -83,7 +92,8 @@ class PythonDecoder {
   py::object texts_of(size_t rows, Decoder::Options options, const Read& read_row) const;
 
   Decoder decoder_;
-  mutable Seats<Buffers> spare_;
+  std::shared_ptr<const MappedFile> file_;
+  mutable ObjectPool<Buffers> spare_;
   mutable std::optional<TokenStrs> token_strs_;
 };
 

@@ -43,12 +43,12 @@ T field(py::handle source) {
 }
 
 // From a set of ids, or None for all.
-Permit permit_from(const py::handle& ids) {
-  Permit permit{.all = ids.is_none(), .sorted = {}};
-  if (permit.all) return permit;
-  for (const py::handle id : ids) permit.sorted.push_back(id.cast<u32>());
-  std::ranges::sort(permit.sorted);
-  return permit;
+AllowedSpecials allowed_from(const py::handle& ids) {
+  AllowedSpecials allowed{.all = ids.is_none(), .sorted = {}};
+  if (allowed.all) return allowed;
+  for (const py::handle id : ids) allowed.sorted.push_back(id.cast<u32>());
+  std::ranges::sort(allowed.sorted);
+  return allowed;
 }
 
 PIECEMILL_INLINE auto try_short(Batch& batch, py::handle text, py::handle pair) {
@@ -87,11 +87,11 @@ Plan plan_from(const py::object& source) {
     plan.fixed_slots += size_t{plan.slots.back().id >= 0};
   }
   plan.parsing.pass_over = source.attr("pass_over_specials").cast<bool>();
-  plan.parsing.permit = permit_from(source.attr("specials"));
-  plan.parsing.permit.all |= plan.parsing.pass_over;
+  plan.parsing.allowed = allowed_from(source.attr("specials"));
+  plan.parsing.allowed.all |= plan.parsing.pass_over;
   for (const py::handle span : source.attr("special_spans")) {
     plan.parsing.stretches.push_back({span.attr("start").cast<u32>(), span.attr("end").cast<u32>(),
-                                      permit_from(span.attr("ids"))});
+                                      allowed_from(span.attr("ids"))});
   }
   plan.trim_offsets = source.attr("trim_offsets").cast<bool>();
   plan.budget = source.attr("budget").cast<std::optional<size_t>>().value_or(Plan::kNoBudget);

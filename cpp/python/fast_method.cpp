@@ -95,7 +95,7 @@ struct Memory {
 
 struct RecentCalls {
   py::object runtime;
-  Seats<Memory> memories;
+  ObjectPool<Memory> memories;
 };
 
 // An option is remembered only if its value cannot change. A type is a NumPy scalar type, given as
@@ -292,7 +292,7 @@ void bind_fast_methods(py::module_& module) {
   module.def(
       "recent_calls",
       [](py::object runtime) {
-        return Box<RecentCalls>::make({std::move(runtime), Seats<Memory>(allowed_cpus())});
+        return Box<RecentCalls>::make({std::move(runtime), ObjectPool<Memory>(allowed_cpus())});
       },
       "runtime"_a);
 }

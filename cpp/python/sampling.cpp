@@ -31,7 +31,7 @@ py::object sample(const Encoder& encoder, py::handle text, const auto& cut) {
     size_t words = 0;
     const auto on_word = [&](Word word) {
       if (++words % 1024 == 0) checkpoint();
-      cut(ExactWord{word, encoder.plan().parsing.permit, ids, nullptr, carry},
+      cut(ExactWord{word, encoder.plan().parsing.allowed, ids, nullptr, carry},
           workspace->scratch.model);
     };
     walk(encoder, source, *workspace.get(), [&](u32 id) { ids.push(id); }, on_word);
@@ -83,7 +83,7 @@ py::list Encoder::nbest(py::handle text, size_t n) const {
   const Source source = source_of(text.ptr());
   const Engine::OwnLoan workspace(*engine_);
   ModelScratch& scratch = workspace->scratch.model;
-  BestPaths paths(model_of<Unigram>(*this), plan_.parsing.permit, n);
+  BestPaths paths(model_of<Unigram>(*this), plan_.parsing.allowed, n);
   {
     const WithoutGil unlocked(source.size * n > kSampledUnitsWithGil);
     walk(

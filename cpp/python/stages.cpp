@@ -1,13 +1,13 @@
 // Constructors for the stages that `piecemill.native` assembles into a pipeline.
 #include "engine/pipeline.hpp"
 #include "python/bindings.hpp"
-#include "stages/automaton_splitter.hpp"
-#include "stages/char_map.hpp"
-#include "stages/charsmap.hpp"
-#include "stages/pattern_scanner.hpp"
-#include "stages/rewrites.hpp"
-#include "stages/short_texts.hpp"
-#include "stages/splitters.hpp"
+#include "stages/normalize/char_map.hpp"
+#include "stages/normalize/charsmap.hpp"
+#include "stages/normalize/rewrites.hpp"
+#include "stages/normalize/short_texts.hpp"
+#include "stages/split/automaton_splitter.hpp"
+#include "stages/split/pattern_scanner.hpp"
+#include "stages/split/splitters.hpp"
 
 namespace piecemill {
 namespace {
@@ -221,19 +221,19 @@ std::vector<Pipeline::Step> steps_from(const py::object& stages) {
 Pipeline make_pipeline(CharTable added_classes, bool longest_added_first,
                        const AddedRows& raw_tokens, const std::vector<Shared<Rewrite>>& normalizers,
                        const AddedRows& normalized_tokens, const py::object& steps,
-                       const std::vector<std::string>& unusual, const py::object& unusual_steps,
+                       const std::vector<std::string>& unusual, const py::object& fallback_steps,
                        bool needs_origins, bool allows_chunks, bool unmarks_spaces) {
   const AddedRules rules{std::move(added_classes), longest_added_first};
-  std::vector<AddedToken> unusual_tokens;
-  unusual_tokens.reserve(unusual.size());
+  std::vector<AddedToken> fallback_tokens;
+  fallback_tokens.reserve(unusual.size());
   for (const std::string& text : unusual)
-    unusual_tokens.push_back({0, text, false, false, false, false});
+    fallback_tokens.push_back({0, text, false, false, false, false});
   return Pipeline({.raw_tokens = make_matcher(raw_tokens, rules),
                    .normalizers = {normalizers.begin(), normalizers.end()},
                    .normalized_tokens = make_matcher(normalized_tokens, rules),
                    .steps = steps_from(steps),
-                   .unusual = {std::move(unusual_tokens), rules},
-                   .unusual_steps = steps_from(unusual_steps),
+                   .unusual = {std::move(fallback_tokens), rules},
+                   .fallback_steps = steps_from(fallback_steps),
                    .needs_origins = needs_origins,
                    .allows_chunks = allows_chunks,
                    .unmarks_spaces = unmarks_spaces});
@@ -252,7 +252,7 @@ void bind_stages(py::module_& module) {
                {{"WORD", AddedRules::kWord}, {"STRIPPED", AddedRules::kStripped}});
   py::class_<Pipeline>(module, "Pipeline", py::is_final())
       .def(py::init(&make_pipeline), "added_classes"_a, "longest_added_first"_a, "raw_tokens"_a,
-           "normalizers"_a, "normalized_tokens"_a, "steps"_a, "unusual"_a, "unusual_steps"_a,
+           "normalizers"_a, "normalized_tokens"_a, "steps"_a, "unusual"_a, "fallback_steps"_a,
            "needs_origins"_a, "allows_chunks"_a, "unmarks_spaces"_a);
 }
 

@@ -14,6 +14,7 @@ PIECEMILL_INLINE py::object step(PyObject* box, i64 id) {
   [[maybe_unused]] const Locked locked(box);
   try {
     Stream& stream = Box<Stream>::open(box);
+    stream.decoder->check_file();
     const auto index = static_cast<size_t>(id);
     const bool keeps = static_cast<u64>(id) < stream.strs.size() && stream.state.is_plain() &&
                        stream.state.is_whole(id);
@@ -29,6 +30,7 @@ PIECEMILL_INLINE py::object step(PyObject* box, i64 id) {
 
 py::object new_stream(std::shared_ptr<const PythonDecoder> decoder, py::handle prompt,
                       Decoder::Options options) {
+  decoder->check_file();
   if (!DecodeStream::suits(decoder->decoder())) return py::none();
   try {
     DecodeStream state = decoder->with_ids(prompt, options, [&](std::span<const i64> ids) {
@@ -59,6 +61,7 @@ void bind_stream() {
   type.attr("flush") = py::cpp_function(
       [](py::handle box) {
         [[maybe_unused]] const Locked locked(box.ptr());
+        stream_in(box).decoder->check_file();
         return to_str(stream_in(box).state.flush());
       },
       py::is_method(type));

@@ -4,7 +4,7 @@
 #include "python/box.hpp"
 #include "python/decoder.hpp"
 #include "python/ints.hpp"
-#include "stages/decode_stream.hpp"
+#include "stages/decode/decode_stream.hpp"
 
 namespace piecemill {
 

@@ -9,12 +9,12 @@ void find_pieces(const PieceTrie& trie, const u32* labels, size_t size, Lattice&
   u32 slots[Lattice::kRows + 1];
   size_t walks = 0;
   const auto [roots, nodes] = trie.view();
-  const Sixteen nothing = Sixteen::all(Lattice::kNoOffer);
+  const Sixteen nothing = Sixteen::all(Lattice::kNoCandidate);
   for (size_t start = 0; start < size; ++start) {
     const PieceTrie::Root& root = roots[labels[start]];
     const u32 follower = labels[start + 1];
-    nothing.store(lattice.offers[start]);
-    lattice.offers[start][0] = root.offer;
+    nothing.store(lattice.candidates[start]);
+    lattice.candidates[start][0] = root.candidate;
     lattice.values[0][start] = root.value;
     starts[walks] = static_cast<u32>(start);
     slots[walks] = root.base + follower;
@@ -32,7 +32,7 @@ void find_pieces(const PieceTrie& trie, const u32* labels, size_t size, Lattice&
           *(PIECEMILL_UNPREDICTABLE(read->link.entered_by(lasts[start])) ? read : nodes);
       const u32 follower = lasts[start + 1];
       const u32 child = node.link.base() + follower;
-      lattice.offers[start][last] = node.offer | static_cast<i32>(last);
+      lattice.candidates[start][last] = node.candidate | static_cast<i32>(last);
       values[start] = node.link.value();
       const u32 goes_on = (node.followers >> (follower % 32)) & 1;
       prefetch(nodes + (child * goes_on));
@@ -54,11 +54,11 @@ void find_pieces(const PieceTrie& trie, const u32* labels, size_t size, Lattice&
 //   at b   row  b -2   bc -7               best  [-1]  -6       -1 = -4 + 3 beats -2, by 1
 //   at c   row  c -2                       best  [-2]           beats -5 = -6 + 1, by 3
 void find_ways(size_t size, Lattice& lattice) {
-  const Sixteen nothing = Sixteen::all(Lattice::kNoOffer);
+  const Sixteen nothing = Sixteen::all(Lattice::kNoCandidate);
   Sixteen best = nothing;
   Sixteen second = nothing;
   for (size_t start = 0; start < size; ++start) {
-    const Sixteen row = Sixteen::load(lattice.offers[start]);
+    const Sixteen row = Sixteen::load(lattice.candidates[start]);
     second = second.max(best.min(row));
     best = best.max(row);
     lattice.best[start + 1] = best.first();

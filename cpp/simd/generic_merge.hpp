@@ -13,19 +13,19 @@
 //   offers   90|0  40|1  70|2  none       none    ──▶   55|0  80|1  none  none      none
 //   alive    1     1     1     1          1             1     1     0     1         1
 
-constexpr u32 kNoOffer = MergeTable::kNoRank * kWideLane;
+constexpr u32 kNoCandidate = MergeTable::kNoRank * kWideLane;
 
 // Constants that turn ranks into a lane's first offers. Subtracting `negated_places` adds each
-// place's number, as Sixteen has no plus. `least_offers` is zeros and then kNoOffers: read from
-// where size - 1 zeros are left, a maximum with it voids every place that has no next symbol.
+// place's number, as Sixteen has no plus. `least_candidates` is zeros and then kNoCandidates: read
+// from where size - 1 zeros are left, a maximum with it voids every place that has no next symbol.
 struct LaneRamps {
   i32 negated_places[kWideLane] = {};
-  i32 least_offers[kWideLane * 2] = {};
+  i32 least_candidates[kWideLane * 2] = {};
 
   constexpr LaneRamps() {
     for (u32 place = 0; place < kWideLane; ++place) {
       negated_places[place] = -static_cast<i32>(place);
-      least_offers[kWideLane + place] = kNoOffer;
+      least_candidates[kWideLane + place] = kNoCandidate;
     }
   }
 };
@@ -72,8 +72,8 @@ class LaneMerger {
       for (size_t at = 0; at < kWidth; at += 16) {
         Sixteen::load(as_signed(ranks) + start + at)
             .minus(Sixteen::load(kLaneRamps.negated_places + at))
-            .max(Sixteen::load(kLaneRamps.least_offers + (kWideLane + 1 - size) + at))
-            .store(reinterpret_cast<i32*>(lane.offers) + at);
+            .max(Sixteen::load(kLaneRamps.least_candidates + (kWideLane + 1 - size) + at))
+            .store(reinterpret_cast<i32*>(lane.candidates) + at);
         Sixteen::load(as_signed(symbols) + start + at)
             .store(reinterpret_cast<i32*>(lane.symbols) + at);
       }
@@ -89,21 +89,21 @@ class LaneMerger {
   PIECEMILL_INLINE void merge(size_t count, const MergeTable& merges) {
     const MergeTable::View whole = merges.view();
     const MergeTable::View table = kEarly ? merges.early() : whole;
-    const auto keep_if_it_merges = [](Lane& lane, u32 offer, Turn*& next) {
+    const auto keep_if_it_merges = [](Lane& lane, u32 candidate, Turn*& next) {
       next->lane = &lane;
-      next->offer = offer;
-      next += size_t{offer < (kEarly ? MergeTable::kEarlyRanks * kWideLane : kNoOffer)};
+      next->candidate = candidate;
+      next += size_t{candidate < (kEarly ? MergeTable::kEarlyRanks * kWideLane : kNoCandidate)};
     };
     const u32* const results = merges.results();
     Turn* next = turns_;
     for (Lane& lane : std::span(lanes_, count))
-      keep_if_it_merges(lane, least<kWidth>(lane.offers), next);
+      keep_if_it_merges(lane, least<kWidth>(lane.candidates), next);
     while (next > turns_) {
       const std::span<Turn> round(turns_, std::exchange(next, turns_));
       for (Turn& turn : round) {
         Lane& lane = *turn.lane;
-        const u32 place = turn.offer % kWidth;
-        u32 symbol = turn.offer / kWideLane;
+        const u32 place = turn.candidate % kWidth;
+        u32 symbol = turn.candidate / kWideLane;
         if constexpr (!kRanksAreResults) {
           lane.results_seen |= results[symbol];
           symbol = results[symbol] & kNoId;
@@ -115,7 +115,8 @@ class LaneMerger {
         const u32 before = (63 - static_cast<u32>(std::countl_zero(earlier))) % kWidth;
         lane.alive ^= later ^ beyond;
         lane.symbols[place] = symbol;
-        lane.offers[before] = lane.offers[place] = lane.offers[lowest(later)] = kNoOffer;
+        lane.candidates[before] = lane.candidates[place] = lane.candidates[lowest(later)] =
+            kNoCandidate;
         const auto ask = [&](Lookup& lookup, u32 at, u64 key) {
           lookup = {key, table.entry(key), at};
           prefetch(kEarly ? whole.entry(key) : lookup.entry);
@@ -126,9 +127,9 @@ class LaneMerger {
       for (const Turn& turn : round) {
         Lane& lane = *turn.lane;
         // The vector load comes first: right after a narrow store to the lane, it would stall.
-        u32 best = least<kWidth>(lane.offers);
+        u32 best = least<kWidth>(lane.candidates);
         for (const auto [key, entry, at] : turn.lookups) {
-          best = std::min(best, lane.offers[at] = (table.rank(key, *entry) * kWideLane) + at);
+          best = std::min(best, lane.candidates[at] = (table.rank(key, *entry) * kWideLane) + at);
         }
         keep_if_it_merges(lane, best, next);
       }
@@ -140,7 +141,7 @@ class LaneMerger {
       for (u64 alive = lane.alive; (alive & (alive - 1)) != 0; alive &= alive - 1) {
         const u32 at = lowest(alive);
         const u32 rank = merges.rank(lane.symbols[at], lane.symbols[lowest(alive & (alive - 1))]);
-        lane.offers[at] = (rank * kWideLane) + at;
+        lane.candidates[at] = (rank * kWideLane) + at;
       }
     }
   }
@@ -165,7 +166,7 @@ class LaneMerger {
   static constexpr u32 kEdge = kWidth - 1;
 
   struct alignas(32) Lane {
-    u32 offers[kWidth];
+    u32 candidates[kWidth];
     u32 symbols[kWidth];
     u64 alive;
     u32 results_seen;
@@ -178,7 +179,7 @@ class LaneMerger {
   // One lane's part in a round: its best offer, then the two pairs that this merge forms.
   struct Turn {
     Lane* lane;
-    u32 offer;
+    u32 candidate;
     Lookup lookups[2];
   };
 

@@ -4,14 +4,14 @@
 // in the bytes next to it. So each alternative of a pattern (see spec/patterns.py) becomes a rule
 // on masks, in which all the bytes of a character have its class. Where a rule would have to count
 // or look far, it sets a doubt. The starts near a doubt may be wrong, and the scalar matcher in
-// stages/pattern_scanner.cpp reads those words again.
+// stages/split/pattern_scanner.cpp reads those words again.
 //
 // In the drawings _ is a space and $ a newline. `was_x` is x moved on by one byte, `other` is
 // punctuation, a blank is U+0020 and a space is any whitespace.
 
 struct Marks {
   u64 starts;
-  u64 doubts;
+  u64 ambiguous;
 };
 
 template <PatternFamily kFamily>
@@ -52,7 +52,7 @@ class PatternMarker {
       //   fourth       ......1111
       //   digit_start  1..1..1..1
       const u64 fourth = fourth_in_a_row(digit & ~bytes.high(), last_ascii_digits_);
-      marks.doubts |= fourth_in_a_row(digit, last_digits_) & ~fourth;
+      marks.ambiguous |= fourth_in_a_row(digit, last_digits_) & ~fourth;
       for (u64 next = (digit_start << 3) | (last_digit_starts_ >> 61); (next &= fourth) != 0;) {
         digit_start |= std::exchange(next, next << 3);
       }
@@ -72,7 +72,7 @@ class PatternMarker {
     if constexpr (kFamily == PatternFamily::kGpt2) {
       const u64 word_start = ((letter & ~was_letter) | digit_start) & ~was_blank;
       marks.starts |= word_start | (space & ~after_space_(space)) | last_space;
-      marks.doubts |= contractions(after_quote_(quote & marks.starts), bytes);
+      marks.ambiguous |= contractions(after_quote_(quote & marks.starts), bytes);
       return marks;
     }
 
@@ -94,7 +94,7 @@ class PatternMarker {
     const u64 indent = same_line & after_newline_(newline);
     marks.starts |=
         digit_start | (loose & ~after_space_(loose)) | (last_space & same_line) | indent;
-    marks.doubts |= indents_(same_line, indent) & newline;
+    marks.ambiguous |= indents_(same_line, indent) & newline;
 
     // One character that starts a word and is no newline or digit may open a run of letters,
     // whose first letter is then no start.
@@ -112,7 +112,7 @@ class PatternMarker {
 
     if constexpr (kFamily == PatternFamily::kCl100k) {
       // A contraction is a word of its own, so "'sam" is "'s" and "am".
-      marks.doubts |= contractions(after_quote_(quote & other_start), bytes);
+      marks.ambiguous |= contractions(after_quote_(quote & other_start), bytes);
     } else if constexpr (kFamily == PatternFamily::kO200k) {
       // A capital after a small letter starts a word:
       //
@@ -125,10 +125,10 @@ class PatternMarker {
       marks.starts |= capital & after_small_(small);
       // The doubts: a caseless letter counts as either case; a mark is both a letter and
       // punctuation; a contraction stays on its word; punctuation keeps "/" among its newlines.
-      marks.doubts |= capital & after_caseless_(letter & ~capital & ~small);
-      marks.doubts |= block.has<kOdd>() & was_other;
-      marks.doubts |= contractions(quote & was_letter, Block::load(text + 1));
-      marks.doubts |= bytes.equal('/') & after_kept_(kept);
+      marks.ambiguous |= capital & after_caseless_(letter & ~capital & ~small);
+      marks.ambiguous |= block.has<kOdd>() & was_other;
+      marks.ambiguous |= contractions(quote & was_letter, Block::load(text + 1));
+      marks.ambiguous |= bytes.equal('/') & after_kept_(kept);
     }
     return marks;
   }
@@ -158,22 +158,23 @@ class PatternMarker {
 
 template <PatternFamily kFamily>
 bool mark_family(const u8* text, const u8* classes, size_t size, const PatternRules& rules,
-                 u64* starts, u64* doubts) {
+                 u64* starts, u64* ambiguous) {
   PatternMarker<kFamily> marker(rules);
   u64 any = 0;
   for (size_t at = 0; at < size; at += 64) {
     const Marks marks = marker(text + at, classes + at);
     starts[at / 64] = marks.starts & within(at, size);
-    any |= doubts[at / 64] = marks.doubts & within(at, size);
+    any |= ambiguous[at / 64] = marks.ambiguous & within(at, size);
   }
   starts[0] |= 1;
   return any != 0;
 }
 
 bool mark_pattern(const u8* text, const u8* classes, size_t size, const PatternRules& rules,
-                  u64* starts, u64* doubts) {
+                  u64* starts, u64* ambiguous) {
   constexpr decltype(&mark_pattern) kByFamily[] = {mark_family<PatternFamily::kGpt2>,
                                                    mark_family<PatternFamily::kCl100k>,
                                                    mark_family<PatternFamily::kO200k>};
-  return kByFamily[static_cast<size_t>(rules.family)](text, classes, size, rules, starts, doubts);
+  return kByFamily[static_cast<size_t>(rules.family)](text, classes, size, rules, starts,
+                                                      ambiguous);
 }

@@ -31,12 +31,12 @@ u8* transcode(const Unit* text, size_t size, u8* out) {
 
 bool is_utf8(const u8* text, size_t size) {
   // The continuations that the last block's leads ask of this one.
-  u64 owed = 0;
+  u64 deferred = 0;
   u64 faults = 0;
   for (size_t at = 0; at < size; at += 64) {
     const Block block = Block::load(text + at);
     const u64 inside = within(at, size);
-    if (((block.high() & inside) | owed) == 0) continue;
+    if (((block.high() & inside) | deferred) == 0) continue;
     const u64 two = block.at_least(0xC0) & inside;
     const u64 three = block.at_least(0xE0) & inside;
     const u64 four = block.at_least(0xF0) & inside;
@@ -46,8 +46,9 @@ bool is_utf8(const u8* text, size_t size) {
     //   "aé€"       61 C3 A9 E2 82 AC
     //   two << 1     .  .  1  .  1  .
     //   three << 2   .  .  .  .  .  1
-    faults |= ((two << 1) | (three << 2) | (four << 3) | owed) ^ (block.continuations() & inside);
-    owed = (two >> 63) | (three >> 62) | (four >> 61);
+    faults |=
+        ((two << 1) | (three << 2) | (four << 3) | deferred) ^ (block.continuations() & inside);
+    deferred = (two >> 63) | (three >> 62) | (four >> 61);
     // Overlong forms, surrogates and values past U+10FFFF show in the first two bytes.
     const Block next = Block::load(text + at + 1);
     const u64 from_90 = next.at_least(0x90);
@@ -56,7 +57,7 @@ bool is_utf8(const u8* text, size_t size) {
                      (block.equal(0xED) & from_a0) | (block.equal(0xF0) & ~from_90) |
                      (block.equal(0xF4) & from_90));
   }
-  return (faults | owed) == 0;
+  return (faults | deferred) == 0;
 }
 
 u16* to_ucs2(const u8* text, size_t size, u16* out) {

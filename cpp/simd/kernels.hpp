@@ -132,7 +132,7 @@ struct Kernels {
   // Sets a bit where a word starts, and a doubt wherever mask arithmetic cannot tell. Returns
   // whether there are doubts. `classes` must be kSpace for 65 bytes past the end.
   bool (*mark_pattern)(const u8* text, const u8* classes, size_t size, const PatternRules& rules,
-                       u64* starts, u64* doubts);
+                       u64* starts, u64* ambiguous);
 
   // Lists the positions of the set bits, plus `base`. Returns the end.
   u32* (*list_bits)(const u64* bits, size_t words, u32 base, u32* out);

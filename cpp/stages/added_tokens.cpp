@@ -5,12 +5,12 @@
 namespace piecemill {
 
 bool Parsing::reads(u32 special, Text matched) const {
-  if (permit.allows(special)) return true;
+  if (allowed.allows(special)) return true;
   if (stretches.empty() || matched.origins == nullptr) return false;
   const u32 end = origin::end(matched.origins[matched.size - 1]);
   const auto stretch = std::ranges::lower_bound(stretches, end, {}, &Stretch::end);
   return stretch != stretches.end() && stretch->start <= origin::start(matched.origins[0]) &&
-         stretch->permit.allows(special);
+         stretch->allowed.allows(special);
 }
 
 void AddedMatcher::Openings::add(std::string_view text) {

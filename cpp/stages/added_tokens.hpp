@@ -27,14 +27,14 @@ struct AddedRules {
 
 // What a call says about special tokens in the text.
 struct Parsing {
-  Permit permit;
+  AllowedSpecials allowed;
   // A special token's match is passed over whole, while the model may still produce its id.
   bool pass_over = false;
 
   // Stretches of the original in which further special tokens are matched. They need origins.
   struct Stretch {
     u32 start, end;
-    Permit permit;
+    AllowedSpecials allowed;
   };
   std::vector<Stretch> stretches;
 
@@ -56,8 +56,8 @@ class AddedMatcher {
   // Sets `matches` in order. Each includes the whitespace that its token strips.
   PIECEMILL_INLINE void find_all(Text text, const Parsing& parsing, Buffer<Match>& matches) const {
     matches.clear();
-    const Permit& permit = parsing.permit;
-    const bool any_special = permit.all || !permit.sorted.empty() || !parsing.stretches.empty();
+    const AllowedSpecials& allowed = parsing.allowed;
+    const bool any_special = allowed.all || !allowed.sorted.empty() || !parsing.stretches.empty();
     const Openings& openings = any_special ? all_ : ordinary_;
     if (!openings.any) return;
     const size_t at = kernels().find_pair(text.data, 0, text.size, openings.first, openings.second);

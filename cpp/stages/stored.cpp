@@ -4,12 +4,12 @@
 // its own file's constants has its `transfer` there.
 #include "base/archive.hpp"
 #include "stages/added_tokens.hpp"
-#include "stages/automaton_splitter.hpp"
-#include "stages/char_map.hpp"
-#include "stages/charsmap.hpp"
-#include "stages/decoder.hpp"
-#include "stages/pattern_scanner.hpp"
-#include "stages/rewrites.hpp"
+#include "stages/decode/decoder.hpp"
+#include "stages/normalize/char_map.hpp"
+#include "stages/normalize/charsmap.hpp"
+#include "stages/normalize/rewrites.hpp"
+#include "stages/split/automaton_splitter.hpp"
+#include "stages/split/pattern_scanner.hpp"
 
 namespace piecemill {
 

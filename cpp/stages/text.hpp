@@ -128,7 +128,7 @@ struct Place {
 };
 
 // The two characters on each side of a place where a long text might be cut into chunks.
-using Seam = std::array<u32, 4>;
+using CutPoint = std::array<u32, 4>;
 
 class Stage {
  public:
@@ -139,7 +139,7 @@ class Stage {
 
   // A rewrite answers whether the halves can be rewritten apart, and changes the seam to what it
   // makes of it. A splitter answers whether it always cuts there, whatever else the text holds.
-  virtual bool can_cut(Seam& /*seam*/) const { return false; }
+  virtual bool can_cut(CutPoint& /*cut_point*/) const { return false; }
 };
 
 class Rewrite : public Stage {

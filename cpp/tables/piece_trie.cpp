@@ -4,7 +4,7 @@
 
 namespace piecemill {
 
-PieceTrie::PieceTrie(const Trie::Keys& keys, u32 alphabet, std::span<const i32> offers) {
+PieceTrie::PieceTrie(const Trie::Keys& keys, u32 alphabet, std::span<const i32> candidates) {
   const u32 gap = gap_label(alphabet);
   const Trie trie(keys, gap + 1);
   const std::span<const Trie::Node> links(trie.nodes(), trie.size());
@@ -17,15 +17,15 @@ PieceTrie::PieceTrie(const Trie::Keys& keys, u32 alphabet, std::span<const i32> 
   nodes_ = Table<Node>(links.size(), Use::kDense);
   for (size_t slot = 0; slot < links.size(); ++slot) {
     const Trie::Node link = links[slot];
-    nodes_[slot] = {link,
-                    choose(link.value() != 0, offers[link.value() & kNoId], Lattice::kNoOffer),
-                    followers_by_base[link.base()]};
+    nodes_[slot] = {
+        link, choose(link.value() != 0, candidates[link.value() & kNoId], Lattice::kNoCandidate),
+        followers_by_base[link.base()]};
   }
   roots_ = Table(std::vector<Root>(gap + 1));
   for (u32 label = 0; label < gap; ++label) {
     Trie::Node link = links[trie.root() + label];
     if (!link.entered_by(label)) link = {0};
-    roots_[label] = {link.base(), link.value(), offers[link.value() & kNoId], 0, {}};
+    roots_[label] = {link.base(), link.value(), candidates[link.value() & kNoId], 0, {}};
   }
   roots_[gap].value = kGapValue;
   for (size_t key = 0; key < keys.values.size(); ++key) {
@@ -35,34 +35,34 @@ PieceTrie::PieceTrie(const Trie::Keys& keys, u32 alphabet, std::span<const i32> 
   }
 }
 
-// A walk must stop at a zero and at a gap, and an offer must come with a value.
+// A walk must stop at a zero and at a gap, and an candidate must come with a value.
 void PieceTrie::transfer(Archive& archive, u32 alphabet, size_t ids) {
   archive(roots_, nodes_);
   const u32 gap = gap_label(alphabet);
   const size_t size = nodes_.size();
   Archive::require(roots_.size() == gap + 1 && size > gap, "the pieces");
-  const auto is_offer = [](i32 offer) {
+  const auto is_candidate = [](i32 candidate) {
     constexpr u32 kLargest = Lattice::kLargestScore * Lattice::kLongestPiece;
-    return (static_cast<u32>(offer) + kLargest <= 2 * kLargest) &
-           ((offer & Lattice::kLengthMask) == 0);
+    return (static_cast<u32>(candidate) + kLargest <= 2 * kLargest) &
+           ((candidate & Lattice::kLengthMask) == 0);
   };
   const auto sound_root = [&](const Root& root) {
-    return root.base < size - gap && is_offer(root.offer) && root.value >> (kIdBits + 1) == 0 &&
-           (root.value == 0 || (root.value & kNoId) - 1 < ids);
+    return root.base < size - gap && is_candidate(root.candidate) &&
+           root.value >> (kIdBits + 1) == 0 && (root.value == 0 || (root.value & kNoId) - 1 < ids);
   };
   const auto sound_node = [=](const Node& node) {
     // Without branches, so that the loop over all nodes can be vectorized.
     const u32 label = node.link.label();
     const bool ends = node.link.value() != 0;
-    const bool offers = is_offer(node.offer);
+    const bool candidates = is_candidate(node.candidate);
     return node.link.is_sound(static_cast<u32>(size - gap - 1), static_cast<u32>(ids)) &
            (label != 0) & (label != gap) &
-           ((!ends & (node.offer == Lattice::kNoOffer)) | (ends & offers));
+           ((!ends & (node.candidate == Lattice::kNoCandidate)) | (ends & candidates));
   };
   Archive::require_all(std::span(roots_.data(), gap), sound_root, "the pieces");
   Archive::require_all(nodes_, sound_node, "the pieces");
   const Root& between = roots_[gap];
-  Archive::require(between.value == kGapValue && between.offer == 0 &&
+  Archive::require(between.value == kGapValue && between.candidate == 0 &&
                        (between.followers[0] | between.followers[1]) == 0 &&
                        nodes_[0].link.value() == 0 && nodes_[0].followers == 0,
                    "the pieces");

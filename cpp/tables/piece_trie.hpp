@@ -16,13 +16,13 @@ struct Lattice {
   // for a place also says which piece made it. The trie holds it without the length.
   static constexpr i32 kLengthMask = kLongestPiece - 1;
   // Ways are kept relative to the latest place, so they span at most 2 × 16 scores. With scores up
-  // to this, offers then stay within 2^29, and kNoOffer can neither win nor overflow.
+  // to this, offers then stay within 2^29, and kNoCandidate can neither win nor overflow.
   static constexpr i32 kLargestScore = 1 << 20;
-  static constexpr i32 kNoOffer = -(1 << 30);
-  static bool is_real(i32 offer) { return offer > kNoOffer + kLengthMask; }
+  static constexpr i32 kNoCandidate = -(1 << 30);
+  static bool is_real(i32 candidate) { return candidate > kNoCandidate + kLengthMask; }
 
   // By start, then by length less one.
-  alignas(64) i32 offers[kRows][kLongestPiece];
+  alignas(64) i32 candidates[kRows][kLongestPiece];
   // By length less one, then by start. Only the cells of real offers are set.
   u32 values[kLongestPiece][kRows + 16];
   // By end.
@@ -37,8 +37,8 @@ class PieceTrie {
  public:
   struct alignas(16) Node {
     Trie::Node link;
-    // kNoOffer where no piece ends.
-    i32 offer;
+    // kNoCandidate where no piece ends.
+    i32 candidate;
     // A bit for each label that leads on, modulo 32. It saves most steps that would fail.
     u32 followers;
   };
@@ -47,7 +47,7 @@ class PieceTrie {
   struct alignas(32) Root {
     u32 base;
     u32 value;
-    i32 offer;
+    i32 candidate;
     u32 unused;
     // As a node's, modulo 128.
     u64 followers[2];
@@ -69,7 +69,7 @@ class PieceTrie {
 
   PieceTrie() = default;
   // `offers` is by value, less any bits above kNoId. The first is an unknown character's.
-  PieceTrie(const Trie::Keys& keys, u32 alphabet, std::span<const i32> offers);
+  PieceTrie(const Trie::Keys& keys, u32 alphabet, std::span<const i32> candidates);
 
   void transfer(Archive& archive, u32 alphabet, size_t ids);
 

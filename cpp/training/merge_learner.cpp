@@ -17,11 +17,11 @@ void encode_words(const Model& model, std::span<const Word> words, u32 wall, Mod
   Found found[kBlock];
   model.encode_many(words, scratch, ids, found);
   for (size_t index = 0; index < words.size(); ++index) {
-    auto [start, count, settled] = found[index];
-    if (!settled) {
+    auto [start, count, cacheable] = found[index];
+    if (!cacheable) {
       double carry = 0;
       start = static_cast<u32>(ids.size());
-      model.encode_exact({words[index], Permit(), ids, nullptr, carry}, scratch);
+      model.encode_exact({words[index], AllowedSpecials(), ids, nullptr, carry}, scratch);
       count = static_cast<u32>(ids.size()) - start;
     }
     out.insert(out.end(), ids.data() + start, ids.data() + start + count);
@@ -134,13 +134,13 @@ void MergeLearner::make_lists(size_t first_pair) {
   for (size_t pair = first_pair; pair < pairs_.size(); ++pair) {
     pairs_[pair].first = static_cast<u32>(end);
     end += std::exchange(pairs_[pair].size, 0);
-    offer(pair);
+    candidate(pair);
   }
   places_.resize(end);
 }
 
 // Puts a pair in the heap with its present count, unless that is below the floor.
-void MergeLearner::offer(size_t pair) {
+void MergeLearner::candidate(size_t pair) {
   const Pair& held = pairs_[pair];
   if (held.count < floor_) return;
   heap_.push_back({held.count, (u64{held.left} << kIdBits) | held.right, static_cast<u32>(pair)});
@@ -157,13 +157,13 @@ u32 MergeLearner::take_best() {
       for (size_t pair = 1; pair < pairs_.size(); ++pair) most = std::max(most, pairs_[pair].count);
       if (most == 0) return 0;
       floor_ = (most + kHeapRange - 1) / kHeapRange;
-      for (size_t pair = 1; pair < pairs_.size(); ++pair) offer(pair);
+      for (size_t pair = 1; pair < pairs_.size(); ++pair) candidate(pair);
     }
     std::pop_heap(heap_.begin(), heap_.end());
     const Candidate best = heap_.back();
     heap_.pop_back();
     if (pairs_[best.pair].count == best.count) return best.pair;
-    offer(best.pair);
+    candidate(best.pair);
   }
 }
 

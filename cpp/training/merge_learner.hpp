@@ -64,7 +64,7 @@ class MergeLearner {
   void tally(u32 place, u32 pair);
   void list(u32 place, u32 pair);
   void make_lists(size_t first_pair);
-  void offer(size_t pair);
+  void candidate(size_t pair);
   u32 take_best();
   bool add_token(u32 left, u32 right);
   std::span<const u32> live_places(u32 pair);

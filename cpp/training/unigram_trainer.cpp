@@ -28,9 +28,9 @@ double sum_of(const std::vector<double>& values) {
 // Calls visit(index, worker) for each index below `count`.
 template <class Workers, class Visit>
 void in_blocks(size_t count, Workers& workers, const Visit& visit) {
-  const auto task = [&](size_t block, u32 seat) {
+  const auto task = [&](size_t block, u32 slot) {
     const size_t end = std::min(count, (block + 1) * kBlock);
-    for (size_t index = block * kBlock; index < end; ++index) visit(index, workers[seat]);
+    for (size_t index = block * kBlock; index < end; ++index) visit(index, workers[slot]);
   };
   run_tasks((count + kBlock - 1) / kBlock, static_cast<u32>(workers.size()), task);
 }

@@ -121,9 +121,9 @@ void WordCounter::add(const Pipeline& pipeline, const Parsing& parsing,
     }
   }
   starts.push_back(stretches.size());
-  const auto task = [&](size_t number, u32 seat) {
-    if (!workers_[seat]) workers_[seat] = std::make_unique<Worker>();
-    Worker& worker = *workers_[seat];
+  const auto task = [&](size_t number, u32 slot) {
+    if (!workers_[slot]) workers_[slot] = std::make_unique<Worker>();
+    Worker& worker = *workers_[slot];
     Tally tally(worker);
     for (size_t index = starts[number]; index < starts[number + 1]; ++index) {
       const auto [source, begin, end] = stretches[index];
@@ -172,9 +172,9 @@ void WordCounter::pour(const Worker& worker) {
 }
 
 Words WordCounter::finish() {
-  const auto task = [&](size_t seat, u32 /*worker*/) {
-    if (workers_[seat]) pour(*workers_[seat]);
-    workers_[seat].reset();
+  const auto task = [&](size_t slot, u32 /*worker*/) {
+    if (workers_[slot]) pour(*workers_[slot]);
+    workers_[slot].reset();
   };
   run_tasks(workers_.size(), threads(), task);
   Words words;

@@ -227,7 +227,7 @@ class Pipeline(_Bound):
         normalized_tokens: Sequence[tuple[AddedToken, str]],
         steps: Sequence[Rewrite | Splitter],
         unusual: Sequence[str],
-        unusual_steps: Sequence[Rewrite | Splitter],
+        fallback_steps: Sequence[Rewrite | Splitter],
         needs_origins: bool,
         allows_chunks: bool,
         unmarks_spaces: bool,

@@ -16,6 +16,11 @@ CALLS = {
     "padded": lambda tok, _: tok([TEXT] * 500),
     "chunk": lambda tok, _: tok.chunk(TEXT, 2),
     "parse_special": lambda tok, _: tok.encode(TEXT, parse_special={"[SEP]"}),
+    "decode": lambda tok, _: tok.decode([7592]),
+    "decode_batch": lambda tok, _: tok.decode_batch([[7592], [2088]]),
+    "decode_stream": lambda tok, _: tok.decode_stream(),
+    "step": lambda _, earlier: earlier["stream"].step(7592),
+    "flush": lambda _, earlier: earlier["stream"].flush(),
     "id_to_token": lambda tok, _: tok.id_to_token(7592),
     "vocab": lambda tok, _: tok.vocab,
     "token_bytes": lambda tok, _: tok.token_bytes,
@@ -59,6 +64,7 @@ def live(models, tmp_path):
 def test_a_call_raises(call, change, live, models):
     tok = piecemill.load(live)
     earlier = {"derived": tok.with_eos("[MASK]"), "encoding": tok.encode_with_offsets(TEXT)}
+    earlier["stream"] = tok.decode_stream()
     assert tok.decode(tok.encode(TEXT)) == TEXT.lower()
     CHANGES[change](live, models / "gpt2")
     with pytest.raises(OSError, match=r"live\.mill: the file was overwritten"):

@@ -148,10 +148,10 @@ class Case {
   void find_ways(const Kernels& simd) {
     constexpr size_t kSize = 100;
     const auto lattice = std::make_unique<Lattice>();
-    for (auto& row : std::span(lattice->offers, kSize)) {
+    for (auto& row : std::span(lattice->candidates, kSize)) {
       for (i32 last = 0; last < 16; ++last) {
         row[last] = last == 0 || below(3) == 0 ? last - (16 * static_cast<i32>(below(999)))
-                                               : Lattice::kNoOffer;
+                                               : Lattice::kNoCandidate;
       }
     }
     simd.find_ways(kSize, *lattice);

@@ -22,7 +22,7 @@ def test_gathered_rows_equal_single_texts(first, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["xlmr", "t5"])
-def test_close_calls_in_gathered_rows(name):
+def test_near_ties_in_gathered_rows(name):
     texts = [
         f"{word}{sign * n}x{sign * n}"
         for n in range(1, 40)

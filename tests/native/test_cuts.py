@@ -145,11 +145,11 @@ def test_no_cut_where_a_replacement_brings_neighbours_together(tmp_path):
 
 @pytest.mark.parametrize("name", ["llama3", "llama4", "gpt2"])
 @pytest.mark.parametrize("row", ["0.125,7.5\n", '{"a":"b"},'])
-def test_tables_and_json_with_no_spaces_have_seams(name, row):
+def test_tables_and_json_with_no_spaces_have_cut_points(name, row):
     assert check_every_cut(load(name), row * 8, random.Random(0)) >= 8
 
 
-def test_a_normalizer_that_joins_whitespace_keeps_seams(tmp_path):
+def test_a_normalizer_that_joins_whitespace_keeps_cut_points(tmp_path):
     document = json.loads(model_path("gpt2").read_bytes())
     joining = {"type": "Replace", "pattern": {"Regex": r"\s+"}, "content": " "}
     steps = [{"type": "NFC"}, joining, {"type": "Lowercase"}]

@@ -17,7 +17,7 @@ def test_one_huge_word(name, kind, size):
     assert list(map(tuple, offsets)) == oracle(name).encode(text).offsets
 
 
-def test_close_calls_deep_inside_a_word():
+def test_near_ties_deep_inside_a_word():
     text = "".join(f"x{'-' * n}y{'0' * n}z{'=' * n}" for n in range(1, 200)) * 3
     for name in ("xlmr", "t5"):
         assert load(name).encode(text) == oracle(name).encode(text).ids

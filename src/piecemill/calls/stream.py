@@ -157,8 +157,8 @@ def _keeps_what_it_said(steps: Sequence[decoders.Decoder]) -> bool:
 class GeneralStream:
     """A stream for any decoders, which decodes each id behind a few earlier ones.
 
-    It is also the reference for the core's two, `stages/decode_stream.hpp` and
-    `stages/general_stream.hpp`.
+    It is also the reference for the core's two, `stages/decode/decode_stream.hpp` and
+    `stages/decode/general_stream.hpp`.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Builds one automaton for a run of pre-tokenizers that only cut (`stages/bimachine.hpp`)."""
+"""Builds one automaton for a run of pre-tokenizers that only cut (`stages/split/bimachine.hpp`)."""
 
 from __future__ import annotations
 

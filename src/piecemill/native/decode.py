@@ -1,4 +1,4 @@
-"""A chain of decoders as the core's passes, which `stages/decoder.hpp` describes."""
+"""A chain of decoders as the core's passes, which `stages/decode/decoder.hpp` describes."""
 
 from __future__ import annotations
 

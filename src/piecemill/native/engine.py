@@ -6,7 +6,7 @@ from functools import partial
 
 from piecemill.base.core import core
 from piecemill.native.cpus import default_threads
-from piecemill.native.shelf import Shelf
+from piecemill.native.table_cache import TableCache
 from piecemill.rows.engine import Aligned, Compiled, Rows
 from piecemill.rows.plan import Plan
 from piecemill.spec import Spec
@@ -21,7 +21,9 @@ class NativeEngine:
 
     def __init__(self, spec: Spec, threads: int | None, earlier: object = None) -> None:
         self._spec = spec
-        self._shelf: Shelf = Shelf(earlier._shelf if isinstance(earlier, NativeEngine) else None)
+        self._table_cache: TableCache = TableCache(
+            earlier._table_cache if isinstance(earlier, NativeEngine) else None
+        )
         self._added_texts: list[str] = []
         file = earlier.stored if isinstance(earlier, NativeEngine) else earlier
         self.stored: Compiled | None = (
@@ -41,8 +43,10 @@ class NativeEngine:
         from piecemill.native.normalize import normalize_all
         from piecemill.native.pipeline import assemble
 
-        self._added_texts = matched_texts(self._spec, partial(normalize_all, shelf=self._shelf))
-        return assemble(self._spec, self._added_texts, self._shelf)
+        self._added_texts = matched_texts(
+            self._spec, partial(normalize_all, table_cache=self._table_cache)
+        )
+        return assemble(self._spec, self._added_texts, self._table_cache)
 
     def encoder(self, plan: Plan, /) -> core.Encoder:
         return core.Encoder(self._engine, plan)

@@ -9,7 +9,7 @@ from typing import Literal
 from piecemill.base import unicode
 from piecemill.base.core import core
 from piecemill.base.errors import unsupported
-from piecemill.native.shelf import Shelf
+from piecemill.native.table_cache import TableCache
 from piecemill.native.tables import characters, mapping, table
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import ByteLevel, Pattern, Replace
@@ -45,10 +45,10 @@ def fuse(steps: Iterable[core.CharStep | core.Rewrite]) -> list[core.Rewrite]:
 
 
 def normalize_all(
-    steps: Iterable[n.Normalizer], texts: list[str], shelf: Shelf | None = None
+    steps: Iterable[n.Normalizer], texts: list[str], table_cache: TableCache | None = None
 ) -> list[str]:
     """Each text, normalized by itself."""
-    return core.normalize((shelf or Shelf()).get(lower_all, tuple(steps)), texts)
+    return core.normalize((table_cache or TableCache()).get(lower_all, tuple(steps)), texts)
 
 
 def lower_all(steps: Iterable[n.Normalizer]) -> list[core.CharStep | core.Rewrite]:

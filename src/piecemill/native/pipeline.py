@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from piecemill.base.core import core
 from piecemill.base.errors import unsupported
 from piecemill.native import normalize, split
-from piecemill.native.shelf import Shelf
+from piecemill.native.table_cache import TableCache
 from piecemill.native.tables import characters, table
 from piecemill.spec import AddedToken, Spec
 from piecemill.spec import normalizers as n
@@ -32,15 +32,15 @@ class _Parts:
     normalized_tokens: list[tuple[AddedToken, str]]
     steps: list[split.Step] = field(default_factory=list)
     unusual: list[str] = field(default_factory=list)
-    unusual_steps: list[split.Step] = field(default_factory=list)
+    fallback_steps: list[split.Step] = field(default_factory=list)
     # Whether the normalizers end by writing all whitespace as spaces.
     plain_spaces: bool = False
 
 
-def assemble(spec: Spec, added_texts: list[str], shelf: Shelf) -> core.EngineTables:
+def assemble(spec: Spec, added_texts: list[str], table_cache: TableCache) -> core.EngineTables:
     """Build everything that encoding needs. `added_texts` are what the added tokens match."""
     parts = _with_added_tokens(spec, added_texts)
-    normalizers, steps = list(spec.normalizers), [*shelf.get(split.fuse, spec.pre_tokenizers)]
+    normalizers, steps = list(spec.normalizers), [*table_cache.get(split.fuse, spec.pre_tokenizers)]
     needs_origins = any(
         isinstance(step, Metaspace) and step.prepend_scheme == "first" and (index or normalizers)
         for index, step in enumerate(steps)
@@ -52,11 +52,11 @@ def assemble(spec: Spec, added_texts: list[str], shelf: Shelf) -> core.EngineTab
     elif (
         steps
         and isinstance(last := steps[-1], Metaspace)
-        and _has_marker(spec, last.replacement, shelf)
+        and _has_marker(spec, last.replacement, table_cache)
     ):
         marker, metaspace = last.replacement, last
         steps.pop()
-    elif marker := _marker_of_normalizers(spec, shelf):
+    elif marker := _marker_of_normalizers(spec, table_cache):
         normalizers[-1], steps = Replace(Pattern(marker), " "), []
         parts.normalized_tokens = [
             (token, text.replace(marker, " "))
@@ -67,38 +67,40 @@ def assemble(spec: Spec, added_texts: list[str], shelf: Shelf) -> core.EngineTab
     reach = _reach(spec, steps, metaspace) if marker else core.Reach.NOWHERE
     # Tokens added behind the vocabulary are nothing to the model, so it can be shared.
     specials = sorted(id for id in control_ids(spec) if id < len(spec.model.vocab))
-    model = shelf.get(_model, spec.model, specials, raw_bytes, marker, reach)
+    model = table_cache.get(_model, spec.model, specials, raw_bytes, marker, reach)
 
-    parts.steps = [*shelf.get(split.lower, steps)]
+    parts.steps = [*table_cache.get(split.lower, steps)]
     if steps[:1] == [BertPreTokenizer()] and _padding_only_cuts(normalizers, parts):
         normalizers = [replace(spec.normalizers[0], handle_chinese_chars=False)]
-        parts.steps[0] = shelf.get(split.bert_splitter, True)
+        parts.steps[0] = table_cache.get(split.bert_splitter, True)
     if metaspace:
         _add_metaspace(parts, metaspace)
         if _puts_marker_on_words(steps, metaspace):
-            _keep_spaces_as_markers(parts, metaspace, shelf.get(core.space_splitter, True, model))
+            _keep_spaces_as_markers(
+                parts, metaspace, table_cache.get(core.space_splitter, True, model)
+            )
         elif metaspace.split:
             in_parts = model if reach == core.Reach.TO_SPACE else None
-            parts.steps.append(shelf.get(core.space_splitter, False, in_parts))
+            parts.steps.append(table_cache.get(core.space_splitter, False, in_parts))
     if reach == core.Reach.TO_SPACE:
         pieces = (
             spec.model.vocab.token(id) for id in (*specials, spec.model.unk_id) if id is not None
         )
         parts.unusual += filter(None, pieces)
-    if reach == core.Reach.WHOLE_TEXT and (cuts := shelf.get(core.unspanned_splitter, model)):
+    if reach == core.Reach.WHOLE_TEXT and (cuts := table_cache.get(core.unspanned_splitter, model)):
         parts.steps.append(cuts)
     single_word = any(token.single_word for token in spec.added_tokens)
     pipeline = core.Pipeline(
-        added_classes=shelf.get(_added_classes, spec.ascii_strip, single_word),
+        added_classes=table_cache.get(_added_classes, spec.ascii_strip, single_word),
         longest_added_first=spec.longest_added_first,
         raw_tokens=parts.raw_tokens,
-        normalizers=shelf.get(_rewrites, normalizers, parts.plain_spaces),
+        normalizers=table_cache.get(_rewrites, normalizers, parts.plain_spaces),
         normalized_tokens=parts.normalized_tokens,
         steps=parts.steps,
         unusual=parts.unusual,
-        unusual_steps=parts.unusual_steps,
+        fallback_steps=parts.fallback_steps,
         needs_origins=needs_origins,
-        allows_chunks=_seams_are_plain(normalizers),
+        allows_chunks=_cut_points_are_local(normalizers),
         unmarks_spaces=bool(marker) and metaspace is None,
     )
     return core.EngineTables(pipeline, model, spec.template.trims, table(("whitespace", 1)))
@@ -146,7 +148,7 @@ def _add_metaspace(parts: _Parts, metaspace: Metaspace) -> None:
     parts.steps.append(core.replace(core.literal_finder(metaspace.replacement), " "))
     parts.steps += split.marker_prefix(metaspace, " ")
     if metaspace.split:
-        parts.unusual_steps = [*parts.steps, core.space_splitter(False, None)]
+        parts.fallback_steps = [*parts.steps, core.space_splitter(False, None)]
 
 
 def _is_solid(parts: _Parts) -> bool:
@@ -194,19 +196,19 @@ def _takes_raw_bytes(spec: Spec) -> bool:
     return all("!" <= c <= "~" for c in model.continuing_subword_prefix + model.end_of_word_suffix)
 
 
-def _has_marker(spec: Spec, marker: str, shelf: Shelf) -> bool:
+def _has_marker(spec: Spec, marker: str, table_cache: TableCache) -> bool:
     """Whether the model can be given a space wherever it expects the marker."""
     if len(marker) != 1 or marker.isascii() or marker.isspace():
         return False
     if not (isinstance(spec.model, Unigram) or _is_plain_bpe(spec)):
         return False
     # It must never be unknown, or a space's byte would stand in for the marker's three.
-    id = shelf.get(Vocab.find, spec.model.vocab, [marker]).get(marker)
+    id = table_cache.get(Vocab.find, spec.model.vocab, [marker]).get(marker)
     special = any(token.id == id and token.special for token in spec.added_tokens)
     return id is not None and spec.model.vocab.kinds[id] == Kind.NORMAL and not special
 
 
-def _marker_of_normalizers(spec: Spec, shelf: Shelf) -> str:
+def _marker_of_normalizers(spec: Spec, table_cache: TableCache) -> str:
     """The marker that the last normalizer writes for spaces, if nothing then cuts the text."""
     last = spec.normalizers[-1] if spec.normalizers else None
     if not isinstance(last, Replace) or last.pattern != Pattern(" "):
@@ -218,7 +220,9 @@ def _marker_of_normalizers(spec: Spec, shelf: Shelf) -> str:
     )
     # These would strip the marker too, once it is written as a space.
     strips = any(token.normalized and (token.lstrip or token.rstrip) for token in spec.added_tokens)
-    return last.content if idle and not strips and _has_marker(spec, last.content, shelf) else ""
+    return (
+        last.content if idle and not strips and _has_marker(spec, last.content, table_cache) else ""
+    )
 
 
 def _keep_spaces_as_markers(parts: _Parts, metaspace: Metaspace, splitter: core.Splitter) -> None:
@@ -230,7 +234,7 @@ def _keep_spaces_as_markers(parts: _Parts, metaspace: Metaspace, splitter: core.
         parts.steps.insert(0, core.char_map([normalize.spaces_for_whitespace()]))
 
 
-def _seams_are_plain(normalizers: Sequence[n.Normalizer]) -> bool:
+def _cut_points_are_local(normalizers: Sequence[n.Normalizer]) -> bool:
     """Whether the two characters on each side of a place tell if a text can be cut there.
 
     They do not where a step that looks at neighbours runs on what a separate pass has written:

@@ -1,4 +1,7 @@
-"""A regex's tree as the graph that the core makes an automaton from (`stages/split_rule.hpp`)."""
+"""Turns a regex's syntax tree into the graph from which the core builds an automaton.
+
+`cpp/stages/split/split_rule.hpp` describes the graph.
+"""
 
 from __future__ import annotations
 

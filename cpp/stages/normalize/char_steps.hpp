@@ -15,11 +15,12 @@ namespace piecemill {
 // How a character's result depends on its neighbours. Too many flags only cost time, and too few
 // give wrong text.
 namespace context {
-// It may belong with either neighbour. Steps never look across two characters that are not sticky.
-inline constexpr u8 kSticky = 1;
+// It may belong with either neighbour. Steps never look across two characters that are not
+// contextual.
+inline constexpr u8 kContextual = 1;
 // Its cluster must always go through the steps. In NFC, an accent that can compose.
 inline constexpr u8 kActive = 2;
-// Its cluster must, if it or a neighbour is sticky. In a map by grapheme, a key.
+// Its cluster must, if it or a neighbour is contextual. In a map by grapheme, a key.
 inline constexpr u8 kFragile = 4;
 // Its cluster must, if the next character is also ordered. In NFD, a mark that sorting may move.
 inline constexpr u8 kOrdered = 8;

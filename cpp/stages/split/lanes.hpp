@@ -55,9 +55,10 @@ PIECEMILL_INLINE void run_stretch(const Item* items, State* states, std::ptrdiff
       }
     }
   }
-  for (std::ptrdiff_t seam = done; seam < ((kLanes - 1) * stride) + done; seam += stride) {
-    size_t state = states[kWay * (seam - 1)];
-    for (std::ptrdiff_t at = seam; at < seam + stride; ++at) {
+  for (std::ptrdiff_t cut_point = done; cut_point < ((kLanes - 1) * stride) + done;
+       cut_point += stride) {
+    size_t state = states[kWay * (cut_point - 1)];
+    for (std::ptrdiff_t at = cut_point; at < cut_point + stride; ++at) {
       const size_t guessed = states[kWay * at];
       state = advance(state, at);
       if (state == guessed) break;

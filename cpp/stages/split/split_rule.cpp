@@ -9,7 +9,7 @@
 //   live   AZ  AZ  B   Z   Z
 //   path   A   A   B   Z   Z   a match starts at A if that is live, and else at Z
 //   marks  1   .   .   1   1
-#include "stages/split_rule.hpp"
+#include "stages/split/split_rule.hpp"
 
 namespace piecemill {
 namespace {

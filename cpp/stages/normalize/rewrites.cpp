@@ -1,4 +1,4 @@
-#include "stages/rewrites.hpp"
+#include "stages/normalize/rewrites.hpp"
 
 namespace piecemill {
 
@@ -19,11 +19,11 @@ Text Replace::apply(Text text, Place place, TextBuffer& out, StageScratch& scrat
   return out.text();
 }
 
-bool Replace::can_cut(Seam& seam) const {
-  if (finder_->may_involve(seam[1])) return false;
+bool Replace::can_cut(CutPoint& cut_point) const {
+  if (finder_->may_involve(cut_point[1])) return false;
   // A match may open the second half if it leaves the same character there.
-  const bool stays = content_.size() > 0 && utf8::peek(content_.data()) == seam[2];
-  return stays || !finder_->may_involve(seam[2]);
+  const bool stays = content_.size() > 0 && utf8::peek(content_.data()) == cut_point[2];
+  return stays || !finder_->may_involve(cut_point[2]);
 }
 
 Text SqueezeSpaces::apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const {

@@ -1,4 +1,4 @@
-#include "stages/pattern_scanner.hpp"
+#include "stages/split/pattern_scanner.hpp"
 
 namespace piecemill {
 namespace {
@@ -115,19 +115,19 @@ bool bit_at(const u64* bits, size_t at) { return ((bits[at / 64] >> (at % 64)) &
 //   doubts  ......1...
 //   read    .....11...  one word, which ends at a start
 //   starts  1.1..1.1..
-void settle_doubts(const Matcher& matcher, const u8* classes, size_t size, u64* starts,
-                   const u64* doubts) {
+void resolve_ambiguities(const Matcher& matcher, const u8* classes, size_t size, u64* starts,
+                         const u64* ambiguous) {
   // Starts before this are final, and it is one itself.
-  size_t settled = 0;
+  size_t resolved_to = 0;
   for (size_t block = 0; block * 64 < size; ++block) {
-    for (u64 bits = doubts[block]; bits != 0; bits &= bits - 1) {
+    for (u64 bits = ambiguous[block]; bits != 0; bits &= bits - 1) {
       const size_t doubt = (block * 64) + static_cast<size_t>(std::countr_zero(bits));
-      if (doubt < settled) continue;
+      if (doubt < resolved_to) continue;
       size_t at = doubt;
       // Back over whitespace, whose starts are guesses, and to the start of the word before.
-      while (at > settled && (classes[at - 1] & kSpace) != 0) --at;
-      if (at > settled) --at;
-      while (at > settled && !bit_at(starts, at)) --at;
+      while (at > resolved_to && (classes[at - 1] & kSpace) != 0) --at;
+      if (at > resolved_to) --at;
+      while (at > resolved_to && !bit_at(starts, at)) --at;
       while (at < size && (at <= doubt || !bit_at(starts, at))) {
         const size_t end = matcher.word_end(at);
         starts[at / 64] |= u64{1} << (at % 64);
@@ -137,7 +137,7 @@ void settle_doubts(const Matcher& matcher, const u8* classes, size_t size, u64* 
           starts[at / 64] &= ~(~past_word << (at % 64));
         }
       }
-      settled = at;
+      resolved_to = at;
     }
   }
 }
@@ -161,7 +161,8 @@ void PatternScanner::split(Text piece, u32 base, Cuts& out, StageScratch& scratc
     doubtful = true;
   }
   if (doubtful) {
-    settle_doubts(Matcher(piece, classes, rules_), classes, piece.size, marks, marks + blocks);
+    resolve_ambiguities(Matcher(piece, classes, rules_), classes, piece.size, marks,
+                        marks + blocks);
   }
   out.extend(piece.size, [&](u32* starts, u32* ends) {
     u32* const last = simd.list_bits(marks, blocks, base, starts);
@@ -172,13 +173,13 @@ void PatternScanner::split(Text piece, u32 base, Cuts& out, StageScratch& scratc
 
 // In every family a word ends before a blank that follows no whitespace, and after a last letter
 // or digit.
-bool PatternScanner::can_cut(Seam& seam) const {
-  const u8 before = classes_[seam[1]];
-  const u8 after = classes_[seam[2]];
-  if (seam[2] == ' ') return (before & kSpace) == 0;
+bool PatternScanner::can_cut(CutPoint& cut_point) const {
+  const u8 before = classes_[cut_point[1]];
+  const u8 after = classes_[cut_point[2]];
+  if (cut_point[2] == ' ') return (before & kSpace) == 0;
   if ((before & kDigit) != 0) return (after & kDigit) == 0;
   // A mark may be part of a run of punctuation, and an apostrophe of the word before.
-  return (before & (kLetter | kOdd)) == kLetter && (after & kLetter) == 0 && seam[2] != '\'';
+  return (before & (kLetter | kOdd)) == kLetter && (after & kLetter) == 0 && cut_point[2] != '\'';
 }
 
 }  // namespace piecemill

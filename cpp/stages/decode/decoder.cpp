@@ -1,4 +1,4 @@
-#include "stages/decoder.hpp"
+#include "stages/decode/decoder.hpp"
 
 #include <array>
 #include <charconv>

@@ -1,7 +1,7 @@
-#include "stages/automaton_splitter.hpp"
+#include "stages/split/automaton_splitter.hpp"
 
 #include "base/archive.hpp"
-#include "stages/lanes.hpp"
+#include "stages/split/lanes.hpp"
 
 namespace piecemill {
 namespace {
@@ -109,9 +109,9 @@ void AutomatonSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& scr
   });
 }
 
-bool AutomatonSplitter::can_cut(Seam& seam) const {
-  const Safety needed = seam[1] < 0x80 ? kSafeAfterAscii : kSafe;
-  return safety_[(classes_[seam[1]] * symbols_) + classes_[seam[2]]] >= needed;
+bool AutomatonSplitter::can_cut(CutPoint& cut_point) const {
+  const Safety needed = cut_point[1] < 0x80 ? kSafeAfterAscii : kSafe;
+  return safety_[(classes_[cut_point[1]] * symbols_) + classes_[cut_point[2]]] >= needed;
 }
 
 // Any state may meet any symbol, and any other state, without leaving its row.

@@ -17,8 +17,8 @@
 #include <vector>
 
 #include "base/strings.hpp"
-#include "stages/charsmap.hpp"
 #include "stages/finders.hpp"
+#include "stages/normalize/charsmap.hpp"
 
 namespace piecemill {
 

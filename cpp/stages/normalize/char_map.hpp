@@ -6,12 +6,12 @@
 //
 //   A         ASCII, so the shuffle writes "a"
 //   É         looked up: its image, what the steps make of it alone, is "é"
-//   e U+0301  the accent is sticky and active, so "e" is taken back and both take the steps
+//   e U+0301  the accent is contextual and active, so "e" is taken back and both take the steps
 //
-// A cluster is a stretch in which, of every two neighbours, at least one is sticky.
+// A cluster is a stretch in which, of every two neighbours, at least one is contextual.
 #pragma once
 
-#include "stages/char_steps.hpp"
+#include "stages/normalize/char_steps.hpp"
 
 namespace piecemill {
 
@@ -21,7 +21,7 @@ class CharMap final : public Rewrite {
   void transfer(Archive& archive);
   explicit CharMap(std::vector<std::shared_ptr<const CharStep>> steps);
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
-  bool can_cut(Seam& seam) const override;
+  bool can_cut(CutPoint& cut_point) const override;
 
  private:
   // Beside the flags of `context`: the character's image is not itself.
@@ -37,7 +37,7 @@ class CharMap final : public Rewrite {
 
   // Beyond the basic plane nothing is learned, so the steps always run.
   u8 flags_of(u32 code) const {
-    return code < utf8::kBasicPlane ? flags_[code] : context::kSticky | context::kActive;
+    return code < utf8::kBasicPlane ? flags_[code] : context::kContextual | context::kActive;
   }
   u8 flags_at(const Text& text, size_t at) const {
     return at < text.size ? flags_of(utf8::peek(text.data + at)) : 0;

@@ -37,7 +37,7 @@ class ClassSplitter final : public Splitter {
   void transfer(Archive& archive);
   explicit ClassSplitter(CharTable classes) : classes_(std::move(classes)) {}
   void split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const override;
-  bool can_cut(Seam& seam) const override;
+  bool can_cut(CutPoint& cut_point) const override;
 
  private:
   CharTable classes_;
@@ -50,7 +50,7 @@ class SpaceSplitter final : public Splitter {
   void transfer(Archive& archive);
   explicit SpaceSplitter(const SpaceRules& rules) : rules_(rules) {}
   void split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const override;
-  bool can_cut(Seam& seam) const override;
+  bool can_cut(CutPoint& cut_point) const override;
   bool keeps_word_whole() const override { return rules_.mode == SpaceRules::kUnspanned; }
 
  private:

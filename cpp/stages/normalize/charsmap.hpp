@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/trie.hpp"
-#include "stages/char_steps.hpp"
+#include "stages/normalize/char_steps.hpp"
 
 namespace piecemill {
 

@@ -8,7 +8,7 @@
 //   holds             C3
 #pragma once
 
-#include "stages/decoder.hpp"
+#include "stages/decode/decoder.hpp"
 
 namespace piecemill {
 

@@ -13,7 +13,7 @@ class Replace : public Rewrite {
   Replace(std::shared_ptr<const Finder> finder, std::string_view content)
       : finder_(std::move(finder)), content_(content) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
-  bool can_cut(Seam& seam) const override;
+  bool can_cut(CutPoint& cut_point) const override;
 
  private:
   std::shared_ptr<const Finder> finder_;
@@ -38,7 +38,7 @@ class Trim final : public Rewrite {
   explicit Trim(CharTable sides) : sides_(std::move(sides)) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
   // A chunk's end is trimmed as if it were the text's, so there must be nothing there to trim.
-  bool can_cut(Seam& seam) const override { return !sides_.has(seam[1]); }
+  bool can_cut(CutPoint& cut_point) const override { return !sides_.has(cut_point[1]); }
 
  private:
   CharTable sides_;
@@ -66,8 +66,8 @@ class Affix final : public Rewrite {
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
   // Only the first chunk gets a prefix, so it must be able to decide. Every chunk would get a
   // suffix.
-  bool can_cut(Seam& seam) const override {
-    return in_front_ && (when_ != When::kNonblank || seam[1] != ' ');
+  bool can_cut(CutPoint& cut_point) const override {
+    return in_front_ && (when_ != When::kNonblank || cut_point[1] != ' ');
   }
 
  private:

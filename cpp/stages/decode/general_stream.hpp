@@ -11,7 +11,7 @@
 // If the decoders may rewrite text that was already returned, everything waits for `flush`.
 #pragma once
 
-#include "stages/decoder.hpp"
+#include "stages/decode/decoder.hpp"
 
 namespace piecemill {
 
@@ -48,7 +48,8 @@ class GeneralStream {
   std::vector<i64> held_;
   // The bytes so far of a character that is not yet whole.
   std::string partial_;
-  // How the prompt's unsettled end reads by itself. That text was the prompt's, so it is left out.
+  // How the prompt's unsettled end reads by itself. That text was the prompt's, so it is left
+  // out.
   std::string shown_;
   std::string text_;
   Buffer<u8> room_;

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 _Part = TypeVar("_Part")
 
 
-class Shelf:
+class TableCache:
     """The last part that each function has built, with the arguments that it was built from.
 
     Arguments are compared and never hashed: the same vocabulary is equal at once, by identity.
     """
 
-    def __init__(self, earlier: Shelf | None = None) -> None:
+    def __init__(self, earlier: TableCache | None = None) -> None:
         self._parts: dict[object, tuple[object, Any]] = dict(earlier._parts) if earlier else {}
 
     def get(self, build: Callable[..., _Part], *inputs: object) -> _Part:

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "stages/split_rule.hpp"
+#include "stages/split/split_rule.hpp"
 
 namespace piecemill {
 
@@ -32,7 +32,7 @@ class AutomatonSplitter final : public Splitter {
   void transfer(Archive& archive);
   bool splits_characters() const override { return marks_.splits_characters; }
   void split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const override;
-  bool can_cut(Seam& seam) const override;
+  bool can_cut(CutPoint& cut_point) const override;
 
  private:
   CharTable classes_;

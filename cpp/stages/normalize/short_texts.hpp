@@ -3,7 +3,7 @@
 
 #include <variant>
 
-#include "stages/char_steps.hpp"
+#include "stages/normalize/char_steps.hpp"
 
 namespace piecemill {
 

@@ -17,7 +17,7 @@ class PatternScanner final : public Splitter {
   PatternScanner(PatternRules rules, CharTable classes)
       : rules_(rules), classes_(std::move(classes)) {}
   void split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const override;
-  bool can_cut(Seam& seam) const override;
+  bool can_cut(CutPoint& cut_point) const override;
 
  private:
   PatternRules rules_{};

@@ -13,12 +13,12 @@
 
 namespace piecemill {
 
-// Nobody ever blocks: a thread that finds a seat taken tries the next. So a lease may be held while
-// Python runs, and a seat that is taken when the process forks just stays taken in the child.
+// Nobody ever blocks: a thread that finds a slot taken tries the next. So a lease may be held while
+// Python runs, and a slot that is taken when the process forks just stays taken in the child.
 template <class T>
-class Seats {
+class ObjectPool {
   // Some CPUs fetch cache lines in pairs.
-  struct alignas(128) Seat {
+  struct alignas(128) Slot {
     std::atomic<bool> taken{false};
     std::unique_ptr<T> item;
 
@@ -31,17 +31,17 @@ class Seats {
    public:
     Lease() = default;
     Lease(Lease&& other) noexcept
-        : item_(std::exchange(other.item_, nullptr)), seat_(std::exchange(other.seat_, nullptr)) {}
+        : item_(std::exchange(other.item_, nullptr)), slot_(std::exchange(other.slot_, nullptr)) {}
     Lease& operator=(Lease&& other) noexcept {
       std::swap(item_, other.item_);
-      std::swap(seat_, other.seat_);
+      std::swap(slot_, other.slot_);
       return *this;
     }
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease() {
-      if (seat_ != nullptr) {
-        seat_->taken.store(false, std::memory_order_release);
+      if (slot_ != nullptr) {
+        slot_->taken.store(false, std::memory_order_release);
       } else {
         delete item_;
       }
@@ -51,50 +51,50 @@ class Seats {
     T* operator->() const { return item_; }
 
    private:
-    friend Seats;
+    friend ObjectPool;
     T* item_ = nullptr;
-    Seat* seat_ = nullptr;
+    Slot* slot_ = nullptr;
   };
 
-  // There are seats for `threads` and for this many callers more.
+  // There are slots for `threads` and for this many callers more.
   static constexpr size_t kSpare = 64;
 
-  explicit Seats(size_t threads) : seats_(threads + kSpare) {}
-  Seats(Seats&&) noexcept = default;
-  Seats& operator=(Seats&&) = delete;
-  ~Seats() {
-    // After a fork, a taken seat's item may have been half way through a change.
-    for (Seat& seat : seats_) {
-      if (seat.taken) std::ignore = seat.item.release();
+  explicit ObjectPool(size_t threads) : slots_(threads + kSpare) {}
+  ObjectPool(ObjectPool&&) noexcept = default;
+  ObjectPool& operator=(ObjectPool&&) = delete;
+  ~ObjectPool() {
+    // After a fork, a taken slot's item may have been half way through a change.
+    for (Slot& slot : slots_) {
+      if (slot.taken) std::ignore = slot.item.release();
     }
   }
 
-  // The first free seat from `first` on. A new T is made from the arguments.
+  // The first free slot from `first` on. A new T is made from the arguments.
   Lease borrow(size_t first, const auto&... arguments) {
     return lend(take_from(first), arguments...);
   }
 
-  // As `borrow`, for a T that is dear to warm. With a seat taken for every CPU, some holder is not
+  // As `borrow`, for a T that is dear to warm. With a slot taken for every CPU, some holder is not
   // running, so it is first given a few turns to finish.
   Lease borrow_patiently(size_t first, const auto&... arguments) {
     constexpr size_t kTurns = 8;
-    if (seats_[first].take()) return lend(first, arguments...);
-    const size_t cpus = std::min<size_t>(allowed_cpus(), seats_.size());
+    if (slots_[first].take()) return lend(first, arguments...);
+    const size_t cpus = std::min<size_t>(allowed_cpus(), slots_.size());
     for (size_t turn = 0; turn < kTurns; ++turn, std::this_thread::yield()) {
       for (size_t step = 1; step <= cpus; ++step) {
         const size_t index = (first + step) % cpus;
-        if (seats_[index].take()) return lend(index, arguments...);
+        if (slots_[index].take()) return lend(index, arguments...);
       }
     }
     return borrow(first, arguments...);
   }
 
-  // The seat that this thread had last, so that busy threads never touch each other's cache lines.
+  // The slot that this thread had last, so that busy threads never touch each other's cache lines.
   // If that is taken it moves to the lowest free one, so no more are filled than are used at once.
   PIECEMILL_INLINE Lease borrow_own(const auto&... arguments) {
     thread_local size_t home = 0;
     size_t index = home;
-    if (index >= seats_.size() || !seats_[index].take()) [[unlikely]] {
+    if (index >= slots_.size() || !slots_[index].take()) [[unlikely]] {
       home = index = take_from(0);
     }
     return lend(index, arguments...);
@@ -102,25 +102,25 @@ class Seats {
 
  private:
   size_t take_from(size_t index) {
-    while (index < seats_.size() && !seats_[index].take()) ++index;
+    while (index < slots_.size() && !slots_[index].take()) ++index;
     return index;
   }
 
   PIECEMILL_INLINE Lease lend(size_t index, const auto&... arguments) {
     Lease lease;
-    if (index >= seats_.size()) [[unlikely]] {
+    if (index >= slots_.size()) [[unlikely]] {
       lease.item_ = new T(arguments...);
       return lease;
     }
-    Seat& seat = *(lease.seat_ = &seats_[index]);
-    if (!seat.item) [[unlikely]] {
-      seat.item = std::make_unique<T>(arguments...);
+    Slot& slot = *(lease.slot_ = &slots_[index]);
+    if (!slot.item) [[unlikely]] {
+      slot.item = std::make_unique<T>(arguments...);
     }
-    lease.item_ = seat.item.get();
+    lease.item_ = slot.item.get();
     return lease;
   }
 
-  std::vector<Seat> seats_;
+  std::vector<Slot> slots_;
 };
 
 }  // namespace piecemill

@@ -1,4 +1,4 @@
-#include "stages/char_steps.hpp"
+#include "stages/normalize/char_steps.hpp"
 
 #include <numeric>
 
@@ -156,8 +156,8 @@ void UnicodeForm::apply(Buffer<Character>& text, Buffer<Character>& out) const {
 u8 UnicodeForm::context_of(u32 code) const {
   const std::span<const u32> parts = decompositions_[code];
   u8 flags = 0;
-  if (classes_.has(parts.front())) flags |= context::kSticky | context::kOrdered;
-  if (seconds_.has(parts.front())) flags |= context::kSticky | context::kActive;
+  if (classes_.has(parts.front())) flags |= context::kContextual | context::kOrdered;
+  if (seconds_.has(parts.front())) flags |= context::kContextual | context::kActive;
   if (!classes_.has(parts.back())) return flags;
   // A character that composes back into itself is not disturbed by marks that are merely sorted.
   u32 whole = parts.front();

@@ -1,4 +1,4 @@
-#include "stages/charsmap.hpp"
+#include "stages/normalize/charsmap.hpp"
 
 #include <numeric>
 #include <tuple>
@@ -235,12 +235,12 @@ u8 GraphemeCharsmap::context_of(u32 code) const {
   const Character alone{code, 0};
   const auto match = map_.find({&alone, 1}, false);
   // What is deleted can change its neighbours' origins.
-  if (match && match->replacement.empty()) return context::kSticky | context::kActive;
-  const bool sticky = kind == kCr || (kind >= kExtend && kind <= kT);
+  if (match && match->replacement.empty()) return context::kContextual | context::kActive;
+  const bool contextual = kind == kCr || (kind >= kExtend && kind <= kT);
   const bool fragile = match && kind != kLf && kind != kControl;
-  // A follower in a key is often an ordinary character, which only joins a sticky one.
-  const u8 following = sticky ? context::kActive : context::kFragile;
-  return (sticky ? context::kSticky : 0) | (fragile ? context::kFragile : 0) |
+  // A follower in a key is often an ordinary character, which only joins a contextual one.
+  const u8 following = contextual ? context::kActive : context::kFragile;
+  return (contextual ? context::kContextual : 0) | (fragile ? context::kFragile : 0) |
          (followers_.has(code) ? following : 0);
 }
 
@@ -285,10 +285,10 @@ void LongestCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) con
 
 // A key of several characters is caught by its followers, which pull the first into their cluster.
 u8 LongestCharsmap::context_of(u32 code) const {
-  if (followers_.has(code)) return context::kSticky | context::kActive;
+  if (followers_.has(code)) return context::kContextual | context::kActive;
   if (!in_protected_.has(code)) return 0;
   const Character alone{code, 0};
-  return context::kSticky | (map_.find({&alone, 1}, true) ? context::kActive : 0);
+  return context::kContextual | (map_.find({&alone, 1}, true) ? context::kActive : 0);
 }
 
 }  // namespace piecemill

@@ -1,4 +1,4 @@
-#include "stages/general_stream.hpp"
+#include "stages/decode/general_stream.hpp"
 
 namespace piecemill {
 namespace {

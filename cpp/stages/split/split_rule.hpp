@@ -1,8 +1,8 @@
 // One split at the matches of a regex, and its bimachine.
 #pragma once
 
-#include "stages/bimachine.hpp"
-#include "stages/splitters.hpp"
+#include "stages/split/bimachine.hpp"
+#include "stages/split/splitters.hpp"
 
 namespace piecemill {
 

@@ -1,4 +1,4 @@
-#include "stages/decode_stream.hpp"
+#include "stages/decode/decode_stream.hpp"
 
 namespace piecemill {
 

@@ -1,4 +1,4 @@
-#include "stages/char_map.hpp"
+#include "stages/normalize/char_map.hpp"
 
 #include "base/archive.hpp"
 #include "base/interrupt.hpp"
@@ -33,7 +33,7 @@ void CharMap::learn(u32 code, StageScratch& scratch, Buffer<u8>& images) {
     }
     if (!step.uses_context()) return;
     // Once it is deleted, its neighbours meet.
-    if (text.empty()) flags |= kSticky | kOrdered;
+    if (text.empty()) flags |= kContextual | kOrdered;
     for (const Character& character : text) flags |= step.context_of(character.code);
   });
   const bool changed = result.size() != 1 || result[0].code != code;
@@ -53,7 +53,7 @@ void CharMap::index() {
   size_t at = 0;
   for (u32 code = 0; code < utf8::kBasicPlane; ++code) {
     if (flags_[code] == 0) continue;
-    attention_[code] = flags_[code] & ~kSticky;
+    attention_[code] = flags_[code] & ~kContextual;
     if ((flags_[code] & kChanged) == 0) continue;
     Archive::require(at + 2 <= images_.size(), "a character map");
     image_at_[code] = static_cast<u32>(at);
@@ -62,7 +62,7 @@ void CharMap::index() {
   }
   for (u8 code = 0; code < 0x80; ++code) {
     const std::string_view text = (flags_[code] & kChanged) != 0 ? image(code) : view_of(&code, 1);
-    const bool simple = (flags_[code] & ~(kChanged | kSticky)) == 0 && text.size() == 1;
+    const bool simple = (flags_[code] & ~(kChanged | kContextual)) == 0 && text.size() == 1;
     ascii_[code] = simple ? bytes_of(text)[0] : 0x80;
   }
 }
@@ -91,28 +91,28 @@ PIECEMILL_INLINE bool CharMap::needs_steps(const Text& text, size_t start, size_
   if ((flags & next & kOrdered) != 0) return true;
   if ((flags & kFragile) == 0) return false;
   const u8 previous = start > 0 ? flags_at(text, utf8::previous(text.data, start)) : 0;
-  return ((previous | flags | next) & kSticky) != 0;
+  return ((previous | flags | next) & kContextual) != 0;
 }
 
 // Rewrites the cluster round `at`, taking back what was written of it. Returns where it ends.
 // It starts no earlier than `floor`, the end of the last cluster.
 size_t CharMap::rewrite_cluster(Text text, size_t at, size_t floor, TextBuffer& out,
                                 StageScratch& scratch) const {
-  // Go back, and then forth, until two neighbours are both not sticky.
+  // Go back, and then forth, until two neighbours are both not contextual.
   size_t start = at;
   for (u8 flags = flags_at(text, at); start > floor;) {
     const size_t previous = utf8::previous(text.data, start);
     const u32 code = utf8::peek(text.data + previous);
-    if (((std::exchange(flags, flags_of(code)) | flags_of(code)) & kSticky) == 0) break;
+    if (((std::exchange(flags, flags_of(code)) | flags_of(code)) & kContextual) == 0) break;
     out.drop_last((flags & kChanged) != 0 ? image(code).size() : start - previous);
     start = previous;
   }
   scratch.characters[0].clear();
   size_t end = start;
-  for (u8 flags = kSticky; end < text.size;) {
+  for (u8 flags = kContextual; end < text.size;) {
     const u8* next = text.data + end;
     const u32 code = utf8::next(next);
-    if (((std::exchange(flags, flags_of(code)) | flags_of(code)) & kSticky) == 0) break;
+    if (((std::exchange(flags, flags_of(code)) | flags_of(code)) & kContextual) == 0) break;
     scratch.characters[0].push({code, text.origins != nullptr ? text.origins[end] : 1});
     end = static_cast<size_t>(next - text.data);
   }
@@ -169,14 +169,14 @@ Text CharMap::apply(Text text, Place /*place*/, TextBuffer& out, StageScratch& s
 
 // No cluster may touch the seam. Each of its characters becomes the end of its image that faces
 // the cut, which is what the next stage sees there.
-bool CharMap::can_cut(Seam& seam) const {
-  for (size_t index = 0; index < seam.size(); ++index) {
-    const u8 flags = flags_of(seam[index]);
-    if ((flags & kSticky) != 0) return false;
+bool CharMap::can_cut(CutPoint& cut_point) const {
+  for (size_t index = 0; index < cut_point.size(); ++index) {
+    const u8 flags = flags_of(cut_point[index]);
+    if ((flags & kContextual) != 0) return false;
     if ((flags & kChanged) == 0) continue;
-    const std::string_view text = image(seam[index]);
+    const std::string_view text = image(cut_point[index]);
     if (text.empty()) return false;
-    seam[index] =
+    cut_point[index] =
         utf8::peek(bytes_of(text) + (index < 2 ? utf8::previous(bytes_of(text), text.size()) : 0));
   }
   return true;

@@ -1,4 +1,4 @@
-#include "stages/short_texts.hpp"
+#include "stages/normalize/short_texts.hpp"
 
 namespace piecemill {
 

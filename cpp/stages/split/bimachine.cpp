@@ -1,4 +1,4 @@
-#include "stages/bimachine.hpp"
+#include "stages/split/bimachine.hpp"
 
 #include <algorithm>
 

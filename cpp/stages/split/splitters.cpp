@@ -1,4 +1,4 @@
-#include "stages/splitters.hpp"
+#include "stages/split/splitters.hpp"
 
 namespace piecemill {
 
@@ -30,9 +30,9 @@ void ClassSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& scratch
   });
 }
 
-bool ClassSplitter::can_cut(Seam& seam) const {
-  return ((classes_[seam[1]] | classes_[seam[2]]) & (word_class::kDropped | word_class::kAlone)) !=
-         0;
+bool ClassSplitter::can_cut(CutPoint& cut_point) const {
+  return ((classes_[cut_point[1]] | classes_[cut_point[2]]) &
+          (word_class::kDropped | word_class::kAlone)) != 0;
 }
 
 void SpaceSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& /*scratch*/) const {
@@ -48,11 +48,11 @@ void SpaceSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& /*scrat
   }
 }
 
-bool SpaceSplitter::can_cut(Seam& seam) const {
-  if (rules_.mode != SpaceRules::kUnspanned) return seam[2] == ' ';
-  if (seam[2] < 0x80 && rules_.barriers.has(static_cast<u8>(seam[2]))) return true;
+bool SpaceSplitter::can_cut(CutPoint& cut_point) const {
+  if (rules_.mode != SpaceRules::kUnspanned) return cut_point[2] == ' ';
+  if (cut_point[2] < 0x80 && rules_.barriers.has(static_cast<u8>(cut_point[2]))) return true;
   u8 bytes[4];
-  return seam[2] == ' ' && !rules_.before_space.has(utf8::write(seam[1], bytes)[-1]);
+  return cut_point[2] == ' ' && !rules_.before_space.has(utf8::write(cut_point[1], bytes)[-1]);
 }
 
 void LengthSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& /*scratch*/) const {
