@@ -84,7 +84,7 @@ class Job {
 class Pool {
  public:
   // Returns false if another caller has the helpers.
-  bool candidate(Job& job, u32 helpers) {
+  bool submit(Job& job, u32 helpers) {
     if (taken_.exchange(true)) return false;
     job_ = &job;
     ++epoch_;
@@ -191,7 +191,7 @@ void run_tasks(size_t count, u32 threads, const Task& task) {
   threads = static_cast<u32>(std::min<size_t>({threads, count, kMostThreads}));
   Job job(count, threads, task);
   Pool* helpers = pool();
-  const bool shared = threads > 1 && helpers->candidate(job, threads - 1);
+  const bool shared = threads > 1 && helpers->submit(job, threads - 1);
   // Only this thread may run the caller's poll. Helpers learn what it threw from the job.
   const Poll* own = nullptr;
   const Poll poll = [&] {

@@ -103,7 +103,7 @@ void Batch::encode_task(size_t begin, size_t end, u32 worker, size_t enough) {
       Part& part = parts[index];
       part.worker = worker;
       if (const Part* next = &part + 1; index + 1 < end)
-        next->source.ask_for(next->begin, next->end);
+        next->source.prefetch_range(next->begin, next->end);
       if (part.source.size > enough && stops_early(part.source.size)) {
         encode_partly(encoder, part, enough);
       } else {
@@ -148,7 +148,7 @@ void Batch::encode_parts() {
   }
   const auto task = [&](size_t number, u32 worker) {
     if (worker > 0 && helpers_[worker].get() == nullptr)
-      helpers_[worker] = Engine::Loan(engine_, worker);
+      helpers_[worker] = Engine::WorkspaceLease(engine_, worker);
     std::optional<Meter> meter;
     if (worker > 0) meter.emplace(workspace(worker));
     encode_task(starts[number], starts[number + 1], worker, enough);

@@ -139,8 +139,8 @@ class Batch {
   bool byte_offsets_ = false;
   size_t work_ = 0;
   u32 threads_ = 1;
-  Engine::OwnLoan own_;
-  std::vector<Engine::Loan> helpers_;
+  Engine::CallerLease own_;
+  std::vector<Engine::WorkspaceLease> helpers_;
 };
 
 template <class Visit>

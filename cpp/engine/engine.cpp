@@ -29,14 +29,14 @@ Blanks EngineTables::blanks_in(std::string_view spelled) const {
   return found;
 }
 
-Engine::Loan::Loan(ObjectPool<Workspace>::Lease borrowed)
+Engine::WorkspaceLease::WorkspaceLease(ObjectPool<Workspace>::Lease borrowed)
     : ObjectPool<Workspace>::Lease(std::move(borrowed)) {
   get()->scratch.ids.clear();
   get()->scratch.marks.clear();
   get()->scratch.blanks.clear();
 }
 
-Engine::Loan::~Loan() {
+Engine::WorkspaceLease::~WorkspaceLease() {
   if (get() != nullptr) get()->shrink();
 }
 

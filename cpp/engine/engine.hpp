@@ -48,22 +48,23 @@ class Engine {
   Blanks blanks_in(std::string_view spelled) const { return tables_.blanks_in(spelled); }
 
   // A workspace that no other thread has, for as long as this lives.
-  class Loan : public ObjectPool<Workspace>::Lease {
+  class WorkspaceLease : public ObjectPool<Workspace>::Lease {
    public:
-    Loan() = default;
+    WorkspaceLease() = default;
     // A helper gets the same one back, if it gives the same `slot`.
-    Loan(const Engine& engine, u32 slot) : Loan(engine.slots_.borrow(slot)) {}
-    Loan(Loan&&) noexcept = default;
-    Loan& operator=(Loan&&) noexcept = default;
-    ~Loan();
+    WorkspaceLease(const Engine& engine, u32 slot) : WorkspaceLease(engine.slots_.borrow(slot)) {}
+    WorkspaceLease(WorkspaceLease&&) noexcept = default;
+    WorkspaceLease& operator=(WorkspaceLease&&) noexcept = default;
+    ~WorkspaceLease();
 
    protected:
-    explicit Loan(ObjectPool<Workspace>::Lease borrowed);
+    explicit WorkspaceLease(ObjectPool<Workspace>::Lease borrowed);
   };
 
   // The calling thread's loan, for a whole call.
-  struct OwnLoan : Loan {
-    explicit OwnLoan(const Engine& engine) : Loan(engine.slots_.borrow_own()), meter(*get()) {
+  struct CallerLease : WorkspaceLease {
+    explicit CallerLease(const Engine& engine)
+        : WorkspaceLease(engine.slots_.borrow_own()), meter(*get()) {
       engine.check_file();
     }
     Meter meter;
@@ -71,12 +72,12 @@ class Engine {
 
   // Word caches are lent apart from workspaces, and only while a thread computes. So many callers
   // that take turns on a few CPUs also share a few caches, and warm them together.
-  using CacheLoan = ObjectPool<WordCache>::Lease;
-  CacheLoan borrow_cache(u32 worker) const {
+  using CacheLease = ObjectPool<WordCache>::Lease;
+  CacheLease borrow_cache(u32 worker) const {
     return caches_.borrow_patiently(worker, cache_bits());
   }
   // For a call so short that contending for the first cache would cost more than a cold one.
-  CacheLoan borrow_own_cache() const { return caches_.borrow_own(cache_bits()); }
+  CacheLease borrow_own_cache() const { return caches_.borrow_own(cache_bits()); }
 
  private:
   // A byte-level model's misses cost the most, and its tables are the smallest.

@@ -15,7 +15,7 @@ Text read(const Chunk& chunk, u32* next_origin, TextBuffer& out) {
   const size_t size = chunk.end - chunk.begin;
   const Source::Form form = chunk.source.form;
   const u8* const bytes = static_cast<const u8*>(chunk.source.data) + chunk.begin;
-  chunk.source.ask_for(chunk.begin, chunk.end);
+  chunk.source.prefetch_range(chunk.begin, chunk.end);
   out.reset(next_origin != nullptr);
   u8* const start =
       out.bytes.room(form == Source::kAscii || form == Source::kUtf8 ? size : size * 4);

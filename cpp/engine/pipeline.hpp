@@ -17,7 +17,7 @@ struct Source {
   Form form = kAscii;
 
   // Starts loading the first few kilobytes from `begin` on. A caller's text is seldom in cache.
-  void ask_for(size_t begin, size_t end) const {
+  void prefetch_range(size_t begin, size_t end) const {
     const size_t shift = form == kUcs2 ? 1 : form == kUcs4 ? 2 : 0;
     const size_t stop = std::min(end << shift, (begin << shift) + 4096);
     for (size_t at = begin << shift; at < stop; at += 64)

@@ -14,7 +14,7 @@ using Edge = Unigram::Edge;
 
 // Each place keeps one of the edges that end there, by its share of all the ways to get there.
 // Read backwards from the end, the kept edges are a fair draw.
-void sample_path(const Unigram& model, const ExactWord& job, double alpha, const Dice& dice,
+void sample_path(const Unigram& model, const ExactWord& job, double alpha, const Random& rng,
                  ModelScratch& scratch) {
   const size_t size = model.write_labels(job.word, scratch);
   // The ways to a place weigh `sums` times the exponential of `peaks`, which saves logarithms.
@@ -38,8 +38,8 @@ void sample_path(const Unigram& model, const ExactWord& job, double alpha, const
     const double weight = higher ? 1 : ratio;
     sums[end] = (sums[end] * (higher ? ratio : 1)) + weight;
     peaks[end] = std::max(peaks[end], offered);
-    const double roll = dice.at((u64{edge.length()} << 32) | start);
-    back[end] = choose(roll * sums[end] < weight, edge.bits, back[end]);
+    const double draw = rng.at((u64{edge.length()} << 32) | start);
+    back[end] = choose(draw * sums[end] < weight, edge.bits, back[end]);
   });
   model.emit_path(job, size, scratch);
 }
@@ -85,7 +85,7 @@ AllMerges::AllMerges(const Bpe& model, std::span<const Bpe::Merge> merges,
 }
 
 void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWord& job,
-                          double dropout, Dice& dice, ModelScratch& scratch) {
+                          double dropout, Random& rng, ModelScratch& scratch) {
   constexpr u32 kNoRank = MergeTable::kNoRank;
   const MergeTable& merges = all.table();
   const Vocab& vocab = model.vocab();
@@ -119,7 +119,7 @@ void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWor
       Symbol& symbol = symbols_[best.place];
       const bool possible = symbol.rank == best.rank;
       if (all.by_scores() && !possible) continue;
-      if (dice.roll() < dropout) {
+      if (rng.next() < dropout) {
         if (!all.by_scores()) passed_.push_back(best);
         continue;
       }

@@ -7,16 +7,16 @@
 namespace piecemill {
 
 // SplitMix64, which `piecemill.reference.sampling` repeats so that a seed means the same there.
-class Dice {
+class Random {
  public:
-  explicit Dice(u64 seed) : state_(mix(seed)) {}
+  explicit Random(u64 seed) : state_(mix(seed)) {}
   // Any one number of the sequence, from 0 up to but not including 1.
   double at(u64 index) const {
     return static_cast<double>(mix(state_ + (index * kGolden)) >> 11) * 0x1p-53;
   }
-  double roll() { return at(rolls_++); }
+  double next() { return at(draws_++); }
   // Another sequence each time.
-  Dice fork() { return Dice(state_ + (++rolls_ * kGolden)); }
+  Random fork() { return Random(state_ + (++draws_ * kGolden)); }
 
  private:
   static u64 mix(u64 bits) {
@@ -26,11 +26,11 @@ class Dice {
   }
 
   u64 state_;
-  u64 rolls_ = 0;
+  u64 draws_ = 0;
 };
 
 // Draws a path with a chance in proportion to its probability to the power `alpha`.
-void sample_path(const Unigram& model, const ExactWord& job, double alpha, const Dice& dice,
+void sample_path(const Unigram& model, const ExactWord& job, double alpha, const Random& rng,
                  ModelScratch& scratch);
 
 // A model's own table has only the merges that BPE can reach, but dropout reaches all of them.
@@ -56,7 +56,7 @@ class AllMerges {
 class MergeDropper {
  public:
   void sample(const Bpe& model, const AllMerges& all, const ExactWord& job, double dropout,
-              Dice& dice, ModelScratch& scratch);
+              Random& rng, ModelScratch& scratch);
 
  private:
   struct Candidate {

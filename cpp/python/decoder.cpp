@@ -62,21 +62,21 @@ bool read_small(PyObject* sequence, const Decoder& decoder, Buffer<i64>& ids) {
   [[maybe_unused]] const Locked locked(sequence);
   const auto size = static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence));
   PyObject* const* const items = PySequence_Fast_ITEMS(sequence);
-  const auto ask_for_item = [=](size_t at) { prefetch(static_cast<const void*>(items + at)); };
-  for (size_t at = 0; at < std::min(size, kAhead); at += kItemsPerLine) ask_for_item(at);
+  const auto prefetch_item = [=](size_t at) { prefetch(static_cast<const void*>(items + at)); };
+  for (size_t at = 0; at < std::min(size, kAhead); at += kItemsPerLine) prefetch_item(at);
   i64* const out = ids.resize(size);
-  const auto ask_for = decoder.asker();
+  const auto prefetch_token = decoder.prefetcher();
   const auto take = [&](size_t begin, size_t count) {
     for (size_t done = 0; done < count; ++done) {
       const i64 id = out[begin + done] = small_value(items[begin + done]);
       if (id == kNotSmall) return false;
-      ask_for(id);
+      prefetch_token(id);
     }
     return true;
   };
   size_t at = 0;
   for (; at + kItemsPerLine <= size; at += kItemsPerLine) {
-    ask_for_item(std::min(at + kAhead, size));
+    prefetch_item(std::min(at + kAhead, size));
     if (!take(at, kItemsPerLine)) return false;
   }
   return take(at, size - at);

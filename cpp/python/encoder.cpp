@@ -241,7 +241,7 @@ py::object Encoder::count_rows(py::handle texts) const {
 
 py::dict Encoder::surfaces(py::handle text) const {
   const Source source = source_of(text.ptr());
-  const Engine::OwnLoan workspace(*engine_);
+  const Engine::CallerLease workspace(*engine_);
   Surfaces found;
   Part whole{source, 0, source.size, 0, 0, 0, true};
   const auto cache = engine_->borrow_own_cache();
@@ -253,7 +253,7 @@ py::dict Encoder::surfaces(py::handle text) const {
 
 py::list Encoder::words(py::handle text) const {
   const Source source = source_of(text.ptr());
-  const Engine::OwnLoan workspace(*engine_);
+  const Engine::CallerLease workspace(*engine_);
   py::list listed;
   const auto on_word = [&](Word word) {
     std::string spelled;
@@ -280,7 +280,7 @@ py::tuple Encoder::encode_cut(py::handle text, std::vector<size_t> cuts, bool as
   const Source source = source_of(text.ptr());
   cuts.push_back(source.size);
   if (!std::ranges::is_sorted(cuts)) throw py::value_error("the cuts are not in order");
-  const Engine::OwnLoan workspace(*engine_);
+  const Engine::CallerLease workspace(*engine_);
   // Threads share only texts that need no offsets and carry no sum.
   const bool apart = as_threads && !engine_->model().carries();
   const auto cache = engine_->borrow_own_cache();

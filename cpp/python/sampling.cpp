@@ -23,7 +23,7 @@ py::object listed(const Buffer<u32>& ids) {
 // Calls cut(job, scratch) for each word.
 py::object sample(const Encoder& encoder, py::handle text, const auto& cut) {
   const Source source = source_of(text.ptr());
-  const Engine::OwnLoan workspace(encoder.engine());
+  const Engine::CallerLease workspace(encoder.engine());
   Buffer<u32>& ids = workspace->scratch.ids;
   {
     const WithoutGil unlocked(source.size > kSampledUnitsWithGil);
@@ -63,25 +63,25 @@ const AllMerges& PythonEngine::all_merges() {
 
 py::object Encoder::sample_paths(py::handle text, double alpha, u64 seed) const {
   const auto& model = model_of<Unigram>(*this);
-  Dice dice(seed);
+  Random rng(seed);
   return sample(*this, text, [&](const ExactWord& job, ModelScratch& scratch) {
-    sample_path(model, job, alpha, dice.fork(), scratch);
+    sample_path(model, job, alpha, rng.fork(), scratch);
   });
 }
 
 py::object Encoder::drop_merges(py::handle text, double dropout, u64 seed) const {
   const AllMerges& merges = engine_->all_merges();
   const auto& model = model_of<Bpe>(*this);
-  Dice dice(seed);
+  Random rng(seed);
   MergeDropper dropper;
   return sample(*this, text, [&](const ExactWord& job, ModelScratch& scratch) {
-    dropper.sample(model, merges, job, dropout, dice, scratch);
+    dropper.sample(model, merges, job, dropout, rng, scratch);
   });
 }
 
 py::list Encoder::nbest(py::handle text, size_t n) const {
   const Source source = source_of(text.ptr());
-  const Engine::OwnLoan workspace(*engine_);
+  const Engine::CallerLease workspace(*engine_);
   ModelScratch& scratch = workspace->scratch.model;
   BestPaths paths(model_of<Unigram>(*this), plan_.parsing.allowed, n);
   {

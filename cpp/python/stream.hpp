@@ -30,7 +30,7 @@ PIECEMILL_INLINE PyObject* known_step(PyObject* box, PyObject* id) {
   const Stream& stream = Box<Stream>::open(box);
   const auto index = static_cast<u64>(small_value(id));
   // If the token is new, this wait for memory is over when the next one is.
-  stream.state.ask_for(static_cast<i64>(index));
+  stream.state.prefetch_token(static_cast<i64>(index));
   return index < stream.strs.size() && stream.state.is_plain() ? stream.strs[index] : nullptr;
 }
 

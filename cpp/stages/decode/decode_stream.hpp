@@ -31,7 +31,7 @@ class DecodeStream {
     return entry.tag <= Decoder::Entry::kSize && unfinished(view_of(entry.bytes, entry.tag)) == 0;
   }
 
-  void ask_for(i64 id) const { decoder_->asker()(id); }
+  void prefetch_token(i64 id) const { decoder_->prefetcher()(id); }
 
   std::string_view flush();
 

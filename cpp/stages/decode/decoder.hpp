@@ -126,7 +126,7 @@ class Decoder {
   bool gives_utf8() const { return gives_utf8_; }
 
   // A function that starts loading what decoding an id will need. Any number is safe.
-  auto asker() const {
+  auto prefetcher() const {
     return [first = reinterpret_cast<std::uintptr_t>(entries_.data())](i64 id) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
       prefetch(reinterpret_cast<const void*>(first + (static_cast<u64>(id) * sizeof(Entry))));
