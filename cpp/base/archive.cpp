@@ -1,3 +1,4 @@
+// The Archive class, and the `transfer` methods of the classes in base/.
 #include "base/archive.hpp"
 
 #include <span>
@@ -30,9 +31,9 @@ void Archive::copy(void* bytes, size_t size) {
   align(sizeof(u64));
 }
 
-void Archive::spend(size_t bytes) {
+void Archive::count_memory(size_t bytes) {
   constexpr size_t kMostBytes = size_t{1} << 30;
-  require((spent_ += bytes) <= kMostBytes, "character tables of more than 1 GB");
+  require((memory_used_ += bytes) <= kMostBytes, "character tables of more than 1 GB");
 }
 
 void Archive::field(std::string& text) {
@@ -63,27 +64,28 @@ void StringTable::transfer(Archive& archive) {
 }
 
 void StringIndex::transfer(Archive& archive, size_t strings) {
-  // A search ends at an empty slot, which in a real index is never this far away.
+  // A lookup probes until it reaches an empty slot, so a long run of full slots would make it slow
+  // or endless. No index that we build has a run this long.
   constexpr size_t kLongestSearch = 16384;
   archive(shift_, slots_);
   if (slots_.empty()) return;
-  bool sound = shift_ - 32 < 32 && slots_.size() == size_t{1} << (64 - shift_);
+  bool valid = shift_ - 32 < 32 && slots_.size() == size_t{1} << (64 - shift_);
   size_t full = 0;
   for (const u32 slot : slots_) {
     full = slot == 0 ? 0 : full + 1;
-    sound &=
+    valid &=
         (slot == 0 || index_in(slot) < strings) && full < std::min(kLongestSearch, slots_.size());
   }
-  Archive::require(sound, "an index of tokens");
+  Archive::require(valid, "an index of tokens");
 }
 
 void Trie::transfer(Archive& archive, u32 alphabet, size_t ids) {
   archive(nodes_, root_);
-  const auto sound = [&](Node node) {
-    return node.is_sound(static_cast<u32>(nodes_.size() - alphabet), static_cast<u32>(ids));
+  const auto valid = [&](Node node) {
+    return node.is_valid(static_cast<u32>(nodes_.size() - alphabet), static_cast<u32>(ids));
   };
   Archive::require(size_t{root_} + alphabet <= nodes_.size(), "a trie");
-  Archive::require_all(nodes_, sound, "a trie");
+  Archive::require_all(nodes_, valid, "a trie");
 }
 
 void Alphabet::transfer(Archive& archive) {

@@ -1,16 +1,19 @@
-// Turns built tables into bytes, and bytes into tables that point straight into them.
+// Serializes a tokenizer's tables for a compiled file, and opens them again without copying: the
+// opened tables point straight into the file's bytes.
 //
-// A class lists its fields once, in `transfer`, which serves both directions. The bytes may come
-// from a stranger, so `transfer` then states all that the class's code relies on to stay in bounds
-// and to end. It need not make the ids right: wrong ones are also what a wrong vocabulary gives.
+// A class lists its fields once, in a `transfer` method that is used both for storing and for
+// opening. The file is untrusted, so `transfer` must then check everything that the class's code
+// relies on to stay in bounds and to terminate. It need not check that the ids come out right,
+// because a file with a wrong vocabulary would give wrong ids too.
 //
 //   void LengthSplitter::transfer(Archive& archive) {
 //     archive(length_);
 //     Archive::require(length_ > 0, "a split by length");  // Or splitting would never end.
 //   }
 //
-// The classes of base/ have theirs in archive.cpp, and most others in their folder's stored.cpp.
-// Any change to a `transfer`, or to what a field means, needs a new `kLayout` in compiled/file.hpp.
+// The `transfer` methods of base/ are in archive.cpp, and most others are in their folder's
+// stored.cpp. Any change to a `transfer`, or to what a field means, needs a new `kLayout` (the file
+// format's version) in compiled/file.hpp.
 #pragma once
 
 #include <array>
@@ -26,30 +29,33 @@ namespace piecemill {
 
 class Archive {
  public:
-  // Every table starts at a multiple of this.
+  // Every table starts at a multiple of this many bytes.
   static constexpr size_t kAlignment = 64;
 
-  // For storing, behind what `out` has.
+  // An archive for storing, which appends to `out`.
   explicit Archive(Buffer<u8>& out) : out_(&out) {}
-  // For opening. The bytes must be aligned, and have slack after them.
+  // An archive for opening. The bytes must be aligned, and kSlack bytes after them must be
+  // readable.
   explicit Archive(Table<u8> bytes) : in_(std::move(bytes)) {}
 
   bool opening() const { return out_ == nullptr; }
 
   void operator()(auto&... fields) { (field(fields), ...); }
 
-  // Storing checks too, so no file is written that could not be opened.
+  // Throws unless the condition holds. Checks also run while storing, so no file is written that
+  // could not be opened.
   static void require(bool holds, const char* what) {
     if (!holds) throw std::invalid_argument(std::string("the tables are inconsistent, in ") + what);
   }
   static void require_all(const auto& items, const auto& holds, const char* what) {
-    // With no branch and 32 bits, the loop can take several items at once.
+    // A 32-bit accumulator and no early exit let the compiler vectorize this loop.
     u32 all = 1;
     for (const auto& item : items) all &= static_cast<u32>(holds(item));
     require(all != 0, what);
   }
 
-  // Calls visit(item) to transfer each. Items are made only as their bytes are found.
+  // Transfers a list by calling visit(item) for each item. When opening, items are created one at a
+  // time, so a false count cannot cause a huge allocation.
   template <class Items>
   void each(Items& items, const auto& visit) {
     size_t count = items.size();
@@ -61,8 +67,8 @@ class Archive {
     }
   }
 
-  // A table of a fixed size that is mostly zeros or long runs, and so is stored as its runs. Each
-  // value but zero must be `valid`.
+  // Transfers a fixed-size table with run-length encoding, which suits tables that are mostly zeros
+  // or long runs of one value. Every nonzero value must pass `valid`.
   template <class T>
   void sparse(Table<T>& table, size_t size, const auto& valid, const char* what) {
     struct Run {
@@ -77,17 +83,19 @@ class Archive {
     Table<Run> runs(std::move(found));
     field(runs);
     if (opening() && table.empty()) table = Table<T>(size, Use::kSparse);
-    spend(kCostOfMapping);
+    count_memory(kCostOfMapping);
     u32 done = 0;
     for (const auto [first, end, value] : runs) {
       require(done <= first && first < end && end <= size && valid(static_cast<T>(value)), what);
-      spend(((end - first) * sizeof(T)) + std::min<size_t>((first - done) * sizeof(T), kPage));
+      count_memory(((end - first) * sizeof(T)) +
+                   std::min<size_t>((first - done) * sizeof(T), kPage));
       if (opening()) std::fill(&table[first], &table[end], static_cast<T>(value));
       done = end;
     }
   }
 
-  // An object of one of these classes, or null. A class's place in the list is its stored number.
+  // Transfers a polymorphic object whose class is one of `Kinds`, or null. The class is stored as
+  // its position in `Kinds`, so their order is part of the file format.
   template <class... Kinds, class Base>
   void one_of(std::shared_ptr<const Base>& object) {
     const Base* const held = object.get();
@@ -106,7 +114,8 @@ class Archive {
   }
 
  private:
-  // A sanitizer cannot see a read that strays from one table of a file into the next.
+  // A sanitizer cannot detect a read that runs from one table of a file into the next, so sanitized
+  // builds copy each table into an allocation of its own.
 #ifdef PIECEMILL_SANITIZED
   static constexpr bool kIsolatesTables = true;
 #else
@@ -115,13 +124,14 @@ class Archive {
   static constexpr size_t kPage = 4096;
   static constexpr size_t kCostOfMapping = 16 * kPage;
 
-  // Copies the bytes out or in, and then pads to eight.
+  // Writes the bytes when storing, or reads them when opening, and then pads to a multiple of 8.
   void copy(void* bytes, size_t size);
-  // Passes over this many items, and returns where they start.
+  // Skips `count` items of the input, and returns the offset of the first.
   size_t take(size_t count, size_t item_size);
   void align(size_t alignment);
-  // A few bytes of runs can stand for megabytes, so the memory that they fill has a limit.
-  void spend(size_t bytes);
+  // Counts the memory that `sparse` fills, and throws past a limit. Without the limit, a small file
+  // could use up all memory, as a few bytes of runs can expand to megabytes.
+  void count_memory(size_t bytes);
 
   template <class T>
   void field(T& value) {
@@ -135,13 +145,13 @@ class Archive {
       require(static_cast<i64>(static_cast<T>(wide)) == wide, "a number");
       if (opening()) value = static_cast<T>(wide);
     } else {
-      // Padding would make the same model's bytes differ.
+      // Padding bytes are undefined, so the same model would not always give the same file.
       static_assert(std::is_same_v<T, double> || std::has_unique_object_representations_v<T>);
       copy(&value, sizeof value);
     }
   }
 
-  // Always UTF-8.
+  // The string is checked to be valid UTF-8.
   void field(std::string& text);
 
   template <class T>
@@ -170,7 +180,7 @@ class Archive {
   Buffer<u8>* out_ = nullptr;
   Table<u8> in_;
   size_t at_ = 0;
-  size_t spent_ = 0;
+  size_t memory_used_ = 0;
 };
 
 }  // namespace piecemill

@@ -38,7 +38,7 @@ std::shared_ptr<void> map_zeroed(size_t bytes, [[maybe_unused]] Use use) {
   void* block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (block == MAP_FAILED) throw std::bad_alloc();
   void* start = static_cast<u8*>(block) + (huge ? gap_to_huge_page(block) : 0);
-  // The last page is huge too if a quarter of it is used.
+  // Round up, so that the last page is also huge if at least a quarter of it is used.
   if (huge) advise_huge_pages(start, bytes + (kHugePage * 3 / 4));
   return {start, [block, size](void* /*start*/) { munmap(block, size); }};
 #endif

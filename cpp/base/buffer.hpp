@@ -13,12 +13,12 @@
 
 namespace piecemill {
 
-// How many bytes this thread has ever added to Buffers. Its rise over a call bounds what the call
-// has left allocated, whichever buffers those are.
+// The total number of bytes by which this thread has ever grown Buffers. Its increase during a call
+// is an upper bound on the memory that the call leaves allocated in Buffers.
 inline thread_local size_t buffer_bytes_added = 0;
 
-// A vector that never initialises its items and has kSlack spare bytes after them, and a few
-// before.
+// Like std::vector, but it never initialises its items, and it has "slack": kSlack spare bytes
+// after the items and kFront before them, which SIMD loops may touch.
 template <class T>
 class Buffer {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -43,7 +43,8 @@ class Buffer {
   T& operator[](size_t index) const { return data_[index]; }
   T& back() const { return data_[size_ - 1]; }
 
-  // Makes room for `count` more items and returns where they go. `set_end` then keeps them.
+  // Reserves space for `count` more items and returns a pointer to it. After writing the items,
+  // call `set_end` to make them part of the buffer.
   T* room(size_t count) {
     if (size_ + count >= capacity_) [[unlikely]] {
       grow(size_ + count);
@@ -96,22 +97,23 @@ class Buffer {
   size_t capacity_ = 0;
 };
 
-// Whether a table is mostly left untouched, or used all over and worth huge pages.
+// How a table is accessed. Most pages of a sparse table are never touched. A dense table is used
+// all over, so it benefits from huge pages.
 enum class Use : u8 { kSparse, kDense };
 
-// Zeroed memory straight from the system, so that untouched pages cost nothing.
+// Maps zeroed memory directly from the operating system, so that untouched pages cost nothing.
 std::shared_ptr<void> map_zeroed(size_t bytes, Use use);
 
-// Asks for huge pages under the part of a large block that can have them.
+// Asks the system to use huge pages for the part of a block that is aligned to them.
 void advise_huge_pages(void* block, size_t bytes);
 
-// A fixed array, which is written only while it is built. Copies share it. Its items may lie in
-// memory of its own, in a container that it has taken over, or in a mapped file.
+// A fixed-size array that is read-only once it is built. Copies share the same items. The items may
+// be in the table's own memory, in a container that was moved into it, or in a mapped file.
 template <class T>
 class Table {
  public:
   Table() = default;
-  // It starts as zeros.
+  // Allocates `count` zeroed items.
   Table(size_t count, Use use)
       : memory_(map_zeroed((count * sizeof(T)) + kSlack, use)), size_(count) {}
   explicit Table(std::vector<T> items) { take_over(std::move(items)); }
@@ -126,7 +128,7 @@ class Table {
   bool empty() const { return size_ == 0; }
   T& operator[](size_t index) const { return data()[index]; }
 
-  // Some of its memory, as items of another type.
+  // A view of `count` items of another type, starting at this table's item `first`.
   template <class Item>
   Table<Item> part(size_t first, size_t count) const {
     return {memory_, data() + first, count};

@@ -10,7 +10,7 @@
 
 namespace piecemill {
 
-// One byte for each code point: a class, flags, or just whether it belongs to a set.
+// A table with one byte for each code point. The byte may be a class, flags or set membership.
 class CharTable {
  public:
   struct Range {
@@ -39,9 +39,10 @@ class CharTable {
   Table<u8> values_{utf8::kCodePoints, Use::kSparse};
 };
 
-// A set of bytes, laid out for a vector shuffle by the low nibble.
+// A set of byte values, laid out so that SIMD code can test membership with a byte shuffle.
 struct ByteSet {
-  // For each half of the byte range and each low nibble, a bit for each high nibble.
+  // Indexed by the byte's top bit and then by its low four bits. The other three bits of the byte
+  // select a bit of the entry.
   alignas(16) u8 rows[2][16] = {};
 
   static constexpr ByteSet of(std::string_view bytes) {
@@ -62,7 +63,8 @@ struct ByteSet {
   bool has(u8 byte) const { return ((rows[byte >> 7][byte & 15] >> ((byte >> 4) & 7)) & 1) != 0; }
 };
 
-// The characters that stand for bytes in a byte-level vocabulary.
+// GPT-2's byte-level alphabet: the printable characters that stand for the 256 bytes in a
+// vocabulary. For example, "Ġ" stands for a space.
 class ByteAlphabet {
  public:
   constexpr ByteAlphabet() {
@@ -77,7 +79,8 @@ class ByteAlphabet {
 
   u32 character(u8 byte) const { return characters_[byte]; }
 
-  // Appends the bytes that a token stands for, or nothing if it has a foreign character.
+  // Appends the bytes that a token's characters stand for. If any character is not in the alphabet,
+  // appends nothing and returns false.
   bool unspell(std::string_view token, std::string& out) const {
     const size_t size = out.size();
     u32 seen = 0;

@@ -32,11 +32,12 @@ using i32 = std::int32_t;
 using i64 = std::int64_t;
 using std::size_t;
 
-// Ids fit 21 bits, which lets tables pack them.
+// Token ids fit in 21 bits, which lets tables pack them together with other fields.
 inline constexpr u32 kIdBits = 21;
 inline constexpr u32 kNoId = (1U << kIdBits) - 1;
 
-// Every buffer can be read and written this many bytes past its end, so loops need no tails.
+// Every Buffer can be read and written this many bytes past its end. Loops can therefore work in
+// whole SIMD blocks, with no special case for the last one. Comments call these bytes "the slack".
 inline constexpr size_t kSlack = 256;
 
 template <class T>
@@ -46,7 +47,8 @@ PIECEMILL_INLINE T load(const void* from) {
   return value;
 }
 
-// No branch is empty: a compiler that has none of these must fail rather than build a slow core.
+// There is deliberately no fallback that does nothing: a compiler with no prefetch should fail
+// rather than build a slow core.
 PIECEMILL_INLINE void prefetch(const void* address) {
 #ifndef PIECEMILL_MSVC
   __builtin_prefetch(address);
@@ -57,13 +59,13 @@ PIECEMILL_INLINE void prefetch(const void* address) {
 #endif
 }
 
-// `condition ? yes : no` for conditions that a branch predictor cannot learn.
+// A branchless `condition ? yes : no`, for conditions that the CPU cannot predict.
 template <class T>
 PIECEMILL_INLINE T choose(bool condition, T yes, T no) {
   return no ^ ((yes ^ no) & (T{0} - condition));
 }
 
-// Copies in whole blocks of 32 bytes, so it reads and writes into the slack.
+// Copies `count` items but always at least 32 bytes, so it may read and write into the slack.
 template <class T>
 PIECEMILL_INLINE void copy_roughly(T* to, const T* from, size_t count) {
   constexpr size_t kStep = 32 / sizeof(T);

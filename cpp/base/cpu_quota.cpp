@@ -9,7 +9,8 @@
 namespace piecemill {
 namespace {
 
-// In whole CPUs, rounded up, or 0 for none. Version 2 has one file and version 1 has two.
+// Returns a cgroup's CPU quota in whole CPUs, rounded up, or 0 if it has none. cgroup v2 keeps the
+// quota and its period in one file, and v1 in two.
 i64 quota_in(const std::string& folder) {
   i64 quota = 0;
   i64 period = 0;
@@ -24,14 +25,14 @@ i64 quota_in(const std::string& folder) {
 
 u32 threads_within_quota(u32 cpus, const std::string& proc, const std::string& groups) {
   std::ifstream listed(proc + "/cgroup");
-  // Each line is NUMBER:CONTROLLERS:PATH, and version 2 names no controllers.
+  // Each line is NUMBER:CONTROLLERS:PATH. In cgroup v2 the list of controllers is empty.
   for (std::string number, controllers, path; std::getline(listed, number, ':') &&
                                               std::getline(listed, controllers, ':') &&
                                               std::getline(listed, path);) {
     if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
       continue;
     const std::string root = std::string(groups).append("/").append(controllers);
-    // A quota may be set on any group above this one; in a container only the top is visible.
+    // A quota may be set on any ancestor of this cgroup. In a container only the root is visible.
     for (size_t end = path.size(); end != std::string::npos; end = path.rfind('/')) {
       path.resize(end);
       if (const i64 quota = quota_in(root + path); quota > 0)

@@ -7,10 +7,12 @@
 
 namespace piecemill {
 
-// The CPUs of the machine, or fewer under a quota. Affinity is minded at each call instead.
+// The number of CPUs in the machine, or fewer under a cgroup quota. CPU affinity is not considered
+// here, because each call checks it with `allowed_cpus`.
 u32 default_threads();
 
-// At most `cpus`, by the control groups that `proc` lists and that are mounted at `groups`.
+// Lowers `cpus` to the process's cgroup quota. `proc` is the process's folder in /proc, and
+// `groups` is where cgroups are mounted.
 u32 threads_within_quota(u32 cpus, const std::string& proc, const std::string& groups);
 
 }  // namespace piecemill

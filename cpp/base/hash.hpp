@@ -1,10 +1,11 @@
-// A quick hash for table positions. Every table that uses it also compares whole keys.
+// Fast hashes for hash tables. They can be weak, as every table also compares whole keys.
 #pragma once
 
 #include "base/common.hpp"
 
 namespace piecemill {
 
+// Odd multipliers that mix bits well. The first is 2^64 divided by the golden ratio.
 inline constexpr u64 kGolden = 0x9E3779B97F4A7C15;
 inline constexpr u64 kSilver = 0xD6E8FEB86659FD93;
 
@@ -13,7 +14,7 @@ PIECEMILL_INLINE u64 hash_pair(u64 first, u64 second) {
   return (first * kGolden) + (second * kSilver);
 }
 
-// The high half of the 128-bit product, which scales a hash to below `range`.
+// Returns the high half of the 128-bit product, which maps a hash to [0, range) without division.
 PIECEMILL_INLINE u64 high_product(u64 hash, u64 range) {
 #ifdef PIECEMILL_MSVC
   return __umulh(hash, range);
@@ -22,7 +23,7 @@ PIECEMILL_INLINE u64 high_product(u64 hash, u64 range) {
 #endif
 }
 
-// Masks that keep the first 0 to 16 bytes of two words.
+// `words[n]` is a pair of masks that keeps the first n of 16 bytes.
 struct PrefixMasks {
   u64 words[17][2] = {};
   constexpr PrefixMasks() {
@@ -33,7 +34,7 @@ struct PrefixMasks {
 };
 inline constexpr PrefixMasks kPrefixMasks;
 
-// Reads into the slack after the text.
+// Hashes a string. It reads into the slack after the string.
 PIECEMILL_INLINE u64 hash_bytes(const u8* text, size_t size) {
   u64 hash = size;
   for (; size > 16; text += 16, size -= 16) {
@@ -44,12 +45,12 @@ PIECEMILL_INLINE u64 hash_bytes(const u8* text, size_t size) {
   return (hash ^ (hash >> 32)) * kGolden;
 }
 
-// A weaker hash, of only the size and the first eight bytes. It reads into the slack too.
-PIECEMILL_INLINE u64 sketch_bytes(const u8* text, size_t size) {
+// A cheaper hash of only the size and the first eight bytes. It also reads into the slack.
+PIECEMILL_INLINE u64 hash_prefix(const u8* text, size_t size) {
   return hash_pair(load<u64>(text) & kPrefixMasks.words[size < 8 ? size : 8][0], size);
 }
 
-// Reads into the slack after both.
+// Compares two strings of the same size. It reads into the slack after both.
 PIECEMILL_INLINE bool same_bytes(const u8* one, const u8* other, size_t size) {
   const auto differ = [&](size_t at) { return load<u64>(one + at) ^ load<u64>(other + at); };
   u64 difference = 0;

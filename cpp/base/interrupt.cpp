@@ -16,7 +16,7 @@ Interruptible::~Interruptible() { current = outer_; }
 void checkpoint() {
   const Poll* const poll = current;
   if (poll == nullptr) return;
-  // A poll may run a signal handler that itself encodes.
+  // The poll may run a signal handler that itself encodes text, which must not poll recursively.
   const Interruptible none(nullptr);
   (*poll)();
 }

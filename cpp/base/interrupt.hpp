@@ -5,10 +5,11 @@
 
 namespace piecemill {
 
-// It throws to stop the work.
+// A callback that checks whether the work should stop, and throws if so.
 using Poll = std::function<void()>;
 
-// While it lives, `checkpoint` on this thread calls `poll`, which must outlive it. Null is none.
+// While this object exists, `checkpoint` on the same thread calls `poll`, which must outlive the
+// object. A null `poll` turns polling off.
 class Interruptible {
  public:
   explicit Interruptible(const Poll* poll);
@@ -16,14 +17,14 @@ class Interruptible {
   Interruptible& operator=(const Interruptible&) = delete;
   ~Interruptible();
 
-  // The poll that this one hides.
+  // The poll of the enclosing scope, which the destructor restores.
   const Poll* outer() const { return outer_; }
 
  private:
   const Poll* outer_;
 };
 
-// Any loop that can run for long calls this every few kilobytes.
+// Runs this thread's poll, if any. Every loop that can run for long calls this every few kilobytes.
 void checkpoint();
 
 }  // namespace piecemill

@@ -53,9 +53,9 @@ i64 modified_at(const struct stat& status) {
   return static_cast<i64>((static_cast<u64>(time.tv_sec) << 30) + static_cast<u64>(time.tv_nsec));
 }
 
-// Asking the system for a file's size costs as much as encoding a short query. A thread that makes
-// calls back to back therefore asks only this often, which is less time than a truncation takes.
-bool is_time_to_ask(const void* file) {
+// An fstat costs as much as encoding a short query. A thread that makes calls back to back
+// therefore does it only once per kInterval, which is less time than truncating a file takes.
+bool is_time_to_stat(const void* file) {
   using Clock = std::chrono::steady_clock;
   constexpr std::chrono::microseconds kInterval(8);
   thread_local const void* last_file = nullptr;
@@ -96,8 +96,9 @@ MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
 
 bool MappedFile::has_changed() const {
   struct stat status{};
-  // A daemon may have closed the descriptor, or reused its number.
-  const bool is_known = is_time_to_ask(this) &&
+  // A process that became a daemon may have closed our descriptor, or reused its number for another
+  // file. The inode shows whether it is still the same file.
+  const bool is_known = is_time_to_stat(this) &&
                         fstat(*static_cast<const int*>(file_.get()), &status) == 0 &&
                         status.st_ino == inode_;
   if (is_known && std::cmp_not_equal(status.st_size, bytes_.size())) return true;

@@ -1,4 +1,4 @@
-// A whole file as read-only memory, which all processes that map it share.
+// Maps a whole file into read-only memory, which is shared by all processes that map the file.
 #pragma once
 
 #include <array>
@@ -14,12 +14,12 @@ struct FileChanged : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The memory follows the file. If another program writes into the file, as `cp` does, the memory
-// changes too, and reading past a new, shorter end kills the process. So every call that reads
-// mapped tables first calls `check_unchanged`.
+// If another program overwrites the file in place, as `cp` does, the mapped memory changes too, and
+// reading past a new, shorter end kills the process. So every call that reads mapped tables first
+// calls `check_unchanged`.
 class MappedFile {
  public:
-  // Throws std::system_error. Nothing is read yet.
+  // Maps the file without reading it. Throws std::system_error if that fails.
   explicit MappedFile(const std::filesystem::path& path);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
@@ -27,18 +27,19 @@ class MappedFile {
 
   const Table<u8>& bytes() const { return bytes_; }
 
-  // The file's first bytes must hold a checksum of the rest, which `is_intact` verifies. It runs
-  // only if the time of modification moves, to tell a real change from a `touch`.
+  // Sets the function that verifies the file's checksum, which must be in the file's first 64
+  // bytes. It runs only when the modification time changes, to tell a real change from a `touch`.
   void verify_with(bool (*is_intact)(const Table<u8>&));
 
-  // Throws FileChanged, then and ever after, if the content is no longer what was opened.
+  // Throws FileChanged if the content has changed since it was opened. Once this has thrown, every
+  // later call throws too.
   void check_unchanged() const;
 
  private:
   bool has_changed() const;
 
   std::filesystem::path path_;
-  // The open file. On Windows, holding it keeps all writers out.
+  // The open file. On Windows, keeping it open prevents anyone from writing to it.
   std::shared_ptr<void> file_;
   Table<u8> bytes_;
   bool (*is_intact_)(const Table<u8>&) = nullptr;
@@ -52,7 +53,7 @@ inline std::shared_ptr<MappedFile> map_file(const std::filesystem::path& path) {
   return std::make_shared<MappedFile>(path);
 }
 
-// Brings all of it in at once, which is quicker than a fault for every few pages.
+// Loads all of a mapped file's pages at once, which is faster than a page fault every few pages.
 void read_ahead(const Table<u8>& file);
 
 }  // namespace piecemill

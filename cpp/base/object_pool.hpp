@@ -1,4 +1,5 @@
-// Things that one thread uses at a time, and that are worth keeping warm from call to call.
+// A pool of objects, such as buffers and caches, that one thread uses at a time and that are worth
+// reusing from call to call.
 #pragma once
 
 #include <algorithm>
@@ -13,11 +14,11 @@
 
 namespace piecemill {
 
-// Nobody ever blocks: a thread that finds a slot taken tries the next. So a lease may be held while
-// Python runs, and a slot that is taken when the process forks just stays taken in the child.
+// No thread ever blocks: one that finds a slot taken tries the next. So a lease can safely be held
+// while Python code runs, and a slot that is taken during a fork just stays taken in the child.
 template <class T>
 class ObjectPool {
-  // Some CPUs fetch cache lines in pairs.
+  // Aligned to two cache lines to avoid false sharing, as some CPUs fetch lines in pairs.
   struct alignas(128) Slot {
     std::atomic<bool> taken{false};
     std::unique_ptr<T> item;
@@ -26,7 +27,7 @@ class ObjectPool {
   };
 
  public:
-  // A T that no other thread has, for as long as this lives.
+  // Exclusive use of one T, which returns to the pool when the lease is destroyed.
   class Lease {
    public:
     Lease() = default;
@@ -56,48 +57,52 @@ class ObjectPool {
     Slot* slot_ = nullptr;
   };
 
-  // There are slots for `threads` and for this many callers more.
+  // The pool has `threads` slots plus this many for concurrent callers. If all are taken, a lease
+  // gets a temporary T.
   static constexpr size_t kSpare = 64;
 
   explicit ObjectPool(size_t threads) : slots_(threads + kSpare) {}
   ObjectPool(ObjectPool&&) noexcept = default;
   ObjectPool& operator=(ObjectPool&&) = delete;
   ~ObjectPool() {
-    // After a fork, a taken slot's item may have been half way through a change.
+    // A slot that is still taken was in use during a fork. Its item may be half updated, so it is
+    // leaked rather than destroyed.
     for (Slot& slot : slots_) {
       if (slot.taken) std::ignore = slot.item.release();
     }
   }
 
-  // The first free slot from `first` on. A new T is made from the arguments.
+  // Leases the first free slot at or after `first`. If it is empty, a T is made from `arguments`.
   Lease borrow(size_t first, const auto&... arguments) {
-    return lend(take_from(first), arguments...);
+    return make_lease(take_from(first), arguments...);
   }
 
-  // As `borrow`, for a T that is dear to warm. With a slot taken for every CPU, some holder is not
-  // running, so it is first given a few turns to finish.
+  // Like `borrow`, for a T that is expensive to warm up. If as many slots are taken as there are
+  // CPUs, one of their holders is not running, so this yields a few times to let it finish before
+  // using a further slot.
   Lease borrow_patiently(size_t first, const auto&... arguments) {
     constexpr size_t kTurns = 8;
-    if (slots_[first].take()) return lend(first, arguments...);
+    if (slots_[first].take()) return make_lease(first, arguments...);
     const size_t cpus = std::min<size_t>(allowed_cpus(), slots_.size());
     for (size_t turn = 0; turn < kTurns; ++turn, std::this_thread::yield()) {
       for (size_t step = 1; step <= cpus; ++step) {
         const size_t index = (first + step) % cpus;
-        if (slots_[index].take()) return lend(index, arguments...);
+        if (slots_[index].take()) return make_lease(index, arguments...);
       }
     }
     return borrow(first, arguments...);
   }
 
-  // The slot that this thread had last, so that busy threads never touch each other's cache lines.
-  // If that is taken it moves to the lowest free one, so no more are filled than are used at once.
+  // Leases the slot that this thread used last, so that busy threads never touch each other's cache
+  // lines. If that slot is taken, the thread moves to the lowest free one, so the pool creates no
+  // more objects than are in use at once.
   PIECEMILL_INLINE Lease borrow_own(const auto&... arguments) {
-    thread_local size_t home = 0;
-    size_t index = home;
+    thread_local size_t last_used = 0;
+    size_t index = last_used;
     if (index >= slots_.size() || !slots_[index].take()) [[unlikely]] {
-      home = index = take_from(0);
+      last_used = index = take_from(0);
     }
-    return lend(index, arguments...);
+    return make_lease(index, arguments...);
   }
 
  private:
@@ -106,7 +111,7 @@ class ObjectPool {
     return index;
   }
 
-  PIECEMILL_INLINE Lease lend(size_t index, const auto&... arguments) {
+  PIECEMILL_INLINE Lease make_lease(size_t index, const auto&... arguments) {
     Lease lease;
     if (index >= slots_.size()) [[unlikely]] {
       lease.item_ = new T(arguments...);

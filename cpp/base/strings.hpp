@@ -1,4 +1,4 @@
-// Many strings in one block of bytes, and an index from their text to their number.
+// Lists of strings packed into one block of bytes, and a hash index from text to list position.
 #pragma once
 
 #include <span>
@@ -10,7 +10,7 @@
 
 namespace piecemill {
 
-// The list as it is being built.
+// A list of strings that can grow. String i is the bytes from bounds[i] to bounds[i + 1].
 class Strings {
  public:
   Strings() { blob_.room(0); }
@@ -35,7 +35,7 @@ class Strings {
   std::vector<u32> bounds_{0};
 };
 
-// The finished list.
+// The read-only form of Strings, which can be stored in a compiled file.
 class StringTable {
  public:
   StringTable() = default;
@@ -55,7 +55,8 @@ class StringTable {
   Table<u32> bounds_;
 };
 
-// Finds some of a list of strings by their text, which must have slack after it.
+// A hash index over some or all of a list of strings. It stores only positions, so each call is
+// given the list. Text to look up must have slack after it.
 class StringIndex {
  public:
   StringIndex() = default;
@@ -66,14 +67,15 @@ class StringIndex {
   bool is_made() const { return !slots_.empty(); }
   void transfer(Archive& archive, size_t strings);
 
-  // Returns the index that had this text before, or kNoId.
+  // Adds `strings[index]`. If an equal string was there, replaces it and returns its index.
+  // Otherwise returns kNoId.
   u32 insert(const auto& strings, u32 index) {
     const u64 hash = hash_of(strings[index]);
     u32& slot = slot_for(strings, strings[index], hash);
     return index_in(std::exchange(slot, tag_of(hash) | (index + 1)));
   }
 
-  // The index, or kNoId.
+  // Returns the index of `text`, or kNoId if it is absent.
   u32 find(const auto& strings, std::string_view text) const {
     return index_in(slot_for(strings, text, hash_of(text)));
   }
@@ -97,7 +99,8 @@ class StringIndex {
   }
 
   u32 shift_ = 0;
-  // Some bits of the hash above the index plus one.
+  // Each slot has part of the hash in its high bits and the string's index plus one in its low
+  // bits. Zero is an empty slot.
   Table<u32> slots_;
 };
 

@@ -19,7 +19,8 @@
 namespace piecemill {
 namespace {
 
-// Long enough to span the gap between a server's batches, as waking a thread costs more.
+// How long an idle worker spins before it sleeps. This spans the gap between a server's batches,
+// because waking a sleeping thread costs more.
 constexpr auto kSpin = std::chrono::microseconds(200);
 
 // One call's tasks. It lives on the caller's stack, and each worker takes the next index in turn.
@@ -47,7 +48,7 @@ class Job {
     return true;
   }
 
-  // Runs the caller's own poll. What that throws outranks any task's fault.
+  // Runs the calling thread's poll. An exception from it takes priority over any task's exception.
   void poll_caller(const Poll* poll) {
     if (interrupted_ || poll == nullptr) return;
     try {
@@ -77,23 +78,24 @@ class Job {
   size_t failed_ = 0;
 };
 
-// The helpers serve one job at a time, which is handed over without a lock. `offer` publishes it
-// and raises the epoch, on which idle helpers spin and then sleep. A helper counts itself `inside_`
-// before it reads `job_`, and `withdraw` clears `job_` before it reads the count. So a helper
-// either finds no job or is waited for, and none touches a job whose call has returned.
+// The workers run one job at a time, which is handed over without a lock. `submit` stores the job
+// and increments `epoch_`, which idle workers watch, first spinning and then sleeping. A worker
+// increments `inside_` before it reads `job_`, and `withdraw` clears `job_` before it reads
+// `inside_`. So a worker either finds no job or is waited for, and no worker touches a job whose
+// call has returned.
 class Pool {
  public:
-  // Returns false if another caller has the helpers.
-  bool submit(Job& job, u32 helpers) {
+  // Returns false if another caller is using the workers.
+  bool submit(Job& job, u32 workers) {
     if (taken_.exchange(true)) return false;
     job_ = &job;
     ++epoch_;
-    if (started_ < helpers) start(helpers);
+    if (started_ < workers) start(workers);
     if (sleepers_ > 0) wake();
     return true;
   }
 
-  // Returns once no helper is left in the job.
+  // Removes the job, and waits until no worker is still running it.
   void withdraw(const Poll& while_waiting) {
     job_ = nullptr;
     while (inside_ > 0) {
@@ -103,74 +105,77 @@ class Pool {
     taken_ = false;
   }
 
-  // Helpers leave after their current task and the caller does the rest. With none left, Python
-  // has no threads to warn about, and the child inherits no lock that is held.
+  // Workers exit after their current task, and the job's caller runs the remaining tasks. With no
+  // workers left, Python does not warn about forking with threads, and the child inherits no held
+  // lock.
   void before_fork() {
-    roster_.lock();
-    leaving_ = true;
+    workers_mutex_.lock();
+    stopping_ = true;
     wake();
-    for (std::thread& helper : helpers_) helper.join();
-    helpers_.clear();
+    for (std::thread& thread : workers_) thread.join();
+    workers_.clear();
     started_ = 0;
-    leaving_ = false;
+    stopping_ = false;
   }
-  void after_fork_in_parent() { roster_.unlock(); }
+  void after_fork_in_parent() { workers_mutex_.unlock(); }
 
  private:
-  void start(u32 helpers) {
-    const std::scoped_lock lock(roster_);
+  void start(u32 workers) {
+    const std::scoped_lock lock(workers_mutex_);
     try {
-      while (helpers_.size() < helpers) {
-        helpers_.emplace_back(&Pool::serve, this, static_cast<u32>(helpers_.size() + 1));
+      while (workers_.size() < workers) {
+        workers_.emplace_back(&Pool::worker_loop, this, static_cast<u32>(workers_.size() + 1));
       }
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
-      // The system has no more threads to give; those that there are do the work.
+      // The system cannot start more threads, so the existing ones do the work.
     }
-    started_ = helpers;
+    started_ = workers;
   }
 
   void wake() {
-    const std::scoped_lock lock(sleep_);
-    alarm_.notify_all();
+    const std::scoped_lock lock(sleep_mutex_);
+    wake_up_.notify_all();
   }
 
-  void serve(u32 worker) {
-    while (!leaving_) {
+  void worker_loop(u32 worker) {
+    while (!stopping_) {
       const u64 seen = epoch_;
       ++inside_;
       if (Job* job = job_) {
         const Poll poll = [job] { job->stop_if_interrupted(); };
         const Interruptible scope(&poll);
-        while (!leaving_ && job->run_one(worker)) {
+        while (!stopping_ && job->run_one(worker)) {
         }
       }
       --inside_;
-      const auto called = [&] { return epoch_ != seen || leaving_; };
-      const auto bedtime = std::chrono::steady_clock::now() + kSpin;
-      while (!called() && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
-      if (called()) continue;
-      std::unique_lock lock(sleep_);
+      const auto has_news = [&] { return epoch_ != seen || stopping_; };
+      const auto spin_until = std::chrono::steady_clock::now() + kSpin;
+      while (!has_news() && std::chrono::steady_clock::now() < spin_until)
+        std::this_thread::yield();
+      if (has_news()) continue;
+      std::unique_lock lock(sleep_mutex_);
       ++sleepers_;
-      alarm_.wait(lock, called);
+      wake_up_.wait(lock, has_news);
       --sleepers_;
     }
   }
 
   std::atomic<bool> taken_{false};
-  std::atomic<bool> leaving_{false};
+  std::atomic<bool> stopping_{false};
   std::atomic<Job*> job_{nullptr};
   std::atomic<u64> epoch_{0};
   std::atomic<u32> inside_{0};
   std::atomic<u32> sleepers_{0};
   std::atomic<u32> started_{0};
-  std::mutex sleep_;
-  std::condition_variable alarm_;
-  // Guards `helpers_`, and is held across a fork.
-  std::mutex roster_;
-  std::vector<std::thread> helpers_;
+  std::mutex sleep_mutex_;
+  std::condition_variable wake_up_;
+  // Guards `workers_`, and is held across a fork.
+  std::mutex workers_mutex_;
+  std::vector<std::thread> workers_;
 };
 
-// Never destroyed: helpers may be asleep in it at exit. A forked child starts a new one.
+// The pool is never destroyed, as workers may still be asleep in it when the process exits. A
+// forked child creates a new one.
 Pool*& pool() {
   static Pool* instance = [] {
 #ifndef _WIN32
@@ -182,7 +187,7 @@ Pool*& pool() {
   return instance;
 }
 
-// Made at import, so that no fork can catch it half made.
+// The pool is created at import, so that a fork cannot happen while it is half constructed.
 [[maybe_unused]] const Pool* const kFirstPool = pool();  // NOLINT(*-throwing-static-initialization)
 
 }  // namespace
@@ -190,9 +195,10 @@ Pool*& pool() {
 void run_tasks(size_t count, u32 threads, const Task& task) {
   threads = static_cast<u32>(std::min<size_t>({threads, count, kMostThreads}));
   Job job(count, threads, task);
-  Pool* helpers = pool();
-  const bool shared = threads > 1 && helpers->submit(job, threads - 1);
-  // Only this thread may run the caller's poll. Helpers learn what it threw from the job.
+  Pool* workers = pool();
+  const bool shared = threads > 1 && workers->submit(job, threads - 1);
+  // Only the calling thread may run its own poll. If the poll throws, the job records that, and the
+  // workers stop at their next checkpoint.
   const Poll* own = nullptr;
   const Poll poll = [&] {
     job.poll_caller(own);
@@ -204,7 +210,7 @@ void run_tasks(size_t count, u32 threads, const Task& task) {
   }
   if (shared) {
     const Interruptible none(nullptr);
-    helpers->withdraw([&] { job.poll_caller(own); });
+    workers->withdraw([&] { job.poll_caller(own); });
   }
   job.rethrow();
 }

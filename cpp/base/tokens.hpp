@@ -1,4 +1,4 @@
-// What the stages, the models and the file scanners all say about tokens.
+// Small types about tokens that the stages, the models and the file scanners share.
 #pragma once
 
 #include <algorithm>
@@ -8,14 +8,15 @@
 
 namespace piecemill {
 
-// How a model treats an id. `piecemill.spec.models.Kind` explains each, and pickles store them.
+// How a model treats an id. `piecemill.spec.models.Kind` explains each value. Pickles store the
+// numbers, so they must not change.
 enum class Kind : u8 { kNormal, kAbsent, kReserved, kUnused };
 
 struct Span {
   u32 start, end;
 };
 
-// The special ids that a call lets text produce.
+// The special tokens that a call allows its text to be encoded as.
 struct AllowedSpecials {
   bool all = false;
   std::vector<u32> sorted;

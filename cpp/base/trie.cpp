@@ -9,7 +9,7 @@
 namespace piecemill {
 namespace {
 
-// A set of indices that grows as needed.
+// A bitset that grows as needed.
 class Bits {
  public:
   void set(size_t index) {
@@ -26,15 +26,17 @@ class Bits {
   std::vector<u64> words_;
 };
 
-// Finds bases at which a node's children fit, 64 candidates at a time.
+// Finds a base at which all of a node's children land in free slots, testing 64 bases at a time.
 class Placer {
  public:
-  // `labels` ascend. The base is never 0, which stands for a leaf.
+  // Reserves slots for children with these labels, which must be in ascending order, and returns
+  // their base. The base is never 0, which marks a leaf.
   u32 place(std::span<const u32> labels) {
-    // Nodes of like width share a cursor that only moves on, which keeps the search linear.
+    // Nodes with a similar number of children share a cursor that only moves forward, which keeps
+    // the total search time linear.
     u32& cursor = cursors_[std::min<size_t>(std::bit_width(labels.size() - 1), 7)];
     for (u32 base = std::max(cursor, labels[0] + 1) - labels[0];; base += 64) {
-      // A node is known by its label alone, so no two parents may share a base.
+      // A slot records its label but not its parent, so no two parents may share a base.
       u64 taken = bases_.from(base);
       for (size_t child = 0; child < labels.size() && ~taken != 0; ++child) {
         taken |= slots_.from(base + labels[child]);
@@ -57,10 +59,11 @@ class Placer {
   u32 cursors_[8] = {};
 };
 
-// A key's label at the current depth (0 once it has ended) above the key's index.
+// The high 32 bits are a key's label at the current depth, or 0 if the key has ended. The low 32
+// bits are the key's index.
 using Entry = u64;
 
-// By counting, unless there are too few entries to pay for a pass over the alphabet.
+// Uses a counting sort, unless there are too few entries to justify a pass over the alphabet.
 void sort_by_label(std::span<Entry> entries, u32 alphabet) {
   if (entries.size() < std::max<size_t>(64, alphabet / 16)) {
     std::sort(entries.begin(), entries.end());
@@ -116,7 +119,7 @@ Trie::Trie(const Keys& keys, u32 alphabet) {
       }
     }
     const u32 base = labels.empty() ? 0 : placer.place(labels);
-    // Any label can then be tried from this base with no check of bounds.
+    // Pad the array, so that any label can be looked up from this base with no bounds check.
     if (nodes.size() < base + alphabet) nodes.fill(kEmpty, base + alphabet - nodes.size());
     if (branch.slot == kRoot) {
       root_ = base;

@@ -1,4 +1,5 @@
-// A double-array trie: the child of a node by a label is at the node's base plus the label.
+// A double-array trie. Keys are sequences of "labels", which are small numbers that stand for bytes
+// or characters. A node's child for a label is in the slot at the node's base plus that label.
 //
 // All nodes' children interleave in one array, and a slot keeps the label that leads to it, so a
 // step is one load and one comparison. With a = 1 and b = 2, the keys "a", "ab" and "b" are:
@@ -23,7 +24,8 @@ class Trie {
   static constexpr u32 kLabelBits = 18;
   static constexpr u32 kBaseBits = 24;
   static constexpr u32 kLabelMask = (1U << kLabelBits) - 1;
-  // No token has this many labels. A stored trie may have a loop, so its walks stop here.
+  // No token is this long. A damaged file's trie could contain a cycle, so walks stop at this
+  // depth.
   static constexpr u32 kDeepest = 8192;
 
   // Eight bytes: the label that leads here, the base of the children, and a 22-bit value.
@@ -35,14 +37,15 @@ class Trie {
     u32 base() const { return static_cast<u32>(bits >> kLabelBits) & ((1U << kBaseBits) - 1); }
     // Zero where no key ends.
     u32 value() const { return static_cast<u32>(bits >> (kLabelBits + kBaseBits)); }
-    // Whether any label can be tried from here, and the value's low bits are an id plus one.
-    bool is_sound(u32 highest_base, u32 ids) const {
+    // Validates a stored node: every label looked up from its base stays in bounds, and the value
+    // is either zero or has an id plus one in its low bits.
+    bool is_valid(u32 highest_base, u32 ids) const {
       const u32 stored = value();
       return (base() <= highest_base) & ((stored == 0) | ((stored & kNoId) - 1 < ids));
     }
   };
 
-  // Sequences of labels from 1 up, each with a value from 1 up. The last of equal keys wins.
+  // The keys to build from. Labels and values must not be 0. Of equal keys, the last one wins.
   struct Keys {
     std::vector<u32> labels;
     std::vector<u32> bounds{0};
@@ -78,7 +81,7 @@ class Trie {
   const Node* nodes() const { return nodes_.data(); }
   void transfer(Archive& archive, u32 alphabet, size_t ids);
 
-  // Calls visit(match) for each key that opens label(0), label(1)..., shortest first.
+  // Calls visit(match) for each key that is a prefix of label(0), label(1)..., shortest first.
   template <class Label, class Visit>
   PIECEMILL_INLINE void walk(u32 base, size_t size, const Label& label, const Visit& visit) const {
     for (u32 at = 0; at < size; ++at) {
@@ -90,7 +93,8 @@ class Trie {
     }
   }
 
-  // The last match of such a walk. Where keys end cannot be predicted, so that is no branch.
+  // Returns the longest key that is a prefix of `labels`. The CPU cannot predict where keys end, so
+  // the loop uses conditional moves for that.
   PIECEMILL_INLINE Match longest(u32 base, std::span<const u32> labels) const {
     Match found;
     for (u32 at = 0; at < labels.size(); ++at) {
@@ -113,7 +117,8 @@ class Trie {
   u32 root_ = 0;
 };
 
-// Numbers the characters of a vocabulary, commonest first, which packs the trie densely.
+// Gives each character of a vocabulary a label, the most frequent first, which packs a trie
+// densely.
 class Alphabet {
  public:
   Alphabet() = default;

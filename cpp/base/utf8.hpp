@@ -1,4 +1,4 @@
-// UTF-8. Only the `valid` functions take text that is not known to be well formed.
+// UTF-8 encoding and decoding. Only `valid` and `valid_length` accept text that may be malformed.
 #pragma once
 
 #include <string>
@@ -31,7 +31,7 @@ PIECEMILL_INLINE u32 next(const u8*& at) {
 
 PIECEMILL_INLINE u32 peek(const u8* at) { return next(at); }
 
-// The character of two or three bytes at `at`, without a branch. It reads three bytes.
+// Decodes the two- or three-byte character at `at` without a branch. It always reads three bytes.
 PIECEMILL_INLINE u32 peek_basic(const u8* at) {
   const u32 two = ((at[0] & 0x1FU) << 6) | (at[1] & 0x3FU);
   return choose(at[0] >= 0xE0, (two << 6) | (at[2] & 0x3FU), two);
@@ -81,7 +81,7 @@ inline size_t count(std::string_view text) {
   return characters;
 }
 
-// The length of the well-formed character that opens the text, or 0 if there is none.
+// The length of the well-formed character at the start of the text, or 0 if there is none.
 inline u32 valid_length(const u8* text, size_t size) {
   if (size == 0) return 0;
   if (text[0] < 0x80) return 1;

@@ -60,7 +60,7 @@ void TextEncoder::run_model(const WordGroup& group, size_t missed) {
   u16 count = 0;
   for (size_t miss = 0; miss < missed; ++miss) {
     const Word word = words[count] = group.word(missed_[miss]);
-    u16& earlier = latest[sketch_bytes(bytes_of(word), word.size()) >> (64 - kSketchBits)];
+    u16& earlier = latest[hash_prefix(bytes_of(word), word.size()) >> (64 - kSketchBits)];
     const Word other = words[earlier];
     const bool again = earlier < count && other.size() == word.size() &&
                        same_bytes(bytes_of(other), bytes_of(word), word.size());

@@ -64,7 +64,7 @@ class Bpe final : public Model {
   u32 find_affixed(std::string_view prefix, Word unit, std::string_view suffix) const;
   u32 whole_word(Word word) const;
   static size_t sketch(Word word) {
-    return sketch_bytes(bytes_of(word), word.size()) >> (64 - kSketchBits);
+    return hash_prefix(bytes_of(word), word.size()) >> (64 - kSketchBits);
   }
 
   static constexpr u32 kPlain = 1U << 31;

@@ -90,7 +90,7 @@ class Unigram::RoundedSearch {
         first = places_[word_++].end + 1;
         continue;
       }
-      simd.find_ways(size, *lattice_);
+      simd.find_paths(size, *lattice_);
       trace(size);
       collect(first, size, std::max(last_word, word_ + 1));
       word_ = last_word;

@@ -36,7 +36,7 @@ class Block {
   PIECEMILL_INLINE u64 equal(u8 value) const {
     return mask(_mm256_cmpeq_epi8(low_, splat(value)), _mm256_cmpeq_epi8(high_, splat(value)));
   }
-  // For values from 0x80 up.
+  // `value` must be at least 0x80.
   PIECEMILL_INLINE u64 at_least(u8 value) const {
     const __m256i gap = splat(value - 0x80);
     return mask(_mm256_subs_epu8(low_, gap), _mm256_subs_epu8(high_, gap));
@@ -70,7 +70,8 @@ class Block {
   }
 
   PIECEMILL_INLINE static __m256i outside(__m256i bytes, const ByteSet& set) {
-    // A shuffle gives 0 for an index with its top bit set, so each row answers for its own half.
+    // A shuffle gives 0 for an index whose top bit is set, so each row covers only its own half of
+    // the byte values.
     const __m256i row = _mm256_or_si256(shuffle(set.rows[0], bytes),
                                         shuffle(set.rows[1], _mm256_xor_si256(bytes, splat(0x80))));
     const __m256i bit =

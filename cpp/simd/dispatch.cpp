@@ -1,3 +1,4 @@
+// Detects which instruction sets the CPU supports, and selects the kernels to use.
 #include <stdexcept>
 #include <string>
 

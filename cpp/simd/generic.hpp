@@ -1,8 +1,9 @@
-// Included once by each instruction set, inside its namespace and after its primitives.
+// Builds the table of kernels. Each instruction set's file includes this once, inside its own
+// namespace and after its primitives.
 //
-// The kernels take text in blocks of 64 bytes, and ask about a block with masks: bit i is the
-// answer for byte i. Drawings show a mask in the text's order, low bit first, so there `<< 1`
-// moves it to the right and an addition carries to the right.
+// The kernels read text in blocks of 64 bytes. A test on a block gives a 64-bit mask, in which bit
+// i is the result for byte i. The diagrams show masks in text order, low bit first, so in a diagram
+// `<< 1` moves a mask to the right and an addition carries to the right.
 
 namespace {
 
@@ -11,7 +12,7 @@ PIECEMILL_INLINE u64 within(size_t at, size_t size) {
   return size - at >= 64 ? ~u64{0} : (u64{1} << (size - at)) - 1;
 }
 
-// Moves a mask on by one byte, so that each byte gets the answer for the byte before it:
+// Shifts a mask by one byte, so that each byte gets the result for the byte before it:
 //
 //   mask    11..1.
 //   result  .11..1
@@ -29,15 +30,17 @@ class Previous {
   u64 last_ = 0;
 };
 
-// Runs through a whole run of bits with one addition. The carry clears each seeded run from its
-// seed on, and sets the bit after it. Other runs stay, and so does a seed outside any run:
+// Finds the ends of selected runs of set bits with one addition. A "seed" bit selects a run. The
+// carry clears that run from the seed onwards, and sets the bit after it. Runs with no seed are
+// unchanged, and a seed outside any run stays where it is:
 //
 //   runs    .111..11..
 //   seeds   .1.......1
 //   sum     ....1.11.1
 //
-// So `runs & ~sum` is the seeded runs, and `sum & ~runs` is where each seed came out. A run may
-// have one seed at most, and none just after it if it has one. Call it as `Previous` is called.
+// So `runs & ~sum` is the seeded runs, and `sum & ~runs` is the first position outside a run at or
+// after each seed. A run may have at most one seed, and a seeded run must not be followed directly
+// by another seed. As with `Previous`, call each object once for every block, in order.
 class Flood {
  public:
   PIECEMILL_INLINE u64 operator()(u64 runs, u64 seeds) {
@@ -85,5 +88,5 @@ const Kernels kKernels = {
     .merge_narrow = merge_runs<kNarrowLane>,
     .merge_wide = merge_runs<kWideLane>,
     .find_pieces = find_pieces,
-    .find_ways = find_ways,
+    .find_paths = find_paths,
 };

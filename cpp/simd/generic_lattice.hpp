@@ -1,8 +1,9 @@
 // Unigram's search on a window of many words, with no branch that depends on data. Part of
 // generic.hpp.
 
-// Walks the trie from every start at once, one label a round. A round's loads do not depend on
-// each other, so they wait for memory together, and each was asked for in the round before.
+// Walks the trie from every start position at once, advancing each walk by one label per round. The
+// loads of a round are independent, so their waits for memory overlap, and each was prefetched in
+// the round before.
 void find_pieces(const PieceTrie& trie, const u32* labels, size_t size, Lattice& lattice) {
   // Each walk's start, and the slot that it reads next.
   u32 starts[Lattice::kRows + 1];
@@ -27,7 +28,7 @@ void find_pieces(const PieceTrie& trie, const u32* labels, size_t size, Lattice&
     for (size_t walk = 0, end = std::exchange(walks, 0); walk < end; ++walk) {
       const size_t start = starts[walk];
       const PieceTrie::Node* const read = nodes + slots[walk];
-      // Slot 0 is empty, and stands in for another parent's child.
+      // If the slot holds another parent's child, use the empty slot 0, which ends the walk.
       const PieceTrie::Node node =
           *(PIECEMILL_UNPREDICTABLE(read->link.entered_by(lasts[start])) ? read : nodes);
       const u32 follower = lasts[start + 1];
@@ -46,14 +47,15 @@ void find_pieces(const PieceTrie& trie, const u32* labels, size_t size, Lattice&
 
 // Viterbi: best(end) = the greatest best(start) + score, over the pieces from a start to that end.
 //
-// `best` holds the offers so far for the next 16 places, less the score of the way to this one.
-// A row of the lattice adds this place's own pieces. The next place can then get no more offers, so
-// it is stored, becomes the new zero, and leaves. For "abc", scores only:
+// `best` holds the best candidates so far for the next 16 positions, relative to the score of the
+// best path to the current position. Each row of the lattice adds the pieces that start at the
+// current position. No later piece can end at the next position, so its result is stored,
+// subtracted from the others and shifted out. For "abc", showing only the scores:
 //
 //   at a   row  a -3   ab -4   abc -9      best  [-3]  -4  -9
 //   at b   row  b -2   bc -7               best  [-1]  -6       -1 = -4 + 3 beats -2, by 1
 //   at c   row  c -2                       best  [-2]           beats -5 = -6 + 1, by 3
-void find_ways(size_t size, Lattice& lattice) {
+void find_paths(size_t size, Lattice& lattice) {
   const Sixteen nothing = Sixteen::all(Lattice::kNoCandidate);
   Sixteen best = nothing;
   Sixteen second = nothing;

@@ -1,14 +1,15 @@
-// Turns an automaton's state at each byte into words. Part of generic.hpp.
+// Cuts text into words, given the state of a pre-tokenizer's automaton at each byte. Part of
+// generic.hpp.
 
-// A word ends at the next byte that starts one or is dropped. With spaces dropped:
+// A word ends at the next byte that starts a word or is dropped. With spaces (_) dropped:
 //
 //   text     ab,__c
 //   starts   1.1..1
 //   dropped  ...11.
 //   ends     ..11..  and the end of the text
 //
-// Whatever the states say, a kept byte with none before it starts a word. So starts and ends pair
-// up even for a stored automaton that is wrong.
+// A kept byte that does not follow another kept byte always starts a word, whatever its state. So
+// starts and ends pair up even if the automaton comes from a damaged file.
 size_t cut_marked(const u8* text, const u8* states, size_t size, const MarkRules& rules, u32 base,
                   u32* starts, u32* ends) {
   u32* start = starts;

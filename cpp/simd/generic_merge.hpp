@@ -1,23 +1,26 @@
-// BPE on many short runs of symbols in step. Part of generic.hpp.
+// Applies BPE to many short runs of symbols in lockstep. Part of generic.hpp.
 //
-// One word's merges are a chain of dependent table lookups, and its end is a mispredicted branch.
-// Here each round makes one merge in every unfinished run, with no branch that depends on data,
-// and asks for all of its lookups before it reads any.
+// Merging one word at a time is slow: each table lookup depends on the one before, and the end of
+// the loop is a mispredicted branch. Here each round makes one merge in every unfinished run, with
+// no branch that depends on data, and prefetches all of its lookups before it reads any.
 //
-// A run lies in a lane, and symbols never move. A merged symbol takes its left part's place, and a
-// bit mask says which places are alive. The last place holds kNoId, which joins nothing, and is the
-// neighbour of both ends. Each place's "offer" is the rank of merging it with the next, above the
-// place itself, so the least offer is the best merge, and the leftmost of equals:
+// Each run has a fixed-size array, its "lane", in which symbols never move. A merged symbol
+// replaces its left half, and a bit mask says which positions are still alive. The last position
+// holds the sentinel kNoId, which merges with nothing and acts as the neighbour of both ends. Each
+// position has a "candidate": the rank of merging it with the next symbol in the high bits, and the
+// position itself in the low bits. So the minimum candidate is the best merge, and the leftmost one
+// in a tie:
 //
-//   symbols  t     i     d     e     ...  kNoId         t     id    -     e    ...  kNoId
-//   offers   90|0  40|1  70|2  none       none    ──▶   55|0  80|1  none  none      none
-//   alive    1     1     1     1          1             1     1     0     1         1
+//   symbols     t     i     d     e     ...  kNoId         t     id    -     e    ...  kNoId
+//   candidates  90|0  40|1  70|2  none       none    ──▶   55|0  80|1  none  none      none
+//   alive       1     1     1     1          1             1     1     0     1         1
 
 constexpr u32 kNoCandidate = MergeTable::kNoRank * kWideLane;
 
-// Constants that turn ranks into a lane's first offers. Subtracting `negated_places` adds each
-// place's number, as Sixteen has no plus. `least_candidates` is zeros and then kNoCandidates: read
-// from where size - 1 zeros are left, a maximum with it voids every place that has no next symbol.
+// Constants that turn ranks into a lane's initial candidates. Subtracting `negated_places` adds
+// each position's number, as Sixteen has no addition. `least_candidates` is zeros followed by
+// kNoCandidate. It is read from an offset that leaves size - 1 zeros, so taking the maximum with it
+// disables every position that has no next symbol.
 struct LaneRamps {
   i32 negated_places[kWideLane] = {};
   i32 least_candidates[kWideLane * 2] = {};
@@ -83,8 +86,9 @@ class LaneMerger {
     }
   }
 
-  // With kEarly it makes only the merges of the early table, and asks for the whole table's entries
-  // without waiting for them. A pair that it lacks ranks after all that it has, so the order holds.
+  // With kEarly, this makes only the merges in the small table of early merges, and prefetches the
+  // full table's entries for the next pass. Any pair that the small table lacks ranks after all the
+  // pairs that it has, so merges still happen in the right order.
   template <bool kEarly>
   PIECEMILL_INLINE void merge(size_t count, const MergeTable& merges) {
     const MergeTable::View whole = merges.view();
@@ -111,18 +115,18 @@ class LaneMerger {
         const u64 later = lane.alive & (~u64{1} << place);
         const u64 beyond = later & (later - 1);
         const u64 earlier = lane.alive & ((u64{1} << place) - 1);
-        // With nothing earlier, this wraps round to the edge.
+        // If there is no earlier symbol, this wraps around to the sentinel at kEdge.
         const u32 before = (63 - static_cast<u32>(std::countl_zero(earlier))) % kWidth;
         lane.alive ^= later ^ beyond;
         lane.symbols[place] = symbol;
         lane.candidates[before] = lane.candidates[place] = lane.candidates[lowest(later)] =
             kNoCandidate;
-        const auto ask = [&](Lookup& lookup, u32 at, u64 key) {
+        const auto start_lookup = [&](Lookup& lookup, u32 at, u64 key) {
           lookup = {key, table.entry(key), at};
           prefetch(kEarly ? whole.entry(key) : lookup.entry);
         };
-        ask(turn.lookups[0], before, table.key(lane.symbols[before], symbol));
-        ask(turn.lookups[1], place, table.key(symbol, lane.symbols[lowest(beyond)]));
+        start_lookup(turn.lookups[0], before, table.key(lane.symbols[before], symbol));
+        start_lookup(turn.lookups[1], place, table.key(symbol, lane.symbols[lowest(beyond)]));
       }
       for (const Turn& turn : round) {
         Lane& lane = *turn.lane;
@@ -176,7 +180,8 @@ class LaneMerger {
     const u64* entry;
     u32 place;
   };
-  // One lane's part in a round: its best offer, then the two pairs that this merge forms.
+  // One lane's work in a round: its best candidate, and the lookups for the two new pairs that this
+  // merge creates.
   struct Turn {
     Lane* lane;
     u32 candidate;
@@ -192,7 +197,8 @@ void merge_in_lanes(const u32* symbols, const u32* ranks, std::span<SymbolRun* c
                     const MergeTable& merges, u32* ids) {
   LaneMerger<kWidth, kRanksAreResults> merger;
   merger.load(symbols, ranks, runs);
-  // So few runs cannot hide each other's waits for memory.
+  // With so few runs, the waits for memory cannot overlap. Start with the table of early merges,
+  // which is likely to be in cache.
   constexpr size_t kFewRuns = 3;
   if (runs.size() <= kFewRuns && merges.has_early()) {
     merger.template merge<true>(runs.size(), merges);

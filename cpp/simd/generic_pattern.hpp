@@ -1,13 +1,14 @@
-// Word starts of the known split patterns, by mask arithmetic. Part of generic.hpp.
+// Finds where words start under the GPT-2, cl100k and o200k pre-tokenizer regexes, using bit masks
+// instead of a regex engine. Part of generic.hpp.
 //
-// A regex finds words from left to right, but whether a word starts at a byte nearly always shows
-// in the bytes next to it. So each alternative of a pattern (see spec/patterns.py) becomes a rule
-// on masks, in which all the bytes of a character have its class. Where a rule would have to count
-// or look far, it sets a doubt. The starts near a doubt may be wrong, and the scalar matcher in
-// stages/split/pattern_scanner.cpp reads those words again.
+// A regex finds words from left to right, but the neighbouring bytes nearly always decide whether a
+// word starts at a byte. So each alternative of a regex (see spec/patterns.py) becomes a rule on
+// masks, in which all the bytes of a character have that character's class. Where a rule would have
+// to count or look far ahead, it marks the position as ambiguous. Starts near such a position may
+// be wrong, so the scalar matcher in stages/split/pattern_scanner.cpp scans those words again.
 //
-// In the drawings _ is a space and $ a newline. `was_x` is x moved on by one byte, `other` is
-// punctuation, a blank is U+0020 and a space is any whitespace.
+// In the diagrams, _ is a space and $ is a newline. In names, `was_x` means that the previous byte
+// is x, `other` is punctuation, `blank` is U+0020 and `space` is any whitespace.
 
 struct Marks {
   u64 starts;
@@ -31,22 +32,24 @@ class PatternMarker {
     const u64 was_letter = after_letter_(letter);
     const u64 was_other = after_other_(other);
     const u64 was_blank = after_blank_(bytes.equal(' '));
-    // \s+(?!\S) leaves the last space before a word to open that word, or to stand alone.
-    // Whitespace before the end of the text stays whole.
+    // \s+(?!\S) leaves out the last space before a word, which then starts that word or stands
+    // alone. Whitespace at the end of the text stays in one piece.
     const u64 next_block_is_no_word = u64{(classes[64] & kSpace) != 0} << 63;
     const u64 last_space = space & ~((space >> 1) | next_block_is_no_word);
     // A run of punctuation starts a word, unless the blank before it does.
     const u64 other_start = other & ~was_other & ~was_blank;
     const u64 quote = bytes.equal('\'');
 
-    // `last_space` is the last byte of a character, which is no start if it has several.
+    // `last_space` marks a character's last byte, which is not a valid start if the character has
+    // several bytes. So multi-byte whitespace is ambiguous.
     Marks marks{other_start, space & continuation};
     u64 digit_start = digit & ~after_digit_(digit);
     if (rules_.digits == 1) {
       digit_start = digit & ~continuation;
     } else if (rules_.digits != 0) {
-      // A run is cut in threes: a start gives the next wherever three bytes on is a fourth ASCII
-      // digit in a row. Other digits have several bytes, and a fourth byte with one is a doubt.
+      // Digits are cut into groups of three: there is another start three bytes after a start if
+      // that byte is the fourth ASCII digit in a row. Other digits have several bytes, so four
+      // bytes of digits in a row that are not all ASCII are ambiguous.
       //
       //   text         12_1234567
       //   fourth       ......1111
@@ -59,8 +62,8 @@ class PatternMarker {
       last_digit_starts_ = digit_start;
     }
 
-    // GPT-2: a run of one class is a word, with the blank before it. A letter after an apostrophe
-    // that starts a word may be a contraction.
+    // GPT-2: a run of one class is a word, together with the blank before it. If an apostrophe
+    // starts a word, the letter after it may be part of a contraction, and so is ambiguous.
     //
     //   text         Go___to_(a1),_it's_42
     //   word_start   1........11......1...
@@ -68,7 +71,7 @@ class PatternMarker {
     //   first space  ..1....1.....1....1..
     //   last_space   ....1..1.....1....1..
     //   starts       1.1.1..1.111.1..111..
-    //   doubts       .................1...  the matcher joins ' and s
+    //   ambiguous    .................1...  the matcher joins ' and s
     if constexpr (kFamily == PatternFamily::kGpt2) {
       const u64 word_start = ((letter & ~was_letter) | digit_start) & ~was_blank;
       marks.starts |= word_start | (space & ~after_space_(space)) | last_space;
@@ -76,9 +79,9 @@ class PatternMarker {
       return marks;
     }
 
-    // The other families: punctuation keeps the newlines after it, and the remaining, loose
-    // whitespace is cut after its last newline. Each indent is taken to follow the last one, and
-    // an indent that runs into another newline is a doubt.
+    // cl100k and o200k: punctuation keeps the newlines after it (`kept`). The remaining whitespace
+    // (`loose`) is cut after its last newline. The masks assume that every indent follows that last
+    // newline, so an indent that runs into another newline is ambiguous.
     //
     //   text                    if:$$__a_$__b_$_$c
     //   kept                    ...11.............
@@ -86,7 +89,7 @@ class PatternMarker {
     //   first loose             .....1..1....1....
     //   last_space & same_line  ......1....1......
     //   indent                  .....1....1....1..
-    //   doubts                  ................1.  the matcher makes _$_$ one word
+    //   ambiguous               ................1.  the matcher makes _$_$ one word
     const u64 newline = block.has<kNewline>();
     const u64 same_line = space & ~newline;
     const u64 kept = newline & ~newlines_(newline, newline & was_other);
@@ -96,8 +99,8 @@ class PatternMarker {
         digit_start | (loose & ~after_space_(loose)) | (last_space & same_line) | indent;
     marks.ambiguous |= indents_(same_line, indent) & newline;
 
-    // One character that starts a word and is no newline or digit may open a run of letters,
-    // whose first letter is then no start.
+    // A run of letters may have one prefix character, which starts the word and is not a newline or
+    // a digit. The first letter is then not a start.
     //
     //   text           a_b.c_(d--e$f
     //   other_start    ...1....1....  ( is in the word of the blank before it
@@ -105,7 +108,7 @@ class PatternMarker {
     //   letter starts  1......1..1.1
     //   starts         11.1.1.11.111
     //
-    // The flood steps over the rest of an opening character of several bytes.
+    // `prefixes_` skips the continuation bytes of a multi-byte prefix character.
     const u64 prefixed = after_same_line_(same_line) |
                          (prefixes_(continuation, after_prefix_(other_start)) & ~continuation);
     marks.starts |= letter & ~was_letter & ~prefixed;
@@ -123,8 +126,9 @@ class PatternMarker {
       const u64 capital = block.has<kCapital>();
       const u64 small = block.has<kSmall>();
       marks.starts |= capital & after_small_(small);
-      // The doubts: a caseless letter counts as either case; a mark is both a letter and
-      // punctuation; a contraction stays on its word; punctuation keeps "/" among its newlines.
+      // The ambiguous cases: a caseless letter counts as either case; a combining mark is both a
+      // letter and punctuation; a contraction stays attached to its word; punctuation keeps any "/"
+      // among the newlines after it.
       marks.ambiguous |= capital & after_caseless_(letter & ~capital & ~small);
       marks.ambiguous |= block.has<kOdd>() & was_other;
       marks.ambiguous |= contractions(quote & was_letter, Block::load(text + 1));
@@ -140,14 +144,15 @@ class PatternMarker {
     return mask & back(1) & back(2) & back(3);
   }
 
-  // Those of the places at which `bytes` could go on from an apostrophe. In code most could not.
+  // Keeps the positions in `places` whose byte could follow the apostrophe of a contraction. In
+  // source code, most bytes after an apostrophe could not.
   PIECEMILL_INLINE static u64 contractions(u64 places, const Block& bytes) {
-    static constexpr ByteSet kOpeners = ByteSet::of("stmdrvlSTMDRVL\xC5");  // C5 opens "ſ".
+    static constexpr ByteSet kOpeners = ByteSet::of("stmdrvlSTMDRVL\xC5");  // C5 starts "ſ".
     return places & bytes.in(kOpeners);
   }
 
   PatternRules rules_;
-  // What each rule remembers of the block before.
+  // The state that each rule carries over from the previous block.
   u64 last_digits_ = 0, last_ascii_digits_ = 0, last_digit_starts_ = 0;
   Previous after_digit_;
   Previous after_letter_, after_other_, after_blank_, after_space_, after_quote_;

@@ -1,9 +1,10 @@
-// The primitives that pick items by a mask, for instruction sets that cannot compress a vector.
+// The primitives that select items by a mask, for instruction sets with no compress instruction.
 //
-// They work in groups whatever the count, as a loop that ends on it would mispredict.
+// They process whole groups of items whatever the count, because the end of a loop over the exact
+// count would be mispredicted.
 
-// Calls pick(n, position of the nth set bit) in groups of 8, and at least one group. Calls
-// past the last bit get position 64, and what they write lies past the result.
+// Calls pick(n, position of the nth set bit) in groups of 8 calls, with at least one group. The
+// extra calls after the last bit get position 64, and whatever they write lies past the result.
 template <class Pick>
 PIECEMILL_INLINE void for_groups(u64 bits, const Pick& pick) {
   const auto count = static_cast<size_t>(std::popcount(bits));
@@ -21,7 +22,8 @@ PIECEMILL_INLINE u32* write_positions(u64 bits, u32 base, u32* out) {
   return out;
 }
 
-// Decodes a character of the basic plane at every byte. Compilers make this a vector loop.
+// Decodes a character of up to three bytes at each of 64 positions, whether or not one starts
+// there. Compilers vectorize this loop.
 PIECEMILL_INLINE void decode_everywhere(const u8* text, u16 (&codes)[65]) {
   for (size_t index = 0; index < 64; ++index) {
     const u16 lead = text[index];
@@ -30,7 +32,7 @@ PIECEMILL_INLINE void decode_everywhere(const u8* text, u16 (&codes)[65]) {
     const u16 longer = lead < 0xE0 ? two : three;
     codes[index] = lead < 0x80 ? lead : longer;
   }
-  // For the calls past the last lead.
+  // The extra calls of `for_groups` read this entry.
   codes[64] = 0;
 }
 
@@ -41,15 +43,15 @@ PIECEMILL_INLINE u16* pick_characters(const u8* text, u64 leads, u16* out) {
   return out + std::popcount(leads);
 }
 
-// Writes the table's value for each character of the basic plane in `leads` at its first byte. It
-// may also write out[64].
+// `leads` marks the first bytes of characters up to U+FFFF. Writes each one's value from `table` to
+// the same position of `out`. It may also write out[64].
 PIECEMILL_INLINE void look_up_leads(const u8* text, u64 leads, const u8* table, u8* out) {
   u16 codes[65];
   decode_everywhere(text, codes);
   for_groups(leads, [&](size_t /*index*/, u32 at) { out[at] = table[codes[at]]; });
 }
 
-// Run by run, which suits masks with few gaps.
+// Copies the bytes that `kept` marks, one run at a time, which suits masks with few gaps.
 PIECEMILL_INLINE u8* pick_bytes(const u8* text, u64 kept, u8* out) {
   while (kept != 0) {
     const u32 start = lowest(kept);

@@ -1,7 +1,8 @@
-// Kernels that read, map and cut text. Part of generic.hpp; kernels.hpp has their contracts.
-// A lead is the first byte of a character. In the drawings _ is a space.
+// Kernels that read, map and cut text. Part of generic.hpp; kernels.hpp documents each one. A
+// "lead" is the first byte of a character. In the diagrams, _ is a space.
 
-// Takes the widest step that applies: 16 ASCII characters, 8 of the basic plane, or one of any.
+// Converts to UTF-8 in the widest step that applies: 16 ASCII characters, 8 characters up to
+// U+FFFF, or one character of any kind.
 template <class Unit>
 u8* transcode(const Unit* text, size_t size, u8* out) {
   const auto one_by_one = [&out](const Unit* units, size_t count) {
@@ -30,7 +31,7 @@ u8* transcode(const Unit* text, size_t size, u8* out) {
 }
 
 bool is_utf8(const u8* text, size_t size) {
-  // The continuations that the last block's leads ask of this one.
+  // The continuation bytes that the previous block's last characters require in this block.
   u64 deferred = 0;
   u64 faults = 0;
   for (size_t at = 0; at < size; at += 64) {
@@ -40,8 +41,8 @@ bool is_utf8(const u8* text, size_t size) {
     const u64 two = block.at_least(0xC0) & inside;
     const u64 three = block.at_least(0xE0) & inside;
     const u64 four = block.at_least(0xF0) & inside;
-    // Continuations lie exactly where a lead byte asks for them. `two` is the leads of two bytes
-    // or more, and `three` of three or more:
+    // Continuation bytes must be exactly where a lead requires them. `two` marks the leads of
+    // characters with two bytes or more, and `three` of those with three or more:
     //
     //   "aé€"       61 C3 A9 E2 82 AC
     //   two << 1     .  .  1  .  1  .
@@ -78,7 +79,8 @@ u16* to_ucs2(const u8* text, size_t size, u16* out) {
   return out;
 }
 
-// A byte's index is the count of leads up to it, less one. A table counts for 8 bytes at a time.
+// A byte's character index is the number of leads up to and including it, minus one. A table does
+// the counting for 8 bytes at a time.
 u32 number_characters(const u8* text, size_t size, u32 first, u32* indices) {
   for (size_t at = 0; at < size; at += 64) {
     const u64 leads = ~Block::load(text + at).continuations() & within(at, size);
@@ -108,14 +110,15 @@ u32* map_ascii(const u8* text, size_t size, const u8* ascii, const u8* flags, u8
     const Block block = Block::load(text + at);
     const Block images = block.map_ascii(ascii);
     images.store(mapped + at);
-    // An ASCII byte that the table cannot map has a high image, as has every byte that is not
-    // ASCII. The former and the leads of four bytes are listed outright; other leads, if flagged.
-    u64 unusual = images.high() & within(at, size);
-    if (unusual == 0) continue;
-    unusual &= ~block.continuations();
-    u64 listed = unusual & (~block.high() | block.at_least(0xF0));
+    // After mapping, the top bit is set in non-ASCII bytes and in ASCII bytes that the table cannot
+    // map. Such ASCII and all four-byte characters are always listed. Other characters are listed
+    // only if they have a flag.
+    u64 unmapped = images.high() & within(at, size);
+    if (unmapped == 0) continue;
+    unmapped &= ~block.continuations();
+    u64 listed = unmapped & (~block.high() | block.at_least(0xF0));
     u8 found[65] = {};
-    look_up_leads(text + at, unusual & ~listed, flags, found);
+    look_up_leads(text + at, unmapped & ~listed, flags, found);
     listed |= ~Block::load(found).equal(0);
     for (; listed != 0; listed &= listed - 1) {
       *flagged++ = static_cast<u32>(at) + lowest(listed);
@@ -151,9 +154,10 @@ bool classify_leads(const u8* text, size_t size, const u8* table, u8* classes) {
 
 void classify(const u8* text, size_t size, const u8* table, u8* classes) {
   if (!classify_leads(text, size, table, classes)) return;
-  // Continuation bytes take the class of their lead. Going backwards reads nothing just written.
-  // `pending` is the byte that each has stepped back to, and it stops at the lead. Up to three
-  // bytes before `text` and `classes` are read, but not used.
+  // Copy each lead's class to its continuation bytes. Going through the blocks backwards avoids
+  // reading what was just written. For each position, `pending` is the byte reached so far by
+  // stepping back, which stops at the lead. Up to three bytes before `text` and `classes` are read,
+  // but not used.
   for (size_t at = (size - 1) / 64 * 64;; at -= 64) {
     if (const Block block = Block::load(text + at); block.continuations() != 0) {
       Block spread = Block::load(classes + at);
@@ -168,7 +172,7 @@ void classify(const u8* text, size_t size, const u8* table, u8* classes) {
   }
 }
 
-// Words keep the space before them. Each ends where the next starts, but for kDropLone:
+// Each word includes the space before it, and ends where the next starts, except with kDropLone:
 //
 //   text        ab___cd_e
 //   kEvery      1.111..1.
@@ -179,7 +183,7 @@ size_t cut_spaces(const u8* text, size_t size, const SpaceRules& rules, u32 base
                   u32* ends) {
   u32* start = starts;
   u32* end = ends;
-  Previous after_solid;
+  Previous after_non_space;
   Previous after_joiner;
   Previous after_barrier;
   Previous after_part[2];
@@ -196,12 +200,13 @@ size_t cut_spaces(const u8* text, size_t size, const SpaceRules& rules, u32 base
     }
     u64 cuts = spaces;
     if (rules.mode == SpaceRules::kDropLone) {
-      const u64 next_solid = ~Block::load(text + at + 1).equal(' ') & within(at + 1, size);
-      cuts = (spaces & next_solid) | (u64{at == 0} & ~spaces);
-      end = write_positions(((spaces & after_solid(~spaces)) | parts) & inside, position, end);
+      const u64 next_non_space = ~Block::load(text + at + 1).equal(' ') & within(at + 1, size);
+      cuts = (spaces & next_non_space) | (u64{at == 0} & ~spaces);
+      end = write_positions(((spaces & after_non_space(~spaces)) | parts) & inside, position, end);
     } else {
       if (rules.mode == SpaceRules::kUnspanned) {
-        // No cut after a byte that some token joins to a space; one on each side of a barrier.
+        // Do not cut before a space if some token joins the previous byte to a space. Cut on both
+        // sides of a barrier.
         const u64 barriers = block.in(rules.barriers);
         cuts &= ~after_joiner(block.in(rules.before_space));
         cuts |= barriers | after_barrier(barriers);

@@ -73,7 +73,7 @@ class Block {
   uint8x16x4_t parts_;
 };
 
-// Eight characters. One beyond the basic plane becomes U+FFFF.
+// Loads eight characters as 16-bit numbers. A character above U+FFFF becomes U+FFFF.
 PIECEMILL_INLINE uint16x8_t words_of(const u8* text) { return vmovl_u8(vld1_u8(text)); }
 PIECEMILL_INLINE uint16x8_t words_of(const u16* text) { return vld1q_u16(text); }
 PIECEMILL_INLINE uint16x8_t words_of(const u32* text) {
@@ -90,7 +90,7 @@ PIECEMILL_INLINE bool narrow_ascii(const Unit* text, u8* out) {
 PIECEMILL_INLINE u8* write_four(uint32x4_t codes, u8* out) {
   const uint32x4_t two = vcgtq_u32(codes, vdupq_n_u32(0x7F));
   const uint32x4_t three = vcgtq_u32(codes, vdupq_n_u32(0x7FF));
-  // Each lane gets its character's bytes, ending at the lane's third.
+  // Each 32-bit lane gets its character's UTF-8, aligned to end at the lane's third byte.
   const uint32x4_t last = vshlq_n_u32(codes, 16);
   uint32x4_t bytes = vorrq_u32(vshrq_n_u32(codes, 12), vdupq_n_u32(0x8080E0));
   bytes = vorrq_u32(bytes, vandq_u32(vshlq_n_u32(codes, 2), vdupq_n_u32(0x3F00)));

@@ -69,6 +69,7 @@ bool narrow_ascii(const Unit* text, u8* out) {
 }
 
 template <class Unit>
+// There is no scalar version, so the caller converts the characters one at a time.
 u8* write_basic(const Unit* /*text*/, u8* /*out*/) {
   return nullptr;
 }
@@ -99,9 +100,9 @@ class Sixteen {
   Sixteen minus(const Sixteen& other) const {
     return each([&](size_t at) { return numbers_[at] - other.numbers_[at]; });
   }
-  // The first number, under a mask, in every place.
+  // The first number, ANDed with `mask`, in all 16 positions.
   Sixteen spread_first(i32 mask) const { return all(numbers_[0] & mask); }
-  // Without the first number, and with the first of `next` at the end.
+  // Shifts out the first number, and shifts in the first number of `next` at the end.
   Sixteen moved_on(const Sixteen& next) const {
     return each([&](size_t at) { return at < 15 ? numbers_[at + 1] : next.numbers_[0]; });
   }
@@ -122,7 +123,8 @@ u32 equal_bytes(const void* thirty_two, const void* sixteen) {
   for (size_t group = 0; group < 32; group += 8) {
     const u64 differences = piecemill::load<u64>(static_cast<const u8*>(thirty_two) + group) ^
                             piecemill::load<u64>(static_cast<const u8*>(sixteen) + (group % 16));
-    // A byte's top bit stays clear only if the byte is zero. The multiplication gathers those.
+    // Each byte of `equal` has its top bit set if that byte of `differences` is zero. The
+    // multiplication gathers those bits.
     constexpr u64 kLow = 0x7F7F7F7F7F7F7F7F;
     const u64 equal = ~(((differences & kLow) + kLow) | differences | kLow);
     mask |= static_cast<u32>((equal * 0x0002040810204081) >> 56) << group;

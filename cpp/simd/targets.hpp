@@ -1,16 +1,17 @@
 // The instruction sets that this build has, and what their files share.
 //
-// Each defines, in its own namespace and before it includes generic.hpp:
-//   Block               64 bytes: load, store, and tests that give a mask with a bit for each byte
-//   narrow_ascii        16 characters of any width as bytes, if they are all ASCII
-//   write_basic         8 characters as UTF-8, or null if one is a surrogate or astral
-//   count_up            8 running character indices
-//   least               the minimum of 16 or 64 numbers
-//   Sixteen             16 signed numbers: load, store, max, min, difference, and moving by one
-//   copy_eight          copies 8 numbers
-//   pick_of_eight       those of 8 numbers that a mask has, and their end
-//   equal_bytes         a mask of which of 32 bytes equal 16 others, taken twice
-// and either generic_picking.hpp or its own versions of what that has.
+// Each file defines these primitives in its own namespace, before it includes generic.hpp:
+//   Block          64 bytes: load, store, and tests that give a mask with a bit for each byte
+//   narrow_ascii   writes 16 characters as bytes, and returns whether they are all ASCII
+//   write_basic    writes 8 characters as UTF-8, or returns null to have them done one at a time,
+//                  as it must for a surrogate or a character above U+FFFF
+//   count_up       adds a base to each of 8 bytes, and writes the sums as 32-bit numbers
+//   least          returns the minimum of 16 or 64 numbers
+//   Sixteen        16 signed numbers: load, store, max, min, subtraction, and a shift by one
+//   copy_eight     copies 8 numbers
+//   pick_of_eight  copies the numbers that an 8-bit mask selects, and returns the output's end
+//   equal_bytes    compares both halves of 32 bytes with the same 16 bytes, and returns a mask
+// It also includes generic_picking.hpp, or defines its own versions of the primitives there.
 #pragma once
 
 #include <algorithm>
@@ -45,8 +46,8 @@ extern const Kernels kKernels;
 
 PIECEMILL_INLINE u32 lowest(u64 bits) { return static_cast<u32>(std::countr_zero(bits)); }
 
-// Shuffles that pack four characters, each in a 32-bit lane, into their UTF-8. The index has a
-// bit for each lane of two bytes or more, and above those a bit for each lane of three.
+// Shuffles that pack four characters, each in a 32-bit lane, into contiguous UTF-8. The index's low
+// four bits mark the characters of two bytes or more, and its high four those of three bytes.
 struct Utf8Packing {
   alignas(16) u8 shuffles[256][16] = {};
   u8 sizes[256] = {};
@@ -64,7 +65,7 @@ struct Utf8Packing {
 };
 inline constexpr Utf8Packing kUtf8Packing;
 
-// For each byte of a mask, how many of its bits are set up to each one.
+// For each 8-bit mask, the number of set bits up to and including each position.
 struct RunningCounts {
   u8 counts[256][8] = {};
 
@@ -78,7 +79,7 @@ struct RunningCounts {
 };
 inline constexpr RunningCounts kRunningCounts;
 
-// For each byte of a mask, the places of its set bits.
+// For each 8-bit mask, the positions of its set bits.
 struct BitPlaces {
   u8 places[256][8] = {};
 

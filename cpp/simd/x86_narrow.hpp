@@ -49,7 +49,7 @@ PIECEMILL_INLINE u8* write_basic(const Unit* text, u8* out) {
   if (lane_mask(refused) != 0) return nullptr;
   const __m256i two = _mm256_cmpgt_epi32(codes, lanes_of(0x7F));
   const __m256i three = _mm256_cmpgt_epi32(codes, lanes_of(0x7FF));
-  // Each lane gets its character's bytes, ending at the lane's third.
+  // Each 32-bit lane gets its character's UTF-8, aligned to end at the lane's third byte.
   const __m256i last = _mm256_slli_epi32(codes, 16);
   __m256i bytes = _mm256_or_si256(_mm256_srli_epi32(codes, 12), lanes_of(0x8080E0));
   bytes = _mm256_or_si256(bytes, _mm256_and_si256(_mm256_slli_epi32(codes, 2), lanes_of(0x3F00)));

@@ -1,4 +1,5 @@
-// BPE's merges: the rank of each pair of symbols, and the symbol that each rank makes.
+// BPE's merges: the rank of each pair of symbols, and the symbol that each rank produces. A symbol
+// is a token id during merging, and a lower rank merges first.
 #pragma once
 
 #include "tables/pair_hash.hpp"
@@ -9,26 +10,28 @@ class MergeTable {
  public:
   using View = PairHash::View;
   static constexpr u32 kNoRank = PairHash::kNoRank;
-  // Marks a result that is special, unused or tied in rank, which only the exact path handles.
+  // A flag on a merge's result when the token is special or unused, or its rank is tied with
+  // another. The SIMD kernels leave such merges to the scalar code in `Merger::merge_long`.
   static constexpr u32 kIrregular = 1U << 31;
-  // Pairs of symbols below this, which are usually the bytes, are also in a plain grid.
+  // Pairs of symbols below this id, which are usually the 256 bytes, are also in a plain 2D array.
   static constexpr u32 kGridSide = 256;
-  // Most merges that are made rank below this. They are also in a table that stays in cache.
+  // Most merges performed on real text have a rank below this. These "early" merges are also in a
+  // second, small table that stays in the CPU's cache.
   static constexpr u32 kEarlyRanks = 4096;
 
   MergeTable() = default;
   MergeTable(size_t pairs, size_t ranks);
 
   View view() const { return all_.view(); }
-  // Only once it is finished.
+  // The table of early merges exists only after `finish`.
   bool has_early() const { return early_.view().slots > 0; }
   View early() const { return early_.view(); }
-  // kNoRank less the rank of each pair, so that untouched memory means no merge.
+  // The 2D array. Each cell is kNoRank minus the pair's rank, so that zeroed memory means no merge.
   const u32* grid() const { return grid_.data(); }
-  // The merged symbol of each rank, with kIrregular.
+  // The merged symbol for each rank, possibly with the kIrregular flag.
   const u32* results() const { return results_.data(); }
-  // Whether each rank is its own result, so that `results` need not be read. That is so where ids
-  // rise in the order of the merges, as most trainers give them.
+  // Whether every rank equals its merged symbol, so that `results` need not be read. This holds
+  // when ids increase in the order of the merges, as they do for most trainers.
   bool ranks_are_results() const { return ranks_are_results_; }
 
   u32 result(u32 rank) const { return results_[rank] & kNoId; }
@@ -37,7 +40,7 @@ class MergeTable {
     return View::rank(key, *view().entry(key));
   }
 
-  // A pair that is already there takes the new rank. Lookups work between insertions.
+  // Inserting a pair again replaces its rank. Lookups may be made between insertions.
   void insert(u32 left, u32 right, u32 rank, u32 result);
   void finish();
 

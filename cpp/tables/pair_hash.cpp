@@ -7,9 +7,9 @@ namespace {
 
 constexpr u64 kKeyBits = ~u64{PairHash::kNoRank};
 constexpr u64 kPilots = 256;
-// Fuller tables are little smaller, and much slower to fill.
+// A fuller table would be only a little smaller, and much slower to build.
 constexpr size_t kSlotsPerTenPairs = 17;
-// Past this many evictions for one pair, the table starts again with another hash.
+// If inserting one pair causes this many evictions, the table is rebuilt with another hash.
 constexpr u64 kMostEvictions = 1000;
 
 }  // namespace
@@ -32,23 +32,24 @@ void PairHash::for_entries(size_t bucket, const Visit& visit) {
   }
 }
 
-// Gives slots to a bucket that has none. If no pilot fits, one by chance takes the slots anyway,
-// and their buckets become homeless. Returns false if its own pairs always collide.
-bool PairHash::place(size_t bucket, std::vector<size_t>& homeless, u64 dice) {
+// Finds a pilot that puts all of a bucket's pairs in free slots. If there is none, an arbitrary
+// pilot is used anyway, and the buckets that held its slots are added to `evicted`, to be placed
+// again. Returns false if the bucket's own pairs collide with each other under every pilot.
+bool PairHash::place(size_t bucket, std::vector<size_t>& evicted, u64 first_pilot) {
   const View table = view();
   std::vector<bool>& taken = building_.taken;
-  const auto lift = [&](size_t lifted) {
-    for_entries(lifted, [&](u64 entry) {
-      const size_t slot = table.slot(entry & kKeyBits, pilots_[lifted]);
+  const auto free_slots = [&](size_t freed) {
+    for_entries(freed, [&](u64 entry) {
+      const size_t slot = table.slot(entry & kKeyBits, pilots_[freed]);
       if ((entries_[slot] ^ entry) > kNoRank) return;
       entries_[slot] = kEmpty;
       taken[slot] = false;
     });
   };
-  lift(bucket);
+  free_slots(bucket);
   for (u64 attempt = 0; attempt < kPilots * 2; ++attempt) {
     const bool evicts = attempt >= kPilots;
-    const auto pilot = static_cast<u8>(attempt + dice);
+    const auto pilot = static_cast<u8>(attempt + first_pilot);
     bool fits = true;
     for_entries(bucket, [&](u64 entry) { fits &= !taken[table.slot(entry & kKeyBits, pilot)]; });
     if (!fits && !evicts) continue;
@@ -59,18 +60,19 @@ bool PairHash::place(size_t bucket, std::vector<size_t>& homeless, u64 dice) {
       if (taken[slot]) {
         const size_t owner = table.bucket(entries_[slot] & kKeyBits);
         fits &= owner != bucket;
-        if (owner != bucket) lift(homeless.emplace_back(owner));
+        if (owner != bucket) free_slots(evicted.emplace_back(owner));
       }
       entries_[slot] = entry;
       taken[slot] = true;
     });
     if (fits) return true;
-    lift(bucket);
+    free_slots(bucket);
   }
   return false;
 }
 
-// Lists the entry in any case. Returns whether every listed entry has its slot.
+// Adds the entry to its bucket's list and tries to give it a slot. Returns false if that leaves any
+// entry without a slot, in which case the table must be rebuilt.
 bool PairHash::add(u64 entry) {
   const u64 key = entry & kKeyBits;
   const size_t bucket = view().bucket(key);
@@ -88,12 +90,12 @@ bool PairHash::add(u64 entry) {
     building_.taken[slot] = true;
     return true;
   }
-  std::vector<size_t> homeless;
-  bool placed = place(bucket, homeless, slot);
-  for (u64 turn = 1; placed && !homeless.empty(); ++turn) {
-    const size_t next = homeless.back();
-    homeless.pop_back();
-    placed = turn < kMostEvictions && place(next, homeless, turn * kGolden >> 56);
+  std::vector<size_t> evicted;
+  bool placed = place(bucket, evicted, slot);
+  for (u64 turn = 1; placed && !evicted.empty(); ++turn) {
+    const size_t next = evicted.back();
+    evicted.pop_back();
+    placed = turn < kMostEvictions && place(next, evicted, turn * kGolden >> 56);
   }
   return placed;
 }
@@ -122,13 +124,13 @@ void PairHash::transfer(Archive& archive, size_t ranks) {
   Archive::require(!entries_.empty() && bucket_shift_ - 32 < 32 &&
                        pilots_.size() == size_t{1} << (64 - bucket_shift_),
                    "the merges");
-  // kNoId marks a word's edge, and so must join nothing.
-  const auto sound = [ranks](u64 entry) {
+  // The merge kernels use kNoId as the sentinel at a word's ends, so no pair may contain it.
+  const auto valid = [ranks](u64 entry) {
     const bool at_edge =
         (entry >> (kIdBits + kRankBits) == kNoId) | (((entry >> kRankBits) & kNoId) == kNoId);
     return (entry == kEmpty) | (((entry & kNoRank) < ranks) & !at_edge);
   };
-  Archive::require_all(entries_, sound, "the merges");
+  Archive::require_all(entries_, valid, "the merges");
 }
 
 }  // namespace piecemill

@@ -8,7 +8,7 @@ PieceTrie::PieceTrie(const Trie::Keys& keys, u32 alphabet, std::span<const i32> 
   const u32 gap = gap_label(alphabet);
   const Trie trie(keys, gap + 1);
   const std::span<const Trie::Node> links(trie.nodes(), trie.size());
-  // A child's slot less its label is its parent's base.
+  // A child's slot minus its label is its parent's base.
   const Table<u32> followers_by_base(links.size(), Use::kDense);
   for (size_t slot = 0; slot < links.size(); ++slot) {
     const u32 label = links[slot].label();
@@ -35,7 +35,8 @@ PieceTrie::PieceTrie(const Trie::Keys& keys, u32 alphabet, std::span<const i32> 
   }
 }
 
-// A walk must stop at a zero and at a gap, and an candidate must come with a value.
+// Besides bounds, this checks that every walk stops at a zero or a gap label, and that a node has a
+// candidate only if it has a value.
 void PieceTrie::transfer(Archive& archive, u32 alphabet, size_t ids) {
   archive(roots_, nodes_);
   const u32 gap = gap_label(alphabet);
@@ -46,21 +47,21 @@ void PieceTrie::transfer(Archive& archive, u32 alphabet, size_t ids) {
     return (static_cast<u32>(candidate) + kLargest <= 2 * kLargest) &
            ((candidate & Lattice::kLengthMask) == 0);
   };
-  const auto sound_root = [&](const Root& root) {
+  const auto valid_root = [&](const Root& root) {
     return root.base < size - gap && is_candidate(root.candidate) &&
            root.value >> (kIdBits + 1) == 0 && (root.value == 0 || (root.value & kNoId) - 1 < ids);
   };
-  const auto sound_node = [=](const Node& node) {
+  const auto valid_node = [=](const Node& node) {
     // Without branches, so that the loop over all nodes can be vectorized.
     const u32 label = node.link.label();
     const bool ends = node.link.value() != 0;
-    const bool candidates = is_candidate(node.candidate);
-    return node.link.is_sound(static_cast<u32>(size - gap - 1), static_cast<u32>(ids)) &
+    const bool in_range = is_candidate(node.candidate);
+    return node.link.is_valid(static_cast<u32>(size - gap - 1), static_cast<u32>(ids)) &
            (label != 0) & (label != gap) &
-           ((!ends & (node.candidate == Lattice::kNoCandidate)) | (ends & candidates));
+           ((!ends & (node.candidate == Lattice::kNoCandidate)) | (ends & in_range));
   };
-  Archive::require_all(std::span(roots_.data(), gap), sound_root, "the pieces");
-  Archive::require_all(nodes_, sound_node, "the pieces");
+  Archive::require_all(std::span(roots_.data(), gap), valid_root, "the pieces");
+  Archive::require_all(nodes_, valid_node, "the pieces");
   const Root& between = roots_[gap];
   Archive::require(between.value == kGapValue && between.candidate == 0 &&
                        (between.followers[0] | between.followers[1]) == 0 &&

@@ -1,10 +1,13 @@
-// A bounded memory of words and their ids, used by one thread at a time. It compares whole keys.
+// A bounded cache from words to their ids, used by one thread at a time. It compares whole keys, so
+// a hash collision never gives wrong ids.
 //
-// A word of up to 15 bytes has one of two slots in a cache line, which answers without a branch:
+// A word of up to 15 bytes hashes to one 64-byte line with two slots, and is looked up without a
+// branch:
 //
 //   [ ids 0 | ids 1 | key 0, count 0 | key 1, count 1 ]      16 bytes each
 //
-// Longer words, and the ids that a slot has no room for, go in a log that starts afresh when full.
+// Longer words, and ids that do not fit in a slot, go in an append-only log, which is cleared when
+// it is full.
 #pragma once
 
 #include <span>
@@ -14,7 +17,7 @@
 
 namespace piecemill {
 
-// A word's ids, with slack after them.
+// A word's ids. They must have slack after them.
 struct IdRun {
   const u32* ids;
   u32 count;
@@ -25,11 +28,13 @@ class WordCache {
   static constexpr u32 kShortBytes = 15;
   static constexpr u32 kLongestWord = 128;
 
-  // A word's bytes inverted, which in UTF-8 are never zero, and then zeros.
+  // A short word's bytes, inverted and then padded with zeros. UTF-8 never contains 0xFF, so an
+  // inverted byte is never zero and the key needs no length.
   struct alignas(16) Key {
     u64 first, second;
 
-    // `size` is at most 16, which stands for any longer word and gives a key that no slot has.
+    // `size` is at most 16. Pass 16 for any word that is not short, to get a key that never
+    // matches.
     PIECEMILL_INLINE static Key of(const u8* text, size_t size) {
       const u64* const mask = kKeyMasks.words[size];
       return {~load<u64>(text) & mask[0], ~load<u64>(text + 8) & mask[1]};
@@ -38,13 +43,14 @@ class WordCache {
     bool empty() const { return first == 0; }
   };
 
-  // Half of a Line. It holds a few ids, or else an IdRun. Its count is the last byte of its key.
+  // The value of one cache entry: either up to four ids, or an IdRun that points to them. A Slot
+  // must be inside a Line, because its count is stored in the last byte of the matching key.
   class alignas(16) Slot {
    public:
     static constexpr u32 kOwnIds = 4;
     static constexpr u32 kMostCounted = 127;
 
-    // Exact up to kMostCounted.
+    // The number of ids, capped at kMostCounted.
     PIECEMILL_INLINE u32 rough_count() const { return count_byte() & kMostCounted; }
     PIECEMILL_INLINE bool points_elsewhere() const { return count_byte() > kMostCounted; }
     PIECEMILL_INLINE const u32* ids() const {
@@ -77,7 +83,7 @@ class WordCache {
     Key keys[2];
   };
 
-  // It starts small, which keeps it in the CPU's caches, and grows to 2 ** most_bits lines.
+  // The cache starts small, so that it fits in the CPU's caches, and grows to 2^most_bits lines.
   explicit WordCache(u32 most_bits)
       : shift_(64 - std::min(most_bits, kFirstBits)),
         least_shift_(64 - most_bits),
@@ -97,8 +103,9 @@ class WordCache {
     size <= kShortBytes ? keep_short(Key::of(text, size), run) : keep_long(text, size, run);
   }
 
-  // Where Chinese or Japanese is not cut by spaces, a long word is a phrase that will not come
-  // again.
+  // Whether a word is short enough to cache. Chinese and Japanese have no spaces, so a long word in
+  // those scripts is a phrase that is unlikely to recur. They are recognized by a UTF-8 lead byte
+  // from 0xE3 to 0xE9 in the middle of the word.
   PIECEMILL_INLINE static bool is_worth_keeping(const u8* text, size_t size) {
     const u8* const middle = text + (size / 2);
     const auto is_unspaced = [](u8 lead) { return u32{lead - 0xE3U < 7}; };
@@ -106,10 +113,11 @@ class WordCache {
     return size <= choose(unspaced != 0, kShortBytes, kLongestWord);
   }
 
-  // A lookup in the log is three steps, so that a batch of them can wait for memory together.
+  // A lookup in the log has three steps: `prefetch_index`, `locate` and `read`. Running each step
+  // for many words before the next one overlaps their waits for memory.
   PIECEMILL_INLINE void prefetch_index(u64 hash) const { prefetch(&index_entry(hash)); }
 
-  // Where the word may be. Place 0 holds no word.
+  // Returns the position in the log where the word may be. Position 0 never holds a word.
   PIECEMILL_INLINE u32 locate(u64 hash) const {
     const u32 entry = index_entry(hash) ^ tag_of(hash);
     const u32 place = choose(entry < kLogWords, entry, 0U);
@@ -118,7 +126,7 @@ class WordCache {
     return place;
   }
 
-  // Null ids if it is not there.
+  // Returns the word's ids, or null ids if the record at `place` is for another word.
   PIECEMILL_INLINE IdRun read(u32 place, const u8* text, u32 size) const {
     const u32* record = &log_[place];
     const bool same = (record[0] & 0xFFFF) == size &&
@@ -128,7 +136,8 @@ class WordCache {
 
  private:
   PIECEMILL_INLINE void keep_short(Key key, IdRun run) {
-    // Words that came early are the common ones, so the first slot is seldom given up.
+    // The words seen first tend to be the most frequent, so a new word usually goes in the second
+    // slot. It replaces the first only once in kTurnsForFirstSlot insertions.
     Line& line = lines_[key.home(shift_)];
     const size_t way = size_t{!line.keys[0].empty()} & size_t{++turn_ % kTurnsForFirstSlot != 0};
     filled_ += u32{line.keys[way].empty()};
@@ -142,7 +151,7 @@ class WordCache {
     used_ += run.count;
   }
 
-  // A record is the size and the count, the text, then the ids.
+  // A record in the log is the word's size and its number of ids, then its text, then its ids.
   PIECEMILL_INLINE void keep_long(const u8* text, u32 size, IdRun run) {
     u32* record = &log_[used_];
     record[0] = size | (run.count << 16);
@@ -156,7 +165,8 @@ class WordCache {
 
   size_t last_line() const { return ~u64{0} >> shift_; }
 
-  // Each line becomes two, the last first so that none is overwritten.
+  // Doubles the cache in place. Each line splits into two, starting from the last so that no line
+  // is overwritten before it is moved.
   void grow() {
     for (size_t line = (~u64{0} >> shift_--) + 1; line-- > 0;) {
       const Line old = lines_[line];
@@ -203,7 +213,8 @@ class WordCache {
   u32 least_shift_;
   size_t filled_ = 0;
   Table<Line> lines_;
-  // Some bits of the hash above a place in the log.
+  // The hash index of the log. Each entry has part of the hash in its high bits and a position in
+  // the log in its low bits.
   Table<u32> index_{size_t{1} << kIndexBits, Use::kDense};
   Table<u32> log_{kLogWords, Use::kDense};
   u32 used_ = 1;

@@ -33,7 +33,7 @@ class Case {
     transcode(simd);
     cut(simd);
     merge(simd);
-    find_ways(simd);
+    find_paths(simd);
     probe(simd);
     random_ = restart;
     return trace_;
@@ -145,7 +145,7 @@ class Case {
     }
   }
 
-  void find_ways(const Kernels& simd) {
+  void find_paths(const Kernels& simd) {
     constexpr size_t kSize = 100;
     const auto lattice = std::make_unique<Lattice>();
     for (auto& row : std::span(lattice->candidates, kSize)) {
@@ -154,7 +154,7 @@ class Case {
                                                : Lattice::kNoCandidate;
       }
     }
-    simd.find_ways(kSize, *lattice);
+    simd.find_paths(kSize, *lattice);
     note(lattice->best + 1, lattice->best + kSize + 1);
     note(lattice->second + 1, lattice->second + kSize + 1);
   }
