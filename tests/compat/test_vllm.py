@@ -42,6 +42,34 @@ def test_the_entry_point_needs_no_vllm_until_it_is_called():
     assert not {"vllm", "torch", "transformers", "tokenizers"} & set(modules)
 
 
+_REGISTRY = "class TokenizerRegistry:\n tokenizers = {}\n register = print"
+
+
+@pytest.mark.parametrize(
+    "modules",
+    [
+        {},
+        {"tokenizers/registry.py": _REGISTRY},
+        {"tokenizers/registry.py": _REGISTRY, "renderers/registry.py": "raise RuntimeError"},
+        {"tokenizers/registry.py": _REGISTRY, "renderers/registry.py": "RENDERER_REGISTRY = {}"},
+    ],
+    ids=["no registry", "as in 0.14", "failing import", "changed registry"],
+)
+def test_the_entry_point_only_logs_in_a_vllm_that_it_cannot_work_with(modules, tmp_path):
+    for name, source in {"__init__.py": "", **modules}.items():
+        (tmp_path / "vllm" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "vllm" / name).write_text(source)
+    code = """
+import logging, sys
+logging.basicConfig(level="INFO", stream=sys.stdout)
+from piecemill.compat.vllm import register
+register()
+"""
+    output = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=tmp_path)
+    (line,) = output.splitlines()
+    assert "tokenizer modes are not available in this version of vLLM" in line
+
+
 @needs_vllm
 class TestInsideVllm:
     @pytest.mark.parametrize("name", ["smollm2", "t5", "minilm"])

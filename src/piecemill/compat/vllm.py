@@ -23,13 +23,21 @@ _RENDERERS = {"piecemill": "Renderer", "piecemill-unforgeable": "UnforgeableRend
 
 
 def register() -> None:
-    """The entry point in `vllm.general_plugins`. It may be called again."""
-    tokenizers = import_module("vllm.tokenizers.registry").TokenizerRegistry
-    renderers = import_module("vllm.renderers.registry").RENDERER_REGISTRY
-    for mode, renderer in _RENDERERS.items():
-        if mode not in tokenizers.tokenizers:
-            tokenizers.register(mode, __name__, Loader.__name__)
-            renderers.register(mode, f"{__name__}_renderers", renderer)
+    """The entry point in `vllm.general_plugins`. It may be called again, and never raises.
+
+    vLLM calls it in every mode and would not start after an exception. Releases up to 0.14 lack the
+    registries, and later ones may change them. vLLM then refuses our modes as unknown.
+    """
+    try:
+        tokenizers = import_module("vllm.tokenizers.registry").TokenizerRegistry
+        renderers = import_module("vllm.renderers.registry").RENDERER_REGISTRY
+        for mode, renderer in _RENDERERS.items():
+            if mode not in tokenizers.tokenizers:
+                renderers.register(mode, f"{__name__}_renderers", renderer)
+                tokenizers.register(mode, __name__, Loader.__name__)
+    except Exception as error:
+        message = "piecemill's tokenizer modes are not available in this version of vLLM: %r"
+        logging.getLogger("vllm.piecemill").info(message, error)
 
 
 class Loader:
