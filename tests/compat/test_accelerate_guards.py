@@ -4,10 +4,13 @@
 """
 
 import copy
+import inspect
 import random
 import subprocess
 import sys
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tokenizers
@@ -16,6 +19,7 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizer
 
 import piecemill
 from piecemill import compat
+from piecemill.compat import watching
 
 transformers = pytest.importorskip("transformers")
 
@@ -53,13 +57,18 @@ def unaccelerated(tok):
 
 
 def is_sped_up_and_right(fast, texts):
+    """The first call with a new value of `split_special_tokens` may run the original code."""
+    sped_up, original = [], unaccelerated(fast)
     for split in (False, True):
-        got, expected = (
-            tok(texts, split_special_tokens=split) for tok in (fast, unaccelerated(fast))
+        first, expected, second = (
+            tok(texts, split_special_tokens=split) for tok in (fast, original, fast)
         )
         assert not isinstance(expected[0], compat.Encoding)
-        assert got.data == expected.data
-    return isinstance(got[0], compat.Encoding)
+        assert first.data == expected.data == second.data
+        sped_up.append(isinstance(second[0], compat.Encoding))
+    ids = list(fast.backend_tokenizer.get_added_tokens_decoder())
+    assert fast.decode([1, *ids], True) == original.decode([1, *ids], True)
+    return all(sped_up)
 
 
 @pytest.mark.parametrize("early", [False, True])
@@ -79,7 +88,7 @@ def test_letters_that_an_old_tokenizers_does_not_know():
     assert is_sped_up_and_right(tok, ["é's 潮水 👩\U00020000"])
 
 
-def change_at_random(tok, rng):
+def change_at_random(tok, rng, adders):
     backend, roll, word = tok.backend_tokenizer, rng.random(), rng.choice(WORDS)
     flags = {name: rng.random() < 0.2 for name in ("lstrip", "rstrip", "single_word")}
     if roll < 0.3:
@@ -88,33 +97,60 @@ def change_at_random(tok, rng):
         tok.add_special_tokens({"mask_token": word})
     elif roll < 0.75:
         token = AddedToken(word, normalized=rng.random() < 0.5, **flags)
-        rng.choice((backend.add_tokens, backend.add_special_tokens))([token])
+        rng.choice(adders())([token])
     elif roll < 0.8:
-        backend.add_tokens([])
+        adders()[0]([])
     elif isinstance(backend.normalizer, normalizers.BertNormalizer):
         backend.normalizer.lowercase ^= True
     else:
         backend.normalizer = rng.choice(NORMALIZERS)()
 
 
+def configure_at_random(backend, rng):
+    """Leave such settings on the object as a program or an earlier call may have."""
+    length = rng.randrange(6)
+    strategy = rng.choice(("longest_first", "only_first", "only_second"))
+    side = rng.choice(("left", "right"))
+    backend.enable_truncation(length, stride=length // 2, strategy=strategy, direction=side)
+    if rng.random() < 0.5:
+        backend.enable_padding(length=9, pad_id=1, direction=rng.choice(("left", "right")))
+    backend.encode_special_tokens = rng.random() < 0.5
+
+
+def adders_of(backend, bound_early):
+    """Returns a function that gives the two methods that add tokens."""
+    names = ("add_tokens", "add_special_tokens")
+    if not bound_early:
+        return lambda: [getattr(backend, name) for name in names]
+    # These are what a program gets before the first `accelerate` of the process.
+    methods = [inspect.unwrap(getattr(Tokenizer, name)).__get__(backend) for name in names]
+    watching.bound_changes.cache_clear()
+    return lambda: methods
+
+
 @pytest.mark.filterwarnings("ignore:piecemill cannot speed")
-@pytest.mark.parametrize("earlier_changes", [0, 4])
-def test_random_histories(earlier_changes):
+@pytest.mark.parametrize(
+    ("earlier_changes", "bound_early", "least"), [(0, False, 0.9), (4, False, 0.7), (0, True, 0.7)]
+)
+def test_random_histories(earlier_changes, bound_early, least):
     spellings = [spell(word) for word in WORDS for spell in (str, str.upper, str.lower)]
     sped_up = []
-    for seed in range(60):
+    for seed in range(40):
         rng = random.Random(seed)
         tok = letters(rng.choice(NORMALIZERS)())
+        adders = adders_of(tok.backend_tokenizer, bound_early)
         for _ in range(earlier_changes):
-            change_at_random(tok, rng)
+            change_at_random(tok, rng, adders)
         piecemill.accelerate(tok)
         for _ in range(4):
             for _ in range(rng.randint(1, 3)):
-                change_at_random(tok, rng)
+                change_at_random(tok, rng, adders)
+            if rng.random() < 0.7:
+                configure_at_random(tok.backend_tokenizer, rng)
             mixed = [rng.choice(("", " ")).join(rng.sample(spellings, 4)) for _ in range(20)]
             sped_up.append(is_sped_up_and_right(tok, spellings + mixed))
-    # What came before `accelerate` may be hidden, and then the original code runs.
-    assert sum(sped_up) > (0.7 if earlier_changes else 0.95) * len(sped_up)
+    # What happened out of the wrappers' sight may be hidden, and then the original code runs.
+    assert sum(sped_up) > least * len(sped_up)
 
 
 def test_a_token_that_normalizes_to_nothing_is_for_the_original_code():
@@ -218,6 +254,86 @@ def test_the_self_check_leaves_no_trace():
     assert isinstance(piecemill.accelerate(tok)("b")[0], compat.Encoding)
     assert (backend.to_str(), backend.encode_special_tokens) == (before, True)
     assert not tok.deprecation_warnings
+
+
+@pytest.mark.parametrize("pads", [False, True])
+def test_no_setting_of_the_backend_is_written_even_for_a_moment(pads, monkeypatch):
+    tok = letters(normalizers.Lowercase())
+    tok.add_tokens(["Covid", "COVID"])
+    backend, written = tok.backend_tokenizer, []
+    backend.enable_truncation(3, stride=1)
+    if pads:
+        backend.enable_padding(length=9)
+
+    def spy(name, method):
+        def spying(self, *arguments, **options):
+            if self is backend:
+                written.append(name)
+            return method(self, *arguments, **options)
+
+        return spying
+
+    with monkeypatch.context() as patch:
+        for name in ("enable_truncation", "no_truncation", "enable_padding", "no_padding"):
+            patch.setattr(Tokenizer, name, spy(name, getattr(Tokenizer, name)))
+        split = Tokenizer.encode_special_tokens
+        spied = property(split.__get__, spy("encode_special_tokens", split.__set__))
+        patch.setattr(Tokenizer, "encode_special_tokens", spied)
+        piecemill.accelerate(tok).add_tokens(["<X>"])
+        got = tok(["covid <x> b", "b"])
+        tok.decode(got.input_ids[0])
+    assert written == []
+    assert isinstance(got[0], compat.Encoding)
+    assert got.data == unaccelerated(tok)(["covid <x> b", "b"]).data
+
+
+@pytest.mark.filterwarnings("ignore:piecemill cannot speed")
+def test_a_slow_call_on_one_tokenizer_does_not_stall_another():
+    started, finish = threading.Event(), threading.Event()
+
+    class Waiting:
+        def normalize(self, text):
+            started.set()
+            finish.wait()
+
+    slow, other = (piecemill.accelerate(letters(normalizers.NFKC())) for _ in range(2))
+    slow.backend_tokenizer.normalizer = normalizers.Normalizer.custom(Waiting())
+
+    def use_the_other():
+        other.add_tokens(["Covid"])
+        other(["b", ("b", "b")])  # A batch that mixes texts and pairs runs the original code.
+        return is_sped_up_and_right(piecemill.accelerate(letters()), ["b"])
+
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(slow, "b")
+        try:
+            assert started.wait(60)
+            assert pool.submit(use_the_other).result(60)
+        finally:
+            finish.set()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("add = backend.add_tokens", "add(['b'])"),
+        ("add = functools.partial(backend.add_special_tokens, ['b'])", "add()"),
+        ("add = Tokenizer.add_tokens", "add(backend, ['b'])"),
+        ("add = backend.add_tokens; gc.freeze()", "add(['b'])"),
+        ("restore = backend.__setstate__", "restore(changed.__getstate__())"),
+        ("", "Tokenizer.model.__set__(backend, changed.model)"),
+    ],
+)
+def test_a_change_that_avoids_the_wrapped_names_is_followed(before, after):
+    lines = run(f"""
+import functools, gc
+changed = Tokenizer(models.WordLevel(backend.get_vocab() | dict(b=4), "[UNK]"))
+{before}
+print(piecemill.accelerate(tok).encode("b", add_special_tokens=False))
+{after}
+print(tok.encode("b", add_special_tokens=False), type(tok("b")[0]) is piecemill.compat.Encoding)
+""")
+    assert lines == ["[0]", "[4] True"]
 
 
 @pytest.mark.parametrize("value", [True, ["unhashable"]])

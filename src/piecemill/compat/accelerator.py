@@ -22,8 +22,11 @@ from piecemill.compat import funnel, self_check
 from piecemill.compat.call import OPTIONS, Call, encode
 from piecemill.compat.decoder_mirror import Decode
 from piecemill.compat.decoding import CLEAN_UP, Decoding, sort_ids
-from piecemill.compat.mirror import LOCK, mirror_of, warn_unchanged
-from piecemill.compat.recipe import Pipeline
+from piecemill.compat.locks import BOOKKEEPING, lock_of
+from piecemill.compat.mirror import WRAPPED, mirror_of, warn_foreign, warn_unchanged
+from piecemill.compat.observer import Observer
+from piecemill.compat.recipe import Pipeline, UncheckedError
+from piecemill.compat.watching import is_backend
 from piecemill.rows.windows import StrideError
 from piecemill.spec import Spec
 
@@ -66,6 +69,8 @@ class _Traits(Struct, frozen=True):
 
 _TRAITS: WeakKeyDictionary[type, _Traits] = WeakKeyDictionary()
 _HOOKS: WeakSet[_Method] = WeakSet()
+# The attributes of a backend that has no `__dict__`.
+_EMPTY: dict[str, Any] = {}
 
 
 def accelerate(tokenizer: _Tokenizer) -> _Tokenizer:
@@ -98,17 +103,32 @@ def _accelerated_blank(kind: type) -> Any:
     return blank
 
 
+def _prepare(
+    tokenizer: Any, observer: Observer, pipeline: Pipeline, passed: set[int]
+) -> Callable[..., Call]:
+    self_check.check(tokenizer, _hook_base(), observer, pipeline, passed)
+    return lru_cache(256)(partial(Call, pipeline))
+
+
 def _catch_up(tokenizer: Any, rows: int = _MANY_ROWS) -> Any:
     """What makes the tokenizer's `Call`s, or False if the original code must run."""
-
-    def prepare(pipeline: Pipeline, passed: set[int]) -> Callable[..., Call]:
-        self_check.check(tokenizer, _hook_base(), pipeline, passed)
-        return lru_cache(256)(partial(Call, pipeline))
-
-    mirror = mirror_of(tokenizer._tokenizer)
+    if not is_backend(backend := tokenizer._tokenizer):
+        warn_foreign(backend)
+        return False
+    mirror = mirror_of(backend)
     if mirror.current is None and rows < _MANY_ROWS and mirror.expects_more():
         return False
-    return mirror.catch_up(tokenizer._tokenizer, prepare)
+    return mirror.catch_up(backend, partial(_prepare, tokenizer))
+
+
+def _encode_after_check(
+    split: bool, tokenizer: Any, text: Any, pair: Any, options: dict[str, Any]
+) -> Any:
+    """Encode a call that raised `UncheckedError(split)`, or raise that again."""
+    backend, prepare = tokenizer._tokenizer, partial(_prepare, tokenizer)
+    if not (calls := mirror_of(backend).check_for_a_call(backend, prepare, split)):
+        raise UncheckedError(split)
+    return encode(calls, tokenizer, text, pair, options)
 
 
 def _catch_up_decoder(tokenizer: Any, rows: int) -> Any:
@@ -139,7 +159,7 @@ class Accelerator:
     """
 
     def __init__(self) -> None:
-        with LOCK:
+        with BOOKKEEPING:
             _hook_base()
         self._mode = _Mode()
         # The class last served and its traits, as looking those up would slow a query down.
@@ -201,12 +221,15 @@ class Accelerator:
             name = next(name for name in _BYPASSED if name in vars(tokenizer))
             warn_unchanged(f"it has its own {name}")
         elif not traits.obstacle:
-            mirror = getattr(tokenizer._tokenizer, "_piecemill_mirror", None)
-            if calls := (mirror and mirror.current) or _catch_up(
+            mirror = getattr(tokenizer._tokenizer, "__dict__", _EMPTY).get(WRAPPED)
+            if calls := (mirror and not mirror.unwatched and mirror.current) or _catch_up(
                 tokenizer, len(text) if isinstance(text, (list, tuple)) else 1
             ):
                 try:
-                    return encode(calls, tokenizer, text, pair, options)
+                    try:
+                        return encode(calls, tokenizer, text, pair, options)
+                    except UncheckedError as error:
+                        return _encode_after_check(error.args[0], tokenizer, text, pair, options)
                 except StrideError:
                     raise
                 except (TypeError, ValueError):
@@ -217,8 +240,8 @@ class Accelerator:
 
     def alone(self, tokenizer: Any, method: _Method, /, *arguments: Any, **options: Any) -> Any:
         """Run a method in this thread's language, with no other call in between its steps."""
-        mode = self._mode
-        with LOCK, ExitStack() as afterwards:
+        mode, backend = self._mode, tokenizer._tokenizer
+        with lock_of(backend if is_backend(backend) else self), ExitStack() as afterwards:
             if not mode.is_alone:
                 afterwards.callback(setattr, mode, "is_alone", False)
                 mode.is_alone = True
@@ -253,7 +276,7 @@ def _adopt(kind: type) -> _Traits:
     has_modes = bool(own((_TO_INPUT,)))
     encoders = [name for name in own(funnel.ENCODERS) if not funnel.hands_on(kind, name)]
     switches = {_TO_INPUT: Accelerator.to_input, _TO_TARGET: Accelerator.to_target}
-    with LOCK:
+    with BOOKKEEPING:
         for owner in set(kind.__mro__) - set(base.__mro__):
             for name, method in list(vars(owner).items()):
                 if not inspect.isfunction(method) or method in _HOOKS:
@@ -380,8 +403,8 @@ def _decoded(
             ids, are_rows = sort_ids(ids)
         if is_batch and (not are_rows or traits.own_batch_decode or "decode" in state):
             return None
-        mirror = getattr(state["_tokenizer"], "_piecemill_mirror", None)
-        decoding = mirror and mirror.decoder.current
+        mirror = getattr(state["_tokenizer"], "__dict__", _EMPTY).get(WRAPPED)
+        decoding = mirror and not mirror.unwatched and mirror.decoder.current
         if decoding := decoding or _catch_up_decoder(tokenizer, len(ids) if are_rows else 1):
             if are_rows and not (is_batch or decoding.takes_rows):
                 return None

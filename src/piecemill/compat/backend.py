@@ -12,21 +12,25 @@ from piecemill.compat import self_check
 from piecemill.compat.encoding import lazy_encodings
 from piecemill.compat.inputs import is_pair
 from piecemill.compat.lazy_rows import LazyRows
-from piecemill.compat.mirror import BARE, LOCK, mirror_of
+from piecemill.compat.mirror import BARE, mirror_of, warn_foreign
+from piecemill.compat.observer import Observer
 from piecemill.compat.old_unicode import refuse_unknown
-from piecemill.compat.recipe import Pipeline, Recipe
+from piecemill.compat.recipe import Pipeline, Recipe, UncheckedError
 from piecemill.compat.settings import Padding, Truncation
+from piecemill.compat.watching import is_backend
+
+
+def _prepare(observer: Observer, pipeline: Pipeline, passed: set[int]) -> Callable[..., Recipe]:
+    self_check.check_bare(observer, pipeline, passed)
+    return lru_cache(64)(partial(Recipe, pipeline))
 
 
 def catch_up(backend: Any) -> Any:
     """What makes the tokenizer's `Recipe`s, or False if the original code must run."""
-
-    def prepare(pipeline: Pipeline, passed: set[int]) -> Callable[..., Recipe]:
-        self_check.check_bare(backend, pipeline, passed)
-        return lru_cache(64)(partial(Recipe, pipeline))
-
-    mirror = getattr(backend, BARE, None)
-    return (mirror and mirror.current) or mirror_of(backend, BARE).catch_up(backend, prepare)
+    if not is_backend(backend):
+        warn_foreign(backend)
+        return False
+    return mirror_of(backend, BARE).catch_up(backend, _prepare)
 
 
 def rows_of(
@@ -38,11 +42,16 @@ def rows_of(
     paired = is_pair(items[0])
     if type(add_special_tokens) is not bool or (paired and not all(map(is_pair, items))):
         return None
-    with LOCK:  # A self-check puts these aside for a while.
-        cut, pad, split = backend.truncation, backend.padding, backend.encode_special_tokens
+    cut, pad, split = backend.truncation, backend.padding, backend.encode_special_tokens
     with suppress(TypeError, ValueError):  # The original raises the error that callers expect.
-        settings = cut and Truncation(**cut), pad and Padding(**pad)
-        recipe = recipes(*settings, paired, add_special_tokens, split, False, aligned)
+        limits = cut and Truncation(**cut), pad and Padding(**pad)
+        settings = (*limits, paired, add_special_tokens, split, False, aligned)
+        try:
+            recipe = recipes(*settings)
+        except UncheckedError:
+            if not (recipes := mirror_of(backend, BARE).check_for_a_call(backend, _prepare, split)):
+                return None
+            recipe = recipes(*settings)
         texts, pairs = zip(*items, strict=True) if paired else (tuple(items), None)
         refuse_unknown(texts, pairs, False)
         rows = LazyRows(recipe, texts, pairs)

@@ -9,8 +9,10 @@ import msgspec
 from msgspec.structs import replace
 
 from piecemill.calls.runtime import decoder_of
-from piecemill.compat.held_tokens import is_skipped
+from piecemill.compat.following import Follower
+from piecemill.compat.observer import is_skipped
 from piecemill.compat.text_stream import TextStreams
+from piecemill.compat.watching import state_of
 from piecemill.formats.tokenizer_json import read_decoders
 from piecemill.spec import AddedToken, Spec
 from piecemill.spec.models import Model
@@ -30,47 +32,37 @@ def decoding_as_tokenizers(spec: Spec) -> Spec:
     return replace(spec, spoils_byte_runs=True, unmarks_first_token=True, unspells_added=True)
 
 
-class DecoderMirror:
+class DecoderMirror(Follower):
     """Part of a `Mirror`, whose lock the caller holds.
 
     Attributes:
-        current: What `prepare` made; False if piecemill cannot decode for it; None if stale.
         streams: For the same decoder, to be used only while `current` is true.
     """
 
     def __init__(self) -> None:
-        self.current: Any = None
+        super().__init__()
         self.streams: TextStreams | None = None
         self._wanted: Spec | None = None
         self._built: tuple[Spec, Any] | None = None
         self._rows = 0
 
-    def touch(self) -> None:
-        """Note that something may have changed."""
-        self.current = self._wanted = None
-
-    def catch_up(
-        self,
-        backend: Any,
-        model: Model,
-        state: bytes | None,
-        rows: int,
-        prepare: PrepareDecoder,
-    ) -> None:
-        """Make `current` current, if that is worth it by now. `state` is the decoder's JSON."""
-        if self._wanted is None:
-            self._wanted, self._rows = _describe(backend, model, state), 0
+    def follow(
+        self, backend: Any, model: Model, rows: int, prepare: PrepareDecoder, touched: set[str]
+    ) -> Any:
+        """What `prepare` makes of the tokenizer as it now is. None if that is not yet worth it."""
+        if touched or self._wanted is None:
+            self._wanted, self._rows = _describe(backend, model), 0
         self._rows += rows
         if self._built is None or self._built[0] != self._wanted:
             if self._built is not None and self._rows < _ROWS_BEFORE_REBUILDING:
-                return
+                return None
             decode = decoder_of(self._wanted).decode
             self._built = self._wanted, prepare(self._wanted, decode)
             self.streams = TextStreams(self._wanted, decode)
-        self.current = self._built[1]
+        return self._built[1]
 
 
-def _describe(backend: Any, model: Model, state: bytes | None) -> Spec:
+def _describe(backend: Any, model: Model) -> Spec:
     """`tokenizers` looks each id's text up, and skips it if that text was ever made special."""
     added = {}
     for id, token in backend.get_added_tokens_decoder().items():
@@ -81,5 +73,6 @@ def _describe(backend: Any, model: Model, state: bytes | None) -> Spec:
     for name, id in model.vocab.find(t.content for t in added.values() if t.special).items():
         added.setdefault(id, AddedToken(id, name, special=True))
     tokens = tuple(added[id] for id in sorted(added))
+    state = state_of(backend.decoder)
     decoders = read_decoders(state and msgspec.json.decode(state))
     return decoding_as_tokenizers(Spec(model=model, added_tokens=tokens, decoders=decoders))

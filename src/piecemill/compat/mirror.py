@@ -1,20 +1,11 @@
-"""Keeps a pipeline in step with a live `tokenizers.Tokenizer`.
-
-Such an object has no version number, its stages can be changed in place through any handle, and
-comparing it with a copy costs more than encoding. So the methods of `tokenizers` that change
-something are wrapped, once, to mark the mirrors stale. The wrappers alter no result.
-"""
+"""Keeps a pipeline in step with a live `tokenizers.Tokenizer`, whose changes `watching` reports."""
 
 from __future__ import annotations
 
-import inspect
-import os
-import threading
 import time
 import warnings
 from collections.abc import Callable
-from functools import cache, partial, wraps
-from importlib import import_module
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
@@ -23,39 +14,25 @@ from msgspec.structs import replace
 
 from piecemill.base.core import HAS_CORE, needs_core
 from piecemill.compat.decoder_mirror import DecoderMirror, PrepareDecoder
-from piecemill.compat.held_tokens import HeldTokens
+from piecemill.compat.following import Follower
+from piecemill.compat.held_tokens import HeldTokens, shows_which_are_special
+from piecemill.compat.locks import BOOKKEEPING, lock_of
+from piecemill.compat.observer import Observer
 from piecemill.compat.recipe import Pipeline
+from piecemill.compat.watching import bound_changes, options_of, snapshot, state_of, watch
 from piecemill.formats.json_components import read_template
 from piecemill.formats.live import spec_of
 from piecemill.spec import AddedToken, Spec, Template
 from piecemill.spec.check import check
 from piecemill.tokenizer import Tokenizer, build
 
-# Held while a mirror catches up, and while Hugging Face's own code runs: that sets its options on
-# the shared object and then encodes. A fork waits for it, so no child inherits half a call.
-LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=LOCK.acquire,
-        after_in_parent=LOCK.release,
-        after_in_child=LOCK._at_fork_reinit,  # type: ignore[attr-defined]
-    )
-
 _MOST_TEMPLATES = 256
 # Catching up reads every added token, at about this cost each. That shows once they are many.
 _SECONDS_A_TOKEN = 20e-6
 _MANY_TOKENS = 300
 # A mirror for `transformers`, and one for direct callers, as their self-checks differ.
-_WRAPPED, BARE = "_piecemill_mirror", "_piecemill_bare_mirror"
+WRAPPED, BARE = "_piecemill_mirror", "_piecemill_bare_mirror"
 _MIRRORS: WeakSet[Mirror] = WeakSet()
-# What each setter of a `tokenizers.Tokenizer` may touch.
-_SETTERS = {
-    "model": "model",
-    "normalizer": "stages",
-    "pre_tokenizer": "stages",
-    "post_processor": "post_processor",
-    "decoder": "decoder",
-}
 # The options of a model that piecemill follows, or that only matter beside one that it refuses.
 _MODEL_OPTIONS = {
     "byte_fallback",
@@ -69,8 +46,8 @@ _MODEL_OPTIONS = {
     "unk_token",
 }
 # Makes what `Mirror.current` holds, or raises a ValueError that says why it must not be used.
-# It also gets the ids of the added tokens that have passed already.
-Prepare = Callable[[Pipeline, set[int]], Any]
+# It runs the self-check, and gets the ids of the added tokens that have passed that already.
+Prepare = Callable[[Observer, Pipeline, set[int]], Any]
 
 
 class _Stages(NamedTuple):
@@ -81,35 +58,65 @@ class _Stages(NamedTuple):
     added_tokens: tuple[AddedToken, ...]
 
 
-class Mirror:
-    """What piecemill has built for one `tokenizers.Tokenizer`, which holds it."""
+class Mirror(Follower):
+    """What piecemill has built for one `tokenizers.Tokenizer`, which holds it.
 
-    def __init__(self, backend: Any) -> None:
-        self.tokens, self.decoder = HeldTokens(backend), DecoderMirror()
-        self._touched = {"model"}
+    Attributes:
+        unwatched: The kinds of change that may go unreported. If there are any, a caller must
+            `poll` before it uses `current`.
+    """
+
+    def __init__(self, backend: Any, unwatched: frozenset[str]) -> None:
+        super().__init__()
+        self._lock, self.unwatched = lock_of(backend), unwatched
+        self._tokens, self.decoder = HeldTokens(backend), DecoderMirror()
+        self._snapshot = snapshot(backend, unwatched) if unwatched else {}
         self._stages: _Stages | None = None
         # None if it must be read afresh. `_tok` may be older, and then lends its tables.
         self._spec: Spec | None = None
         self._tok: Tokenizer | None = None
-        # The added tokens that have passed `prepare`, and whether an addition came before that.
-        self._passed: frozenset[AddedToken] = frozenset()
+        # The added tokens that have passed the self-check, by the value of `encode_special_tokens`
+        # in that check, and whether an addition came before it.
+        self._passed: dict[bool, frozenset[AddedToken]] = {}
         self._has_added = False
         self._busy_until = 0.0
         # For each post-processor that it has had, as some models switch at every call.
         self._prepared: dict[bytes | None, Any] = {}
-        # `prepare(pipeline)`; False if piecemill cannot run the tokenizer; None if stale.
-        self.current: Any = None
 
     def touch(self, part: str) -> None:
-        """Note that a part may have changed."""
-        with LOCK:
+        with BOOKKEEPING:
             if part != "post_processor":
-                self.decoder.touch()
+                self.decoder.touch(part)
             if part != "decoder":
-                self._touched.add(part)
-                self.current = None
-            if part == "tokens" and self._has_added and len(self._passed) > _MANY_TOKENS:
-                self._busy_until = time.monotonic() + len(self._passed) * _SECONDS_A_TOKEN
+                super().touch(part)
+
+    def note_tokens(self, backend: Any, restored: bool = False) -> None:
+        """Note that tokens were added, or else that the tokenizer's whole state was replaced."""
+        with self._lock:
+            self.touch("model" if restored else "tokens")
+            if restored:
+                self._tokens = HeldTokens(backend)
+            else:
+                self._tokens.note_addition(backend)
+            if self.unwatched:
+                now = snapshot(backend, self.unwatched)
+                self._snapshot = self._snapshot | {"tokens": now["tokens"]}
+            count = len(self._stages.added_tokens) if self._stages else 0
+            if self._has_added and count > _MANY_TOKENS:
+                self._busy_until = time.monotonic() + count * _SECONDS_A_TOKEN
+
+    def poll(self, backend: Any) -> None:
+        """Look for the changes that no wrapper reports."""
+        if snapshot(backend, self.unwatched) == self._snapshot:
+            return
+        with self._lock:
+            now = snapshot(backend, self.unwatched)
+            for part in [part for part in now if now[part] != self._snapshot[part]]:
+                if part == "tokens":
+                    self.note_tokens(backend)
+                else:
+                    self.touch(part)
+            self._snapshot = now
 
     def expects_more(self) -> bool:
         """Whether tokens are being added faster than it could catch up with each addition.
@@ -119,65 +126,106 @@ class Mirror:
         return time.monotonic() < self._busy_until
 
     def catch_up(self, backend: Any, prepare: Prepare) -> Any:
-        """Make `current` current, rebuilding no more than has changed."""
-        with LOCK:
-            if self.current is None:
-                try:
-                    self.current = self._follow(backend, prepare)
-                except (ValueError, msgspec.MsgspecError) as error:
-                    self.current = False
-                    warn_unchanged(error)
-                self._touched = set()
-            return self.current
+        """`current`, after rebuilding no more than has changed."""
+        if (current := self.current) is not None:
+            return current
+        with self._lock:
+            return self.rebuild(partial(self._build, Observer(backend), prepare))
+
+    def check_for_a_call(self, backend: Any, prepare: Prepare, split: bool) -> Any:
+        """`current`, after the self-check for a call that raised `UncheckedError(split)`.
+
+        This is False if the tokenizer cannot be observed with that setting. The original code then
+        runs and leaves the setting on the tokenizer, so the next such call can be checked.
+        """
+        with self._lock:
+            observer = Observer(backend, for_a_call=True)
+            if split not in observer.modes:
+                return False
+            self._prepared.pop(state_of(backend.post_processor), None)
+            self.touch("stages")
+            return self.rebuild(partial(self._build, observer, prepare))
 
     def catch_up_decoder(self, backend: Any, rows: int, prepare: PrepareDecoder) -> Any:
-        """`decoder.current`, for a call with so many rows. `current` must be current."""
-        with LOCK:
-            if self.decoder.current is None and self.current and self._tok:
-                try:
-                    model, state = self._tok.runtime.spec.model, _state(backend.decoder)
-                    self.decoder.catch_up(backend, model, state, rows, prepare)
-                except (ValueError, msgspec.MsgspecError) as error:
-                    self.decoder.current = False
-                    warn_unchanged(error, "tokenizer's decoding")
-            return self.decoder.current
+        """`decoder.current`, for a call with so many rows. Call `catch_up` first."""
 
-    def _follow(self, backend: Any, prepare: Prepare) -> Any:
-        if not HAS_CORE:
-            # The reference is far slower than the tokenizer that it would replace.
-            raise ValueError(needs_core("accelerate"))
-        if self._stages is None or self._touched != {"post_processor"}:
-            self._stages = self._read_stages(backend)
-        state, tokens = _state(backend.post_processor), self._stages.added_tokens
-        if state not in self._prepared:
-            if len(self._prepared) >= _MOST_TEMPLATES:
-                self._prepared = {}
-            doubtful = {token.id for token in self._passed.symmetric_difference(tokens)}
-            passed = {token.id for token in tokens} - doubtful
+        def build(touched: set[str]) -> Any:
+            if not (self.current and self._tok):
+                # Another thread has changed the tokenizer since, so the model may be out of date.
+                self.decoder.touch("model")
+                return None
+            model = self._tok.runtime.spec.model
             try:
-                self._prepared[state] = prepare(self._pipeline(backend, tokens, state), passed)
-            except (ValueError, msgspec.MsgspecError):
-                self._prepared[state] = False
-                raise
-            self._passed = frozenset(tokens)
-        return self._prepared[state]
+                return self.decoder.follow(backend, model, rows, prepare, touched)
+            except (ValueError, msgspec.MsgspecError) as error:
+                warn_unchanged(error, "tokenizer's decoding")
+                return False
 
-    def _read_stages(self, backend: Any) -> _Stages:
+        if (current := self.decoder.current) is not None:
+            return current
+        with self._lock:
+            return self.decoder.rebuild(build)
+
+    def _build(self, observer: Observer, prepare: Prepare, touched: set[str]) -> Any:
+        try:
+            if not HAS_CORE:
+                # The reference is far slower than the tokenizer that it would replace.
+                raise ValueError(needs_core("accelerate"))
+            if self._stages is None or touched != {"post_processor"}:
+                self._stages = self._read_stages(observer, touched)
+            state = state_of(observer.backend.post_processor)
+            if state not in self._prepared:
+                if len(self._prepared) >= _MOST_TEMPLATES:
+                    self._prepared = {}
+                self._prepare(observer, prepare, self._stages.added_tokens, state)
+            return self._prepared[state]
+        except (ValueError, msgspec.MsgspecError) as error:
+            warn_unchanged(error)
+            return False
+        finally:
+            observer.forget()
+
+    def _prepare(
+        self,
+        observer: Observer,
+        prepare: Prepare,
+        tokens: tuple[AddedToken, ...],
+        post_processor: bytes | None,
+    ) -> None:
+        held, passed = frozenset(tokens), {token.id for token in tokens}
+        for split in observer.modes:
+            passed -= {token.id for token in held ^ self._passed.get(split, frozenset())}
+        try:
+            pipeline = self._pipeline(observer.backend, tokens, post_processor)
+            self._prepared[post_processor] = prepare(observer, pipeline, passed)
+        except (ValueError, msgspec.MsgspecError):
+            self._prepared[post_processor] = False
+            raise
+        self._passed |= dict.fromkeys(observer.modes, held)
+        checked = {
+            split for split in self._passed if observer.modes and self._passed[split] == held
+        }
+        # Splitting only stops special tokens from matching, so it needs no check of its own.
+        if checked == {False} and shows_which_are_special(observer.backend):
+            checked.add(True)
+        pipeline.unchecked = {False, True} - checked
+
+    def _read_stages(self, observer: Observer, touched: set[str]) -> _Stages:
         """Also forgets whatever they make stale."""
-        earlier, self._stages = self._stages, None
+        backend, earlier, self._stages = observer.backend, self._stages, None
         rules = (
-            _state(backend.normalizer),
-            _state(backend.pre_tokenizer),
-            _options_of(backend.model),
+            state_of(backend.normalizer),
+            state_of(backend.pre_tokenizer),
+            _supported_options(backend.model),
         )
-        stages = _Stages(rules, self.tokens.read(backend))
-        if "model" in self._touched or earlier is None or earlier.rules != stages.rules:
+        stages = _Stages(rules, self._tokens.read(observer))
+        if "model" in touched or earlier is None or earlier.rules != stages.rules:
             self._spec, self._prepared = None, {}
-            self._passed, self._has_added = frozenset(), False
-        elif "tokens" in self._touched and (stages == earlier or not self._has_added):
+            self._passed, self._has_added = {}, False
+        elif "tokens" in touched and (stages == earlier or not self._has_added):
             # The first addition under a normalizer may change what any token matches, unseen. So
             # may one that shows no change.
-            self._prepared, self._passed, self._has_added = {}, frozenset(), True
+            self._prepared, self._passed, self._has_added = {}, {}, True
         elif stages != earlier:
             self._prepared = {}
         return stages
@@ -203,100 +251,48 @@ def warn_unchanged(reason: object, what: str = "tokenizer") -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-def mirror_of(backend: Any, attribute: str = _WRAPPED) -> Mirror:
-    """The mirror of a `tokenizers.Tokenizer`, made on first use."""
-    with LOCK:
-        if attribute not in vars(backend):
-            _watch_tokenizers()
-            vars(backend)[attribute] = mirror = Mirror(backend)
-            _MIRRORS.add(mirror)
-        found: Mirror = vars(backend)[attribute]
-        return found
+def warn_foreign(backend: object) -> None:
+    """Say that something else stands where a `tokenizers.Tokenizer` belongs."""
+    warn_unchanged(f"it holds a {type(backend).__name__} in place of a tokenizers.Tokenizer")
 
 
-def _state(stage: Any) -> bytes | None:
-    try:
-        return None if stage is None else bytes(stage.__getstate__())
-    except Exception as error:  # `tokenizers` raises no narrower class.
-        raise ValueError(f"it has a stage written in Python ({error})") from None
+def mirror_of(backend: Any, attribute: str = WRAPPED) -> Mirror:
+    """The mirror of a `tokenizers.Tokenizer`, made on first use. It knows of every change."""
+    mirror: Mirror | None = vars(backend).get(attribute)
+    if mirror is None:
+        with BOOKKEEPING:
+            unwatched, bound = watch(_report), bound_changes()
+        with lock_of(backend):
+            if (mirror := vars(backend).get(attribute)) is None:
+                mirror = Mirror(
+                    backend, unwatched.union(*(bound.get(key, ()) for key in (None, id(backend))))
+                )
+                with BOOKKEEPING:
+                    _MIRRORS.add(mirror)
+                vars(backend)[attribute] = mirror
+    if mirror.unwatched:
+        mirror.poll(backend)
+    return mirror
 
 
-def _options_of(model: Any) -> dict[str, Any]:
-    fields = inspect.getmembers(type(model), inspect.isgetsetdescriptor)
-    options = {name: getattr(model, name) for name, _ in fields if not name.startswith("_")}
+def _supported_options(model: Any) -> dict[str, Any]:
+    options = options_of(model)
     for name, value in options.items():
         if name not in _MODEL_OPTIONS and value is not None and value is not False:
             raise ValueError(f"its {type(model).__name__} model has the option {name}={value!r}")
     return options
 
 
-def _after(kind: type, name: str, notice: Callable[..., None]) -> None:
-    """Have a method call `notice` with its arguments once it has run."""
-    method = getattr(kind, name)
-
-    @wraps(method)
-    def watched(*arguments: Any, **options: Any) -> Any:
-        try:
-            return method(*arguments, **options)
-        finally:
-            notice(*arguments)
-
-    setattr(kind, name, watched)
-
-
-def _mirrors_of(backend: Any) -> list[Mirror]:
-    return [mirror for name in (_WRAPPED, BARE) if (mirror := vars(backend).get(name))]
-
-
-def _touch_one(backend: Any, part: str | None) -> None:
-    if part:
-        for mirror in _mirrors_of(backend):
-            mirror.touch(part)
-
-
-def _added(backend: Any, *_: object) -> None:
-    for mirror in _mirrors_of(backend):
-        with LOCK:
-            mirror.touch("tokens")
-            mirror.tokens.note_addition(backend)
-
-
-def _trained(backend: Any, *_: object) -> None:
-    """Training adds tokens, and changes in place a model that other tokenizers may share."""
-    _touch_all(part="model")
-    _added(backend)
-
-
-def _restored(backend: Any, *_: object) -> None:
-    for mirror in _mirrors_of(backend):
-        with LOCK:
-            mirror.touch("model")
-            mirror.tokens = HeldTokens(backend)
-
-
-def _touch_all(*_: object, part: str = "stages") -> None:
-    """A stage does not know which tokenizers hold it."""
-    with LOCK:
-        for mirror in _MIRRORS:
-            mirror.touch(part)
-
-
-@cache
-def _watch_tokenizers() -> None:
-    library = import_module("tokenizers")
-    _after(library.Tokenizer, "__setattr__", lambda it, name, _: _touch_one(it, _SETTERS.get(name)))
-    _after(library.Tokenizer, "add_tokens", _added)
-    _after(library.Tokenizer, "add_special_tokens", _added)
-    _after(library.Tokenizer, "train", _trained)
-    _after(library.Tokenizer, "train_from_iterator", _trained)
-    _after(library.Tokenizer, "__setstate__", _restored)
-    _after(library.decoders.Decoder, "__setattr__", partial(_touch_all, part="decoder"))
-    _after(library.models.Model, "__setattr__", _touch_all)
-    for module, base in (
-        (library.normalizers, "Normalizer"),
-        (library.pre_tokenizers, "PreTokenizer"),
-        (library.processors, "PostProcessor"),
-    ):
-        _after(getattr(module, base), "__setattr__", _touch_all)
-        if hasattr(module.Sequence, "__setitem__"):
-            _after(module.Sequence, "__setitem__", _touch_all)
+def _report(backend: Any, change: str) -> None:
+    """A `watching.Report`."""
+    # Training also changes in place a model that other tokenizers may share.
+    if backend is None or change == "training":
+        with BOOKKEEPING:
+            for mirror in _MIRRORS:
+                mirror.touch(change if backend is None else "model")
+    state = getattr(backend, "__dict__", {})
+    for mirror in (state[name] for name in (WRAPPED, BARE) if name in state):
+        if change in ("tokens", "training", "state"):
+            mirror.note_tokens(backend, restored=change == "state")
+        else:
+            mirror.touch(change)

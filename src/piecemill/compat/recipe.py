@@ -24,11 +24,23 @@ Input = str | Sequence[str]
 _INT32_MAX = 2**31 - 1
 
 
+class UncheckedError(ValueError):
+    """The pipeline has not been compared with the original under a call's settings.
+
+    Its argument is the call's value of `encode_special_tokens`.
+    """
+
+
 class Pipeline:
-    """An engine and a post-processor. The template in the engine's spec is not used."""
+    """An engine and a post-processor. The template in the engine's spec is not used.
+
+    Attributes:
+        unchecked: The values of `encode_special_tokens` with which it must not be used.
+    """
 
     def __init__(self, tok: Tokenizer, post_processor: object) -> None:
         spec = tok.runtime.spec
+        self.unchecked: set[bool] = set()
         self.tok, self.outline = tok, cache(partial(outline, post_processor))
         self.name = cache(spec.model.vocab.token)
         # Ids whose token may be the text that they matched.
@@ -63,6 +75,8 @@ class Recipe:
         pretokenized: bool,
         aligned: bool = True,
     ) -> None:
+        if encode_special_tokens in pipeline.unchecked:
+            raise UncheckedError(encode_special_tokens)
         self.pipeline, self.padding = pipeline, padding
         self.pretokenized, self.aligned = pretokenized, aligned
         self.outline = pipeline.outline(paired, add_special_tokens, aligned)

@@ -13,8 +13,8 @@ from typing import Any
 from piecemill.compat.call import Call, encode
 from piecemill.compat.decoder_mirror import Decode
 from piecemill.compat.encoding import Encoding
-from piecemill.compat.held_tokens import settings_aside
 from piecemill.compat.lazy_rows import LazyRows
+from piecemill.compat.observer import Observer, StandIn
 from piecemill.compat.recipe import Pipeline, Recipe
 from piecemill.spec import Spec
 
@@ -41,28 +41,37 @@ _SHORT.maxstring = 200
 
 
 def check(
-    tokenizer: Any, original: Callable[..., Any], pipeline: Pipeline, passed: set[int]
+    tokenizer: Any,
+    original: Callable[..., Any],
+    observer: Observer,
+    pipeline: Pipeline,
+    passed: set[int],
 ) -> None:
     """Raise a ValueError unless `pipeline` gives what `original`, the funnel, does.
 
-    The added tokens with the `passed` ids are not probed again.
+    The added tokens with the `passed` ids are not probed again. Only the observer's modes are
+    checked, and there may be none.
     """
-    backend, calls = tokenizer._tokenizer, cache(partial(Call, pipeline))
-    twin = twin_of(tokenizer, _tokenizer=_OneThread(backend))
-    with settings_aside(backend):
-        for text, pair, own in _calls(backend, pipeline, passed):
-            options = {"return_token_type_ids": True, "verbose": False, **own}
-            expected = _outcome(partial(original, twin, text, pair, **options))
-            if _outcome(partial(encode, calls, tokenizer, text, pair, options)) != expected:
-                raise _mismatch(text)
+    if not observer.modes:
+        return
+    calls = cache(partial(Call, pipeline))
+    twin = twin_of(tokenizer, _tokenizer=StandIn(observer))
+    for text, pair, own in _calls(observer, pipeline, passed):
+        options = {"return_token_type_ids": True, "verbose": False, **own}
+        expected = _outcome(partial(original, twin, text, pair, **options))
+        if _outcome(partial(encode, calls, tokenizer, text, pair, options)) != expected:
+            raise _mismatch(text)
 
 
-def check_bare(backend: Any, pipeline: Pipeline, passed: set[int]) -> None:
+def check_bare(observer: Observer, pipeline: Pipeline, passed: set[int]) -> None:
     """As `check`, against a `tokenizers.Tokenizer` itself."""
+    if not observer.modes:
+        return
+    backend = StandIn(observer)
 
     def theirs(texts: tuple[str, ...], split: bool) -> Any:
         backend.encode_special_tokens = split
-        row = backend.encode(*texts)
+        row = backend.encode(texts[0], texts[1] if len(texts) == 2 else None)
         return row.ids, row.type_ids
 
     def ours(texts: tuple[str, ...], split: bool) -> Any:
@@ -70,11 +79,10 @@ def check_bare(backend: Any, pipeline: Pipeline, passed: set[int]) -> None:
         row = Encoding(LazyRows(recipe, texts[:1], texts[1:] or None))
         return row.ids, row.type_ids
 
-    with settings_aside(backend):
-        probes = [((text,), split) for text, split in _probes(backend, pipeline, passed)]
-        for probe in (*probes, (TEXTS[:2], False)):
-            if _outcome(partial(ours, *probe)) != _outcome(partial(theirs, *probe)):
-                raise _mismatch(probe[0])
+    probes = [((text,), split) for text, split in _probes(observer, pipeline, passed)]
+    for probe in (*probes, (TEXTS[:2], observer.modes[0])):
+        if _outcome(partial(ours, *probe)) != _outcome(partial(theirs, *probe)):
+            raise _mismatch(probe[0])
 
 
 def _mismatch(texts: object) -> ValueError:
@@ -89,14 +97,15 @@ def decodes_rows(decode: Callable[..., Any], tokenizer: Any) -> bool:
 
 def check_decoding(tokenizer: Any, spec: Spec, decode: Decode) -> None:
     """Raise a ValueError unless `decode` gives what the tokenizer's own `_decode` does."""
-    vocab = spec.model.vocab
+    # Some releases keep a call's options on the tokenizer.
+    vocab, original = spec.model.vocab, twin_of(tokenizer)._decode
     # Runs of neighbours reach byte tokens, and steps across the vocabulary all its scripts.
     ids = [*range(min(len(vocab), 300)), *range(0, len(vocab), len(vocab) // 300 + 1)]
     ids = [id for id in ids if vocab.token(id) is not None]
     ids += [id for token in spec.added_tokens for id in (token.id, *ids[-1:])]
     for start, skip in product(range(0, len(ids), _IDS_IN_A_ROW), (False, True)):
         row = ids[start : start + _IDS_IN_A_ROW]
-        if decode(row, skip, False) != _outcome(partial(tokenizer._decode, row, skip, False)):
+        if decode(row, skip, False) != _outcome(partial(original, row, skip, False)):
             raise ValueError(f"in a self-check, piecemill's text for {row} was not the original's")
 
 
@@ -108,36 +117,37 @@ def twin_of(tokenizer: Any, **changes: Any) -> Any:
 
 
 def _calls(
-    backend: Any, pipeline: Pipeline, passed: set[int]
+    observer: Observer, pipeline: Pipeline, passed: set[int]
 ) -> Iterator[tuple[list[Any], Any, dict[str, Any]]]:
     """The batches and options of some calls."""
-    for text, split in _probes(backend, pipeline, passed):
+    for text, split in _probes(observer, pipeline, passed):
         yield [text], None, {"split_special_tokens": split}
-    plain = {"split_special_tokens": False}
+    plain = {"split_special_tokens": observer.modes[0]}
     strategy = import_module("transformers.tokenization_utils_base").TruncationStrategy
     cut = {"truncation_strategy": strategy.LONGEST_FIRST, "max_length": 16}
     yield list(TEXTS[:2]), list(TEXTS[1:]), plain | cut
     yield [TEXTS[0].split()], None, plain | {"is_split_into_words": True}
 
 
-def _probes(backend: Any, pipeline: Pipeline, passed: set[int]) -> Iterator[tuple[str, bool]]:
+def _probes(observer: Observer, pipeline: Pipeline, passed: set[int]) -> Iterator[tuple[str, bool]]:
     """Texts, each with whether to split its special tokens."""
+    split, *others = observer.modes
     for text in TEXTS:
-        yield text, False
+        yield text, split
     # As they are listed, and as piecemill takes them to be matched.
-    listed = sorted(backend.get_added_tokens_decoder().items())
+    listed = sorted(observer.backend.get_added_tokens_decoder().items())
     listed += [(token.id, token) for token in pipeline.tok.runtime.spec.added_tokens]
     tokens = list(dict.fromkeys(token.content for id, token in listed if id not in passed))
     for start in range(0, len(tokens), _TOKENS_IN_A_TEXT):
         some = tokens[start : start + _TOKENS_IN_A_TEXT]
         spaced = " ".join(some)
-        yield spaced, False
-        yield "".join(some), False
-        yield "a".join(["", *some, ""]), False
-        yield spaced, True
+        yield spaced, split
+        yield "".join(some), split
+        yield "a".join(["", *some, ""]), split
+        yield from ((spaced, other) for other in others)
         for disguise in _DISGUISES if pipeline.tok.runtime.spec.normalizers else ():
             if (text := " ".join(map(disguise, some))) != spaced:
-                yield text, False
+                yield text, split
 
 
 def _outcome(call: Callable[[], Any]) -> Any:
@@ -149,24 +159,3 @@ def _outcome(call: Callable[[], Any]) -> Any:
         raise
     except BaseException:  # A panic in `tokenizers` is not an Exception.
         return None
-
-
-class _OneThread:
-    """A `tokenizers.Tokenizer` whose batches do not start its thread pool.
-
-    Once that has run, `tokenizers` gives up its threads in every forked worker.
-    """
-
-    def __init__(self, backend: Any) -> None:
-        vars(self)["_backend"] = backend
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._backend, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._backend, name, value)
-
-    def encode_batch(self, rows: list[Any], **options: Any) -> list[Any]:
-        """One row after another. A tuple is a pair."""
-        inputs = (row if isinstance(row, tuple) else (row,) for row in rows)
-        return [self._backend.encode(*texts, **options) for texts in inputs]

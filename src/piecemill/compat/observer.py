@@ -1,0 +1,167 @@
+"""Finds out how a live `tokenizers.Tokenizer` encodes, without changing any of its settings.
+
+Other threads may be using the object, so its truncation, padding and `encode_special_tokens` must
+stay as they are. Where a private replica is sure to behave the same, the replica is asked instead.
+Otherwise the object is asked under its own settings, and their effect is undone on the result.
+"""
+
+from __future__ import annotations
+
+from functools import cache, cached_property
+from importlib import import_module
+from typing import Any
+
+from piecemill.compat.recipe import Input
+
+# What `transformers` uses to configure a `tokenizers.Tokenizer` for a call.
+_SETTINGS = (
+    "enable_padding",
+    "enable_truncation",
+    "encode_special_tokens",
+    "no_padding",
+    "no_truncation",
+    "padding",
+    "truncation",
+)
+
+
+class Observer:
+    """Serves one rebuild. The caller holds the tokenizer's lock.
+
+    Padding starts the thread pool of `tokenizers`, after which that library gives up its threads in
+    forked workers. So an object that pads is asked only if `for_a_call` says that the program has
+    asked for an encoding, which would have started the pool without piecemill too.
+    """
+
+    def __init__(self, backend: Any, for_a_call: bool = False) -> None:
+        self.backend, self._for_a_call = backend, for_a_call
+        self._has_encoded = False
+
+    @cached_property
+    def _replica(self) -> Any:
+        """Shares the model and stages. None if the added tokens may have a hidden history."""
+        backend = self.backend
+        listing = dict(sorted(backend.get_added_tokens_decoder().items()))
+        if listing and not shows_normalized_tokens():
+            return None
+        replica = type(backend)(backend.model)
+        for name in ("normalizer", "pre_tokenizer"):
+            if (stage := getattr(backend, name)) is not None:
+                setattr(replica, name, stage)
+        replica.add_tokens(list(listing.values()))
+        is_faithful = replica.get_added_tokens_decoder() == listing and all(
+            backend.id_to_token(id) == replica.id_to_token(id) == token.content
+            and (token.special or not is_skipped(backend, id))
+            for id, token in listing.items()
+        )
+        return replica if is_faithful else None
+
+    @cached_property
+    def modes(self) -> tuple[bool, ...]:
+        """The values of `encode_special_tokens` under which `ids` can answer."""
+        if self._replica is not None:
+            return False, True
+        cut = self.backend.truncation
+        # `tokenizers` accepts such a stride, but panics when it has to cut a text.
+        cannot_cut = cut and cut["stride"] >= cut["max_length"] > 0
+        if cannot_cut or (self.backend.padding and not self._for_a_call):
+            return ()
+        return (self.backend.encode_special_tokens,)
+
+    def ids(self, text: Input, split: bool) -> list[int]:
+        """All the ids of a text or of words, with no template. `split` is one of `modes`."""
+        self._has_encoded = True
+        source = self._replica or self.backend
+        if source is self._replica:
+            source.encode_special_tokens = split
+        cut = source.truncation
+        texts = (text[:0], text) if cut and cut["strategy"] == "only_second" else (text,)
+        first = source.encode(
+            *texts, is_pretokenized=not isinstance(text, str), add_special_tokens=False
+        )
+        ids = _unpadded(first)
+        for window in map(_unpadded, first.overflowing):
+            overlap = min(cut["stride"], len(ids))
+            if cut["direction"] == "left":
+                ids = window[: len(window) - overlap] + ids
+            else:
+                ids += window[overlap:]
+        return ids
+
+    def forget(self) -> None:
+        """Take the probes' words out of the model's cache, which can only be emptied as a whole.
+
+        A model goes on using cached words after its options change, so ours would alter results.
+        """
+        if self._has_encoded and hasattr(self.backend.model, "_clear_cache"):
+            self.backend.model._clear_cache()
+
+
+class StandIn:
+    """Takes the place of the observed tokenizer in code that configures it and then encodes.
+
+    The settings go to a private `tokenizers.Tokenizer`, which applies them and the post-processor
+    to the observer's ids. Only the ids, type ids and masks of its encodings mean anything.
+    """
+
+    _observer: Observer
+    _private: Any
+
+    def __init__(self, observer: Observer) -> None:
+        private = type(observer.backend)(_numbers([]))
+        if (post_processor := observer.backend.post_processor) is not None:
+            private.post_processor = post_processor
+        vars(self).update(_observer=observer, _private=private)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._private if name in _SETTINGS else self._observer.backend, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._private, name, value)
+
+    def encode(
+        self,
+        sequence: Input,
+        pair: Input | None = None,
+        is_pretokenized: bool = False,
+        add_special_tokens: bool = True,
+    ) -> Any:
+        """As the original."""
+        texts = [sequence] if pair is None else [sequence, pair]
+        rows = [self._observer.ids(text, self._private.encode_special_tokens) for text in texts]
+        self._private.model = _numbers([id for row in rows for id in row])
+        words = ([str(id) for id in row] for row in rows)
+        return self._private.encode(
+            *words, is_pretokenized=True, add_special_tokens=add_special_tokens
+        )
+
+    def encode_batch(self, rows: list[Any], **options: Any) -> list[Any]:
+        """One row after another, so that the thread pool does not start. A tuple is a pair."""
+        return [
+            self.encode(*(row if isinstance(row, tuple) else (row,)), **options) for row in rows
+        ]
+
+
+def _numbers(ids: list[int]) -> Any:
+    """A model that encodes the digits of each of these ids as that id."""
+    return import_module("tokenizers").models.WordLevel({str(id): id for id in ids}, "?")
+
+
+def _unpadded(encoding: Any) -> list[int]:
+    return [id for id, real in zip(encoding.ids, encoding.attention_mask, strict=True) if real]
+
+
+@cache
+def shows_normalized_tokens() -> bool:
+    """Whether `id_to_token` gives the text that a normalized token matches, as from 0.23."""
+    library = import_module("tokenizers")
+    trial = library.Tokenizer(library.models.BPE())
+    trial.normalizer = library.normalizers.Lowercase()
+    trial.add_tokens(["A"])
+    return bool(trial.id_to_token(0) == "a")
+
+
+def is_skipped(backend: Any, id: int) -> bool:
+    """Whether `decode` leaves an id out when it skips special tokens."""
+    # Twice, as a decoder may drop a lone space.
+    return bool(backend.decode([id, id], True) != backend.decode([id, id], False))
