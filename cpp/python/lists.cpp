@@ -1,4 +1,4 @@
-// A column of a batch as Python's lists. `piecemill.compat.columns` has the twin and the contract.
+// A column of a batch as Python's lists. `compat/tokenizers/columns.py` is the reference.
 #include "python/ints.hpp"
 
 namespace piecemill {

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from piecemill.budgets.samples import collate as collate
     from piecemill.budgets.segments import Segment as Segment
     from piecemill.calls.stream import DecodeStream as DecodeStream
-    from piecemill.compat.stacks import accelerate as accelerate
     from piecemill.corpus.building import CorpusSummary as CorpusSummary
     from piecemill.corpus.building import write_corpus as write_corpus
     from piecemill.corpus.distributed import tokenize_dataset as tokenize_dataset
+    from piecemill.integrations.dispatch import accelerate as accelerate
     from piecemill.loading import load as load
     from piecemill.results import Encoding as Encoding
     from piecemill.results import Ragged as Ragged
@@ -46,7 +46,7 @@ _HOMES = {
     "Segment": "budgets.segments",
     "Tokenizer": "tokenizer",
     "collate": "budgets.samples",
-    "accelerate": "compat.stacks",
+    "accelerate": "integrations.dispatch",
     "compat": "compat",
     "load": "loading",
     "tokenize_dataset": "corpus.distributed",

@@ -32,8 +32,8 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizer
 
 import piecemill
 from piecemill import compat
-from piecemill.compat import accelerator
-from piecemill.compat import chat as chat_hook
+from piecemill.integrations.transformers import accelerator
+from piecemill.integrations.transformers import chat as chat_hook
 
 pytestmark = QUIET
 TEXT = "The Tide turns at six </s> [SEP] Mooring <new> -----------"
@@ -310,9 +310,11 @@ def test_later_changes_are_followed(name):
             continue
         change(fast)
         change(original)
-        got = fast(texts, **options)
-        assert isinstance(got[0], compat.Encoding)
-        assert_same(got, original(texts, **options))
+        first, second, expected = (tok(texts, **options) for tok in (fast, fast, original))
+        # The self-check may need one call of the original code to set `encode_special_tokens`.
+        assert isinstance((second if fast.split_special_tokens else first)[0], compat.Encoding)
+        assert_same(first, expected)
+        assert_same(second, expected)
 
 
 def test_a_change_through_a_handle_from_before_is_followed():
@@ -446,7 +448,7 @@ print(type(row).__module__, row.ids)
         output = subprocess.check_output(
             [sys.executable, "-c", program], input=pickle.dumps(stored)
         )
-        assert output.strip() == b"piecemill.compat.encoding [101, 10401, 102]"
+        assert output.strip() == b"piecemill.compat.tokenizers.encoding [101, 10401, 102]"
 
 
 def test_saved_files_are_the_originals_and_open_without_piecemill(tmp_path):

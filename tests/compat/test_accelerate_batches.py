@@ -15,7 +15,7 @@ from support import model_path
 
 from piecemill import compat
 from piecemill.base.core import core
-from piecemill.compat.columns import PlainPaddedRows
+from piecemill.compat.tokenizers.columns import PlainPaddedRows
 
 pytestmark = QUIET
 MODELS = ["xlmr", "minilm", "roberta"]

@@ -18,7 +18,7 @@ from tokenizers import AddedToken, decoders, models
 
 import piecemill
 from piecemill import compat
-from piecemill.compat import decoder_mirror
+from piecemill.integrations.tokenizers import decoder_mirror
 
 pytestmark = QUIET
 UNTIDY = "it 's late , is n't it ? do not ' ask ' ! we 've . I 'm  . they 're"

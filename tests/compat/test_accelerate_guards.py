@@ -19,7 +19,7 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizer
 
 import piecemill
 from piecemill import compat
-from piecemill.compat import watching
+from piecemill.integrations.tokenizers import watching
 
 transformers = pytest.importorskip("transformers")
 
@@ -228,7 +228,7 @@ print(tok.encode("<new>"))
 tok.backend_tokenizer.post_processor = processors.Sequence([])
 print(tok.encode("<new>"))
 """)
-    assert lines[::2] == ["piecemill.compat.encoding", "[1, 3, 2]", "[3]"]
+    assert lines[::2] == ["piecemill.compat.tokenizers.encoding", "[1, 3, 2]", "[3]"]
     assert all("self-check" in line and "<new>" in line for line in lines[1::2])
 
 
@@ -327,6 +327,7 @@ def test_a_slow_call_on_one_tokenizer_does_not_stall_another():
 def test_a_change_that_avoids_the_wrapped_names_is_followed(before, after):
     lines = run(f"""
 import functools, gc
+backend = tok.backend_tokenizer
 changed = Tokenizer(models.WordLevel(backend.get_vocab() | dict(b=4), "[UNK]"))
 {before}
 print(piecemill.accelerate(tok).encode("b", add_special_tokens=False))

@@ -16,8 +16,8 @@ from support import model_path
 import piecemill
 from piecemill import compat
 from piecemill.base.core import core
-from piecemill.compat import decoder_mirror, mirror
 from piecemill.formats import tokenizer_json
+from piecemill.integrations.tokenizers import decoder_mirror, mirror
 
 COSTLY = ["unigram", "bpe", "word_piece", "char_map", "pattern_scanner", "Decoder"]
 

@@ -10,7 +10,7 @@ from support import model_path
 from tokenizers import Tokenizer, normalizers
 
 from piecemill import compat
-from piecemill.compat.backend import Backend
+from piecemill.integrations.embeddings.backend import Backend
 
 
 def both(name):

@@ -10,7 +10,7 @@ from adapters import FAILS, alignments, outcome, sample_texts
 from support import model_path
 
 from piecemill import compat
-from piecemill.compat.one_input import OneInput
+from piecemill.compat.tokenizers.one_input import OneInput
 from piecemill.rows.plan import Plan
 from piecemill.rows.windows import few_windows, find_windows
 from piecemill.spec import FIRST, SECOND, Slot

@@ -10,11 +10,11 @@ from support import FAMILIES, load, model_path, oracle, splices
 from tokenizers.decoders import DecodeStream
 
 from piecemill.compat import Tokenizer
-from piecemill.compat.text_stream import TextStream, TextStreams
+from piecemill.compat.tokenizers.decoding import TextStream, TextStreams
 
 
 def streams_of(document):
-    runtime = Tokenizer(document)._tables.pipeline.tok.runtime
+    runtime = Tokenizer(document)._tables.engine.tok.runtime
     return TextStreams(runtime.spec, runtime.decoder.decode)
 
 

@@ -17,7 +17,7 @@ from adapters import sample_texts
 from support import ROOT, model_path, splices
 from vllm_front_end import chat_ids, chat_params, config, detokenizer, limits, renderer, request
 
-from piecemill.compat.text_stream import TextStream
+from piecemill.compat.tokenizers.decoding import TextStream
 
 needs_vllm = pytest.mark.skipif(
     not importlib.util.find_spec("vllm"), reason="needs `pip install vllm`"
@@ -35,9 +35,9 @@ def chats(count):
 
 def test_the_entry_point_needs_no_vllm_until_it_is_called():
     entry = '[project.entry-points."vllm.general_plugins"]\n'
-    entry += 'piecemill = "piecemill.compat.vllm:register"'
+    entry += 'piecemill = "piecemill.integrations.vllm:register"'
     assert entry in (ROOT / "pyproject.toml").read_text("utf-8")
-    code = "import sys; from piecemill.compat.vllm import register; print(*sys.modules)"
+    code = "import sys; from piecemill.integrations.vllm import register; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"vllm", "torch", "transformers", "tokenizers"} & set(modules)
 
@@ -62,7 +62,7 @@ def test_the_entry_point_only_logs_in_a_vllm_that_it_cannot_work_with(modules, t
     code = """
 import logging, sys
 logging.basicConfig(level="INFO", stream=sys.stdout)
-from piecemill.compat.vllm import register
+from piecemill.integrations.vllm import register
 register()
 """
     output = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=tmp_path)

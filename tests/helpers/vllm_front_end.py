@@ -14,7 +14,7 @@ os.environ["VLLM_ALLOW_LONG_MAX_MODEL_LEN"] = "1"
 def config(mode, **options):
     from vllm.config import DeviceConfig, ModelConfig, VllmConfig
 
-    from piecemill.compat.vllm import register
+    from piecemill.integrations.vllm import register
 
     register()
     model = ModelConfig(HUB["smollm2"], tokenizer_mode=mode, **options)

@@ -4,8 +4,9 @@ They keep that library's ids, defaults and silences, not those of `piecemill.Tok
 do not need it installed. The module `tiktoken`, imported by name, stands in for that library.
 """
 
-from piecemill.compat.added_token import AddedToken
-from piecemill.compat.encoding import Encoding
-from piecemill.compat.tokenizer import Tokenizer
+from piecemill.compat import former_modules as former_modules
+from piecemill.compat.tokenizers.added_token import AddedToken
+from piecemill.compat.tokenizers.encoding import Encoding
+from piecemill.compat.tokenizers.tokenizer import Tokenizer
 
 __all__ = ["AddedToken", "Encoding", "Tokenizer"]

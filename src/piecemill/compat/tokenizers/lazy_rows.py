@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec import Struct
 
-from piecemill.compat.columns import PaddedRows
-from piecemill.compat.inputs import frozen_words
-from piecemill.compat.recipe import Recipe
-from piecemill.compat.settings import Padding
-from piecemill.compat.tokens import Span, Tokens
+from piecemill.compat.tokenizers.columns import PaddedRows
+from piecemill.compat.tokenizers.inputs import frozen_words
+from piecemill.compat.tokenizers.recipe import Recipe
+from piecemill.compat.tokenizers.settings import Padding
+from piecemill.compat.tokenizers.tokens import Span, Tokens
 from piecemill.rows.engine import Rows
 from piecemill.rows.layout import sources
 from piecemill.rows.windows import Windows, pairings
@@ -119,10 +119,10 @@ class LazyRows:
                 return _filled(count, -1) if words is None else words, -1
 
     def _type_ids(self, encoded: Encoded) -> Int32s:
-        outline, windows = self.recipe.outline, encoded.windows
-        types = [slot.type_id for slot in outline.slots]
+        layout, windows = self.recipe.layout, encoded.windows
+        types = [slot.type_id for slot in layout.slots]
         if windows is not None and self._overflow:
-            return self._by_slot(np.where(windows.numbers, outline.overflow_types, types))
+            return self._by_slot(np.where(windows.numbers, layout.overflow_types, types))
         return self._by_slot(types) if any(types) else _filled(len(encoded.rows.ids), 0)
 
     def _by_slot(self, values: Any) -> Int32s:
@@ -131,14 +131,14 @@ class LazyRows:
         return _filled(lengths.shape, values).repeat(lengths.ravel())
 
     def _lengths_of_slots(self) -> Int64s:
-        encoded, outline = self.encode(), self.recipe.outline
+        encoded, layout = self.encode(), self.recipe.layout
         if encoded.windows is not None:
             return encoded.windows.lengths
         if self._slot_lengths is None:
             firsts = encoded.rows.first_lengths
-            seconds = encoded.lengths - firsts - outline.added_count
+            seconds = encoded.lengths - firsts - layout.added_count
             by_source = np.array([firsts, seconds, _filled(len(firsts), 1)])
-            self._slot_lengths = by_source.T.take(sources(outline.slots), 1)
+            self._slot_lengths = by_source.T.take(sources(layout.slots), 1)
         return self._slot_lengths
 
     def _edges(self, row: int) -> list[int]:
@@ -164,7 +164,7 @@ class LazyRows:
         edges, numbers = self._edges(row), self._numbers(row)
         return {
             id: (edges[start], edges[end])
-            for id, start, end, in_overflow in self.recipe.outline.sequences
+            for id, start, end, in_overflow in self.recipe.layout.sequences
             if in_overflow or not any(numbers[start:end])
         }
 
@@ -175,10 +175,10 @@ class LazyRows:
         for slot, source in enumerate(sources(recipe.plan.slots)):
             start, end = edges[slot], edges[slot + 1]
             if source == 2 or not recipe.aligned:
-                names[start:end] = [recipe.outline.names[slot]] * (end - start)
+                names[start:end] = [recipe.layout.names[slot]] * (end - start)
                 continue
-            names[start:end] = map(recipe.pipeline.name, ids[start:end])
-            if not recipe.pipeline.surface_ids.isdisjoint(ids[start:end]):
+            names[start:end] = map(recipe.engine.name, ids[start:end])
+            if not recipe.engine.surface_ids.isdisjoint(ids[start:end]):
                 surfaces, skipped = self._surfaces(row, slot, source, end - start)
                 names[start:end] = (
                     surfaces.get(index, name)
@@ -218,7 +218,7 @@ class LazyRows:
         if not self._overflow or row == first:
             return unfolded, range(first + 1, end)
         numbers, own = windows.numbers[first:end], windows.numbers[row]
-        if np.count_nonzero(own) == len(self.recipe.plan.slots) - self.recipe.outline.added_count:
+        if np.count_nonzero(own) == len(self.recipe.plan.slots) - self.recipe.layout.added_count:
             return unfolded, ()
         counts = numbers.max(0) + 1
         wanted = own + pairings(np.where(own, 1, counts)[None])[1][1:]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from piecemill.compat.processors import outline
-from piecemill.compat.settings import Padding, Truncation
+from piecemill.compat.tokenizers.processors import row_layout
+from piecemill.compat.tokenizers.settings import Padding, Truncation
 from piecemill.rows.engine import Encoder, Rows
 from piecemill.rows.plan import Plan
 from piecemill.rows.windows import Windows, fill_windows, find_windows, positions
@@ -25,13 +25,13 @@ _INT32_MAX = 2**31 - 1
 
 
 class UncheckedError(ValueError):
-    """The pipeline has not been compared with the original under a call's settings.
+    """The engine has not been compared with the original under a call's settings.
 
     Its argument is the call's value of `encode_special_tokens`.
     """
 
 
-class Pipeline:
+class TokenizerEngine:
     """An engine and a post-processor. The template in the engine's spec is not used.
 
     Attributes:
@@ -41,14 +41,14 @@ class Pipeline:
     def __init__(self, tok: Tokenizer, post_processor: object) -> None:
         spec = tok.runtime.spec
         self.unchecked: set[bool] = set()
-        self.tok, self.outline = tok, cache(partial(outline, post_processor))
+        self.tok, self.layout = tok, cache(partial(row_layout, post_processor))
         self.name = cache(spec.model.vocab.token)
         # Ids whose token may be the text that they matched.
         self.surface_ids = {spec.model.unk_id, *(token.id for token in spec.added_tokens)}
 
     def check_stride(self, truncation: Truncation) -> None:
         """The check that `enable_truncation` makes."""
-        room = truncation.max_length - self.outline(False, True).added_count
+        room = truncation.max_length - self.layout(False, True).added_count
         if 0 <= room < truncation.stride:
             raise ValueError(
                 f"stride is {truncation.stride}, but max_length leaves room for only {room} tokens"
@@ -56,7 +56,7 @@ class Pipeline:
 
 
 class Recipe:
-    """A pipeline bound to the settings of a call, for texts or for pairs.
+    """A engine bound to the settings of a call, for texts or for pairs.
 
     Attributes:
         encoder: The engine bound to `plan`, if it can make these rows by itself. Else None.
@@ -66,7 +66,7 @@ class Recipe:
 
     def __init__(
         self,
-        pipeline: Pipeline,
+        engine: TokenizerEngine,
         truncation: Truncation | None,
         padding: Padding | None,
         paired: bool,
@@ -75,24 +75,24 @@ class Recipe:
         pretokenized: bool,
         aligned: bool = True,
     ) -> None:
-        if encode_special_tokens in pipeline.unchecked:
+        if encode_special_tokens in engine.unchecked:
             raise UncheckedError(encode_special_tokens)
-        self.pipeline, self.padding = pipeline, padding
+        self.engine, self.padding = engine, padding
         self.pretokenized, self.aligned = pretokenized, aligned
-        self.outline = pipeline.outline(paired, add_special_tokens, aligned)
-        self.sequence_ids = self.outline.sequence_ids()
-        self.n_sequences = len({sequence.id for sequence in self.outline.sequences}) or 1
+        self.layout = engine.layout(paired, add_special_tokens, aligned)
+        self.sequence_ids = self.layout.sequence_ids()
+        self.n_sequences = len({sequence.id for sequence in self.layout.sequences}) or 1
         bare = Plan((Slot(FIRST),), None, pass_over_specials=encode_special_tokens)
-        self.plan, self.stride = bare._replace(slots=self.outline.slots), 0
+        self.plan, self.stride = bare._replace(slots=self.layout.slots), 0
         if truncation is not None:
-            budget = min(truncation.max_length, _INT32_MAX) - self.outline.added_count
+            budget = min(truncation.max_length, _INT32_MAX) - self.layout.added_count
             # `tokenizers` cuts nothing if the template alone is too long.
             if budget >= 0:
                 self.stride = truncation.stride
                 self.plan = self.plan._replace(
                     budget=budget, truncation=truncation.strategy, side=truncation.direction
                 )
-        runtime = pipeline.tok.runtime
+        runtime = engine.tok.runtime
         self.bare = runtime.engine.encoder(bare)
         self.opening: Encoder | None = None
         if any(runtime.spec.template.trims):
@@ -105,7 +105,7 @@ class Recipe:
     @cached_property
     def blanks(self) -> dict[str, tuple[Sequence[Any], Sequence[Any], Any]]:
         """What a column has where no text decides: by slot, by slot in overflow, and as padding."""
-        slots, padding = self.outline.slots, self.padding or Padding()
+        slots, padding = self.layout.slots, self.padding or Padding()
         sequences = [None if id < 0 else id for id in self.sequence_ids or ()]
         columns: dict[str, tuple[Sequence[Any], Any]] = {
             "ids": ([slot.id for slot in slots], padding.pad_id),
@@ -117,12 +117,12 @@ class Recipe:
         }
         blanks = {name: (by_slot, by_slot, pad) for name, (by_slot, pad) in columns.items()}
         types = [slot.type_id for slot in slots]
-        return blanks | {"type_ids": (types, self.outline.overflow_types, padding.pad_type_id)}
+        return blanks | {"type_ids": (types, self.layout.overflow_types, padding.pad_type_id)}
 
     @cached_property
     def uniform(self) -> dict[str, int]:
         """The columns that have one value throughout a first window, and that value."""
-        has_types = any(slot.type_id for slot in self.outline.slots)
+        has_types = any(slot.type_id for slot in self.layout.slots)
         return {"attention_mask": 1} | ({} if has_types else {"type_ids": 0})
 
     def encode(

@@ -6,14 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from piecemill.calls.runtime import decoder_of
-from piecemill.compat.following import Follower
-from piecemill.compat.observer import is_skipped
-from piecemill.compat.text_stream import TextStreams
-from piecemill.compat.watching import state_of
+from piecemill.compat.tokenizers.decoding import TextStreams, decoding_as_tokenizers
 from piecemill.formats.tokenizer_json import read_decoders
+from piecemill.integrations.tokenizers.following import Follower
+from piecemill.integrations.tokenizers.observer import is_skipped
+from piecemill.integrations.tokenizers.watching import state_of
 from piecemill.spec import AddedToken, Spec
 from piecemill.spec.models import Model
 
@@ -25,11 +24,6 @@ PrepareDecoder = Callable[[Spec, Decode], Any]
 # change, so a loop that changes the tokenizer and decodes never waits for tables that it will not
 # use, and any other loses no more than their cost again.
 _ROWS_BEFORE_REBUILDING = 1000
-
-
-def decoding_as_tokenizers(spec: Spec) -> Spec:
-    """With the faults of `tokenizers`' decoders, which piecemill otherwise mends."""
-    return replace(spec, spoils_byte_runs=True, unmarks_first_token=True, unspells_added=True)
 
 
 class DecoderMirror(Follower):

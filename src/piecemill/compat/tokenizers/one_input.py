@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from piecemill.compat.columns import PaddedRows
-from piecemill.compat.lazy_rows import LazyRows
-from piecemill.compat.recipe import Input, Recipe
+from piecemill.compat.tokenizers.columns import PaddedRows
+from piecemill.compat.tokenizers.lazy_rows import LazyRows
+from piecemill.compat.tokenizers.recipe import Input, Recipe
 from piecemill.rows.engine import Rows
 from piecemill.rows.windows import few_windows
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from piecemill.base.extras import require
-from piecemill.compat.tiktoken_core import Core
+from piecemill.compat.tiktoken.engine import Core
 from piecemill.formats import tiktoken_names
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from piecemill.compat.decoder_mirror import Decode
+from piecemill.integrations.tokenizers.decoder_mirror import Decode
 from piecemill.spec.decoders import CLEANUPS
 
 CLEAN_UP = "clean_up_tokenization_spaces"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from piecemill.compat.tiktoken_specials import Specials
+from piecemill.compat.tiktoken.specials import Specials
 from piecemill.formats import tiktoken
 from piecemill.formats.files import blaming
 from piecemill.formats.tiktoken_names import Definition

@@ -11,10 +11,10 @@ from typing import Any
 from msgspec import Struct
 
 from piecemill.base.arguments import integer
-from piecemill.compat.lazy_rows import LazyRows
-from piecemill.compat.lookups import Lookups
-from piecemill.compat.settings import Padding, Truncation
-from piecemill.compat.tokens import EMPTY, Span, Tokens, merge, pad, truncate
+from piecemill.compat.tokenizers.lazy_rows import LazyRows
+from piecemill.compat.tokenizers.lookups import Lookups
+from piecemill.compat.tokenizers.settings import Padding, Truncation
+from piecemill.compat.tokenizers.tokens import EMPTY, Span, Tokens, merge, pad, truncate
 from piecemill.rows.plan import Side
 
 

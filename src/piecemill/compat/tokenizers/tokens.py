@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from piecemill.compat.settings import Padding
+from piecemill.compat.tokenizers.settings import Padding
 from piecemill.rows.plan import Plan, Side
 from piecemill.rows.windows import find_windows
 from piecemill.spec import FIRST, Slot

@@ -1,7 +1,6 @@
-"""The plug-in behind vLLM's `--tokenizer-mode piecemill`.
+"""Loads and accelerates the tokenizer for our vLLM modes, and replaces its decoding streams.
 
-vLLM loads the tokenizer as in its mode `hf`, so the ids are its own, and piecemill accelerates
-that. Every vLLM process calls `register`, which changes nothing until one of our modes is chosen.
+vLLM loads the tokenizer as in its mode `hf`, so the ids are those of that mode.
 """
 
 from __future__ import annotations
@@ -13,31 +12,10 @@ from functools import cache, wraps
 from importlib import import_module
 from typing import Any
 
-from piecemill.compat.accelerator import accelerate
-from piecemill.compat.mirror import mirror_of
-from piecemill.compat.self_check import twin_of
-from piecemill.compat.text_stream import TextStream, TextStreams
-
-# Each mode, and its class in `vllm_renderers`.
-_RENDERERS = {"piecemill": "Renderer", "piecemill-unforgeable": "UnforgeableRenderer"}
-
-
-def register() -> None:
-    """The entry point in `vllm.general_plugins`. It may be called again, and never raises.
-
-    vLLM calls it in every mode and would not start after an exception. Releases up to 0.14 lack the
-    registries, and later ones may change them. vLLM then refuses our modes as unknown.
-    """
-    try:
-        tokenizers = import_module("vllm.tokenizers.registry").TokenizerRegistry
-        renderers = import_module("vllm.renderers.registry").RENDERER_REGISTRY
-        for mode, renderer in _RENDERERS.items():
-            if mode not in tokenizers.tokenizers:
-                renderers.register(mode, f"{__name__}_renderers", renderer)
-                tokenizers.register(mode, __name__, Loader.__name__)
-    except Exception as error:
-        message = "piecemill's tokenizer modes are not available in this version of vLLM: %r"
-        logging.getLogger("vllm.piecemill").info(message, error)
+from piecemill.compat.tokenizers.decoding import TextStream, TextStreams
+from piecemill.integrations.tokenizers.mirror import mirror_of
+from piecemill.integrations.transformers.accelerator import accelerate
+from piecemill.integrations.transformers.self_check import twin_of
 
 
 class Loader:

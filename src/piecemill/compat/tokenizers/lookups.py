@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
 
-from piecemill.compat.tokens import Span
+from piecemill.compat.tokenizers.tokens import Span
 
 
 class Lookups:

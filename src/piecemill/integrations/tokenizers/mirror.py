@@ -1,4 +1,4 @@
-"""Keeps a pipeline in step with a live `tokenizers.Tokenizer`, whose changes `watching` reports."""
+"""Keeps a engine in step with a live `tokenizers.Tokenizer`, whose changes `watching` reports."""
 
 from __future__ import annotations
 
@@ -13,15 +13,21 @@ import msgspec
 from msgspec.structs import replace
 
 from piecemill.base.core import HAS_CORE, needs_core
-from piecemill.compat.decoder_mirror import DecoderMirror, PrepareDecoder
-from piecemill.compat.following import Follower
-from piecemill.compat.held_tokens import HeldTokens, shows_which_are_special
-from piecemill.compat.locks import BOOKKEEPING, lock_of
-from piecemill.compat.observer import Observer
-from piecemill.compat.recipe import Pipeline
-from piecemill.compat.watching import bound_changes, options_of, snapshot, state_of, watch
+from piecemill.compat.tokenizers.recipe import TokenizerEngine
 from piecemill.formats.json_components import read_template
 from piecemill.formats.live import spec_of
+from piecemill.integrations.tokenizers.added_tokens import HeldTokens, shows_which_are_special
+from piecemill.integrations.tokenizers.decoder_mirror import DecoderMirror, PrepareDecoder
+from piecemill.integrations.tokenizers.following import Follower
+from piecemill.integrations.tokenizers.locks import BOOKKEEPING, lock_of
+from piecemill.integrations.tokenizers.observer import Observer
+from piecemill.integrations.tokenizers.watching import (
+    bound_changes,
+    options_of,
+    snapshot,
+    state_of,
+    watch,
+)
 from piecemill.spec import AddedToken, Spec, Template
 from piecemill.spec.check import check
 from piecemill.tokenizer import Tokenizer, build
@@ -47,7 +53,7 @@ _MODEL_OPTIONS = {
 }
 # Makes what `Mirror.current` holds, or raises a ValueError that says why it must not be used.
 # It runs the self-check, and gets the ids of the added tokens that have passed that already.
-Prepare = Callable[[Observer, Pipeline, set[int]], Any]
+Prepare = Callable[[Observer, TokenizerEngine, set[int]], Any]
 
 
 class _Stages(NamedTuple):
@@ -196,8 +202,8 @@ class Mirror(Follower):
         for split in observer.modes:
             passed -= {token.id for token in held ^ self._passed.get(split, frozenset())}
         try:
-            pipeline = self._pipeline(observer.backend, tokens, post_processor)
-            self._prepared[post_processor] = prepare(observer, pipeline, passed)
+            engine = self._engine(observer.backend, tokens, post_processor)
+            self._prepared[post_processor] = prepare(observer, engine, passed)
         except (ValueError, msgspec.MsgspecError):
             self._prepared[post_processor] = False
             raise
@@ -208,7 +214,7 @@ class Mirror(Follower):
         # Splitting only stops special tokens from matching, so it needs no check of its own.
         if checked == {False} and shows_which_are_special(observer.backend):
             checked.add(True)
-        pipeline.unchecked = {False, True} - checked
+        engine.unchecked = {False, True} - checked
 
     def _read_stages(self, observer: Observer, touched: set[str]) -> _Stages:
         """Also forgets whatever they make stale."""
@@ -230,9 +236,9 @@ class Mirror(Follower):
             self._prepared = {}
         return stages
 
-    def _pipeline(
+    def _engine(
         self, backend: Any, tokens: tuple[AddedToken, ...], post_processor: bytes | None
-    ) -> Pipeline:
+    ) -> TokenizerEngine:
         node = post_processor and msgspec.json.decode(post_processor)
         template = read_template(node)
         self._spec = self._spec or spec_of(backend)
@@ -242,7 +248,7 @@ class Mirror(Follower):
         spec = replace(spec, template=Template(trims=template.trims))
         if self._tok is None or self._tok.runtime.spec != spec:
             self._tok = build(spec, shared=self._tok.runtime if self._tok else None)
-        return Pipeline(self._tok, node)
+        return TokenizerEngine(self._tok, node)
 
 
 def warn_unchanged(reason: object, what: str = "tokenizer") -> None:

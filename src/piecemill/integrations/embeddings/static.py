@@ -7,32 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from piecemill.compat.backend import catch_up, rows_of
-from piecemill.compat.mirror import warn_unchanged
-from piecemill.compat.self_check import TEXTS
+from piecemill.integrations.embeddings.backend import catch_up, rows_of
+from piecemill.integrations.tokenizers.mirror import warn_unchanged
+from piecemill.integrations.transformers.self_check import TEXTS
 
 
 def speed_up(module: Any) -> None:
-    """Put a `Features` in the place of the module's method that tokenizes."""
+    """Put a `ModulePreprocess` in the place of the module's method that tokenizes."""
     name = "preprocess" if hasattr(module, "preprocess") else "tokenize"
-    if isinstance(vars(module).get(name), Features):
+    if isinstance(vars(module).get(name), ModulePreprocess):
         return
     if _has_own(module, name):
         warn_unchanged(f"{type(module).__name__} has its own {name}")
-    elif catch_up(module.tokenizer) and not _replace(module, name, Features(module, name)):
+    elif catch_up(module.tokenizer) and not _replace(module, name, ModulePreprocess(module, name)):
         warn_unchanged(f"in a self-check, piecemill's result was not that of {name}")
 
 
 def shorten(model: Any) -> None:
-    """Give a `Shortcut` to a model that starts with a module that is sped up."""
+    """Give a `ModelPreprocess` to a model that starts with a module that is sped up."""
     if _features_of(model) and not _has_own(model, "preprocess"):
-        _replace(model, "preprocess", Shortcut(model))
+        _replace(model, "preprocess", ModelPreprocess(model))
 
 
-def _features_of(model: Any) -> Features | None:
+def _features_of(model: Any) -> ModulePreprocess | None:
     first = next(iter(getattr(model, "_modules", {}).values()), None)
     method = getattr(first, "preprocess", None)
-    return method if isinstance(method, Features) else None
+    return method if isinstance(method, ModulePreprocess) else None
 
 
 def _has_own(holder: Any, name: str) -> bool:
@@ -49,7 +49,7 @@ def _replace(holder: Any, name: str, stand_in: Any) -> bool:
     return agrees
 
 
-class Shortcut:
+class ModelPreprocess:
     """The model's `preprocess`. Stored pickles name it.
 
     The original asks of each text whether it names an image, a film or a sound, which takes longer
@@ -67,7 +67,7 @@ class Shortcut:
         return type(model).preprocess(model, *arguments, **options)
 
 
-class Features:
+class ModulePreprocess:
     """`StaticEmbedding.preprocess`, or `tokenize` as it was called. Stored pickles name it."""
 
     def __init__(self, module: Any, name: str) -> None:

@@ -8,21 +8,23 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
-from piecemill.compat import self_check
-from piecemill.compat.encoding import lazy_encodings
-from piecemill.compat.inputs import is_pair
-from piecemill.compat.lazy_rows import LazyRows
-from piecemill.compat.mirror import BARE, mirror_of, warn_foreign
-from piecemill.compat.observer import Observer
-from piecemill.compat.old_unicode import refuse_unknown
-from piecemill.compat.recipe import Pipeline, Recipe, UncheckedError
-from piecemill.compat.settings import Padding, Truncation
-from piecemill.compat.watching import is_backend
+from piecemill.compat.tokenizers.encoding import lazy_encodings
+from piecemill.compat.tokenizers.inputs import is_pair
+from piecemill.compat.tokenizers.lazy_rows import LazyRows
+from piecemill.compat.tokenizers.recipe import Recipe, TokenizerEngine, UncheckedError
+from piecemill.compat.tokenizers.settings import Padding, Truncation
+from piecemill.integrations.tokenizers.mirror import BARE, mirror_of, warn_foreign
+from piecemill.integrations.tokenizers.observer import Observer
+from piecemill.integrations.tokenizers.old_unicode import refuse_unknown
+from piecemill.integrations.tokenizers.watching import is_backend
+from piecemill.integrations.transformers import self_check
 
 
-def _prepare(observer: Observer, pipeline: Pipeline, passed: set[int]) -> Callable[..., Recipe]:
-    self_check.check_bare(observer, pipeline, passed)
-    return lru_cache(64)(partial(Recipe, pipeline))
+def _prepare(
+    observer: Observer, engine: TokenizerEngine, passed: set[int]
+) -> Callable[..., Recipe]:
+    self_check.check_bare(observer, engine, passed)
+    return lru_cache(64)(partial(Recipe, engine))
 
 
 def catch_up(backend: Any) -> Any:

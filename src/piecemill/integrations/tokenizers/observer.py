@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
 
-from piecemill.compat.recipe import Input
+from piecemill.compat.tokenizers.recipe import Input
 
 # What `transformers` uses to configure a `tokenizers.Tokenizer` for a call.
 _SETTINGS = (

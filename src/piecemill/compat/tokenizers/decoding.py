@@ -8,12 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from piecemill.calls.stream import CACHED_TOKENS, StreamRules
 from piecemill.spec import Spec
 from piecemill.spec.vocabulary import Vocabulary
 
 _BROKEN = "\ufffd"
 _FIRST_TAIL = 8
+
+
+def decoding_as_tokenizers(spec: Spec) -> Spec:
+    """With the faults of `tokenizers`' decoders, which piecemill otherwise mends."""
+    return replace(spec, spoils_byte_runs=True, unmarks_first_token=True, unspells_added=True)
 
 
 class TextStreams:

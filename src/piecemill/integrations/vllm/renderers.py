@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from piecemill.calls.runtime import normalize_all
-from piecemill.compat.vllm import hook_streams, served
+from piecemill.integrations.vllm.tokenizer import hook_streams, served
 from piecemill.loading import load
 
 _HfRenderer: Any = import_module("vllm.renderers.hf").HfRenderer

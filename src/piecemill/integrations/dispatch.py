@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from piecemill.compat import accelerator, static
-from piecemill.compat.backend import Backend
-from piecemill.compat.mirror import warn_unchanged
+from piecemill.integrations.embeddings import static
+from piecemill.integrations.embeddings.backend import Backend
+from piecemill.integrations.tokenizers.mirror import warn_unchanged
+from piecemill.integrations.transformers import accelerator
 
 _Model = TypeVar("_Model")
 

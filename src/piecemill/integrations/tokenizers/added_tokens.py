@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from piecemill.compat.added_token import described
-from piecemill.compat.observer import Observer, is_skipped, shows_normalized_tokens
+from piecemill.compat.tokenizers.added_token import described
+from piecemill.integrations.tokenizers.observer import Observer, is_skipped, shows_normalized_tokens
 from piecemill.spec import AddedToken
 
 

@@ -10,12 +10,12 @@ from importlib import import_module
 from itertools import product
 from typing import Any
 
-from piecemill.compat.call import Call, encode
-from piecemill.compat.decoder_mirror import Decode
-from piecemill.compat.encoding import Encoding
-from piecemill.compat.lazy_rows import LazyRows
-from piecemill.compat.observer import Observer, StandIn
-from piecemill.compat.recipe import Pipeline, Recipe
+from piecemill.compat.tokenizers.encoding import Encoding
+from piecemill.compat.tokenizers.lazy_rows import LazyRows
+from piecemill.compat.tokenizers.recipe import Recipe, TokenizerEngine
+from piecemill.integrations.tokenizers.decoder_mirror import Decode
+from piecemill.integrations.tokenizers.observer import Observer, StandIn
+from piecemill.integrations.transformers.call import PreparedCall, encode
 from piecemill.spec import Spec
 
 TEXTS = (
@@ -44,26 +44,26 @@ def check(
     tokenizer: Any,
     original: Callable[..., Any],
     observer: Observer,
-    pipeline: Pipeline,
+    engine: TokenizerEngine,
     passed: set[int],
 ) -> None:
-    """Raise a ValueError unless `pipeline` gives what `original`, the funnel, does.
+    """Raise a ValueError unless `engine` gives what `original`, the funnel, does.
 
     The added tokens with the `passed` ids are not probed again. Only the observer's modes are
     checked, and there may be none.
     """
     if not observer.modes:
         return
-    calls = cache(partial(Call, pipeline))
+    calls = cache(partial(PreparedCall, engine))
     twin = twin_of(tokenizer, _tokenizer=StandIn(observer))
-    for text, pair, own in _calls(observer, pipeline, passed):
+    for text, pair, own in _calls(observer, engine, passed):
         options = {"return_token_type_ids": True, "verbose": False, **own}
         expected = _outcome(partial(original, twin, text, pair, **options))
         if _outcome(partial(encode, calls, tokenizer, text, pair, options)) != expected:
             raise _mismatch(text)
 
 
-def check_bare(observer: Observer, pipeline: Pipeline, passed: set[int]) -> None:
+def check_bare(observer: Observer, engine: TokenizerEngine, passed: set[int]) -> None:
     """As `check`, against a `tokenizers.Tokenizer` itself."""
     if not observer.modes:
         return
@@ -75,11 +75,11 @@ def check_bare(observer: Observer, pipeline: Pipeline, passed: set[int]) -> None
         return row.ids, row.type_ids
 
     def ours(texts: tuple[str, ...], split: bool) -> Any:
-        recipe = Recipe(pipeline, None, None, len(texts) == 2, True, split, False)
+        recipe = Recipe(engine, None, None, len(texts) == 2, True, split, False)
         row = Encoding(LazyRows(recipe, texts[:1], texts[1:] or None))
         return row.ids, row.type_ids
 
-    probes = [((text,), split) for text, split in _probes(observer, pipeline, passed)]
+    probes = [((text,), split) for text, split in _probes(observer, engine, passed)]
     for probe in (*probes, (TEXTS[:2], observer.modes[0])):
         if _outcome(partial(ours, *probe)) != _outcome(partial(theirs, *probe)):
             raise _mismatch(probe[0])
@@ -117,10 +117,10 @@ def twin_of(tokenizer: Any, **changes: Any) -> Any:
 
 
 def _calls(
-    observer: Observer, pipeline: Pipeline, passed: set[int]
+    observer: Observer, engine: TokenizerEngine, passed: set[int]
 ) -> Iterator[tuple[list[Any], Any, dict[str, Any]]]:
     """The batches and options of some calls."""
-    for text, split in _probes(observer, pipeline, passed):
+    for text, split in _probes(observer, engine, passed):
         yield [text], None, {"split_special_tokens": split}
     plain = {"split_special_tokens": observer.modes[0]}
     strategy = import_module("transformers.tokenization_utils_base").TruncationStrategy
@@ -129,14 +129,16 @@ def _calls(
     yield [TEXTS[0].split()], None, plain | {"is_split_into_words": True}
 
 
-def _probes(observer: Observer, pipeline: Pipeline, passed: set[int]) -> Iterator[tuple[str, bool]]:
+def _probes(
+    observer: Observer, engine: TokenizerEngine, passed: set[int]
+) -> Iterator[tuple[str, bool]]:
     """Texts, each with whether to split its special tokens."""
     split, *others = observer.modes
     for text in TEXTS:
         yield text, split
     # As they are listed, and as piecemill takes them to be matched.
     listed = sorted(observer.backend.get_added_tokens_decoder().items())
-    listed += [(token.id, token) for token in pipeline.tok.runtime.spec.added_tokens]
+    listed += [(token.id, token) for token in engine.tok.runtime.spec.added_tokens]
     tokens = list(dict.fromkeys(token.content for id, token in listed if id not in passed))
     for start in range(0, len(tokens), _TOKENS_IN_A_TEXT):
         some = tokens[start : start + _TOKENS_IN_A_TEXT]
@@ -145,7 +147,7 @@ def _probes(observer: Observer, pipeline: Pipeline, passed: set[int]) -> Iterato
         yield "".join(some), split
         yield "a".join(["", *some, ""]), split
         yield from ((spaced, other) for other in others)
-        for disguise in _DISGUISES if pipeline.tok.runtime.spec.normalizers else ():
+        for disguise in _DISGUISES if engine.tok.runtime.spec.normalizers else ():
             if (text := " ".join(map(disguise, some))) != spaced:
                 yield text, split
 

@@ -25,7 +25,7 @@ class Sequence(NamedTuple):
     in_overflow: bool
 
 
-class Outline(NamedTuple):
+class RowLayout(NamedTuple):
     """The row that a post-processor makes."""
 
     slots: tuple[Slot, ...]
@@ -48,14 +48,18 @@ class Outline(NamedTuple):
         return fill(self.slots, (0, 1), lambda _: -1)
 
 
-def outline(node: object, paired: bool, add_special_tokens: bool, aligned: bool = True) -> Outline:
+def row_layout(
+    node: object, paired: bool, add_special_tokens: bool, aligned: bool = True
+) -> RowLayout:
     """For the `post_processor` of a `tokenizer.json` that the reader has accepted."""
     # What the texts come with. `encode_batch_fast` does not tell them apart.
     own_types = {FIRST: 0, SECOND: int(aligned)}
     if node is None:
         slots = tuple(map(Slot._make, own_types.items()))[: 1 + paired]
         sequences = (Sequence(0, 0, 1, False), Sequence(1, 1, 2, False)) if paired else ()
-        return Outline(slots, tuple(slot.type_id for slot in slots), ("",) * len(slots), sequences)
+        return RowLayout(
+            slots, tuple(slot.type_id for slot in slots), ("",) * len(slots), sequences
+        )
 
     steps = list(flatten(node, "post-processor", "processors"))
     shaping = next((step for step in steps if step["type"] != "ByteLevel"), {"type": None})
@@ -67,7 +71,7 @@ def outline(node: object, paired: bool, add_special_tokens: bool, aligned: bool 
         pieces = [[""]] * len(slots)
     elif shaping["type"] == "RobertaProcessing":
         own_types[SECOND] = 0
-    return Outline(
+    return RowLayout(
         slots,
         tuple(own_types.get(slot.id, slot.type_id) for slot in slots),
         tuple(name for piece in pieces for name in piece),

@@ -16,14 +16,14 @@ from piecemill.base.arguments import flag, integer
 from piecemill.base.atomic import atomic_write
 from piecemill.calls.runtime import Runtime, normalize_all
 from piecemill.calls.texts import as_rows, check_text
-from piecemill.compat.added_token import FLAGS, AddedToken, described
-from piecemill.compat.decoder_mirror import decoding_as_tokenizers
-from piecemill.compat.encoding import Encoding, lazy_encodings
-from piecemill.compat.inputs import as_word_lists, as_words, is_pair
-from piecemill.compat.lazy_rows import LazyRows
-from piecemill.compat.one_input import one_input
-from piecemill.compat.recipe import Input, Pipeline, Recipe
-from piecemill.compat.settings import Padding, Truncation, read_padding, read_truncation
+from piecemill.compat.tokenizers.added_token import FLAGS, AddedToken, described
+from piecemill.compat.tokenizers.decoding import decoding_as_tokenizers
+from piecemill.compat.tokenizers.encoding import Encoding, lazy_encodings
+from piecemill.compat.tokenizers.inputs import as_word_lists, as_words, is_pair
+from piecemill.compat.tokenizers.lazy_rows import LazyRows
+from piecemill.compat.tokenizers.one_input import one_input
+from piecemill.compat.tokenizers.recipe import Input, Recipe, TokenizerEngine
+from piecemill.compat.tokenizers.settings import Padding, Truncation, read_padding, read_truncation
 from piecemill.formats import tokenizer_json
 from piecemill.formats.files import blaming, read_bytes
 from piecemill.rows import plan
@@ -67,15 +67,15 @@ class _Tables:
         self.runtime: Runtime | None = earlier.runtime if earlier else None
 
     @cached_property
-    def pipeline(self) -> Pipeline:
+    def engine(self) -> TokenizerEngine:
         description = decoding_as_tokenizers(_skipping_by_text(self.spec))
         tok = build(description, shared=self.runtime)
         self.runtime = tok.runtime
-        return Pipeline(tok, self.post_processor)
+        return TokenizerEngine(tok, self.post_processor)
 
     @cached_property
     def recipes(self) -> Any:
-        return lru_cache(64)(partial(Recipe, self.pipeline))
+        return lru_cache(64)(partial(Recipe, self.engine))
 
     @cached_property
     def added_names(self) -> dict[int, str]:
@@ -184,7 +184,7 @@ class Tokenizer:
     ) -> None:
         """Cut every row to `max_length`, and keep the rest as its overflow."""
         truncation = Truncation(max_length, stride, strategy, direction).checked()
-        self._tables.pipeline.check_stride(truncation)
+        self._tables.engine.check_stride(truncation)
         self._truncation = truncation
 
     def no_truncation(self) -> None:
@@ -279,14 +279,14 @@ class Tokenizer:
 
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = True) -> str:
         """The text of some ids. Those that the vocabulary lacks are left out."""
-        tok = self._tables.pipeline.tok
+        tok = self._tables.engine.tok
         return tok.decode(ids, skip_special_tokens=skip_special_tokens, unknown_ids="skip")
 
     def decode_batch(
         self, sequences: Iterable[Iterable[int]], skip_special_tokens: bool = True
     ) -> list[str]:
         """`decode` of each row."""
-        decode = self._tables.pipeline.tok.decode_batch
+        decode = self._tables.engine.tok.decode_batch
         return decode(sequences, skip_special_tokens=skip_special_tokens, unknown_ids="skip")
 
     async def async_encode(self, *arguments: Any, **options: Any) -> Encoding:
@@ -374,7 +374,7 @@ class Tokenizer:
 
     def num_special_tokens_to_add(self, is_pair: bool) -> int:
         """How many tokens the template adds to a text or to a pair."""
-        return self._tables.pipeline.outline(bool(is_pair), True).added_count
+        return self._tables.engine.layout(bool(is_pair), True).added_count
 
 
 def _refuse(name: str, *_: object) -> NoReturn:

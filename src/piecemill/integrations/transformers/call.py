@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from piecemill.base.arguments import flag
-from piecemill.compat import funnel
-from piecemill.compat.columns import PaddedRows
-from piecemill.compat.encoding import Encoding, lazy_encodings
-from piecemill.compat.inputs import as_word_lists, is_pair
-from piecemill.compat.lazy_rows import Encoded, LazyRows
-from piecemill.compat.old_unicode import refuse_unknown
-from piecemill.compat.one_input import OneInput, few_inputs
-from piecemill.compat.recipe import Pipeline, Recipe
-from piecemill.compat.settings import Padding, Truncation
+from piecemill.compat.tokenizers.columns import PaddedRows
+from piecemill.compat.tokenizers.encoding import Encoding, lazy_encodings
+from piecemill.compat.tokenizers.inputs import as_word_lists, is_pair
+from piecemill.compat.tokenizers.lazy_rows import Encoded, LazyRows
+from piecemill.compat.tokenizers.one_input import OneInput, few_inputs
+from piecemill.compat.tokenizers.recipe import Recipe, TokenizerEngine
+from piecemill.compat.tokenizers.settings import Padding, Truncation
+from piecemill.integrations.tokenizers.old_unicode import refuse_unknown
+from piecemill.integrations.transformers import funnel
 from piecemill.rows import plan
 from piecemill.rows.plan import Side
 
@@ -39,7 +39,7 @@ _SHORT_ROW = 128
 _FEW_INPUTS = 3
 
 
-class Call:
+class PreparedCall:
     """The positional arguments are the tokenizer's state, and the rest those of `_encode_plus`.
 
     Whatever is unusual raises TypeError or ValueError, for the original code to deal with.
@@ -47,7 +47,7 @@ class Call:
 
     def __init__(
         self,
-        pipeline: Pipeline,
+        engine: TokenizerEngine,
         paired: bool,
         pad: tuple[Side, int, int, str],
         truncation_side: Side,
@@ -80,7 +80,7 @@ class Call:
         if truncation_strategy != "do_not_truncate":
             strategy = getattr(truncation_strategy, "value", truncation_strategy)
             truncation = Truncation(max_length, stride, strategy, truncation_side).checked()
-            pipeline.check_stride(truncation)
+            engine.check_stride(truncation)
         if padding_strategy != "do_not_pad":
             length = max_length if padding_strategy == "max_length" else None
             side = pad[0] if padding_side is None else padding_side
@@ -88,7 +88,7 @@ class Call:
         split = split_by_default if split_special_tokens is None else split_special_tokens
         add, split = flag("add_special_tokens", add_special_tokens), flag("split", split)
         pretokenized = flag("is_split_into_words", is_split_into_words)
-        self._recipe = Recipe(pipeline, truncation, padding, paired, add, split, pretokenized)
+        self._recipe = Recipe(engine, truncation, padding, paired, add, split, pretokenized)
         self._overflow, self._tensor_type = bool(return_overflowing_tokens), return_tensors
         self._with_length = return_length
         self._warns_of_length = verbose and max_length is None
@@ -214,13 +214,17 @@ class Call:
 
 
 # Any other option of `_encode_plus` may change the result in a way that piecemill does not know.
-OPTIONS = frozenset(inspect.getfullargspec(Call).kwonlyargs)
+OPTIONS = frozenset(inspect.getfullargspec(PreparedCall).kwonlyargs)
 
 
 def encode(
-    calls: Callable[..., Call], tokenizer: Any, text: Any, pair: Any, options: dict[str, Any]
+    calls: Callable[..., PreparedCall],
+    tokenizer: Any,
+    text: Any,
+    pair: Any,
+    options: dict[str, Any],
 ) -> Any:
-    """`_encode_plus`, where `calls` makes a `Call` from all but its pipeline."""
+    """`_encode_plus`, where `calls` makes a `PreparedCall` from all but its engine."""
     texts: tuple[Any, ...]
     if isinstance(text, str) and (pair is None or isinstance(pair, str)):
         texts, pairs, batched = (text,), (pair,) if pair else None, False

@@ -18,15 +18,20 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from msgspec import Struct
 
-from piecemill.compat import funnel, self_check
-from piecemill.compat.call import OPTIONS, Call, encode
-from piecemill.compat.decoder_mirror import Decode
-from piecemill.compat.decoding import CLEAN_UP, Decoding, sort_ids
-from piecemill.compat.locks import BOOKKEEPING, lock_of
-from piecemill.compat.mirror import WRAPPED, mirror_of, warn_foreign, warn_unchanged
-from piecemill.compat.observer import Observer
-from piecemill.compat.recipe import Pipeline, UncheckedError
-from piecemill.compat.watching import is_backend
+from piecemill.compat.tokenizers.recipe import TokenizerEngine, UncheckedError
+from piecemill.integrations.tokenizers.decoder_mirror import Decode
+from piecemill.integrations.tokenizers.locks import BOOKKEEPING, lock_of
+from piecemill.integrations.tokenizers.mirror import (
+    WRAPPED,
+    mirror_of,
+    warn_foreign,
+    warn_unchanged,
+)
+from piecemill.integrations.tokenizers.observer import Observer
+from piecemill.integrations.tokenizers.watching import is_backend
+from piecemill.integrations.transformers import funnel, self_check
+from piecemill.integrations.transformers.call import OPTIONS, PreparedCall, encode
+from piecemill.integrations.transformers.decoding import CLEAN_UP, Decoding, sort_ids
 from piecemill.rows.windows import StrideError
 from piecemill.spec import Spec
 
@@ -104,14 +109,14 @@ def _accelerated_blank(kind: type) -> Any:
 
 
 def _prepare(
-    tokenizer: Any, observer: Observer, pipeline: Pipeline, passed: set[int]
-) -> Callable[..., Call]:
-    self_check.check(tokenizer, _hook_base(), observer, pipeline, passed)
-    return lru_cache(256)(partial(Call, pipeline))
+    tokenizer: Any, observer: Observer, engine: TokenizerEngine, passed: set[int]
+) -> Callable[..., PreparedCall]:
+    self_check.check(tokenizer, _hook_base(), observer, engine, passed)
+    return lru_cache(256)(partial(PreparedCall, engine))
 
 
 def _catch_up(tokenizer: Any, rows: int = _MANY_ROWS) -> Any:
-    """What makes the tokenizer's `Call`s, or False if the original code must run."""
+    """What makes the tokenizer's `PreparedCall`s, or False if the original code must run."""
     if not is_backend(backend := tokenizer._tokenizer):
         warn_foreign(backend)
         return False
@@ -337,7 +342,7 @@ def _hook_base() -> _Method:
 
 def _hook_chats(base: Any) -> None:
     def stand_in(_: Accelerator, /, *arguments: Any, **options: Any) -> Any:
-        from piecemill.compat.chat import apply_chat_template
+        from piecemill.integrations.transformers.chat import apply_chat_template
 
         return apply_chat_template(*arguments, **options)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from piecemill.compat.locks import BOOKKEEPING
+from piecemill.integrations.tokenizers.locks import BOOKKEEPING
 
 
 class Follower:

@@ -1,0 +1,1 @@
+"""Speeds up the tokenizers inside sentence-transformers and fastembed models."""

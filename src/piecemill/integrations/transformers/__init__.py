@@ -1,0 +1,1 @@
+"""Runs the calls of a `transformers` tokenizer on piecemill. Start at `accelerator`."""
