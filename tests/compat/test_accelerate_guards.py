@@ -130,7 +130,7 @@ def adders_of(backend, bound_early):
 
 @pytest.mark.filterwarnings("ignore:piecemill cannot speed")
 @pytest.mark.parametrize(
-    ("earlier_changes", "bound_early", "least"), [(0, False, 0.9), (4, False, 0.7), (0, True, 0.7)]
+    ("earlier_changes", "bound_early", "least"), [(0, False, 0.9), (4, False, 0.7), (0, True, 0.25)]
 )
 def test_random_histories(earlier_changes, bound_early, least):
     spellings = [spell(word) for word in WORDS for spell in (str, str.upper, str.lower)]
@@ -149,6 +149,8 @@ def test_random_histories(earlier_changes, bound_early, least):
                 configure_at_random(tok.backend_tokenizer, rng)
             mixed = [rng.choice(("", " ")).join(rng.sample(spellings, 4)) for _ in range(20)]
             sped_up.append(is_sped_up_and_right(tok, spellings + mixed))
+    del adders
+    watching.bound_changes.cache_clear()
     # What happened out of the wrappers' sight may be hidden, and then the original code runs.
     assert sum(sped_up) > least * len(sped_up)
 

@@ -20,7 +20,7 @@ from piecemill.integrations.tokenizers.added_tokens import HeldTokens, shows_whi
 from piecemill.integrations.tokenizers.decoder_mirror import DecoderMirror, PrepareDecoder
 from piecemill.integrations.tokenizers.following import Follower
 from piecemill.integrations.tokenizers.locks import BOOKKEEPING, lock_of
-from piecemill.integrations.tokenizers.observer import Observer
+from piecemill.integrations.tokenizers.observer import Observer, shows_normalized_tokens
 from piecemill.integrations.tokenizers.watching import (
     bound_changes,
     options_of,
@@ -86,11 +86,13 @@ class Mirror(Follower):
         self._passed: dict[bool, frozenset[AddedToken]] = {}
         self._has_added = False
         self._busy_until = 0.0
+        self._normalizer_has_changed = False
         # For each post-processor that it has had, as some models switch at every call.
         self._prepared: dict[bytes | None, Any] = {}
 
     def touch(self, part: str) -> None:
         with BOOKKEEPING:
+            self._normalizer_has_changed |= part == "normalizer"
             if part != "post_processor":
                 self.decoder.touch(part)
             if part != "decoder":
@@ -219,6 +221,10 @@ class Mirror(Follower):
     def _read_stages(self, observer: Observer, touched: set[str]) -> _Stages:
         """Also forgets whatever they make stale."""
         backend, earlier, self._stages = observer.backend, self._stages, None
+        # Before 0.23 an addition normalizes all added tokens again, which no snapshot shows.
+        is_hidden = "tokens" in self.unwatched and not shows_normalized_tokens()
+        if is_hidden and self._normalizer_has_changed:
+            raise ValueError("a normalizer changed, and `add_tokens` was bound before `accelerate`")
         rules = (
             state_of(backend.normalizer),
             state_of(backend.pre_tokenizer),

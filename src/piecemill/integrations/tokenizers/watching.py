@@ -31,7 +31,7 @@ _CHANGES = {
     "train_from_iterator": "training",
     "__setstate__": "state",
     "model": "model",
-    "normalizer": "stages",
+    "normalizer": "normalizer",
     "pre_tokenizer": "stages",
     "post_processor": "post_processor",
     "decoder": "decoder",
@@ -67,7 +67,7 @@ def _members(library: Any) -> Iterator[tuple[type, str, str]]:
         yield library.Tokenizer, name, change
     for base, change in (
         (library.models.Model, "stages"),
-        (library.normalizers.Normalizer, "stages"),
+        (library.normalizers.Normalizer, "normalizer"),
         (library.pre_tokenizers.PreTokenizer, "stages"),
         (library.processors.PostProcessor, "stages"),
         (library.decoders.Decoder, "decoder"),
