@@ -9,7 +9,7 @@ void Presets::transfer(Archive& archive) {
   archive.each(rows, [&](Row& each) {
     const bool paired = count++ >= kRows / 2;
     archive(each.fault);
-    if (each.fault.empty()) each.plan.transfer_template(archive, paired);
+    if (each.fault.empty()) each.plan.transfer_post_processor(archive, paired);
   });
   archive(padding.pad_id, padding.on_left, control_ids, bos_id, eos_id, pad_id, unk_id,
           model_max_length, takes_type_ids, longest_text);

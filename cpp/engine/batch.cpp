@@ -9,25 +9,26 @@
 namespace piecemill {
 namespace {
 
-// Less text than this is not worth waking a helper for.
+// Sizes here are in a Source's code units. Less text than this is not worth waking a worker for.
 constexpr size_t kParallelUnits = 6000;
-// A text of up to this size is one chunk.
+// `run_short` encodes a text of up to this size, as one chunk.
 constexpr size_t kShortUnits = 4096;
-// A longer text is shared among threads in parts of about this size.
+// A long text is divided among threads in parts of about this size.
 constexpr size_t kPartUnits = 32768;
-// What a text costs besides its characters.
+// The fixed cost of a text, as an equivalent number of code units.
 constexpr size_t kUnitsPerText = 32;
 
-// About how much text makes an id.
+// The typical number of code units per token.
 constexpr size_t kUnitsPerId = 4;
-// Less work than this is not shared out as a task.
+// The minimum amount of work in one task for the thread pool.
 constexpr size_t kSmallestTask = 2048;
 
-// Callers that are at work in any engine. Helpers are no use while they fill the CPUs.
+// The number of threads that are inside a large call, in any engine. Worker threads only help if
+// these leave some CPUs idle.
 std::atomic<u32> busy_callers{0};
 
 #ifndef _WIN32
-// A forked child has none of its parent's callers.
+// The parent's calling threads do not exist in a forked child.
 // NOLINTNEXTLINE(*-throwing-static-initialization)
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { busy_callers = 0; });
@@ -43,8 +44,9 @@ struct Busy {
 
 }  // namespace
 
-// Whether one thread reads only as much of a text as the budget needs, rather than all of them
-// reading all of it. Offsets and running sums cannot start in the middle.
+// Whether to encode, on one thread, only as much of a text as truncation will keep. The alternative
+// is to encode all of it, possibly on many threads. Truncation on the left means starting in the
+// middle, which is not possible with offsets or with Unigram's running score.
 bool Batch::stops_early(size_t units) const {
   if (plan_.budget >= kPartUnits && plan_.budget >= units / (2 * kUnitsPerId)) return false;
   return !plan_.keep_end || (!aligned_ && !engine_.model().carries());
@@ -67,7 +69,7 @@ size_t Batch::estimate(const Texts& texts, size_t enough) const {
 Body Batch::add_text(const Source& source) {
   Buffer<Part>& parts = own_->scratch.parts;
   const size_t first = parts.size();
-  // Offsets and running sums depend on all that came before.
+  // Offsets and Unigram's running score depend on all the earlier text, so they need one part.
   const bool divisible = source.size > 2 * kPartUnits && !stops_early(source.size) && !aligned_ &&
                          !engine_.model().carries();
   u32 begin = 0;
@@ -80,7 +82,8 @@ Body Batch::add_text(const Source& source) {
   return {first, parts.size(), 0, 0};
 }
 
-// Goes on until the text has `enough` ids, apart from any that the template may repeat.
+// Encodes more and more of a text until it has `enough` ids, not counting any that `drop_repeats`
+// would remove.
 void Batch::encode_partly(TextEncoder& encoder, Part& part, size_t enough) const {
   for (size_t wanted = enough;; wanted *= 3) {
     plan_.keep_end ? encoder.encode_end(part, wanted) : encoder.encode(part, wanted);
@@ -123,7 +126,7 @@ void Batch::encode_task(size_t begin, size_t end, u32 worker, size_t enough) {
 
 void Batch::encode_parts() {
   const Buffer<Part>& parts = own_->scratch.parts;
-  // One more than the budget shows that there are too many.
+  // One id more than the budget is enough to show that a text must be truncated.
   const size_t enough = plan_.budget + 1;
   if (work_ < kParallelUnits || parts.size() == 1) {
     encode_task(0, parts.size(), 0, enough);
@@ -133,7 +136,7 @@ void Batch::encode_parts() {
   const u32 cpus = allowed_cpus();
   threads_ =
       std::min({engine_.threads(), plan_.threads, busy.others < cpus ? cpus - busy.others : 1});
-  helpers_.resize(threads_);
+  workers_.resize(threads_);
   // Tasks shrink towards the end, so that threads finish together.
   std::vector<size_t> starts{0};
   size_t left = work_;
@@ -147,17 +150,17 @@ void Batch::encode_parts() {
     }
   }
   const auto task = [&](size_t number, u32 worker) {
-    if (worker > 0 && helpers_[worker].get() == nullptr)
-      helpers_[worker] = Engine::WorkspaceLease(engine_, worker);
-    std::optional<Meter> meter;
+    if (worker > 0 && workers_[worker].get() == nullptr)
+      workers_[worker] = Engine::WorkspaceLease(engine_, worker);
+    std::optional<GrowthMeter> meter;
     if (worker > 0) meter.emplace(workspace(worker));
     encode_task(starts[number], starts[number + 1], worker, enough);
   };
   run_tasks(starts.size() - 1, threads_, task);
 }
 
-// Counts a text's ids, less those that the template repeats. Returns whether that is all of them;
-// if not, the count is a lower bound.
+// Sets `body.count` to the text's number of ids, after `drop_repeats`. Returns false if encoding
+// stopped early, in which case the count is only a lower bound.
 bool Batch::measure(Body& body, bool opens, bool closes) const {
   body.skipped = body.count = 0;
   bool complete = true;
@@ -169,13 +172,13 @@ bool Batch::measure(Body& body, bool opens, bool closes) const {
   return complete;
 }
 
-// Drops the ids at a text's ends that the template has there already.
+// Drops `opening_id` from the start of a text and `closing_id` from its end, as the post-processor
+// adds them itself. `opens` and `closes` say whether the text is first or last in its row.
 void Batch::drop_repeats(Body& body, bool opens, bool closes) const {
   const auto is_at = [&](u32 wanted, size_t at) {
     u32 id = kNoId;
-    for_stretches(
-        {body.first_part, body.end_part, body.skipped + at, 1},
-        [&](const auto& scratch, size_t first, size_t, size_t) { id = scratch.ids[first]; });
+    for_slices({body.first_part, body.end_part, body.skipped + at, 1},
+               [&](const auto& scratch, size_t first, size_t, size_t) { id = scratch.ids[first]; });
     return id == wanted;
   };
   opens &= plan_.opening_id != kNoId;
@@ -184,6 +187,7 @@ void Batch::drop_repeats(Body& body, bool opens, bool closes) const {
   while (closes && body.count > 0 && is_at(plan_.closing_id, body.count - 1)) --body.count;
 }
 
+// Truncates a row's texts to the budget.
 void Batch::fit(size_t row, Body& first, Body& second) {
   using Truncation = Plan::Truncation;
   const size_t budget = plan_.budget;
@@ -202,10 +206,11 @@ void Batch::fit(size_t row, Body& first, Body& second) {
     }
     keep[side] = budget - keep[1 - side];
   } else {
-    // The odd id goes to the longer text, so the shorter must be known to its end.
+    // With an odd budget, the longer text keeps the extra id. To be sure which text is longer, the
+    // one that seems shorter must have been encoded to its end.
     const size_t shorter = first.count > second.count ? 1 : 0;
     if (budget % 2 == 1 && !(shorter == 0 ? first_complete : second_complete)) {
-      // As a new part, since other rows may share the old one.
+      // Encode more of it as a new part, because other rows may share the existing one.
       Buffer<Part>& parts = own_->scratch.parts;
       Body& unsure = shorter == 0 ? first : second;
       parts.push(parts[unsure.first_part]);

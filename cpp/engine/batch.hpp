@@ -1,26 +1,30 @@
-// One call's rows: spreads their texts over threads, cuts them to the budget, fills the template.
+// Encodes the rows of one call, where a row is a text or a pair of texts. Batch spreads the texts
+// over threads, truncates each row, adds the post-processor's special tokens and pads the result.
 #pragma once
 
 #include "engine/text_encoder.hpp"
 
 namespace piecemill {
 
-// As `piecemill.rows.plan.Plan`.
+// The options of one call. `piecemill.rows.plan.Plan` explains each field.
 struct Plan {
   static constexpr i32 kFirst = -1;
   static constexpr i32 kSecond = -2;
   static constexpr size_t kNoBudget = TextEncoder::kAllIds;
   enum class Truncation : u8 { kLongestFirst, kOnlyFirst, kOnlySecond };
+  // One item of the post-processor: a special token's id, or kFirst or kSecond for a text's ids.
   struct Slot {
     i32 id, type_id;
   };
 
-  // Stores only the fields that do not depend on a call's limit or its special tokens.
-  void transfer_template(Archive& archive, bool paired);
+  // Stores or opens only the fields that do not depend on a call's `max_length` or on its allowed
+  // special tokens.
+  void transfer_post_processor(Archive& archive, bool paired);
 
   std::vector<Slot> slots;
   size_t fixed_slots = 0;
   Parsing parsing;
+  // How many ids a row's texts may have together: `max_length` minus the `fixed_slots`.
   size_t budget = kNoBudget;
   Truncation truncation = Truncation::kLongestFirst;
   bool keep_end = false;
@@ -28,7 +32,7 @@ struct Plan {
   bool trim_offsets = true;
   u32 opening_id = kNoId;
   u32 closing_id = kNoId;
-  // The engine may have fewer.
+  // An upper limit. The engine's own number of threads also applies.
   u32 threads = kMostThreads;
 };
 
@@ -37,12 +41,12 @@ struct Padding {
   i32 pad_id = 0;
   i32 pad_type_id = 0;
   bool on_left = false;
-  // The least width, which a longer row widens, and what that is rounded up to a multiple of.
+  // The minimum width, which grows to fit the longest row and is then rounded up to `multiple`.
   size_t width = 0;
   size_t multiple = 1;
 };
 
-// A row has a text that is not well formed.
+// Thrown when one of a row's texts has a lone surrogate or invalid UTF-8.
 struct MalformedRow : std::exception {
   MalformedRow(size_t index, bool in_second) : row(index), second(in_second) {}
   size_t row;
@@ -53,12 +57,13 @@ class Batch {
  public:
   struct Texts {
     std::span<const Source> first;
-    // Empty where there are no pairs. If there is one first text, it goes with each of these.
+    // Empty unless the rows are pairs. If `first` has only one text, it is paired with each of
+    // these.
     std::span<const Source> second;
     size_t rows;
   };
 
-  // Where a row's columns go. Any but `ids` may be null.
+  // The output arrays. All but `ids` may be null.
   template <class Int>
   struct Out {
     Int* ids;
@@ -74,14 +79,16 @@ class Batch {
     }
   };
 
+  // With `aligned`, each token's offsets and word index are computed too.
   Batch(const Engine& engine, const Plan& plan, bool aligned)
       : engine_(engine), plan_(plan), aligned_(aligned), own_(engine) {}
 
-  // Roughly how many characters the texts need encoded, counted no further than `enough`.
+  // Estimates how many characters must be encoded. It stops counting once it passes `enough`.
   size_t estimate(const Texts& texts, size_t enough) const;
 
-  // The whole row of one short text, which is spared the bookkeeping of `run`. None if the text is
-  // longer, or the row needs more than its template.
+  // A shortcut for one short text, which skips the bookkeeping of `run` and returns the finished
+  // row. Returns nothing if the text is too long, or if the row may need truncation or
+  // `drop_repeats`.
   std::optional<std::span<const i32>> run_short(const Source& source);
 
   // Encodes every row.
@@ -95,27 +102,28 @@ class Batch {
   // For UTF-8 texts: from now on, offsets are written in bytes rather than characters.
   void count_offsets_in_bytes() { byte_offsets_ = true; }
 
-  // Returns the row's length.
+  // Writes one row to `out`, and returns its length.
   template <class Int>
   size_t write(size_t row, const Out<Int>& out) const;
 
-  // These write all rows, on several threads if there is enough to do. `bounds` has where each row
-  // starts, and then their end. The mask may be null.
+  // These write all rows, on several threads if there is enough work. `bounds` has the offset of
+  // each row, followed by the total length. `mask` may be null.
   template <class Int = i32>
   void write_ragged(const i64* bounds, Out<Int> out) const;
   size_t padded_width(const Padding& padding) const;
   template <class Int>
   void write_padded(const Padding& padding, Out<Int> out, Int* mask) const;
 
-  // A buffer that lasts as long as the batch.
+  // A scratch buffer for the caller, which is valid as long as the batch is.
   Buffer<u32>& spare() const { return own_->scratch.row; }
 
  private:
   const Body& kept(size_t row, size_t side) const { return own_->scratch.bodies[(row * 2) + side]; }
   Workspace& workspace(u32 worker) const {
-    return *(worker == 0 ? own_.get() : helpers_[worker].get());
+    return *(worker == 0 ? own_.get() : workers_[worker].get());
   }
-  // Calls visit(first row, end row) for all rows.
+  // Divides the rows into ranges, and calls visit(first row, end row) for each, in parallel.
+  // `cells` is roughly how many numbers will be written.
   void for_rows(size_t cells, const std::function<void(size_t, size_t)>& visit) const;
   bool stops_early(size_t units) const;
   size_t work_in(size_t units) const;
@@ -127,7 +135,7 @@ class Batch {
   void drop_repeats(Body& body, bool opens, bool closes) const;
   void fit(size_t row, Body& first, Body& second);
   template <class Visit>
-  void for_stretches(const Body& body, const Visit& visit) const;
+  void for_slices(const Body& body, const Visit& visit) const;
   template <class Int>
   void write_marks(const Body& body, Out<Int> out) const;
 
@@ -140,11 +148,13 @@ class Batch {
   size_t work_ = 0;
   u32 threads_ = 1;
   Engine::CallerLease own_;
-  std::vector<Engine::WorkspaceLease> helpers_;
+  std::vector<Engine::WorkspaceLease> workers_;
 };
 
+// A text's kept ids may be spread over several parts. For each part that has some, this calls
+// visit(its worker's scratch, index of the first id, number of ids, number of ids visited before).
 template <class Visit>
-void Batch::for_stretches(const Body& body, const Visit& visit) const {
+void Batch::for_slices(const Body& body, const Visit& visit) const {
   size_t skip = body.skipped;
   size_t left = body.count;
   for (size_t index = body.first_part; left > 0; ++index) {

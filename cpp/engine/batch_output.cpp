@@ -4,14 +4,16 @@
 namespace piecemill {
 namespace {
 
-// Moves an offset pair past a token's spaces, as `tokenizers` does.
-void trim(TokenMark& mark, Blanks blanks, bool spares_prefix, bool opening) {
-  const bool is_prefix = spares_prefix && blanks.leading == 1 && (opening || mark.start == 0);
+// Narrows a token's offsets to exclude its leading and trailing spaces, as `trim_offsets` does in
+// `tokenizers`. With `keeps_prefix`, a first token keeps a single leading space.
+void trim(TokenMark& mark, Blanks blanks, bool keeps_prefix, bool opening) {
+  const bool is_prefix = keeps_prefix && blanks.leading == 1 && (opening || mark.start == 0);
   if (!is_prefix) mark.start = std::min(mark.start + blanks.leading, mark.end);
   if (mark.end >= blanks.trailing) mark.end = std::max(mark.end - blanks.trailing, mark.start);
 }
 
-// Turns indices of characters into those of bytes. They mostly rise, so it walks from the last.
+// Converts character offsets to byte offsets. Offsets mostly increase, so each one is found by
+// walking from the previous one.
 template <class Int>
 void count_in_bytes(const Source& source, std::span<Int> offsets) {
   const auto* const text = static_cast<const u8*>(source.data);
@@ -40,12 +42,12 @@ template <class Int>
 void Batch::write_marks(const Body& body, Out<Int> out) const {
   const std::vector<u8> none;
   const std::vector<u8>& trims = plan_.trim_offsets ? engine_.trims() : none;
-  for_stretches(body, [&](const auto& scratch, size_t first, size_t count, size_t done) {
+  for_slices(body, [&](const auto& scratch, size_t first, size_t count, size_t done) {
     for (size_t token = 0; token < count; ++token) {
       TokenMark mark = scratch.marks[first + token];
       const size_t at = done + token;
-      for (const u8 spares_prefix : trims) {
-        trim(mark, scratch.blanks[first + token], spares_prefix != 0, at == 0 || plan_.all_opening);
+      for (const u8 keeps_prefix : trims) {
+        trim(mark, scratch.blanks[first + token], keeps_prefix != 0, at == 0 || plan_.all_opening);
       }
       out.offsets[at * 2] = static_cast<Int>(mark.start);
       out.offsets[(at * 2) + 1] = static_cast<Int>(mark.end);
@@ -69,7 +71,7 @@ size_t Batch::write(size_t row, const Out<Int>& out) const {
     } else {
       const Body& body = kept(row, slot.id == Plan::kFirst ? 0 : 1);
       count = body.count;
-      for_stretches(body, [&](const auto& scratch, size_t first, size_t size, size_t done) {
+      for_slices(body, [&](const auto& scratch, size_t first, size_t size, size_t done) {
         std::copy_n(reinterpret_cast<const i32*>(&scratch.ids[first]), size, out.ids + at + done);
       });
       if (out.offsets != nullptr) {

@@ -2,11 +2,11 @@
 
 namespace piecemill {
 
-EngineTables::EngineTables(Pipeline stages, std::shared_ptr<const Model> cutter,
-                           std::vector<u8> spared, CharTable spaces)
+EngineTables::EngineTables(Pipeline stages, std::shared_ptr<const Model> word_model,
+                           std::vector<u8> trim_passes, CharTable spaces)
     : pipeline(std::move(stages)),
-      model(std::move(cutter)),
-      trims(std::move(spared)),
+      model(std::move(word_model)),
+      trims(std::move(trim_passes)),
       whitespace(std::move(spaces)) {
   const Vocab& vocab = model->vocab();
   blanks = Table(std::vector<Blanks>(trims.empty() ? 0 : vocab.size()));
@@ -20,11 +20,11 @@ EngineTables::EngineTables(Pipeline stages, std::shared_ptr<const Model> cutter,
 
 Blanks EngineTables::blanks_in(std::string_view spelled) const {
   Blanks found{0, 0};
-  bool solid = false;
+  bool past_leading = false;
   utf8::for_each(spelled, [&](u32 code) {
     const bool blank = code == kByteAlphabet.character(' ') || whitespace.has(code);
-    solid |= !blank;
-    found = {found.leading + u32{!solid}, blank ? found.trailing + 1 : 0};
+    past_leading |= !blank;
+    found = {found.leading + u32{!past_leading}, blank ? found.trailing + 1 : 0};
   });
   return found;
 }

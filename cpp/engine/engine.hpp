@@ -9,29 +9,32 @@
 
 namespace piecemill {
 
-// All that the planner makes for encoding. It is the same whether just built or opened from a file.
+// Everything that encoding needs, either built by `piecemill.native` or opened from a compiled
+// file.
 struct EngineTables {
   EngineTables() = default;
-  // `spared` is `trims` of the spec's template. `spaces` matters only if there are any.
-  EngineTables(Pipeline stages, std::shared_ptr<const Model> cutter, std::vector<u8> spared,
-               CharTable spaces);
+  // `trim_passes` is the post-processor's `trims` in the spec. `spaces` is the set of whitespace
+  // characters, which is needed only if offsets are trimmed.
+  EngineTables(Pipeline stages, std::shared_ptr<const Model> word_model,
+               std::vector<u8> trim_passes, CharTable spaces);
   void transfer(Archive& archive);
   Blanks blanks_in(std::string_view spelled) const;
 
   Pipeline pipeline;
   std::shared_ptr<const Model> model;
+  // One entry for each pass that trims spaces off offsets: whether it keeps an added prefix space.
   std::vector<u8> trims;
   CharTable whitespace;
-  // By id, if there are trims.
+  // Each token's leading and trailing spaces. Empty unless offsets are trimmed.
   Table<Blanks> blanks;
-  // The file in which the tables lie, if any.
+  // The compiled file that the tables point into, if any.
   std::shared_ptr<const MappedFile> file;
 };
 
 class Engine {
  public:
   Engine(EngineTables tables, u32 threads)
-      : tables_(std::move(tables)), threads_(threads), slots_(threads), caches_(threads) {}
+      : tables_(std::move(tables)), threads_(threads), workspaces_(threads), caches_(threads) {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine() = default;
@@ -47,12 +50,13 @@ class Engine {
   Blanks blanks_of(u32 id) const { return tables_.blanks[id]; }
   Blanks blanks_in(std::string_view spelled) const { return tables_.blanks_in(spelled); }
 
-  // A workspace that no other thread has, for as long as this lives.
+  // Exclusive use of one workspace, until the lease is destroyed.
   class WorkspaceLease : public ObjectPool<Workspace>::Lease {
    public:
     WorkspaceLease() = default;
-    // A helper gets the same one back, if it gives the same `slot`.
-    WorkspaceLease(const Engine& engine, u32 slot) : WorkspaceLease(engine.slots_.borrow(slot)) {}
+    // A worker thread passes the same `slot` each time, so it usually gets the same workspace back.
+    WorkspaceLease(const Engine& engine, u32 slot)
+        : WorkspaceLease(engine.workspaces_.borrow(slot)) {}
     WorkspaceLease(WorkspaceLease&&) noexcept = default;
     WorkspaceLease& operator=(WorkspaceLease&&) noexcept = default;
     ~WorkspaceLease();
@@ -61,31 +65,34 @@ class Engine {
     explicit WorkspaceLease(ObjectPool<Workspace>::Lease borrowed);
   };
 
-  // The calling thread's loan, for a whole call.
+  // The calling thread's workspace for a whole call. It also checks that the compiled file, if any,
+  // has not been overwritten.
   struct CallerLease : WorkspaceLease {
     explicit CallerLease(const Engine& engine)
-        : WorkspaceLease(engine.slots_.borrow_own()), meter(*get()) {
+        : WorkspaceLease(engine.workspaces_.borrow_own()), meter(*get()) {
       engine.check_file();
     }
-    Meter meter;
+    GrowthMeter meter;
   };
 
-  // Word caches are lent apart from workspaces, and only while a thread computes. So many callers
-  // that take turns on a few CPUs also share a few caches, and warm them together.
+  // Word caches are leased separately from workspaces, and only while a thread is encoding. So when
+  // many callers take turns on a few CPUs, they share a few caches and warm them together.
   using CacheLease = ObjectPool<WordCache>::Lease;
   CacheLease borrow_cache(u32 worker) const {
     return caches_.borrow_patiently(worker, cache_bits());
   }
-  // For a call so short that contending for the first cache would cost more than a cold one.
+  // Leases the cache that this thread used last. This is for calls so short that contending for the
+  // first cache would cost more than using a colder one.
   CacheLease borrow_own_cache() const { return caches_.borrow_own(cache_bits()); }
 
  private:
-  // A byte-level model's misses cost the most, and its tables are the smallest.
+  // A byte-level model gets a larger cache, as its misses cost the most and its other tables are
+  // the smallest.
   u32 cache_bits() const { return model().vocab().spelling.bytes ? 17 : 16; }
 
   EngineTables tables_;
   u32 threads_;
-  mutable ObjectPool<Workspace> slots_;
+  mutable ObjectPool<Workspace> workspaces_;
   mutable ObjectPool<WordCache> caches_;
 };
 

@@ -6,7 +6,8 @@ namespace piecemill {
 namespace {
 
 const Parsing kNoSpecials;
-// Only a text with no cuts comes in a piece this long, and one pass over it is worth a checkpoint.
+// Only a text with no cut points gives a chunk this long. Each pass over such a chunk is slow
+// enough to need its own check for Ctrl-C.
 constexpr size_t kLongText = 65536;
 
 // Copies a chunk into a buffer as UTF-8.
@@ -39,7 +40,8 @@ Text read(const Chunk& chunk, u32* next_origin, TextBuffer& out) {
   return out.text();
 }
 
-// The character at `at` and how many units it takes. A malformed one is no character.
+// Returns the character at `at` and its number of code units. Malformed text gives a value that
+// fails `utf8::is_character`.
 std::pair<u32, size_t> character_at(const Source& source, size_t at) {
   constexpr u32 kNone = utf8::kCodePoints;
   if (source.form == Source::kUcs2) return {static_cast<const u16*>(source.data)[at], 1};
@@ -51,7 +53,8 @@ std::pair<u32, size_t> character_at(const Source& source, size_t at) {
   return {length > 0 ? utf8::peek(bytes) : kNone, std::max<size_t>(length, 1)};
 }
 
-// Calls between(text, place) for the text round the matches, and gives the consumer the matches.
+// Finds the added tokens in a text and passes them to the consumer. Calls between(text, place) for
+// each stretch of text before, between and after them.
 template <class Between>
 PIECEMILL_INLINE void cut_out(const AddedMatcher& matcher, Text text, Place place,
                               const Parsing& parsing, Buffer<AddedMatcher::Match>& matches,
@@ -90,7 +93,7 @@ bool Pipeline::can_cut(CutPoint cut_point) const {
   }
   if (!parts_.normalized_tokens.can_cut(cut_point[1], cut_point[2])) return false;
   for (const Step& step : parts_.steps) {
-    // Steps after the first splitter never look beyond one of its words.
+    // Steps after the first splitter see one word at a time, so they cannot be affected by the cut.
     if (step.splitter) return step.splitter->can_cut(cut_point);
     if (!step.rewrite->can_cut(cut_point)) return false;
   }
@@ -98,7 +101,7 @@ bool Pipeline::can_cut(CutPoint cut_point) const {
 }
 
 size_t Pipeline::next_cut(const Source& source, size_t from) const {
-  // Text with no cut in a stretch of this many characters is only sampled.
+  // If kStretch code units have no cut point, the search skips kStride units ahead.
   constexpr size_t kStretch = 512;
   constexpr size_t kStride = 8192;
   for (size_t at = from; parts_.allows_chunks && at < source.size; at += kStride) {
@@ -110,7 +113,7 @@ size_t Pipeline::next_cut(const Source& source, size_t from) const {
       starts[0] = std::exchange(starts[1], at);
       at += units;
       good = utf8::is_character(code) ? good + 1 : 0;
-      // Most places are inside a word of ASCII, and not worth asking about.
+      // Most positions are inside an ASCII word, and not worth the cost of `can_cut`.
       const bool inside_word = cut_point[1] > ' ' && (cut_point[2] | 0x20) - 'a' < 26;
       if (good >= cut_point.size() && !inside_word && can_cut(cut_point)) return starts[0];
     }
@@ -120,7 +123,7 @@ size_t Pipeline::next_cut(const Source& source, size_t from) const {
 
 void Pipeline::walk(const Chunk& chunk, const Parsing& parsing, Consumer& consumer,
                     PipelineScratch& scratch) const {
-  // Only the first chunk can hold the first word.
+  // Steps need origins only to recognize the text's first word, which is in the first chunk.
   u32 unwanted = 0;
   const bool for_steps = parts_.needs_origins && chunk.begin == 0 && chunk.next_origin == nullptr;
   const Text raw = read(chunk, for_steps ? &unwanted : chunk.next_origin, scratch.raw);

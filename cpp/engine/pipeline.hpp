@@ -1,4 +1,4 @@
-// Everything between a caller's string and the model: added tokens, normalizers and splitters.
+// Everything between a caller's string and the model: added tokens, normalizers and pre-tokenizers.
 #pragma once
 
 #include <optional>
@@ -8,15 +8,15 @@
 
 namespace piecemill {
 
-// A caller's string, in the form in which it already lies in memory.
+// A view of a caller's string in its original encoding, which is UTF-8 or one of Python's own.
 struct Source {
   enum Form : u8 { kAscii, kLatin1, kUcs2, kUcs4, kUtf8 };
   const void* data = nullptr;
-  // In units of the form.
+  // The number of code units: bytes for UTF-8, and characters for the other forms.
   u32 size = 0;
   Form form = kAscii;
 
-  // Starts loading the first few kilobytes from `begin` on. A caller's text is seldom in cache.
+  // Prefetches up to 4 kB from `begin` on, because a caller's text is seldom in the CPU's cache.
   void prefetch_range(size_t begin, size_t end) const {
     const size_t shift = form == kUcs2 ? 1 : form == kUcs4 ? 2 : 0;
     const size_t stop = std::min(end << shift, (begin << shift) + 4096);
@@ -25,15 +25,17 @@ struct Source {
   }
 };
 
-// A source has a lone surrogate or is not UTF-8.
+// Thrown when a source has a lone surrogate or invalid UTF-8.
 struct MalformedText : std::exception {};
 
 // Receives a text's added tokens and words in order.
 class Consumer {
  public:
-  // `in_words` says that the match is spelled as the model's words are, with spaces for a marker.
+  // With `in_words`, the matched text is in the same form as the model's words: it has a space
+  // where the normalizers would have written "▁" (see `Spelling`).
   virtual void added_token(u32 id, Text matched, bool in_words) = 0;
-  // With `one_word`, the cuts are only for speed. `opens` is false if that word began earlier.
+  // With `one_word`, the cuts exist only for speed, and `tokenizers` would see the text as a single
+  // word. `opens` is false if the text continues from the previous chunk.
   virtual void words(Text text, const Cuts& cuts, bool one_word, bool opens) = 0;
 
  protected:
@@ -48,17 +50,19 @@ struct PipelineScratch {
   Buffer<AddedMatcher::Match> matches[3];
 };
 
-// One chunk of a source.
+// A range of a source that goes through the pipeline in one pass.
 struct Chunk {
   const Source& source;
   size_t begin, end;
-  // The index of its first character, if origins are wanted. It moves on to the next chunk's.
+  // Null unless offsets are wanted. Otherwise it points to the index of the chunk's first
+  // character, and `walk` advances that past the chunk.
   u32* next_origin;
 };
 
 class Pipeline {
  public:
-  // A step of splitting is a rewrite of each word so far, or a further cut.
+  // One step of pre-tokenization, which either rewrites each word so far or cuts the words further.
+  // Exactly one of the two fields is set.
   struct Step {
     std::shared_ptr<const Rewrite> rewrite;
     std::shared_ptr<const Splitter> splitter;
@@ -69,28 +73,33 @@ class Pipeline {
     std::vector<std::shared_ptr<const Rewrite>> normalizers;
     AddedMatcher normalized_tokens;
     std::vector<Step> steps;
-    // Text in which `unusual` finds something takes the other steps.
+    // `steps` may be optimized on the assumption that certain strings, such as a literal "▁" or a
+    // special token's text, do not occur. Text in which `unusual` finds one takes `fallback_steps`.
     AddedMatcher unusual;
     std::vector<Step> fallback_steps;
-    // Some step asks whether a word is the first, after others have moved things.
+    // Whether origins must be tracked even without offsets. Metaspace's prepend scheme "first"
+    // needs them to recognize the text's first word after earlier steps have changed the text.
     bool needs_origins;
+    // Whether a text may be cut into chunks at all.
     bool allows_chunks;
-    // The normalizers leave a space where the home library's write a marker.
+    // Whether our normalizers leave a space where the tokenizer's own would write a marker like
+    // "▁".
     bool unmarks_spaces;
   };
 
   Pipeline() = default;
   explicit Pipeline(Parts parts) : parts_(std::move(parts)) {}
-  // With `takes_bytes`, the model can have words that are not whole characters.
+  // `takes_bytes` says that the model is byte-level, so words may start or end inside a character.
   void transfer(Archive& archive, bool takes_bytes);
 
   bool allows_chunks() const { return parts_.allows_chunks; }
 
-  // The first place from `from` on where the source can be cut into chunks that give the same
-  // words apart as together, or its size.
+  // Returns the first cut point at or after `from`, or the source's size if none is found. A cut
+  // point is a place where encoding the two sides separately gives the same ids as the whole.
   size_t next_cut(const Source& source, size_t from) const;
 
-  // A chunk must start and end at such places.
+  // Runs a chunk through all stages, and passes its added tokens and words to the consumer. The
+  // chunk must start and end at cut points or at the ends of the source.
   void walk(const Chunk& chunk, const Parsing& parsing, Consumer& consumer,
             PipelineScratch& scratch) const;
 

@@ -1,4 +1,4 @@
-// What an engine and a plan store, and what they must hold to be safe: see base/archive.hpp.
+// Stores and opens an engine's tables and a plan, and validates them: see base/archive.hpp.
 #include "base/archive.hpp"
 #include "engine/batch.hpp"
 #include "stages/normalize/rewrites.hpp"
@@ -11,12 +11,13 @@ void Pipeline::transfer(Archive& archive, bool takes_bytes) {
   Archive::require_all(
       parts_.normalizers, [](const auto& step) { return step != nullptr; }, "the normalizers");
   for (std::vector<Step>* steps : {&parts_.steps, &parts_.fallback_steps}) {
-    // Only spelling the bytes makes text of parts of characters again.
+    // After a step that cuts inside characters, words are not valid UTF-8. The only step that may
+    // follow is the mapping to the byte-level alphabet, which makes them valid again.
     bool in_bytes = false;
     archive.each(*steps, [&](Step& step) {
       archive(step.rewrite, step.splitter);
-      const bool spells = dynamic_cast<const SpellBytes*>(step.rewrite.get()) != nullptr;
-      Archive::require(!step.rewrite != !step.splitter && (!in_bytes || spells), "the steps");
+      const bool maps_bytes = dynamic_cast<const SpellBytes*>(step.rewrite.get()) != nullptr;
+      Archive::require(!step.rewrite != !step.splitter && (!in_bytes || maps_bytes), "the steps");
       in_bytes = step.splitter && step.splitter->splits_characters();
     });
     Archive::require(!in_bytes || takes_bytes, "the steps");
@@ -29,13 +30,13 @@ void EngineTables::transfer(Archive& archive) {
   Archive::require(trims.empty() || blanks.size() == model->vocab().size(), "the offsets' trims");
 }
 
-void Plan::transfer_template(Archive& archive, bool paired) {
+void Plan::transfer_post_processor(Archive& archive, bool paired) {
   archive(slots, keep_end, opening_id, closing_id);
   const auto count = [&](i32 id) {
     return static_cast<size_t>(std::ranges::count(slots, id, &Slot::id));
   };
-  Archive::require(count(kFirst) == 1 && count(kSecond) == size_t{paired}, "a template");
-  Archive::require_all(slots, [](Slot slot) { return slot.id >= kSecond; }, "a template");
+  Archive::require(count(kFirst) == 1 && count(kSecond) == size_t{paired}, "a post-processor");
+  Archive::require_all(slots, [](Slot slot) { return slot.id >= kSecond; }, "a post-processor");
   if (archive.opening()) fixed_slots = slots.size() - 1 - size_t{paired};
 }
 

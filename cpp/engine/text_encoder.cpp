@@ -3,13 +3,13 @@
 namespace piecemill {
 namespace {
 
-// Sizes are in units of the source. A chunk is small enough that every stage's copy of it stays in
-// the CPU's first two caches.
+// Sizes are in the source's code units. A chunk is small enough that every stage's copy of it stays
+// in the CPU's L1 and L2 caches.
 constexpr size_t kChunk = 6000;
 constexpr size_t kSmallestChunk = 48;
-// A longer text has enough new words of its own.
+// `gather` does not queue a longer text, which has enough cache misses to make a batch by itself.
 constexpr size_t kLongestGathered = 1000;
-// Before it has any ids, a text is not taken to need more units for each than this.
+// Caps on the estimated code units per id: before a text has produced any ids, and afterwards.
 constexpr double kFirstUnitsPerId = 4;
 constexpr double kMostUnitsPerId = 64;
 
@@ -20,7 +20,8 @@ void TextEncoder::encode(Part& part, size_t wanted) {
 }
 
 void TextEncoder::encode_end(Part& part, size_t wanted) {
-  // A quarter more than the last text needed, since falling short means starting again.
+  // Take a quarter more text than the previous text's rate suggests, because too few ids would mean
+  // starting again.
   const double rate = std::clamp(scratch_.units_per_id, 1.0, kFirstUnitsPerId * 2) * 1.25;
   const size_t size = kSmallestChunk + static_cast<size_t>(static_cast<double>(wanted) * rate);
   size_t begin = size < part.end ? engine_.pipeline().next_cut(part.source, part.end - size) : 0;
@@ -35,7 +36,7 @@ bool TextEncoder::encode_from(Part& part, size_t begin, size_t wanted) {
   finish();
   first_id_ = scratch_.ids.size();
   next_word_ = next_origin_ = 0;
-  start_sum();
+  reset_carry();
   size_t at = begin;
   while (at < part.end) {
     const size_t have = scratch_.ids.size() - first_id_;
@@ -44,7 +45,8 @@ bool TextEncoder::encode_from(Part& part, size_t begin, size_t wanted) {
     if (have >= wanted) break;
     size_t size = kChunk;
     if (wanted - have < kChunk) {
-      // Aim at what is still needed, by the rate so far, or at first by that of the last text.
+      // Size the chunk for the ids that are still needed, using this text's rate so far or, for the
+      // first chunk, the previous text's rate.
       const double rate =
           std::min(scratch_.units_per_id, have == 0 ? kFirstUnitsPerId : kMostUnitsPerId);
       const size_t needed = (have == 0 ? at - begin : 0) +
@@ -72,7 +74,7 @@ void TextEncoder::gather(Part& part) {
     return;
   }
   Gathered& gathered = scratch_.gathered;
-  // About a quarter of a text's units start a word.
+  // Flush first if this text might overflow the group. A typical word has about four code units.
   if (gathering_ && gathered.cuts.size() + (part.end / 3) > kGroupWords) finish();
   if (!std::exchange(gathering_, true)) {
     gathered.text.clear();
@@ -99,7 +101,7 @@ void TextEncoder::finish() {
       event->part != nullptr ? close(*event->part) : scratch_.ids.push(event->id);
     }
     emit(done, group.size);
-    remember();
+    update_cache();
   }
 }
 
@@ -109,7 +111,7 @@ void TextEncoder::added_token(u32 id, Text matched, bool in_words) {
     return;
   }
   scratch_.ids.push(id);
-  start_sum();
+  reset_carry();
   if (!aligned_) return;
   const u32 start = origin::start(matched.origins[0]);
   scratch_.marks.push({start, origin::end(matched.origins[matched.size - 1]), next_word_++});
@@ -136,7 +138,7 @@ void TextEncoder::words(Text text, const Cuts& cuts, bool one_word, bool opens) 
   }
   if (one_word && !opens && !after_added_ && next_word_ > 0) --next_word_;
   after_added_ = false;
-  if (opens) start_sum();
+  if (opens) reset_carry();
   carried_to_ = text.view().data() + cuts.starts[0];
   for (size_t first = 0; first < cuts.size(); first += kGroupWords) {
     if (first > 0) checkpoint();
@@ -145,7 +147,7 @@ void TextEncoder::words(Text text, const Cuts& cuts, bool one_word, bool opens) 
     look_up(group);
     model_.carries() ? emit_carrying(group, one_word) : emit(0, group.size);
     if (aligned_) align(text, group, one_word);
-    remember();
+    update_cache();
   }
   next_word_ += u32{one_word};
 }

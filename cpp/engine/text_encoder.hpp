@@ -1,19 +1,21 @@
-// Encodes texts: chunk by chunk through the pipeline (text_encoder.cpp), then a group of words at
-// a time through the cache and the model (text_words.cpp), and on to offsets (text_offsets.cpp).
+// Encodes texts on one thread. A text goes through the pipeline chunk by chunk (text_encoder.cpp).
+// Its words then go through the cache and the model in groups (text_words.cpp), and get their
+// offsets if those are wanted (text_offsets.cpp).
 #pragma once
 
 #include "engine/engine.hpp"
 
 namespace piecemill {
 
-// The text that a token matched, by the token's index.
+// Pairs of a token's index and the text that it matched, for added and unknown tokens.
 using Surfaces = std::vector<std::pair<size_t, std::string>>;
 
 class TextEncoder final : private Consumer {
  public:
   static constexpr size_t kAllIds = ~size_t{0} / 4;
 
-  // Appends to the workspace's ids, and with `aligned` to its marks and blanks.
+  // The encoder appends to the workspace's `ids`. With `aligned` it also computes offsets, and
+  // appends to `marks` and `blanks`.
   TextEncoder(const Engine& engine, const Parsing& parsing, Workspace& workspace, WordCache& cache,
               bool aligned, Surfaces* surfaces = nullptr)
       : engine_(engine),
@@ -24,17 +26,17 @@ class TextEncoder final : private Consumer {
         aligned_(aligned),
         surfaces_(surfaces) {}
 
-  // These set where the part's ids are, and whether it has them all. The first may stop once it
-  // has `wanted` ids. The second encodes an end of the text that probably has as many.
+  // These encode a part, and set its `first`, `count` and `complete`. `encode` may stop once it has
+  // `wanted` ids. `encode_end` encodes a suffix of the text that probably has `wanted` ids.
   void encode(Part& part, size_t wanted = kAllIds);
   void encode_end(Part& part, size_t wanted);
 
-  // As `encode`, but a short part waits for others, as a model is far quicker on many words at
-  // once. It is done after the next `encode` or `finish`.
+  // Like `encode`, but a short text is queued with others, because a model is much faster on many
+  // words at once. The part's result is ready after the next `encode` or `finish`.
   void gather(Part& part);
   void finish();
 
-  // Goes on with one more chunk, which must lie between two of the pipeline's cuts.
+  // Encodes the next chunk of the current text. It must start and end at the pipeline's cut points.
   void encode_chunk(const Source& source, size_t begin, size_t end) {
     engine_.pipeline().walk({source, begin, end, aligned_ ? &next_origin_ : nullptr}, parsing_,
                             *this, scratch_.pipeline);
@@ -63,20 +65,20 @@ class TextEncoder final : private Consumer {
   void words(Text text, const Cuts& cuts, bool one_word, bool opens) override;
   bool encode_from(Part& part, size_t begin, size_t wanted);
   void close(Part& part);
-  void start_sum() {
+  void reset_carry() {
     carry_ = 0;
-    owed_from_ = scratch_.ids.size();
+    deferred_from_ = scratch_.ids.size();
   }
 
   void set_ids(size_t index, IdRun run);
   void look_up(const WordGroup& group);
   size_t search_log(const WordGroup& group, size_t missed);
   void run_model(const WordGroup& group, size_t unknown);
-  void settle(Word word, size_t index, Found& found);
+  void run_exact_path(Word word, size_t index, Found& found);
   void carry_to(Word word);
   void emit(size_t begin, size_t end);
   void emit_carrying(const WordGroup& group, bool one_word);
-  void remember();
+  void update_cache();
   void align(Text text, const WordGroup& group, bool one_word);
   void align_exactly(Text word, size_t index, size_t first);
 
@@ -88,28 +90,28 @@ class TextEncoder final : private Consumer {
   bool aligned_;
   Surfaces* surfaces_;
   bool gathering_ = false;
-  // Where the ids of the part under way start.
+  // The index of the current part's first id.
   size_t first_id_ = 0;
-  // The score of the text so far, where the home library's sums run on from word to word.
+  // Unigram's running score, for a model whose sum continues from word to word.
   double carry_ = 0;
-  // The scores of the ids from this one on are not in it yet.
-  size_t owed_from_ = scratch_.ids.size();
-  // For a model that takes parts, where in the text the carry stands.
+  // The index of the first id whose score has not been added to `carry_` yet.
+  size_t deferred_from_ = scratch_.ids.size();
+  // For a model that `takes_parts`: the position in the text up to which `carry_` is computed.
   const char* carried_to_ = nullptr;
   u32 next_word_ = 0;
   u32 next_origin_ = 0;
   bool after_added_ = false;
 
-  // The rest is about one group. By word: its slot, and where
-  // the carry stood before it, if it took the exact path.
+  // The remaining fields describe the current group of words. For each word, these are the slot
+  // with its ids and, if it took the exact path, the running score before it.
   const WordCache::Slot* slots_[kGroupWords];
   double carries_[kGroupWords];
-  // Slots for the words that have none in the cache.
+  // Slots for the words whose ids are not in a slot of the cache.
   WordCache::Line spare_lines_[kGroupWords / 2];
-  // The words that the cache lacks, by index in the group.
+  // The indices in the group of the words that missed the cache.
   u16 missed_[kGroupWords];
-  // The different ones among those, and what the model found.
-  std::span<Word> new_words_;
+  // The distinct words that missed the cache, and the model's result for each.
+  std::span<Word> missed_words_;
   Found found_[kGroupWords];
 };
 

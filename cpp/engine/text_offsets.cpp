@@ -1,9 +1,10 @@
-// The part of TextEncoder that finds where each token came from.
+// The part of TextEncoder that computes each token's offsets and word index.
 #include "engine/text_encoder.hpp"
 
 namespace piecemill {
 
-// Offsets come from the tokens' lengths wherever those add up to the word's.
+// If the lengths of a word's tokens add up to the word's size, they give the offsets directly. Any
+// other word is encoded again by `align_exactly`, with the model reporting each token's range.
 void TextEncoder::align(Text text, const WordGroup& group, bool one_word) {
   const u16* const lengths = model_.lengths();
   const u32* const origins = text.origins;
@@ -41,7 +42,7 @@ void TextEncoder::align(Text text, const WordGroup& group, bool one_word) {
 void TextEncoder::align_exactly(Text word, size_t index, size_t first) {
   scratch_.spans.clear();
   scratch_.repeated_ids.clear();
-  // A sure word has the same ids from any sum.
+  // This is 0 unless the word took the exact path. Other words' ids do not depend on it.
   double carry = carries_[index];
   model_.encode_exact(
       {word.view(), parsing_.allowed, scratch_.repeated_ids, &scratch_.spans, carry},

@@ -9,16 +9,17 @@ PIECEMILL_INLINE void TextEncoder::set_ids(size_t index, IdRun run) {
   slots_[index] = &slot;
 }
 
-// Sets `slots_`, which point into the cache until `remember` changes it.
+// Finds the ids of every word in the group, and sets `slots_`. Some of those point into the cache,
+// so they are valid only until `update_cache`.
 void TextEncoder::look_up(const WordGroup& group) {
-  new_words_ = {};
+  missed_words_ = {};
   size_t missed =
       kernels().probe(group.text, group.starts, group.ends, group.size, cache_, slots_, missed_);
   if (missed > 0) missed = search_log(group, missed);
   if (missed > 0) run_model(group, missed);
 }
 
-// Looks for the long words among the missed ones, and returns how many are still missed.
+// Looks up the long words among the misses in the cache's log. Returns how many misses remain.
 size_t TextEncoder::search_log(const WordGroup& group, size_t missed) {
   u16 sought[kGroupWords];
   size_t count = 0;
@@ -52,34 +53,36 @@ size_t TextEncoder::search_log(const WordGroup& group, size_t missed) {
 }
 
 void TextEncoder::run_model(const WordGroup& group, size_t missed) {
-  // A new word often comes again at once, as a name does in code. It is encoded only once.
-  constexpr u32 kSketchBits = 7;
-  u16 latest[size_t{1} << kSketchBits] = {};
-  u16 as_new[kGroupWords];
-  Word* const words = scratch_.new_words.resize(missed);
+  // A word that misses the cache often repeats within the group, as a name does in source code. A
+  // small hash table detects most repeats, so that they are encoded only once.
+  constexpr u32 kHashBits = 7;
+  u16 latest[size_t{1} << kHashBits] = {};
+  u16 distinct_index[kGroupWords];
+  Word* const words = scratch_.missed_words.resize(missed);
   u16 count = 0;
   for (size_t miss = 0; miss < missed; ++miss) {
     const Word word = words[count] = group.word(missed_[miss]);
-    u16& earlier = latest[hash_prefix(bytes_of(word), word.size()) >> (64 - kSketchBits)];
+    u16& earlier = latest[hash_prefix(bytes_of(word), word.size()) >> (64 - kHashBits)];
     const Word other = words[earlier];
     const bool again = earlier < count && other.size() == word.size() &&
                        same_bytes(bytes_of(other), bytes_of(word), word.size());
-    as_new[miss] = again ? earlier : earlier = count++;
+    distinct_index[miss] = again ? earlier : earlier = count++;
   }
-  new_words_ = {words, count};
+  missed_words_ = {words, count};
 
-  Buffer<u32>& ids = scratch_.new_ids;
+  Buffer<u32>& ids = scratch_.missed_ids;
   ids.resize(0);
-  model_.encode_many(new_words_, scratch_.model, ids, found_);
+  model_.encode_many(missed_words_, scratch_.model, ids, found_);
   const bool carries = model_.carries();
-  // The exact path can move `ids`, so no run points into them before it is done.
+  // The exact path can reallocate `ids`, so pointers into it are taken only after this loop.
   Found exact[kGroupWords];
   for (size_t miss = 0; miss < missed; ++miss) {
-    Found& found = found_[as_new[miss]];
+    Found& found = found_[distinct_index[miss]];
     if (!found.cacheable && !carries) [[unlikely]] {
-      settle(group.word(missed_[miss]), missed_[miss], found);
+      run_exact_path(group.word(missed_[miss]), missed_[miss], found);
     }
-    // With no ids it is remembered as a near-tie, and not searched for a margin again.
+    // Cache a near-tie with no ids. That tells `emit_carrying` to encode it from the running score,
+    // and saves trying the fast path on it again.
     if (!found.cacheable && carries) found = {0, 0, true};
     exact[miss] = found;
   }
@@ -88,8 +91,8 @@ void TextEncoder::run_model(const WordGroup& group, size_t missed) {
   }
 }
 
-void TextEncoder::settle(Word word, size_t index, Found& found) {
-  Buffer<u32>& ids = scratch_.new_ids;
+void TextEncoder::run_exact_path(Word word, size_t index, Found& found) {
+  Buffer<u32>& ids = scratch_.missed_ids;
   if (model_.takes_parts()) carry_to(word);
   carries_[index] = carry_;
   const auto start = static_cast<u32>(ids.size());
@@ -99,7 +102,8 @@ void TextEncoder::settle(Word word, size_t index, Found& found) {
   carried_to_ = word.data() + word.size();
 }
 
-// A part whose best path is a near-tie needs the sum of the parts before it in its word.
+// Sets `carry_` for a part of a word (see `Model::takes_parts`). A near-tie depends on the score of
+// the earlier parts of its word, so this encodes those parts again to get that score.
 void TextEncoder::carry_to(Word word) {
   const auto is_break = [](char byte) { return static_cast<u8>(byte) == Gathered::kBreak; };
   const char* const part = &word.front();
@@ -125,50 +129,53 @@ void TextEncoder::emit(size_t begin, size_t end) {
   }
 }
 
-// Where sums run on, a near-tie has a slot with no ids, and is encoded in its turn from the sum
-// so far. The others' ids are sure, and their scores are deferred until some word needs the sum.
+// Emits a group's ids for a model whose running score continues from word to word. A near-tie has a
+// slot with no ids, and is encoded here, in text order, from the running score. Cacheable words do
+// not depend on that score, so adding up their scores is deferred until a near-tie needs it.
 void TextEncoder::emit_carrying(const WordGroup& group, bool one_word) {
   Buffer<u32>& ids = scratch_.ids;
-  const auto is_sure = [&](size_t index) { return slots_[index]->rough_count() > 0; };
-  const auto pay = [&](size_t reach) {
-    const bool paid = model_.carry_over({ids.data() + owed_from_, ids.end()}, reach, carry_);
-    if (paid) owed_from_ = ids.size();
-    return paid;
+  const auto has_ids = [&](size_t index) { return slots_[index]->rough_count() > 0; };
+  const auto add_deferred = [&](size_t longest_word) {
+    const bool added =
+        model_.carry_over({ids.data() + deferred_from_, ids.end()}, longest_word, carry_);
+    if (added) deferred_from_ = ids.size();
+    return added;
   };
-  const auto emit_sure = [&](size_t begin, size_t end, size_t reach) {
+  const auto emit_cacheable = [&](size_t begin, size_t end, size_t longest_word) {
     const size_t first = ids.size();
     emit(begin, end);
-    if (model_.can_defer(ids.size() - owed_from_, carry_) || pay(reach)) return true;
+    if (model_.can_defer(ids.size() - deferred_from_, carry_) || add_deferred(longest_word))
+      return true;
     ids.resize(first);
-    pay(0);
+    add_deferred(0);
     return false;
   };
   for (size_t index = 0, checked_to = 0; index < group.size; ++index) {
-    if (!one_word) start_sum();
+    if (!one_word) reset_carry();
     if (one_word && index >= checked_to) {
-      for (checked_to = index; checked_to < group.size && is_sure(checked_to);) ++checked_to;
-      if (emit_sure(index, checked_to, WordCache::kLongestWord)) index = checked_to;
+      for (checked_to = index; checked_to < group.size && has_ids(checked_to);) ++checked_to;
+      if (emit_cacheable(index, checked_to, WordCache::kLongestWord)) index = checked_to;
       if (index == group.size) return;
     }
     const Word word = group.word(index);
-    if (is_sure(index) && emit_sure(index, index + 1, word.size())) continue;
-    pay(0);
+    if (has_ids(index) && emit_cacheable(index, index + 1, word.size())) continue;
+    add_deferred(0);
     carries_[index] = carry_;
     const size_t first = ids.size();
-    model_.encode_in_turn({word, parsing_.allowed, ids, nullptr, carry_}, scratch_.model);
-    owed_from_ = ids.size();
-    // Only its count is still wanted, for offsets.
+    model_.encode_near_tie({word, parsing_.allowed, ids, nullptr, carry_}, scratch_.model);
+    deferred_from_ = ids.size();
+    // The ids are already in the output. Computing offsets needs only their number.
     set_ids(index, {nullptr, static_cast<u32>(ids.size() - first)});
   }
 }
 
-void TextEncoder::remember() {
-  for (size_t index = 0; index < new_words_.size(); ++index) {
-    const Word word = new_words_[index];
+void TextEncoder::update_cache() {
+  for (size_t index = 0; index < missed_words_.size(); ++index) {
+    const Word word = missed_words_[index];
     const auto [start, count, cacheable] = found_[index];
     if (!cacheable || !WordCache::is_worth_keeping(bytes_of(word), word.size())) continue;
     cache_.keep(bytes_of(word), static_cast<u32>(word.size()),
-                {scratch_.new_ids.data() + start, count});
+                {scratch_.missed_ids.data() + start, count});
   }
 }
 

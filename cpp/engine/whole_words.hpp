@@ -1,4 +1,5 @@
-// The words as the home library has them, without the cuts that are only for speed.
+// A Consumer that reports words as the tokenizer's own pre-tokenizer gives them, by undoing the
+// extra cuts that we make only for speed.
 #pragma once
 
 #include "engine/pipeline.hpp"
@@ -6,7 +7,8 @@
 
 namespace piecemill {
 
-// For a text that is walked as one chunk. Calls on_token(id) and on_word(word).
+// Calls on_token(id) for each added token and on_word(word) for each word. The text must go through
+// the pipeline as one chunk.
 template <class OnToken, class OnWord>
 class WholeWords final : public Consumer {
  public:

@@ -1,4 +1,4 @@
-// One thread's buffers, and the results that lie in them until a call returns.
+// One thread's buffers, which also hold a call's results until the call returns.
 #pragma once
 
 #include "engine/pipeline.hpp"
@@ -6,28 +6,30 @@
 
 namespace piecemill {
 
-// How many spaces open and close a token, for trimming its offsets.
+// The numbers of spaces at a token's start and end, for trimming its offsets.
 struct Blanks {
   u32 leading, trailing;
 };
 
-// Where a token came from.
+// A token's offsets in the original text, and the index of its word.
 struct TokenMark {
   u32 start, end, word;
 };
 
-// A stretch of one text, and where its ids ended up.
+// The range of a text that one task encodes. Its `count` ids start at index `first` in the
+// workspace of thread `worker`.
 struct Part {
   Source source;
   u32 begin, end;
   u32 worker;
   u32 count;
   size_t first;
-  // False if encoding stopped early, having enough ids.
+  // False if encoding stopped early because it had enough ids.
   bool complete;
 };
 
-// The ids that a row keeps of one text: `count` of those in its parts, after the first `skipped`.
+// One text of a row, as a range of Parts. Of those parts' ids, truncation skips the first `skipped`
+// and keeps the next `count`.
 struct Body {
   size_t first_part, end_part;
   size_t skipped, count;
@@ -35,9 +37,11 @@ struct Body {
 
 // The words of several short texts, which then go through the cache and the model as one group.
 struct Gathered {
-  // No text has this byte. It stands before each stretch that was split by itself.
+  // A separator before each stretch of text that was pre-tokenized on its own. It is never in
+  // UTF-8.
   static constexpr u8 kBreak = 0xFF;
-  // What comes before some word: an added token, or with a `part` that one's end.
+  // Something that happens just before the word at index `word`: the end of `part` or, if `part` is
+  // null, the added token `id`.
   struct Event {
     u32 word, id;
     Part* part;
@@ -48,7 +52,8 @@ struct Gathered {
   Buffer<Event> events;
 };
 
-// One thread's memory for one engine. It lasts from call to call, so that calls allocate nothing.
+// One thread's memory for one engine. It is reused from call to call, so that calls rarely
+// allocate.
 struct Workspace {
   // Frees whatever a huge call has left behind.
   void shrink() {
@@ -60,9 +65,9 @@ struct Workspace {
     PipelineScratch pipeline;
     ModelScratch model;
     Gathered gathered;
-    // A group's new words, and the model's ids for them.
-    Buffer<Word> new_words;
-    Buffer<u32> new_ids;
+    // A group's distinct cache misses, and the model's ids for them.
+    Buffer<Word> missed_words;
+    Buffer<u32> missed_ids;
     // For a word that is encoded again, to get its spans or its score.
     Buffer<u32> repeated_ids;
     Buffer<Span> spans;
@@ -75,18 +80,19 @@ struct Workspace {
     Buffer<Body> bodies;
     Buffer<u32> row;
     double units_per_id = 2;
-    // At least what these buffers hold, as counted by Meters.
+    // An upper bound on the bytes that these buffers hold, as counted by GrowthMeter.
     size_t bytes = 0;
   } scratch;
 };
 
-// Puts what this thread's buffers grow by, while it lives, down to a workspace.
-class Meter {
+// Adds to a workspace's `bytes` however much this thread's Buffers grow during the meter's
+// lifetime.
+class GrowthMeter {
  public:
-  explicit Meter(Workspace& workspace) : bytes_(workspace.scratch.bytes) {}
-  Meter(const Meter&) = delete;
-  Meter& operator=(const Meter&) = delete;
-  ~Meter() { bytes_ += buffer_bytes_added - before_; }
+  explicit GrowthMeter(Workspace& workspace) : bytes_(workspace.scratch.bytes) {}
+  GrowthMeter(const GrowthMeter&) = delete;
+  GrowthMeter& operator=(const GrowthMeter&) = delete;
+  ~GrowthMeter() { bytes_ += buffer_bytes_added - before_; }
 
  private:
   size_t& bytes_;

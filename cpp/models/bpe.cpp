@@ -1,3 +1,5 @@
+// Encodes words with BPE: first the fast path, then the exact path. bpe_build.cpp builds the
+// tables.
 #include "models/bpe.hpp"
 
 namespace piecemill {
@@ -11,7 +13,8 @@ u32* Bpe::write_bytes(Word word, u32* out) const {
     *out++ = (units[byte] - 1) & kNoId;
   };
   const u8* at = bytes_of(word);
-  // At the word's edges any byte will do as the neighbour: a threat only costs the shortcut.
+  // At the word's edges, the neighbouring byte is outside the word. That is harmless: a false
+  // conflict only makes the character start from its bytes, which gives the same ids.
   const auto write_character = [&]<size_t kLength>(u32 code) {
     if (const u32 whole = characters.token(code, at[-1], at[kLength]); whole != kNoId) {
       *out++ = whole;
@@ -21,7 +24,7 @@ u32* Bpe::write_bytes(Word word, u32* out) const {
     at += kLength;
   };
   for (const u8* const end = at + word.size(); at < end;) {
-    // A split on the byte alphabet can end a word inside a character.
+    // A pre-tokenizer that runs after ByteLevel can end a word inside a character.
     if (const u32 lead = *at; lead - 0xE0 < 0x10 && end - at >= 3) {
       write_character.operator()<3>((lead << 12) + (at[1] * 64U) + at[2] - 0xE2080);
     } else if (lead - 0xC0 < 0x20 && end - at >= 2) {
@@ -33,12 +36,13 @@ u32* Bpe::write_bytes(Word word, u32* out) const {
   return plain != 0 ? out : nullptr;
 }
 
-// Vocabularies have only some of a large script's characters, so there ids and bytes alternate at
-// random, and nothing branches on which a character gets.
+// A vocabulary has only some of the characters of a large script such as Chinese. In such text,
+// tokens and byte fallback alternate unpredictably, so this loop chooses between them without a
+// branch.
 u32* Bpe::write_characters(Word word, u32* out, bool& may_merge) const {
   const u32* const units = units_.data();
   const u32* const byte_ids = vocab().byte_ids.data();
-  const u32 lacked = plain_byte_fallback_ ? kPlain : 0;
+  const u32 if_missing = plain_byte_fallback_ ? kPlain : 0;
   u32 plain = kPlain;
   u32 before = 0;
   u32 joins = 0;
@@ -52,7 +56,7 @@ u32* Bpe::write_characters(Word word, u32* out, bool& may_merge) const {
       for (size_t byte = 1; byte < 4; ++byte) out[byte] = byte_ids[start[byte]];
       *out = choose(entry == 0, byte_ids[*start], (entry - 1) & kNoId);
       out += choose<size_t>(entry == 0, static_cast<size_t>(at - start), 1);
-      plain &= choose(entry == 0, lacked, entry);
+      plain &= choose(entry == 0, if_missing, entry);
     }
     static_assert(kJoinsNext == kJoinsPrevious * 2);
     joins |= (std::exchange(before, entry) / 2) & entry;
@@ -80,8 +84,8 @@ u32 Bpe::find_affixed(std::string_view prefix, Word unit, std::string_view suffi
 
 u32 Bpe::whole_word(Word word) const {
   if (!options_.ignore_merges || !index_.is_made()) return kNoId;
-  const size_t bit = sketch(word);
-  return ((sketches_[bit / 64] >> (bit % 64)) & 1) != 0 ? index_.find(vocab().tokens, word) : kNoId;
+  const size_t bit = filter_bit(word);
+  return ((filter_[bit / 64] >> (bit % 64)) & 1) != 0 ? index_.find(vocab().tokens, word) : kNoId;
 }
 
 void Bpe::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
@@ -109,13 +113,14 @@ void Bpe::encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer
 }
 
 bool Bpe::allows_extra_cuts() const {
-  // A dropped character would bring its neighbours together.
+  // If unknown characters are dropped, their neighbours can merge across any cut.
   const bool drops = unk() == kNoId && !plain_byte_fallback_;
   return !options_.ignore_merges && !affixed_ && !merges_fallbacks_ && !drops;
 }
 
-// Collects symbols, falling back for text that has no id, as `tokenizers` does. It counts each
-// symbol's width in bytes of the vocabulary's spelling, and dropped text has none.
+// Collects symbols and their widths. Text that has no token becomes byte tokens or the unknown
+// token, or is dropped, as in `tokenizers`. A width is in bytes of the text as the vocabulary
+// writes it (see `Spelling`), and dropped text adds no width.
 class Bpe::Symbols {
  public:
   Symbols(const Bpe& model, Buffer<u32>& ids, Buffer<u32>& widths)
@@ -130,7 +135,7 @@ class Bpe::Symbols {
     const auto byte_id = [&](char byte) { return model_.vocab().byte_ids[static_cast<u8>(byte)]; };
     if (model_.options_.byte_fallback &&
         std::ranges::none_of(spelled, [&](char byte) { return byte_id(byte) == kNoId; })) {
-      // With listed merges, a waiting unknown comes out after these bytes.
+      // With a merge list, a pending unknown token comes after these bytes, as in `tokenizers`.
       if (model_.implied_merges_) finish();
       for (const char byte : spelled) push(byte_id(byte), 1);
     } else if (model_.unk() != kNoId || model_.options_.unk_missing || was_forbidden) {
@@ -159,7 +164,8 @@ class Bpe::Symbols {
 
 namespace {
 
-// Turns widths in the vocabulary's spelling into spans of the word.
+// Converts token widths, which count bytes of the text as the vocabulary writes it, to byte ranges
+// of the word.
 void widths_to_spans(Word word, const Spelling& spelling, const Buffer<u32>& widths,
                      Buffer<Span>& spans) {
   std::string marker;
@@ -207,7 +213,8 @@ bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
     return id < vocab().size() && forbidden(id, job.allowed);
   };
 
-  // With listed merges, text that has no id falls back before merging; with scores, after it.
+  // With a merge list, text that has no token becomes bytes or the unknown token before merging.
+  // With scores, that happens after merging.
   Buffer<u32>& symbols = scratch.bpe.symbols;
   Buffer<u32>& widths = scratch.bpe.symbol_widths;
   symbols.clear();
@@ -243,6 +250,8 @@ bool Bpe::encode_merging(const ExactWord& job, ModelScratch& scratch,
   merging({symbols.data(), symbols.size()}, merged);
   scratch.bpe.merged_starts.push(static_cast<u32>(symbols.size()));
 
+  // Emit the merged tokens. One that is unused, or special and not allowed, is split back into its
+  // two halves, recursively.
   Buffer<u32>& final_widths = scratch.bpe.final_widths;
   final_widths.clear();
   Symbols last(*this, job.ids, final_widths);

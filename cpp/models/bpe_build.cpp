@@ -1,9 +1,11 @@
 // Builds BPE's tables from a vocabulary.
 //
-// Only one merge can ever form a given token: the last that BPE makes on the token's own text,
-// since the merges inside a span happen in the same order in any context. Taking tokens shortest
-// first finds that merge with the table built so far. This more than halves the table for
-// converted merge lists, and gives the merges of vocabularies that have only ranks or scores.
+// Only one merge can ever form a given token: the last merge that BPE makes when it is run on the
+// token's own text. That is because the merges inside a span happen in the same order in any
+// context. So the builder goes through the tokens shortest first, and finds each one's merge by
+// running BPE with the table built so far. This more than halves the table for merge lists that
+// were converted from other formats, and it derives the merges of vocabularies that have only ranks
+// or scores.
 #include <cmath>
 #include <numeric>
 
@@ -34,7 +36,7 @@ class Bpe::Builder {
     }
   }
 
-  // Checks the listed merges and chains those with the same result, the last first.
+  // Validates the merge list, and links the merges that have the same result, the last one first.
   void link_merges() {
     std::vector<bool> fallback(vocab_.size());
     if (model_.unk() != kNoId) fallback[model_.unk()] = true;
@@ -53,7 +55,8 @@ class Bpe::Builder {
     }
   }
 
-  // Ranks tokens by score, and gives symbols to characters that only occur inside tokens.
+  // Ranks tokens by score. A character that occurs only inside longer tokens can still be merged,
+  // so it gets a placeholder symbol beyond the vocabulary's ids.
   void rank_by_score(std::span<const double> scores) {
     if (scores.size() != vocab_.size()) throw std::invalid_argument("each id needs a score");
     std::vector<u32> order;
@@ -82,6 +85,8 @@ class Bpe::Builder {
     if (ties) merger_.tie_leaders = Table(std::move(leaders));
   }
 
+  // For models where the argument at the top of this file does not hold: those with a prefix or
+  // suffix, and those whose merges use the unknown token or byte tokens.
   void keep_every_merge() {
     merger_.table = MergeTable(merges_.size(), merges_.size());
     for (u32 rank = 0; rank < merges_.size(); ++rank) insert(merges_[rank], rank);
@@ -124,15 +129,15 @@ class Bpe::Builder {
     for (const u8* end = at + vocab_.tokens[id].size(); at < end;) visit(model_.next_unit(at));
   }
 
-  // Whether later merges always make higher ids, as in a vocabulary made from ranks. With one merge
-  // for each token, the id then serves as the rank, and merging reads no table of results.
+  // Whether later merges always produce higher ids, as in a tiktoken vocabulary. Since each token
+  // has one merge, its id can then be used as the rank, and merging needs no table of results.
   bool ids_follow_ranks() const {
     if (!model_.implied_merges_) return std::ranges::is_sorted(merges_, {}, &Merge::merged);
     u32 expected = 0;
-    const auto in_turn = [&](u32 rank) {
+    const auto in_order = [&](u32 rank) {
       return rank == MergeTable::kNoRank || rank == expected++;
     };
-    return merger_.tie_leaders.empty() && std::ranges::all_of(ranks_, in_turn);
+    return merger_.tie_leaders.empty() && std::ranges::all_of(ranks_, in_order);
   }
 
   void insert(const Merge& merge, u32 rank) {
@@ -151,8 +156,8 @@ class Bpe::Builder {
     for (const u32 id : ids) {
       if (!vocab_.matches_text(id)) continue;
       model_.index_.insert(vocab_.tokens, id);
-      const size_t bit = sketch(vocab_.tokens[id]);
-      model_.sketches_[bit / 64] |= u64{1} << (bit % 64);
+      const size_t bit = filter_bit(vocab_.tokens[id]);
+      model_.filter_[bit / 64] |= u64{1} << (bit % 64);
     }
   }
 
@@ -171,7 +176,8 @@ class Bpe::Builder {
     return rank;
   }
 
-  // The tokens are equally long, so none is a part of another.
+  // Finds and inserts the merge that forms each of these tokens. They all have the same length, so
+  // none is a half of another and they can be processed as one batch.
   void find_parts(std::span<const u32> tokens) {
     Buffer<u32>& symbols = scratch_.symbols;
     symbols.clear();
@@ -190,7 +196,7 @@ class Bpe::Builder {
       const u32 id = tokens[index];
       const u32* result = ids_.data() + found_[index].start;
       if (found_[index].count == 1) {
-        // An earlier id has the same text, and gives way.
+        // An earlier id has the same text. The later id takes over its merge.
         parts_[id] = std::exchange(parts_[result[0]], {});
       } else if (found_[index].count == 2) {
         const u32 rank = rank_of(id, result[0], result[1]);
@@ -204,29 +210,31 @@ class Bpe::Builder {
     }
   }
 
+  // Records which pairs of adjacent initial symbols some merge joins across.
   void note_crossings() {
-    // A token's outermost first symbols: a unit, and the whole character there if it has one.
-    struct Rim {
+    // The initial symbol at one end of a token. It is a unit, or the token of the whole character
+    // at that end if there is one (see whole_characters.hpp).
+    struct End {
       u32 unit, character;
     };
-    std::vector<std::array<Rim, 2>> rims(parts_.size());
-    for (u32 id = 0; id < rims.size(); ++id) rims[id] = {Rim{id, id}, Rim{id, id}};
+    std::vector<std::array<End, 2>> ends(parts_.size());
+    for (u32 id = 0; id < ends.size(); ++id) ends[id] = {End{id, id}, End{id, id}};
     merger_.crossings.prepare();
-    std::vector<u32> joins(rims.size());
+    std::vector<u32> joins(ends.size());
     for (const auto& ids : by_length_) {
       for (const u32 id : ids) {
         if (!parts_[id].exist()) continue;
-        const Rim left = rims[parts_[id].left][1];
-        const Rim right = rims[parts_[id].right][0];
+        const End left = ends[parts_[id].left][1];
+        const End right = ends[parts_[id].right][0];
         for (const u32 one : {left.unit, left.character}) {
           for (const u32 other : {right.unit, right.character}) merger_.crossings.add(one, other);
         }
         joins[left.unit] |= kJoinsNext;
         joins[right.unit] |= kJoinsPrevious;
-        rims[id] = {rims[parts_[id].left][0], rims[parts_[id].right][1]};
+        ends[id] = {ends[parts_[id].left][0], ends[parts_[id].right][1]};
         const std::string_view text = vocab_.tokens[id];
         if (text.size() <= 3 && utf8::valid_length(bytes_of(text), text.size()) == text.size()) {
-          rims[id][0].character = rims[id][1].character = id;
+          ends[id][0].character = ends[id][1].character = id;
         }
       }
     }
@@ -238,14 +246,16 @@ class Bpe::Builder {
   const Vocab& vocab_;
   Merger& merger_;
   std::span<const Merge> merges_;
-  // The tokens of one unit, and the others by their length.
+  // The tokens of one unit, and the longer tokens grouped by their number of units.
   std::vector<u32> unit_ids_;
   std::vector<std::vector<u32>> by_length_;
-  // By id, the rank of its last merge; by rank, that of the merge before with the same result.
+  // `ranks_` maps an id to the rank of the last merge that produces it. `earlier_` maps a rank to
+  // that of the previous merge with the same result.
   std::vector<u32> ranks_, earlier_;
   std::vector<Parts> parts_;
   std::vector<u32> unreachable_;
-  // A call may forbid a special unit, and then no token that holds it is reached by merging.
+  // Whether some single unit is guarded. A call may forbid that unit, and merging then reaches no
+  // token that contains it, so `ignore_merges` has to index every token.
   bool guarded_unit_ = false;
   bool ranks_by_id_ = false;
   BpeScratch scratch_;

@@ -10,8 +10,8 @@ constexpr u32 kNarrowRun = kNarrowLane - 1;
 
 }  // namespace
 
-// The end of the longest run from `start` that fits a lane and that no merge reaches out of, or
-// failing that, of the shortest such run of any length.
+// Returns the end of the run that begins at `start`. A run can end only where no merge crosses.
+// This picks the longest run that fits a narrow lane or, if none fits, the shortest run.
 u32 Merger::run_end(const u32* symbols, u32 start, u32 end) const {
   if (end - start <= kNarrowRun || !crossings.known()) return end;
   const auto can_end = [&](u32 at) { return !crossings.may_join(symbols[at - 1], symbols[at]); };
@@ -43,7 +43,8 @@ void Merger::list_runs(BpeScratch& scratch) const {
   scratch.other_runs.set_end(other);
 }
 
-// A run never has more ids than symbols, so its ids go where its symbols were, in another buffer.
+// A run never has more ids than symbols, so its ids are written at the same offset in `ids` as its
+// symbols have in `scratch.symbols`.
 void Merger::merge_many(BpeScratch& scratch, Buffer<u32>& ids, Found* found) const {
   const Kernels& simd = kernels();
   const u32* const symbols = scratch.symbols.data();
@@ -101,7 +102,8 @@ void Merger::merge_window(std::span<const u32> symbols, size_t fewest, BpeScratc
   u32* const ranks = scratch.ranks.resize(size);
   std::ranges::copy(symbols, held);
   held[size] = kNoId;
-  // A tournament tree: leaf `size + i` has the priority of the pair at i, above i.
+  // A tournament tree, whose root is the best merge. Leaf `size + i` has the rank of the pair at i
+  // in its high bits, and i in its low bits.
   u64* const tree = scratch.tournament.resize(size_t{size} * 2);
   constexpr u64 kNone = ~u64{0};
   const auto leaf = [&](u32 at) {
@@ -135,9 +137,10 @@ void Merger::merge_window(std::span<const u32> symbols, size_t fewest, BpeScratc
   }
 }
 
-// A sequence of tokens is BPE's result exactly when each two neighbours are BPE's result on their
-// own text. So a window that starts at an earlier token may replace everything from there on,
-// provided that it yields that same token first. If it does not, a window further back is tried.
+// Merges the word one window at a time. A sequence of tokens is BPE's result exactly when every two
+// neighbours are BPE's result on their own text. So each window starts a few tokens before the end
+// of the output so far, and replaces those tokens if its first token is unchanged. If that token
+// differs, the window is tried again from further back.
 void Merger::merge_long(std::span<const u32> symbols, BpeScratch& scratch, Buffer<u32>& ids) const {
   constexpr size_t kWindow = 256;
   constexpr size_t kTokensBack = 2;
@@ -166,7 +169,8 @@ void Merger::merge_long(std::span<const u32> symbols, BpeScratch& scratch, Buffe
 }
 
 Merger::Halves Merger::halves(std::span<const u32> symbols, BpeScratch& scratch) const {
-  // Only stored merges that form a loop make such a token, and taking it apart would never end.
+  // Only a damaged file, whose merges form a cycle, can produce a token this long. Splitting it
+  // would never end.
   if (symbols.size() > Trie::kDeepest) throw std::invalid_argument("the merges are damaged");
   merge_window(symbols, 2, scratch);
   return {scratch.held[0], scratch.held[scratch.next[0]], scratch.next[0]};

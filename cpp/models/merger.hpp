@@ -1,4 +1,5 @@
-// BPE on symbols: repeatedly joins the best-ranked adjacent pair, the leftmost of equals.
+// BPE's merge loop: it repeatedly joins the adjacent pair of symbols with the lowest rank, and the
+// leftmost one in a tie. Short words go to the SIMD kernels, and others to scalar code here.
 #pragma once
 
 #include "models/model.hpp"
@@ -6,7 +7,9 @@
 
 namespace piecemill {
 
-// The pairs of first symbols that some merge may join across. It errs towards yes.
+// A Bloom filter of the pairs of adjacent initial symbols that some merge joins across. Between any
+// other pair, a word can be cut into "runs" that are merged separately. A false positive only loses
+// a cut.
 class Crossings {
  public:
   bool known() const { return !bits_.empty(); }
@@ -29,32 +32,34 @@ class Crossings {
 using BpeScratch = ModelScratch::Bpe;
 
 struct Merger {
-  // Merges the words in `scratch.symbols`, which end at `scratch.word_ends`. Their ids go behind
-  // those in `ids`, with gaps between words.
-  // An empty word, and one that ends up with a guarded id, is left uncacheable.
+  // Merges the words in `scratch.symbols`, whose ends are in `scratch.word_ends`. Appends their ids
+  // to `ids`, with gaps between words. A word is marked as not cacheable if it is empty or its
+  // result contains a guarded id.
   void merge_many(BpeScratch& scratch, Buffer<u32>& ids, Found* found) const;
 
   // Merges one word of any length in linear time. Appends its ids, and sets `scratch.merged_starts`
-  // to the index of each one's first symbol.
+  // to the index of each id's first symbol.
   void merge_long(std::span<const u32> symbols, BpeScratch& scratch, Buffer<u32>& ids) const;
 
-  // The two ids that the symbols of one token are just before their last merge. `middle` is the
-  // index of the second one's first symbol.
+  // The two ids that a token's symbols have become just before their last merge. `middle` is the
+  // index of the right half's first symbol.
   struct Halves {
     u32 left, right, middle;
   };
   Halves halves(std::span<const u32> symbols, BpeScratch& scratch) const;
 
   MergeTable table;
-  // For each rank, the first that it ties with. Empty where none tie.
+  // For each rank, the lowest rank with the same score. Empty if no scores are tied.
   Table<u32> tie_leaders;
-  // By symbol: special and unused ids, and the stand-ins for characters that have no id.
+  // Nonzero for each symbol that may have to be split again or replaced after merging: special
+  // tokens, unused tokens, and the placeholders for characters that have no id.
   Table<u8> guarded;
   Crossings crossings;
 
  private:
-  // Merges until `fewest` symbols are left, leaving them in `scratch.held` at the index of their
-  // first symbol, where `scratch.next` has the index of the next.
+  // Merges until no merge applies or only `fewest` symbols are left. The result is a linked list
+  // from index 0: `scratch.held` has each id at the index of its first symbol, and `scratch.next`
+  // has the index of the next id.
   void merge_window(std::span<const u32> symbols, size_t fewest, BpeScratch& scratch) const;
   void list_runs(BpeScratch& scratch) const;
   u32 run_end(const u32* symbols, u32 start, u32 end) const;

@@ -1,7 +1,12 @@
-// What cuts one word into ids.
+// The interface of a model (BPE, Unigram, WordPiece or WordLevel), which turns a pre-tokenized word
+// into ids. `TextEncoder` calls it for the words that miss the word cache.
 //
-// A model has two paths. `encode_many` is the tuned one, for the words that miss the cache; it
-// may leave any word uncacheable. `encode_exact` then takes those one at a time, with every rule.
+// A word is "cacheable" if its ids are the same in every call and every context. It is not if they
+// depend on the call's allowed special tokens, or on the rounding of Unigram's running score.
+//
+// A model has two paths. The fast path, `encode_many`, encodes many words at once, and may give up
+// on any of them by marking it as not cacheable. The exact path, `encode_exact`, then encodes those
+// words one at a time and handles every special case.
 #pragma once
 
 #include <algorithm>
@@ -15,10 +20,11 @@
 
 namespace piecemill {
 
-// Not empty, and inside a Buffer, so the bytes round it can be read.
+// A word is never empty. It lies inside a Buffer, so the bytes just around it can be read.
 using Word = std::string_view;
 
-// Where a word's ids lie in a buffer.
+// The model's result for one word: the range of its ids in a buffer, and whether they are
+// cacheable.
 struct Found {
   u32 start;
   u32 count;
@@ -27,26 +33,28 @@ struct Found {
 
 // One thread's working memory for any model.
 struct ModelScratch {
-  // Unigram and WordPiece: the characters, as the trie numbers them.
+  // For Unigram and WordPiece: the characters being encoded, as trie labels.
   Buffer<u32> labels;
 
   struct Unigram {
-    // Where each word's labels lie.
+    // Each word's range in `labels`.
     Buffer<Span> places;
     Buffer<u64> lattice_bytes;
-    // By place in a word: the score of the best way there, and the bits of its last Edge.
-    Buffer<double> way_scores;
-    Buffer<float> narrow_way_scores;
+    // For each position in a word: the score of the best path to it, in float64 or float32, and the
+    // bits of that path's last Edge.
+    Buffer<double> path_scores;
+    Buffer<float> narrow_path_scores;
     Buffer<u64> last_edges;
-    // For sampling, by place: the weight of all ways there, relative to `way_scores`.
-    Buffer<double> way_weights;
-    // Near-ties by their text and the kind of float32 sum before them, and one such key.
+    // For sampling: the total weight of all paths to each position, relative to `path_scores`.
+    Buffer<double> path_weights;
+    // The cache of `Unigram::encode_near_tie`, and a buffer in which its keys are built.
     std::unique_ptr<WordCache> near_ties;
     Buffer<u8> near_tie_key;
   } unigram;
 
   struct Bpe {
-    // Words' first symbols end to end, where each word ends, and each adjacent pair's rank.
+    // The initial symbols of all words back to back, where each word ends, and the rank of each
+    // adjacent pair.
     Buffer<u32> symbols, word_ends, pair_ranks;
     // The words in which nothing can merge.
     struct Unmerged {
@@ -56,23 +64,25 @@ struct ModelScratch {
     Buffer<Unmerged> unmerged;
     Buffer<SymbolRun> runs;
     Buffer<SymbolRun*> narrow_runs, other_runs;
-    // The exact path: each first symbol's width, the merged ids, the index of each one's first
-    // symbol, and the widths of the final ids.
+    // For the exact path: each initial symbol's width in bytes, the ids after merging, the index of
+    // each such id's first symbol, and the widths of the final ids.
     Buffer<u32> symbol_widths, merged_ids, merged_starts, final_widths;
-    // One window of a long word, by place: its symbol, its neighbours, and its pair's rank.
+    // For `Merger::merge_window`, at each position: the symbol, the indices of its neighbours, and
+    // the rank of merging it with the next.
     Buffer<u32> held, next, previous, ranks;
     Buffer<u64> tournament;
   } bpe;
 };
 
-// One word on the exact path.
+// The inputs and outputs for encoding one word on the exact path.
 struct ExactWord {
   Word word;
   const AllowedSpecials& allowed;
   Buffer<u32>& ids;
-  // If not null, gets each id's bytes in the word.
+  // If not null, receives each id's byte range in the word.
   Buffer<Span>* spans;
-  // The score of the text before the word, for models whose sums run on. It is updated.
+  // The "carry" is Unigram's running score: the sum of the scores of the tokens before this word.
+  // Its size affects how later additions round. The model updates it to include the word.
   double& carry;
 
   void emit(u32 id, size_t start, size_t end) const {
@@ -93,52 +103,56 @@ class Model {
   Model& operator=(const Model&) = delete;
   virtual ~Model() = default;
 
-  // Appends to `ids`. A cacheable word's ids hold in any call and any context.
+  // The fast path. Appends ids to `ids`, and sets one entry of `found` for each word. The ids of a
+  // word that is not marked as cacheable must not be used.
   virtual void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                            Found* found) const = 0;
 
-  // Returns whether the ids are cacheable: the same in any call and any context.
+  // The exact path. Its ids are always right, and it returns whether they are also cacheable.
   virtual bool encode_exact(const ExactWord& job, ModelScratch& scratch) const = 0;
 
-  // As `encode_exact` with no spans, for a near-tie in a text whose sums run on.
-  virtual void encode_in_turn(const ExactWord& job, ModelScratch& scratch) const {
+  // Like `encode_exact` without spans, for a word that is not cacheable in a model that `carries`.
+  virtual void encode_near_tie(const ExactWord& job, ModelScratch& scratch) const {
     encode_exact(job, scratch);
   }
 
-  // Whether words were cut out of a text that is summed in one go, so that rounding depends on all
-  // that came before.
+  // Whether the running score continues from word to word, so that rounding depends on all the text
+  // before a word. SentencePiece's Unigram, for example, runs one Viterbi over the whole text.
   virtual bool carries() const { return false; }
 
-  // Whether a word that opens with no space may be a part of the one before, and go on with its
-  // sum.
+  // Whether words are cut further at punctuation before they reach the model. A "part" that does
+  // not start with a space then belongs to the word before it, and continues its running score.
   virtual bool takes_parts() const { return false; }
 
-  // Adds cacheable ids to the carry, or returns false if words of up to `reach` bytes among them
-  // must take the exact path.
-  virtual bool carry_over(std::span<const u32> /*ids*/, size_t /*reach*/, double& /*carry*/) const {
+  // Adds the scores of cacheable words' ids to the running score. `longest_word` bounds those
+  // words' sizes in bytes. Returns false, with `carry` unchanged, if they need the exact path.
+  virtual bool carry_over(std::span<const u32> /*ids*/, size_t /*longest_word*/,
+                          double& /*carry*/) const {
     return true;
   }
 
-  // Whether `carry_over` is sure to take this many ids, so that it can wait until a word needs it.
+  // Whether `carry_over` is certain to succeed for this many ids. If so, the caller can defer it
+  // until some word needs the running score.
   virtual bool can_defer(size_t /*ids*/, double /*carry*/) const { return true; }
 
-  // Whether words may be cut further wherever no token spans the cut.
+  // Whether the ids stay the same if words are cut further, at places that no token spans.
   virtual bool allows_extra_cuts() const { return false; }
-  // False only for a token that no text can give.
+  // Returns false only for a token that the model can never produce.
   virtual bool can_reach(size_t /*id*/) const { return true; }
-  // Whether a character that no token has becomes its bytes, whatever its neighbours are.
-  virtual bool spells_unknowns() const { return false; }
-  // Whether an unknown token shows the text that it stands for.
+  // Whether every character that has no token becomes byte tokens, whatever its neighbours are.
+  virtual bool has_byte_fallback() const { return false; }
+  // Whether the string reported for an unknown token is the text it covers, rather than its name.
   virtual bool shows_unknown_text() const { return false; }
 
   const Vocab& vocab() const { return vocab_; }
   u32 unk() const { return unk_; }
-  // Never more than the bytes that each id covers, so lengths that sum to a word's are exact.
+  // For each id, a lower bound on the bytes of text that it covers. So if the lengths of a word's
+  // ids add up to the word's size, they are exact, and offsets can be computed from them.
   const u16* lengths() const { return lengths_.data(); }
 
  protected:
   Model() = default;
-  // Only BPE can take a vocabulary of bytes.
+  // Stores or opens this base class's fields. Only BPE may have a byte-level vocabulary.
   void transfer_vocab(Archive& archive, bool may_be_bytes = false);
 
   u32 needed_unk() const {

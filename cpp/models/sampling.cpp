@@ -12,32 +12,34 @@ using Edge = Unigram::Edge;
 
 }  // namespace
 
-// Each place keeps one of the edges that end there, by its share of all the ways to get there.
-// Read backwards from the end, the kept edges are a fair draw.
+// Each position keeps one of the edges that end there, chosen at random in proportion to the total
+// weight of the paths that use it. Following the kept edges back from the end gives an exact
+// sample.
 void sample_path(const Unigram& model, const ExactWord& job, double alpha, const Random& rng,
                  ModelScratch& scratch) {
   const size_t size = model.write_labels(job.word, scratch);
-  // The ways to a place weigh `sums` times the exponential of `peaks`, which saves logarithms.
-  double* const peaks = scratch.unigram.way_scores.resize(size + 1);
-  double* const sums = scratch.unigram.way_weights.resize(size + 1);
+  // The total weight of the paths to a position is sums × exp(peaks). This form needs fewer
+  // logarithms than log-sum-exp.
+  double* const peaks = scratch.unigram.path_scores.resize(size + 1);
+  double* const sums = scratch.unigram.path_weights.resize(size + 1);
   u64* const back = scratch.unigram.last_edges.resize(size + 1);
   std::fill_n(sums, size + 1, 0);
   peaks[0] = 0;
   model.for_edges(size, job.allowed, scratch, [&](size_t start, Edge edge) {
     if (sums[start] > 1) peaks[start] += std::log(std::exchange(sums[start], 1));
     const size_t end = start + edge.length();
-    const double offered = peaks[start] + (alpha * model.score(edge));
+    const double score = peaks[start] + (alpha * model.score(edge));
     if (sums[end] == 0) {
-      peaks[end] = offered;
+      peaks[end] = score;
       sums[end] = 1;
       back[end] = edge.bits;
       return;
     }
-    const double ratio = std::exp(-std::abs(offered - peaks[end]));
-    const bool higher = offered > peaks[end];
+    const double ratio = std::exp(-std::abs(score - peaks[end]));
+    const bool higher = score > peaks[end];
     const double weight = higher ? 1 : ratio;
     sums[end] = (sums[end] * (higher ? ratio : 1)) + weight;
-    peaks[end] = std::max(peaks[end], offered);
+    peaks[end] = std::max(peaks[end], score);
     const double draw = rng.at((u64{edge.length()} << 32) | start);
     back[end] = choose(draw * sums[end] < weight, edge.bits, back[end]);
   });
@@ -48,7 +50,8 @@ AllMerges::AllMerges(const Bpe& model, std::span<const Bpe::Merge> merges,
                      std::vector<double> scores)
     : scores_(std::move(scores)) {
   const Vocab& vocab = model.vocab();
-  // These are the spec's, and a compiled file's spec need not be the one that gave its tables.
+  // The merges come from the spec. In a damaged compiled file the spec may not match the model's
+  // tables, so the ids must be checked.
   const auto foreign = [&](Bpe::Merge merge) {
     return std::max({merge.left, merge.right, merge.merged}) >= vocab.size();
   };
@@ -97,7 +100,7 @@ void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWor
     Symbol& symbol = symbols_[place];
     const u32 rank = symbol.rank = merges.rank(symbol.id, symbols_[symbol.next].id);
     if (rank == kNoRank) return;
-    // A token that text may not produce is never made, so none has to be taken apart.
+    // Never form a token that the text may not produce, so that none has to be split again.
     const u32 id = merges.result(rank);
     if (vocab.kinds[id] == Kind::kUnused || (vocab.is_special(id) && !job.allowed.allows(id)))
       return;
@@ -106,7 +109,7 @@ void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWor
   const auto merging = [&](std::span<const u32> first, Buffer<u32>& ids) {
     const auto size = static_cast<u32>(first.size());
     symbols_.clear();
-    passed_.clear();
+    skipped_.clear();
     for (u32 at = 0; at <= size; ++at) {
       symbols_.push_back({at < size ? first[at] : kNoId, at - 1, at + 1, kNoRank});
     }
@@ -120,10 +123,10 @@ void MergeDropper::sample(const Bpe& model, const AllMerges& all, const ExactWor
       const bool possible = symbol.rank == best.rank;
       if (all.by_scores() && !possible) continue;
       if (rng.next() < dropout) {
-        if (!all.by_scores()) passed_.push_back(best);
+        if (!all.by_scores()) skipped_.push_back(best);
         continue;
       }
-      for (; !passed_.empty(); passed_.pop_back()) push(passed_.back());
+      for (; !skipped_.empty(); skipped_.pop_back()) push(skipped_.back());
       if (!possible) continue;
       symbols_[symbol.next].rank = kNoRank;
       symbol.id = merges.result(best.rank);
@@ -145,30 +148,30 @@ void BestPaths::add_word(Word word, ModelScratch& scratch) {
   const size_t size = model_.write_labels(word, scratch);
   parts_.push_back({kNoId, words_.size(), size});
   words_.push(word);
-  const size_t base = ways_.size() - 1;
-  ways_.resize(base + size + 1);
-  std::vector<Way> merged;
+  const size_t base = paths_.size() - 1;
+  paths_.resize(base + size + 1);
+  std::vector<Path> merged;
   model_.for_edges(size, allowed_, scratch, [&](size_t start, Edge edge) {
-    const std::vector<Way>& from = ways_[base + start];
-    std::vector<Way>& held = ways_[base + start + edge.length()];
+    const std::vector<Path>& from = paths_[base + start];
+    std::vector<Path>& held = paths_[base + start + edge.length()];
     const size_t count = std::min(n_, held.size() + from.size());
     if (count > 256) checkpoint();
     merged.clear();
     for (size_t old = 0, rank = 0; merged.size() < count;) {
-      const double offered = rank < from.size() ? from[rank].score + model_.score(edge)
-                                                : -std::numeric_limits<double>::infinity();
-      const bool stays = old < held.size() && held[old].score >= offered;
-      merged.push_back(stays ? held[old++] : Way{offered, edge.bits, rank++});
+      const double score = rank < from.size() ? from[rank].score + model_.score(edge)
+                                              : -std::numeric_limits<double>::infinity();
+      const bool stays = old < held.size() && held[old].score >= score;
+      merged.push_back(stays ? held[old++] : Path{score, edge.bits, rank++});
     }
     held = merged;
   });
 }
 
 void BestPaths::emit(size_t rank, ModelScratch& scratch, Buffer<u32>& ids) const {
-  std::vector<u64> back(ways_.size());
-  for (size_t at = ways_.size() - 1; at > 0; at -= Edge{back[at]}.length()) {
-    back[at] = ways_[at][rank].edge;
-    rank = ways_[at][rank].before;
+  std::vector<u64> back(paths_.size());
+  for (size_t at = paths_.size() - 1; at > 0; at -= Edge{back[at]}.length()) {
+    back[at] = paths_[at][rank].edge;
+    rank = paths_[at][rank].before;
   }
   const u64* edges = back.data();
   for (const auto [id, word, characters] : parts_) {

@@ -1,4 +1,4 @@
-// Other ways to cut a word than the best: drawn at random, or the n best.
+// Subword regularization: Unigram sampling, BPE dropout, and Unigram's n best segmentations.
 #pragma once
 
 #include "models/bpe.hpp"
@@ -6,16 +6,17 @@
 
 namespace piecemill {
 
-// SplitMix64, which `piecemill.reference.sampling` repeats so that a seed means the same there.
+// The SplitMix64 generator. `piecemill.reference.sampling` has the same one, so that a seed gives
+// the same result in both engines.
 class Random {
  public:
   explicit Random(u64 seed) : state_(mix(seed)) {}
-  // Any one number of the sequence, from 0 up to but not including 1.
+  // Returns the number at any index of the sequence, in [0, 1), without advancing.
   double at(u64 index) const {
     return static_cast<double>(mix(state_ + (index * kGolden)) >> 11) * 0x1p-53;
   }
   double next() { return at(draws_++); }
-  // Another sequence each time.
+  // Returns a generator with a new sequence on each call.
   Random fork() { return Random(state_ + (++draws_ * kGolden)); }
 
  private:
@@ -29,14 +30,15 @@ class Random {
   u64 draws_ = 0;
 };
 
-// Draws a path with a chance in proportion to its probability to the power `alpha`.
+// Samples a segmentation, with a chance proportional to its probability to the power `alpha`.
 void sample_path(const Unigram& model, const ExactWord& job, double alpha, const Random& rng,
                  ModelScratch& scratch);
 
-// A model's own table has only the merges that BPE can reach, but dropout reaches all of them.
+// A table of every merge. The model's own table omits the merges that plain BPE never makes, but
+// dropout can make any of them.
 class AllMerges {
  public:
-  // As for the model: with scores, every pair that spells a token merges.
+  // As in the Bpe constructor: with scores, any two symbols whose joined text is a token can merge.
   AllMerges(const Bpe& model, std::span<const Bpe::Merge> merges, std::vector<double> scores);
 
   const MergeTable& table() const { return table_; }
@@ -49,10 +51,10 @@ class AllMerges {
   std::vector<double> scores_;
 };
 
-// BPE dropout (Provilkov et al., 2020) as the home libraries have it. Possible merges come up best
-// first, and each is passed over with the chance `dropout`. By scores, as in SentencePiece, it is
-// then gone. By a list, as in `tokenizers`, it comes back once another is not passed over, even
-// one that an earlier merge has made impossible.
+// BPE dropout (Provilkov et al., 2020). Possible merges are tried best first, and each is skipped
+// with probability `dropout`. With scores, as in SentencePiece, a skipped merge is gone for good.
+// With a merge list, as in `tokenizers`, skipped merges return to the queue as soon as any other
+// candidate is not skipped, even one that an earlier merge has made impossible.
 class MergeDropper {
  public:
   void sample(const Bpe& model, const AllMerges& all, const ExactWord& job, double dropout,
@@ -71,10 +73,10 @@ class MergeDropper {
   };
 
   std::vector<Symbol> symbols_;
-  std::vector<Candidate> heap_, passed_;
+  std::vector<Candidate> heap_, skipped_;
 };
 
-// The n best paths through a text, by keeping the n best ways to reach each place.
+// Finds the n best paths through a text, by keeping the n best paths to each position.
 class BestPaths {
  public:
   BestPaths(const Unigram& model, const AllowedSpecials& allowed, size_t n)
@@ -83,18 +85,18 @@ class BestPaths {
   void add_token(u32 id) { parts_.push_back({id, 0, 0}); }
   void add_word(Word word, ModelScratch& scratch);
 
-  size_t size() const { return ways_.back().size(); }
+  size_t size() const { return paths_.back().size(); }
   // Appends the ids of one path. Rank 0 is the best.
   void emit(size_t rank, ModelScratch& scratch, Buffer<u32>& ids) const;
 
  private:
-  struct Way {
+  struct Path {
     double score;
-    // The bits of its last edge, and the rank of the way to that edge's start.
+    // The bits of the path's last edge, and the rank of the path that it extends.
     u64 edge;
     size_t before;
   };
-  // An added token's id, or kNoId and a word with its number of characters.
+  // Either an added token's id, or kNoId with a word's index and its number of characters.
   struct Part {
     u32 id;
     size_t word, characters;
@@ -105,8 +107,8 @@ class BestPaths {
   size_t n_;
   Strings words_;
   std::vector<Part> parts_;
-  // By place in the words laid end to end, best first.
-  std::vector<std::vector<Way>> ways_{{Way{0, 0, 0}}};
+  // The paths to each position, best first. Positions count through all the words back to back.
+  std::vector<std::vector<Path>> paths_{{Path{0, 0, 0}}};
 };
 
 }  // namespace piecemill

@@ -1,6 +1,6 @@
-// What each model stores, and what it must hold to be safe: see base/archive.hpp.
+// Stores and opens each model's tables, and validates them: see base/archive.hpp.
 //
-// Above all, every id that a model can give is in its vocabulary.
+// The main guarantee is that every id that a model can produce is in its vocabulary.
 #include <cmath>
 
 #include "base/archive.hpp"
@@ -57,12 +57,13 @@ void Unigram::transfer(Archive& archive) {
   Archive::require(
       scores_.size() == ids + 1 && narrow_scores_.size() == (options_.float32_sums ? ids + 1 : 0),
       "the scores");
-  // A rebase takes this many steps.
+  // A rebase of the float32 sums loops over this many positions.
   Archive::require(longest_piece_ < Trie::kDeepest, "the longest piece");
-  // Or the tuned path would settle what needs the exact one, or give kNoId for unknown text.
+  // Without these checks, the fast path could accept a word that needs the exact path, or produce
+  // kNoId for unknown text.
   Archive::require(margin_per_character_ >> 40 == 0, "Unigram's margin");
   Archive::require(!plain_unknowns_ || unk() != kNoId, "the unknown token");
-  // With a sum that is not finite, a place would have no way to it.
+  // If a sum were not finite, Viterbi could leave a position with no path to it.
   const auto is_score = [](double score) { return std::abs(score) < kScoreLimit; };
   Archive::require_all(scores_, is_score, "the scores");
   Archive::require_all(narrow_scores_, is_score, "the scores");
@@ -74,33 +75,34 @@ void Crossings::transfer(Archive& archive) {
 }
 
 void WholeCharacters::transfer(Archive& archive, size_t ids) {
-  archive(threats_);
-  Archive::require(!threats_.empty(), "the whole characters");
-  const auto sound = [&](u32 entry) {
-    return entry >> kIdBits < threats_.size() && (entry & kNoId) - 1 < ids;
+  archive(conflicts_);
+  Archive::require(!conflicts_.empty(), "the whole characters");
+  const auto valid = [&](u32 entry) {
+    return entry >> kIdBits < conflicts_.size() && (entry & kNoId) - 1 < ids;
   };
-  archive.sparse(entries_, entries_.size(), sound, "the whole characters");
+  archive.sparse(entries_, entries_.size(), valid, "the whole characters");
 }
 
 void Bpe::transfer(Archive& archive) {
   transfer_vocab(archive, true);
   archive(options_.prefix, options_.suffix, options_.fuse_unk, options_.byte_fallback,
           options_.ignore_merges, options_.unk_missing, implied_merges_, affixed_,
-          merges_fallbacks_, plain_byte_fallback_, suffixed_, sketches_, merger_.tie_leaders,
+          merges_fallbacks_, plain_byte_fallback_, suffixed_, filter_, merger_.tie_leaders,
           merger_.guarded, merger_.crossings);
   const size_t ids = vocab().size();
   const size_t symbols = merger_.guarded.size();
   merger_.table.transfer(archive, ids);
   index_.transfer(archive, ids);
   whole_characters_.transfer(archive, ids);
-  // Only with scores are there symbols that are no ids, and those are never plain.
+  // Only BPE by scores has placeholder symbols beyond the ids, and those never have kPlain.
   const auto is_unit = [&](u32 entry) {
     return (entry & kNoId) - 1 < (entry >= kPlain ? ids : symbols);
   };
   archive.sparse(units_, units_.size(), is_unit, "BPE's characters");
   Archive::require(implied_merges_ ? ids <= symbols && symbols < kNoId : symbols == ids,
                    "BPE's symbols");
-  // Falling back after merging cuts the word's text by its symbols' widths, which lack affixes.
+  // With scores, the fallback after merging slices the word's text by its symbols' widths, which do
+  // not include a prefix or suffix.
   Archive::require(!implied_merges_ || !affixed_, "BPE's affixes");
   Archive::require(!plain_byte_fallback_ || vocab().has_all_bytes(), "the bytes' ids");
   const size_t leaders = merger_.tie_leaders.size();

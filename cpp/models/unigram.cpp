@@ -1,3 +1,4 @@
+// Builds Unigram's tables, and implements its exact path.
 #include "models/unigram.hpp"
 
 #include <cmath>
@@ -12,7 +13,7 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
       scores_(scores.size() + 1, Use::kDense) {
   const Vocab& pieces = this->vocab();
   if (scores.size() != pieces.size()) throw std::invalid_argument("each id needs a score");
-  // An empty vocabulary has no least score, and any will do.
+  // `unk_score` is derived from the lowest score, which an empty vocabulary lacks. Any value works.
   scores_[0] = std::isfinite(options.unk_score)
                    ? std::clamp(options.unk_score, -kScoreLimit / 2, kScoreLimit / 2)
                    : 0;
@@ -35,7 +36,8 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
     if (id != kNoId) set_length(id, 0);
   }
   plain_unknowns_ = unk != kNoId && !options.byte_fallback && scores_[0] <= 0;
-  // So that the score of one unknown character can be carried by its id.
+  // Store the unknown score under the unknown id too, so that `carry_over` can look it up. That is
+  // not possible if the id is also a piece that matches text.
   if (carries() && plain_unknowns_) {
     plain_unknowns_ = !pieces.matches_text(unk);
     if (plain_unknowns_) scores_[unk + 1] = scores_[0];
@@ -51,8 +53,8 @@ size_t Unigram::write_labels(Word word, ModelScratch& scratch) const {
   return static_cast<size_t>(end - labels);
 }
 
-// Viterbi: best(end) = the greatest best(start) + score, over the pieces from a start to that end.
-// Of equal sums the first stays, which is the one with the earliest start.
+// Viterbi: best(end) is the greatest best(start) + score over the pieces from a start to that end.
+// In a tie the first path found wins, which is the one whose last piece starts earliest.
 template <class Sum>
 bool Unigram::find_best_path(const ExactWord& job, size_t size, Sum carry, const Sum* scores,
                              Buffer<Sum>& sums, ModelScratch& scratch) const {
@@ -61,7 +63,7 @@ bool Unigram::find_best_path(const ExactWord& job, size_t size, Sum carry, const
   std::fill_n(best, size + 1, -std::numeric_limits<Sum>::infinity());
   Sum from = best[0] = carry;
   const bool cacheable = for_edges(size, job.allowed, scratch, [&](size_t start, Edge edge) {
-    // Each start's first piece is its one character.
+    // The first edge from each start is its single character, so this runs once per start.
     if (edge.length() == 1) {
       if (const Sum offset = best[start];
           std::is_same_v<Sum, float> && std::abs(offset) > kRebaseAt) [[unlikely]] {
@@ -70,11 +72,11 @@ bool Unigram::find_best_path(const ExactWord& job, size_t size, Sum carry, const
       }
       from = best[start];
     }
-    const Sum offered = from + scores[edge.score_index()];
+    const Sum candidate = from + scores[edge.score_index()];
     const size_t end = start + edge.length();
     const Sum held = best[end];
-    back[end] = choose(offered > held, edge.bits, back[end]);
-    best[end] = std::max(held, offered);
+    back[end] = choose(candidate > held, edge.bits, back[end]);
+    best[end] = std::max(held, candidate);
   });
   job.carry = best[size];
   return cacheable;
@@ -85,8 +87,8 @@ bool Unigram::find_best_path(const ExactWord& job, size_t size, double carry,
   auto& own = scratch.unigram;
   return options_.float32_sums
              ? find_best_path(job, size, static_cast<float>(carry), narrow_scores_.data(),
-                              own.narrow_way_scores, scratch)
-             : find_best_path(job, size, carry, scores_.data(), own.way_scores, scratch);
+                              own.narrow_path_scores, scratch)
+             : find_best_path(job, size, carry, scores_.data(), own.path_scores, scratch);
 }
 
 bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
@@ -97,14 +99,14 @@ bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
 }
 
 bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& scratch) const {
-  // Turn the links round, so that each boundary on the path holds the edge that starts there.
+  // Reverse the back pointers, so that each boundary on the path holds the edge that starts there.
   u64* const path = scratch.unigram.last_edges.data();
   u64 bits = path[characters];
   for (size_t at = characters; at > 0;) {
     at -= Edge{bits}.length();
     std::swap(bits, path[at]);
   }
-  // The unknown token's own text fuses with unknown characters.
+  // A literal unknown token in the text, such as "<unk>", fuses with adjacent unknown characters.
   const auto is_unknown = [&](size_t at) {
     return Edge{path[at]}.value() == 0 || Edge{path[at]}.score_index() - 1 == unk();
   };
@@ -131,7 +133,8 @@ bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& s
 }
 
 bool Unigram::emit_unknown(const ExactWord& job, const u32* labels, size_t size, Span bytes) const {
-  // `tokenizers` looks the fused text up again before it falls back.
+  // `tokenizers` looks the fused text up in the vocabulary again before it uses byte fallback or
+  // the unknown token.
   u32 value = size == 1 ? trie_.single(labels[0]) : 0;
   trie_.walk(labels, [&](u32 length, u32 found) { value = length == size ? found : value; });
   const u32 whole = (value & kNoId) - 1;

@@ -1,9 +1,10 @@
-// Unigram: the sequence of pieces with the highest total score.
+// The Unigram model, which finds the sequence of pieces with the highest total score.
 //
-// The exact path (unigram.cpp) sums as the home library does, rounding and all. The tuned path
-// (unigram_rounded.cpp) sums small integers for many words at once, and settles a word only if its
-// best path wins by more than any rounding could undo. unigram_carry.cpp has the sums that run on
-// through a whole text.
+// The exact path (unigram.cpp) adds up scores just as SentencePiece or `tokenizers` does, with the
+// same floating-point rounding. The fast path (unigram_rounded.cpp) adds up small integers for many
+// words at once, and accepts a word only if its best path wins by more than any rounding could
+// change. Any other word is a "near-tie". unigram_carry.cpp handles the running score, which a
+// near-tie needs when the sum continues from word to word.
 #pragma once
 
 #include "base/interrupt.hpp"
@@ -14,7 +15,9 @@ namespace piecemill {
 
 class Unigram final : public Model {
  public:
-  // How far beyond the words that the model is given the home library's sums run.
+  // We often give the model smaller words than SentencePiece or `tokenizers` would. This says how
+  // far back their running score starts: at our word, at the space before it, or at the text's
+  // start.
   enum class Reach : u8 { kNowhere, kToSpace, kWholeText };
 
   struct Options {
@@ -24,8 +27,8 @@ class Unigram final : public Model {
     Reach reach;
   };
 
-  // A piece and its length in characters. Its value is 0 for an unknown character, or else its id
-  // plus one, with kSpecial.
+  // An edge of the lattice: a piece and its length in characters. Its value is 0 for an unknown
+  // character, and otherwise the id plus one. kSpecial flags a special token or the unknown token.
   struct Edge {
     static constexpr u32 kSpecial = 1U << kIdBits;
     u64 bits;
@@ -42,13 +45,13 @@ class Unigram final : public Model {
   void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                    Found* found) const override;
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
-  void encode_in_turn(const ExactWord& job, ModelScratch& scratch) const override;
+  void encode_near_tie(const ExactWord& job, ModelScratch& scratch) const override;
   bool can_defer(size_t ids, double carry) const override;
   bool carries() const override {
     return options_.reach == Reach::kWholeText || options_.float32_sums;
   }
   bool takes_parts() const override { return options_.reach == Reach::kToSpace; }
-  bool carry_over(std::span<const u32> ids, size_t reach, double& carry) const override;
+  bool carry_over(std::span<const u32> ids, size_t longest_word, double& carry) const override;
   bool allows_extra_cuts() const override { return true; }
 
   bool shows_unknown_text() const override { return true; }
@@ -58,8 +61,9 @@ class Unigram final : public Model {
   // Puts a word's labels in `scratch.labels`, and returns how many there are.
   size_t write_labels(Word word, ModelScratch& scratch) const;
 
-  // Calls visit(start, edge) for each piece that the word in `scratch.labels` may be cut into, in
-  // order of start and then of length. Returns whether the permit had no say.
+  // Calls visit(start, edge) for each piece that occurs in the word in `scratch.labels`, ordered by
+  // start and then by length. Returns false if one was flagged kSpecial, because the result may
+  // then depend on `allowed` and is not cacheable.
   template <class Visit>
   bool for_edges(size_t size, const AllowedSpecials& allowed, const ModelScratch& scratch,
                  const Visit& visit) const {
@@ -73,8 +77,9 @@ class Unigram final : public Model {
       cacheable = false;
       return !forbidden((value & kNoId) - 1, allowed);
     };
-    // In a run of one character, such as a ruled line, each start has the pieces of the one before,
-    // until the labels that the walk read reach past the run. If it ends the word, those that fit.
+    // In a run of one character, such as "-----", each start has the same pieces as the one before,
+    // as long as the trie walk stays inside the run. So those edges are reused. If the run ends the
+    // word, they are reused to its end, without the pieces that no longer fit.
     Edge edges[Lattice::kLongestPiece];
     size_t count = 0;
     for (size_t start = 0, run_end = 0, repeats_to = 0; start < size; ++start) {
@@ -100,19 +105,20 @@ class Unigram final : public Model {
     return cacheable;
   }
 
-  // Emits the path that `last_edges` holds for the word in `scratch.labels`. Returns whether no id
-  // is special.
+  // Emits the ids of the path that `last_edges` holds for the word in `scratch.labels`. Returns
+  // false if they are not cacheable, because text treated as unknown matched a kSpecial piece.
   bool emit_path(const ExactWord& job, size_t characters, ModelScratch& scratch) const;
 
  private:
   class RoundedSearch;
 
-  // SentencePiece moves its float32 sums back to zero past this.
+  // When a float32 sum passes this magnitude, SentencePiece subtracts it from all pending sums. We
+  // call that a rebase.
   static constexpr double kRebaseAt = 100000;
-  // No sum of scores below this overflows a float32.
+  // With scores below this magnitude, no sum overflows a float32.
   static constexpr double kScoreLimit = 1e26;
 
-  // Returns whether the permit had no say.
+  // Runs Viterbi from the running score `carry`. Returns the same as `for_edges`.
   bool find_best_path(const ExactWord& job, size_t size, double carry, ModelScratch& scratch) const;
   template <class Sum>
   bool find_best_path(const ExactWord& job, size_t size, Sum carry, const Sum* scores,
@@ -123,13 +129,13 @@ class Unigram final : public Model {
   Options options_{};
   Alphabet alphabet_;
   PieceTrie trie_;
-  // By id plus one; the first is an unknown character's.
+  // Indexed by id plus one. Index 0 is the score of an unknown character.
   Table<double> scores_;
-  // The same, where sums are float32.
+  // The same scores as float32, if `float32_sums` is set.
   Table<float> narrow_scores_;
   size_t longest_piece_ = 1;
   double largest_score_ = 0;
-  // What the tuned path must win by for each character of a word, in its own units.
+  // The margin by which the fast path's best path must win, per character, in its integer units.
   i64 margin_per_character_ = 0;
   // Whether a run of unknown characters is always just the unknown id.
   bool plain_unknowns_ = false;

@@ -1,11 +1,12 @@
-// Unigram's sums where they run on through a whole text, as SentencePiece's do.
+// Unigram's running score (the "carry"), for models that add up scores over a whole text, as
+// SentencePiece does. Cacheable words do not depend on it, but it decides how near-ties round.
 #include <cmath>
 
 #include "models/unigram.hpp"
 
 namespace piecemill {
 
-bool Unigram::carry_over(std::span<const u32> ids, size_t reach, double& carry) const {
+bool Unigram::carry_over(std::span<const u32> ids, size_t longest_word, double& carry) const {
   const double* const scores = scores_.data() + 1;
   if (!options_.float32_sums) {
     for (const u32 id : ids) carry += scores[id];
@@ -17,8 +18,9 @@ bool Unigram::carry_over(std::span<const u32> ids, size_t reach, double& carry) 
     sum += narrow_scores_[id + 1];
     largest = std::max(largest, std::abs(sum));
   }
-  // Any position inside a word may set off the rebase, not only those on the best path.
-  if (largest + (static_cast<double>(reach) * largest_score_) >= kRebaseAt) return false;
+  // A rebase can be triggered at any position inside a word, not only on the best path. So give up
+  // if a sum could have come near the limit.
+  if (largest + (static_cast<double>(longest_word) * largest_score_) >= kRebaseAt) return false;
   carry = sum;
   return true;
 }
@@ -28,11 +30,12 @@ bool Unigram::can_defer(size_t ids, double carry) const {
   return std::abs(carry) + (most_scores * largest_score_) < kRebaseAt;
 }
 
-// A ruled line is a near-tie from any sum, yet its ids can be remembered. Between two powers of
-// two, every float32 is a multiple of one ulp, so adding a score adds the same number of ulps to
-// any of them, but for halves, which round to even. So while all of a word's sums keep the carry's
-// sign and exponent, its path and its gain depend only on those and on the carry's last bit.
-void Unigram::encode_in_turn(const ExactWord& job, ModelScratch& scratch) const {
+// A word such as "-----" is a near-tie whatever the carry, yet its ids can be cached under a longer
+// key. Between two powers of two, every float32 is a multiple of the same ulp. So adding a score
+// adds the same number of ulps to any of them, except that halves round to even. As long as all of
+// a word's sums keep the carry's sign and exponent, its path and its gain in score therefore depend
+// only on that sign and exponent and on the carry's last bit. The key includes those three.
+void Unigram::encode_near_tie(const ExactWord& job, ModelScratch& scratch) const {
   constexpr u32 kMantissa = (1U << 23) - 1;
   constexpr size_t kTagBytes = 2;
   const auto carry = static_cast<float>(job.carry);
@@ -41,14 +44,15 @@ void Unigram::encode_in_turn(const ExactWord& job, ModelScratch& scratch) const 
     return;
   }
   const auto bits = std::bit_cast<u32>(carry);
-  // Whether sums from the carry up to this many ulps further from zero keep its exponent, with room
-  // for rounding, and set off no rebase.
+  // Whether every sum that is up to this many ulps further from zero than the carry keeps the
+  // carry's exponent, with room for rounding, and triggers no rebase.
   const auto has_room = [&](u32 ulps) {
     return ulps < kMantissa && (bits & kMantissa) + ulps + 2 < kMantissa &&
            std::abs(std::bit_cast<float>(bits + ulps)) < kRebaseAt;
   };
 
-  // Padded with bytes that no text has, since only the cache's log holds a record with extras.
+  // Short keys are padded with 0xFF, which is never in UTF-8. That puts every record in the cache's
+  // log, which is the only part of the cache that is searched here.
   Buffer<u8>& key = scratch.unigram.near_tie_key;
   key.clear();
   key.append(bytes_of(job.word), job.word.size());
@@ -59,7 +63,8 @@ void Unigram::encode_in_turn(const ExactWord& job, ModelScratch& scratch) const 
   auto& cache = scratch.unigram.near_ties;
   if (!cache) cache = std::make_unique<WordCache>(1);
 
-  // A record is the ids, then in ulps the gain and the reach of the furthest sum.
+  // A record is the word's ids and then two distances from the carry, in ulps: to the word's final
+  // score, and to the furthest of its sums.
   const IdRun known =
       cache->read(cache->locate(hash_bytes(key.data(), key_size)), key.data(), key_size);
   if (known.ids != nullptr && has_room(known.ids[known.count - 1])) {
@@ -70,16 +75,17 @@ void Unigram::encode_in_turn(const ExactWord& job, ModelScratch& scratch) const 
   const size_t first = job.ids.size();
   const size_t size = write_labels(job.word, scratch);
   const bool cacheable = find_best_path(job, size, carry, scratch);
-  // A sum nearer to zero than the carry wraps round to a huge number.
+  // A sum nearer to zero than the carry wraps around to a huge number, which fails `has_room`.
   const auto ulps_to = [bits](double sum) {
     return std::bit_cast<u32>(static_cast<float>(sum)) - bits;
   };
-  u32 reach = 0;
-  for (const float sum : scratch.unigram.narrow_way_scores) reach = std::max(reach, ulps_to(sum));
-  if (!emit_path(job, size, scratch) || !cacheable || !has_room(reach)) return;
+  u32 furthest = 0;
+  for (const float sum : scratch.unigram.narrow_path_scores)
+    furthest = std::max(furthest, ulps_to(sum));
+  if (!emit_path(job, size, scratch) || !cacheable || !has_room(furthest)) return;
   const size_t end = job.ids.size();
   job.ids.push(ulps_to(job.carry));
-  job.ids.push(reach);
+  job.ids.push(furthest);
   cache->keep(key.data(), key_size, {&job.ids[first], static_cast<u32>(job.ids.size() - first)});
   job.ids.resize(end);
 }

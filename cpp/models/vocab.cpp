@@ -14,7 +14,8 @@ int named_byte(std::string_view token) {
   return high < 16 && low < 16 ? static_cast<int>((high * 16) + low) : -1;
 }
 
-// The reverse of `respell`. A token with a real space stays empty, as a word's spaces are markers.
+// The reverse of `respell`. A token that contains a real space is left empty: it can never match,
+// because every space in a word stands for the space marker.
 void unspell(std::string_view token, const Spelling& spelling, std::string& out) {
   if (spelling.bytes) {
     kByteAlphabet.unspell(token, out);
@@ -73,12 +74,14 @@ Vocab::Vocab(Strings spelled, std::string_view kind_bytes, const std::vector<u32
 
 bool Vocab::has_all_bytes() const { return std::ranges::find(byte_ids, kNoId) == byte_ids.end(); }
 
-// A space starts a word unless some token has it after the byte before. An ASCII character that
-// is in no longer token, as a newline often is, is a barrier: a word by itself.
+// A space starts a new word unless some token has a space after the same preceding byte. An ASCII
+// character that is in no longer token, as is common for a newline, is a "barrier": it is always a
+// word by itself.
 SpaceRules Vocab::unspanned_cuts(u32 unk, bool never_unknown) const {
   SpaceRules rules;
   rules.mode = SpaceRules::kUnspanned;
-  // The bytes of tokens that have several, and the bytes that are ordinary tokens alone.
+  // `joined` has the bytes that occur in multi-byte tokens. `known` has the bytes that are ordinary
+  // tokens by themselves.
   ByteSet joined;
   ByteSet known;
   for (size_t id = 0; id < size(); ++id) {
@@ -94,19 +97,20 @@ SpaceRules Vocab::unspanned_cuts(u32 unk, bool never_unknown) const {
       if (at > 0 && text[at] == ' ') rules.before_space.add(text[at - 1]);
     }
   }
-  // An unknown character would fuse with its neighbours, so it is no barrier.
+  // An unknown character would fuse with unknown neighbours, so it cannot be a barrier.
   for (u8 byte = 0; byte < 0x80; ++byte) {
     if (!joined.has(byte) && (never_unknown || known.has(byte))) rules.barriers.add(byte);
   }
   return rules;
 }
 
-// Rule 0 cuts before a sign, as in "word|,", and rule 1 after one, as in "(|word". A sign is a
-// printable ASCII character, not a letter, that no token has on that side of an ASCII letter.
-// Across from it may be such a letter, or any byte from 0x80 that no token has beside any sign.
+// Rule 0 cuts before a sign, as in "word|,", and rule 1 cuts after one, as in "(|word". A "sign" is
+// a printable ASCII character other than a letter, which no token has on that side of an ASCII
+// letter. The byte on the other side of the cut must be an ASCII letter, or a byte from 0x80 up
+// that no token has next to any sign.
 void Vocab::add_part_cuts(SpaceRules& rules, u32 unk,
                           const std::function<bool(size_t id)>& ignored) const {
-  // Whether some token has each two bytes together.
+  // For each pair of bytes, whether some token has them next to each other.
   std::vector<u8> adjacent(size_t{1} << 16);
   ByteSet known;
   for (size_t id = 0; id < size(); ++id) {
@@ -123,7 +127,8 @@ void Vocab::add_part_cuts(SpaceRules& rules, u32 unk,
     const auto together = [&](u32 sign, u32 other) {
       return adjacent[sign_first != 0 ? (sign * 256) + other : (other * 256) + sign] != 0;
     };
-    // A sign that has no id, or is part of the unknown token, would fuse with an unknown neighbour.
+    // Leave out a sign that has no id or occurs in the unknown token's text, because it could fuse
+    // with an unknown neighbour.
     std::vector<u8> signs;
     for (u8 sign = '!'; sign <= '~'; ++sign) {
       bool apart = known.has(sign) && !is_letter(sign) &&

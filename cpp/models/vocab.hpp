@@ -1,4 +1,4 @@
-// A model's tokens, spelled as its words are, and the cuts that none of them spans.
+// A model's vocabulary, and the places where words can be cut because no token spans them.
 #pragma once
 
 #include <array>
@@ -12,15 +12,16 @@
 
 namespace piecemill {
 
-// How the words that a model is given differ from its vocabulary's spelling. Undoing these once,
-// on the vocabulary, saves rewriting every text.
+// How the words that reach the model differ from the way its vocabulary writes tokens. `tokenizers`
+// rewrites every text, so that a space becomes "Ġ" or "▁". We instead undo that rewrite once, on
+// the vocabulary, and leave the text as it is.
 struct Spelling {
-  // Words are raw bytes, not the byte-level alphabet.
+  // The vocabulary uses the byte-level alphabet, and words are raw bytes.
   bool bytes = false;
-  // Words have a space for this character, such as U+2581, or 0.
+  // The vocabulary's character for a space, such as U+2581, or 0 if none. Words have a plain space.
   u32 space_marker = 0;
 
-  // Appends a word's text as the vocabulary spells it.
+  // Appends a word's text as the vocabulary writes it, for example " the" as "▁the".
   void respell(std::string_view word, std::string& out) const;
 };
 
@@ -36,13 +37,14 @@ struct Vocab {
   bool matches_text(size_t id) const { return kinds[id] == Kind::kNormal && !tokens[id].empty(); }
   bool is_special(size_t id) const { return special[id] != 0; }
   bool has_all_bytes() const;
-  // The cuts at spaces and newlines that no token spans.
+  // Returns rules that cut at the spaces and other ASCII characters that no token spans.
   SpaceRules unspanned_cuts(u32 unk, bool never_unknown) const;
-  // Adds the cuts between letters and signs that no token spans, but for those that are `ignored`.
+  // Adds rules that cut between letters and punctuation where no token spans the cut. Tokens for
+  // which `ignored` returns true do not count.
   void add_part_cuts(SpaceRules& rules, u32 unk,
                      const std::function<bool(size_t id)>& ignored) const;
 
-  // As words are spelled. Empty for a token that no word can hold.
+  // The tokens as they appear in words (see Spelling). Empty for a token that no word can contain.
   StringTable tokens;
   Table<Kind> kinds;
   Table<u8> special;

@@ -1,4 +1,5 @@
-// Lets byte-level BPE start from a whole character where its bytes would certainly merge first.
+// An optimization for byte-level BPE. A character of two or three bytes starts as its own token,
+// instead of as bytes, wherever that is certain to give the same result.
 #pragma once
 
 #include <array>
@@ -20,17 +21,18 @@ class WholeCharacters {
   WholeCharacters() = default;
   WholeCharacters(const Vocab& vocab, const std::vector<Parts>& parts);
 
-  // Bits for the bytes before a character, then for those after it, that may take a part of it.
-  using Threats = std::array<u64, 8>;
+  // The neighbouring bytes that could merge with part of a character before the character is
+  // formed: 256 bits for the byte before it, then 256 bits for the byte after it.
+  using Conflicts = std::array<u64, 8>;
 
   struct View {
     const u32* entries;
-    const Threats* threats;
+    const Conflicts* conflicts;
 
-    // The token to start from for the character between these bytes, or kNoId.
+    // Returns the character's token if it is safe to use between these two bytes, or else kNoId.
     PIECEMILL_INLINE u32 token(u32 code, u8 before, u8 after) const {
       const u32 entry = entries[code];
-      const Threats& bits = threats[entry >> kIdBits];
+      const Conflicts& bits = conflicts[entry >> kIdBits];
       const u64 risk =
           (bits[before / 64] >> (before % 64)) | (bits[4 + (after / 64)] >> (after % 64));
       // A character with no token has the entry 0, which also gives kNoId.
@@ -38,12 +40,13 @@ class WholeCharacters {
     }
   };
   void transfer(Archive& archive, size_t ids);
-  View view() const { return {entries_.data(), threats_.data()}; }
+  View view() const { return {entries_.data(), conflicts_.data()}; }
 
  private:
-  // An index into `threats_` above an id plus one. The first has no threats.
+  // For each character: an index into `conflicts_` in the high bits, and its id plus one in the low
+  // bits. Index 0 is the empty set of conflicts.
   Table<u32> entries_{utf8::kBasicPlane, Use::kSparse};
-  Table<Threats> threats_{std::vector<Threats>(1)};
+  Table<Conflicts> conflicts_{std::vector<Conflicts>(1)};
 };
 
 }  // namespace piecemill

@@ -33,7 +33,7 @@ WordPiece::WordPiece(Vocab vocab, u32 unk, std::string_view prefix, size_t longe
       keys.finish_key(value);
       if (id != unk) set_length(id, token.size() - prefix.size());
     }
-    // Whether it spans the prefix's bytes depends on where it stands.
+    // The prefix is not in the text, so this token's length depends on its position in the word.
     if (!word_prefix.empty() && token.starts_with(word_prefix)) set_length(id, 0);
   }
   word_prefix_.resize(word_prefix.size());
@@ -78,7 +78,7 @@ bool WordPiece::encode_exact(const ExactWord& job, ModelScratch& scratch) const 
     for (size_t place = before; job.spans != nullptr && place < at; ++place) {
       byte += utf8::length_from_lead(bytes_of(job.word)[byte]);
     }
-    // The prefix alone points at the first character.
+    // A token that is only the word prefix gets the offsets of the word's first character.
     const size_t end = at > shift ? byte : utf8::length_from_lead(bytes_of(job.word)[0]);
     job.emit((longest.value & kNoId) - 1, start, end);
   }

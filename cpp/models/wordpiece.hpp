@@ -6,7 +6,7 @@
 
 namespace piecemill {
 
-// A model whose one algorithm is quick enough to serve both paths.
+// A model whose exact path is fast enough that `encode_many` just calls it for each word.
 class GreedyModel : public Model {
  public:
   GreedyModel() = default;
@@ -30,9 +30,10 @@ class WordPiece final : public GreedyModel {
 
   size_t longest_word_ = 0;
   Alphabet alphabet_;
-  // The labels that go before each word's.
+  // The labels of a prefix that is put before every word, for vocabularies that mark word starts.
   std::vector<u32> word_prefix_;
-  // Values are ids plus one, with kSpecial. Continuations lie under a label of their own.
+  // Values are ids plus one, with the kSpecial flag. Continuation pieces ("##ing") are also stored
+  // without their prefix, in a subtree whose base is `continuations_`.
   Trie trie_;
   u32 continuations_ = 0;
 };
