@@ -15,7 +15,7 @@ from piecemill.base import unicode
 from piecemill.base.unicode.sets import CharacterSet
 from piecemill.reference.charsmap import Mapper
 from piecemill.reference.normalize import normalizer
-from piecemill.reference.split import splitter
+from piecemill.reference.split import pre_tokenizer
 from piecemill.reference.text import Text
 from piecemill.spec import normalizers as n
 from piecemill.spec import pre_tokenizers as p
@@ -93,7 +93,7 @@ def test_normalizers(probes, name, tables):
 )
 def test_pre_tokenizers(probes, ours, home, table):
     edges = unicode.classes(table)[:, :2] if table == "script" else unicode.ranges(table)
-    characters, split = probes(edges), splitter([ours])
+    characters, split = probes(edges), pre_tokenizer([ours])
     for text in chain(batches("@", characters), batches("a@", characters)):
         expected = [word for word, _ in home.pre_tokenize_str(text)]
         assert [word.string for word in split(Text.original(text))] == expected

@@ -1,5 +1,7 @@
-"""The pure-Python engine: each algorithm written plainly, to be read and to check the core against.
+"""The pure-Python engine, which has a plain version of every algorithm in the C++ core.
 
-Start at `encoder.py`. Each algorithm opens with a worked example, which runs as a doctest, and
-then names the quirks that it copies from the formats' home libraries.
+It is meant to be read, and the tests compare the core against it.
+
+Start at `encoder.py`. Each algorithm's file opens with a worked example that runs as a doctest. It
+then lists the quirks that it copies from `tokenizers`, SentencePiece or llama.cpp to get their ids.
 """

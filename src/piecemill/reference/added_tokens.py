@@ -1,8 +1,10 @@
 """Added tokens are cut out of the text first, so that no later step can break them up.
 
-That happens twice: on the original text, and on the normalized text between those matches.
+Matching runs twice. Tokens with `normalized=False` are found in the original text. The text between
+those matches is then normalized and searched for the tokens with `normalized=True`.
 
-The leftmost match wins, and of those the longest. A token's flags may then widen or refuse it:
+The leftmost match wins, and the longest if several start at one position. A token's flags may then
+widen the match (`lstrip`, `rstrip`) or reject it (`single_word`):
 
 >>> from piecemill.spec.models import Vocab, WordLevel
 >>> spec = Spec(model=WordLevel(vocab=Vocab.from_tokens([]), unk_id=None))
@@ -15,7 +17,7 @@ The leftmost match wins, and of those the longest. A token's flags may then wide
 >>> [(part.string, id) for part, id in matcher.split(Text.original("cats <a><b>cat<a>"))]
 [('cats', None), (' <a><b>', 2), ('cat', 3), ('<a>', 1)]
 
-Quirk: in llama.cpp the longest token wins wherever it stands, which is `_longest_first`.
+Quirk: in llama.cpp the longest token wins even if it is not the leftmost. See `_longest_first`.
 """
 
 from __future__ import annotations
@@ -29,7 +31,7 @@ from piecemill.spec import AddedToken, Spec
 
 
 class Match(NamedTuple):
-    """Where an added token stands."""
+    """The span of one occurrence of an added token."""
 
     start: int
     end: int
@@ -37,25 +39,32 @@ class Match(NamedTuple):
 
 
 class Matcher:
-    """Finds one set of added tokens, each given with the text that it matches."""
+    """Finds a set of added tokens in a text.
+
+    Args:
+        tokens: Pairs of the text to match and its token.
+        ignore_specials: Whether to leave the matches of special tokens as ordinary text.
+        is_allowed: Takes an id and a span of the original text, and says whether that token may
+            match there.
+    """
 
     def __init__(
         self,
         spec: Spec,
         tokens: Iterable[tuple[str, AddedToken]],
-        pass_over: bool,
-        reads: Callable[[int, int, int], bool],
+        ignore_specials: bool,
+        is_allowed: Callable[[int, int, int], bool],
     ):
-        # Of tokens with one text, the lowest id comes last and wins.
+        # If several tokens have the same text, the lowest id sorts last and so wins in the dict.
         ordered = sorted(tokens, key=lambda row: -row[1].id)
         self._tokens = {token.id: token for _, token in ordered}
         self._prefixes = Prefixes({text: token.id for text, token in ordered})
         self._find = self._longest_first if spec.longest_added_first else self._leftmost_first
         self._spaces = " \t\n\v\f\r" if spec.ascii_strip else whitespace()
-        self._pass_over, self._reads = pass_over, reads
+        self._ignore_specials, self._is_allowed = ignore_specials, is_allowed
 
     def split(self, text: Text) -> list[tuple[Text, int | None]]:
-        """The parts of the text, none of them empty, each with its id if it is an added token."""
+        """Split into non-empty parts. An added token comes with its id, other text with None."""
         parts: list[tuple[Text, int | None]] = []
         done = 0
         for start, end, token in self._find(text) if self._tokens else ():
@@ -65,12 +74,16 @@ class Matcher:
         return [(part, id) for part, id in parts if part.string]
 
     def _at(self, source: Text, start: int) -> list[tuple[int, int]]:
-        """The end and id of each token that may be read from `start`, shortest first."""
+        """The end and id of each allowed token that begins at `start`, shortest first."""
         found = self._prefixes.at(source.string, start)
-        return [(end, id) for end, id in found if self._reads(id, *source.span(start, end))]
+        return [(end, id) for end, id in found if self._is_allowed(id, *source.span(start, end))]
 
     def _leftmost_first(self, source: Text) -> Iterator[Match]:
-        """The search goes on after a match even if it is turned down, and ignores `rstrip`."""
+        """Find matches from left to right, as `tokenizers` does.
+
+        The search resumes at the end of the token's own text. It does so even if the match is
+        rejected, and even if `rstrip` extends the match further.
+        """
         text = source.string
         position = done = 0
         while position < len(text):
@@ -95,7 +108,7 @@ class Matcher:
                 done = end
 
     def _longest_first(self, source: Text) -> Iterator[Match]:
-        """Each token in turn, the longest in bytes first, takes its places in what is left."""
+        """Match the longest token (in bytes) everywhere, then shorter ones in the text left."""
         text = source.string
         candidates = sorted(
             (-len(text[start:end].encode()), id, start, end)
@@ -122,7 +135,7 @@ class Matcher:
 
     def _accepts(self, text: str, match: Match) -> bool:
         start, end, token = match
-        if token.special and self._pass_over:
+        if token.special and self._ignore_specials:
             return False
         neighbours = text[max(start - 1, 0) : start] + text[end : end + 1]
         return not (token.single_word and any(map(member_of("word"), neighbours)))

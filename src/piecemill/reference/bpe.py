@@ -1,4 +1,4 @@
-"""Byte-pair encoding: start from characters, and keep joining the best-ranked pair of neighbours.
+"""Byte-pair encoding: start from characters, and keep merging the best-ranked adjacent pair.
 
 >>> from piecemill.spec.models import Vocab
 >>> vocab = Vocab.from_tokens(["a", "b", "c", "bc", "ab", "bcbc"])
@@ -7,18 +7,20 @@
 >>> def cut(word):
 ...     return [vocab.token(piece.id) for piece in model.tokenize(word, frozenset())]
 
-Rank decides, not position: "a b c b c" becomes "a bc b c", "a bc bc" and "a bcbc". By the turn of
-a+b its "b" is gone.
+The rank of a pair decides, not its position: "a b c b c" becomes "a bc b c", then "a bc bc", then
+"a bcbc". The merge a+b never applies, because b+c has already used the "b".
 
 >>> cut("abcbc"), cut("abb")
 (['a', 'bcbc'], ['ab', 'b'])
 
-Scanning for the best pair each time is quadratic, so in `_merge` pairs wait in a heap and symbols
-in a linked list. A join makes some waiting pairs stale, and they are passed over when they come up.
+Scanning for the best pair after every merge would take quadratic time, so `_merge` keeps the pairs
+in a heap and the symbols in a linked list. A merge makes some heap entries stale, and those are
+skipped when they are popped.
 
-Quirks: a SentencePiece or tiktoken vocabulary has no list, and ranks a pair by the token that it
-spells. With `ignore_merges`, a word that is a token is not merged at all. The methods after
-`_merge` deal with ids that text may not produce, and with characters that have none.
+Quirks: a SentencePiece or tiktoken vocabulary has no list of merges. It ranks a pair by the score
+of the token that the pair would form. With `ignore_merges`, a word that is itself a token is
+returned without any merging. The methods after `_merge` handle forbidden ids (see `Lookup`) and
+characters that are not in the vocabulary.
 """
 
 from __future__ import annotations
@@ -36,18 +38,18 @@ _NO_ID = -1
 
 
 class Symbol(NamedTuple):
-    """A character, a byte, a run of unknowns, or two symbols joined."""
+    """A unit of a word while it is merged: a character, a byte, unknown text or a merged pair."""
 
     id: int
     # How many of the word's bytes it stands for.
     size: int
-    # Only a model with scores reads it.
+    # The text is needed only by a model that ranks pairs by score.
     text: str = ""
     parts: tuple[Symbol, ...] = ()
 
 
 class BPEModel:
-    """Pairs are ranked by a list of merges, or by the score of their joined text."""
+    """A BPE model, which ranks pairs by a list of merges or by the score of the merged token."""
 
     def __init__(self, model: BPE) -> None:
         self.lookup = Lookup(model, (Kind.NORMAL, Kind.UNUSED))
@@ -65,24 +67,24 @@ class BPEModel:
     def tokenize_by(
         self, merge: Callable[[list[Symbol]], list[Symbol]], word: str, forbidden: frozenset[int]
     ) -> list[Piece]:
-        """The pieces that some way of merging leaves."""
+        """Tokenize a word with the given merge function. BPE dropout passes its own."""
         if self._model.scores is None:
-            symbols = self._undo(merge(self._characters(word, forbidden)), forbidden)
+            symbols = self._unmerge(merge(self._characters(word, forbidden)), forbidden)
         else:
             symbols = [Symbol(_NO_ID, len(character.encode()), character) for character in word]
-            symbols = self._name(self._undo(merge(symbols), forbidden), forbidden)
-        return list(_place(symbols, word))
+            symbols = self._assign_ids(self._unmerge(merge(symbols), forbidden), forbidden)
+        return list(_with_offsets(symbols, word))
 
     def rank(self, left: Symbol, right: Symbol) -> tuple[float, int] | None:
-        """The rank, lower being better, and the id of two symbols joined."""
+        """The rank (lower is better) and merged id of a pair, or None if it cannot merge."""
         if self._model.scores is None:
             return self._merges.get((left.id, right.id))
         id = self.lookup.ids.get(left.text + right.text)
         return None if id is None else (-self._scores[id], id)
 
     def _merge(self, symbols: list[Symbol]) -> list[Symbol]:
-        """Join the best pair, the leftmost of equals, until none has a rank."""
-        # A joined symbol keeps the place of its left part.
+        """Merge the best pair until no pair can merge. On a tie, the leftmost pair wins."""
+        # Symbols are keyed by their first position, so a merged symbol keeps its left part's key.
         alive = dict(enumerate(symbols))
         before = {place: place - 1 for place in alive}
         after = {place: place + 1 for place in alive}
@@ -93,12 +95,12 @@ class BPEModel:
                 return self.rank(alive[place], alive[after[place]])
             return None
 
-        def offer(place: int) -> None:
+        def push(place: int) -> None:
             if pair := pair_at(place):
                 heapq.heappush(heap, (pair[0], place, pair[1]))
 
         for place in alive:
-            offer(place)
+            push(place)
         while heap:
             _, place, id = heapq.heappop(heap)
             pair = pair_at(place)
@@ -108,14 +110,15 @@ class BPEModel:
             alive[place] = Symbol(id, left.size + right.size, left.text + right.text, (left, right))
             after[place] = after[after[place]]
             before[after[place]] = place
-            offer(before[place])
-            offer(place)
+            push(before[place])
+            push(place)
         return list(alive.values())
 
-    # The rest follows the home libraries' quirks, before and after merging.
+    # The methods below run before or after merging. They copy the quirks of `tokenizers` and
+    # SentencePiece.
 
-    def _undo(self, symbols: list[Symbol], forbidden: frozenset[int]) -> list[Symbol]:
-        """Take apart again every joined symbol whose id text may not produce."""
+    def _unmerge(self, symbols: list[Symbol], forbidden: frozenset[int]) -> list[Symbol]:
+        """Split each merged symbol whose id is forbidden or unused back into its parts."""
         result, waiting = [], symbols[::-1]
         while waiting:
             symbol = waiting.pop()
@@ -126,62 +129,66 @@ class BPEModel:
         return result
 
     def _characters(self, word: str, forbidden: frozenset[int]) -> list[Symbol]:
-        """With merges, characters get their ids first.
+        """The initial symbols for a model with a list of merges, which needs ids before merging.
 
-        An unknown is held back in case the next one fuses with it. As in `tokenizers`, bytes do
-        not release it, so it comes out after them.
+        An unknown token stays pending, so that it can be fused with a following one. Byte fallback
+        does not flush it, so it comes out after those byte tokens, as it does in `tokenizers`.
         """
         model = self._model
         symbols: list[Symbol] = []
-        held: list[Symbol] = []
+        pending: list[Symbol] = []
         for index, character in enumerate(word):
             prefix = model.continuing_subword_prefix if index else ""
             suffix = model.end_of_word_suffix if index == len(word) - 1 else ""
             text, size = prefix + character + suffix, len(character.encode())
             if (id := self.lookup.get(text, forbidden)) is not None:
-                symbols += [*held, Symbol(id, size)]
-                held = []
-            elif spelled := self._bytes(text, forbidden):
-                symbols += spelled
+                symbols += [*pending, Symbol(id, size)]
+                pending = []
+            elif byte_symbols := self._bytes(text, forbidden):
+                symbols += byte_symbols
             elif (id := self._unknown(text, forbidden)) is not None:
-                if held and model.fuse_unk:
-                    size += held.pop().size
-                symbols += held
-                held = [Symbol(id, size)]
-        return symbols + held
+                if pending and model.fuse_unk:
+                    size += pending.pop().size
+                symbols += pending
+                pending = [Symbol(id, size)]
+        return symbols + pending
 
-    def _name(self, symbols: list[Symbol], forbidden: frozenset[int]) -> list[Symbol]:
-        """With scores, the characters that are left get their ids last."""
-        named: list[Symbol] = []
+    def _assign_ids(self, symbols: list[Symbol], forbidden: frozenset[int]) -> list[Symbol]:
+        """Look up the ids after merging, for a model with scores, which merges by text."""
+        result: list[Symbol] = []
         for _, size, text, _ in symbols:
             if (id := self.lookup.get(text, forbidden)) is not None:
-                named.append(Symbol(id, size))
-            elif spelled := self._bytes(text, forbidden):
-                named += spelled
+                result.append(Symbol(id, size))
+            elif byte_symbols := self._bytes(text, forbidden):
+                result += byte_symbols
             elif (id := self._unknown(text, forbidden)) is not None:
-                if self._model.fuse_unk and named and named[-1].id == id:
-                    size += named.pop().size
-                named.append(Symbol(id, size))
-        return named
+                if self._model.fuse_unk and result and result[-1].id == id:
+                    size += result.pop().size
+                result.append(Symbol(id, size))
+        return result
 
     def _bytes(self, text: str, forbidden: frozenset[int]) -> list[Symbol]:
         ids = self.lookup.as_bytes(text, forbidden) if self._model.byte_fallback else None
         return [Symbol(id, 1) for id in ids or ()]
 
     def _unknown(self, text: str, forbidden: frozenset[int]) -> int | None:
-        """None drops the character, which only a model that names no unknown token does."""
-        nameless = self._model.unk_id is None and self._model.missing_unk is None
-        if nameless and self.lookup.ids.get(text) not in forbidden:
+        """The unknown token's id, or None to drop the character if the model names none."""
+        has_no_unk = self._model.unk_id is None and self._model.missing_unk is None
+        if has_no_unk and self.lookup.ids.get(text) not in forbidden:
             return None
         return self.lookup.unknown(text)
 
 
-def _place(symbols: list[Symbol], word: str) -> Iterator[Piece]:
-    """Lay symbols end to end by size. As in `tokenizers`, a dropped character shifts the rest."""
+def _with_offsets(symbols: list[Symbol], word: str) -> Iterator[Piece]:
+    """Give each symbol its span in the word by adding up the symbols' sizes.
+
+    As in `tokenizers`, a dropped character shifts the spans of all later symbols.
+    """
     owners = [index for index, character in enumerate(word) for _ in character.encode()]
     start, last = 0, len(owners) - 1
     for symbol in symbols:
         end = start + symbol.size
-        # The bytes of a prefix or suffix that fell back can overrun the word.
+        # Byte fallback also emits the bytes of the subword prefix or suffix, so the sizes can add
+        # up to more than the word's length.
         yield Piece(symbol.id, owners[min(start, last)], owners[min(end - 1, last)] + 1)
         start = end

@@ -1,7 +1,8 @@
 r"""The two ways in which libraries apply SentencePiece's character map.
 
-The map is a trie from strings to their replacements. This one has "a" to "x", and "a" with an
-acute accent to "y". A node's children are at its position ^ its offset ^ their byte:
+The map is a trie from strings to their replacements (`spec/charsmap.py` has the layout). The one
+below maps "a" to "x", and "a" with an acute accent to "y". A node's child for a byte is at
+`position ^ offset ^ byte`:
 
 >>> import numpy as np
 >>> def node(byte, at, children, ends_key):
@@ -12,13 +13,14 @@ acute accent to "y". A node's children are at its position ^ its offset ^ their 
 >>> units[512 ^ 0x81], units[768] = node(0x81, 512 ^ 0x81, 768, True), 1 << 31 | 2
 >>> mapper = Mapper(units.nbytes.to_bytes(4, "little") + units.tobytes() + b"x\0y\0")
 
-SentencePiece takes the longest key at each place:
+SentencePiece replaces the longest key that matches at each position:
 
 >>> text = Text.original("a\u0301 ab")
 >>> mapper.by_longest_match(text, Prefixes({})).string
 'y xb'
 
-Quirk: `tokenizers` takes the shortest key that opens a grapheme, and drops the rest of it.
+Quirk: `tokenizers` uses the shortest key that is a prefix of the grapheme, and drops the rest of
+the grapheme.
 
 >>> mapper.by_grapheme(text).string
 'x xb'
@@ -39,7 +41,7 @@ _LONG_GRAPHEME = 6
 
 
 class Mapper:
-    """Applies one map."""
+    """Applies one character map, in either of the two ways."""
 
     def __init__(self, blob: bytes) -> None:
         self._matches = Charsmap(blob).matches
@@ -49,7 +51,11 @@ class Mapper:
         return next((new for _, new in self._matches(part.encode(), 0)), None)
 
     def by_grapheme(self, text: Text) -> Text:
-        """As `tokenizers` does: all of a short grapheme gives way to its shortest mapped prefix."""
+        """Apply the map as `tokenizers` does.
+
+        If a prefix of a short grapheme is a key, the shortest such key's replacement replaces the
+        whole grapheme. Any other grapheme is mapped one character at a time.
+        """
         changes: list[tuple[int, str]] = []
         for grapheme in graphemes(text.string):
             short = len(grapheme.encode()) < _LONG_GRAPHEME
@@ -60,13 +66,18 @@ class Mapper:
         result = text.edit(edits, skipped)
         if not skipped:
             return result
-        # `tokenizers` forgets the deleted leading characters. Offsets are better without that
-        # fault, but ids depend on where it believes the text opens.
+        # When the map deletes leading characters, `tokenizers` does not shift the later offsets. We
+        # return the correct offsets. But we copy its wrong "is at offset 0" flag, because Metaspace
+        # reads that flag, and so the ids depend on it.
         pairs = zip(result.origins, text.edit(edits).origins, strict=True)
         return result._replace(origins=[(true[0], true[1], faulty[2]) for true, faulty in pairs])
 
     def by_longest_match(self, text: Text, protected: Prefixes) -> Text:
-        """As SentencePiece does: a protected string, else the longest key, else one character."""
+        """Apply the map as SentencePiece does.
+
+        At each position, a protected string is copied unchanged. Otherwise the longest matching key
+        is replaced, and if there is none, one character is copied.
+        """
         string, data = text.string, text.string.encode()
         parts, origins = [], []
         position = byte = 0
@@ -86,7 +97,10 @@ class Mapper:
 
 
 def _as_edits(changes: Iterable[tuple[int, str]]) -> tuple[list[Edit], int]:
-    """Edits for rows of (old length, new text), and how many characters go before the first."""
+    """Convert (old length, new text) pairs to the arguments of `Text.edit`.
+
+    Returns the edits, and the number of characters that are deleted before the first edit.
+    """
     edits: list[Edit] = []
     skipped = 0
     for old_length, new in changes:

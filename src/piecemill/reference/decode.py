@@ -5,15 +5,16 @@ r"""From ids back to text: look the tokens up, pass the list through each decode
 >>> spec = Spec(model=BPE(vocab=vocab, merges=b""), decoders=(d.ByteFallback(), Metaspace()))
 >>> decoder = Decoder(spec, [])
 
-The first decoder makes "é" of the two bytes. The second writes spaces, but none at the start:
+`ByteFallback` turns the two byte tokens into "é". `Metaspace` turns each "▁" into a space, except
+at the start:
 
 >>> decoder.decode([0, 1, 2, 3], True, False)
 'a café'
 >>> decoder.decode([0, 1, 2], True, False), decoder.decode_bytes([0, 1, 2], True, False)
 ('a caf�', b'a caf\xc3')
 
-To keep the bytes of partial characters, `decode_bytes` carries each as a lone surrogate, which no
-token can hold.
+`decode_bytes` must keep the bytes of incomplete characters. They pass through the decoders as lone
+surrogates (Python's "surrogateescape"), which cannot occur in a real token.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ from piecemill.spec.charsmap import Charsmap
 from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace, Replace
 
 _BYTES = {character: byte for byte, character in enumerate(BYTE_ALPHABET)}
-# Rust reads "+A" as a number too.
+# `tokenizers` parses the digits with Rust's integer parser, which also accepts a sign, as in "+A".
 _BYTE_TOKEN = re.compile("<0x([0-9a-fA-F+][0-9a-fA-F])>")
 _RAW = "surrogateescape"
 _RAW_BYTES_REPLACED = dict.fromkeys(range(0xDC80, 0xDD00), "\ufffd")
@@ -44,16 +45,16 @@ class Token(NamedTuple):
     """Text on its way through the decoders."""
 
     text: str
-    # An added token that is not spelled in the byte-level alphabet.
+    # True for an added token that is plain text, so that ByteLevel must not map it back to bytes.
     plain: bool = False
 
 
-# The second argument says whether to keep raw bytes.
+# One decoder. Its second argument says whether to keep invalid bytes rather than write U+FFFD.
 Step = Callable[[list[Token], bool], list[Token]]
 
 
 class Decoder:
-    """An `engine.Decoder`. `added_texts` are what the added tokens match."""
+    """Implements `rows.engine.Decoder`. `added_texts` has each added token's text, in order."""
 
     def __init__(self, spec: Spec, added_texts: list[str]) -> None:
         self._vocab, self._unk_id = spec.model.vocab, spec.roles.unk
@@ -72,11 +73,11 @@ class Decoder:
                 self._steps.append(_step(component, spec))
 
     def decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> str:
-        """Raises KeyError(id) for an unknown id and TypeError for one that is no integer."""
+        """Decode ids. Raises KeyError(id) for an unknown id, and TypeError for a non-integer."""
         return self._decode(ids, skip_special, skip_unknown, raw=False)
 
     def decode_bytes(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> bytes:
-        """As `decode`, but the bytes of a partial character stay as they are."""
+        """Like `decode`, but keep the bytes of an incomplete character as they are."""
         return self._decode(ids, skip_special, skip_unknown, raw=True).encode(errors=_RAW)
 
     def _decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, raw: bool) -> str:
@@ -98,7 +99,7 @@ class Decoder:
         return self._separator.join(token.text for token in tokens)
 
     def _denormalized(self, text: str) -> str:
-        """From the left, the longest key at each place gives way to its replacement."""
+        """Apply SentencePiece's denormalization map, replacing the longest key at each position."""
         if self._rules is None:
             return text
         data, parts, at = text.encode(errors=_RAW), [], 0
@@ -159,7 +160,7 @@ def _step(component: d.JsonDecoder, spec: Spec) -> Step:
 
 
 def _each(rewrite: Callable[[str, bool, bool], str]) -> Step:
-    """A step that rewrites each token, knowing whether it is the first and whether the last."""
+    """Make a step that calls `rewrite(text, is_first, is_last)` on each token."""
     return lambda tokens, _: [
         Token(rewrite(text, index == 0, index == len(tokens) - 1), plain)
         for index, (text, plain) in enumerate(tokens)
@@ -178,10 +179,10 @@ def _word_piece(options: d.WordPiece, text: str, first: bool, _last: bool) -> st
     return _clean_up(text) if options.cleanup else text
 
 
-def _metaspace(options: Metaspace, unmarks: bool, text: str, first: bool, _last: bool) -> str:
+def _metaspace(options: Metaspace, drop_all: bool, text: str, first: bool, _last: bool) -> str:
     if first and options.prepend_scheme != "never":
         marker = options.replacement
-        text = text.replace(marker, "") if unmarks else text.removeprefix(marker)
+        text = text.replace(marker, "") if drop_all else text.removeprefix(marker)
     return text.replace(options.replacement, " ")
 
 
@@ -191,7 +192,7 @@ def _strip(options: d.Strip, text: str) -> str:
 
 
 def _replace(find: Finder, content: str, text: str) -> str:
-    """A pattern never looks across a raw byte."""
+    """Replace the matches in each stretch of valid text, so that no match spans an invalid byte."""
 
     def replace(stretch: re.Match[str]) -> str:
         kept, done = [], 0
@@ -222,14 +223,18 @@ def _as_bytes(tokens: list[Token]) -> bytes:
     return bytes(int(token.text[3:5], 16) for token in tokens)
 
 
-def _byte_fallback(spoils: bool, tokens: list[Token], raw: bool) -> list[Token]:
+def _byte_fallback(replace_whole_run: bool, tokens: list[Token], raw: bool) -> list[Token]:
     result: list[Token] = []
     for are_bytes, group in groupby(tokens, _is_byte):
         run = list(group)
         if are_bytes:
             text = _as_bytes(run).decode(errors=_RAW)
             repaired = text if raw else text.translate(_RAW_BYTES_REPLACED)
-            run = [Token("\ufffd")] * len(run) if spoils and repaired != text else [Token(repaired)]
+            run = (
+                [Token("\ufffd")] * len(run)
+                if replace_whole_run and repaired != text
+                else [Token(repaired)]
+            )
         result += run
     return result
 

@@ -1,4 +1,7 @@
-"""The pipeline: added tokens, normalizers, added tokens again, pre-tokenizers, model, template.
+"""The encoding pipeline of the pure-Python engine.
+
+The stages are: added tokens, normalizers, normalized added tokens, pre-tokenizers, the model and
+the post-processor.
 
 >>> from piecemill.spec import FIRST, AddedToken, Slot
 >>> from piecemill.spec.models import Vocab
@@ -12,8 +15,8 @@
 ... )
 >>> encoder = ReferenceEngine(spec).encoder(Plan(slots=(Slot(0), Slot(FIRST)), specials=None))
 
-The added token is cut out before it can be lower-cased. The model then takes each word, and the
-template puts id 0 in front:
+The added token is cut out before it can be lower-cased. The model then tokenizes each word, and the
+post-processor puts id 0 in front:
 
 >>> encoder.words("High Tides<BR>")
 ['high', 'tides', 4]
@@ -38,7 +41,7 @@ from piecemill.reference.bpe import BPEModel
 from piecemill.reference.decode import Decoder
 from piecemill.reference.normalize import normalize_all, normalizer
 from piecemill.reference.postprocess import Row, Token, make_row, pad
-from piecemill.reference.split import splitter
+from piecemill.reference.split import pre_tokenizer
 from piecemill.reference.text import Text
 from piecemill.reference.unigram import UnigramModel
 from piecemill.reference.wordpiece import WordLevelModel, WordPieceModel
@@ -70,26 +73,26 @@ def _build(model: Model) -> UnigramModel | BPEModel | WordPieceModel | WordLevel
 
 
 class ReferenceEngine:
-    """An `engine.Engine`: the stages that no option of a call changes."""
+    """Implements `rows.engine.Engine`. It holds the stages that are the same for every call."""
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         self.added = list(zip(matched_texts(spec, normalize_all), spec.added_tokens, strict=True))
         self.normalize = normalizer(spec.normalizers)
-        self.split = splitter(spec.pre_tokenizers)
+        self.split = pre_tokenizer(spec.pre_tokenizers)
         self.model = _build(spec.model)
 
     def encoder(self, plan: Plan, /) -> ReferenceEncoder:
-        """This engine bound to one call's options."""
+        """An encoder that applies one call's options."""
         return ReferenceEncoder(self, plan)
 
     def decoder(self) -> Decoder:
-        """The other direction."""
+        """The decoder for the same spec."""
         return Decoder(self.spec, [text for text, _ in self.added])
 
 
 class ReferenceEncoder:
-    """An `engine.Encoder`, which documents the public methods."""
+    """Implements `rows.engine.Encoder`, where the public methods are described in full."""
 
     def __init__(self, engine: ReferenceEngine, plan: Plan) -> None:
         self._engine, self._plan = engine, plan
@@ -105,10 +108,10 @@ class ReferenceEncoder:
             if token.normalized == normalized
             and (token.id not in self._forbidden or self._plan.special_spans)
         ]
-        return Matcher(self._engine.spec, tokens, self._plan.pass_over_specials, self._reads)
+        return Matcher(self._engine.spec, tokens, self._plan.pass_over_specials, self._is_allowed)
 
-    def _reads(self, id: int, start: int, end: int) -> bool:
-        """Whether an added token may be read from this span of the original."""
+    def _is_allowed(self, id: int, start: int, end: int) -> bool:
+        """Whether the call lets this added token match at this span of the original text."""
         return id not in self._forbidden or any(
             first <= start and end <= last and (ids is None or id in ids)
             for first, last, ids in self._plan.special_spans
@@ -167,7 +170,7 @@ class ReferenceEncoder:
         return Aligned(*_columns(row.tokens), row.first_length)
 
     def encode_rows(self, texts: Texts, pairs: Texts | None, aligned: bool, /) -> Rows:
-        """Many rows, end to end."""
+        """Encode a batch, with all rows concatenated in one array."""
         rows = self._rows(texts, pairs)
         ids, offsets, words = _columns([token for row in rows for token in row.tokens])
         bounds = np.fromiter(accumulate((len(row.tokens) for row in rows), initial=0), np.int64)
@@ -177,11 +180,11 @@ class ReferenceEncoder:
     def encode_padded(
         self, texts: Texts, pairs: Texts | None, padding: Padding, /
     ) -> dict[str, NDArray[Any]]:
-        """Many rows, as a model takes them."""
+        """Encode a batch into padded arrays."""
         return pad(self._rows(texts, pairs), padding)
 
     def count(self, text: str, /) -> int:
-        """How many ids the text alone has."""
+        """The number of ids in the text, without the post-processor's special tokens."""
         return len(self._tokens(text))
 
     def count_rows(self, texts: Texts, /) -> Int64s:
@@ -190,27 +193,27 @@ class ReferenceEncoder:
         return np.array([self.count(text) for text in rows], np.int64)
 
     def surfaces(self, text: str, /) -> dict[int, str]:
-        """What each added token and Unigram unknown matched."""
+        """The matched text of each added token and Unigram unknown token, by token index."""
         return {i: token.text for i, token in enumerate(self._tokens(text)) if token.is_surface}
 
     def words(self, text: str, /) -> list[str | int]:
-        """What the model gets, and added tokens' ids."""
+        """The pre-tokenized words, with each added token given as its id."""
         return [word.string if id is None else id for word, id in self._words(text)]
 
     def sample_paths(self, text: str, alpha: float, seed: int, /) -> list[int]:
-        """Unigram's ids by a path drawn at random."""
+        """The ids of a Unigram segmentation that is drawn at random."""
         model = self._engine.model
         assert isinstance(model, UnigramModel)
         return sampling.sample_paths(model, self.words(text), self._forbidden, alpha, seed)
 
     def drop_merges(self, text: str, dropout: float, seed: int, /) -> list[int]:
-        """BPE's ids with merges passed over at random."""
+        """The ids under BPE dropout, which skips merges at random."""
         model = self._engine.model
         assert isinstance(model, BPEModel)
         return sampling.drop_merges(model, self.words(text), self._forbidden, dropout, seed)
 
     def nbest(self, text: str, n: int, /) -> list[list[int]]:
-        """Unigram's ids by each of its best paths."""
+        """The ids of the `n` best Unigram segmentations."""
         model = self._engine.model
         assert isinstance(model, UnigramModel)
         return sampling.nbest(model, self.words(text), self._forbidden, n)

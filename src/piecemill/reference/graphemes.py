@@ -1,9 +1,9 @@
 r"""Extended grapheme clusters (Unicode Standard Annex 29): what a reader sees as one character.
 
-The annex gives them as a regular expression over classes of characters, so each character is
-spelled as one letter for its class, and the expression runs on that.
+The annex defines a cluster by a regular expression over character classes. So we replace each
+character with one letter that stands for its class, and run the expression on those letters.
 
-A letter with its accent is "oe", CR LF is "rn", and two flags are "ffff":
+A letter with its accent becomes "oe", CR LF becomes "rn", and two flags become "ffff":
 
 >>> [len(cluster) for cluster in graphemes("e\u0301" + "\r\n" + "🇫🇷🇩🇪" + "!")]
 [2, 2, 2, 2, 1]
@@ -15,9 +15,9 @@ import re
 
 from piecemill.reference.matching import value_in
 
-# By value in the "grapheme" table: other; CR, LF, control; three kinds of extender (plain, one
-# that may stand in a conjunct, linker); joiner, flag letter, prepend, spacing mark; Hangul's
-# lead, vowel, tail, open and closed syllable; pictograph; consonant.
+# The letter for each value in the "grapheme" table, in order: other; CR, LF, control; three kinds
+# of extender (plain, allowed in a conjunct, linker); zero-width joiner, regional indicator,
+# prepend, spacing mark; Hangul L, V, T, LV and LVT; pictograph; Indic consonant.
 _LETTERS = "o" "rnc" "xek" "jfps" "LVTOC" "gq"  # fmt: skip
 _CLUSTER = re.compile(
     """
@@ -36,5 +36,5 @@ _CLUSTER = re.compile(
 def graphemes(text: str) -> list[str]:
     """The text cut into clusters."""
     kind = value_in("grapheme")
-    spelled = "".join([_LETTERS[kind(character)] for character in text])
-    return [text[match.start() : match.end()] for match in _CLUSTER.finditer(spelled)]
+    letters = "".join([_LETTERS[kind(character)] for character in text])
+    return [text[match.start() : match.end()] for match in _CLUSTER.finditer(letters)]

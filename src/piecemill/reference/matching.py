@@ -27,7 +27,7 @@ def finder(pattern: Pattern) -> Finder:
 
 
 def matches(compiled: Any, text: str) -> Iterator[Span]:
-    """As `tokenizers` steps through them: no empty match touches the match before it.
+    """Yield match spans as `tokenizers` does, skipping an empty match right after another match.
 
     >>> list(matches(re.compile("a*"), "baac"))  # `re` also finds (3, 3).
     [(0, 0), (1, 3), (4, 4)]
@@ -42,7 +42,10 @@ def matches(compiled: Any, text: str) -> Iterator[Span]:
 
 
 def class_lookup(rows: list[list[int]]) -> Callable[[str], int]:
-    """A character's value in sorted rows of (first, last, value), or 0."""
+    """Make a function that finds a character's value in sorted (first, last, value) ranges.
+
+    The function returns 0 for a character that is in no range.
+    """
     firsts = [row[0] for row in rows]
 
     @lru_cache(maxsize=2**16)
@@ -55,19 +58,19 @@ def class_lookup(rows: list[list[int]]) -> Callable[[str], int]:
 
 @cache
 def value_in(name: str) -> Callable[[str], int]:
-    """A character's value in one of `unicode.classes`."""
+    """A function that returns a character's value in the table `unicode.classes(name)`."""
     return class_lookup(unicode.classes(name).tolist())
 
 
 @cache
 def member_of(name: str) -> Callable[[str], int]:
-    """Whether a character is in one of `unicode.ranges`."""
+    """A function that tests whether a character is in the table `unicode.ranges(name)`."""
     return class_lookup([[first, last, 1] for first, last in unicode.ranges(name).tolist()])
 
 
 @cache
 def whitespace() -> str:
-    """Unicode's whitespace. `str.isspace` also takes four control characters."""
+    """Unicode's whitespace characters. `str.isspace` accepts four control characters more."""
     rows = unicode.ranges("whitespace").tolist()
     return "".join(chr(point) for first, last in rows for point in range(first, last + 1))
 

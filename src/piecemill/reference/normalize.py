@@ -1,6 +1,6 @@
 """Normalizers: each is a function from a `Text` to a `Text`.
 
-A `Text` keeps the place of each character in the original, which is where offsets come from:
+A `Text` records where each character was in the original string. Offsets are computed from that:
 
 >>> steps = [n.Strip(True, True), n.NFKD(), n.StripAccents(), n.Lowercase()]
 >>> text = normalizer(steps)(Text.original(" Éﬁ "))
@@ -66,22 +66,22 @@ def _step(component: n.Normalizer) -> Step:
         case n.Trim(left_characters, right_characters):
             return partial(_trim, left_characters, right_characters)
         case n.Prepend(prefix, when):
-            return lambda text: text.prepend(prefix) if _is(when, text) else text
+            return lambda text: text.prepend(prefix) if _applies(when, text) else text
         case n.Append(suffix, when):
-            return lambda text: _append(text, suffix) if _is(when, text) else text
+            return lambda text: _append(text, suffix) if _applies(when, text) else text
         case n.MapCharacters():
             return _map_characters(component)
         case Replace(pattern, content):
             find = finder(pattern)
             return lambda text: text.replace(find(text.string), content)
         case ByteLevel():
-            return Text.spell_bytes
+            return Text.to_byte_level
         case _:
             raise unsupported(component)
 
 
 def _rewrite(table: str, form: str) -> Step:
-    """Put each character of a table into `form`, which may have a `{}` for it."""
+    """Replace each character in a Unicode table with `form`, in which `{}` is the character."""
     is_member = member_of(table)
     return lambda text: text.map(lambda c: form.format(c) if is_member(c) else c)
 
@@ -101,11 +101,11 @@ def _bert(options: n.BertNormalizer) -> Step:
 
 def _trim(left: str, right: str, text: Text) -> Text:
     start = len(text.string) - len(text.string.lstrip(left))
-    # What is inserted in front later still belongs at the start of the whole stretch.
+    # Keep the old `start`, so that a prefix inserted later gets its offset from the untrimmed text.
     return text.slice(start, len(text.string.rstrip(right)))._replace(start=text.start)
 
 
-def _is(when: n.When, text: Text) -> bool:
+def _applies(when: n.When, text: Text) -> bool:
     if when == "first":
         return bool(text.string and text.origins[0][2])
     return when == "always" or bool(text.string.strip(" " if when == "nonblank" else ""))

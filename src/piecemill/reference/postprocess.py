@@ -1,6 +1,8 @@
-"""From the tokens of one or two texts to a model's input: cut, trim offsets, fill in, and pad.
+"""Turns the tokens of one or two texts into a model's input.
 
-A pair has room for three tokens, so the longer text loses one. A shorter row is padded:
+The steps are: truncate, trim offsets, add the post-processor's special tokens, and pad.
+
+Here a pair may keep three tokens, so the longer text loses one. The shorter row is padded:
 
 >>> from piecemill.spec import FIRST, SECOND, Slot
 >>> plan = Plan((Slot(101), Slot(FIRST), Slot(102), Slot(SECOND, 1)), None, budget=3)
@@ -12,7 +14,8 @@ input_ids [[101, 1, 2, 102, 4], [101, 5, 102, 6, 0]]
 attention_mask [[1, 1, 1, 1, 1], [1, 1, 1, 1, 0]]
 token_type_ids [[0, 0, 0, 0, 1], [0, 0, 0, 1, 0]]
 
-Quirk: some templates move offsets past the spaces at a token's ends, which is `_trim`.
+Quirk: some post-processors (`trim_offsets`) exclude a token's leading and trailing spaces from its
+offsets. See `_trim`.
 """
 
 from __future__ import annotations
@@ -32,19 +35,19 @@ if TYPE_CHECKING:
 
 
 class Token(NamedTuple):
-    """An id with its span in the original text. The template's tokens have only an id."""
+    """An id with its span in the original text. The post-processor's tokens have only an id."""
 
     id: int
     start: int = 0
     end: int = 0
     word: int = -1
-    # Its name in the vocabulary, or, if `is_surface`, the text that it matched.
+    # The token's string in the vocabulary or, if `is_surface` is true, the text that it matched.
     text: str = ""
     is_surface: bool = False
 
 
 class Row(NamedTuple):
-    """A filled template, and how many tokens the first text kept."""
+    """One post-processed sequence. `first_length` is how many tokens the first text kept."""
 
     tokens: list[Token]
     type_ids: list[int]
@@ -55,9 +58,9 @@ def make_row(texts: list[list[Token]], plan: Plan, trims: tuple[bool, ...], numb
     """Row `number` of a batch, from its one or two texts."""
     kept = kept_slices([[token.id for token in tokens] for tokens in texts], plan, number)
     texts = [tokens[part] for tokens, part in zip(texts, kept, strict=True)]
-    for spare in trims if plan.trim_offsets else ():
+    for keep in trims if plan.trim_offsets else ():
         for tokens in texts:
-            tokens[:] = [_trim(t, spare, plan.all_opening or i == 0) for i, t in enumerate(tokens)]
+            tokens[:] = [_trim(t, keep, plan.all_opening or i == 0) for i, t in enumerate(tokens)]
     row = Row([], [], len(texts[0]))
     filled = fill(plan.slots, texts, lambda slot: [Token(slot.id)])
     for slot, tokens in zip(plan.slots, filled, strict=True):
@@ -66,12 +69,16 @@ def make_row(texts: list[list[Token]], plan: Plan, trims: tuple[bool, ...], numb
     return row
 
 
-def _trim(token: Token, spare_prefix_space: bool, opening: bool) -> Token:
-    """Move a token's offsets past the spaces at its ends."""
+def _trim(token: Token, keep_prefix_space: bool, is_first: bool) -> Token:
+    """Exclude a token's leading and trailing spaces from its offsets.
+
+    With `keep_prefix_space`, the first token keeps a single leading space, because that space may
+    have been added by `add_prefix_space` and is then not in the text.
+    """
     spaces = whitespace() + BYTE_ALPHABET[ord(" ")]
     leading = len(token.text) - len(token.text.lstrip(spaces))
     trailing = len(token.text) - len(token.text.rstrip(spaces))
-    if spare_prefix_space and leading == 1 and (opening or token.start == 0):
+    if keep_prefix_space and leading == 1 and (is_first or token.start == 0):
         leading = 0
     start = min(token.start + leading, token.end)
     end = max(token.end - trailing, start) if token.end >= trailing else token.end

@@ -1,7 +1,7 @@
-"""Other ways to cut a text than the best: drawn at random, or the n best.
+"""Subword regularization: random segmentations, the n best segmentations, and BPE dropout.
 
-"ab" has two Unigram paths: one piece with probability 0.3, or two with 0.5 × 0.2 = 0.1. So the
-first is drawn about three times in four, and with `alpha` at 0 as often as the other:
+"ab" has two Unigram segmentations: one piece with probability 0.3, or two with 0.5 × 0.2 = 0.1. So
+the first is drawn about three times in four. With `alpha` at 0, both are equally likely:
 
 >>> import numpy as np
 >>> from piecemill.spec.models import BPE, Unigram, Vocab
@@ -16,13 +16,14 @@ first is drawn about three times in four, and with `alpha` at 0 as often as the 
 >>> percent_whole(sample_paths, unigram, 1.0), percent_whole(sample_paths, unigram, 0.0)
 (75, 50)
 
-BPE dropout passes over the merge a+b, here about one time in ten:
+BPE dropout skips the merge a+b, here about one time in ten:
 
 >>> bpe = BPEModel(BPE(vocab=vocab, merges=np.array([0, 1, 2], "<i4").tobytes()))
 >>> percent_whole(drop_merges, bpe, 0.1)
 90
 
-Quirk: the home libraries differ in whether such a merge gets another chance. See `_merge_some`.
+Quirk: `tokenizers` tries a skipped merge again later, and SentencePiece does not. See
+`_merge_some`.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ from piecemill.reference.bpe import BPEModel, Symbol
 from piecemill.reference.unigram import UnigramModel
 from piecemill.reference.vocab import Piece
 
-# A text's words, and its added tokens' ids.
+# A pre-tokenized text: a string for each word, and an id for each added token.
 Words = list[str | int]
 
 _BITS = 2**64 - 1
@@ -51,8 +52,8 @@ def _mix(bits: int) -> int:
     return bits ^ bits >> 31
 
 
-def _roll(seed: int, index: int) -> float:
-    """One number of SplitMix64, as in the core, so that a seed means the same in both."""
+def _random(seed: int, index: int) -> float:
+    """The `index`th SplitMix64 number for a seed, in [0, 1). The core draws the same numbers."""
     return (_mix(_mix(seed) + index * _GOLDEN & _BITS) >> 11) / 2**53
 
 
@@ -79,25 +80,30 @@ def drop_merges(
     model: BPEModel, words: Words, forbidden: frozenset[int], dropout: float, seed: int
 ) -> list[int]:
     """The ids of a text under BPE dropout."""
-    rolls = (_roll(seed, index) for index in count())
-    merge = partial(_merge_some, model, forbidden=forbidden, dropout=dropout, rolls=rolls)
+    randoms = (_random(seed, index) for index in count())
+    merge = partial(_merge_some, model, forbidden=forbidden, dropout=dropout, randoms=randoms)
     return _encode(words, lambda word: model.tokenize_by(merge, word, forbidden))
 
 
 def _draw_path(
     model: UnigramModel, word: str, forbidden: frozenset[int], alpha: float, seed: int
 ) -> list[Piece]:
-    """Each place keeps one piece that ends there, by its share of all the ways to get there."""
-    # The logarithm of the weight of all ways to each place.
+    """Draw one segmentation of a word, in a single pass from the left.
+
+    Each position keeps one of the pieces that end there. A piece is chosen with probability equal
+    to its share of the total weight of all paths to that position (weighted reservoir sampling).
+    The result is then read backwards from the end of the word.
+    """
+    # `totals` holds the logarithm of the total weight of all paths to each position.
     totals, last = {0: 0.0}, {}
     for start in range(len(word)):
         for piece, score in model.pieces_at(word, start, forbidden):
-            offered = totals[start] + alpha * score
-            if (held := totals.get(piece.end)) is None:
-                totals[piece.end], last[piece.end] = offered, piece
+            new = totals[start] + alpha * score
+            if (old := totals.get(piece.end)) is None:
+                totals[piece.end], last[piece.end] = new, piece
                 continue
-            totals[piece.end] = max(held, offered) + math.log1p(math.exp(-abs(held - offered)))
-            if _roll(seed, piece.end - start << 32 | start) < math.exp(offered - totals[piece.end]):
+            totals[piece.end] = max(old, new) + math.log1p(math.exp(-abs(old - new)))
+            if _random(seed, piece.end - start << 32 | start) < math.exp(new - totals[piece.end]):
                 last[piece.end] = piece
     path = [last[len(word)]]
     while path[-1].start:
@@ -110,14 +116,15 @@ def _merge_some(
     symbols: list[Symbol],
     forbidden: frozenset[int],
     dropout: float,
-    rolls: Iterator[float],
+    randoms: Iterator[float],
 ) -> list[Symbol]:
-    """BPE dropout. Merges come up best first, and each is passed over with the chance `dropout`.
+    """Merge with dropout: try the merges best first, and skip each with probability `dropout`.
 
-    By scores, as in SentencePiece, it is then gone. By a list, as in `tokenizers`, it comes back
-    once another is not passed over, even one that an earlier merge has made impossible.
+    In a model with scores (SentencePiece), a skipped merge is never tried again. In a model with a
+    list of merges (`tokenizers`), all skipped merges return to the queue as soon as one entry is
+    not skipped, even if that entry is stale and merges nothing.
     """
-    # A joined symbol keeps the place of its left part.
+    # Symbols are keyed by their first position, so a merged symbol keeps its left part's key.
     alive = dict(enumerate(symbols))
 
     def merge_at(place: int) -> list[tuple[float, int, int, int]]:
@@ -128,17 +135,17 @@ def _merge_some(
         usable = pair and model.lookup.allows(pair[1], forbidden)
         return [(pair[0], place, pair[1], after)] if pair and usable else []
 
-    waiting, passed = [merge for place in alive for merge in merge_at(place)], []
+    waiting, skipped = [merge for place in alive for merge in merge_at(place)], []
     while waiting:
         waiting.remove(best := min(waiting))
         _, place, id, after = best
         possible = merge_at(place) == [best]
         if model.by_scores and not possible:
             continue
-        if next(rolls) < dropout:
-            passed += [] if model.by_scores else [best]
+        if next(randoms) < dropout:
+            skipped += [] if model.by_scores else [best]
             continue
-        waiting, passed = waiting + passed, []
+        waiting, skipped = waiting + skipped, []
         if possible:
             left, right = alive[place], alive.pop(after)
             alive[place] = Symbol(id, left.size + right.size, left.text + right.text)
@@ -147,39 +154,43 @@ def _merge_some(
     return list(alive.values())
 
 
-class _Way(NamedTuple):
+class _Path(NamedTuple):
     """A path from the start of the text, as a linked list."""
 
     score: float
     piece: Piece | None = None
-    before: _Way | None = None
+    before: _Path | None = None
 
 
 def nbest(model: UnigramModel, words: Words, forbidden: frozenset[int], n: int) -> list[list[int]]:
-    """The n best ways to reach a place all extend one of the n best ways to an earlier place."""
-    ways = {0: [_Way(0.0)]}
+    """The ids of the `n` best segmentations of a text, best first.
+
+    Keeping `n` paths for each position is enough, because each of the `n` best paths to a position
+    extends one of the `n` best paths to an earlier position.
+    """
+    paths = {0: [_Path(0.0)]}
     for word in (word for word in words if isinstance(word, str)):
         for start in range(len(word)):
             for piece, score in model.pieces_at(word, start, forbidden):
-                held = ways.get(piece.end, [])
-                offered = [_Way(way.score + score, piece, way) for way in ways[start]]
-                ways[piece.end] = heapq.nlargest(n, held + offered, lambda way: way.score)
-        ways = {0: ways[len(word)]}
-    return [_ids_of(way, model, words, forbidden) for way in ways[0]]
+                old = paths.get(piece.end, [])
+                extended = [_Path(path.score + score, piece, path) for path in paths[start]]
+                paths[piece.end] = heapq.nlargest(n, old + extended, lambda path: path.score)
+        paths = {0: paths[len(word)]}
+    return [_ids_of(path, model, words, forbidden) for path in paths[0]]
 
 
-def _ids_of(way: _Way, model: UnigramModel, words: Words, forbidden: frozenset[int]) -> list[int]:
+def _ids_of(path: _Path, model: UnigramModel, words: Words, forbidden: frozenset[int]) -> list[int]:
     pieces = []
-    while way.piece and way.before:
-        pieces.append(way.piece)
-        way = way.before
+    while path.piece and path.before:
+        pieces.append(path.piece)
+        path = path.before
     ids = []
     for word in words:
         if isinstance(word, int):
             ids.append(word)
             continue
-        path = [pieces.pop()]
-        while path[-1].end < len(word):
-            path.append(pieces.pop())
-        ids += [piece.id for piece in model.fuse(word, path, forbidden)]
+        in_word = [pieces.pop()]
+        while in_word[-1].end < len(word):
+            in_word.append(pieces.pop())
+        ids += [piece.id for piece in model.fuse(word, in_word, forbidden)]
     return ids

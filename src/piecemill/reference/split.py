@@ -1,9 +1,9 @@
 """Pre-tokenizers: each cuts a `Text` into words, and no token will span a cut.
 
-Most find delimiters, and a behavior then says what becomes of them.
+Most pre-tokenizers find delimiters, and their `behavior` says what happens to each delimiter.
 
 >>> def words(string, *components):
-...     return [word.string for word in splitter(components)(Text.original(string))]
+...     return [word.string for word in pre_tokenizer(components)(Text.original(string))]
 >>> for behavior in _JOINED:
 ...     print(behavior, words("a--b", p.Split(Pattern("-"), behavior)))
 Removed ['a', 'b']
@@ -12,7 +12,8 @@ MergedWithPrevious ['a-', '-', 'b']
 MergedWithNext ['a', '-', '-b']
 Contiguous ['a', '--', 'b']
 
-Two of them also rewrite the text, so that a word keeps the space before it in a visible form:
+Metaspace and ByteLevel also rewrite the text, so that a word keeps the space before it in a visible
+form:
 
 >>> words("It's up", Metaspace())
 ["▁It's", '▁up']
@@ -36,8 +37,8 @@ from piecemill.spec.patterns import GPT2
 Step = Callable[[Text], list[Text]]
 
 
-def splitter(components: Iterable[p.PreTokenizer]) -> Step:
-    """One function that runs each component on the words of the one before."""
+def pre_tokenizer(components: Iterable[p.PreTokenizer]) -> Step:
+    """One function that runs the components in order, each on the previous one's words."""
     return _chain([_step(component) for component in components])
 
 
@@ -82,13 +83,13 @@ def _step(component: p.PreTokenizer) -> Step:
 
 
 def _each(table: str) -> Finder:
-    """Finds each character of a table by itself."""
+    """A finder that reports each character in a Unicode table as a separate match."""
     is_member = member_of(table)
     return lambda text: ((i, i + 1) for i, character in enumerate(text) if is_member(character))
 
 
 def _stretches(matches: Iterable[Span], length: int) -> Iterator[tuple[int, int, bool]]:
-    """The matches and what lies between them, each with whether it is a match."""
+    """Yield (start, end, is_match) for the matches and for the gaps between them."""
     done = 0
     for start, end in matches:
         if done < start:
@@ -112,7 +113,7 @@ def _split(find: Finder, behavior: p.Behavior, text: Text, invert: bool = False)
     return [text.slice(start, end) for start, end in spans]
 
 
-# The neighbours that each behavior joins, by whether the left and the right one is a delimiter.
+# Which adjacent stretches each behavior joins, as (left is a delimiter, right is a delimiter).
 _JOINED: dict[p.Behavior, list[tuple[bool, bool]]] = {
     "Removed": [],
     "Isolated": [],
@@ -123,7 +124,10 @@ _JOINED: dict[p.Behavior, list[tuple[bool, bool]]] = {
 
 
 def _by_script(text: Text) -> list[Text]:
-    """A character of no script stays with the word before it, and is dropped if there is none."""
+    """Split where the script changes.
+
+    A character that has no script stays with the preceding word, or is dropped if there is none.
+    """
     script = value_in("script")
     scripted = [(script(c), i) for i, c in enumerate(text.string) if script(c)]
     starts = [next(run)[1] for _, run in groupby(scripted, lambda row: row[0])]
@@ -143,4 +147,4 @@ def _byte_level(options: ByteLevel) -> Step:
         steps.append(lambda text: [text if text.string.startswith(" ") else text.prepend(" ")])
     if options.use_regex:
         steps.append(_step(p.Split(Pattern(regex=GPT2))))
-    return _chain([*steps, lambda text: [text.spell_bytes()]])
+    return _chain([*steps, lambda text: [text.to_byte_level()]])

@@ -1,4 +1,4 @@
-"""Text that remembers where each of its characters came from.
+"""Text that records where each character came from, like `NormalizedString` in `tokenizers`.
 
 >>> text = Text.original("a ß").map(str.upper).prepend("▁")
 >>> text.string
@@ -15,16 +15,17 @@ from typing import NamedTuple
 
 from piecemill.spec.component import BYTE_ALPHABET
 
-# The span of one original character, or an empty one for text that stands for none; then whether
-# `tokenizers` places the character at offset 0, which Metaspace's "first" asks.
+# Where a character came from: (start, end, at_zero). The span covers one original character, and is
+# empty for inserted text that has no source. `at_zero` says whether `tokenizers` puts the character
+# at offset 0, which Metaspace's `prepend_scheme="first"` depends on.
 Origin = tuple[int, int, bool]
-# A new character, and how much longer it makes the text: 1 if it is inserted, 0 if it replaces
-# the next old character, and -n if n more go with that one.
+# One output character, and the change in the text's length that it causes: 1 if it is inserted, 0
+# if it replaces the next old character, and -n if it replaces that character and n more.
 Edit = tuple[str, int]
 
 
 class Text(NamedTuple):
-    """Characters, the origin of each, and where their stretch of the original begins."""
+    """A string, the origin of each character, and the offset in the original at which it starts."""
 
     string: str
     origins: list[Origin]
@@ -43,11 +44,11 @@ class Text(NamedTuple):
         return Text(self.string[start:end], origins, origins[0][0] if origins else self.start)
 
     def span(self, start: int, end: int) -> tuple[int, int]:
-        """The part of the original behind the characters from `start` up to `end`."""
+        """The span of the original text that the characters from `start` up to `end` came from."""
         return self.origins[start][0], self.origins[end - 1][1]
 
     def origin_before(self, position: int) -> Origin:
-        """What text inserted at `position` inherits."""
+        """The origin for text that is inserted at `position`: that of the preceding character."""
         return self.origins[position - 1] if position else (self.start, self.start, self.start == 0)
 
     def prepend(self, prefix: str) -> Text:
@@ -71,9 +72,10 @@ class Text(NamedTuple):
         return Text("".join(parts) + self.string[done:], origins + self.origins[done:], self.start)
 
     def edit(self, edits: list[Edit], skipped: int = 0) -> Text:
-        """Rewrite all that follows `skipped` deleted characters.
+        """Delete the first `skipped` characters, and replace all the others according to `edits`.
 
-        As in `tokenizers`, origins are dealt out in order: they stay put when characters move.
+        As in `tokenizers`, origins are assigned by position. If the edits reorder characters, the
+        origins keep their old order.
         """
         origins, position = [], skipped
         for _, growth in edits:
@@ -84,6 +86,6 @@ class Text(NamedTuple):
                 position += 1 - growth
         return Text("".join(character for character, _ in edits), origins, self.start)
 
-    def spell_bytes(self) -> Text:
+    def to_byte_level(self) -> Text:
         """Write each UTF-8 byte as its character in a byte-level vocabulary."""
         return self.map(lambda character: "".join([BYTE_ALPHABET[b] for b in character.encode()]))

@@ -1,4 +1,4 @@
-"""BPE training by the textbook: count every pair, join the commonest everywhere, and repeat.
+"""Textbook BPE training: count every pair, merge the most frequent one everywhere, and repeat.
 
 >>> from piecemill.spec.models import BPE, Vocab
 >>> from piecemill.spec.pre_tokenizers import WhitespaceSplit
@@ -7,7 +7,8 @@
 >>> words = Words(spec)
 >>> words.add(["abc abc ab bc"])
 
-a+b and b+c both occur three times, and the lower ids win. That leaves ab+c twice and b+c once:
+a+b and b+c both occur three times, and the pair with the lower ids wins the tie. After that merge,
+ab+c occurs twice and b+c once:
 
 >>> tokens = ["a", "b", "c"]
 >>> for left, right, _ in words.merges(spec, lengths=[1, 1, 1], longest=16, count=5):
@@ -33,7 +34,9 @@ Pair = tuple[int, int]
 
 
 def cut_word(word: str, classes: bytes) -> Iterator[str]:
-    """The parts of a word that pieces must stay within. Some may be empty.
+    """Split a word wherever a learned piece may not span two characters. Some parts may be empty.
+
+    `classes` holds the `PieceClass` of every code point.
 
     >>> latin, greek = 5, 6
     >>> kinds = {"▁": PieceClass.OPENS, "1": PieceClass.ALONE, "a": latin, "β": greek}
@@ -56,9 +59,10 @@ def cut_word(word: str, classes: bytes) -> Iterator[str]:
 
 
 def cut_byte_word(word: str, classes: bytes) -> Iterator[str]:
-    """As `cut_word`, for a word in the byte-level alphabet.
+    """Like `cut_word`, for a word that is written in the byte-level alphabet.
 
-    The bytes of a partial character are read as surrogates, whose class lets them join anything.
+    The bytes of an incomplete character are decoded as surrogates. Their class lets them share a
+    piece with any script.
     """
     if not set(word) <= set(BYTE_ALPHABET):
         yield word
@@ -84,14 +88,14 @@ def join(symbols: Sequence[int], pair: Pair, merged: int) -> list[int]:
 
 
 class Words:
-    """The distinct words that a spec's pipeline makes of some texts, with their counts."""
+    """Counts the distinct words that a spec's normalizers and pre-tokenizers produce from texts."""
 
     def __init__(self, spec: Spec) -> None:
         self._encoder = ReferenceEngine(spec).encoder(Plan((Slot(FIRST),), frozenset()))
         self._counts: Counter[str] = Counter()
 
     def add(self, texts: Iterable[str]) -> None:
-        """Count more texts."""
+        """Add the words of these texts to the counts."""
         for text in texts:
             self._counts.update(w for w in self._encoder.words(text) if isinstance(w, str))
 
@@ -104,7 +108,7 @@ class Words:
         return counts
 
     def cut(self, classes: bytes, byte_level: bool) -> None:
-        """Cut the words wherever no piece may reach across, given each code point's class."""
+        """Replace each counted word with its parts, as `cut_word` splits it."""
         whole, self._counts = self._counts, Counter()
         cut = cut_byte_word if byte_level else cut_word
         for word, count in whole.items():
@@ -114,7 +118,11 @@ class Words:
     def merges(
         self, start: Spec, lengths: Sequence[int], longest: int, count: int
     ) -> Iterator[list[int]]:
-        """Up to `count` rows of (left, right, merged). Tokens of length 0 never merge."""
+        """Learn up to `count` merges, and yield each as [left id, right id, merged id].
+
+        Training continues from the model in `start`. A token whose entry in `lengths` is 0 is never
+        merged, and no new token has more than `longest` characters.
+        """
         model = ReferenceEngine(start).model
         tokens = [token or "" for token in model.lookup.tokens]
         taken, barred = set(tokens), {id for id, length in enumerate(lengths) if not length}

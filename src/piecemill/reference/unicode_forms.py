@@ -1,9 +1,9 @@
-r"""NFC, NFD, NFKC and NFKD (Unicode Standard Annex 15), on the tables that `tokenizers` has.
+r"""NFC, NFD, NFKC and NFKD (Unicode Standard Annex 15), with the same tables as `tokenizers`.
 
-Every form takes characters apart and sorts each run of combining marks. The C forms then put
-together again whatever has a single character.
+Every form decomposes characters and sorts each run of combining marks. NFC and NFKC then recompose
+each sequence for which Unicode has a single character.
 
-Here "ê" comes apart, the dot below sorts before its circumflex, and all three make one letter:
+Here "ê" is decomposed, the dot below sorts before the circumflex, and NFC composes all three:
 
 >>> def codes(string, compatibility=False, composed=False):
 ...     text = normal_form(Text.original(string), compatibility=compatibility, composed=composed)
@@ -13,7 +13,7 @@ Here "ê" comes apart, the dot below sorts before its circumflex, and all three 
 >>> codes("ê\u0323", composed=True)
 ['1EC7']
 
-The K forms also take apart what is only a variant, such as a ligature:
+NFKC and NFKD also decompose compatibility characters, such as ligatures:
 
 >>> codes("ﬁ"), codes("ﬁ", compatibility=True)
 (['FB01'], ['0066', '0069'])
@@ -28,11 +28,12 @@ from piecemill.base import unicode
 from piecemill.reference.matching import value_in
 from piecemill.reference.text import Edit, Text
 
-# A Hangul syllable is a lead, a vowel and maybe a tail, and its number is computed from theirs.
+# A Hangul syllable consists of a leading consonant, a vowel and an optional trailing consonant. Its
+# code point is computed from theirs, so it is not in the tables.
 _SYLLABLES = range(0xAC00, 0xD7A4)
 _LEADS = range(0x1100, 0x1113)
 _VOWELS = range(0x1161, 0x1176)
-# The first stands for no tail.
+# The first value stands for a syllable without a trailing consonant.
 _TAILS = range(0x11A7, 0x11C3)
 
 
@@ -65,7 +66,10 @@ def _sort_marks(edits: list[Edit]) -> list[Edit]:
 
 
 def _compose(edits: list[Edit]) -> list[Edit]:
-    """Join each character to the last starter, unless a mark of no lower rank stands between."""
+    """Compose each character with the last starter (a character of combining class 0).
+
+    A mark between the two blocks this if its combining class is at least the character's own.
+    """
     rank = value_in("combining_class")
     result: list[Edit] = []
     starter = None

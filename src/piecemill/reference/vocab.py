@@ -1,4 +1,4 @@
-"""What the models share: looking text up, and what to do when that fails."""
+"""Vocabulary lookups that all the models share, including byte fallback and the unknown token."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ class Piece(NamedTuple):
 
 
 class Lookup:
-    """A model's ids by text.
+    """Maps token strings to a model's ids.
 
-    Each call brings `forbidden`, the special ids that its text must not produce.
+    The methods take `forbidden`: the special ids that the current call does not let text produce.
     """
 
     def __init__(self, model: Model, kinds: tuple[Kind, ...] = (Kind.NORMAL,)) -> None:
@@ -34,18 +34,18 @@ class Lookup:
         return self._kinds[id] == Kind.NORMAL and id not in forbidden
 
     def get(self, text: str, forbidden: frozenset[int]) -> int | None:
-        """The id of a text, if it has one that text may produce."""
+        """The id of a token string, or None if it is missing or text may not produce it."""
         id = self.ids.get(text)
         return id if id is not None and self.allows(id, forbidden) else None
 
     def as_bytes(self, text: str, forbidden: frozenset[int]) -> list[int] | None:
-        """The ids of tokens such as `<0x41>` that spell a text, if there is one for every byte."""
+        """The byte fallback tokens (such as `<0x41>`) for a text, or None if one is missing."""
         found = [self._byte_ids[byte] for byte in text.encode()]
         ids = [id for id in found if id is not None and id not in forbidden]
         return ids if len(ids) == len(found) else None
 
     def unknown(self, text: str) -> int:
-        """The id that stands for a text that has none."""
+        """The unknown token's id. If the model has none, raises a ValueError that quotes `text`."""
         if self._unk_id is None:
             raise ValueError(f"the vocabulary cannot spell {text[:40]!r} and has no unknown token")
         return self._unk_id

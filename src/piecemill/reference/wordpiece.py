@@ -8,7 +8,7 @@
 >>> cut(model, "undone")
 ['und', '##o', '##ne']
 
-"un" and "##due" would spell the next word, but "und" is longer and nothing fits after it:
+"un" + "##due" would cover the next word, but "und" is longer and no piece fits after it:
 
 >>> cut(model, "undue")
 ['[UNK]']
@@ -17,8 +17,8 @@
 >>> cut(whole, "un"), cut(whole, "undone")
 (['un'], ['[UNK]'])
 
-Quirks: an overlong word is unknown too. llama.cpp marks the pieces that open a word, not those that
-go on, which is `word_prefix`.
+Quirks: a word longer than `max_input_chars_per_word` is also unknown. llama.cpp marks the first
+piece of a word (`word_prefix`) instead of the later pieces.
 """
 
 from __future__ import annotations
@@ -35,17 +35,17 @@ class WordPieceModel:
         self.lookup = Lookup(model)
         self._longest_word = model.max_input_chars_per_word
         prefix, ids = model.continuing_subword_prefix, self.lookup.ids
-        self._openings, self._word_prefix = Prefixes(ids), model.word_prefix
+        self._first_pieces, self._word_prefix = Prefixes(ids), model.word_prefix
         self._continuations = Prefixes(
             {token[len(prefix) :]: id for token, id in ids.items() if token.startswith(prefix)}
         )
 
     def tokenize(self, word: str, forbidden: frozenset[int]) -> list[Piece]:
-        """It never backs up: if a step finds nothing, the whole word is unknown."""
+        """The pieces of a word. There is no backtracking: if a step fails, the word is unknown."""
         pieces, start = [], 0
         marked, shift = self._word_prefix + word, len(self._word_prefix)
         while start < len(marked):
-            candidates = self._continuations if start else self._openings
+            candidates = self._continuations if start else self._first_pieces
             found = [row for row in candidates.at(marked, start) if row[1] not in forbidden]
             if not found or len(word) > self._longest_word:
                 return [Piece(self.lookup.unknown(word), 0, len(word))]

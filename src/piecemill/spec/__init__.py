@@ -1,11 +1,12 @@
-"""The format-neutral description of a tokenizer: what readers produce and engines consume.
+"""`Spec`, the format-neutral description of a tokenizer. Readers produce it and engines run it.
 
-Everything here is immutable data with no built tables, so it is also what a pickle holds.
-Components that `tokenizer.json` has keep its names and fields. The others carry the rules of
-formats that it cannot express.
+A spec is immutable data without any lookup tables, so it is also what a pickle stores. A component
+that exists in `tokenizer.json` has the same name and fields here. The other components express
+rules of other formats that `tokenizer.json` cannot state.
 """
 
-# Annotations here are not postponed: msgspec would take 2 ms to evaluate them at the first load.
+# This file avoids `from __future__ import annotations`, because msgspec would then spend 2 ms
+# evaluating the annotations when the first tokenizer is loaded.
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -20,19 +21,19 @@ SECOND = -2
 
 
 class Slot(NamedTuple):
-    """One place in a template: a token id, or the ids of the FIRST or SECOND text."""
+    """One item of a post-processor: a token id, or FIRST or SECOND for the ids of that text."""
 
     id: int
     type_id: int = 0
 
 
 class Template(Struct, frozen=True):
-    """What goes round one text and round a pair."""
+    """The post-processor: the special tokens and type ids around one text and around a pair."""
 
     single: tuple[Slot, ...] = (Slot(FIRST),)
     pair: tuple[Slot, ...] = (Slot(FIRST), Slot(SECOND, 1))
-    # One entry for each pass that trims spaces off offsets: whether it spares the single
-    # leading space of a first token, which stands for an added prefix space.
+    # One entry for each post-processing step that trims spaces from offsets (`trim_offsets`). The
+    # entry is that step's `add_prefix_space`: if true, a first token keeps a single leading space.
     trims: tuple[bool, ...] = ()
 
 
@@ -45,21 +46,22 @@ class AddedToken(Struct, frozen=True, gc=False):
     lstrip: bool = False
     rstrip: bool = False
     normalized: bool = False
-    # A control token: it never comes from text unless the call asks.
+    # Marks a control token. Text never produces it unless the call allows that (`parse_special`).
     special: bool = False
-    # With `normalized`: the content is already in normalized form.
+    # Applies with `normalized`: `content` is already normalized and must not be normalized again.
     verbatim: bool = False
-    # With `special`: `decode` keeps it, as the model writes it for its reader, like `<think>`.
+    # Applies with `special`: `decode` keeps the token, because it is part of the model's visible
+    # output, as `<think>` is.
     visible: bool = False
 
     @property
     def skipped(self) -> bool:
-        """Whether `decode` leaves it out by default. This is `special` of `tokenizer.json`."""
+        """Whether `decode` omits the token by default. `tokenizer.json` calls this `special`."""
         return self.special and not self.visible
 
 
 class Roles(Struct, frozen=True):
-    """The ids that have a job, where the model has them."""
+    """The ids of the BOS, EOS, padding and unknown tokens. Each is None if the model has none."""
 
     bos: int | None = None
     eos: int | None = None
@@ -75,40 +77,42 @@ class Spec(Struct, frozen=True, kw_only=True):
     normalizers: tuple[Normalizer, ...] = ()
     pre_tokenizers: tuple[PreTokenizer, ...] = ()
     template: Template = Template()
-    # None joins tokens with spaces.
+    # None means that there is no decoder, and tokens are then joined with spaces.
     decoders: tuple[Decoder, ...] | None = None
     roles: Roles = Roles()
     model_max_length: int | None = None
-    # Where added tokens overlap, the longest wins (then the lowest id), not the leftmost.
+    # If true, the longest of overlapping added tokens wins (then the lowest id), not the leftmost.
     longest_added_first: bool = False
-    # What `lstrip` and `rstrip` take: ASCII whitespace only, not all of Unicode's.
+    # If true, `lstrip` and `rstrip` consume only ASCII whitespace, not all Unicode whitespace.
     ascii_strip: bool = False
-    # Three faults of `tokenizers`' decoders, which only its adapters ask for.
-    # One bad byte in a run of byte tokens turns all of the run into U+FFFD.
+    # The next three flags reproduce bugs in the decoders of `tokenizers`. Only `compat/` sets them.
+    # ByteFallback: one invalid byte in a run of byte tokens turns the whole run into U+FFFD.
     spoils_byte_runs: bool = False
-    # Metaspace drops every marker of the first token, not only a leading one.
+    # Metaspace: every "▁" in the first token is dropped, not only a leading one.
     unmarks_first_token: bool = False
-    # ByteLevel reads added tokens as its alphabet too.
+    # ByteLevel: the characters of added tokens are also mapped back to bytes.
     unspells_added: bool = False
-    # The JSON of a file's own settings. Only `save` and the Hugging Face adapters read them.
+    # The `truncation` and `padding` sections of `tokenizer.json`, as JSON. Only `save` and the
+    # Hugging Face adapters read them.
     stored_truncation: bytes = b"null"
     stored_padding: bytes = b"null"
-    # The JSON of the settings that only transformers acts on. Only `save` reads it.
+    # The settings that only transformers acts on, as JSON. Only `save` reads them.
     stored_settings: bytes = b"{}"
     padding_side: Literal["right", "left"] = "right"
     truncation_side: Literal["right", "left"] = "right"
-    # None leaves them to the template.
+    # If None, `input_names` infers the names from the post-processor.
     model_input_names: tuple[str, ...] | None = None
-    # Rows of a name and a template. A lone template is named "default".
+    # Pairs of a name and a chat template. If there is only one template, it is named "default".
     chat_templates: tuple[tuple[str, str], ...] = ()
-    # Rows of a role, such as "mask", and its token's text. `roles` overrules them.
+    # Pairs of a role, such as "mask", and its token's text. `roles` takes precedence over these.
     named_tokens: tuple[tuple[str, str], ...] = ()
-    # The roles that nothing names outright. transformers lacks them, and so does a chat template.
+    # The roles that we inferred and the model's configuration does not state. transformers does not
+    # know these, so they are not passed to a chat template.
     guessed_roles: tuple[str, ...] = ()
 
     @property
     def input_names(self) -> tuple[str, ...]:
-        """The arrays that the model takes."""
+        """The names of the arrays that the model takes as input."""
         if self.model_input_names is not None:
             return self.model_input_names
         single, pair = self.template.single, self.template.pair
@@ -117,6 +121,6 @@ class Spec(Struct, frozen=True, kw_only=True):
 
     @property
     def chat_template(self) -> str | dict[str, str] | None:
-        """A lone template, or several by name, or None."""
+        """The chat template, or a dict of them by name if there are several, or None."""
         named = dict(self.chat_templates)
         return named["default"] if named.keys() == {"default"} else named or None

@@ -1,4 +1,4 @@
-"""Giving ids to added tokens."""
+"""Adds tokens to a spec, looks up their ids, and infers roles such as EOS from their names."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from piecemill.base import limits
 from piecemill.spec import AddedToken, Spec
 
-_CUSTOMARY = {
+_CONVENTIONAL_NAMES = {
     "bos": ("<s>", "<bos>", "<|bos|>", "<|begin_of_text|>", "<|startoftext|>"),
     "eos": ("</s>", "<eos>", "<|eos|>", "<|end_of_text|>", "<|endoftext|>"),
     "pad": ("<pad>", "<|pad|>", "[PAD]"),
@@ -18,7 +18,8 @@ _CUSTOMARY = {
     "sep": ("[SEP]", "<sep>"),
     "mask": ("[MASK]", "<mask>"),
 }
-# A chat model's EOS is often one of these, and its base model's is then in the vocabulary too.
+# End-of-turn tokens. A chat model's EOS is often one of these, while its base model's EOS is still
+# in the vocabulary. So if one of these is present, the EOS cannot be inferred from names.
 _TURN_ENDS = """
     <|im_end|> <|eot_id|> <|eot|> <|end|> <|return|> <end_of_turn> <|end_of_turn|> <|endofturn|>
     <turn|> <|END_OF_TURN_TOKEN|> <end_of_utterance> <|EOT|> <｜end▁of▁sentence｜>
@@ -28,23 +29,24 @@ _TURN_ENDS = """
 def customary_roles(
     tokens: Sequence[AddedToken], roles: Sequence[str] = ("bos", "eos", "pad")
 ) -> dict[str, int]:
-    """The roles that the names of special tokens show. One with two candidates stays open."""
+    """Infer roles from conventional names such as `<s>`. A role with two candidates is left out."""
     specials = {token.content: token.id for token in tokens if token.special}
     turn_ends = set(_TURN_ENDS.split())
     ends_turns = not turn_ends.isdisjoint(map(attrgetter("content"), tokens))
     found = {}
     for role in roles:
-        ids = [specials[name] for name in _CUSTOMARY[role] if name in specials]
+        ids = [specials[name] for name in _CONVENTIONAL_NAMES[role] if name in specials]
         if len(ids) == 1 and not (role == "eos" and ends_turns):
             found[role] = ids[0]
     return found
 
 
 def with_added(spec: Spec, tokens: Sequence[AddedToken], first_free: int | None = None) -> Spec:
-    """Add tokens as `tokenizers` does, whatever ids they come with.
+    """Return the spec with more added tokens, numbered as `tokenizers` does. `token.id` is ignored.
 
-    Text that already has an id keeps it and takes the new flags. Other text gets the next id
-    after the added tokens, and at least `first_free`, by default the end of the vocabulary.
+    A token whose text already has an id keeps that id and gets the new flags. Any other token gets
+    the next id after the existing added tokens, but at least `first_free`, which defaults to the
+    size of the model's vocabulary.
     """
     added = {token.content: token for token in spec.added_tokens}
     contents = [token.content for token in tokens]
@@ -65,16 +67,16 @@ def with_added(spec: Spec, tokens: Sequence[AddedToken], first_free: int | None 
             next_id += 1
     limits.check("the number of ids", next_id, limits.VOCABULARY_IDS)
     by_id = {token.id: token for token in added.values()}
-    # Special tokens that came with one id, as two of o200k_harmony's do, all keep it.
+    # Special tokens that already share an id, as two in o200k_harmony do, must all be kept.
     names = {token.id: token.content for token in spec.added_tokens}
-    twins = [t for t in spec.added_tokens if t.special and t.content != names[t.id]]
+    aliases = [t for t in spec.added_tokens if t.special and t.content != names[t.id]]
     return replace(
-        spec, added_tokens=tuple(sorted([*twins, *by_id.values()], key=attrgetter("id")))
+        spec, added_tokens=tuple(sorted([*aliases, *by_id.values()], key=attrgetter("id")))
     )
 
 
 def find_ids(spec: Spec, tokens: Sequence[str]) -> dict[str, int]:
-    """The ids of those of `tokens` that the spec has, added or not."""
+    """Look up tokens among the added tokens and in the vocabulary. Omits missing ones."""
     if not (wanted := set(tokens)):
         return {}
     added = {token.content: token.id for token in spec.added_tokens if token.content in wanted}

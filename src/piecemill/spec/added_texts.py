@@ -8,7 +8,7 @@ from piecemill.spec import Spec
 from piecemill.spec.component import ByteLevel
 from piecemill.spec.normalizers import NFC, NFD, NFKC, NFKD, Normalizer
 
-# Runs some normalizers on each of some texts. Each back end has its own.
+# A function that applies the normalizers to each text. Each engine supplies its own.
 NormalizeAll = Callable[[Sequence[Normalizer], list[str]], list[str]]
 
 
@@ -16,29 +16,30 @@ def matched_texts(spec: Spec, normalize_all: NormalizeAll) -> list[str]:
     """For each of the spec's added tokens, the text that it matches and decodes as."""
     texts = [token.content for token in spec.added_tokens]
     keeps_ascii = all(isinstance(step, NFC | NFD | NFKC | NFKD) for step in spec.normalizers)
-    waiting = [
+    to_normalize = [
         index
         for index, token in enumerate(spec.added_tokens)
         if token.normalized and not token.verbatim and not (keeps_ascii and texts[index].isascii())
     ]
-    if waiting and spec.normalizers:
-        normalized = normalize_all(spec.normalizers, [texts[index] for index in waiting])
-        for index, text in zip(waiting, normalized, strict=True):
+    if to_normalize and spec.normalizers:
+        normalized = normalize_all(spec.normalizers, [texts[index] for index in to_normalize])
+        for index, text in zip(to_normalize, normalized, strict=True):
             texts[index] = text
     return texts
 
 
 def plain_text_ids(spec: Spec) -> list[int]:
-    """The added tokens that a byte-level decoder must not read as the byte alphabet.
+    """The ids of added tokens that a ByteLevel decoder must copy instead of mapping back to bytes.
 
-    An added "Fähre" means just that, where the model's own "ä" stands for the byte E4.
+    For example, the "ä" in an added token "Fähre" is the letter itself, whereas an "ä" in the
+    model's own vocabulary stands for the byte 0xE4.
     """
     if spec.unspells_added:
         return []
-    respelled = any(isinstance(step, ByteLevel) for step in spec.normalizers)
+    normalizes_to_bytes = any(isinstance(step, ByteLevel) for step in spec.normalizers)
     return [
         token.id
         for token in spec.added_tokens
         if spec.model.vocab.token(token.id) != token.content
-        and not (respelled and token.normalized)
+        and not (normalizes_to_bytes and token.normalized)
     ]

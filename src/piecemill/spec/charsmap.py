@@ -1,8 +1,9 @@
-"""SentencePiece's compiled character map: its layout, its checks, and its keys.
+"""Validates and searches SentencePiece's compiled character map (`precompiled_charsmap`).
 
-The blob is a length, a double-array trie of that length over UTF-8 keys, and the replacements,
-each ended by a zero byte. A trie unit holds a label, a flag that a key ends there, and an offset:
-its children are at `position ^ offset ^ byte`, and a key's value is the child for byte 0.
+The blob has three parts: the trie's size in bytes, a double-array trie over UTF-8 keys, and the
+zero-terminated replacement strings. Each 32-bit unit of the trie holds its byte, a flag that says
+whether a key ends there, and an offset. A unit's child for a byte is at `position ^ offset ^ byte`.
+Where a key ends, the child for byte 0 holds the position of the replacement.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from piecemill.base.lazy import np
 
 _IS_VALUE = 1 << 31
 _ENDS_KEY = 1 << 8
-# In bytes. Both engines follow a key no further.
+# Both limits are in bytes. Neither engine matches a key that is longer than the first.
 _LONGEST_KEY = 1024
 _LONGEST_REPLACEMENT = 255
 
@@ -26,7 +27,7 @@ def _offset(unit: Any) -> Any:
 
 
 class Charsmap:
-    """A checked map. An empty blob maps nothing."""
+    """A validated character map. An empty blob maps nothing."""
 
     def __init__(self, blob: bytes) -> None:
         size = int.from_bytes(blob[:4], "little")
@@ -59,7 +60,11 @@ class Charsmap:
         )
 
     def _walk(self, data: bytes, start: int) -> Iterator[tuple[int, int | None]]:
-        """After each byte that the trie follows: its end, and the value if a key ends there."""
+        """Follow `data` through the trie from `start`.
+
+        For each byte that matches, yields the index after it and, if a key ends there, the position
+        of that key's replacement.
+        """
         units = self._units
         position = _offset(units[0])
         for index in range(start, min(len(data), start + _LONGEST_KEY)):
@@ -84,10 +89,10 @@ class Charsmap:
             key = keys.pop()
             if character := key.decode(errors="ignore"):
                 found += [character] * ((len(key), new) in self.matches(key, 0))
-            elif len(key) < 4 and key[0] >= 0xC0 and self._opens_a_key(key):
+            elif len(key) < 4 and key[0] >= 0xC0 and self._is_key_prefix(key):
                 keys += [key + bytes([byte]) for byte in range(0x80, 0xC0)]
         return "".join(sorted(found))
 
-    def _opens_a_key(self, data: bytes) -> bool:
+    def _is_key_prefix(self, data: bytes) -> bool:
         """Whether some key begins with these bytes."""
         return len(list(self._walk(data, 0))) == len(data)

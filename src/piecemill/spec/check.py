@@ -1,4 +1,4 @@
-"""What every spec must satisfy, whichever reader made it."""
+"""Validates a spec, whichever reader produced it. The C++ core relies on these checks."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def check(spec: Spec) -> None:
 
 
 def check_outline(spec: Spec) -> None:
-    """The part of `check` that reads nothing as large as the vocabulary."""
+    """The cheap part of `check`, which does not read the whole vocabulary or character maps."""
     model = spec.model
     _check_sizes(model)
     limits.check("the number of ids", id_count(spec), limits.VOCABULARY_IDS)
@@ -41,12 +41,16 @@ def check_outline(spec: Spec) -> None:
     if isinstance(model, WordPiece) and model.max_input_chars_per_word < 0:
         raise ValueError("max_input_chars_per_word is negative")
     if sorted(slot.id for slot in spec.template.single if slot.id < 0) != [FIRST]:
-        raise ValueError("a template that does not hold its text exactly once is not supported")
+        raise ValueError(
+            "a post-processor that does not contain the text exactly once is not supported"
+        )
     slots = (*spec.template.single, *spec.template.pair)
     if any(min(slot) < SECOND for slot in slots):
-        raise ValueError("the template has a negative id")
-    limits.check("an id in the template", max(slot.id for slot in slots), limits.VOCABULARY_IDS)
-    limits.check("a type id in the template", max(slot.type_id for slot in slots), 2**31 - 1)
+        raise ValueError("the post-processor has a negative id")
+    limits.check(
+        "an id in the post-processor", max(slot.id for slot in slots), limits.VOCABULARY_IDS
+    )
+    limits.check("a type id in the post-processor", max(slot.type_id for slot in slots), 2**31 - 1)
     roles = [id for id in astuple(spec.roles) if id is not None]
     if min([0, *roles, *map(attrgetter("id"), spec.added_tokens)]) < 0:
         raise ValueError("an added token or a role has a negative id")
@@ -55,12 +59,15 @@ def check_outline(spec: Spec) -> None:
 
 
 def check_columns(model: Model) -> None:
-    """What every reader makes sure of, for a model that was stored whole instead."""
+    """Validate the arrays of a model that was loaded in binary form.
+
+    The readers of other formats build these arrays themselves, so they do not need this check.
+    """
     vocab = model.vocab
     bounds = np.frombuffer(vocab.bounds, "<u4")
     if (bounds[1:] < bounds[:-1]).any() or bounds[-1] != len(vocab.blob):
         raise ValueError("the vocabulary is not a list of tokens")
-    vocab.tokens()
+    vocab.tokens()  # Raises if a token is not valid UTF-8.
     if max(vocab.kinds, default=0) > max(Kind):
         raise ValueError("a token is of no known kind")
     if isinstance(model, BPE) and (np.frombuffer(model.merges or b"", "<u4") >= len(vocab)).any():
@@ -72,10 +79,10 @@ def check_columns(model: Model) -> None:
 
 def _check_sizes(model: Model) -> None:
     count = len(model.vocab)
-    sound = len(model.vocab.bounds) == 4 * (count + 1)
+    consistent = len(model.vocab.bounds) == 4 * (count + 1)
     if isinstance(model, BPE) and model.merges is not None:
-        sound &= len(model.merges) % 12 == 0
+        consistent &= len(model.merges) % 12 == 0
     elif isinstance(model, BPE | Unigram):
-        sound &= model.scores is not None and len(model.scores) == 8 * count
-    if not sound:
+        consistent &= model.scores is not None and len(model.scores) == 8 * count
+    if not consistent:
         raise ValueError("the vocabulary's columns differ in length")

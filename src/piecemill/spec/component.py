@@ -1,4 +1,4 @@
-"""What the components of a spec share."""
+"""The base class of pipeline components, and the components that serve in several stages."""
 
 from typing import Annotated, Literal
 
@@ -33,7 +33,7 @@ class Replace(Component, frozen=True):
 
 
 class Metaspace(Component, frozen=True):
-    """Writes spaces as `replacement` as a pre-tokenizer, and back as a decoder."""
+    """As a pre-tokenizer, replaces spaces with `replacement`. As a decoder, reverses that."""
 
     replacement: Character = "▁"
     prepend_scheme: Literal["always", "first", "never"] = "always"
@@ -41,7 +41,7 @@ class Metaspace(Component, frozen=True):
 
 
 class ByteLevel(Component, frozen=True):
-    """Writes each byte as a printable character, and back as a decoder.
+    """Maps each byte to a printable character. As a decoder, maps those characters back to bytes.
 
     Only the pre-tokenizer reads the fields.
     """

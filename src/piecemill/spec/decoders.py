@@ -9,7 +9,7 @@ from piecemill.spec.component import ByteLevel, Character, Component, Count, Met
 
 
 class WordPiece(Component, frozen=True):
-    """Joins continuations and puts a space before other tokens."""
+    """Joins a token that starts with `prefix` to the previous one. Other tokens get a space."""
 
     prefix: str = "##"
     cleanup: bool = True
@@ -22,7 +22,7 @@ class BPEDecoder(Component, frozen=True):
 
 
 class CTC(Component, frozen=True):
-    """Drops repeats and padding."""
+    """Collapses repeated tokens and drops padding, as CTC speech models need."""
 
     pad_token: str = "<pad>"
     word_delimiter_token: str = "|"
@@ -30,7 +30,7 @@ class CTC(Component, frozen=True):
 
 
 class ByteFallback(Component, frozen=True):
-    """Turns each run of `<0x41>` tokens into text, or into one U+FFFD a byte if it is not UTF-8."""
+    """Decodes each run of byte tokens such as `<0x41>` as UTF-8. An invalid byte becomes U+FFFD."""
 
 
 class Fuse(Component, frozen=True):
@@ -38,7 +38,7 @@ class Fuse(Component, frozen=True):
 
 
 class Strip(Component, frozen=True):
-    """Deletes up to `start` and `stop` copies of a character at each token's ends."""
+    """Deletes up to `start` leading and `stop` trailing copies of `content` from each token."""
 
     content: Character
     start: Count
@@ -46,21 +46,24 @@ class Strip(Component, frozen=True):
 
 
 class SentencePiece(Component, frozen=True):
-    """SentencePiece's whole decoding, so it stands alone. Not in `tokenizer.json`.
+    """All of SentencePiece's decoding, so it is never combined with other decoders.
 
-    "▁" becomes a space. In a run of byte tokens each byte that begins no valid character becomes
-    U+FFFD, and a skipped special token ends the run. `Roles.unk` becomes `unk_surface` and is
-    never skipped, unless that is None. While there is no text yet, a token loses one leading
-    "▁": every such token, only the first that has one, or none.
+    `tokenizer.json` has no such component. It turns "▁" into a space. In a run of byte tokens, each
+    byte that is not part of a valid character becomes U+FFFD, and a skipped special token ends the
+    run. Unless `unk_surface` is None, the unknown token is decoded as that text and is never
+    skipped.
+
+    `strip_leading` says which tokens lose one leading "▁" while the output is still empty: every
+    such token, only the first token that has one, or none.
     """
 
     strip_leading: Literal["every", "first", "none"]
     unk_surface: str | None = None
-    # A character map for the whole text, which `calls/denormalizing.py` applies behind any engine.
+    # A character map (see `charsmap.py`) that is applied to the whole decoded text.
     denormalization: bytes = b""
 
 
-# What `cleanup` replaces in each token, in order.
+# The replacements that `cleanup` makes in each token, in order.
 CLEANUPS = (
     (" .", "."),
     (" ?", "?"),
@@ -82,5 +85,5 @@ Decoder = JsonDecoder | SentencePiece
 
 
 def denormalization(steps: Sequence[Decoder] | None) -> bytes:
-    """The character map that follows these steps, or an empty one."""
+    """The character map to apply after these decoders, or empty bytes if there is none."""
     return next((s.denormalization for s in steps or () if isinstance(s, SentencePiece)), b"")

@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from piecemill.base.lazy import np
 
-# A large field. That of a compiled file is a view of the file, which processes share.
+# The type of a large packed array. For a compiled file it is a view of the memory-mapped file, so
+# processes share it.
 if TYPE_CHECKING:
     Column = bytes | memoryview
 else:
@@ -25,19 +26,21 @@ class Kind(IntEnum):
     NORMAL = 0
     # A gap in the ids.
     ABSENT = 1
-    # Has a name, but the model never matches it in text. Byte fallback still finds it.
+    # The token has a string, but the model never matches it in text. Byte fallback can still use
+    # it.
     RESERVED = 2
-    # BPE merges through it and then splits it again. To other models it is RESERVED.
+    # BPE may use the token as an intermediate merge, but splits it again if it remains at the end.
+    # Other models treat it as RESERVED.
     UNUSED = 3
 
 
 class Vocab(Struct, frozen=True):
-    """Tokens by id, in columns, spelled as `tokenizer.json` spells them.
+    """The tokens in id order, packed into flat arrays. Their strings are as in `tokenizer.json`.
 
     Where two ids have the same text, the model uses the later one.
     """
 
-    # UTF-8. Token i is blob[bounds[i]:bounds[i + 1]].
+    # The UTF-8 of all tokens, concatenated. Token i is blob[bounds[i]:bounds[i + 1]].
     blob: Column
     # Little-endian uint32.
     bounds: Column
@@ -74,10 +77,10 @@ class Vocab(Struct, frozen=True):
         ]
 
     def find(self, tokens: Iterable[str]) -> dict[str, int]:
-        """The ids of those of `tokens` that are here, without making a string for every id."""
+        """Look up `tokens`, omitting missing ones. This avoids making a string for every id."""
         wanted = {token.encode(): token for token in tokens}
         blob, bounds = bytes(self.blob), np.frombuffer(self.bounds, "<u4")
-        # Length and first byte leave few candidates.
+        # Filter by length and first byte in NumPy, so that few tokens are compared in Python.
         lengths, initials = np.zeros(256, bool), np.zeros(256, bool)
         lengths[[min(len(token), 255) for token in wanted]] = True
         initials[[token[0] for token in wanted if token]] = True
@@ -88,26 +91,29 @@ class Vocab(Struct, frozen=True):
 
 
 class Unigram(Struct, frozen=True, kw_only=True, tag=True):
-    """The likeliest sequence of pieces, by Viterbi. Unknown characters fuse."""
+    """Picks the likeliest sequence of pieces (Viterbi). Adjacent unknown characters are fused."""
 
     vocab: Vocab
     # Little-endian float64, by id.
     scores: Column
     unk_id: int | None
-    # What a character scores that no one-character piece matches.
+    # The score of a character that is not itself a piece.
     unk_score: float
     byte_fallback: bool = False
-    # Sum as SentencePiece does: in float32, rebased whenever a position's score passes 100,000.
+    # Add scores as SentencePiece does: in float32, shifting the sums back to zero whenever their
+    # magnitude exceeds 100,000.
     float32_sums: bool = False
-    # The scores as a JSON file wrote them, joined by commas, so that saving changes no id.
+    # The scores exactly as the JSON file wrote them, joined by commas. `save` writes this text
+    # back, because other digits could parse to slightly different scores and so change ids.
     score_text: Column = b""
 
 
 class BPE(Struct, frozen=True, kw_only=True, tag=True):
-    """Repeatedly joins the best-ranked adjacent pair, the leftmost of equals.
+    """Repeatedly merges the best-ranked adjacent pair. On a tie, the leftmost pair wins.
 
-    It has `merges` or `scores`. With `scores`, any two neighbours whose joined text is a token
-    merge, highest score first, and characters left without an id fall back afterwards.
+    A model has either `merges` or `scores`. With `scores`, two neighbours can merge if their joined
+    text is a token, and the highest score goes first. Byte fallback or the unknown token is applied
+    after merging, to the characters that still have no id.
     """
 
     vocab: Vocab
@@ -116,9 +122,10 @@ class BPE(Struct, frozen=True, kw_only=True, tag=True):
     merges: Column | None = None
     # Little-endian float64, by id.
     scores: Column | None = None
-    # Without one, a character that has no id is dropped.
+    # If there is no unknown token, a character that is not in the vocabulary is dropped.
     unk_id: int | None = None
-    # The name of an unknown token that the vocabulary lacks: needing it is an error.
+    # Set if the file names an unknown token that its vocabulary lacks. Encoding a text that needs
+    # the unknown token is then an error.
     missing_unk: str | None = None
     continuing_subword_prefix: str = ""
     end_of_word_suffix: str = ""
@@ -128,13 +135,14 @@ class BPE(Struct, frozen=True, kw_only=True, tag=True):
 
 
 class WordPiece(Struct, frozen=True, kw_only=True, tag=True):
-    """The longest piece at each step. A word that is too long or fails is one unknown."""
+    """Takes the longest piece at each step. A word that is too long or fails becomes `unk_id`."""
 
     vocab: Vocab
     unk_id: int | None
     continuing_subword_prefix: str = "##"
     max_input_chars_per_word: int = 100
-    # Put before each word, where a vocabulary marks the pieces that open one. Not in JSON.
+    # Prepended to each word, for a vocabulary that marks the first piece of a word instead of the
+    # later ones. Not in `tokenizer.json`.
     word_prefix: str = ""
 
 

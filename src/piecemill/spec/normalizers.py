@@ -36,7 +36,7 @@ class Nmt(Component, frozen=True):
 
 
 class BertNormalizer(Component, frozen=True):
-    """BERT's cleaning. Where `strip_accents` is None it follows `lowercase`."""
+    """BERT's normalizer. If `strip_accents` is None, it takes the value of `lowercase`."""
 
     clean_text: bool = True
     handle_chinese_chars: bool = True
@@ -57,21 +57,21 @@ class Strip(Component, frozen=True):
     strip_right: bool
 
 
+# Which stretches of text get a prefix or a suffix. "nonblank" means those with a character other
+# than U+0020. "first" means only the start of the whole text, not a stretch after an added token,
+# and is valid only for the first normalizer.
 When = Literal["nonempty", "nonblank", "always", "first"]
 
 
 class Prepend(Component, frozen=True, omit_defaults=True):
-    """Puts text in front. "nonblank" needs a character other than U+0020.
-
-    "first" leaves out what follows an added token, and is only for the first normalizer.
-    """
+    """Adds a prefix to the text."""
 
     prepend: str
     when: When = "nonempty"
 
 
 class Append(Component, frozen=True):
-    """Puts text behind. Not in `tokenizer.json`."""
+    """Adds a suffix to the text. Not in `tokenizer.json`."""
 
     append: str
     when: When = "nonempty"
@@ -88,15 +88,16 @@ class LongestMatchMap(Component, frozen=True):
     """A SentencePiece character map applied by longest match. Not in `tokenizer.json`."""
 
     charsmap: bytes
-    # Strings that pass through unchanged, tried before the map.
+    # Strings that are copied unchanged. They are matched before the map's keys.
     protected: tuple[str, ...] = ()
 
 
 class MapCharacters(Component, frozen=True):
     """Rewrites single characters by table. Not in `tokenizer.json`.
 
-    Ranges are inclusive. A character is deleted, or else replaced; then it gets a space on each
-    side if the original is in `padded`.
+    `deleted` and `padded` hold inclusive ranges of code points. A character in `deleted` is
+    removed. Any other is replaced if it is in `replaced`, and then gets a space on each side if the
+    original character is in `padded`.
     """
 
     deleted: tuple[tuple[int, int], ...] = ()

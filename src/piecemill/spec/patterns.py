@@ -1,7 +1,7 @@
-"""The split patterns that many models share, in Oniguruma's syntax."""
+"""The pre-tokenizer regexes that many models share, in Oniguruma's syntax."""
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-# llama.cpp's spelling, which unlike the one above does not match 'ſ.
+# llama.cpp's version. Unlike the case-insensitive one above, it does not match 'ſ (a long s).
 ASCII_CONTRACTIONS = "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 _PREFIX = r"[^\r\n\p{L}\p{N}]?"
@@ -18,14 +18,15 @@ O200K = (
     rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}"
 )
 TEKKEN = O200K.replace(f"{CONTRACTIONS}?", "").replace(r"\p{N}{1,3}", r"\p{N}")
-# o200k as llama.cpp has it: only ASCII letters have a case, and marks may or may not be letters.
+# llama.cpp's versions of o200k, in which only ASCII letters have a case. The first counts combining
+# marks as letters, and the second does not.
 O200K_ASCII_CASE = O200K.replace(UPPER, r"[\p{L}\p{M}&&[^a-z]]").replace(
     LOWER, r"[\p{L}\p{M}&&[^A-Z]]"
 )
 O200K_ASCII_CASE_NO_MARKS = O200K_ASCII_CASE.replace(r"\p{M}", "")
-# It matches no whitespace, which is dropped.
+# CLIP's pattern matches no whitespace, so whitespace is dropped.
 CLIP = r"'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
-# Three splits, one after the other.
+# DeepSeek V3 applies three Split pre-tokenizers in sequence.
 DEEPSEEK3 = (
     r"\p{N}{1,3}",
     "[一-龥\u3040-ゟ゠-ヿ]+",
@@ -33,7 +34,7 @@ DEEPSEEK3 = (
     "|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*"
     "|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
 )
-# To llama.cpp "~" is not a symbol.
+# llama.cpp does not count "~" as a symbol (`\p{S}`).
 DEEPSEEK3_NO_TILDE = tuple(regex.replace(r"\p{S}", r"[\p{S}&&[^~]]") for regex in DEEPSEEK3)
 
 NAMED = {

@@ -10,7 +10,7 @@ Behavior = Literal["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext"
 
 
 class Split(Component, frozen=True):
-    """Cuts at a pattern's matches, or with `invert` at what lies between them."""
+    """Splits at a pattern's matches. With `invert`, the text between matches is the delimiter."""
 
     pattern: Pattern
     behavior: Behavior = "Isolated"
@@ -26,11 +26,11 @@ class Whitespace(Component, frozen=True):
 
 
 class WhitespaceSplit(Component, frozen=True):
-    """Drops whitespace."""
+    """Splits at whitespace, and drops the whitespace."""
 
 
 class CharDelimiterSplit(Component, frozen=True):
-    """Drops one character."""
+    """Splits at one character, and drops that character."""
 
     delimiter: Character
 

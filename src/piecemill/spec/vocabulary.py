@@ -1,4 +1,4 @@
-"""Looking tokens and ids up, added tokens included."""
+"""Converts between token strings and ids, including added tokens."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from piecemill.spec.models import Vocab
 
 
 class _Texts(dict[int, str | None]):
-    """Remembers the text of each id that it has been asked for."""
+    """A cache from id to token string, filled on demand."""
 
     def __init__(self, added: dict[int, str], model: Callable[[], Vocab]) -> None:
         self._added, self._model = added, model
@@ -26,8 +26,10 @@ class Vocabulary:
     """A spec's tokens by id and by text. Strings are made only when asked for.
 
     Args:
-        earlier: The vocabulary that this one is derived from, as by adding tokens.
-        check_file: For a spec that lies in a compiled file, raises if that file has changed.
+        earlier: The vocabulary that this one was derived from, for example by adding tokens. The
+            two share the model's lookup table.
+        check_file: Called before the spec is read. If the spec is a view of a compiled file, it
+            raises when that file has been overwritten.
     """
 
     def __init__(
@@ -40,14 +42,15 @@ class Vocabulary:
         self.check_file: Callable[[], None] = earlier.check_file if earlier else check_file
         model = partial(_checked, spec.model.vocab, self.check_file)
         self._texts = _Texts({token.id: token.content for token in spec.added_tokens}, model)
-        # Making a string for every id takes longer than all else about adding a token.
+        # Building the dict of all tokens would dominate the time of adding a token. So it is built
+        # lazily, and shared with `earlier` if the model's vocabulary is the same.
         self._model_ids: Callable[[], dict[str, int]] = cache(partial(_ids_of, model))
         if earlier is not None and earlier._spec.model.vocab is spec.model.vocab:
             self._model_ids = earlier._model_ids
 
     @property
     def spec(self) -> Spec:
-        """The whole spec, which is safe to read now."""
+        """The spec, after checking that its compiled file (if any) has not changed."""
         self.check_file()
         return self._spec
 
@@ -79,7 +82,7 @@ class Vocabulary:
         return id_count(self.spec)
 
     def html(self, ids: Sequence[int]) -> str | None:
-        """How a notebook shows these ids, where a subclass knows."""
+        """HTML that shows these ids in a notebook. Only a subclass can provide it."""
         return None
 
 

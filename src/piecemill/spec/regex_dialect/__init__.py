@@ -1,10 +1,11 @@
 """Parses Oniguruma's regexes, which `tokenizers` uses, and rewrites them for PCRE2 and `regex`.
 
-The dialects disagree on `\\s`, `\\w`, `\\b`, `^`, `{1,3}+`, case and Unicode's version, so nothing
-is passed through: every class is computed from our tables, and every anchor is spelled out.
+The dialects disagree on `\\s`, `\\w`, `\\b`, `^`, `{1,3}+`, case folding and the Unicode version,
+so no construct is copied as it is. Every character class is computed from our own Unicode tables,
+and every anchor is rewritten with lookarounds.
 
-To iterate as `tokenizers` does, search from the end of the last match. An empty match right there
-is not reported, and the search goes on one character later.
+To find the same matches as `tokenizers`, start each search at the end of the last match. If that
+finds an empty match at the same position, skip it and resume one character later.
 """
 
 from __future__ import annotations

@@ -16,7 +16,7 @@ _POSIX = "alnum|alpha|ascii|blank|cntrl|digit|graph|lower|print|punct|space|uppe
 
 
 class CharacterReader:
-    """A position in a pattern."""
+    """A cursor in a regex, with methods that read its characters and character classes."""
 
     def __init__(self, source: str, version: str) -> None:
         self.source = source
@@ -25,7 +25,7 @@ class CharacterReader:
         self.depth = 0
 
     def refuse(self, cause: str) -> NoReturn:
-        """Raise the error for this pattern."""
+        """Raise a ValueError that gives the regex, the cause and the current position."""
         shown = self.source if len(self.source) <= 80 else self.source[:80] + "..."
         where = f"near index {self.position}"
         raise ValueError(f"cannot use the regex {shown!r}: {cause} ({where})") from None
@@ -55,7 +55,7 @@ class CharacterReader:
         return self.source[self.position - 1]
 
     def descend(self) -> None:
-        """Enter a group or a class."""
+        """Enter a group or a bracketed class, and check the limit on nesting."""
         self.depth += 1
         limits.check("the regex's nesting", self.depth, limits.NESTING)
 
@@ -93,6 +93,7 @@ class CharacterReader:
         return point
 
     def _class(self, name: str, in_brackets: bool) -> CharacterSet:
+        # In Oniguruma, `\w` matches slightly different characters inside and outside brackets.
         return self.table("bare_word" if name == "p:word" and not in_brackets else name)
 
     def _property(self, name: str, in_brackets: bool) -> CharacterSet:
@@ -103,22 +104,22 @@ class CharacterReader:
             self.refuse(f"the property `\\p{{{name}}}` is not supported")
 
     def brackets(self, ignore_case: bool) -> CharacterSet:
-        """A class, from after its `[`."""
+        """Read a bracketed class. The cursor must be just after its `[`."""
         self.descend()
         negated = self.take("^")
-        members = self._union(opening=True)
+        members = self._union(at_start=True)
         while self.take("&&"):
-            members &= self._union(opening=False)
+            members &= self._union(at_start=False)
         self.take("]")
         self.depth -= 1
         if ignore_case:
             members = self._fold(members)
         return EVERYTHING - members if negated else members & EVERYTHING
 
-    def _union(self, opening: bool) -> CharacterSet:
+    def _union(self, at_start: bool) -> CharacterSet:
         ranges: list[list[int]] = []
         start = self.position
-        while (opening and self.position == start and self.peek("]")) or not self.peek("]", "&&"):
+        while (at_start and self.position == start and self.peek("]")) or not self.peek("]", "&&"):
             first = last = self._item()
             if self.peek("-") and not self.peek("-]", "-&&"):
                 self.take("-")

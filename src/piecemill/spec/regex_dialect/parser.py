@@ -10,7 +10,7 @@ from piecemill.base.unicode.sets import EVERYTHING, CharacterSet
 from piecemill.spec.regex_dialect.characters import CharacterReader, set_of
 from piecemill.spec.regex_dialect.tree import Choice, Edge, Group, Node, Repeat, choice, sequence
 
-# PCRE2's limits, kept for every use of the tree so that both engines refuse the same patterns.
+# These are PCRE2's limits. We apply them to every regex, so that both engines reject the same ones.
 _MOST_REPEATS = 65535
 _LONGEST_LOOKBEHIND = 255
 _SIMPLE_REPEATS = {"?": (0, 1), "*": (0, inf), "+": (1, inf)}
@@ -31,12 +31,13 @@ class Parser(CharacterReader):
     def __init__(self, source: str, version: str) -> None:
         super().__init__(source, version)
         self.flags: frozenset[str] = frozenset()
-        self.behind = False
-        # Whether a branch of the open look-behind has more than one length.
-        self.uneven = False
-        # Whether the open look-behind holds an anchor that looks ahead.
+        self.in_lookbehind = False
+        # Whether a branch of the current look-behind can match texts of different lengths.
+        self.varying_length = False
+        # Whether the current look-behind contains an anchor that is translated to a look-ahead.
         self.looks_ahead = False
-        # The last few literals read while ignoring case, folded.
+        # The last few case-insensitive literals, case-folded. They are kept to detect sequences
+        # such as "ss", which Oniguruma would also match with the single letter "ß".
         self.folded = ""
 
     def parse(self) -> Node:
@@ -60,7 +61,7 @@ class Parser(CharacterReader):
         while self.position < len(self.source) and not self.peek("|", ")"):
             parts.append(self._repeats(self._atom()))
         nodes, least, most = zip(*parts or [Part(sequence(), 0, 0)], strict=True)
-        self.uneven |= self.behind and least != most
+        self.varying_length |= self.in_lookbehind and least != most
         return Part(sequence(*nodes) if len(nodes) > 1 else nodes[0], sum(least), sum(most))
 
     def _skip_comments(self) -> None:
@@ -68,7 +69,7 @@ class Parser(CharacterReader):
         self.match(rf"(?s:\(\?#(?:[^\\)]|\\.)*\){spaces})*")
 
     def _repeats(self, part: Part) -> Part:
-        """The repeats after an atom. Each one repeats all that is before it."""
+        """Read the quantifiers after an atom. Each applies to the atom with its earlier ones."""
         stacked = 0
         self._skip_comments()
         while repeat := self._repeat():
@@ -78,7 +79,7 @@ class Parser(CharacterReader):
             limits.check("the regex's nesting", self.depth + stacked, limits.NESTING)
             if max(least * part.least, 0 if most == inf else most) > _MOST_REPEATS:
                 self.refuse(f"a repeat past {_MOST_REPEATS:,} is not supported")
-            if manner == "+" and self.behind:
+            if manner == "+" and self.in_lookbehind:
                 self.refuse("a possessive repeat in a look-behind is not supported")
             node = Repeat(Group(":", part.node) if stacked else part.node, least, most, manner)
             part = Part(node, part.least * least, most and part.most * most)
@@ -87,14 +88,15 @@ class Parser(CharacterReader):
         return part
 
     def _repeat(self) -> tuple[int, float, str] | None:
-        """The counts, and "?" for lazy or "+" for possessive."""
+        """Read one quantifier as (minimum, maximum, manner), with `manner` as in `Repeat`."""
         if found := self.match(r"([?*+])([?+]?)"):
             return (*_SIMPLE_REPEATS[found[1]], found[2])
         if not (found := self.match(_INTERVAL)):
             return None
         if len(found[0]) > 20:
             self.refuse(f"a repeat past {_MOST_REPEATS:,} is not supported")
-        # After an interval `+` is another repeat, and so is `?` after an exact count.
+        # In Oniguruma, `+` after an interval is a second quantifier and does not mean possessive.
+        # Likewise, `?` after an exact count does not mean lazy.
         if found[1]:
             return int(found[1]), int(found[1]), ""
         least, most = int(found[2] or 0), found[3] or found[4]
@@ -115,7 +117,7 @@ class Parser(CharacterReader):
             return self._set(EVERYTHING)
         if self.take(r"\N") or self.take("."):
             return self._set(~set_of("\n"))
-        if not self.behind and self.take(r"\R"):
+        if not self.in_lookbehind and self.take(r"\R"):
             breaks = self._set(set_of("\n\v\f\r\x85\u2028\u2029"))
             return Part(Group(">", Choice((sequence(*b"\r\n"), breaks.node))), 1, 2)
         character = self.character(in_brackets=False)
@@ -139,9 +141,9 @@ class Parser(CharacterReader):
         return Part(point)
 
     def _anchor(self, sign: str) -> Node:
-        if self.behind and sign in "zZ":
+        if self.in_lookbehind and sign in "zZ":
             self.refuse(f"`\\{sign}` in a look-behind is not supported")
-        self.looks_ahead |= self.behind and sign != "A"
+        self.looks_ahead |= self.in_lookbehind and sign != "A"
         if sign in "bB":
             word = self.table("bare_word")
             after_word, after_other = ("!", "=") if sign == "b" else ("=", "!")
@@ -160,25 +162,26 @@ class Parser(CharacterReader):
         return anchors[sign]
 
     def _group(self) -> Part:
-        """A group, from after its `(`. Nothing is captured, since nothing refers back."""
+        """Read a group from just after its `(`. Captures are dropped, as nothing refers to them."""
         self.descend()
-        outer = self.flags, self.behind
+        outer = self.flags, self.in_lookbehind
         kind, closed = ":", True
         if found := self.match(r"\?([:=!>]|<[=!])"):
             kind = found[1]
         elif found := self.match(r"\?(?=[imx-])([imx]*)(?:-([imx]+))?([:)])"):
             self.flags = (self.flags | set(found[1])) - set(found[2] or "")
-            # Bare options reach to the end of the enclosing group, across any `|`.
+            # Flags without a body, as in `(?i)`, apply to the end of the enclosing group, even
+            # across `|`.
             closed = found[3] == ":"
         elif not self.match(r"\?<[^\W\d]\w*>|\?'[^\W\d]\w*'") and self.peek("?", "*"):
             self.refuse(f"the group `({self.source[self.position :][:2]}` is not supported")
-        if self.behind and kind != ":":
+        if self.in_lookbehind and kind != ":":
             self.refuse(f"`(?{kind}` in a look-behind is not supported")
-        self.behind |= kind.startswith("<")
+        self.in_lookbehind |= kind.startswith("<")
         body = self._alternatives()
         if closed and not self.take(")"):
             self.refuse("a `(` is never closed")
-        self.flags, self.behind = outer
+        self.flags, self.in_lookbehind = outer
         self.depth -= 1
         if kind.startswith("<"):
             self._check_lookbehind(body)
@@ -188,7 +191,8 @@ class Parser(CharacterReader):
     def _check_lookbehind(self, body: Part) -> None:
         if body.most > _LONGEST_LOOKBEHIND:
             self.refuse(f"a look-behind of over {_LONGEST_LOOKBEHIND} characters is not supported")
-        # Anchors look ahead, and in such a look-behind PCRE2 hides what follows from them.
-        if self.uneven and self.looks_ahead:
+        # Most anchors are translated to look-aheads. Inside a look-behind of varying length, PCRE2
+        # does not let a look-ahead see the text that follows the look-behind.
+        if self.varying_length and self.looks_ahead:
             self.refuse("an anchor in a look-behind of varying length is not supported")
-        self.uneven = self.looks_ahead = False
+        self.varying_length = self.looks_ahead = False

@@ -1,4 +1,7 @@
-"""A parsed regex. Case, flags, escapes and anchors are resolved, so a few kinds of node remain."""
+"""The nodes of a parsed regex.
+
+The parser resolves case, flags, escapes and anchors, so only a few kinds of node are needed.
+"""
 
 from __future__ import annotations
 
@@ -8,19 +11,19 @@ from piecemill.base.unicode.sets import CharacterSet
 
 
 class Sequence(NamedTuple):
-    """Its parts, one after the other."""
+    """Matches its parts one after the other."""
 
     parts: tuple[Node, ...]
 
 
 class Choice(NamedTuple):
-    """The first option that leads to a match."""
+    """An alternation. The first option that leads to a match wins."""
 
     options: tuple[Node, ...]
 
 
 class Repeat(NamedTuple):
-    """`most` may be infinite. The body of a loop never matches the empty text."""
+    """A quantified node. `most` may be infinite. A loop's body never matches the empty text."""
 
     body: Node
     least: int
@@ -30,8 +33,9 @@ class Repeat(NamedTuple):
 
 
 class Group(NamedTuple):
-    """What follows its "(?" gives its kind: plain, atomic, or one of the four looks round."""
+    """A non-capturing group, an atomic group or a lookaround."""
 
+    # The characters after "(?": one of ":", ">", "=", "!", "<=" and "<!".
     kind: str
     body: Node
 
@@ -42,7 +46,7 @@ class Edge(NamedTuple):
     side: Literal["start", "end"]
 
 
-# An int is that character, and a set is any one of its characters.
+# An int matches that code point, and a CharacterSet matches any one of its members.
 Node = int | CharacterSet | Sequence | Choice | Repeat | Group | Edge
 
 

@@ -1,4 +1,4 @@
-"""Spells a parsed regex in a target dialect."""
+"""Writes a parsed regex in the syntax of PCRE2 or of Python's `regex` module."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ CATEGORIES = {
     "Z": ("Zs", "Zl", "Zp"),
     "C": ("Cc", "Cf", "Co", "Cn"),
 }
-# Up to this many ranges are as quick to match as a category.
+# A class with at most this many ranges matches as fast as a Unicode category, so it is written out.
 _FEW_RANGES = 16
 
 
 def write(node: Node, target: Target) -> str:
-    """The regex's text. The parser has put a Group wherever the text needs brackets."""
+    """The regex as a string. The parser has already put a Group wherever parentheses are needed."""
     match node:
         case int():
             return _character(node, target)
@@ -55,7 +55,7 @@ def _character(point: int, target: Target) -> str:
 
 
 def _set(members: CharacterSet, target: Target) -> str:
-    """A bracketed class: the members, or the others negated, whichever is shorter."""
+    """Write a bracketed class, either directly or as a negated class, whichever is shorter."""
     inside, outside = _items(members, target), _items(~members, target)
     if inside and (not outside or len(inside) <= len(outside)):
         return f"[{inside}]"
@@ -64,7 +64,8 @@ def _set(members: CharacterSet, target: Target) -> str:
 
 def _items(members: CharacterSet, target: Target) -> str:
     items = []
-    # PCRE2's categories equal ours, and its compiled patterns have only 64 kB.
+    # PCRE2 limits a compiled pattern to 64 kB, so large sets use `\p{...}` where they can. That is
+    # exact, because its Unicode categories are the same as ours.
     if target == "pcre2" and len(members.ranges()) > _FEW_RANGES:
         for major, minors in CATEGORIES.items():
             for name in (major,) if members.covers(unicode.ranges(major)) else minors:
