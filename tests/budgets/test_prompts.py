@@ -130,7 +130,7 @@ def test_words_with_unknown_or_special_tokens_are_left_out(backend):
         (lambda _: PromptGenerator(load("minilm"), "\0"), ValueError, "cannot encode the corpus"),
         (lambda _: PromptGenerator(load("t5"), b"a"), TypeError, "corpus_text must be a str"),
         (lambda _: PromptGenerator("gpt2"), TypeError, "tok must come from piecemill.load"),
-        (lambda _: PromptGenerator(load("xlmr"), "潮").prompt(1), ValueError, "just 1"),
+        (lambda _: PromptGenerator(load("xlmr"), "潮").prompt(1), ValueError, "exactly 1"),
     ],
 )
 def test_errors_name_the_cause(call, error, message):

@@ -81,7 +81,7 @@ def test_every_window_has_the_question_and_no_token_is_lost(backend):
     ("texts", "options", "error", "message"),
     [
         (["a"], {"max_length": 0}, ValueError, "max_length must be at least 1"),
-        (["a"], {"max_length": 2}, ValueError, "template's own tokens fill it"),
+        (["a"], {"max_length": 2}, ValueError, "special tokens alone fill it"),
         (["a"], {"max_length": 8, "stride": 6}, ValueError, "stride is 6.* only 6 tokens"),
         (["a"], {"max_length": 8, "stride": -1}, ValueError, "stride must be at least 0"),
         (["a b", "c d e f g"], {"max_length": 8, "stride": 3}, ValueError, "only 3 tokens"),

@@ -1,1 +1,1 @@
-"""Cutting, chunking, windowing and generating text to an exact number of tokens."""
+"""Token budgets: truncating, chunking, windowing and generating text to a number of tokens."""

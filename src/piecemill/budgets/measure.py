@@ -1,7 +1,7 @@
-"""Counts and token boundaries of slices: what truncating, chunking and prompts stand on.
+"""Helpers for counting the tokens of slices, shared by truncation, chunks and prompts.
 
-A slice need not have the tokens that it has in context, so offsets only ever propose a cut, and
-the slice's own count decides.
+A slice that is encoded alone may have other tokens than it has inside the whole text. So offsets
+only propose a cut, and counting the slice alone decides whether it fits.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def bare_encoder(
     runtime: Runtime, most: int | None = None, side: Side = "right", parse_special: bool = False
 ) -> Encoder:
-    """An encoder with no template and whole offsets, which keeps up to `most` ids."""
+    """An encoder that adds no special tokens, trims no offsets, and keeps up to `most` ids."""
     specials = None if parse_special else frozenset[int]()
     return runtime.engine.encoder(
         Plan((Slot(FIRST),), specials, most, side=side, trim_offsets=False)
@@ -30,8 +30,11 @@ def bare_encoder(
 
 
 @contextmanager
-def naming_faults(name: str, text: str) -> Iterator[None]:
-    """Report a lone surrogate that the engine meets in a slice by its place in the whole text."""
+def checking_text(name: str, text: str) -> Iterator[None]:
+    """Check the text's type, and report a lone surrogate by its position in the whole text.
+
+    The engine sees only slices, so its own error would give the position within a slice.
+    """
     if not isinstance(text, str):
         check_text(name, text)
     try:

@@ -15,20 +15,27 @@ from piecemill.rows.plan import Side
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# The label that loss functions pass over.
+# The label that loss functions ignore.
 IGNORED = -100
 _COLUMNS = ("input_ids", "labels", "loss_scale")
 
 
 @dataclass(init=False)
 class Sample:
-    """Ids to train on, with a label and a weight in the loss for each.
+    """One training example: ids, each with an optional label and loss weight.
 
-    Each column is given as any sequence or array and kept as a list. Labels are not shifted.
-    A sample also reads as a mapping of its columns, as `datasets.map` needs, but `len` counts ids.
+    The constructor accepts any sequences or arrays of equal length, and stores them as lists. A
+    sample is also a mapping from column names to columns, so a function for `datasets.map` can
+    return it. Unlike a dict's, its `len` is the number of ids.
 
     >>> len(sample := Sample([5, 6, 7], labels=[-100, 6, 7])), sample["labels"]
     (3, [-100, 6, 7])
+
+    Attributes:
+        input_ids: The token ids.
+        labels: The label for each id, with -100 where no loss is computed, or None. Labels are
+            not shifted: `labels[i]` belongs to `input_ids[i]`, as transformers expects.
+        loss_scale: The weight of each id in the loss, or None.
     """
 
     input_ids: list[int]
@@ -72,17 +79,18 @@ class Sample:
         return self._columns().keys()
 
     def values(self) -> Iterable[list[Any]]:
-        """Those columns."""
+        """The columns that the sample has."""
         return self._columns().values()
 
     def items(self) -> Iterable[tuple[str, list[Any]]]:
-        """Each of them behind its name."""
+        """The (name, column) pairs for the columns that the sample has."""
         return self._columns().items()
 
     def split(self, max_length: int) -> list[Sample]:
-        """Parts of up to `max_length` ids, with nothing dropped.
+        """Split into consecutive samples of up to `max_length` ids. No id is dropped.
 
-        Nothing comes before the first id of a later part, so it gets label -100 and scale 0.
+        In every part but the first, the first id gets label -100 and scale 0, because the model has
+        no context from which to predict it.
 
         >>> [part.labels for part in Sample([5, 6, 7, 8], labels=[5, 6, 7, 8]).split(2)]
         [[5, 6], [-100, 8]]
@@ -92,7 +100,7 @@ class Sample:
         parts = []
         for start in range(0, max(len(self), 1), max_length):
             span = slice(start, start + max_length)
-            # These columns have been checked already.
+            # Skip `__init__`, because these columns have been validated already.
             part = object.__new__(Sample)
             part.input_ids = self.input_ids[span]
             part.labels = None if self.labels is None else self.labels[span]
@@ -131,14 +139,20 @@ def collate(
     padding_side: Side = "right",
     pad_to_multiple_of: int = 1,
 ) -> dict[str, NDArray[Any]]:
-    """Samples, or lists of them as `Sample.split` gives, as padded arrays with a row for each.
+    """Pad a batch of samples into NumPy arrays with one row for each sample.
 
-    A dataset's row with a sample's columns counts as one.
-    `input_ids` and `attention_mask` are int64. Where the samples have them, `labels` is int64
-    and padded with -100, and `loss_scale` is float32 and padded with 0.
+    An item of `batch` is a `Sample`, a list of samples such as `Sample.split` returns, or a dict
+    with a sample's columns. The result always has `input_ids` and `attention_mask`, as int64. If
+    the samples have them, it also has `labels` (int64, padded with -100) and `loss_scale` (float32,
+    padded with 0).
 
     >>> collate([Sample([5, 6], labels=[5, 6]), Sample([7], labels=[7])])["labels"].tolist()
     [[5, 6], [7, -100]]
+
+    Args:
+        pad_id: The id with which `input_ids` is padded.
+        padding_side: "right" or "left".
+        pad_to_multiple_of: Round the width up to a multiple of this.
     """
     pad_id = integer("pad_id", pad_id, 0)
     choice("padding_side", padding_side, ("right", "left"))

@@ -1,4 +1,4 @@
-"""A training sample from stretches of text that weigh differently in the loss."""
+"""Builds a training sample from segments of text that have different weights in the loss."""
 
 from __future__ import annotations
 
@@ -24,14 +24,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Segment:
-    """Some of a sample's text.
+    """A part of a training text with its own loss weight, for `Tokenizer.encode_segments`.
 
-    >>> Segment("A question, which the model is not trained to write.", weight=0).weight
-    0
+    >>> import piecemill
+    >>> tok = piecemill.load("openai-community/gpt2")
+    >>> tok.encode_segments([Segment("Hello", weight=0), Segment(" world", weight=2)]).loss_scale
+    [0.0, 2.0]
 
     Attributes:
-        weight: Its tokens' `loss_scale`. With 0, their labels are -100.
-        parse_special: True reads special tokens in this text, and a set reads only those.
+        text: The segment's text.
+        weight: The `loss_scale` of its tokens. With 0, their labels are -100.
+        parse_special: True recognises all special tokens in this text, and a set of strings
+            recognises only those. By default they are encoded as plain text.
     """
 
     text: str
@@ -78,7 +82,7 @@ def _checked(segments: Iterable[Segment]) -> list[Segment]:
 
 
 def _special_spans(runtime: Runtime, segments: list[Segment], ends: Int64s) -> list[SpecialSpan]:
-    """Where special tokens are read. Neighbours that ask for the same ones are one span."""
+    """The spans where special tokens are allowed. Adjacent spans with the same set are merged."""
     spans: list[SpecialSpan] = []
     for segment, end in zip(segments, ends.tolist(), strict=True):
         start = end - len(segment.text)
@@ -92,7 +96,8 @@ def _special_spans(runtime: Runtime, segments: list[Segment], ends: Int64s) -> l
 
 def _encode(runtime: Runtime, plan: Plan, text: str, spans: list[SpecialSpan]) -> Aligned:
     if len({ids for _, _, ids in spans}) == 1:
-        # What inference gets, and the answer unless some special token lies outside the spans.
+        # First encode as inference would, with these special tokens allowed in the whole text. That
+        # result is right unless a special token matched outside the spans.
         encoder = runtime.engine.encoder(plan._replace(specials=spans[0].ids))
         aligned = encoder.encode_aligned(text, None)
         ids, offsets, words, _ = aligned
@@ -102,7 +107,7 @@ def _encode(runtime: Runtime, plan: Plan, text: str, spans: list[SpecialSpan]) -
         nearest = bounds[np.searchsorted(bounds[:-1, 1], ends)]
         if ((nearest[:, 0] <= starts) & (ends <= nearest[:, 1])).all():
             return aligned
-    # Once normalized, a special token may open with the space before it.
+    # After normalization, a special token's match may include the space before it.
     widened = tuple(
         SpecialSpan(start - (text[start - 1 : start] == " "), end, ids) for start, end, ids in spans
     )

@@ -1,4 +1,4 @@
-"""The longest slice of a text that fits a budget."""
+"""Finds the longest slice of a text that fits a token budget, for `truncate` and for chunks."""
 
 from __future__ import annotations
 
@@ -6,38 +6,42 @@ from bisect import bisect_left
 from typing import TYPE_CHECKING, NamedTuple
 
 from piecemill.base.arguments import choice, integer
-from piecemill.budgets.measure import bare_encoder, naming_faults
+from piecemill.budgets.measure import bare_encoder, checking_text
 from piecemill.rows.plan import Side
 
 if TYPE_CHECKING:
     from piecemill.calls.runtime import Runtime
 
-# Tokens near the edge of a slice may differ from the whole text's, so we read this far past a cut.
+# Only a window of the text is encoded. Tokens near its edge may differ from the whole text's, so
+# the window extends this far past the cut.
 _SPARE_TOKENS = 16
 _SPARE_CHARACTERS = 256
-# A longer slice can have fewer tokens, so we look on until one has this many too many.
-_HOPELESS = 4
-# More tokens than any text has, and few enough for the engine.
+# A longer slice can have fewer tokens, so the search goes on until a slice is this many tokens over
+# the budget.
+_MAX_EXCESS = 4
+# Caps the budget. It is more tokens than any text has, but still fits the engine's integers.
 _ANY_BUDGET = 2**31
 
 
 class Fit(NamedTuple):
-    """A slice's length and own count, and how far from its fixed end each token reaches."""
+    """The length of a slice in characters, and its number of tokens when it is encoded alone."""
 
     length: int
     n_tokens: int
+    # For each token of the window, the length of the shortest slice that includes it. The list is
+    # empty if nothing had to be cut off.
     reaches: list[int]
 
 
 class Fitter:
-    """Fits slices of one text to one budget. On the "right" it cuts their ends off."""
+    """Truncates slices of one text to one budget. `side` is the end that is cut off."""
 
     def __init__(self, runtime: Runtime, text: str, max_tokens: int, side: Side = "right") -> None:
         self._text, self._budget, self._side = text, max_tokens, side
         self._encoder = bare_encoder(runtime, min(max_tokens, _ANY_BUDGET) + _SPARE_TOKENS, side)
 
     def fit(self, start: int, end: int) -> Fit:
-        """The most of `text[start:end]` that fits and stops at a token boundary."""
+        """The longest part of `text[start:end]` that fits and is cut at a token boundary."""
         size = self._budget * 5 + 2 * _SPARE_CHARACTERS
         while True:
             window = self._part(self._text, start, end, size)
@@ -82,7 +86,7 @@ class Fitter:
             count = self._count(window, length)
             if length and count <= self._budget:
                 best = length, count
-            elif count >= self._budget + _HOPELESS:
+            elif count >= self._budget + _MAX_EXCESS:
                 break
         index = bisect_left(reaches, last) - 1
         while best is None and index >= 0 and reaches[index]:
@@ -92,7 +96,7 @@ class Fitter:
         return best
 
     def _in_token(self, window: str, reach: int) -> tuple[int, int]:
-        """Where even the first token does not fit alone, some of its characters may."""
+        """Cut inside the first token, for when that token does not fit if it is encoded alone."""
         for length in range(min(reach, _SPARE_CHARACTERS), 0, -1):
             if (count := self._count(window, length)) <= self._budget:
                 return length, count
@@ -103,6 +107,6 @@ def truncate(runtime: Runtime, text: str, max_tokens: int, side: Side) -> str:
     """`Tokenizer.truncate`."""
     max_tokens = integer("max_tokens", max_tokens, 1)
     choice("side", side, ("right", "left"))
-    with naming_faults("text", text):
+    with checking_text("text", text):
         length = Fitter(runtime, text, max_tokens, side).fit(0, len(text)).length
     return text[:length] if side == "right" else text[len(text) - length :]

@@ -1,4 +1,4 @@
-"""`Tokenizer.windows`."""
+"""Implements `Tokenizer.windows`, on top of the window arithmetic in `rows/windows.py`."""
 
 from __future__ import annotations
 
@@ -19,8 +19,9 @@ from piecemill.rows.layout import bare
 from piecemill.rows.plan import Plan
 from piecemill.rows.windows import check_stride, fill_windows, find_windows
 
-# A longer text seldom fits, so it is not worth a try.
-_CHARACTERS_A_TOKEN = 5
+# A text with more characters than this per token of `max_length` seldom fits in one window, so the
+# shortcut for a single window is not tried.
+_CHARACTERS_PER_TOKEN = 5
 
 
 def windows(
@@ -30,10 +31,11 @@ def windows(
     max_length, stride = integer("max_length", options.max_length, 1), integer("stride", stride, 0)
     encoder, plan = runtime.bind(pair is not None, options)
     if not plan.budget:
-        raise ValueError(f"max_length is {max_length}, and the template's own tokens fill it")
+        raise ValueError(f"max_length is {max_length}, and the special tokens alone fill it")
     check_stride(stride, plan.budget)
-    # The usual row is the only window if it has room left, and not for ids that it has dropped.
-    may_fit = isinstance(text, str) and len(text) < _CHARACTERS_A_TOKEN * max_length
+    # Shortcut: a result shorter than `max_length` was not truncated, so it is the only window. That
+    # does not hold if the plan drops a duplicate BOS or EOS, which can shorten a truncated row.
+    may_fit = isinstance(text, str) and len(text) < _CHARACTERS_PER_TOKEN * max_length
     if may_fit and plan.opening_id is None and plan.closing_id is None:
         with suppress(ValueError):  # The error comes up again below.
             if len((row := one(encoder.encode_aligned, text, pair)).ids) < max_length:
@@ -52,7 +54,7 @@ def _whole(plan: Plan, paired: bool) -> Plan:
 def _overflow(
     runtime: Runtime, plan: Plan, stride: int, text: str, pair: str | None
 ) -> list[Aligned]:
-    """The row that `plan` gives, then the rest in the order of `Encoding.overflowing`."""
+    """All windows: the truncated row first, then the rest in the order of `tokenizers`."""
     whole = _whole(plan, pair is not None)
 
     def encode(plan: Plan) -> Rows:

@@ -1,8 +1,9 @@
-"""Chunks for retrieval.
+"""Splits texts into chunks for retrieval: `Tokenizer.chunk` and `Tokenizer.chunk_batch`.
 
-One parallel pass estimates where the tokens end, a `Chunker` chooses the cuts by that, and a second
-parallel pass counts the chunks. If a count shows that the estimate misled, the text is cut again
-with each chunk counted as it is chosen.
+There are three steps. A parallel pass estimates where each token of the text ends (`estimates.py`).
+A `Chunker` chooses the cuts from that estimate. A second parallel pass then counts the tokens of
+each chunk exactly. If a chunk turns out too large or too small, the text is chunked again, and this
+time each chunk is counted as soon as it is chosen.
 """
 
 from __future__ import annotations
@@ -18,21 +19,34 @@ from piecemill.base.arguments import integer
 from piecemill.budgets.chunks.boundaries import skip_space, without_space
 from piecemill.budgets.chunks.chunker import UNCOUNTED, Chunker, ChunkLimits, Span
 from piecemill.budgets.chunks.estimates import estimate_ends, groups
-from piecemill.budgets.measure import bare_encoder, naming_faults
+from piecemill.budgets.measure import bare_encoder, checking_text
 from piecemill.calls.texts import as_rows, explain
 
 if TYPE_CHECKING:
     from piecemill.calls.runtime import Runtime
 
-# Characters of a batch that one worker takes at a time.
+# A worker thread takes texts from a batch in groups of about this many characters.
 _GROUP = 1 << 18
-# Under the GIL one worker cuts, and more than this many cannot keep busy with tokenizing for it.
+# Choosing cuts is Python code, so under the GIL only one worker can do it at a time. The others
+# tokenize meanwhile, and more workers than this would only wait.
 _MOST_WORKERS = 3
 _Result = TypeVar("_Result")
 
 
 class Chunk(NamedTuple):
-    """A slice of a text: `text` is `original[start:end]`, and alone it has `n_tokens` tokens."""
+    """A slice of a text, as `Tokenizer.chunk` returns it.
+
+    >>> import piecemill
+    >>> tok = piecemill.load("openai-community/gpt2")
+    >>> tok.chunk("The tide turns. We sail at six.", 6)[1]
+    Chunk(text='We sail at six.', start=16, end=31, n_tokens=5)
+
+    Attributes:
+        text: The chunk's text, which equals `original[start:end]`.
+        start: The index of its first character in the original text.
+        end: The index just after its last character.
+        n_tokens: `tok.count(text)`, so special tokens such as `[CLS]` are not included.
+    """
 
     text: str
     start: int
@@ -40,12 +54,12 @@ class Chunk(NamedTuple):
     n_tokens: int
 
 
-# A named tuple's own constructors are written in Python.
+# This is faster than calling `Chunk`, whose constructor is written in Python.
 _new_chunk: Callable[[tuple[str, int, int, int]], Chunk] = partial(tuple.__new__, Chunk)
 
 
 class _Draft(NamedTuple):
-    """A text as it is cut by the estimate, with the slices that have yet to be counted."""
+    """A text's provisional chunks. `uncounted` has the texts of those with no exact count yet."""
 
     text: str
     ends: Sequence[int]
@@ -56,11 +70,13 @@ class _Draft(NamedTuple):
 def chunk(runtime: Runtime, text: str, max_tokens: int, overlap: int) -> list[Chunk]:
     """`Tokenizer.chunk`."""
     budget = _checked(runtime, max_tokens, overlap)
-    with naming_faults("text", text):
+    with checking_text("text", text):
         limits.check("the text's length", len(text), limits.TEXT_CHARACTERS)
         if not _is_long(text, budget):
-            core = text.strip()
-            if (only := _alone(budget, text, core, budget.encoder.count(core))) is not None:
+            stripped = text.strip()
+            if (
+                only := _single_chunk(budget, text, stripped, budget.encoder.count(stripped))
+            ) is not None:
                 return only
         [ends] = estimate_ends(budget.encoder, [text])
         draft = _draft(budget, text, ends)
@@ -76,9 +92,9 @@ def chunk_batch(
     rows = list(as_rows("texts", texts, native=False))
     explain(texts=rows)
     limits.check("a text's length", max(map(len, rows), default=0), limits.TEXT_CHARACTERS)
-    shares = list(groups(rows, len, _GROUP))
-    work = partial(_chunk_group, budget), shares, accumulate(map(len, shares), initial=0)
-    if (workers := min(_workers(runtime), len(shares))) < 2:
+    grouped = list(groups(rows, len, _GROUP))
+    work = partial(_chunk_group, budget), grouped, accumulate(map(len, grouped), initial=0)
+    if (workers := min(_workers(runtime), len(grouped))) < 2:
         return list(chain.from_iterable(map(*work)))
     from concurrent.futures import ThreadPoolExecutor
 
@@ -100,30 +116,35 @@ def _checked(runtime: Runtime, max_tokens: int, overlap: int) -> ChunkLimits:
     max_tokens, overlap = integer("max_tokens", max_tokens, 1), integer("overlap", overlap, 0)
     if overlap >= max_tokens:
         raise ValueError(f"overlap is {overlap}, and must be less than max_tokens, {max_tokens}")
-    # Half the budget, or more where the overlap would leave a chunk with little that is new.
+    # Aim to fill at least half the budget. With a large overlap, aim higher, so that new text fills
+    # at least a quarter of the room that the overlap leaves.
     least = max((max_tokens + 1) // 2, overlap + (max_tokens - overlap + 3) // 4)
     return ChunkLimits(runtime, bare_encoder(runtime), least, max_tokens, overlap)
 
 
 def _is_long(text: str, budget: ChunkLimits) -> bool:
-    """Whether it is not worth trying as one chunk."""
+    """Whether the text is so long that it is very unlikely to fit in one chunk."""
     return without_space(text, 0, len(text)) > 6 * budget.most
 
 
-def _alone(budget: ChunkLimits, text: str, core: str, count: int) -> list[Chunk] | None:
-    """The chunks of a text that needs no cut. `core` is the text less whitespace at its ends."""
-    if not core:
+def _single_chunk(budget: ChunkLimits, text: str, stripped: str, count: int) -> list[Chunk] | None:
+    """The result for a text that needs no cut, or None. `count` is the stripped text's count."""
+    if not stripped:
         return []
     start = skip_space(text, 0)
-    return [Chunk(core, start, start + len(core), count)] if count <= budget.most else None
+    return [Chunk(stripped, start, start + len(stripped), count)] if count <= budget.most else None
 
 
 def _chunk_group(budget: ChunkLimits, texts: list[str], first_row: int) -> list[list[Chunk]]:
-    """Each text's chunks, in three calls to the engine, during which another worker can cut."""
+    """Chunk a group of texts.
+
+    This makes only three batched calls to the engine. Each releases the GIL, so that another worker
+    can choose its cuts meanwhile.
+    """
     encoder, rows, drafts = budget.encoder, {}, {}
-    cores = {row: text.strip() for row, text in enumerate(texts) if not _is_long(text, budget)}
-    for row, count in zip(cores, encoder.count_rows([*cores.values()]).tolist(), strict=True):
-        if (only := _alone(budget, texts[row], cores[row], count)) is not None:
+    stripped = {row: text.strip() for row, text in enumerate(texts) if not _is_long(text, budget)}
+    for row, count in zip(stripped, encoder.count_rows([*stripped.values()]).tolist(), strict=True):
+        if (only := _single_chunk(budget, texts[row], stripped[row], count)) is not None:
             rows[row] = only
     rest = {row: text for row, text in enumerate(texts) if row not in rows}
     estimates = estimate_ends(encoder, [*rest.values()])
@@ -137,6 +158,7 @@ def _chunk_group(budget: ChunkLimits, texts: list[str], first_row: int) -> list[
 
 
 def _in_row(row: int, step: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Call `step`, and add the row's number to the message of any ValueError."""
     try:
         return step(*arguments)
     except ValueError as error:
@@ -144,18 +166,21 @@ def _in_row(row: int, step: Callable[..., _Result], *arguments: Any) -> _Result:
 
 
 def _draft(budget: ChunkLimits, text: str, ends: Sequence[int]) -> _Draft:
-    spans = Chunker(budget, text, ends, trusting=True).spans()
+    spans = Chunker(budget, text, ends, trust_estimate=True).spans()
     uncounted = [text[start:end] for start, end, count in spans if count == UNCOUNTED]
     return _Draft(text, ends, spans, uncounted)
 
 
 def _confirmed(budget: ChunkLimits, draft: _Draft, counts: Iterator[int]) -> list[Chunk]:
-    """The draft's chunks, if the next `counts` bear it out, or else ones cut with more care."""
+    """Check a draft against the exact counts, and chunk the text again if one is out of range.
+
+    This consumes one item of `counts` for each of the draft's uncounted chunks.
+    """
     text, ends, spans, uncounted = draft
-    own = list(islice(counts, len(uncounted)))
-    if own and not budget.least <= min(own) <= max(own) <= budget.most:
-        spans = Chunker(budget, text, ends, trusting=False).spans()
-    pieces, counts = iter(uncounted), iter(own)
+    exact = list(islice(counts, len(uncounted)))
+    if exact and not budget.least <= min(exact) <= max(exact) <= budget.most:
+        spans = Chunker(budget, text, ends, trust_estimate=False).spans()
+    pieces, counts = iter(uncounted), iter(exact)
     return [
         _new_chunk(
             (next(pieces), start, end, next(counts))

@@ -1,4 +1,4 @@
-"""Where a reader would cut a text: after a paragraph, a sentence, a line or a word."""
+"""Finds natural places to cut a text: after a paragraph, a sentence, a line or a word."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ _PAUSES = "，、；：､" + _FULL_STOPS
 
 
 def last_match(pattern: str) -> Callable[[str, int, int], re.Match[str] | None]:
-    """Finds the pattern's last match in a range, by opening with all that comes before it."""
+    """Make a function that finds the last match in a range, by putting a greedy `.*` in front."""
     return re.compile("(?s:.*)" + pattern).match
 
 
 _PARAGRAPH = last_match(r"\n(?=[^\S\n]*\n)")
+# The other kinds of boundary, best first. U+2029 is Unicode's paragraph separator.
 _LESSER_KINDS = _SEPARATOR, _SENTENCE, _LINE, _WORD = tuple(
     last_match(pattern)
     for pattern in (
@@ -29,26 +30,29 @@ _LESSER_KINDS = _SEPARATOR, _SENTENCE, _LINE, _WORD = tuple(
     )
 )
 _NUMBER = r"(?:\d{1,3}(?:\.\d{1,3}){0,4}|[a-zA-Z]|[ivx]{2,4}|[IVX]{2,4})"
-# Text from a PDF has the Symbol font's bullets as private characters.
+# The bullet or number of a list item. In text extracted from a PDF, the Symbol font's bullets
+# appear as private-use characters.
 ITEM_MARK = rf"(?:[-*+•◦▪‣●■○\uf0a7\uf0b7]|{_NUMBER}[.)]|\({_NUMBER}\)|\[\d{{1,3}}\])"
 _IS_ITEM_MARK = re.compile(ITEM_MARK).fullmatch
-# Those that seldom end a sentence, those that stand before a number, and those that may end one.
+# These abbreviations seldom end a sentence.
 _ABBREVIATIONS = frozenset(
     """al approx ca cf dept dr eg eq eqs esp fig figs ie incl jr mr mrs mt proc prof resp sr st
     viz vs bzw evtl ggf inkl vgl mme mlle sra dra г ул см рис проф напр""".split()  # noqa: SIM905
 )
+# These words are abbreviations if a number follows, as in "no. 5".
 _BEFORE_NUMBERS = frozenset(
     """abb art bd ch chap kap no nos nr núm p pág para pp ref refs sec sect tab ver vol vols
     гл стр табл jan feb mar apr jun jul aug sep sept oct nov dec""".split()  # noqa: SIM905
 )
+# These abbreviations end a sentence if a capital letter follows.
 _MAY_END = frozenset(("co", "corp", "etc", "inc", "ltd", "ms", "usw"))
 _TITLES = frozenset(("Capt", "Col", "Gen", "Gov", "Lt", "Ms", "Rep", "Rev", "Sen", "Sgt"))
 _DOTTED = re.compile(r"(?:[^\W\d_]{1,2}\.)+[^\W\d_]").fullmatch
-# As in "z. B." and "т. е.".
+# An abbreviation with a space inside, such as "z. B." or "т. е.".
 _SPACED = re.compile(r"\b[^\W\d_]\.[^\S\n][^\W\d_]\.").match
 _LONG_WORD = re.compile(r"\w{7}.").fullmatch
 _LONGEST_WORD = 24
-# Places of one kind that are turned down before the next kind is tried.
+# Limits how many boundaries of one kind are rejected before the next kind is tried.
 _TRIES = 12
 _NOT_SPACE = re.compile(r"\S").search
 _WORD_START = re.compile(rf"(?<=[\s{_PAUSES}])[^\s{_CLOSERS}]").search
@@ -56,8 +60,8 @@ _JOINER = "\u200d"
 _MOST_MARKS = 8
 
 
-class Parts(Protocol):
-    """An `Outline`."""
+class OutlineLike(Protocol):
+    """The methods of `Outline` that this file needs. Importing that class would be circular."""
 
     def broken(self, first: int, place: int) -> tuple[int, int, str] | None: ...
     def last_start(self, floor: int, limit: int) -> int: ...
@@ -70,7 +74,7 @@ def skip_space(text: str, position: int) -> int:
 
 
 def without_space(text: str, floor: int, end: int) -> int:
-    """`end`, moved back over whitespace as far as `floor`."""
+    """Move `end` back over whitespace, but not past `floor`."""
     while end > floor:
         start = end - 32 if end - 32 > floor else floor
         if kept := text[start:end].rstrip():
@@ -79,15 +83,20 @@ def without_space(text: str, floor: int, end: int) -> int:
     return end
 
 
-def best_end(text: str, start: int, floor: int, limit: int, outline: Parts | None) -> int:
-    """The last boundary of the best kind after `floor` and up to `limit`, else `limit`.
+def best_end(text: str, start: int, floor: int, limit: int, outline: OutlineLike | None) -> int:
+    """Choose where a chunk that begins at `start` ends, after `floor` and no later than `limit`.
 
-    It tries to break no part of the outline that begins from `start` on.
+    The result is the last boundary of the best kind in that range. If the range has no boundary, it
+    is `limit`, moved back if that would separate an accent from its letter or split an emoji.
+
+    A boundary is skipped if it is inside a block of the outline, such as a list item, that begins
+    at or after `start`.
     """
-    # What makes a boundary lies behind it, and may be past the limit.
+    # A boundary is recognised by the characters that follow it, which may lie past the limit.
     following = _NOT_SPACE(text, limit)
     furthest = following.end() if following else len(text) + 1
-    # Most chunks end with a paragraph, whose last word does not matter.
+    # Most chunks end at a paragraph break. That case comes first, and needs no check for
+    # abbreviations.
     horizon, tries = furthest, _TRIES
     while (tries := tries - 1) and (match := _PARAGRAPH(text, floor, horizon)):
         end = match.end() - 1
@@ -95,9 +104,9 @@ def best_end(text: str, start: int, floor: int, limit: int, outline: Parts | Non
             end = without_space(text, floor, end)
         if end <= floor:
             break
-        if not outline or not (part := outline.broken(start, end)):
+        if not outline or not (block := outline.broken(start, end)):
             return end
-        horizon = part[0] + 1
+        horizon = block[0] + 1
     for kind in _LESSER_KINDS:
         if kind is _SEPARATOR and text.find("\u2029", floor, furthest) < 0:
             continue
@@ -105,40 +114,45 @@ def best_end(text: str, start: int, floor: int, limit: int, outline: Parts | Non
         while tries := tries - 1:
             match, is_sure = kind(text, floor, horizon), kind is _SEPARATOR
             place = match.end() if match else floor
-            # The start of an item or a row is as good as the end of a sentence.
+            # The start of a list item or table row ranks the same as the end of a sentence.
             if kind is _SENTENCE and outline and (edge := outline.last_start(place, horizon - 1)):
                 place, is_sure = edge, True
             if place <= floor or (end := without_space(text, floor, place)) <= floor:
                 break
-            if not is_sure and _leads_on(text, end):
+            if not is_sure and _is_abbreviation_or_bullet(text, end):
                 horizon = end
-            elif outline and (part := outline.broken(start, end)):
-                horizon = part[0] + 1
-                if tries == 1 and part[2] != "whole":
-                    # A run of headings, which would turn down every other kind too.
+            elif outline and (block := outline.broken(start, end)):
+                horizon = block[0] + 1
+                if tries == 1 and block[2] != "whole":
+                    # A long run of headings would also reject every other kind of boundary, so
+                    # ignore the outline.
                     return best_end(text, start, floor, limit, None)
             else:
                 return end
     for end in range(limit, max(floor, limit - _MOST_MARKS), -1):
-        if not _continues(text, end):
+        if not _is_inside_grapheme(text, end):
             return end
     return limit
 
 
 def best_start(text: str, first: int, last: int) -> int:
-    """The first word start from `first` to `last`, else the first place with no whitespace."""
+    """The first word start between `first` and `last`, or else the first non-space from `first`."""
     match = _WORD_START(text, first, last + 1)
     return match.start() if match else skip_space(text, first)
 
 
-def _leads_on(text: str, end: int) -> bool:
-    """Whether the word that ends here is an abbreviation or a list's number."""
+def _is_abbreviation_or_bullet(text: str, end: int) -> bool:
+    """Whether the word before `end` is an abbreviation or a list item's bullet or number.
+
+    A cut after such a word would look like the end of a sentence without being one.
+    """
     if _LONG_WORD(text, max(end - 8, 0), end):
         return False
     before = text[max(end - _LONGEST_WORD, 0) : end]
     word = before.rsplit(None, 1)[-1]
     if _IS_ITEM_MARK(word):
-        # It opens a line, or a number follows a pause in a list that runs on.
+        # It is a list item's mark if it starts a line, or if it is a short number after punctuation
+        # in an inline list, as in "Steps: 1. Mix".
         earlier = before[: -len(word)].rstrip(" \t")[-1:]
         if earlier in "\n\f" or (earlier in ".:;" and word[0].isdigit() and len(word) < 4):
             return True
@@ -157,8 +171,8 @@ def _leads_on(text: str, end: int) -> bool:
     return is_initial or (lowered in _MAY_END and not following.isupper())
 
 
-def _continues(text: str, position: int) -> bool:
-    """Whether a cut here would part a letter from its accent, or an emoji from the rest."""
+def _is_inside_grapheme(text: str, position: int) -> bool:
+    """Whether a cut here would separate an accent from its letter, or split a joined emoji."""
     if position >= len(text):
         return False
     joined = _JOINER in text[position - 1 : position + 1]

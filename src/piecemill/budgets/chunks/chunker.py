@@ -1,7 +1,9 @@
-"""Choosing where one text's chunks start and end.
+"""Chooses where one text's chunks start and end.
 
-Each chunk is cut by an estimate of where the tokens end, and counted alone if that may matter.
-Where the two disagree for good, the chunk is fitted from its own tokens.
+A slice that is encoded alone can have other tokens than it has inside the whole text. So each cut
+is first chosen from the estimated token ends, and the chunk is counted exactly if its size is near
+a limit. If a few corrections do not find a chunk that fits, the text is tokenized from the chunk's
+start (`Fitter`) and cut by those tokens.
 """
 
 from __future__ import annotations
@@ -19,16 +21,19 @@ from piecemill.rows.engine import Encoder
 if TYPE_CHECKING:
     from piecemill.calls.runtime import Runtime
 
-# A chunk's start, end and count.
+# A chunk's start, end and number of tokens. The number may be UNCOUNTED.
 Span = tuple[int, int, int]
 UNCOUNTED = -1
 _CORRECTIONS = range(3)
-# By how many tokens a slice's own count may well differ from the estimate.
+# A slice's exact count is usually within this many tokens of the estimate.
 _MARGIN = 4
 
 
 class ChunkLimits(NamedTuple):
-    """How many tokens a chunk should have, and what counts them."""
+    """The size limits for chunks, in tokens, and the encoder that counts them.
+
+    `most` is a hard limit. `least` is only a target.
+    """
 
     runtime: Runtime
     encoder: Encoder
@@ -38,14 +43,24 @@ class ChunkLimits(NamedTuple):
 
 
 class Chunker:
-    """Gives a text's spans. If `trusting`, those that plainly fit by `ends` are left uncounted."""
+    """Chooses the chunks of one text.
 
-    def __init__(self, budget: ChunkLimits, text: str, ends: Sequence[int], trusting: bool) -> None:
+    Args:
+        ends: The estimated end offset of each of the text's tokens.
+        trust_estimate: Whether to skip counting a chunk whose estimated size is well within the
+            limits. The caller must then count it.
+    """
+
+    def __init__(
+        self, budget: ChunkLimits, text: str, ends: Sequence[int], trust_estimate: bool
+    ) -> None:
         self._text, self._stop, self._ends = text, without_space(text, 0, len(text)), ends
         self._runtime, encoder, self._least, self._most, self._overlap = budget
         self._count = encoder.count
-        self._trusted = range(self._least + _MARGIN, self._most - _MARGIN + 1 if trusting else 0)
-        # From this token on the rest may fit in one chunk, which no estimate should decide.
+        self._trusted = range(
+            self._least + _MARGIN, self._most - _MARGIN + 1 if trust_estimate else 0
+        )
+        # From this token on, the rest of the text may fit in one chunk, so it is counted exactly.
         self._near_end = bisect_left(ends, self._stop) - self._most - self._most // 16 - 8
         self._outline = Outline(text, partial(_fits, text, ends, self._count, self._most))
 
@@ -56,14 +71,16 @@ class Chunker:
     def spans(self) -> list[Span]:
         """All of the text's chunks."""
         text, stop, outline, spans = self._text, self._stop, self._outline, []
-        # `fresh` is the first character that no chunk has yet.
+        # `fresh` is the first character that is in no chunk yet. With an overlap, `start` is
+        # earlier.
         start = fresh = skip_space(text, 0)
         while fresh < stop:
             found, ends = self._half_full(start, outline)
             if (start, found[1]) != outline.last_clean:
-                found, ends = self._sparing_parts(found, ends, fresh)
+                found, ends = self._keep_blocks_whole(found, ends, fresh)
             if found[1] <= fresh:
-                # The overlap left no room for the next character, or the next part.
+                # The overlap left no room for the next character or block, so retry without an
+                # overlap.
                 start = fresh
                 continue
             spans.append(found)
@@ -72,33 +89,38 @@ class Chunker:
                 start = self._overlap_start(found[0], found[1], ends)
         return spans
 
-    def _sparing_parts(
+    def _keep_blocks_whole(
         self, found: Span, ends: Sequence[int], fresh: int
     ) -> tuple[Span, Sequence[int]]:
-        """This chunk, or if it breaks a part then another from its start, which may be short."""
+        """Return `found`, or another chunk from the same start if `found` would cut a block.
+
+        The other chunk may be less than half full.
+        """
         start = found[0]
-        while found[1] < self._stop and (part := self._outline.broken(start, found[1])):
-            # The estimate may have been a token too careful.
-            if part.kind == "whole" and (whole := self._slice(start, part.end)):
+        while found[1] < self._stop and (block := self._outline.broken(start, found[1])):
+            # The estimate may have been slightly too high, so the whole block may fit after all.
+            if block.kind == "whole" and (whole := self._slice(start, block.end)):
                 return whole, ends
-            end, chain = self._outline.chain(start, part)
+            end, chain = self._outline.chain(start, block)
             if (end > start or start < fresh) and (shorter := self._slice(start, end)):
                 return shorter, ends
-            # They do not fit together. A table's header gives way first, and a heading last.
+            # The blocks of the chain do not fit in one chunk. Allow a cut after a table's header
+            # first, then inside the block itself, and after a heading only as a last resort.
             weakest = [link for link in chain if link.kind == "header"]
-            if len(chain) > LONGEST_CHAIN or (not weakest and part.kind == "heading"):
+            if len(chain) > LONGEST_CHAIN or (not weakest and block.kind == "heading"):
                 return self._half_full(start, None)
-            for link in weakest or [part]:
-                self._outline.give_up(link)
+            for link in weakest or [block]:
+                self._outline.allow_cut(link)
             found, ends = self._half_full(start, self._outline)
         return found, ends
 
     def _slice(self, start: int, end: int) -> Span | None:
+        """The span with its exact count, or None if it exceeds the budget."""
         count = self._count(self._text[start:end])
         return (start, end, count) if count <= self._most else None
 
     def _half_full(self, start: int, outline: Outline | None) -> tuple[Span, Sequence[int]]:
-        """The best chunk from `start` that fills half the budget, and the ends of its tokens."""
+        """The best chunk from `start` that is at least half full, and the token ends used."""
         ends = self._ends
         first = bisect_right(ends, start)
         found = self._slice(start, self._stop) if first >= self._near_end else None
@@ -108,13 +130,17 @@ class Chunker:
     def _cut(
         self, start: int, ends: Sequence[int], first: int, outline: Outline | None
     ) -> Span | None:
-        """The best chunk from `start`, if `ends[first:]` are near enough to its own tokens."""
+        """The best chunk from `start` according to the token ends `ends[first:]`.
+
+        If the exact count differs from the estimate, the search is repeated with that difference
+        (`surplus`) taken into account. Returns None if it finds no chunk within the limits.
+        """
         found, end, surplus = None, start, 0
         for _ in _CORRECTIONS:
             low, high = first + self._least - surplus - 1, first + self._most - surplus
             if low < first or high >= len(ends):
                 break
-            # Tokens that share a character share its end, and stay together.
+            # The byte tokens of one character all have the same end, and must stay in one chunk.
             last = high - 1
             if ends[last] == ends[high]:
                 last = bisect_left(ends, ends[high], first, high) - 1
@@ -132,15 +158,16 @@ class Chunker:
             if fits := self._least <= count <= self._most:
                 found = start, end, count
             assumed, surplus = surplus, count - estimate
-            # With less room than was assumed, no later boundary can fit.
+            # Stop if the estimate was right. Also stop if the chunk fits and there is less room
+            # than was assumed, because no later boundary can fit then.
             if surplus == assumed or (fits and surplus > assumed):
                 break
         return found
 
     def _fit(self, start: int, outline: Outline | None) -> tuple[Span, Sequence[int]]:
-        """The best chunk from `start` by its own tokens, and their ends."""
-        length, count, reaches = self._fitter.fit(start, self._stop)
-        ends = [start + reach for reach in reaches]
+        """The best chunk found by tokenizing from `start`, and the ends of those tokens."""
+        length, count, token_ends = self._fitter.fit(start, self._stop)
+        ends = [start + reach for reach in token_ends]
         found = self._cut(start, ends, 0, outline)
         return found or (start, start + length, count), ends
 
@@ -160,7 +187,7 @@ class Chunker:
 def _fits(
     text: str, ends: Sequence[int], count: Callable[[str], int], most: int, start: int, end: int
 ) -> bool:
-    """Whether a slice could be one chunk. Only a close call is counted."""
+    """Whether a slice fits in one chunk. It is counted only if the estimate is near the limit."""
     estimate = bisect_right(ends, end) - bisect_right(ends, start)
     if not most // 2 <= estimate <= 2 * most + _MARGIN:
         return estimate < most

@@ -1,7 +1,9 @@
-"""The parts of a Markdown or plain document that a reader would not cut.
+"""Finds the blocks of a Markdown or plain document that a chunk should not cut.
 
-Parsing a whole text would take longer than tokenizing it. So only code fences are found ahead,
-and all else is read from the lines round a proposed cut.
+The blocks are list items, table rows, code blocks and headings.
+
+Parsing a whole text would take longer than tokenizing it. So only code fences are found in advance,
+and all other blocks are recognised from the lines around a proposed cut.
 """
 
 from __future__ import annotations
@@ -15,47 +17,51 @@ from typing import NamedTuple
 from piecemill.budgets.chunks.boundaries import ITEM_MARK, last_match, skip_space, without_space
 
 
-class Part(NamedTuple):
-    """A stretch of the text."""
+class Block(NamedTuple):
+    """A span of the text that should stay in one chunk."""
 
     start: int
     end: int
-    # "whole" is an item, a row or a code block. The others, of which "header" is a table's, reach
-    # one character into what follows them.
+    # "whole" for a list item, table row or code block, "heading" for a heading, and "header" for a
+    # table's header. The last two include the first character of the following text, so that a cut
+    # directly after them counts as cutting the block.
     kind: str
 
 
-# Patterns start at a line break, which `re` finds quickly. This gives the first line one.
+# The patterns start at a line break, which `re` finds quickly. This prefix gives the first line a
+# line break too, so positions in `Outline._lines` are `_SHIFT` greater than those in the text.
 _OPENING = "\n\n"
 _SHIFT = len(_OPENING)
+# The deepest indent that is recognised, in characters.
 _DEEPEST = 24
-# Headings in a row that are kept with what follows them.
+# At most this many consecutive headings are kept together with the text that follows them.
 LONGEST_CHAIN = 12
 _INDENT, _CODE_INDENT = rf"[ \t]{{0,{_DEEPEST}}}", r"(?:    |\t)"
 _BLANK, _REST = r"[ \t\r]*\n", r"[^\n]*"
 _MARK, _HASHES = rf"{ITEM_MARK}[ \t\xa0]", r"#{1,6}[ \t\xa0]"
-_NEW_PART = rf"[ \t]*(?:{_MARK}|{_HASHES}|\||```|~~~|---|===)"
+_NEW_BLOCK = rf"[ \t]*(?:{_MARK}|{_HASHES}|\||```|~~~|---|===)"
 
 _FENCE = re.compile(rf"\n[ \t]*(?:{_MARK}+)?(```+(?=[^`\n]*\n)|~~~+)({_REST})").match
-# An item goes on over deeper lines, and over any that are merely wrapped.
+# A list item continues over lines that are indented more deeply, and over wrapped lines.
 _ITEM = re.compile(
-    rf"\n({_INDENT}){_REST}(?:\n(?:(?:{_BLANK})*\1[ \t]|(?!{_NEW_PART}))[ \t]*\S{_REST})*"
+    rf"\n({_INDENT}){_REST}(?:\n(?:(?:{_BLANK})*\1[ \t]|(?!{_NEW_BLOCK}))[ \t]*\S{_REST})*"
 ).match
 _CODE_START = re.compile(rf"\n\r?\n{_CODE_INDENT}[ \t]*(?=\S)").search
 _CODE = re.compile(rf"{_REST}(?:\n(?:{_BLANK})*{_CODE_INDENT}[ \t]*\S{_REST})*").match
 _ENDS_PARAGRAPH = re.compile(rf"\n{_BLANK}|\n\Z").match
-# Nothing but a fence reaches across a blank line to an unindented one.
+# Matches blank lines followed by an unindented line. Only fenced code can span such a break.
 _AT_BREAK = re.compile(rf"(?:{_BLANK}){{2,9}}\S").match
 _LAST_UNINDENTED = last_match(r"\n(?= {0,3}\S)")
-_LAST_PART = last_match(rf"\n(?={_NEW_PART}|[^\n|]{{0,80}}\|)")
+_LAST_BLOCK = last_match(rf"\n(?={_NEW_BLOCK}|[^\n|]{{0,80}}\|)")
 
 _SIGNS, _LONGEST_TITLE = frozenset("#=-~^*|: "), 90
 _UNDERLINE = rf"(?:===+|---+|~~~~+|\^\^\^+|\*\*\*+){_BLANK}"
 _RULE = r"(?=[-: ]*\|)[:| ]*-[-:| ]*\r?\n"
 _TITLE = rf"[A-ZÀ-ÞА-Я][^\n]{{0,70}}(?<![\s.,;:!?…\"”]){_BLANK}"
 _SECTION = r"(?:(?:\d{1,2}|[IVX]{1,4})\.? +)?"
-# From a line's start. A PDF's headings are short lines that have a number, stand alone, or lie
-# between one sentence's end and another's start.
+# Matches a heading or a table's header at the start of a line. Text from a PDF has no markup, so a
+# short line also counts as a heading if it is numbered, stands alone, or lies between the end of
+# one sentence and the start of another.
 _HEADING = re.compile(
     rf"(?P<header>(?:{_REST}\n)?{_RULE})"
     rf"|(?P<underline>{_UNDERLINE})"
@@ -65,33 +71,42 @@ _HEADING = re.compile(
     rf"(?=[^\n.|]{{1,48}}\n[A-ZÀ-ÞА-Я\[]){_TITLE}"
 ).match
 _IS_RULE = re.compile(_RULE).match
-# A row starts with a bar, or has one as a neighbouring line does.
+# A line is a table row if it starts with "|", or if both it and an adjacent line contain one.
 _ROW = re.compile(rf"{_INDENT}(?:(?P<sure>\|)|[^\n|]*\|){_REST}(?P<next>(?=\n[^\n|]*\|))?").match
 
 
 @cache
 def _last_item(deepest: int) -> Callable[[str, int, int], re.Match[str] | None]:
-    """Finds the last item with at most this indent, or the unindented paragraph that ends all."""
-    # Looking ahead and then matching the group takes the indent once, without trying shorter ones.
+    """Make a function that finds the last list item whose indent is at most `deepest`.
+
+    It also matches an unindented paragraph, which ends every open list. No group is set then.
+    """
+    # A look-ahead plus a backreference acts as an atomic group, so shorter indents are not tried.
     indent = rf"(?=([ \t]{{0,{deepest}}}))\1"
     return last_match(rf"\n(?:{indent}(?=[^a-zA-Z\s]|.[.)]|[ivxIVX][ivxIVX]){_MARK}|\r?\n\S)")
 
 
 class Outline:
-    """A text's parts, which may nest. `fits` says whether a slice could be one chunk."""
+    """The blocks of one text, which may nest. `fits(start, end)` says if a slice fits a chunk."""
 
     def __init__(self, text: str, fits: Callable[[int, int], bool]) -> None:
         self._text, self._fits = text, fits
         self._lines = f"{_OPENING}{text}\n"
-        # Where each fenced block starts and ends, in turn.
+        # The start and end of each fenced code block, in one sorted list. So a position is inside
+        # such a block if bisecting for it gives an odd index.
         self._fences = list(_fences(self._lines))
         self._ends: dict[int, int] = {}
-        self._is_kept: dict[Part, bool] = {}
-        # The last chunk that broke nothing, and the last indented block, which may span many.
+        self._is_kept: dict[Block, bool] = {}
+        # Two cached spans: the last chunk that cut no block, and the last indented code block,
+        # which may be many chunks long.
         self.last_clean = self._code = (0, 0)
 
-    def broken(self, first: int, place: int) -> Part | None:
-        """The outermost part that a chunk from `first` to `place` would break, and should not."""
+    def broken(self, first: int, place: int) -> Block | None:
+        """The outermost block that a chunk from `first` to `place` would cut, or None.
+
+        A block is ignored if it starts before `first`, is too large for any chunk, or was passed to
+        `allow_cut`.
+        """
         if (first, place) == self.last_clean:
             return None
         # A cut in blank lines is judged by the line before them.
@@ -99,39 +114,45 @@ class Outline:
         last = without_space(text, first, place) if text[place - 1].isspace() else place
         for start, end, kind in self._near(first + _SHIFT, last + _SHIFT):
             if first <= start - _SHIFT < place < end - _SHIFT:
-                part = Part(start - _SHIFT, end - _SHIFT, kind)
-                if (is_kept := self._is_kept.get(part)) is None:
-                    is_kept = kind != "whole" or self._fits(part.start, part.end)
-                    self._is_kept[part] = is_kept
+                block = Block(start - _SHIFT, end - _SHIFT, kind)
+                if (is_kept := self._is_kept.get(block)) is None:
+                    is_kept = kind != "whole" or self._fits(block.start, block.end)
+                    self._is_kept[block] = is_kept
                 if is_kept:
-                    return part
+                    return block
         self.last_clean = (first, place)
         return None
 
-    def give_up(self, part: Part) -> None:
-        """Let a part be cut after all."""
-        self._is_kept[part] = False
+    def allow_cut(self, block: Block) -> None:
+        """Let a block be cut after all."""
+        self._is_kept[block] = False
 
-    def chain(self, first: int, part: Part) -> tuple[int, list[Part]]:
-        """The last place before a part where a chunk may end, or `first`, and the parts between."""
-        parts = [part]
-        while len(parts) <= LONGEST_CHAIN:
-            place = without_space(self._text, first, parts[-1].start)
+    def chain(self, first: int, block: Block) -> tuple[int, list[Block]]:
+        """Search backwards from a block for the nearest position where a chunk may end.
+
+        The position just before a block may be inside another one, such as its heading. Returns the
+        position (or `first` if there is none) and all the blocks that were passed.
+        """
+        blocks = [block]
+        while len(blocks) <= LONGEST_CHAIN:
+            place = without_space(self._text, first, blocks[-1].start)
             if not (earlier := self.broken(first, place)):
-                return place, parts
-            parts.append(earlier)
-        return first, parts
+                return place, blocks
+            blocks.append(earlier)
+        return first, blocks
 
     def last_start(self, floor: int, limit: int) -> int:
-        """The start of the last line from `floor` up to `limit` that opens a part, or else 0."""
+        """The start of the last line between `floor` and `limit` that begins a block, or 0."""
         lines, stop = self._lines, limit + _SHIFT
-        # The line's mark may lie beyond the limit.
+        # The bullet or other mark that identifies the line may lie beyond the limit.
         line_end = lines.find("\n", stop, stop + 2 * _DEEPEST)
-        match = _LAST_PART(lines, floor + _SHIFT, stop + 2 * _DEEPEST if line_end < 0 else line_end)
+        match = _LAST_BLOCK(
+            lines, floor + _SHIFT, stop + 2 * _DEEPEST if line_end < 0 else line_end
+        )
         return match.end() - _SHIFT if match else 0
 
     def _near(self, first: int, place: int) -> list[tuple[int, int, str]]:
-        """The parts that may lie round a place, the outermost first. Places are in `_lines`."""
+        """The blocks that may contain `place`, outermost first. Positions index `_lines`."""
         lines, floor = self._lines, first - _DEEPEST if first > _DEEPEST else 0
         if (edge := bisect_left(self._fences, place)) % 2:
             start, end = self._fences[edge - 1 : edge + 1]
@@ -145,7 +166,7 @@ class Outline:
             found += self._indented_code(floor, place)
         if place < line_end and lines.find("|", line, line_end) >= 0:
             found += self._row(floor, line)
-        # Most lines are told from a heading by their ends.
+        # A line's length and last character rule out most lines without running the slow regex.
         is_plain = lines[line_end - 1] in ".,;:" or line_end - line > _LONGEST_TITLE
         if (
             is_plain
@@ -160,7 +181,7 @@ class Outline:
     def _items(self, floor: int, place: int) -> list[tuple[int, int, str]]:
         lines = self._lines
         found: list[tuple[int, int, str]] = []
-        # A cut may come right behind an item's mark.
+        # A cut may come directly after an item's bullet.
         horizon, deepest = place + 1, _DEEPEST
         while deepest >= 0 and (match := _last_item(deepest)(lines, floor, horizon)):
             if not match.lastindex:
@@ -178,12 +199,12 @@ class Outline:
             if self._code[0] < opening.end() < self._code[1]:
                 return
             _, end = self._code = opening.end(), self._end(_CODE, opening.end())
-            # Otherwise it is only the first line of a paragraph.
+            # If no blank line follows, this is only a paragraph with an indented first line.
             if _ENDS_PARAGRAPH(lines, lines.index("\n", end)):
                 yield opening.end(), end, "whole"
 
     def _end(self, extent: Callable[[str, int], re.Match[str] | None], start: int) -> int:
-        """Remembered, as a part may be far longer than a chunk."""
+        """Where the block at `start` ends. It is cached, as a block may span many chunks."""
         if start not in self._ends:
             match = extent(self._lines, start)
             self._ends[start] = without_space(self._lines, start, match.end() if match else start)
@@ -204,7 +225,8 @@ class Outline:
     def _heading(self, first: int, match: re.Match[str]) -> Iterator[tuple[int, int, str]]:
         lines, start = self._lines, match.start()
         if match["underline"] or _IS_RULE(lines, start):
-            # The heading itself is the line above. With none, this is an overline or a mere rule.
+            # This line is an underline, so the heading starts on the line above. If that line is
+            # blank, this one is an overline or a horizontal rule.
             above = max(lines.rfind("\n", first, start - 1) + 1, first)
             if lines[above:start].strip() and not bisect_left(self._fences, start - 2) % 2:
                 start = above
@@ -223,13 +245,16 @@ def _fences(lines: str) -> Iterator[int]:
         if opened and is_bare and mark.startswith(opened[1]):
             yield from (opened.start(1), fence.end(1))
             opened = None
-        # A longer row of tildes underlines a heading.
+        # A bare line of more than three tildes underlines a heading, and does not open a fence.
         elif not opened and (mark[0] == "`" or not is_bare or len(mark) == 3):
             opened = fence
 
 
 def _lines_with(lines: str, mark: str) -> Iterator[int]:
-    """The line break before each line that holds the mark. One character is far quicker to find."""
+    """Yield the position of the line break before each line that contains `mark`.
+
+    It searches for the mark's first character first, because that is much faster.
+    """
     at = lines.find(mark[0])
     while at >= 0 and (at := lines.find(mark, at)) >= 0:
         yield lines.rfind("\n", 0, at)

@@ -16,7 +16,8 @@ from piecemill.budgets.prompts.blocks import Blocks
 from piecemill.budgets.prompts.source_text import Cut, SourceText, default_corpus
 from piecemill.calls.runtime import HasRuntime, Runtime
 
-# How many starts are tried at a time, and about how many tokens are tried before giving up.
+# Start words are tried in groups of `_STARTS`. The search gives up after encoding roughly `_EFFORT`
+# tokens.
 _STARTS = 16
 _EFFORT = 2**21
 _MOST_BLANKS = 4
@@ -25,19 +26,24 @@ _LEAST_HASH_ID = -(2**255)
 
 
 class PromptGenerator:
-    """Makes prompts that have an exact `tok.count`, and no special or unknown token.
+    """Makes prompts for load tests that have an exact `tok.count` and no special or unknown token.
 
-    They are cut from `corpus_text`, by default Python's language reference. The same seed and
-    calls give the same prompts. A generator has state, so each thread needs its own.
-
-    With `chat`, which is True or options of `encode_chat`, a length is that of the whole chat: the
-    prompt as a user's message, in the template, with the generation prompt.
+    The same seed and the same sequence of calls give the same prompts. A generator has state, so
+    each thread needs its text_tokens.
 
     >>> import piecemill
     >>> tok = piecemill.load("openai-community/gpt2")
     >>> prompts = PromptGenerator(tok, seed=1)
     >>> prompts.prompt(20) == PromptGenerator(tok, seed=1).prompt(20)
     True
+
+    Args:
+        tok: A tokenizer from `piecemill.load`.
+        corpus_text: The text that prompts are cut from. By default, Python's language reference.
+            Words that would give a special or unknown id are left out.
+        seed: The seed for all random choices.
+        chat: True, or a dict of options for `encode_chat`, makes each length apply to the whole
+            chat: the prompt as a user's message, plus the chat template and generation prompt.
     """
 
     def __init__(
@@ -55,7 +61,8 @@ class PromptGenerator:
             tok.runtime, default_corpus() if corpus_text is None else corpus_text
         )
         self._random = random.Random(self._seed)
-        # The numbers of the corpus's words. The first `_unused` have not opened a prompt yet.
+        # A permutation of the indices of the corpus's words. No prompt has started at any of the
+        # first `_unused` yet.
         self._words = np.arange(len(self._source.starts), dtype=np.int32)
         self._unused = 0
         # Hash ids for blocks that no other prompt shares.
@@ -74,25 +81,31 @@ class PromptGenerator:
         return self._templated_length("a") - len(self._source.encode("a"))
 
     def _fitted(self, make: Callable[[int, int], str], n_tokens: int) -> str:
-        """A text from `make(its tokens, the attempt)`. Its ends may merge with the template."""
+        """Call `make(text_tokens, attempt)` until the prompt has exactly `n_tokens` tokens.
+
+        With a chat template this can take several attempts, because the ends of the text may merge
+        with the template's text into other tokens.
+        """
         if self._encode_chat is None:
             return make(n_tokens, 0)
-        if (own := n_tokens - self._template_tokens) < 1:
+        if (text_tokens := n_tokens - self._template_tokens) < 1:
             raise ValueError(
                 f"the chat template takes {self._template_tokens} tokens, "
                 f"so {n_tokens} leave none for a prompt"
             )
         for attempt in range(_CHAT_TRIES):
-            text = make(own, attempt)
+            text = make(text_tokens, attempt)
             if not (missing := n_tokens - self._templated_length(text)):
                 return text
-            own = max(own + missing, 1)
-        raise ValueError(f"no stretch of the corpus makes a chat of just {n_tokens} tokens")
+            text_tokens = max(text_tokens + missing, 1)
+        raise ValueError(f"no stretch of the corpus makes a chat of exactly {n_tokens} tokens")
 
     def prompt(self, n_tokens: int) -> str:
-        """Text of exactly `n_tokens` tokens, from a random word that no earlier prompt opened with.
+        """Return a text of exactly `n_tokens` tokens.
 
-        Words are used again once all have been.
+        It starts at a random word of the corpus at which no earlier prompt started, until all words
+        have been used. If no contiguous passage has exactly that count, the prompt may end in
+        whitespace, skip a few words near its end, or reuse a start.
 
         >>> import piecemill
         >>> tok = piecemill.load("openai-community/gpt2")
@@ -100,21 +113,24 @@ class PromptGenerator:
         100
         """
         n_tokens = integer("n_tokens", n_tokens, 1, limits.TEXT_CHARACTERS)
-        return self._fitted(lambda own, _: self._prompt(own), n_tokens)
+        return self._fitted(lambda text_tokens, _: self._prompt(text_tokens), n_tokens)
 
     def _prompt(self, n_tokens: int) -> str:
         if text := self._stretch(n_tokens):
             return text
-        # Where characters take several tokens each, only whitespace can make up some counts.
+        # If every character takes several tokens, some counts can only be reached by adding
+        # whitespace.
         for missing in range(1, min(n_tokens, _MOST_BLANKS) + 1):
             text = self._stretch(n_tokens - missing) if missing < n_tokens else ""
             for blank in " \n":
                 if cut := self._source.cut(text + blank * missing, n_tokens, blank_end=True):
                     return cut.text
-        raise ValueError(f"this model encodes no stretch of the corpus as just {n_tokens} tokens")
+        raise ValueError(
+            f"this model encodes no stretch of the corpus as exactly {n_tokens} tokens"
+        )
 
     def _stretch(self, n_tokens: int) -> str:
-        """A stretch of the corpus with this count, or an empty text."""
+        """A passage of the corpus with exactly this count, or "" if none is found."""
         self._unused = self._unused or len(self._words)
         for group in self._groups(max(_STARTS, _EFFORT // (n_tokens + 1024))):
             if found := self._first_exact(group, n_tokens):
@@ -126,7 +142,7 @@ class PromptGenerator:
         return ""
 
     def _groups(self, most: int) -> Iterator[Iterator[int]]:
-        """Random places in `_words`: up to `most` of the unused, then as many of the used."""
+        """Yield groups of random indices into `_words`: up to `most` unused, then as many used."""
         for first, end in ((0, self._unused), (self._unused, len(self._words))):
             for start in range(first, min(end, first + most), _STARTS):
                 yield self._draw(range(start, min(start + _STARTS, end)), end)
@@ -140,7 +156,11 @@ class PromptGenerator:
         self._words[one], self._words[other] = self._words[other], self._words[one]
 
     def _first_exact(self, group: Iterable[int], n_tokens: int) -> tuple[int, Cut] | None:
-        """Best is an unbroken stretch that does not end in whitespace, which servers may strip."""
+        """Find a start word in the group that gives an exact count. Returns its index and the text.
+
+        A contiguous passage that does not end in whitespace is preferred, because servers may strip
+        whitespace.
+        """
         source, failed = self._source, []
         for index in group:
             text = source.read(self._words[index], n_tokens)
@@ -154,10 +174,12 @@ class PromptGenerator:
         return None
 
     def from_blocks(self, hash_ids: Iterable[int], n_tokens: int, block_size: int = 512) -> str:
-        """Text of exactly `n_tokens` tokens, with a block of `block_size` for each hash id.
+        """Return a text of exactly `n_tokens` tokens, with `block_size` tokens for each hash id.
 
-        Equal ids give equal tokens and different ids different ones. The last block may be partial,
-        and then needs no id.
+        This replays a Mooncake-style trace, which records shared prefixes as hash ids. Equal ids
+        give equal tokens, and different ids give different blocks. The last block may be partial.
+        It then needs no id, and without one it is shared with no other prompt. A BOS token or chat
+        template that the server adds shifts all blocks by its length.
 
         >>> import piecemill
         >>> tok = piecemill.load("openai-community/gpt2")
@@ -175,12 +197,12 @@ class PromptGenerator:
         ]
         check_block_count(len(ids), n_tokens, block_size)
 
-        def make(own: int, attempt: int) -> str:
-            needed = -(-own // block_size)
-            # If its own last block keeps merging with the template, another has to do.
+        def make(text_tokens: int, attempt: int) -> str:
+            needed = -(-text_tokens // block_size)
+            # If the last block keeps merging with the chat template, replace it with a new one.
             kept = ids[: needed - (attempt > 2)]
             fresh = [next(self._fresh_ids) for _ in range(needed - len(kept))]
-            return self._blocks.join(kept + fresh, own, block_size)
+            return self._blocks.join(kept + fresh, text_tokens, block_size)
 
         return self._fitted(make, n_tokens)
 
@@ -190,7 +212,7 @@ class PromptGenerator:
 
 
 def check_block_count(count: int, n_tokens: int, block_size: int) -> None:
-    """Raise a ValueError unless `count` hash ids stand for all blocks, or for all whole ones."""
+    """Raise a ValueError unless there is a hash id for every block, or for every full block."""
     needed = -(-n_tokens // block_size)
     if count not in (needed, n_tokens // block_size):
         raise ValueError(

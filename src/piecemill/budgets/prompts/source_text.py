@@ -1,4 +1,4 @@
-"""The text that prompts are cut from, and cutting it to an exact count."""
+"""The corpus that prompts are taken from, and how a passage is cut to an exact count."""
 
 from __future__ import annotations
 
@@ -21,15 +21,17 @@ if TYPE_CHECKING:
     from piecemill.calls.runtime import Runtime
     from piecemill.rows.engine import Int32s
 
-# A word, or in text with no spaces a kana, an ideograph or a few characters.
+# Matches a word. In text without spaces, each kana or ideograph starts a new word, and no word is
+# longer than 32 characters.
 _WORDS = re.compile(r"\S[^\s\u3041-\u30ff\u3400-\u9fff]{0,31}").finditer
 _RULE = re.compile(r"[-=*+~]{4,}")
 _LETTER = re.compile(r"[^\W\d_]").search
-# Text to spare behind a cut, for other endings.
+# How much extra text is read past a cut, so that other endings can be tried.
 _SPARE_CHARACTERS = 256
 _SPARE_TOKENS = 16
-# A few roundings of a float32 near 100,000.
-_CLOSE_CALL = 0.03
+# Two segmentations whose scores differ by less than this are a near-tie. It is a few times the
+# rounding error of a float32 near 100,000.
+_NEAR_TIE = 0.03
 
 
 class Cut(NamedTuple):
@@ -40,7 +42,7 @@ class Cut(NamedTuple):
 
 
 def default_corpus() -> str:
-    """Python's language reference, unwrapped, less its rules and the paragraphs that it repeats."""
+    """Python's language reference, without line wrapping, underlines or repeated paragraphs."""
     from pydoc_data.topics import topics
 
     paragraphs = _RULE.sub(" ", "\n\n".join(topics.values())).split("\n\n")
@@ -49,11 +51,12 @@ def default_corpus() -> str:
 
 
 class SourceText:
-    """A corpus as a ring, less whatever the model would give a special or unknown id.
+    """A corpus that wraps around at its end, without the words that give special or unknown ids.
 
     Attributes:
-        starts: Where each word starts.
-        gap: What goes between two stretches: a space, if the model has one.
+        starts: The offset at which each word starts.
+        gap: The separator between two passages. It is a space if the model can encode one, or else
+            a line break, or else empty.
     """
 
     def __init__(self, runtime: Runtime, corpus: str) -> None:
@@ -61,7 +64,8 @@ class SourceText:
         check_text("corpus_text", corpus)
         if not corpus.strip():
             raise ValueError("the corpus is empty")
-        # Servers read special tokens in a prompt, so here they are read too, to be kept out.
+        # Servers recognise special tokens in a prompt, so we must recognise them too to remove
+        # them.
         self._encoder = bare_encoder(runtime, parse_special=True)
         self._banned = np.zeros(runtime.vocabulary.size, bool)
         self._banned[control_ids(runtime.spec)] = True
@@ -74,22 +78,25 @@ class SourceText:
         head, tail = text[:_SPARE_CHARACTERS], text[-_SPARE_CHARACTERS:]
         self.gap = next((gap for gap in " \n" if self._is_clean(tail + gap + head)), "")
         self._ring = text + self.gap
-        self._characters_a_token = len(self._ring) / count
+        self._characters_per_token = len(self._ring) / count
         self.starts = np.fromiter((word.start() for word in _WORDS(text)), np.int32)
 
     def _clean(self, text: str) -> tuple[str, int]:
-        """The text without its faults, and its count. Taking one out may make another."""
+        """Remove the words that give banned ids. Returns the remaining text and its token count.
+
+        This repeats, because removing a word can create a new banned token from its neighbours.
+        """
         while True:
             text = text.strip()
             ids = self.encode(text)
-            faults = self._banned[ids]
-            if not faults.any():
+            banned = self._banned[ids]
+            if not banned.any():
                 return text, len(ids)
             kept, done = [], 0
-            for start, end in self._encoder.encode_aligned(text, None)[1][faults].tolist():
+            for start, end in self._encoder.encode_aligned(text, None)[1][banned].tolist():
                 if end < done:
                     continue
-                # The rest of an ASCII word goes too, and one of the spaces round it.
+                # Also remove the rest of an ASCII word, and one of the two spaces around it.
                 start += len(text[start:end]) - len(text[start:end].lstrip() or text[start:end])
                 end = max(end, start + 1)
                 while start > done and "!" <= text[start - 1] <= "~":
@@ -104,20 +111,21 @@ class SourceText:
         return not self._banned[self.encode(text)].any()
 
     def encode(self, text: str) -> Int32s:
-        """The ids that a server would give a text, with no template."""
+        """The ids that a server would give a text, without the post-processor's special tokens."""
         return self._encoder.encode_array(text, None)
 
     def phrase(self, word: int, length: int) -> str:
-        """Up to `length` words from word number `word` on, with what follows the last."""
+        """Up to `length` words from word number `word` on, including the whitespace after them."""
         after = word + length
         return self._ring[
             self.starts[word] : self.starts[after] if after < len(self.starts) else None
         ]
 
-    def has_close_call(self, text: str) -> bool:
-        """Whether the text's ids could change with the text before it, through rounding alone.
+    def has_near_tie(self, text: str) -> bool:
+        """Whether rounding could make the text's ids depend on the text that comes before it.
 
-        SentencePiece sums a whole text's scores in float32, which is coarse far into a prompt.
+        SentencePiece adds up the scores of a whole text in float32. Far into a prompt the sum is
+        large, so its rounding can change which of two nearly equal segmentations wins.
         """
         model = self._runtime.spec.model
         if not isinstance(model, Unigram) or not model.float32_sums:
@@ -125,25 +133,25 @@ class SourceText:
         scores = np.frombuffer(model.scores, "<f8")
         paths = nbest(self._runtime, text, 2, Options(add_special_tokens=False))
         totals = [scores[ids].sum() for ids in paths]
-        return len(totals) == 2 and bool(totals[0] - totals[1] < _CLOSE_CALL)
+        return len(totals) == 2 and bool(totals[0] - totals[1] < _NEAR_TIE)
 
     def read(self, word: int, n_tokens: int) -> str:
-        """From word number `word` on and round the ring, somewhat more than `n_tokens` tokens."""
+        """Read a little more than `n_tokens` tokens from word number `word`, wrapping around."""
         start = int(self.starts[word])
-        size = int(n_tokens * self._characters_a_token * 1.1) + _SPARE_CHARACTERS
-        # Under some models a ring may run together into a few unknown tokens.
-        hopeless = 4 * size + len(self._ring)
+        size = int(n_tokens * self._characters_per_token * 1.1) + _SPARE_CHARACTERS
+        # Some models fuse any amount of text into a few unknown tokens, so the size needs a cap.
+        max_size = 4 * size + len(self._ring)
         while True:
             limits.check("the prompt's length in characters", size, limits.TEXT_CHARACTERS)
             text = self._ring[start : start + size]
             rounds, rest = divmod(size - len(text), len(self._ring))
             text += self._ring * rounds + self._ring[:rest]
-            if size > hopeless or self._encoder.count(text) >= n_tokens + _SPARE_TOKENS:
+            if size > max_size or self._encoder.count(text) >= n_tokens + _SPARE_TOKENS:
                 return text
             size += size // 2
 
     def cut(self, text: str, n_tokens: int, blank_end: bool = False) -> Cut | None:
-        """The opening of a text that has just `n_tokens` tokens, if there is one.
+        """The prefix of a text that has exactly `n_tokens` tokens, or None.
 
         It may end in whitespace only with `blank_end`.
         """
@@ -154,7 +162,7 @@ class SourceText:
         return Cut(opening, ids) if exact else None
 
     def splice(self, text: str, n_tokens: int, keep: int = 0) -> Cut | None:
-        """As `cut`, but a few words near the end may be left out, though not the one at `keep`."""
+        """Like `cut`, but may skip a few words near the end. The word at offset `keep` stays."""
         cuts = (self.cut(shorter, n_tokens) for shorter in self._spliced(text, n_tokens, keep))
         return next(filter(None, cuts), None)
 
