@@ -1,4 +1,4 @@
-"""What encoding returns, beyond plain lists and arrays.
+"""`Encoding` and `Ragged`, the result types of the encoding calls.
 
 Pickles from before 0.3.0 name this module and call `Encoding` with its three arguments, so neither
 may change.
@@ -24,12 +24,28 @@ if TYPE_CHECKING:
 
 
 class Encoding:
-    """Ids with where each came from.
+    """The tokens of one text or pair, each with its place in the original text.
+
+    `Tokenizer.encode_with_offsets` and `Tokenizer.windows` return these. `len` is the number of
+    tokens. An encoding compares by value, pickles without its tokenizer, and shows its tokens in
+    colour in a notebook.
+
+    >>> import piecemill
+    >>> tok = piecemill.load("google-bert/bert-base-uncased")
+    >>> encoding = tok.encode_with_offsets("Ebbing tide", "Yes")
+    >>> encoding.tokens
+    ['[CLS]', 'e', '##bbing', 'tide', '[SEP]', 'yes', '[SEP]']
+    >>> encoding.offsets[3].tolist()
+    [7, 11]
+    >>> encoding.word_ids
+    [None, 0, 0, 1, None, 0, None]
+    >>> encoding.sequence_ids
+    [None, 0, 0, 0, None, 1, None]
 
     Attributes:
-        ids: An int32 array.
-        offsets: An n × 2 int32 array of start and end indices into the original `str`, and
-            (0, 0) for the template's tokens.
+        ids: The token ids, as an int32 array.
+        offsets: An n × 2 int32 array. Each row has a token's start and end as indices into the
+            `str` that it came from. The post-processor's tokens, such as `[CLS]`, have (0, 0).
     """
 
     __slots__ = ("_first_length", "_slots", "_vocabulary", "_words", "ids", "offsets")
@@ -52,7 +68,8 @@ class Encoding:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Only its own tokens, or each result from a worker process would carry the vocabulary.
+        # Store only the tokens that occur here. Otherwise every result that a worker process sends
+        # back would carry the whole vocabulary.
         own = dict(zip(self.ids.tolist(), self.tokens, strict=True))
         aligned = (self.ids, self.offsets, self._words, self._first_length)
         return restore, ("Encoding", aligned, [tuple(slot) for slot in self._slots], own)
@@ -66,33 +83,34 @@ class Encoding:
         return None if isinstance(known, dict) else known.html(self.ids.tolist())
 
     def _by_slot(self, values: list[int]) -> Int32s:
+        """Expand one value for each slot of the post-processor to one value for each token."""
         lengths = slot_lengths(self._slots, len(self.ids), self._first_length)
         return np.repeat(np.array(values, np.int32), lengths)
 
     @property
     def type_ids(self) -> Int32s:
-        """The template's type id for each token."""
+        """Each token's type id (`token_type_ids`), as an int32 array."""
         return self._by_slot([slot.type_id for slot in self._slots])
 
     @property
     def special_tokens_mask(self) -> Int32s:
-        """1 for each token that the template added."""
+        """An int32 array with 1 for each token that the post-processor added, and 0 for others."""
         return self._by_slot([slot.id >= 0 for slot in self._slots])
 
     @property
     def sequence_ids(self) -> list[int | None]:
-        """0 for the first text's tokens, 1 for the second's, and None for the template's."""
+        """0 for a token of the first text, 1 for the second, and None for the post-processor's."""
         sequences = {FIRST: 0, SECOND: 1}
         return _with_none(self._by_slot([sequences.get(slot.id, -1) for slot in self._slots]))
 
     @property
     def word_ids(self) -> list[int | None]:
-        """The index of each token's word in its text, and None for the template's tokens."""
+        """The index of each token's word in its text, or None for the post-processor's tokens."""
         return _with_none(self._words)
 
     @property
     def tokens(self) -> list[str]:
-        """Each id's entry in the vocabulary."""
+        """Each token as the vocabulary writes it, such as "##ing" or "▁the"."""
         known, ids = self._vocabulary, self.ids.tolist()
         texts = map(known.get, ids) if isinstance(known, dict) else known.tokens(ids)
         return [text or "" for text in texts]
@@ -110,13 +128,23 @@ def _with_none(values: Int32s) -> list[int | None]:
 
 
 class Ragged:
-    """Rows of ids of different lengths, in one array.
+    """The ids of a batch without padding, stored in one flat array.
 
-    `pyarrow.array(ragged)` is a large list array over the same memory.
+    `Tokenizer.encode_batch` returns this. It acts as a sequence of rows: `len` counts them,
+    indexing and iteration give each as an int32 array view, and a slice gives another `Ragged`. It
+    compares by value and can be pickled. `pyarrow.array(ragged)` is a large list array that shares
+    its memory.
+
+    >>> import piecemill
+    >>> tok = piecemill.load("google-bert/bert-base-uncased")
+    >>> batch = tok.encode_batch(["Hello world", "Hello"])
+    >>> len(batch), batch[1].tolist(), batch.bounds.tolist()
+    (2, [101, 7592, 102], [0, 4, 7])
 
     Attributes:
-        ids: Every row's ids, as one int32 array.
-        bounds: An int64 array; row i is `ids[bounds[i]:bounds[i + 1]]`.
+        ids: The ids of all rows, concatenated in one int32 array.
+        bounds: An int64 array with one more item than there are rows. Row i is
+            `ids[bounds[i]:bounds[i + 1]]`.
     """
 
     __slots__ = ("bounds", "ids")
@@ -168,7 +196,7 @@ class Ragged:
         return [row.tolist() for row in self]
 
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[Any, Any]:
-        # pyarrow needs a type that it asks for to be honoured, and can do the cast itself.
+        # If pyarrow requests a type, it must get exactly that type, so we let pyarrow do the cast.
         casts = requested_schema is not None and "pyarrow" in sys.modules
         if HAS_CORE and not casts:
             return core.export_arrow(self.ids, self.bounds)

@@ -1,1 +1,1 @@
-"""What everything else stands on. Nothing here knows what a tokenizer is."""
+"""Utilities that every other layer uses. Nothing here depends on tokenizers."""

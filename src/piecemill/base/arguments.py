@@ -1,4 +1,4 @@
-"""Checks of single arguments, with messages that name them."""
+"""Validates single arguments, with error messages that name the argument."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from piecemill.base.lazy import np
 
 
 def integer(name: str, value: Any, least: int, most: int | None = None) -> int:
-    """An integer argument, of Python's or NumPy's kind, that lies in a range."""
+    """Check that an argument is a Python or NumPy integer in a range, and return it as an int."""
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an int, not {type(value).__name__}")
     number = operator.index(value)
@@ -22,7 +22,7 @@ def integer(name: str, value: Any, least: int, most: int | None = None) -> int:
 
 
 def number(name: str, value: Any, least: float, most: float) -> float:
-    """A real argument that lies in a range."""
+    """Check that an argument is a real number in a range, and return it as a float."""
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
     if not least <= value <= most:
@@ -31,14 +31,14 @@ def number(name: str, value: Any, least: float, most: float) -> float:
 
 
 def flag(name: str, value: object) -> bool:
-    """A boolean argument."""
+    """Check that an argument is a Python or NumPy boolean, and return it as a bool."""
     if not isinstance(value, bool) and not isinstance(value, np.bool_):
         raise TypeError(f"{name} must be True or False, not {type(value).__name__}")
     return bool(value)
 
 
 def choice(name: str, value: object, allowed: tuple[str, ...]) -> None:
-    """Check an argument that is one of a few strings."""
+    """Check that an argument is one of the allowed strings."""
     if not isinstance(value, str) or value not in allowed:
         error = ValueError if isinstance(value, str) else TypeError
         raise error(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}")

@@ -4,13 +4,30 @@ from typing import NoReturn
 
 
 class LoadError(ValueError):
-    """A vocabulary cannot be used. The message names the file and the cause."""
+    """A tokenizer cannot be loaded, because its file is invalid, unsupported or inaccessible.
+
+    The message names the file and the cause.
+
+    >>> import piecemill, tempfile, pathlib
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "tokenizer.json").write_text("{")
+    ...     piecemill.load(folder)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    piecemill.base.errors.LoadError: ...tokenizer.json...
+    """
 
 
 class ConversionWarning(UserWarning):
-    """A saved file cannot hold all of its source's rules. The message names the inputs affected."""
+    """`Tokenizer.save` wrote a file that cannot express every rule of the original tokenizer.
+
+    The message says which inputs may be affected. To make it an error, call
+    `warnings.simplefilter("error", piecemill.ConversionWarning)`.
+    """
 
 
 def unsupported(component: NoReturn) -> ValueError:
-    """For the last case of a `match`. mypy reports a component that can reach it."""
+    """The error for the default case of a `match` over components.
+
+    The parameter's type is `NoReturn`, so mypy reports any component that the `match` forgets.
+    """
     return ValueError(f"the component {type(component).__name__} is not supported here")

@@ -1,4 +1,4 @@
-"""NumPy, imported at its first use. A command that needs no array then starts in half the time."""
+"""Imports NumPy on first use. A command that needs no arrays then starts in half the time."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Sizes past which piecemill refuses at once. `docs/limits.md` explains them."""
+"""The largest sizes that piecemill accepts. `docs/limits.md` explains them."""
 
 TEXT_CHARACTERS = 250_000_000
 PADDED_CELLS = 2**30
@@ -12,6 +12,6 @@ NBEST_WAYS = 20_000_000
 
 
 def check(what: str, value: int, limit: int) -> None:
-    """Raise a ValueError that gives the value and the limit if the first is past the second."""
+    """Raise a ValueError that gives both numbers if `value` exceeds `limit`."""
     if value > limit:
         raise ValueError(f"{what} is {value:,}, and the limit is {limit:,}")

@@ -1,1 +1,1 @@
-"""What happens between a public call and an engine: options, texts, decoding and sampling."""
+"""The layer between `Tokenizer`'s methods and an engine, which validates options and inputs."""

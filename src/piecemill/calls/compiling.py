@@ -1,4 +1,4 @@
-"""Writes a compiled vocabulary."""
+"""Implements `Tokenizer.compile`, which writes a tokenizer's built tables to one file."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ def compile_to(runtime: Runtime, path: str | os.PathLike[str]) -> None:
     require_core("Compiling a tokenizer")
     spec, engine = runtime.spec, runtime.engine
     if not isinstance(engine, NativeEngine) or engine.stored:
-        # A file's tables may be a stranger's, so they are never passed on.
+        # Tables from a compiled file are untrusted and may not match its spec. So they are rebuilt
+        # from the spec, never copied to the new file.
         check(spec)
         check_columns(spec.model)
         engine = NativeEngine(spec, threads=1)
@@ -38,9 +39,14 @@ def compile_to(runtime: Runtime, path: str | os.PathLike[str]) -> None:
 
 
 def _presets(spec: Spec) -> Presets:
+    """Precompute the plan for every combination of options that the C library accepts.
+
+    The C library cannot run Python's validation, so an invalid combination stores its error
+    message.
+    """
     switches, ends = (False, True), (None, True, False)
     return Presets(
-        rows=[_plan_or_fault(spec, *row) for row in product(switches, switches, ends, ends)],
+        rows=[_plan_or_error(spec, *row) for row in product(switches, switches, ends, ends)],
         padding=make_padding(spec, PaddingOptions()),
         control_ids=sorted(control_ids(spec)),
         roles=spec.roles,
@@ -49,10 +55,10 @@ def _presets(spec: Spec) -> Presets:
     )
 
 
-def _plan_or_fault(
-    spec: Spec, paired: bool, template: bool, bos: bool | None, eos: bool | None
+def _plan_or_error(
+    spec: Spec, paired: bool, add_specials: bool, bos: bool | None, eos: bool | None
 ) -> Plan | str:
     try:
-        return make_plan(spec, paired, Options(template, bos, eos))
+        return make_plan(spec, paired, Options(add_specials, bos, eos))
     except ValueError as error:
         return str(error)

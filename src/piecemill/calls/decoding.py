@@ -1,4 +1,4 @@
-"""Gives a call's ids to a decoder, and names the one that it could not read."""
+"""Implements the decoding calls: passes ids to a decoder, and reports which id is invalid."""
 
 from __future__ import annotations
 
@@ -23,13 +23,13 @@ _Result = TypeVar("_Result")
 
 
 def skips(skip_special_tokens: bool, unknown_ids: UnknownIds) -> tuple[bool, bool]:
-    """Validate the options of a decoding call: whether to skip special ids, and unknown ones."""
+    """Validate a decoding call's options, and return (skip special ids, skip unknown ids)."""
     choice("unknown_ids", unknown_ids, ("raise", "skip"))
     return flag("skip_special_tokens", skip_special_tokens), unknown_ids == "skip"
 
 
 def explain(runtime: Runtime, error: KeyError | TypeError, ids: Any) -> NoReturn:
-    """Raise the error for the id that a decoder refused."""
+    """Turn a decoder's bare KeyError or TypeError into an error that identifies the bad id."""
     if isinstance(error, KeyError):
         raise ValueError(
             f"the id {error.args[0]} is not in the vocabulary of {runtime.vocabulary.size:,} ids; "
@@ -47,7 +47,7 @@ def decoded(
     unknown_ids: UnknownIds,
     ids: Any,
 ) -> _Result:
-    """Call a method that takes ids and what to skip, such as `decode` of the runtime's decoder."""
+    """Validate the arguments, then call `method(ids, skip_special, skip_unknown)`."""
     options, ids = skips(skip_special, unknown_ids), _as_ids(ids)
     try:
         return method(ids, *options)
@@ -85,7 +85,7 @@ def decode_stream(
 
 
 def checked(runtime: Runtime, skip_unknown: bool, ids: Any) -> Any:
-    """The ids, once it is certain that a stream will take them all."""
+    """Validate all ids before a stream consumes any, so that a failed step changes nothing."""
     ids = _as_ids(ids)
     try:
         runtime.decoder.decode_bytes(ids, True, skip_unknown)
@@ -95,7 +95,7 @@ def checked(runtime: Runtime, skip_unknown: bool, ids: Any) -> Any:
 
 
 def _as_ids(ids: Any) -> Any:
-    """A list, a tuple or a 1-D integer array."""
+    """Convert ids to a form that decoders accept: a list, a tuple or a 1-D integer array."""
     if isinstance(ids, list | tuple):
         return ids
     if isinstance(ids, np.ndarray):

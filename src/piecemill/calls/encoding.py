@@ -1,4 +1,4 @@
-"""Gives a call's texts to an encoder, and names the one that it could not read."""
+"""Implements the encoding calls: passes texts to an encoder, and reports which text is invalid."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _Result = TypeVar("_Result")
 
 
 def one(method: Callable[[str, str | None], _Result], text: str, pair: str | None) -> _Result:
-    """Call a method that takes a text and perhaps its pair."""
+    """Call `method(text, pair)`. If either is invalid, raise an error that says which and why."""
     try:
         return method(text, pair)
     except (TypeError, UnicodeError):

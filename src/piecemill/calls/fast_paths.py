@@ -1,8 +1,9 @@
-"""Prepares the calls that the core runs without entering Python, once it has seen their options.
+"""Fast paths: calls that the core runs without any Python code once it has seen their options.
 
-Each `prepare_` function validates one method's options and returns a call that gives the same
-result as that method, or None if the core has no such call. `cpp/python/fast_method.cpp` remembers
-the answer. If a preparation or a prepared call fails, the method itself runs and raises the error.
+Each `prepare_` function validates one method's options. It returns a `PreparedCall` that gives the
+same result as the method, or None if the core has no such call. `cpp/python/fast_method.cpp` caches
+that answer by the options. If the preparation or the prepared call fails, the Python method runs
+instead and raises the proper error.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ def fast_path(prepare: Callable[..., core.PreparedCall | None]) -> Callable[[_Me
 
 
 def recent_calls(runtime: Runtime) -> object:
-    """Where the core remembers one tokenizer's prepared calls."""
+    """A new cache for one tokenizer's prepared calls, or None for the Python engine."""
     return core.recent_calls(runtime) if runtime.backend == "native" else None
 
 

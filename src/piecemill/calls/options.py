@@ -1,4 +1,4 @@
-"""A call's options: their defaults, their validation, and the plan that they make."""
+"""The options of an encoding call: their defaults, their validation, and the resulting `Plan`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from piecemill.spec.vocabulary import Vocabulary
 _SIDES = ("right", "left")
 _TRUNCATIONS = ("longest_first", "only_first", "only_second")
 _INT32_MAX = 2**31 - 1
-# What to do instead, for the arguments of transformers' call that ours lacks.
+# The advice to give when a caller passes an argument that only transformers has.
 _INSTEAD = {
     "padding": "tok(texts) always pads to the longest row, and with pad_to to a fixed width; "
     "encode_batch does not pad",
@@ -41,7 +41,7 @@ ParseSpecial = bool | Collection[str]
 
 
 class Options(NamedTuple):
-    """What every encoding call takes, not yet validated. `Tokenizer.encode` describes them."""
+    """The options of every encoding call, not yet validated. See `Tokenizer.encode`."""
 
     add_special_tokens: bool = True
     bos: bool | None = None
@@ -53,7 +53,7 @@ class Options(NamedTuple):
 
 
 class PaddingOptions(NamedTuple):
-    """What `Tokenizer.__call__` takes besides, not yet validated."""
+    """The additional options of `Tokenizer.__call__`, not yet validated."""
 
     padding_side: Side | None = None
     pad_to: int | None = None
@@ -64,7 +64,7 @@ class PaddingOptions(NamedTuple):
 
 
 def explaining_options(method: _Method) -> _Method:
-    """Make a method refuse an unknown keyword with advice, since many come from transformers."""
+    """Make a method reject an unknown keyword with advice, since many come from transformers."""
     code, known = method.__code__, method.__kwdefaults__ or {}
     names = frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
 
@@ -80,7 +80,7 @@ def explaining_options(method: _Method) -> _Method:
 
 
 def make_plan(spec: Spec, paired: bool, options: Options) -> Plan:
-    """Validate a call's options and work out what they ask of an engine."""
+    """Validate a call's options, and convert them to the `Plan` that an engine runs."""
     add_special_tokens, bos, eos, parse_special, max_length, truncation, truncation_side = options
     if isinstance(truncation, bool) or str(truncation) == "do_not_truncate":
         raise TypeError(
@@ -93,7 +93,9 @@ def make_plan(spec: Spec, paired: bool, options: Options) -> Plan:
     choice("truncation_side", truncation_side, _SIDES)
     slots = list(spec.template.pair if paired else spec.template.single)
     if paired and sorted(slot.id for slot in slots if slot.id < 0) != [SECOND, FIRST]:
-        raise ValueError("this model's template for pairs does not hold each text exactly once")
+        raise ValueError(
+            "this model's post-processor does not use each text of a pair exactly once"
+        )
     if not flag("add_special_tokens", add_special_tokens):
         slots = [slot for slot in slots if slot.id < 0]
     opening_id = _force_end(slots, 0, "bos", bos, spec.roles.bos)
@@ -104,7 +106,7 @@ def make_plan(spec: Spec, paired: bool, options: Options) -> Plan:
         budget = min(integer("max_length", max_length, 0), _INT32_MAX) - fixed
         if budget < 0:
             raise ValueError(
-                f"max_length is {max_length}, less than the {fixed} special tokens of the template"
+                f"max_length is {max_length}, less than the {fixed} special tokens that are added"
             )
         if truncation == "only_second" and not paired:
             raise ValueError("truncation='only_second' needs a pair")
@@ -122,7 +124,11 @@ def make_plan(spec: Spec, paired: bool, options: Options) -> Plan:
 def _force_end(
     slots: list[Slot], end: int, name: str, wanted: object, id: int | None
 ) -> int | None:
-    """Add or remove the token at one end. Returns its id if the text must not repeat it."""
+    """Apply `bos=` (with `end` 0) or `eos=` (with `end` -1) by editing `slots` in place.
+
+    If the token is forced on, this returns its id, so that the engine can drop a copy of it from
+    that end of the text.
+    """
     if wanted is None:
         return None
     present = slots[end].id == id
@@ -141,6 +147,7 @@ def _force_end(
 
 
 def _parsed_specials(spec: Spec, parse_special: object) -> frozenset[int] | None:
+    """The special ids that `parse_special` allows text to produce, or None for all of them."""
     if not isinstance(parse_special, set | frozenset | list | tuple):
         if not isinstance(parse_special, bool) and not isinstance(parse_special, np.bool_):
             kind = type(parse_special).__name__

@@ -1,4 +1,8 @@
-"""`Tokenizer.sample` and `Tokenizer.nbest`: validation and the template, over either engine."""
+"""Implements `Tokenizer.sample` and `Tokenizer.nbest`.
+
+The engine segments the text. This file validates the arguments, truncates, and adds the special
+tokens.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +33,8 @@ def sample(
         raise ValueError(f"sample needs a Unigram or BPE model, not {type(model).__name__}")
     check_text("text", text)
     alpha, dropout = number("alpha", alpha, 0, 1e6), number("dropout", dropout, 0, 1)
-    # Not from a generator in this process, which forked data loaders would all share.
+    # Use the operating system's randomness. Forked data loader workers would all inherit the same
+    # state from a generator in this process.
     seed = int.from_bytes(os.urandom(8), "little") if seed is None else seed
     seed = integer("seed", seed, -(2**63), 2**64 - 1) % 2**64
     encoder, plan = runtime.bind(False, options)
@@ -50,7 +55,8 @@ def nbest(runtime: Runtime, text: str, n: int, options: Options) -> list[list[in
     encoder, plan = runtime.bind(False, options)
     size = sum(len(word) if isinstance(word, str) else 1 for word in encoder.words(text))
     limits.check("n times the normalized text's length", n * size, 2 * limits.NBEST_WAYS)
-    # Rounding settles ties, and `encode` sums in its home library's way, so it has the first say.
+    # Rounding decides near-ties, and only `encode` rounds exactly as `tokenizers` or SentencePiece
+    # does. So its result is always put first.
     best = runtime.engine.encoder(bare(plan)).encode(text, None)
     paths = dict.fromkeys(map(tuple, [best, *encoder.nbest(text, n)]))
     return [_row(list(path), plan) for path in list(paths)[:n]]

@@ -4,8 +4,8 @@
 >>> [matcher.cut(text) for text in ("4 <", " 5", ".</ans", "wer> More")], matcher.stopped
 (['4 ', '< 5', '.', ''], '</answer>')
 
-The first is the one that starts first, and of those the shortest. That does not depend on how the
-text is divided among tokens or steps.
+The first stop string is the one that starts earliest, and the shortest if several start there. So
+the result does not depend on how the text is divided among tokens or steps.
 """
 
 from __future__ import annotations
@@ -17,8 +17,9 @@ from functools import lru_cache
 from piecemill.rows.engine import Stream
 
 Stop = str | Iterable[str] | None
-# A server's requests mostly repeat a few short stop strings. Longer ones are not kept.
-_KEPT_CHARACTERS = 256
+# A server's requests mostly repeat a few short stop strings, so their automata are cached. Stop
+# strings with more characters than this in total are not cached.
+_CACHED_CHARACTERS = 256
 
 
 def stop_strings(stop: Stop) -> tuple[str, ...]:
@@ -37,7 +38,9 @@ def stop_strings(stop: Stop) -> tuple[str, ...]:
 
 
 class _Automaton:
-    """Aho and Corasick's. A state is the longest end of the text that a stop string starts with.
+    """An Aho-Corasick automaton for the stop strings.
+
+    A state stands for the longest suffix of the text so far that is a prefix of a stop string.
 
     Attributes:
         depths: How many characters each state stands for.
@@ -45,7 +48,7 @@ class _Automaton:
     """
 
     def __init__(self, strings: tuple[str, ...]) -> None:
-        self.openers = frozenset(string[0] for string in strings)
+        self.first_characters = frozenset(string[0] for string in strings)
         self._edges: list[dict[str, int]] = [{}]
         self.depths, self.matches = [0], [""]
         for string in strings:
@@ -75,17 +78,18 @@ class _Automaton:
         return self._edges[state].get(character, 0)
 
 
-_kept_automaton = lru_cache(64)(_Automaton)
+_cached_automaton = lru_cache(64)(_Automaton)
 
 
 class StopMatcher:
-    """Passes text on, but for the end that could still become a stop string."""
+    """Passes text through, holding back any suffix that could still become a stop string."""
 
     def __init__(self, strings: tuple[str, ...]) -> None:
-        is_short = sum(map(len, strings)) <= _KEPT_CHARACTERS
-        self._automaton = _kept_automaton(strings) if is_short else _Automaton(strings)
+        is_short = sum(map(len, strings)) <= _CACHED_CHARACTERS
+        self._automaton = _cached_automaton(strings) if is_short else _Automaton(strings)
         self._state, self._held = 0, ""
-        # Where a whole stop string starts in `_held`, while a longer one may yet start before it.
+        # A complete stop string in `_held`, with its start. It is not final yet, because a longer
+        # stop string that starts earlier may still be completed.
         self._found: tuple[int, str] | None = None
         self.stopped: str | None = None
 
@@ -94,7 +98,7 @@ class StopMatcher:
         if self.stopped is not None:
             return ""
         automaton, state, found = self._automaton, self._state, self._found
-        if not state and automaton.openers.isdisjoint(text):
+        if not state and automaton.first_characters.isdisjoint(text):
             return text
         held = self._held + text
         for end, character in enumerate(text, len(self._held) + 1):
@@ -111,7 +115,7 @@ class StopMatcher:
 
 
 class StoppingStream(StopMatcher):
-    """A `Stream` that says nothing from its first stop string on."""
+    """Wraps a `Stream`, and returns no text from the first stop string on."""
 
     def __init__(self, stream: Stream, strings: tuple[str, ...]) -> None:
         super().__init__(strings)

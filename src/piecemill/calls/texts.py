@@ -1,4 +1,4 @@
-"""The texts of a call: the containers they may come in, and what is wrong with a bad one."""
+"""Converts the containers that texts may come in, and reports what is wrong with a bad text."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ def check_text(name: str, text: object) -> None:
 
 
 def explain(**arguments: object) -> None:
-    """Raise the error for the first bad text among arguments, each a text or a batch."""
+    """Raise an error for the first invalid text in the arguments, or return if all are valid.
+
+    An argument whose name ends in "s", such as `texts`, is a batch. Any other is one text.
+    """
     for name, value in arguments.items():
         if name.endswith("s") and isinstance(value, list | tuple):
             for row, text in enumerate(value):
@@ -34,7 +37,7 @@ def explain(**arguments: object) -> None:
 
 
 def as_batch(texts: object, pairs: object, native: bool) -> tuple[Texts, Texts | None]:
-    """Both sides of a batch in the forms that engines take, checked to be equally long."""
+    """Convert a batch's texts and pairs with `as_rows`, and check that their lengths match."""
     if pairs is None:
         return as_rows("texts", texts, native), None
     first = texts if isinstance(texts, str) else as_rows("texts", texts, native)
@@ -47,7 +50,7 @@ def as_batch(texts: object, pairs: object, native: bool) -> tuple[Texts, Texts |
 
 
 def as_tokens(tokens: object) -> list[str]:
-    """Tokens to add, checked to be texts that are not empty."""
+    """The tokens to add as a list, after checking that each is a non-empty string."""
     rows = list(as_rows("tokens", tokens, native=False))
     explain(tokens=rows)
     if "" in rows:
@@ -56,7 +59,7 @@ def as_tokens(tokens: object) -> list[str]:
 
 
 def as_rows(name: str, texts: Any, native: bool) -> Texts:
-    """A list, a tuple or a column that the core reads in place."""
+    """Convert texts to a list or tuple, or with `native` to a column for the core to read."""
     if isinstance(texts, list | tuple):
         return texts
     if isinstance(texts, str):
@@ -80,8 +83,8 @@ def as_rows(name: str, texts: Any, native: bool) -> Texts:
 
 
 def _as_arrow(texts: Any) -> Any:
-    """What exports the column to Arrow without converting it, or None."""
-    # pandas exports any column, but converts those that hold Python objects.
+    """An object that exports the column to Arrow without converting it, or None."""
+    # pandas can export any column, but has to convert one that holds Python objects.
     if type(texts).__module__.startswith("pandas"):
         in_arrow = str(getattr(texts.dtype, "storage", "")).startswith("pyarrow")
         return getattr(texts, "array", texts).__arrow_array__() if in_arrow else None
@@ -90,7 +93,7 @@ def _as_arrow(texts: Any) -> Any:
 
 
 def _listed(name: str, column: Any) -> list[Any]:
-    """The rows of a pyarrow column, which does not say which one is malformed."""
+    """A pyarrow column as a list. Unlike pyarrow's, the error for bad UTF-8 gives the row."""
     rows: list[Any] = []
     try:
         return column.to_pylist()  # type: ignore[no-any-return]

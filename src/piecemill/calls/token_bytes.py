@@ -1,7 +1,8 @@
 """The bytes that each token adds in the middle of a text.
 
-Decoders treat a text's ends specially, and each kind in its own way. So no rule is repeated here:
-the real decoder reads each token between two made-up ones, whose text is then cut off again.
+Each kind of decoder treats the ends of a text specially, in its own way. To avoid repeating those
+rules, we decode each token between two sentinel tokens with the real decoder, and then remove the
+sentinels' text.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from piecemill.rows.engine import Decoder
 from piecemill.spec import AddedToken, Spec
 from piecemill.spec.vocabulary import Vocabulary
 
-# Letters and digits mean nothing to any kind of decoder. The two differ, as CTC drops repeats.
+# No decoder rewrites letters and digits. The sentinels differ, because CTC collapses repeats.
 _BEFORE, _AFTER = "Q7Z0J4X9", "K3V8W1Y6"
 
 

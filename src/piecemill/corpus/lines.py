@@ -87,7 +87,7 @@ class Lines:
 
     def _blocks(self, size: int) -> Generator[tuple[bytes, int]]:
         is_file = file_status(self.name) is not None
-        with open_source(self.name) as file, self._naming_faults():
+        with open_source(self.name) as file, self._checking_text():
             stream, done = self._decompress(file) if self._decompress else file, 0
             while block := self._read(stream, size):
                 is_last = len(block) < size
@@ -101,7 +101,7 @@ class Lines:
                     return
 
     @contextmanager
-    def _naming_faults(self) -> Iterator[None]:
+    def _checking_text(self) -> Iterator[None]:
         try:
             yield
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:

@@ -8,7 +8,7 @@ from piecemill.spec.vocabulary import Vocabulary
 
 
 class ShownVocabulary(Vocabulary):
-    """Lets an `Encoding` show itself in a notebook, without knowing of this package."""
+    """Supplies the HTML view for `Encoding`, which cannot import this higher layer itself."""
 
     def html(self, ids: Sequence[int]) -> str:
         from piecemill.display.page import notebook_cell

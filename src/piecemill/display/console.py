@@ -1,4 +1,4 @@
-"""Tokens as lines for a terminal."""
+"""Renders tokens as lines of text for a terminal."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from piecemill.display.labels import Label, Panel
 
-# Dark text on pale tints of the 256-colour palette reads on light and dark terminals alike.
+# Dark text on pale backgrounds from the 256-colour palette is readable in light and dark terminals.
 _TINTS = (153, 223, 157, 218, 183)
 _SPECIAL_TINT = 252
+# The text colour, by whether the text is a placeholder for something invisible.
 _INK = {False: "\x1b[38;5;16m", True: "\x1b[38;5;241m"}
 _RESET = "\x1b[0m"
 
@@ -44,6 +45,7 @@ def comparison(panels: Sequence[Panel]) -> Iterator[str]:
 
 
 def _columns(text: str) -> int:
+    """The width of a text in terminal columns."""
     return sum(
         2 if unicodedata.east_asian_width(character) in "WF" else 1
         for character in text
@@ -52,14 +54,16 @@ def _columns(text: str) -> int:
 
 
 def _token_lines(labels: Sequence[Label], width: int, colour: bool, ids: bool) -> Iterator[str]:
-    # Tokens hold no bare spaces, so a space shows where one ends when colour does not.
+    # Spaces inside tokens are shown as "·", so a real space can separate tokens if colour does not.
     gap = " " if ids or not colour else ""
 
     @cache
     def cell(label: Label) -> _Cell:
         own, id = _columns(label.text), str(label.id) if ids else ""
         columns = max(own, len(id))
-        text = "".join(_INK[hid] + part for part, hid in label.parts) if colour else label.text
+        text = (
+            "".join(_INK[hidden] + part for part, hidden in label.parts) if colour else label.text
+        )
         return _Cell(text, " " * (columns - own) + gap, id.ljust(columns) + gap, columns + len(gap))
 
     def lines() -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What each token looks like, whatever it is shown on."""
+"""Converts tokens to visible text. Both the terminal view and the HTML view start from this."""
 
 from __future__ import annotations
 
@@ -20,14 +20,14 @@ _BLANKS = re.compile("[\u034f\u115f\u1160\u2800\u3164\uffa0\ufe00-\ufe0f\U000e01
 
 
 class Label(NamedTuple):
-    """A token, with nothing left in it that is invisible or that a terminal acts on."""
+    """A token as it is displayed, with placeholders for invisible and control characters."""
 
     id: int
-    # Stretches of text, each with whether it stands in for whitespace, bytes or controls.
+    # Pairs of a text and whether it is a placeholder for whitespace, bytes or control characters.
     parts: tuple[tuple[str, bool], ...]
     special: bool
     ends_line: bool
-    # Whether a model is trained to write it.
+    # Whether the token has a training label, so that it counts in the loss.
     learned: bool = False
 
     @property
@@ -54,26 +54,26 @@ class Panel(NamedTuple):
 
 
 def counted(tokens: int) -> str:
-    """Such as "1,024 tokens"."""
+    """Format a number of tokens, such as "1,024 tokens"."""
     return f"{tokens:,} token{'' if tokens == 1 else 's'}"
 
 
 def label_ids(ids: Iterable[int], vocabulary: Vocabulary) -> list[Label]:
-    """Each id's own text, as the model sees it after normalizing."""
+    """The label for each id. It shows the token's text, which is normalized, not the original."""
     ids, spec = list(ids), vocabulary.spec
     added = {token.id: token.special for token in spec.added_tokens}
-    spelling = _Spelling(spec)
+    decoder = _TokenDecoder(spec)
     labels = {}
     for id in set(ids):
         token = vocabulary.token(id) or ""
-        text = token if id in added else spelling.read(token)
+        text = token if id in added else decoder.read(token)
         special = added.get(id, False) or id == spec.model.unk_id
         labels[id] = Label(id, _parts(text), special, text.endswith("\n"))
     return [labels[id] for id in ids]
 
 
-class _Spelling:
-    """Undoes the way that a vocabulary writes bytes and spaces."""
+class _TokenDecoder:
+    """Converts a vocabulary's notation for bytes and spaces (`Ġ`, `▁`, `<0x41>`) back to text."""
 
     def __init__(self, spec: Spec) -> None:
         steps = (*spec.normalizers, *spec.pre_tokenizers, *(spec.decoders or ()))
@@ -84,7 +84,7 @@ class _Spelling:
         self._space = next((step.replacement for step in steps if isinstance(step, Metaspace)), "▁")
 
     def read(self, token: str) -> str:
-        """The bytes of a partial character come back as lone surrogates."""
+        """The text of one token. The bytes of an incomplete character become lone surrogates."""
         if self._byte_tokens and (match := _BYTE_TOKEN.fullmatch(token)):
             data = bytes.fromhex(match[1])
         elif self._byte_level and all(character in _BYTES for character in token):
@@ -99,8 +99,8 @@ def _parts(text: str) -> tuple[tuple[str, bool], ...]:
     for hidden, run in groupby(text, _is_hidden):
         shown = "".join(run)
         if hidden:
-            shown = "".join(map(_stand_in, shown)).replace("⟩⟨", " ")
-        # A mark would otherwise sit on whatever is drawn before it.
+            shown = "".join(map(_placeholder, shown)).replace("⟩⟨", " ")
+        # A leading combining mark gets a dotted circle, or it would attach to the previous token.
         carrier = "◌" if unicodedata.category(shown[0]).startswith("M") else ""
         parts.append((carrier + shown, hidden))
     return tuple(parts)
@@ -110,7 +110,7 @@ def _is_hidden(character: str) -> bool:
     return character == " " or not character.isprintable() or bool(_BLANKS.match(character))
 
 
-def _stand_in(character: str) -> str:
+def _placeholder(character: str) -> str:
     if "\udc80" <= character <= "\udcff":
         return f"⟨{ord(character) - 0xDC00:02X}⟩"
     return _WHITESPACE.get(character) or ascii(character)[1:-1]

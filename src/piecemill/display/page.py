@@ -1,4 +1,4 @@
-"""Tokens as HTML that needs no script and no other file."""
+"""Renders tokens as self-contained HTML, without scripts."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from piecemill.display.labels import Label, Panel, counted, label_ids
 if TYPE_CHECKING:
     from piecemill.spec.vocabulary import Vocabulary
 
-# More would make a notebook slow to save and open.
+# A notebook shows at most this many tokens. More would make it slow to save and open.
 _NOTEBOOK_TOKENS = 2000
 
 # The tints are translucent so that they suit light and dark themes alike.
@@ -65,7 +65,7 @@ def page(panels: Sequence[Panel]) -> str:
 
 
 def notebook_cell(ids: Sequence[int], vocabulary: Vocabulary) -> str:
-    """A fragment that styles nothing but itself."""
+    """An HTML fragment for a notebook. Its styles do not affect the rest of the page."""
     labels = label_ids(ids[:_NOTEBOOK_TOKENS], vocabulary)
     note = f"; the first {len(labels):,} are shown" if len(labels) < len(ids) else ""
     return f"<style>{_TOKEN_STYLE}</style><p>{counted(len(ids))}{note}</p>{_tokens(labels)}"

@@ -1,4 +1,4 @@
-"""The Unicode tables of both engines, as `tokenizers` 0.23.3 has them.
+"""The Unicode tables that both engines use. They match those of `tokenizers` 0.23.3.
 
 `tools/unicode_tables.py` writes `tables.json`. A table is decoded on first use. The arrays are
 shared and read-only, and none holds a surrogate.
@@ -37,6 +37,7 @@ def _tables() -> dict[str, msgspec.Raw]:
 
 def _table(name: str) -> Any:
     table = msgspec.json.decode(_tables()[name])
+    # An entry that is a string is an alias: it names another table with the same content.
     return _table(table) if isinstance(table, str) else table
 
 
@@ -48,12 +49,12 @@ def _frozen(values: Any) -> Points:
 
 @cache
 def ranges(name: str, version: str = "16.0") -> Points:
-    """Sorted, inclusive rows of (first, last). Raises KeyError for an unknown name.
+    """A set of characters, as sorted, inclusive (first, last) ranges of code points.
 
-    The names are the general categories of regexes ("L", "Lu"...), their other properties
-    ("p:han"...), and the classes of components: "whitespace", "numeric", "word", "punctuation",
-    "combining_mark", "bert_control", "bert_chinese", "bert_mark", "nmt_deleted" and "nmt_space".
-    With version "15.1", what Unicode 16 added counts as unassigned.
+    `name` is a general category ("L", "Lu"...), another regex property ("p:han"...), or a class
+    that a component uses: "whitespace", "numeric", "word", "punctuation", "combining_mark",
+    "bert_control", "bert_chinese", "bert_mark", "nmt_deleted" or "nmt_space". An unknown name
+    raises KeyError. With version "15.1", the characters that Unicode 16 added count as unassigned.
     """
     if version == "16.0":
         return _frozen(_table(name)).reshape(-1, 2)
@@ -62,6 +63,7 @@ def ranges(name: str, version: str = "16.0") -> Points:
     from piecemill.base.unicode.sets import CharacterSet
 
     members, new = CharacterSet.of(ranges(name)), CharacterSet.of(ranges("new_in_16"))
+    # U+0378 is unassigned, so it shows whether this set includes the unassigned code points.
     has_unassigned = 0x378 in members
     return _frozen((members | new if has_unassigned else members - new).ranges())
 
@@ -79,8 +81,10 @@ def classes(name: str) -> Points:
 def mapping(name: str) -> tuple[Points, Points, Points]:
     """Sorted keys, bounds and values: key i maps to `values[bounds[i]:bounds[i + 1]]`.
 
-    "lowercase"; "canonical" and "compatibility", which are full decompositions without Hangul's;
-    and for regexes that ignore case, "case_partners" and "long_folds".
+    `name` is "lowercase", "canonical", "compatibility", "case_partners" or "long_folds".
+    "canonical" and "compatibility" are full decompositions, without Hangul syllables. The last two
+    serve case-insensitive regexes: the characters that match a given one, and the case foldings
+    that have several characters, such as "ss" for "ß".
     """
     keys, bounds, values = map(_frozen, _table(name))
     return keys, bounds, values
@@ -88,7 +92,7 @@ def mapping(name: str) -> tuple[Points, Points, Points]:
 
 @cache
 def strings(name: str) -> dict[str, str]:
-    """A `mapping` as a dictionary of text."""
+    """`mapping(name)` as a dict from a character to a string."""
     keys, bounds, values = (column.tolist() for column in mapping(name))
     text = "".join(map(chr, values))
     return {chr(key): text[bounds[i] : bounds[i + 1]] for i, key in enumerate(keys)}
@@ -96,5 +100,5 @@ def strings(name: str) -> dict[str, str]:
 
 @cache
 def compositions() -> Points:
-    """Sorted rows of (first, second, composite), without Hangul's."""
+    """The canonical compositions other than Hangul, as sorted (first, second, composite) rows."""
     return _frozen(_table("compositions")).reshape(-1, 3)

@@ -1,4 +1,4 @@
-"""Sets of code points, kept as the sorted points at which membership flips."""
+"""Sets of code points, stored as inversion lists: the sorted points where membership changes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class CharacterSet:
 
     @classmethod
     def of(cls, ranges: ArrayLike) -> CharacterSet:
-        """From inclusive rows of (first, last), in any order, which may overlap."""
+        """Build a set from inclusive (first, last) ranges, which may be unsorted or overlap."""
         rows = np.array(ranges, np.int64).reshape(-1, 2)
         starts, ends = np.sort(rows[:, 0]), np.sort(rows[:, 1]) + 1
         gaps = starts[1:] > ends[:-1]
@@ -35,7 +35,7 @@ class CharacterSet:
         return np.asarray(np.searchsorted(self._edges, np.asarray(points), "right") % 2 == 1)
 
     def covers(self, ranges: NDArray[Any]) -> bool:
-        """Whether every point of the inclusive rows is a member."""
+        """Whether the set contains every point of these inclusive (first, last) ranges."""
         places = np.searchsorted(self._edges, ranges, "right")
         return bool(((places[:, 0] == places[:, 1]) & (places[:, 0] % 2 == 1)).all())
 
