@@ -355,7 +355,12 @@ class Tokenizer:
     def truncate(self, text: str, max_tokens: int, side: Side = "right") -> str:
         """The longest slice of a text that ends at a token boundary and whose `count` fits.
 
-        `side` is the end that is cut off.
+        `side` is the end that is cut off. A character is never split. If no whole token fits, the
+        result is as many characters of the first token as do fit, and if not even one does, that is
+        a ValueError.
+
+        Only a little text past the cut is read. So inside a run of hundreds of digits or equal
+        letters, the token boundaries may differ from those of the whole text.
 
         >>> import piecemill
         >>> tok = piecemill.load("openai-community/gpt2")
@@ -369,15 +374,24 @@ class Tokenizer:
     def chunk(self, text: str, max_tokens: int, overlap: int = 0) -> list[Chunk]:
         """Split a text into slices of at most `max_tokens` tokens each, as `count` counts them.
 
-        Together the slices cover everything but whitespace, and neighbours share up to `overlap`
-        tokens. Cuts prefer the end of a paragraph, then of a sentence, a line and a word. Simple
-        rules recognise Markdown's headings, lists, tables and code blocks, and try to keep them
-        together. That is a preference and no guarantee, and a chunk has no least size.
+        Together the slices cover everything but whitespace. Cuts prefer the end of a paragraph,
+        then of a sentence, a line and a word. Simple rules recognise Markdown's headings, lists,
+        tables and code blocks, and try to keep them together. That is a preference, not a
+        guarantee.
+
+        Chunks are normally at least half full, but there is no minimum size. A chunk ends in
+        whitespace only if it needs that to be half full. A character that alone has more than
+        `max_tokens` tokens is a ValueError.
 
         >>> import piecemill
         >>> tok = piecemill.load("openai-community/gpt2")
         >>> [chunk.text for chunk in tok.chunk("The tide turns. We sail at six.", 6)]
         ['The tide turns.', 'We sail at six.']
+
+        Args:
+            overlap: The most tokens that neighbouring chunks share. The shared text starts at a
+                word where possible. With an overlap above a third of `max_tokens`, chunks aim to
+                fill at least a quarter of the remaining room with new text.
         """
         from piecemill.budgets.chunks import chunk
 
@@ -387,6 +401,9 @@ class Tokenizer:
         self, texts: Iterable[str], max_tokens: int, overlap: int = 0
     ) -> list[list[Chunk]]:
         """`chunk` for each text, tokenized on all threads.
+
+        Choosing the cuts is Python code, so under the GIL one thread does that at a time while the
+        others tokenize.
 
         >>> import piecemill
         >>> tok = piecemill.load("openai-community/gpt2")

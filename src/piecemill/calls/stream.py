@@ -18,10 +18,19 @@ CACHED_TOKENS = 2**16
 
 
 class DecodeStream:
-    """Turns ids into text as they arrive. Made by `Tokenizer.decode_stream`.
+    """Turns ids into text as a model generates them. Get one from `Tokenizer.decode_stream`.
 
-    What `step` and `flush` return, joined, is what `decode` adds after the prompt, up to the first
-    stop string.
+    The strings from `step` and `flush` add up to the text that `decode` gives after the prompt, up
+    to the first stop string. Text is held back while it may be an incomplete character or the start
+    of a stop string. A stream has state, so each generated sequence needs its own.
+
+    >>> import piecemill
+    >>> tok = piecemill.load("openai-community/gpt2")
+    >>> stream = tok.decode_stream(stop="!!")
+    >>> [stream.step(id) for id in tok.encode("Hi🙂!")]
+    ['Hi', '', '🙂', '']
+    >>> stream.flush(), stream.stopped
+    ('!', None)
     """
 
     __slots__ = ("__weakref__", "_checked", "_state")
