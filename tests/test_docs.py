@@ -16,7 +16,7 @@ from samples.files import rank_file
 from support import ROOT, prose
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Setting up, testing, benchmarking and serving are run elsewhere.
+# Shell blocks that install, test, benchmark or serve are not examples, and are not run here.
 NOT_EXAMPLES = re.compile(
     r"^\s*(\w+=\S+ )*(pip|pytest|tools/|python3? (-m venv|bench/|examples/|tools/)|uvicorn|curl)",
     re.M,

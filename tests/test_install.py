@@ -55,7 +55,7 @@ def site(tmp_path_factory):
     return folder
 
 
-def test_the_reference_is_installed_and_warns_once_with_cause_and_cure(site):
+def test_the_reference_is_installed_and_warns_once_with_the_cause_and_the_fix(site):
     result, warning = run_from(site, LOAD_TWICE).stdout.splitlines()
     assert result == "python [101, 7592, 2088, 102] ['<string>']"
     assert "/no/such/c++, was not found. Install" in warning

@@ -1,4 +1,4 @@
-"""How bench/race checks ids and turns figures into leads. No figure here is a measured one."""
+"""Tests how bench/race checks ids and computes speed ratios. All figures here are made up."""
 
 import json
 import sys
@@ -45,13 +45,13 @@ def test_the_mean_is_geometric():
         (result(piecemill=9), "no peer could run it"),
     ],
 )
-def test_a_void_cell_voids_its_mean(void, cause):
+def test_an_invalid_cell_invalidates_its_mean(void, cause):
     cells = [void, result("embed", piecemill=80, hf1=10)]
     assert "| Unigram | void |" in tables.summary(cells)
     assert cause in tables.every_cell(cells)
 
 
-def test_results_are_read_back_and_the_last_of_a_cell_counts(tmp_path):
+def test_results_are_read_back_and_a_cells_last_result_wins(tmp_path):
     cells = [result(piecemill=1, hf1=1), result(piecemill=2, hf1=1)]
     (path := tmp_path / "results.jsonl").write_bytes(results.encode(cells))
     assert results.in_order(results.read(path)) == cells[1:]

@@ -1,4 +1,7 @@
-"""Pickles of release 0.1.0 open whole. Never make them again: `tokenizers` says what they hold."""
+"""Pickles from release 0.1.0 still open correctly.
+
+Never regenerate these files. The expected values come from `tokenizers`.
+"""
 
 import json
 import pickle

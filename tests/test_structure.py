@@ -1,4 +1,8 @@
-"""What the layout promises: one boundary, a reference that only checks, an ordinary class."""
+"""Tests of the design.
+
+Python and the core agree on their interface, the native backend never imports the reference, and
+`Tokenizer` can be subclassed and patched like any Python class.
+"""
 
 import ast
 import inspect
@@ -23,14 +27,14 @@ from piecemill.spec.piece_classes import PieceClass
 
 
 @pytest.mark.parametrize("ours", [Kind, PieceClass, unicode.Grapheme])
-def test_stored_numbers_mean_the_same_in_the_core(ours):
+def test_enum_values_are_the_same_in_python_and_the_core(ours):
     theirs = getattr(core, ours.__name__)
     assert {m.name: m.value for m in ours} == {m.name: m.value for m in theirs}
     assert (core.FIRST, core.SECOND) == (spec.FIRST, spec.SECOND)
 
 
 def test_the_stub_has_the_arguments_that_the_core_takes():
-    # stubtest cannot see pybind11's signatures, which stand only in docstrings.
+    # stubtest cannot check pybind11's signatures, because they exist only in docstrings.
     stub = ast.parse(Path(piecemill.__file__).with_name("_core.pyi").read_text("utf-8"))
     scopes = [(core, stub)]
     scopes += [
@@ -120,7 +124,7 @@ def test_a_subclass_survives_pickling_and_new_tokens(backend):
         Prefixing("gpt2", "")
 
 
-def test_a_template_token_that_is_only_in_the_vocabulary_never_comes_from_text(tmp_path, backend):
+def test_text_never_produces_a_post_processor_token_that_is_not_added(tmp_path, backend):
     vocab = [["<unk>", 0], ["</s>", 0], *([c, -5] for c in "ab</s>")]
     ends = {"type": "BertProcessing", "cls": ["<unk>", 0], "sep": ["</s>", 1]}
     document = {"model": {"type": "Unigram", "unk_id": 0, "vocab": vocab}, "post_processor": ends}
@@ -131,7 +135,7 @@ def test_a_template_token_that_is_only_in_the_vocabulary_never_comes_from_text(t
     assert tok.encode("a</s>b", parse_special={"</s>"}) == expected
 
 
-def test_a_normalized_added_token_shows_its_marker(tmp_path):
+def test_a_normalized_added_token_is_shown_in_its_normalized_form(tmp_path):
     steps = [{"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]
     document = {
         "normalizer": {"type": "Sequence", "normalizers": steps},

@@ -1,4 +1,4 @@
-"""The tools that the other tests and CI lean on."""
+"""Tests of the tools that CI and the other tests depend on."""
 
 import re
 import subprocess

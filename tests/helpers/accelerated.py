@@ -1,4 +1,4 @@
-"""Comparing an accelerated `transformers` tokenizer with an untouched one."""
+"""Compares an accelerated `transformers` tokenizer with an unmodified one."""
 
 import numpy as np
 import pytest
@@ -11,9 +11,10 @@ from transformers import AutoTokenizer, BatchEncoding
 import piecemill
 
 IS_VERSION_4 = transformers.__version__.startswith("4.")
-# Before 0.20, a stage cannot be set to None, nor a step of a sequence replaced.
+# Before `tokenizers` 0.20, a stage cannot be set to None, and a step of a Sequence cannot be
+# replaced.
 HAS_EARLY_TOKENIZERS = tokenizers.__version__.startswith("0.19.")
-# Version 4.44 gives this notice for every tokenizer.
+# transformers 4.44 gives this warning for every tokenizer.
 QUIET = pytest.mark.filterwarnings("ignore:`clean_up_tokenization_spaces` was not set")
 Bert = transformers.BertTokenizerFast if IS_VERSION_4 else transformers.BertTokenizer
 
@@ -23,6 +24,7 @@ def plain(name, **options):
 
 
 def both(name, **options):
+    """An accelerated tokenizer, and an unmodified one for the same model."""
     return piecemill.accelerate(plain(name, **options)), plain(name, **options)
 
 

@@ -1,10 +1,11 @@
-"""What the tests of the two Hugging Face adapters share."""
+"""Helpers for testing the two Hugging Face adapters, `accelerate` and `compat.Tokenizer`."""
 
 import random
 
 from support import OWN_TEXTS, prose, splices
 
-# `tokenizers` has known faults in its offsets after characters that a normalizer deletes.
+# `tokenizers` gives wrong offsets after characters that a normalizer deletes, so the sample texts
+# leave those characters out.
 _DELETED = dict.fromkeys([*range(9), 0x0B, *range(0x0E, 0x20), 0x7F, 0x8F, 0x9F])
 COLUMNS = [
     "ids",
@@ -29,7 +30,7 @@ def sample_texts(count, seed):
 
 
 def shown(encoding, depth=2):
-    """All that an Encoding holds."""
+    """Every field of an Encoding, as a dict to compare. `depth` limits nested `overflowing`."""
     columns = {name: getattr(encoding, name) for name in COLUMNS} | {"len": len(encoding)}
     if depth:
         columns["overflowing"] = [shown(part, depth - 1) for part in encoding.overflowing]
@@ -37,7 +38,7 @@ def shown(encoding, depth=2):
 
 
 def alignments(encoding):
-    """The answers of an Encoding's alignment methods, in range and past it."""
+    """The results of an Encoding's alignment methods, for indices both in and out of range."""
     by_token = (encoding.token_to_chars, encoding.token_to_word, encoding.token_to_sequence)
     by_text = (
         encoding.word_to_tokens,
@@ -54,7 +55,7 @@ FAILS = "fails"
 
 
 def outcome(function, *arguments, **options):
-    """The result of a call of Hugging Face's code, or FAILS if it raises or panics."""
+    """The function's result, or FAILS if it raises an exception or `tokenizers` panics."""
     try:
         return function(*arguments, **options)
     except BaseException as error:

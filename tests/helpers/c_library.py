@@ -1,4 +1,8 @@
-"""The C library that `tools/install` puts under build/c, through ctypes."""
+"""ctypes bindings for the C library that `tools/install` puts under build/c.
+
+The wrappers also check the library's buffer handling. They fill each output with -7 or "?" first,
+and then assert that nothing was written where it should not be.
+"""
 
 import ctypes as c
 import os
@@ -14,7 +18,7 @@ HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include" / "piecemill.h").read_text("
 
 
 def _fields(struct):
-    """Read from the header, so that the tests cannot drift from it."""
+    """A struct's fields, parsed from the header so that the tests cannot drift from it."""
     body = re.search(rf"struct {struct} {{(.*?)}}", HEADER, re.S)[1]
     types = {"size_t": c.c_size_t, "int32_t": c.c_int32}
     return [
@@ -66,7 +70,7 @@ def library():
 
 
 class Failure(Exception):
-    """Its arguments are the code and the message."""
+    """An error from the C library. The arguments are its code and its message."""
 
 
 def checked(result):
@@ -89,7 +93,7 @@ def texts_of(texts):
 
 
 def ids_of(ids):
-    """A pointer and a count."""
+    """The ids as the two C arguments: an array and its length."""
     return (c.c_int32 * len(ids))(*ids), len(ids)
 
 
@@ -138,7 +142,7 @@ class CTokenizer:
         return ids.tolist()
 
     def row(self, text, pair=None, capacity=None, **fields):
-        """The whole length, and then ids, type ids and offsets as far as they fit."""
+        """Encode one row. Returns its full length, and the ids, type ids and offsets that fit."""
         second = None if pair is None else c.byref(text_of(pair))
         arguments = self.handle, text_of(text), second, options(**fields)
         length = checked(self.lib.piecemill_encode_row(*arguments, None, None, None, 0))

@@ -1,4 +1,4 @@
-"""Chats of every shape, and a small vocabulary that has a template's tags as control tokens."""
+"""Sample chats, and a tiny tokenizer that has a chat template's tags as control tokens."""
 
 import re
 from functools import lru_cache
@@ -12,6 +12,7 @@ import piecemill
 TAG = re.compile(r"<[|｜/]?[\w▁｜|\"/]+>|\[/?[A-Z_]{3,}\]|\[gMASK\]")
 # As in Qwen, these are added tokens that are not marked special.
 VISIBLE = ("<think>", "</think>", "<tool_call>", "</tool_call>")
+# Some templates assemble these tags from a message's role, so TAG does not find them in the source.
 BUILT_OF_ROLES = ("<|user|>", "<|assistant|>", "<|system|>", "<|end|>")
 TOOLS = [tool("tides"), tool("weather")]
 
@@ -61,7 +62,7 @@ PLAIN = [
 _ARGUMENTS = {"query": 'Brest "é" 港', "limit": 3}
 _ANSWER = [result("6:45"), say("assistant", "At 6:45.")]
 _THOUGHT = say("assistant", "Soon.", reasoning_content="Let me see.")
-# Model-written. Each is the messages and the options.
+# These chats were written by a language model. Each value is (messages, options).
 CHATS = {
     "plain": (PLAIN, {}),
     "prompt": ([say("system", " Be brief. "), *PLAIN[:3]], {"add_generation_prompt": True}),
@@ -93,19 +94,19 @@ CHATS = {
 
 
 def attempt(method, messages, **options):
-    """transformers' result, or None if the template does not take this chat."""
+    """transformers' result, or None if the template rejects this chat."""
     try:
         return method(messages, **options)
     except Exception:  # A template can raise anything.
         return None
 
 
-# One of each way of writing a template. The rest run with --exhaustive.
+# One template of each style. The rest run with --exhaustive.
 QUICK = ("qwen3", "gemma4", "gptoss", "glm5_3", "llama3_1", "tinyllama", "mistral_7b_v0_3")
 
 
 def templates_for(exhaustive):
-    """A test's templates. They are not parameters, since listing them takes a download."""
+    """The templates for one test. They are not pytest parameters, as listing them downloads."""
     return sorted(chat_templates().keys() - set(QUICK)) if exhaustive else QUICK
 
 

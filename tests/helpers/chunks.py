@@ -1,10 +1,10 @@
-"""What `chunk` promises."""
+"""Checks the guarantees of `Tokenizer.chunk`."""
 
 from itertools import pairwise
 
 
 def check(tok, text, budget, overlap=0):
-    """The chunks, having checked all that is promised of them."""
+    """Chunk a text, assert every guarantee, and return the chunks."""
     chunks, covered = tok.chunk(text, budget, overlap), 0
     for chunk in chunks:
         assert chunk.text == text[chunk.start : chunk.end]
@@ -17,7 +17,8 @@ def check(tok, text, budget, overlap=0):
     for chunk, following in pairwise(chunks):
         assert chunk.start < following.start
         is_short = chunk.n_tokens < budget / 2
-        # Only a heading, an item, a row or code can cut a chunk short, and these open lines.
+        # A chunk may be short only before a heading, list item, table row or code block, and each
+        # of those starts on a new line.
         gap = text[chunk.end : chunk.end + 1000]
         assert not is_short or "\n" in gap[: len(gap) - len(gap.lstrip())], (chunk, budget, overlap)
     return chunks

@@ -1,4 +1,4 @@
-"""Running the command line: in this process where that is enough, as it is far quicker."""
+"""Runs the command line. `run` stays in this process, which is much faster than `spawn`."""
 
 import io
 import subprocess
@@ -21,7 +21,7 @@ class Result(NamedTuple):
     err: str
 
     def failure(self):
-        """The message of a command that must have failed, in one line."""
+        """Assert that the command failed with a one-line message, and return that message."""
         assert self.status != 0
         assert self.err.startswith("piecemill: ")
         assert self.err.count("\n") == 1

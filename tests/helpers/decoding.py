@@ -1,4 +1,4 @@
-"""Decoding compared among the core, the reference, their streams and `tokenizers`."""
+"""Compares decoding between the core, the reference, their streams and `tokenizers`."""
 
 import json
 from functools import partial
@@ -9,7 +9,8 @@ from tokenizers import Tokenizer, decoders
 
 import piecemill
 
-# `tokenizers` deletes every marker of the first token, where we delete only one that opens it.
+# The Metaspace decoder of `tokenizers` deletes every "▁" in the first token, and ours deletes only
+# a leading one. Running this step first makes theirs behave like ours.
 INNER_MARKERS = {"type": "Replace", "pattern": {"Regex": r"(?<=[\s\S])▁"}, "content": " "}
 
 
@@ -19,7 +20,7 @@ def streamed(tok, prompt, ids, **options):
 
 
 def _chain(steps):
-    """The decoders in `tokenizers`."""
+    """Build these decoders in `tokenizers`, with the correction above."""
     adapted = []
     for step in steps:
         adapted += [INNER_MARKERS, step] if step["type"] == "Metaspace" else [step]
@@ -29,20 +30,26 @@ def _chain(steps):
 
 
 def compare_decoders(native, reference, rows):
-    """Each row is ids, and whether to skip special tokens."""
-    spoiling = _spoiling(native), _spoiling(reference)
+    """Assert that both engines decode alike. Each row is (ids, skip_special_tokens)."""
+    bug_compatible = _bug_compatible(native), _bug_compatible(reference)
     for ids, skip in rows:
         options = {"skip_special_tokens": skip}
         whole = reference.decode(ids, **options)
         assert native.decode(ids, **options) == whole, ids
         assert native.decode_bytes(ids, **options) == reference.decode_bytes(ids, **options), ids
         assert streamed(native, (), ids, **options) == whole, ids
-        assert spoiling[0].decode(ids, **options) == spoiling[1].decode(ids, **options), ids
+        assert bug_compatible[0].decode(ids, **options) == bug_compatible[1].decode(
+            ids, **options
+        ), ids
 
 
 def compare_decoding_with_tokenizers(tok, document, rows):
-    """Returns how many rows were compared, as `tokenizers` panics on some."""
-    theirs, spoiling, compared = Tokenizer.from_str(json.dumps(document)), _spoiling(tok), 0
+    """Compare with `tokenizers`, skipping rows on which it panics. Returns the number compared."""
+    theirs, bug_compatible, compared = (
+        Tokenizer.from_str(json.dumps(document)),
+        _bug_compatible(tok),
+        0,
+    )
     steps = document["decoder"]["decoders"] if document["decoder"] else []
     if steps:
         theirs.decoder = _chain(steps)
@@ -57,7 +64,7 @@ def compare_decoding_with_tokenizers(tok, document, rows):
         expected = unless_it_panics(partial(theirs.decode, skip_special_tokens=skip), kept)
         if expected is None:
             continue
-        assert spoiling.decode(ids, skip_special_tokens=skip) == expected, ids
+        assert bug_compatible.decode(ids, skip_special_tokens=skip) == expected, ids
         tokens = [theirs.id_to_token(id) for id in ids if not (skip and id in specials)]
         if not any("\ufffd" in chain.decode(tokens) for chain in up_to_bytes):
             assert tok.decode(ids, skip_special_tokens=skip) == expected, ids
@@ -66,7 +73,7 @@ def compare_decoding_with_tokenizers(tok, document, rows):
     return compared
 
 
-def _spoiling(tok):
-    """The tokenizer that reads a broken run of byte tokens as `tokenizers` does."""
+def _bug_compatible(tok):
+    """A copy that turns a whole invalid run of byte tokens into U+FFFD, as `tokenizers` does."""
     spec = replace(tok.runtime.spec, spoils_byte_runs=True)
     return piecemill.Tokenizer(spec, backend=tok.backend)

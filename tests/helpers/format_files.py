@@ -1,4 +1,4 @@
-"""Small vocabulary files, and texts that show how they are read."""
+"""Small vocabulary files, and texts that reveal whether a file was read correctly."""
 
 import json
 import random
@@ -16,7 +16,7 @@ from samples.files import (
     write_gguf,
 )
 
-# What split patterns tell apart.
+# Characters and strings that the various pre-tokenizer regexes treat differently.
 FRAGMENTS = [
     *"aZéÉǅʰ漢ぁ한ก١Ⅳ²~`$+_-/'.,(|€…。！\u0301\u093e\u200d\u0378\U00016d43\x00\x1c\x7f",
     *" \t\n\r\x0b\x85\xa0\u2003\u2028\u3000",
@@ -32,7 +32,7 @@ def mixtures(count, seed=0):
 
 @cache
 def trained_sentencepiece(**options):
-    """The bytes of a small model."""
+    """A small, newly trained SentencePiece model, serialized."""
     lines = support.prose()[:40_000].splitlines() + support.OWN_TEXTS[2:6] * 5
     options = {key: list(v) if isinstance(v, tuple) else v for key, v in options.items()}
     return train_sentencepiece(lines, **{"vocab_size": 700, **options})
@@ -54,7 +54,10 @@ def _byte_pairs():
 
 
 def revealing_gguf(path, **values):
-    """Any two neighbours in `mixtures` can merge, so the ids show where the text was cut."""
+    """Write a GGUF file whose ids reveal where the pre-tokenizer split a text.
+
+    Any two adjacent bytes of a text from `mixtures` can merge, unless a split separates them.
+    """
     pairs = _byte_pairs()
     # No merge makes "the", so it shows whether whole words are looked up first.
     tokens = ["<|cut|>", *BYTE_ALPHABET, *map("".join, pairs), "the"]

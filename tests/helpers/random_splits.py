@@ -1,4 +1,7 @@
-"""Random regexes and chains of splits, over so few characters that they often match."""
+"""Random regexes and sequences of pre-tokenizers.
+
+They use so few different characters that they often match the random texts.
+"""
 
 import json
 from functools import cache
@@ -10,7 +13,7 @@ from piecemill.spec.component import BYTE_ALPHABET
 
 PUBLISHED = json.loads((DATA / "splits.json").read_bytes())
 BEHAVIORS = ["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
-# ByteLevel spells bytes of "ü", "в" and "从" as the digits ¼, ² and ¹.
+# ByteLevel maps some bytes of "ü", "в" and "从" to ¼, ² and ¹, which a later regex sees as numbers.
 ATOMS = [
     *"aaabbbAst    \n\n\r\t1112.,'!(|/",
     *"éüв从中あ가ſǅ²٣\u0301\u00a0\u3000。、😀𝟘",
@@ -33,7 +36,7 @@ def text(rng, most=40):
 
 
 def regex(rng):
-    """One that the dialect takes: nothing that can be empty is repeated."""
+    """A random regex that our parser accepts, so it never repeats a part that can be empty."""
 
     def options(depth):
         made = [terms(depth) for _ in range(rng.choice([1, 1, 2, 3]))]
@@ -90,21 +93,21 @@ def step(rng):
 def chain(rng):
     steps = [step(rng) for _ in range(rng.choice([1, 1, 2, 2, 3, 4]))]
     for _ in range(rng.choice([0, 0, 0, 1, 1, 1, 1, 1, 1, 2])):
-        spelling = byte_level(use_regex=rng.random() < 0.3, prefix=rng.random() < 0.1)
-        steps.insert(rng.randint(0, len(steps)), spelling)
+        byte_step = byte_level(use_regex=rng.random() < 0.3, prefix=rng.random() < 0.1)
+        steps.insert(rng.randint(0, len(steps)), byte_step)
     return steps
 
 
 @cache
 def _byte_model():
-    """Each atom is a token, so that a cut inside one shows in the ids."""
+    """A byte-level BPE in which each atom is a token, so a split inside one changes the ids."""
     tokens, merges = list(BYTE_ALPHABET), []
     for atom in ATOMS:
-        spelled = "".join(BYTE_ALPHABET[byte] for byte in atom.encode())
-        for end in range(2, len(spelled) + 1):
-            if spelled[:end] not in tokens:
-                tokens.append(spelled[:end])
-                merges.append([spelled[: end - 1], spelled[end - 1]])
+        token = "".join(BYTE_ALPHABET[byte] for byte in atom.encode())
+        for end in range(2, len(token) + 1):
+            if token[:end] not in tokens:
+                tokens.append(token[:end])
+                merges.append([token[: end - 1], token[end - 1]])
     return {"type": "BPE", "vocab": {t: id for id, t in enumerate(tokens)}, "merges": merges}
 
 

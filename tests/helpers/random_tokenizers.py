@@ -175,7 +175,7 @@ def _bpe(rng, tokens, sample):
 
 
 def document(rng):
-    """A whole tokenizer.json. Half have the endings that the core has tuned paths for."""
+    """A random tokenizer.json. Over half end in a pre-tokenizer that has a tuned path."""
 
     def some(make, counts):
         return [make(rng) for _ in range(rng.choice(counts))]

@@ -1,4 +1,4 @@
-"""The plugin behind --expected-skips, so that no test drops out of CI unnoticed."""
+"""The pytest plugin for --expected-skips, which fails a run if an unlisted test is skipped."""
 
 from fnmatch import fnmatchcase
 
@@ -7,7 +7,11 @@ from packaging.markers import Marker
 
 
 class ExpectedSkips:
-    """Each line of the file is a glob for "TEST: REASON", and after " ; " where it applies."""
+    """Checks every skip against a file of expected ones.
+
+    Each line of the file is a glob for "TEST: REASON". It may end with " ; " and an environment
+    marker that limits where it applies.
+    """
 
     def __init__(self, path):
         lines = path.read_text("utf-8").splitlines()

@@ -5,7 +5,8 @@ import random
 from functools import cache, lru_cache
 from pathlib import Path
 
-# So that a test finds a model's path, tokenizer and oracle in one place.
+# These are re-exported, so that a test imports a model's path, our tokenizer and the oracle (the
+# library whose ids are the right answer) from one place.
 from samples import CORPORA as CORPORA
 from samples import HUB as HUB
 from samples import MODELS as MODELS
@@ -18,10 +19,10 @@ import piecemill
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tests" / "data"
 
-# One of each family.
+# One model from each family of tokenizers.
 FAMILIES = ["xlmr", "t5", "gpt2", "minilm", "llama3", "mistral"]
 
-# Model-written.
+# These texts were written by a language model.
 OWN_TEXTS = [
     "",
     " ",
@@ -76,6 +77,7 @@ def from_json(folder, document, **options):
 
 
 def unless_it_panics(call, argument):
+    """The call's result, or None if the Rust code of `tokenizers` panics."""
     try:
         return call(argument)
     except BaseException as error:

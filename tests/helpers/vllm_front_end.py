@@ -6,7 +6,7 @@ from functools import cache
 from samples.models import HUB
 
 os.environ["VLLM_NO_USAGE_STATS"] = "1"
-# Without this, vLLM may look for its own address by way of an outside one.
+# Without this, vLLM may find its own IP address by opening a socket to an outside address.
 os.environ["VLLM_HOST_IP"] = "127.0.0.1"
 os.environ["VLLM_ALLOW_LONG_MAX_MODEL_LEN"] = "1"
 
@@ -29,7 +29,7 @@ def renderer(mode, **options):
 
 
 def chat_params(**variables):
-    """As the server makes them."""
+    """Chat parameters as vLLM's server builds them."""
     from vllm.renderers import ChatParams
 
     return ChatParams(
