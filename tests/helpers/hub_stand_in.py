@@ -1,4 +1,4 @@
-"""A Hub on loopback that can fail as real ones and their mirrors do."""
+"""A mock Hugging Face Hub on loopback, which can fail as the real one and its mirrors do."""
 
 import hashlib
 import json
@@ -16,9 +16,10 @@ class Hub(ThreadingHTTPServer):
         self.requests = []
         # A mirror's 404 has none of the Hub's headers.
         self.is_mirror, self.lists = False, True
-        # With a token, every model is gated.
+        # If a token is set, every model is gated and needs that token.
         self.token = None
-        # For a file's name, or "*", what its next requests meet: a status, "drop", "cut" or "hang".
+        # Maps a file's name, or "*", to an iterator of the faults for its next requests. A fault is
+        # an HTTP status, "drop", "cut" or "hang".
         self.faults = {}
         self.closing, self.hanging = threading.Event(), 0
 

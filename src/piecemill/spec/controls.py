@@ -1,4 +1,7 @@
-"""Control tokens: those that never come from text unless the call asks."""
+"""Decides which tokens are control tokens, and which have roles such as EOS.
+
+Text never produces a control token unless the call allows that with `parse_special`.
+"""
 
 from __future__ import annotations
 
@@ -19,11 +22,11 @@ def _text_of(spec: Spec, id: int) -> str | None:
 
 
 def token_names(spec: Spec) -> dict[str, str]:
-    """The text of the token for each role, as transformers has them."""
+    """The token for each role, such as "eos", as transformers would name it."""
     names = dict(spec.named_tokens)
     for role, id in asdict(spec.roles).items():
         text = None if id is None else _text_of(spec, id)
-        # BERT's [CLS] and [SEP] serve as BOS and EOS only here.
+        # piecemill uses BERT's [CLS] and [SEP] as its BOS and EOS, but transformers does not.
         twin = names.get({"bos": "cls", "eos": "sep"}.get(role, ""))
         if text is None or (text == twin and role not in names):
             names.pop(role, None)
@@ -39,7 +42,7 @@ def template_tokens(spec: Spec) -> dict[str, str]:
 
 
 def implied_controls(spec: Spec) -> list[str]:
-    """The tokens that have a role or a place in the template, but for plain words."""
+    """The BOS, EOS, padding and post-processor tokens that are written in `<>` or `[]`."""
     slots = (slot.id for slot in (*spec.template.single, *spec.template.pair))
     ids = {spec.roles.bos, spec.roles.eos, spec.roles.pad, *slots}
     texts = (_text_of(spec, id) or "" for id in ids if id is not None and id >= 0)
@@ -47,10 +50,11 @@ def implied_controls(spec: Spec) -> list[str]:
 
 
 def control_ids(spec: Spec) -> list[int]:
-    """The ids that the model must not make of text unless the call asks.
+    """The ids that text must not produce unless the call allows them.
 
-    A lone file may have its template's tokens in the vocabulary only. No text is matched against
-    those, but the model could still spell them.
+    These are the special added tokens, and any `implied_controls` that are not added tokens. A
+    tokenizer.json can have its post-processor's tokens only in the model's vocabulary. They are
+    then never cut out of the text, but the model could still produce them as ordinary pieces.
     """
     added = {token.content for token in spec.added_tokens}
     unlisted = [text for text in implied_controls(spec) if text not in added]
@@ -59,7 +63,7 @@ def control_ids(spec: Spec) -> list[int]:
 
 
 def with_tokens(spec: Spec, texts: Sequence[str], special: bool) -> Spec:
-    """Add those of these tokens that the spec lacks, or has only as ordinary ones."""
+    """Add the tokens that are not yet added. With `special`, also make existing ones special."""
     have = {token.content for token in spec.added_tokens if token.skipped >= special}
     new = (text for text in texts if text not in have)
     tokens = [AddedToken(0, text, normalized=not special, special=special) for text in new]
@@ -67,7 +71,7 @@ def with_tokens(spec: Spec, texts: Sequence[str], special: bool) -> Spec:
 
 
 def with_eos(spec: Spec, token: str) -> Spec:
-    """Give a token the role of EOS. The template no longer closes a text with the old one."""
+    """Make a token the EOS. The post-processor then stops ending a text with the old EOS."""
     if (id := find_ids(spec, [token]).get(token)) is None:
         raise ValueError(f"the EOS token {token!r} is not in the vocabulary")
     single = spec.template.single
@@ -80,28 +84,34 @@ def with_eos(spec: Spec, token: str) -> Spec:
 
 
 def with_controls(spec: Spec, named: Sequence[str] = ()) -> Spec:
-    """Mark the `named` tokens, and added tokens that have a role or that a chat template spells.
+    """Mark the tokens that should be control tokens as special.
 
-    A role may be lent to a character that the vocabulary needs for text, such as "!" for padding.
-    That is no control token.
+    These are the `named` tokens, the added tokens among `implied_controls`, and the added tokens in
+    `<>` or `[]` that occur in a chat template. The last kind stay visible in `decode`.
+
+    Some models give a role to an ordinary character of the vocabulary, such as "!" for padding.
+    Text needs that character, so it does not become a control token.
     """
     letters = [text for text in named if len(text) == 1]
-    lent = spec.model.vocab.find(letters) if letters else {}
-    if (pad := spec.roles.pad) in lent.values() and pad not in (spec.roles.bos, spec.roles.eos):
-        # transformers marks it special.
+    characters = spec.model.vocab.find(letters) if letters else {}
+    if (pad := spec.roles.pad) in characters.values() and pad not in (
+        spec.roles.bos,
+        spec.roles.eos,
+    ):
+        # transformers marks that character as special, so undo that.
         plain = (replace(t, special=False) if t.id == pad else t for t in spec.added_tokens)
         spec = replace(spec, added_tokens=tuple(plain))
     added = {token.content: token for token in spec.added_tokens}
-    wanted = (set(named) - lent.keys()) | (added.keys() & implied_controls(spec))
+    wanted = (set(named) - characters.keys()) | (added.keys() & implied_controls(spec))
     if wanted := {text for text in wanted if text not in added or not added[text].skipped}:
         tokens = (added.get(text, AddedToken(0, text)) for text in find_ids(spec, sorted(wanted)))
         spec = with_added(spec, [replace(token, special=True) for token in tokens])
     if not spec.chat_templates:
         return spec
-    spelled = "\0".join(template for _, template in spec.chat_templates)
+    sources = "\0".join(template for _, template in spec.chat_templates)
     marked = (
         replace(token, special=True, visible=True)
-        if not token.special and _BRACKETED.fullmatch(token.content) and token.content in spelled
+        if not token.special and _BRACKETED.fullmatch(token.content) and token.content in sources
         else token
         for token in spec.added_tokens
     )
