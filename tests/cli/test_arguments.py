@@ -92,6 +92,10 @@ def test_models_templates_and_outputs_are_expanded(gpt2):
     assert piecemill.load(Path("~b%%")).vocab_size == 257
     assert run("show", "-m", "~/new", "--html", "~/page.html", "a").status == 0
     assert Path("home/page.html").exists()
+    assert run("compile", "-m", "~/new", "-o", "~/new.mill").status == 0
+    assert run("convert", "-m", "~/*.mill", "-o", "%TIDE%/a.json").status == 0
+    assert run("convert", "~/a.json", "~/b.json").status == 0
+    assert piecemill.load("home/b.json").vocab_size == 256
     chat = json.dumps([{"role": "user", "content": ""}])
     Path("home/chat.jinja").write_text("1 2 3{{ messages[0].content }}")
     assert run("count", *gpt2, "--chat", "--chat-template", "~/chat.jinja", chat).out == "3\n"

@@ -1,4 +1,4 @@
-"""`convert` and `compile`."""
+"""The `convert` and `compile` commands."""
 
 from __future__ import annotations
 
@@ -6,15 +6,23 @@ import os
 
 import click
 
-from piecemill.cli import inputs
+from piecemill.cli import inputs, paths
 from piecemill.cli.terminal import printable
 
 
 @click.command()
-@click.argument("source", required=False)
-@click.argument("target", required=False)
-@click.option("-m", "--model", help="A Hub id, a model folder or a vocabulary file, as SOURCE.")
-@click.option("-o", "--output", help="The JSON file to write, or a folder, as TARGET.")
+@click.argument("source", required=False, type=inputs.MODEL)
+@click.argument("target", required=False, type=paths.Output())
+@click.option(
+    "-m",
+    "--model",
+    type=inputs.MODEL,
+    metavar="MODEL",
+    help="A Hub id, a model folder or a vocabulary file. The same as SOURCE.",
+)
+@click.option(
+    "-o", "--output", type=paths.Output(), help="The JSON file or folder. The same as TARGET."
+)
 @inputs.load_options
 def convert(source: str | None, target: str | None, model: str | None, output: str | None) -> None:
     """Write any vocabulary as a tokenizer.json.
@@ -41,11 +49,18 @@ def convert(source: str | None, target: str | None, model: str | None, output: s
 
 @click.command()
 @inputs.model_option
-@click.option("-o", "--output", required=True, help="The file to write, by custom NAME.mill.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=paths.Output(),
+    help="The file to write. By convention its name ends in .mill.",
+)
 def compile(model: str, output: str) -> None:
-    """Write a vocabulary with its tables built.
+    """Write a vocabulary to a file that loads quickly.
 
-    Every command and `piecemill.load` then open it at once, and so does the C library.
+    The file holds prebuilt lookup tables. Every command, `piecemill.load` and the C library can
+    open it.
 
     \b
     Example:
