@@ -12,7 +12,8 @@ PACKAGE = Path(piecemill.__file__).parent
 MODULES = [
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted(PACKAGE.rglob("*.py"))
-    if ">>> " in path.read_text("utf-8")
+    # An example that needs a Ray cluster runs in tests/corpus/test_ray.py.
+    if ">>> " in (source := path.read_text("utf-8")) and ">>> import ray" not in source
 ]
 
 

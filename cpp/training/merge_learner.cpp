@@ -8,11 +8,11 @@ namespace piecemill {
 namespace {
 
 constexpr size_t kBlock = 1024;
-constexpr u64 kHeaviest = std::numeric_limits<u32>::max();
+constexpr u64 kMaxWeight = std::numeric_limits<u32>::max();
 
-// Appends each word's ids and then `wall`.
-void encode_words(const Model& model, std::span<const Word> words, u32 wall, ModelScratch& scratch,
-                  std::vector<u32>& out) {
+// Appends each word's ids and then `boundary`.
+void encode_words(const Model& model, std::span<const Word> words, u32 boundary,
+                  ModelScratch& scratch, std::vector<u32>& out) {
   Buffer<u32> ids;
   Found found[kBlock];
   model.encode_many(words, scratch, ids, found);
@@ -25,7 +25,7 @@ void encode_words(const Model& model, std::span<const Word> words, u32 wall, Mod
       count = static_cast<u32>(ids.size()) - start;
     }
     out.insert(out.end(), ids.data() + start, ids.data() + start + count);
-    out.push_back(wall);
+    out.push_back(boundary);
   }
 }
 
@@ -49,20 +49,20 @@ MergeLearner::MergeLearner(const Words& words, const Model& model, std::vector<u
 }
 
 void MergeLearner::lay_out(const Words& words, const Model& model, u32 threads) {
-  // A word that is too common for one weight is laid out several times.
+  // A word whose count does not fit a 32-bit weight is stored several times.
   std::vector<Word> texts;
   std::vector<u32> weights;
   for (size_t index = 0; index < words.size(); ++index) {
     for (u64 left = words.counts[index]; left > 0; left -= weights.back()) {
       texts.push_back(words.texts[index]);
-      weights.push_back(static_cast<u32>(std::min(left, kHeaviest)));
+      weights.push_back(static_cast<u32>(std::min(left, kMaxWeight)));
     }
   }
   std::vector<std::vector<u32>> blocks((texts.size() + kBlock - 1) / kBlock);
   std::vector<ModelScratch> scratches(threads);
   const auto encode = [&](size_t block, u32 worker) {
     const auto rest = std::span(texts).subspan(block * kBlock);
-    encode_words(model, rest.first(std::min(kBlock, rest.size())), kWall, scratches[worker],
+    encode_words(model, rest.first(std::min(kBlock, rest.size())), kBoundary, scratches[worker],
                  blocks[block]);
   };
   run_tasks(blocks.size(), threads, encode);
@@ -71,36 +71,36 @@ void MergeLearner::lay_out(const Words& words, const Model& model, u32 threads) 
   for (const auto& block : blocks) starts.push_back(starts.back() + block.size());
   cell_count_ = starts.back();
   cells_ = Table<Cell>(cell_count_, Use::kDense);
-  cells_[0].symbol = kWall;
+  cells_[0].symbol = kBoundary;
   const auto write = [&](size_t block, u32 /*worker*/) {
     const u32* weight = &weights[block * kBlock];
     Cell* cell = &cells_[starts[block]];
     for (const u32 id : std::exchange(blocks[block], {})) {
-      *cell++ = {id < lengths_.size() && lengths_[id] > 0 ? id : kWall, 0, *weight, 1, 1};
-      weight += id == kWall ? 1 : 0;
+      *cell++ = {id < lengths_.size() && lengths_[id] > 0 ? id : kBoundary, 0, *weight, 1, 1};
+      weight += id == kBoundary ? 1 : 0;
     }
   };
   run_tasks(blocks.size(), threads, write);
 }
 
 void MergeLearner::count_first_pairs() {
-  // A pair's number is in a grid if both its ids are small, as those of bytes are.
+  // Pairs of small ids, such as those of bytes, are looked up in an array, and others in a map.
   constexpr u32 kGridSide = 512;
   std::vector<u32> grid(size_t{kGridSide} * kGridSide);
   std::unordered_map<u64, u32> others;
-  // Room that is never used costs nothing, and growing would copy.
+  // Reserve generously: pages that are never touched cost nothing, and growing would copy.
   pairs_.room(cell_count_ / 2);
   // Each merge of two cells lists at most two more places, so this never has to grow.
   places_.room(cell_count_ * 3);
   advise_huge_pages(pairs_.data(), pairs_.capacity() * sizeof(Pair));
   advise_huge_pages(places_.data(), places_.capacity() * sizeof(u32));
   // Pair 0 stands for none.
-  new_pair(kWall, kWall);
+  new_pair(kBoundary, kBoundary);
   for (u32 place = 1; place + 1 < cell_count_; ++place) {
     if (place % 65536 == 0) checkpoint();
     const u32 left = cells_[place].symbol;
     const u32 right = cells_[place + 1].symbol;
-    if (left == kWall || right == kWall) continue;
+    if (left == kBoundary || right == kBoundary) continue;
     u32& pair = (left | right) < kGridSide ? grid[(left * kGridSide) + right]
                                            : others[(u64{left} << kIdBits) | right];
     if (pair == 0) pair = new_pair(left, right);
@@ -108,7 +108,7 @@ void MergeLearner::count_first_pairs() {
   }
   make_lists(1);
   for (u32 place = 1; place < cell_count_; ++place) {
-    if (cells_[place].pair != 0) list(place, cells_[place].pair);
+    if (cells_[place].pair != 0) add_to_list(place, cells_[place].pair);
   }
 }
 
@@ -117,14 +117,14 @@ u32 MergeLearner::new_pair(u32 left, u32 right) {
   return static_cast<u32>(pairs_.size() - 1);
 }
 
-// The token at `place` now starts a pair that has no list yet.
+// Records and counts an occurrence of a new pair, whose list of places is made later.
 PIECEMILL_INLINE void MergeLearner::tally(u32 place, u32 pair) {
   cells_[place].pair = pair;
   pairs_[pair].count += cells_[place].weight;
   ++pairs_[pair].size;
 }
 
-PIECEMILL_INLINE void MergeLearner::list(u32 place, u32 pair) {
+PIECEMILL_INLINE void MergeLearner::add_to_list(u32 place, u32 pair) {
   places_[pairs_[pair].first + pairs_[pair].size++] = place;
 }
 
@@ -134,20 +134,21 @@ void MergeLearner::make_lists(size_t first_pair) {
   for (size_t pair = first_pair; pair < pairs_.size(); ++pair) {
     pairs_[pair].first = static_cast<u32>(end);
     end += std::exchange(pairs_[pair].size, 0);
-    candidate(pair);
+    push_candidate(pair);
   }
   places_.resize(end);
 }
 
-// Puts a pair in the heap with its present count, unless that is below the floor.
-void MergeLearner::candidate(size_t pair) {
+// Puts a pair in the heap with its current count, unless that is below the threshold.
+void MergeLearner::push_candidate(size_t pair) {
   const Pair& held = pairs_[pair];
-  if (held.count < floor_) return;
+  if (held.count < heap_threshold_) return;
   heap_.push_back({held.count, (u64{held.left} << kIdBits) | held.right, static_cast<u32>(pair)});
   std::push_heap(heap_.begin(), heap_.end());
 }
 
-// Counts only fall, so a candidate whose count is still right is the best. Returns 0 for none.
+// Removes and returns the most frequent pair, or 0 if none is left. Counts in the heap may be
+// stale, but counts only decrease, so a top entry whose count is still right is the best.
 u32 MergeLearner::take_best() {
   // Each refill takes the pairs within this factor of the commonest, which keeps the heap small.
   constexpr u64 kHeapRange = 16;
@@ -156,14 +157,14 @@ u32 MergeLearner::take_best() {
       u64 most = 0;
       for (size_t pair = 1; pair < pairs_.size(); ++pair) most = std::max(most, pairs_[pair].count);
       if (most == 0) return 0;
-      floor_ = (most + kHeapRange - 1) / kHeapRange;
-      for (size_t pair = 1; pair < pairs_.size(); ++pair) candidate(pair);
+      heap_threshold_ = (most + kHeapRange - 1) / kHeapRange;
+      for (size_t pair = 1; pair < pairs_.size(); ++pair) push_candidate(pair);
     }
     std::pop_heap(heap_.begin(), heap_.end());
     const Candidate best = heap_.back();
     heap_.pop_back();
     if (pairs_[best.pair].count == best.count) return best.pair;
-    candidate(best.pair);
+    push_candidate(best.pair);
   }
 }
 
@@ -174,7 +175,7 @@ bool MergeLearner::add_token(u32 left, u32 right) {
   std::string text(tokens_[left]);
   text += tokens_[right];
   const size_t size = text.size();
-  // Slack, as hashing reads past the end.
+  // Padding, because hashing reads past the end.
   text.append(16, '\0');
   if (index_.find(tokens_, {text.data(), size}) != kNoId) return false;
   tokens_.push({text.data(), size});
@@ -183,7 +184,7 @@ bool MergeLearner::add_token(u32 left, u32 right) {
   return true;
 }
 
-// Weeds a pair's list without a branch, so that the loads of its cells overlap.
+// Drops the stale entries of a pair's list. The loop has no branch, so its cache misses overlap.
 std::span<const u32> MergeLearner::live_places(u32 pair) {
   u32* const first = &places_[pairs_[pair].first];
   u32* last = first;
@@ -204,7 +205,7 @@ void MergeLearner::merge(u32 pair, u32 merged) {
   const size_t first_new = pairs_.size();
   const std::span<const u32> places = live_places(pair);
   Cell* const cells = cells_.data();
-  // Pair 0 takes the subtractions for cells that start none, and is never read.
+  // A cell that starts no pair subtracts from pair 0, whose count is never read.
   const auto forget = [&](Cell& cell) { pairs_[std::exchange(cell.pair, 0)].count -= cell.weight; };
   Entry* const entries = touched_.room(places.size() * 2);
   Entry* entry = entries;
@@ -216,21 +217,21 @@ void MergeLearner::merge(u32 pair, u32 merged) {
     if (index + kAhead < places.size()) prefetch(cells + places[index + kAhead]);
     const u32 place = places[index];
     Cell& cell = cells[place];
-    // In a run of one token, the merge before may have taken this one.
+    // In a run such as "aaa", the previous occurrence may have consumed this token.
     if (cell.pair != pair) continue;
     Cell& gone = cells[place + cell.width];
     forget(gone);
     cell.pair = 0;
     cell.symbol = merged;
     cell.width += gone.width;
-    if (Cell& before = cells[place - cell.back]; before.symbol != kWall) {
+    if (Cell& before = cells[place - cell.back]; before.symbol != kBoundary) {
       forget(before);
       // A number below `first_new` is left over from an earlier merge.
       u32& known = pair_before_[before.symbol];
       if (known < first_new) known = new_pair(before.symbol, merged);
       note(place - cell.back, known);
     }
-    if (Cell& after = cells[place + cell.width]; after.symbol != kWall) {
+    if (Cell& after = cells[place + cell.width]; after.symbol != kBoundary) {
       after.back = cell.width;
       u32& known = pair_after_[after.symbol];
       if (known < first_new) known = new_pair(merged, after.symbol);
@@ -238,7 +239,7 @@ void MergeLearner::merge(u32 pair, u32 merged) {
     }
   }
   make_lists(first_new);
-  for (const auto [place, known] : std::span(entries, entry)) list(place, known);
+  for (const auto [place, known] : std::span(entries, entry)) add_to_list(place, known);
 }
 
 std::vector<MergeLearner::Merge> MergeLearner::learn(size_t count) {

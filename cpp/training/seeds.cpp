@@ -8,13 +8,14 @@ namespace {
 // Longer words are cut, which bounds the memory for one word's lattice.
 constexpr size_t kLongestWord = 4096;
 
-// Sorts the places that start with one character, a character at a time, and so walks their trie.
+// Finds the seeds that start with one particular character. It sorts their places by one further
+// character at a time, which visits the nodes of a suffix trie without building the trie.
 struct Branch {
-  // The character at the current depth, above the place.
+  // The high 32 bits hold the character at the current depth, and the low 32 bits hold the place.
   using Entry = u64;
 
-  // The places share their first `depth` characters, and `shorter` is the longest piece among the
-  // prefixes of those. The string becomes a piece if it is one character or is repeated.
+  // The entries share a prefix of `depth` characters, and `shorter` is the longest piece found on
+  // the way to it. The prefix becomes a piece if it is a single character or is repeated.
   void walk(std::span<Entry> entries, u32 depth, u32 shorter) {
     u64 count = 0;
     for (const Entry entry : entries) count += lattices.counts[word_at[static_cast<u32>(entry)]];
@@ -22,7 +23,7 @@ struct Branch {
       return depth < longest ? lattices.text[static_cast<u32>(entry) + depth] : 0;
     };
     if (depth == 1 || count > 1) {
-      // While every place goes on alike, the longer string serves as well as this one.
+      // While all occurrences continue with the same character, extend the prefix instead.
       for (;; ++depth) {
         const u32 first = next_of(entries[0]);
         bool same = first != 0 && depth > 1;
@@ -37,7 +38,7 @@ struct Branch {
       shorter = static_cast<u32>(pieces.size() - 1);
       std::ranges::sort(entries);
     } else {
-      // It occurs once, so end it as a word's end would.
+      // The prefix occurs once, so stop here: clear its next character, as at the end of a word.
       entries[0] = static_cast<u32>(entries[0]);
     }
     for (size_t begin = 0, end = 0; begin < entries.size(); begin = end) {
@@ -55,7 +56,7 @@ struct Branch {
   Lattices& lattices;
   const std::vector<u32>& word_at;
   u32 longest;
-  // Numbered within the branch.
+  // Piece indices are local to the branch until `find_seeds` joins the branches.
   std::vector<Piece> pieces;
   std::vector<u32> examples;
 };
@@ -87,7 +88,7 @@ Lattices find_seeds(const Words& words, u32 longest, u32 threads) {
   Lattices lattices = lay_out(words, word_at);
   const std::vector<u32>& text = lattices.text;
 
-  // A counting sort by first character, after which `ends` has the end of each one's places.
+  // A counting sort by first character, after which `ends[c]` is where the places of c end.
   std::vector<u32> ends(utf8::kCodePoints + 1);
   for (const u32 label : text) ++ends[label];
   std::vector<u32> labels;
@@ -107,7 +108,7 @@ Lattices find_seeds(const Words& words, u32 longest, u32 threads) {
   };
   run_tasks(branches.size(), threads, walk);
 
-  // Join the branches, whose numbers each began at 0.
+  // Join the branches, and shift their local piece indices to global ones.
   std::vector<u32> bases(ends.size());
   for (size_t index = 0; index < branches.size(); ++index) {
     const u32 base = bases[labels[index]] = static_cast<u32>(lattices.pieces.size());

@@ -1,9 +1,11 @@
-// A Unigram trainer's first pieces, and the lattice of every word over them.
+// Finds the seed pieces from which Unigram training starts, and every word's lattice over them.
 //
-// The pieces that start at one place are prefixes of each other. So a place notes only its longest
-// piece, each piece its longest prefix that is a piece, and training never searches for a piece.
+// All words lie in one array, and a "place" is an index into it. The pieces that start at one place
+// are prefixes of each other. So each place stores only its longest piece, and each piece stores
+// its longest prefix that is also a piece. Training follows these links and never searches for a
+// piece.
 //
-// In the word "abab", the seeds are a, ab and b. Places 0 and 2 note ab, which leads to a.
+// In the word "abab", the seeds are a, ab and b. Places 0 and 2 store ab, which links to a.
 #pragma once
 
 #include "training/words.hpp"
@@ -15,30 +17,30 @@ inline constexpr u32 kNoPiece = ~0U;
 struct Piece {
   // A log probability, or for a seed its count.
   double score;
-  // Its longest prefix that is a piece, which comes earlier. A single character has none.
+  // The index of its longest prefix that is a piece, which is lower. kNoPiece for one character.
   u32 shorter;
   u32 length;
 };
 
 struct Lattices {
-  // The words' characters plus one, with a zero after each word.
+  // Each character's code point plus one, so that a zero can end each word.
   std::vector<u32> text;
   // Word i starts at starts[i] and has its zero just before starts[i + 1].
   std::vector<u32> starts{0};
   std::vector<u64> counts;
-  // By place in `text`: the longest piece that starts there.
+  // For each place in `text`, the longest piece that starts there.
   std::vector<u32> longest;
-  // In the order of their text, whatever the order of the words.
+  // Sorted by their text, so that the order of the words does not matter.
   std::vector<Piece> pieces;
-  // By piece: a place where it occurs.
+  // For each piece, one place where it occurs.
   std::vector<u32> examples;
 
-  // Drops the other pieces. Single characters must be among those kept.
+  // Drops the pieces that are not marked in `kept`. Every single character must be kept.
   void keep(const std::vector<bool>& kept);
 };
 
-// Takes every character, and every string of up to `longest` characters that occurs twice or more
-// and is not always followed by the same character.
+// The seeds are every character, and every string of up to `longest` characters that occurs twice
+// or more and is not always followed by the same character.
 Lattices find_seeds(const Words& words, u32 longest, u32 threads);
 
 }  // namespace piecemill

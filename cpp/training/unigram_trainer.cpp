@@ -12,7 +12,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kRare = 0.5;
 constexpr size_t kBlock = 1024;
 
-// By its recurrence up to 6, and then its asymptotic series.
+// Uses the recurrence to raise x to at least 6, and then the asymptotic series.
 double digamma(double x) {
   double below = 0;
   while (x < 6) below += 1 / x++;
@@ -51,7 +51,7 @@ UnigramTrainer::UnigramTrainer(const Words& words, u32 longest, size_t most_seed
     if (piece.length == 1) characters += static_cast<u64>(piece.score);
     covered.push_back(piece.score *= piece.length);
   }
-  // The finest unit with which no sum passes 2^62: pieces are used no more often than characters.
+  // Choose the largest scale at which no sum exceeds 2^62. A sum is at most the character count.
   unit_ = std::ldexp(1, 62 - static_cast<int>(std::bit_width(characters)));
   keep_best(covered, most_seeds);
   double total = 0;
@@ -59,8 +59,8 @@ UnigramTrainer::UnigramTrainer(const Words& words, u32 longest, size_t most_seed
   for (Piece& piece : lattices_.pieces) piece.score = std::log(piece.score / total);
 }
 
-// Keeps every single character, and the worthiest longer pieces up to `count` in all.
-void UnigramTrainer::keep_best(const std::vector<double>& worth, size_t count) {
+// Keeps every single character, and the longer pieces of highest value, up to `count` in all.
+void UnigramTrainer::keep_best(const std::vector<double>& value, size_t count) {
   if (count >= size()) return;
   std::vector<bool> kept(size());
   std::vector<u32> longer;
@@ -70,20 +70,20 @@ void UnigramTrainer::keep_best(const std::vector<double>& worth, size_t count) {
   }
   const size_t room = count - std::min(count, size() - longer.size());
   const auto better = [&](u32 one, u32 other) {
-    return worth[one] != worth[other] ? worth[one] > worth[other] : one < other;
+    return value[one] != value[other] ? value[one] > value[other] : one < other;
   };
   std::ranges::nth_element(longer, longer.begin() + static_cast<std::ptrdiff_t>(room), better);
   for (const u32 piece : std::span(longer).first(room)) kept[piece] = true;
   lattices_.keep(kept);
 }
 
-// Calls visit(word, worker) for each word, and returns by piece what they added to `worker.sums`.
+// Calls visit(word, worker) for each word. Returns each piece's total over all `worker.sums`.
 template <class Visit>
 std::vector<double> UnigramTrainer::sum_over_words(const Visit& visit) {
   for (Worker& worker : workers_) worker.sums.clear();
   const auto add_word = [&](size_t word, Worker& worker) {
     worker.sums.resize(size());
-    // Each place's longest piece is its rarest, and the likeliest to be out of the cache.
+    // Prefetch for the next word. A place's longest piece is its rarest, so the likeliest to miss.
     const size_t next = std::min(word + 1, lattices_.counts.size() - 1);
     for (u32 at = lattices_.starts[next]; at + 1 < lattices_.starts[next + 1]; ++at) {
       prefetch(&lattices_.pieces[lattices_.longest[at]]);
@@ -101,13 +101,13 @@ std::vector<double> UnigramTrainer::sum_over_words(const Visit& visit) {
   return totals;
 }
 
-// Adds how often the word is expected to use each piece. Going backwards gives each piece's chance
-// of being taken from its start:
+// The E step: adds each piece's expected count in the word. A backward pass gives each piece's
+// chance of being chosen, given that a segmentation reaches the place where it starts:
 //
 //   ahead[at] = log of the sum, over the pieces at `at`, of exp(score + ahead[at + length])
 //   chance    = exp(score + ahead[at + length] - ahead[at])
 //
-// Going forwards, the word's count then flows through the lattice by those chances.
+// A forward pass then distributes the word's count over the lattice by those chances.
 void UnigramTrainer::expect(size_t word, Worker& worker) const {
   const u32 start = lattices_.starts[word];
   const u32 size = lattices_.starts[word + 1] - start - 1;
@@ -132,11 +132,11 @@ void UnigramTrainer::expect(size_t word, Worker& worker) const {
     for (Edge& edge : here) edge.weight /= total;
     ahead[at] = total == 1 ? most : most + std::log(total);
   }
-  // By place: how much of the count arrives there. It takes over the memory of `ahead`.
+  // For each place, how much of the count arrives there. This reuses the memory of `ahead`.
   std::vector<double>& flow = ahead;
   flow.assign(size + 1, 0);
   flow[0] = static_cast<double>(lattices_.counts[word]) * unit_;
-  // Read backwards, each place's edges open with its single character.
+  // In reverse order, each place's first edge is its single character, which marks a new place.
   for (size_t index = edges.size(), next = 0; index-- > 0;) {
     const Edge edge = edges[index];
     next += size_t{edge.length == 1};
@@ -148,7 +148,7 @@ void UnigramTrainer::expect(size_t word, Worker& worker) const {
 
 void UnigramTrainer::estimate(size_t fewest) {
   const auto expected = sum_over_words([&](size_t word, Worker& worker) { expect(word, worker); });
-  // Digamma in place of the logarithm is variational Bayes, which starves rare pieces.
+  // Digamma in place of the logarithm is variational Bayes, which penalizes rare pieces.
   const double total = digamma(std::max(sum_of(expected), kRare));
   size_t used = 0;
   for (size_t index = 0; index < size(); ++index) {
@@ -159,8 +159,8 @@ void UnigramTrainer::estimate(size_t fewest) {
   keep_best(expected, std::max(used, fewest));
 }
 
-// Leaves in `worker.path`, at each place, the first piece of the best way from there to the end,
-// by pieces of up to `widest` characters.
+// Viterbi search over pieces of up to `widest` characters. Afterwards `worker.path[at]` is the
+// first piece of the best segmentation from `at` to the end.
 void UnigramTrainer::best_path(u32 start, u32 size, u32 widest, Worker& worker) const {
   worker.ahead.assign(size + 1, -kInfinity);
   worker.path.resize(size);
@@ -190,7 +190,7 @@ void UnigramTrainer::prune(size_t count) {
   const std::vector<double> uses = sum_over_words(count_best);
   const double total = sum_of(uses);
 
-  // Without a piece, each of its uses would go to the best other way to spell it. So
+  // If a piece were removed, each use would be replaced by the piece's next best segmentation. So
   //
   //   loss = own * (log(own / total) - sum over the parts of log((uses[part] + own) / new total))
   //
@@ -200,7 +200,7 @@ void UnigramTrainer::prune(size_t count) {
     const u32 length = pieces[index].length;
     const double own = uses[index];
     if (length == 1 || own == 0) {
-      // Unused pieces go first, the least likely before the others. Characters stay in any case.
+      // Unused pieces are dropped first, least likely first. `keep_best` keeps single characters.
       losses[index] = pieces[index].score - total;
       return;
     }

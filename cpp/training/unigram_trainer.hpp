@@ -11,13 +11,13 @@ namespace piecemill {
 
 class UnigramTrainer {
  public:
-  // Starts from the `most_seeds` pieces that cover the most text, less those that are `taken`.
+  // Starts from the `most_seeds` pieces that cover the most text, except those in `taken`.
   UnigramTrainer(const Words& words, u32 longest, size_t most_seeds,
                  const std::set<std::u32string>& taken, u32 threads);
 
   size_t size() const { return lattices_.pieces.size(); }
-  // One round of expectation maximization. Pieces that it leaves all but unused are dropped, down
-  // to `fewest`.
+  // Runs one round of expectation maximization. Pieces that are almost unused are then dropped, but
+  // at least `fewest` remain.
   void estimate(size_t fewest);
   // Keeps the `count` most useful pieces, among them every single character.
   void prune(size_t count);
@@ -32,7 +32,8 @@ class UnigramTrainer {
   struct Worker {
     // Sums are in fixed point, so that they do not depend on which thread takes which word.
     std::vector<u64> sums;
-    // By place in a word: the log probability of the rest, over all ways or by the best.
+    // For each place in a word, the log probability of the rest of the word: summed over all
+    // segmentations in `expect`, and of the best one in `best_path`.
     std::vector<double> ahead;
     std::vector<u32> path;
     Buffer<Edge> edges;
@@ -43,11 +44,11 @@ class UnigramTrainer {
   std::u32string text_of(size_t piece) const;
   void expect(size_t word, Worker& worker) const;
   void best_path(u32 start, u32 size, u32 widest, Worker& worker) const;
-  void keep_best(const std::vector<double>& worth, size_t count);
+  void keep_best(const std::vector<double>& value, size_t count);
 
   Lattices lattices_;
   std::vector<Worker> workers_;
-  // What a count of one is in fixed point.
+  // The fixed-point value of a count of one.
   double unit_ = 1;
 };
 

@@ -19,7 +19,7 @@ bool WordTable::add(Word word, u64 hash, u64 count) {
   const auto size = static_cast<u32>(word.size());
   const u64* const mask = kPrefixMasks.words[std::min<size_t>(size, kInline)];
   const u64 head[2] = {load<u64>(text) & mask[0], load<u64>(text + 8) & mask[1]};
-  size_t at = home(hash);
+  size_t at = first_slot(hash);
   for (; slots_[at].size != 0; at = (at + 1) & (capacity() - 1)) {
     Slot& slot = slots_[at];
     if (((slot.head[0] ^ head[0]) | (slot.head[1] ^ head[1]) | (slot.size ^ size)) != 0) continue;
@@ -36,13 +36,13 @@ bool WordTable::add(Word word, u64 hash, u64 count) {
 void WordTable::grow() {
   const Table<Slot> old = slots_;
   const size_t old_capacity = capacity();
-  // A small table is cheap, so it skips the sizes between.
+  // A small table is cheap, so it grows 32-fold at once, which saves rehashing.
   const u32 bits = bits_ + (bits_ < 15 ? 5 : 1);
   slots_ = Table<Slot>(size_t{1} << bits, Use::kDense);
   bits_ = bits;
   for (const Slot& slot : std::span(old.data(), old_capacity)) {
     if (slot.size == 0) continue;
-    size_t at = home(hash_of(word_in(slot)));
+    size_t at = first_slot(hash_of(word_in(slot)));
     while (slots_[at].size != 0) at = (at + 1) & (capacity() - 1);
     slots_[at] = slot;
   }
@@ -61,7 +61,7 @@ class WordCounter::Tally final : public Consumer {
 
   void words(Text text, const Cuts& cuts, bool one_word, bool /*opens*/) override {
     if (one_word) {
-      // A model that takes whole texts still learns from words, or each text would be kept.
+      // With no pre-tokenizer, split before spaces. Otherwise every text would stay in memory.
       size_t start = 0;
       for (size_t at = 1; at <= text.size; ++at) {
         if (at < text.size && (text.data[at] != ' ' || text.data[at - 1] == ' ')) continue;
@@ -70,7 +70,7 @@ class WordCounter::Tally final : public Consumer {
       }
       return;
     }
-    // A batch's slots are all asked for before any is read.
+    // Prefetch the slots of a whole batch before reading any of them.
     constexpr size_t kBatch = 32;
     u64 hashes[kBatch];
     for (size_t first = 0; first < cuts.size(); first += kBatch) {
@@ -96,40 +96,40 @@ class WordCounter::Tally final : public Consumer {
 
 void WordCounter::add(const Pipeline& pipeline, const Parsing& parsing,
                       std::span<const Source> texts) {
-  // Texts are cut into stretches of about a chunk, and each task takes a few of those.
+  // Texts are cut into segments of about a chunk, and each task takes a few of those.
   constexpr size_t kChunk = 8192;
   constexpr size_t kTask = 32768;
-  // Past either of these, a worker pours its table into the shared ones.
+  // Past either of these, a worker flushes its table into the shared ones.
   constexpr size_t kMostOwnWords = 120000;
   constexpr size_t kMostOwnBytes = size_t{8} << 20;
-  struct Stretch {
+  struct Segment {
     const Source* source;
     size_t begin, end;
   };
-  std::vector<Stretch> stretches;
+  std::vector<Segment> segments;
   std::vector<size_t> starts{0};
   size_t work = 0;
   for (const Source& text : texts) {
-    for (size_t at = 0; at < text.size; at = stretches.back().end) {
+    for (size_t at = 0; at < text.size; at = segments.back().end) {
       const size_t end = text.size - at > kChunk ? pipeline.next_cut(text, at + kChunk) : text.size;
       if (work >= kTask) {
-        starts.push_back(stretches.size());
+        starts.push_back(segments.size());
         work = 0;
       }
-      stretches.push_back({&text, at, end});
+      segments.push_back({&text, at, end});
       work += end - at;
     }
   }
-  starts.push_back(stretches.size());
+  starts.push_back(segments.size());
   const auto task = [&](size_t number, u32 slot) {
     if (!workers_[slot]) workers_[slot] = std::make_unique<Worker>();
     Worker& worker = *workers_[slot];
     Tally tally(worker);
     for (size_t index = starts[number]; index < starts[number + 1]; ++index) {
-      const auto [source, begin, end] = stretches[index];
+      const auto [source, begin, end] = segments[index];
       pipeline.walk({*source, begin, end, nullptr}, parsing, tally, worker.scratch);
       if (worker.table.size() <= kMostOwnWords && worker.bytes <= kMostOwnBytes) continue;
-      pour(worker);
+      flush_to_shards(worker);
       worker.table.clear();
       worker.bytes = 0;
     }
@@ -137,8 +137,8 @@ void WordCounter::add(const Pipeline& pipeline, const Parsing& parsing,
   run_tasks(starts.size() - 1, threads(), task);
 }
 
-// Adds a worker's counts to the shards, a batch for each taking of a lock.
-void WordCounter::pour(const Worker& worker) {
+// Adds a worker's counts to the shards, taking a lock once per batch of words.
+void WordCounter::flush_to_shards(const Worker& worker) {
   constexpr size_t kBatch = 64;
   struct Counted {
     Word word;
@@ -173,7 +173,7 @@ void WordCounter::pour(const Worker& worker) {
 
 Words WordCounter::finish() {
   const auto task = [&](size_t slot, u32 /*worker*/) {
-    if (workers_[slot]) pour(*workers_[slot]);
+    if (workers_[slot]) flush_to_shards(*workers_[slot]);
     workers_[slot].reset();
   };
   run_tasks(workers_.size(), threads(), task);
@@ -182,7 +182,7 @@ Words WordCounter::finish() {
   return words;
 }
 
-Words cut_words(const Words& words, std::string_view classes, bool spelled) {
+Words cut_words(const Words& words, std::string_view classes, bool byte_level) {
   using namespace piece_class;
   if (classes.size() != utf8::kCodePoints) {
     throw std::invalid_argument("each code point needs a class");
@@ -195,8 +195,8 @@ Words cut_words(const Words& words, std::string_view classes, bool spelled) {
     bytes.clear();
     // A word with a character outside the byte-level alphabet leaves `bytes` empty, and stays
     // whole.
-    if (spelled) kByteAlphabet.unspell(word, bytes);
-    const std::string_view text = spelled ? bytes : word;
+    if (byte_level) kByteAlphabet.unspell(word, bytes);
+    const std::string_view text = byte_level ? bytes : word;
     // The current part is [start, here) of the word.
     const u8* start = bytes_of(word);
     const u8* here = start;
@@ -211,11 +211,11 @@ Words cut_words(const Words& words, std::string_view classes, bool spelled) {
       const u32 length = utf8::valid_length(bytes_of(text) + at, text.size() - at);
       u8 kind = length == 0 ? kAny : static_cast<u8>(classes[utf8::peek(bytes_of(text) + at)]);
       if (kind == kInherits) kind = before > kOpens ? before : kAny;
-      // A character joins a marker or its own script. A marker always starts a new part.
+      // A character may follow a space marker or its own script. A marker always starts a new part.
       const bool free = before == kOpens || before == kAny || kind == kAny;
       if (kind <= kOpens || before <= kAlone || (!free && kind != before)) cut(here);
       for (const size_t end = at + std::max(length, 1U); at < end; ++at) {
-        here += spelled ? utf8::length_from_lead(*here) : 1;
+        here += byte_level ? utf8::length_from_lead(*here) : 1;
       }
       if (kind == kDropped) start = here;
       before = kind;

@@ -1,4 +1,4 @@
-// The distinct words of a corpus with their counts, which is all that a trainer reads.
+// Counts the distinct words of a corpus. These counts are the only input of both trainers.
 #pragma once
 
 #include <mutex>
@@ -8,28 +8,28 @@
 
 namespace piecemill {
 
-// In no fixed order, so no trainer's result may depend on the order.
+// The order of the words varies between runs, so no trainer's result may depend on it.
 struct Words {
   Strings texts;
   std::vector<u64> counts;
   size_t size() const { return counts.size(); }
 };
 
-// Counts by word, with open addressing. A word of up to 16 bytes lies in its slot.
+// A hash table from word to count, with open addressing. Words of up to 16 bytes are stored inline.
 class WordTable {
  public:
-  // Tables that are poured into each other need different odd salts, or the words would arrive in
-  // the order of their slots and pile up.
+  // If one table is copied into another, they need different odd salts. Otherwise the words would
+  // arrive in the order of their slots and form long probe sequences.
   explicit WordTable(u64 salt = 1) : salt_(salt) {}
 
   static u64 hash_of(Word word) { return hash_bytes(bytes_of(word), word.size()); }
   size_t size() const { return size_; }
-  void prefetch_slot(u64 hash) const { prefetch(&slots_[home(hash)]); }
+  void prefetch_slot(u64 hash) const { prefetch(&slots_[first_slot(hash)]); }
   // Returns whether the word is new.
   bool add(Word word, u64 hash, u64 count);
   void clear();
 
-  // Calls visit(word, count), in the order of the salted hashes but for collisions.
+  // Calls visit(word, count), in the order of the salted hashes, apart from collisions.
   template <class Visit>
   void for_each(const Visit& visit) const {
     for (size_t at = 0; at < capacity(); ++at) {
@@ -48,7 +48,7 @@ class WordTable {
   };
 
   size_t capacity() const { return size_t{1} << bits_; }
-  size_t home(u64 hash) const { return hash * salt_ >> (64 - bits_); }
+  size_t first_slot(u64 hash) const { return hash * salt_ >> (64 - bits_); }
   Word word_in(const Slot& slot) const {
     const u8* const head = reinterpret_cast<const u8*>(slot.head);
     return view_of(slot.size <= kInline ? head : &long_words_[slot.offset], slot.size);
@@ -62,15 +62,15 @@ class WordTable {
   Buffer<u8> long_words_;
 };
 
-// Each thread counts in a small table of its own, and pours it into shared ones when it fills.
-// So memory follows the distinct words, and not their number times the threads.
+// Each thread counts in a small table of its own, and flushes it into shared, sharded tables when
+// it is full. So memory grows with the distinct words, but not with the number of threads.
 class WordCounter {
  public:
-  // The distinct words may have `most_bytes` in all.
+  // Counting throws if the distinct words exceed `most_bytes` in total.
   WordCounter(u32 threads, size_t most_bytes) : workers_(threads), most_bytes_(most_bytes) {}
 
   void add(const Pipeline& pipeline, const Parsing& parsing, std::span<const Source> texts);
-  // Hands over the words, after which the counter is spent.
+  // Returns the words. The counter must not be used afterwards.
   Words finish();
 
  private:
@@ -87,7 +87,7 @@ class WordCounter {
   static constexpr u32 kShardBits = 4;
 
   u32 threads() const { return static_cast<u32>(workers_.size()); }
-  void pour(const Worker& worker);
+  void flush_to_shards(const Worker& worker);
 
   std::vector<std::unique_ptr<Worker>> workers_;
   std::array<Shard, 1U << kShardBits> shards_;
@@ -95,14 +95,14 @@ class WordCounter {
   size_t most_bytes_;
 };
 
-// As `piecemill.spec.piece_classes`. Any other class is a script.
+// These match Python's `PieceClass`, which documents them. Each higher value is a script.
 namespace piece_class {
 inline constexpr u8 kDropped = 0, kAlone = 1, kOpens = 2, kAny = 3, kInherits = 4;
 }
 
-// Cuts the words wherever no piece may reach across, and counts the parts. `classes` has a byte for
-// each code point. With `spelled`, the words are in the byte-level alphabet, and the classes apply
-// to the text that they stand for.
-Words cut_words(const Words& words, std::string_view classes, bool spelled);
+// Splits the words at places that no token may span, and counts the parts. `classes` has a byte for
+// each code point. With `byte_level`, the words are written in the byte-level alphabet, and the
+// classes apply to the decoded text.
+Words cut_words(const Words& words, std::string_view classes, bool byte_level);
 
 }  // namespace piecemill

@@ -1,5 +1,6 @@
 """Ray Data on a local cluster, against the result of one process."""
 
+import doctest
 import gzip
 import json
 import os
@@ -16,6 +17,7 @@ from commands import spawn
 from support import OWN_TEXTS, load, model_path, prose, splices
 
 import piecemill
+from piecemill.corpus import distributed
 from piecemill.corpus.distributed import cluster
 
 pytestmark = [
@@ -102,6 +104,11 @@ def test_the_stage_gives_the_ids_of_encode_batch(ray):
     }
     with pytest.raises(TypeError, match="unknown option"):
         piecemill.tokenize_dataset(dataset, load("t5"), padding=True)
+
+
+def test_the_docstrings_example(ray):
+    failed, attempted = doctest.testmod(distributed, verbose=False)
+    assert attempted > failed == 0
 
 
 def test_the_first_fault_is_named_and_nothing_is_left(ray, tmp_path):

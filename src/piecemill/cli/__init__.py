@@ -1,4 +1,4 @@
-"""The `piecemill` command. Each subcommand's module is imported only when it is wanted."""
+"""The `piecemill` command. For a quick start, a subcommand is imported only when it runs."""
 
 from __future__ import annotations
 
@@ -53,9 +53,9 @@ def commands() -> None:
 
 
 def main() -> None:
-    """Run a command. Any fault is one line on standard error and a non-zero status."""
+    """Run a command. Any error gives one line on standard error and a non-zero exit status."""
     streams.prepare()
-    warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+    warnings.showwarning = lambda message, *_, **__: _print_error(f"warning: {message}")
     try:
         status = commands.main(
             prog_name="piecemill", standalone_mode=False, windows_expand_args=False
@@ -73,7 +73,7 @@ def main() -> None:
         status = 1
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        # Windows has other words for a missing file, depending on the call that missed it.
+        # Windows words this error differently for each system call. Use one wording everywhere.
         is_reworded = isinstance(error, FileNotFoundError) and getattr(error, "winerror", None)
         cause = os.strerror(errno.ENOENT) if is_reworded else error.strerror or error
         status = _fail(f"{where}{cause}")
@@ -88,12 +88,12 @@ def main() -> None:
     sys.exit(status)
 
 
-def _say(message: str) -> None:
+def _print_error(message: str) -> None:
     click.echo(f"piecemill: {printable(' '.join(message.splitlines()))}", err=True)
 
 
 def _fail(message: str, status: int = 1) -> int:
-    _say(message)
+    _print_error(message)
     try:
         sys.stdout.flush()
     except OSError:

@@ -1,4 +1,4 @@
-"""`chunk`."""
+"""The `chunk` command."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from piecemill.cli.documents import Reader
 if TYPE_CHECKING:
     from piecemill import Chunk, Tokenizer
 
-_USUAL_TOKENS = 512
+_DEFAULT_TOKENS = 512
 
 
 @click.command(cls=inputs.FilesCommand)
@@ -34,10 +34,13 @@ _USUAL_TOKENS = 512
     "--max-tokens",
     type=click.IntRange(min=1),
     help="The most tokens in a chunk, with no special tokens added.  "
-    f"[default: what fits the model's limit with its template, up to {_USUAL_TOKENS}]",
+    f"[default: the model's limit minus its special tokens, up to {_DEFAULT_TOKENS}]",
 )
 @click.option(
-    "--overlap", type=click.IntRange(min=0), default=0, help="The most tokens that two share."
+    "--overlap",
+    type=click.IntRange(min=0),
+    default=0,
+    help="The most tokens that neighbouring chunks share.",
 )
 def chunk(
     model: str,
@@ -50,17 +53,17 @@ def chunk(
 ) -> None:
     """Cut files, or standard input, into chunks for retrieval.
 
-    Each line of JSON has file, text, start, end and n_tokens. Offsets count characters, with no
-    BOM and with each line end as one. Each record of JSON Lines or Parquet is cut by itself, and
-    its chunks also have document, which counts the file's records from 0.
+    Each chunk is a line of JSON with file, text, start, end and n_tokens. Offsets count
+    characters; a BOM is not counted, and CRLF counts as one. Each record of JSON Lines or Parquet
+    is cut separately, and its chunks also have document, the record's index in the file from 0.
 
     \b
     Example:
       piecemill chunk -m FacebookAI/xlm-roberta-base --max-tokens 256 --overlap 32 notes.txt
     """
     tok = inputs.load_model(model)
-    max_tokens = max_tokens or _fitting_tokens(tok)
-    tok.chunk("", max_tokens, overlap)  # Bad options are refused before any input is read.
+    max_tokens = max_tokens or _default_max_tokens(tok)
+    tok.chunk("", max_tokens, overlap)  # Check the options before any input is read.
     reader = Reader(field, input_format)
     for name in (*names, *files) or ("-",):
         has_records, done = reader.format_of(name) != "text", 0
@@ -68,7 +71,7 @@ def chunk(
             try:
                 rows = tok.chunk_batch(texts, max_tokens, overlap)
             except ValueError as error:
-                raise _placed(error, name, done if has_records else None) from None
+                raise _with_location(error, name, done if has_records else None) from None
             for number, chunks in enumerate(rows, done):
                 _write(
                     {"file": name, "document": number} if has_records else {"file": name}, chunks
@@ -81,8 +84,8 @@ def _write(source: dict[str, Any], chunks: Sequence[Chunk]) -> None:
         inputs.write(json.dumps(source | found._asdict()) + "\n")
 
 
-def _placed(error: ValueError, name: str, done: int | None) -> ValueError:
-    """The fault with its file and document, in place of its row in a batch."""
+def _with_location(error: ValueError, name: str, done: int | None) -> ValueError:
+    """Make an error name the file and the document, rather than a row of a batch."""
     where, cause = inputs.describe(name), str(error)
     if row := re.match(r"row (\d+): ", cause):
         where += "" if done is None else f", document {done + int(row[1])}"
@@ -90,9 +93,9 @@ def _placed(error: ValueError, name: str, done: int | None) -> ValueError:
     return ValueError(f"{where}: {cause}")
 
 
-def _fitting_tokens(tok: Tokenizer) -> int:
-    """A model that names no limit is taken to have the usual one."""
-    limit = tok.model_max_length or _USUAL_TOKENS
+def _default_max_tokens(tok: Tokenizer) -> int:
+    """The longest chunk that fits the model once its special tokens are added."""
+    limit = tok.model_max_length or _DEFAULT_TOKENS
     if (room := limit - len(tok.encode(""))) < 1:
-        raise ValueError(f"the template fills the model's limit of {limit}; give --max-tokens")
-    return min(room, _USUAL_TOKENS)
+        raise ValueError(f"special tokens fill the model's limit of {limit}; give --max-tokens")
+    return min(room, _DEFAULT_TOKENS)

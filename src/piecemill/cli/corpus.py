@@ -1,4 +1,4 @@
-"""`corpus`."""
+"""The `corpus` command, which wraps `write_corpus` with a progress bar and signal handling."""
 
 from __future__ import annotations
 
@@ -40,11 +40,9 @@ from piecemill.cli.terminal import printable
 @click.option(
     "--max-length", type=click.IntRange(min=1), help="Split longer documents; nothing is dropped."
 )
-@inputs.template_options
+@inputs.post_processor_options
 @click.option("--eos/--no-eos", default=True, help="End each document in one EOS (the default).")
-@click.option(
-    "--eos-token", metavar="TOKEN", help="The EOS, where the model names none or another."
-)
+@click.option("--eos-token", metavar="TOKEN", help="The EOS token to use instead of the model's.")
 @inputs.parse_special_option
 @click.option(
     "--dtype",
@@ -54,7 +52,7 @@ from piecemill.cli.terminal import printable
 )
 @chats.template_option
 @click.option("--ray", is_flag=True, help="Work on the Ray cluster at RAY_ADDRESS, or a local one.")
-@click.option("-q", "--quiet", is_flag=True, help="Show no progress, and report only skips.")
+@click.option("-q", "--quiet", is_flag=True, help="Report only skipped documents.")
 def corpus(
     model: str,
     files: tuple[str, ...],
@@ -67,8 +65,9 @@ def corpus(
     """Tokenize files into training data.
 
     FILES are text, JSON Lines (also .gz, .zst, .xz or .bz2), Parquet, or folders of them; - is
-    standard input. Rows of messages are chats, which get labels in Parquet. The order is kept, and
-    the output appears only when it is complete.
+    standard input. A folder is read recursively in order of name, without hidden files, READMEs and
+    licences. Rows of messages are chats, which get labels in Parquet. The order is kept, and the
+    output appears only when it is complete.
 
     \b
     Example:
@@ -96,18 +95,18 @@ def corpus(
         if options["ray"]:
             from piecemill.corpus.distributed import cluster
 
-            # Ray would log a traceback for each fault, which is reported here in one line.
+            # Ray would log a traceback for each error, which `main` reports in one line.
             logging.disable(logging.ERROR)
             stack.callback(logging.disable, logging.NOTSET)
             stack.enter_context(cluster())
-        # A scheduler's request to stop then removes the unfinished files, as Ctrl-C does.
-        # Windows sends no SIGTERM: the request that a process can act on there is Ctrl-Break.
+        # Turn a scheduler's SIGTERM into an exception, which removes the unfinished files as Ctrl-C
+        # does. Windows sends no SIGTERM; its nearest equivalent is Ctrl-Break.
         stop = getattr(signal, "SIGBREAK", signal.SIGTERM)
         previous = signal.signal(stop, lambda number, _: sys.exit(128 + number))
         stack.callback(signal.signal, stop, previous)
-        # In a log, a line now and then is enough.
+        # When the output goes to a log, print progress only every 30 seconds.
         pace: Any = {"leave": False} if sys.stderr.isatty() else {"delay": 30, "mininterval": 30}
-        # Its default lock is a named semaphore, which a killed process would leave behind.
+        # tqdm's default lock is a named semaphore, which a killed process would leave behind.
         tqdm.set_lock(RLock())
         bar = tqdm(total=total, unit="B", unit_scale=True, disable=quiet, **pace)
         start = time.perf_counter()

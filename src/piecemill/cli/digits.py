@@ -1,4 +1,4 @@
-"""Ids as decimal text, without a Python object for each."""
+"""Formats ids as decimal text with NumPy, which avoids making a Python object for each id."""
 
 from __future__ import annotations
 
@@ -13,7 +13,11 @@ _STEP = 1 << 20
 
 
 def format_rows(rows: Ragged) -> Iterator[bytes]:
-    """Each row's ids on a line, separated by spaces."""
+    """Yield bytes that have each row's ids on one line, separated by spaces.
+
+    Each id becomes a fixed-width cell: its digits, zero bytes and a separator. The zero bytes are
+    deleted at the end.
+    """
     # An empty row gets one blank cell, to carry its newline.
     ids = np.insert(rows.ids, rows.bounds[:-1][np.diff(rows.bounds) == 0], -1)
     separators = np.full(len(ids), ord(" "), np.uint8)

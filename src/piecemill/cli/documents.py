@@ -1,4 +1,4 @@
-"""The documents in a command's arguments and files, read as `corpus` reads them."""
+"""Reads the documents in the arguments and files of `encode`, `count` and `chunk`."""
 
 from __future__ import annotations
 
@@ -13,26 +13,27 @@ from click.core import ParameterSource
 from piecemill.cli import chats, inputs, paths
 
 BATCH = 4096
-_ENOUGH_TO_JUDGE = 1 << 20
+_SAMPLE_CHARACTERS = 1 << 20
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Gives batches of texts, or of the ids of chats. A batch is never empty."""
+    """Yields batches of texts, or of chats that are already encoded. A batch is never empty."""
 
     field: str
     input_format: Any
     lines: bool = False
-    # Takes messages and options. Without it, rows of messages are a fault.
+    # Takes messages and options. Without it, rows of messages are an error.
     encode_chat: Callable[..., list[int]] | None = None
-    # With `--chat`, the options that the command line states.
+    # With `--chat`, the options for `encode_chat` that were given on the command line.
     chat_settings: dict[str, Any] | None = None
 
     def arguments(self, texts: Sequence[str]) -> Iterator[Sequence[Any]]:
-        """Each argument, or each of their lines."""
+        """Yield batches of the arguments or, with `lines`, of their lines."""
         if not texts:
             return iter(())
-        # They hold for files. With none, the syntax of a record would be taken for its text.
+        # --field and --input-format apply only to files. Without a file, the user expects an
+        # argument to be parsed as a record, and we would encode its JSON syntax instead.
         has_files = click.get_current_context().params["files"]
         if not has_files and (_field_is_given() or self.input_format not in (None, "text")):
             raise click.UsageError(
@@ -41,7 +42,7 @@ class Reader:
         return self._plain(texts, [], self.lines)
 
     def file(self, name: str) -> Iterator[Sequence[Any]]:
-        """Each record's field, or else the whole file or each of its lines."""
+        """Yield batches of each record's field or, for plain text, the file or its lines."""
         kind = self.format_of(name)
         if kind == "text":
             return self._plain([], [name], self.lines)
@@ -50,7 +51,7 @@ class Reader:
         return self._records(name)
 
     def format_of(self, name: str) -> str:
-        """As in `corpus`, but a table is text, and with `--chat` a JSON file is one chat."""
+        """The format as in `corpus`, but CSV is text, and with `--chat` .json is one chat."""
         from piecemill.corpus.reading import format_of
 
         if self.input_format:
@@ -73,18 +74,18 @@ class Reader:
         self, texts: Sequence[str], names: Sequence[str], lines: bool
     ) -> Iterator[Sequence[Any]]:
         if self.encode_chat and self.chat_settings is not None:
-            found = chats.each(self.encode_chat, texts, names, lines, self.chat_settings)
+            found = chats.call_on_each(self.encode_chat, texts, names, lines, self.chat_settings)
             yield from inputs.batched(found, BATCH)
             return
         for number, batch in enumerate(
             inputs.batched(inputs.read_texts(texts, names, lines), BATCH)
         ):
             if names and not number and not self.input_format:
-                self._refuse_records(names[0], "\n".join(batch[:100])[:_ENOUGH_TO_JUDGE])
+                self._refuse_records(names[0], "\n".join(batch[:100])[:_SAMPLE_CHARACTERS])
             yield batch
 
     def _refuse_records(self, name: str, start: str) -> None:
-        """Other JSON, such as a tool's schema, is text like any other."""
+        """Refuse JSON Lines that has the field. Other JSON, such as a schema, is ordinary text."""
         from piecemill.corpus.records import looks_like_json_lines
 
         if f'"{self.field}"' in start and looks_like_json_lines(start.encode()):
@@ -96,13 +97,14 @@ class Reader:
     def _records(self, name: str) -> Iterator[Sequence[Any]]:
         from piecemill.corpus.reading import read_documents
 
-        encode, stated = self.encode_chat, self.chat_settings or {}
+        encode, chat_options = self.encode_chat, self.chat_settings or {}
         batches = read_documents(
             [paths.source(name)],
             field=self.field,
             input_format=self.input_format,
             unit=None,
-            encode_chat=encode and (lambda messages, own: encode(messages, **own | stated)),
+            encode_chat=encode
+            and (lambda messages, row_options: encode(messages, **row_options | chat_options)),
         )
         try:
             for texts, *_ in batches:

@@ -1,4 +1,4 @@
-"""`encode`, `decode` and `count`."""
+"""The `encode`, `decode` and `count` commands."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from piecemill.cli.terminal import printable
 if TYPE_CHECKING:
     from piecemill import Tokenizer
 
-_WORTH_A_BATCH = 10_000_000
+_CHARACTERS_WORTH_A_BATCH = 10_000_000
 _SPACES = re.compile(r"\s")
 _lines_option = click.option(
     "--lines", is_flag=True, help="Take each line, or each record, as a text of its own."
@@ -34,10 +34,12 @@ _lines_option = click.option(
 @inputs.document_options
 @_lines_option
 @inputs.parse_special_option
-@inputs.template_options
-@click.option("--eos/--no-eos", default=None, help="Force the closing token on or off.")
-@click.option("--max-length", type=click.IntRange(min=0), help="Cut to this many ids.")
-@click.option("--tokens", is_flag=True, help="Print tokens, as the vocabulary spells them.")
+@inputs.post_processor_options
+@click.option("--eos/--no-eos", default=None, help="Always or never add the EOS token.")
+@click.option("--max-length", type=click.IntRange(min=0), help="Truncate to this many ids.")
+@click.option(
+    "--tokens", is_flag=True, help="Print tokens, with whitespace and controls as escapes."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON with ids, tokens and offsets.")
 @chats.options
 def encode(
@@ -57,8 +59,9 @@ def encode(
 ) -> None:
     """Print the ids of each text on a line.
 
-    The texts are the arguments, the files, or standard input. Each record of JSON Lines or Parquet
-    is a text.
+    The texts are the arguments, then each --text, then the files; or else standard input. Each
+    record of JSON Lines or Parquet is a text. With --lines, so is each line of plain text, even a
+    blank one. --json has the exact tokens, and offsets in characters.
 
     \b
     Example:
@@ -69,33 +72,35 @@ def encode(
     if tokens and as_json:
         raise click.UsageError("give --tokens or --json, not both")
     paths.refuse_as_texts(texts)
-    stated = chats.settings(
+    chat_options = chats.settings(
         chat, chat_template, generation_prompt, options.keys() - {"parse_special"}
     )
     tok = inputs.load_model(model)
     encode_chat = partial(tok.encode_chat, parse_special=options["parse_special"])
-    reader = Reader(field, input_format, lines, None if stated is None else encode_chat, stated)
-    names = files or (() if texts or literals else ("-",))
+    reader = Reader(
+        field, input_format, lines, None if chat_options is None else encode_chat, chat_options
+    )
+    names = inputs.files_or_stdin(files, texts + literals)
     for batch in chain(reader.arguments(texts + literals), *map(reader.file, names)):
         if isinstance(batch[0], str) and not (tokens or as_json):
             sys.stdout.buffer.writelines(format_rows(tok.encode_batch(batch, **options)))
             continue
         for document in batch:
             row = _encoded(tok, document, options)
-            words = map(_one_word, row["tokens"]) if tokens else map(str, row["ids"])
+            words = map(_escaped_token, row["tokens"]) if tokens else map(str, row["ids"])
             inputs.write((json.dumps(row) if as_json else " ".join(words)) + "\n")
 
 
 def _encoded(tok: Tokenizer, document: str | list[int], options: dict[str, Any]) -> dict[str, Any]:
-    """A chat comes as its ids, and has no offsets."""
+    """The output fields for a document. A chat is already encoded, and has no offsets."""
     if not isinstance(document, str):
         return {"ids": document, "tokens": list(map(tok.id_to_token, document))}
     found = tok.encode_with_offsets(document, **options)
     return {"ids": found.ids.tolist(), "tokens": found.tokens, "offsets": found.offsets.tolist()}
 
 
-def _one_word(token: str) -> str:
-    """With escapes, so that spaces separate tokens and a row stays on its line."""
+def _escaped_token(token: str) -> str:
+    """Escape whitespace, so that spaces separate tokens and a row stays on one line."""
     return printable(_SPACES.sub(_escape, token))
 
 
@@ -103,21 +108,21 @@ def _escape(space: re.Match[str]) -> str:
     return "\\x20" if space[0] == " " else space[0].encode("unicode_escape").decode()
 
 
-# Or a label of -100 would be taken for an option.
+# Without ignore_unknown_options, click would parse a label of -100 as an option.
 @click.command(cls=inputs.FilesCommand, context_settings={"ignore_unknown_options": True})
 @inputs.model_option
 @click.argument("ids", nargs=-1)
 @inputs.files_option
 @click.option("--keep-special", is_flag=True, help="Print special tokens too.")
-@click.option("--skip-unknown", is_flag=True, help="Leave out ids that the vocabulary lacks.")
+@click.option("--skip-unknown", is_flag=True, help="Leave out unknown ids, such as -100.")
 def decode(
     model: str, ids: tuple[str, ...], files: tuple[str, ...], keep_special: bool, skip_unknown: bool
 ) -> None:
     """Print the text of some ids.
 
     The ids are the arguments, or each line of the files or of standard input. Spaces or commas
-    separate them, and a blank line gives a blank line. On a terminal, control characters are shown
-    as escapes.
+    separate them, square brackets around them are allowed, and a blank line gives a blank line. On
+    a terminal, control characters are shown as escapes.
 
     \b
     Example:
@@ -139,17 +144,17 @@ def decode(
 
 
 def _rows_of_ids(ids: Sequence[str], files: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each row, after the words that say where it is."""
+    """Yield each row's location, as a prefix for error messages, and the row."""
     if ids:
         yield "", " ".join(ids)
-    for name in files or (() if ids else ("-",)):
+    for name in inputs.files_or_stdin(files, ids):
         for number, row in enumerate(inputs.read_texts([], [name], lines=True), 1):
             yield f"{inputs.describe(name)}, line {number}: ", row
 
 
 def _parse_ids(row: str) -> list[int]:
     words = row.strip().removeprefix("[").removesuffix("]").replace(",", " ").split()
-    # `int` also takes underscores and other scripts' digits.
+    # `int` would also accept underscores and non-ASCII digits.
     if "_" not in row and "".join(words).isascii():
         with suppress(ValueError):
             return list(map(int, words))
@@ -187,8 +192,8 @@ def count(
 ) -> None:
     """Print each text's number of tokens, with no special tokens added.
 
-    The texts are the arguments, the files, or standard input. A file of JSON Lines or Parquet has
-    the sum of its records' counts. A chat's count includes its template.
+    The texts are the arguments, the files, or standard input. The count of a JSON Lines or Parquet
+    file is the sum over its records. A chat's count includes the tokens of its chat template.
 
     \b
     Example:
@@ -196,10 +201,10 @@ def count(
       piecemill count -m openai-community/gpt2 -f *.md
     """
     paths.refuse_as_texts(texts)
-    stated = chats.settings(chat, chat_template, generation_prompt)
+    chat_options = chats.settings(chat, chat_template, generation_prompt)
     tok = inputs.load_model(model)
     encode_chat = partial(tok.encode_chat, parse_special=parse_special)
-    reader = Reader(field, input_format, lines, encode_chat, stated)
+    reader = Reader(field, input_format, lines, encode_chat, chat_options)
     if names is None:
         names = len(files) > 1 and not lines
     counted = partial(_counts, tok, parse_special)
@@ -207,7 +212,7 @@ def count(
     def rows() -> Iterator[tuple[list[int], str]]:
         for batch in reader.arguments(texts + literals):
             yield counted(batch), "(argument)"
-        for name in files or (() if texts or literals else ("-",)):
+        for name in inputs.files_or_stdin(files, texts + literals):
             batches = map(counted, reader.file(name))
             for counts in batches if lines else [[sum(map(sum, batches))]]:
                 yield counts, name
@@ -215,7 +220,7 @@ def count(
     total = 0
     for counts, name in rows():
         total += sum(counts)
-        ending = f"\t{_one_line(name)}\n" if names else "\n"
+        ending = f"\t{_escaped_name(name)}\n" if names else "\n"
         inputs.write("".join(f"{number}{ending}" for number in counts))
     if names:
         inputs.write(f"{total}\ttotal\n")
@@ -224,12 +229,16 @@ def count(
 def _counts(tok: Tokenizer, parse_special: bool, batch: Sequence[Any]) -> list[int]:
     if not isinstance(batch[0], str):
         return list(map(len, batch))
-    # An array needs NumPy, whose import takes as long as counting megabytes.
-    if "numpy" not in sys.modules and len(batch) < BATCH and sum(map(len, batch)) < _WORTH_A_BATCH:
+    # `count_batch` needs NumPy, and importing that takes as long as counting megabytes of text.
+    if (
+        "numpy" not in sys.modules
+        and len(batch) < BATCH
+        and sum(map(len, batch)) < _CHARACTERS_WORTH_A_BATCH
+    ):
         return [tok.count(text, parse_special=parse_special) for text in batch]
     return list(tok.count_batch(batch, parse_special=parse_special).tolist())
 
 
-def _one_line(name: str) -> str:
-    """A file's name may hold line breaks, and bytes that are not UTF-8."""
+def _escaped_name(name: str) -> str:
+    """Escape any line breaks, and any bytes that are not UTF-8, in a file's name."""
     return printable(re.sub(r"[^\S ]", _escape, name.encode(errors="backslashreplace").decode()))

@@ -1,4 +1,4 @@
-"""What the commands share: the model option, and reading text."""
+"""Options that several commands share, and helpers that load the model and read plain text."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ MODEL = paths.Input(readable=False)
 _MODEL_HELP = "A Hub id, a model folder, a vocabulary file or a tiktoken encoding."
 
 
-def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
-    """Several options as one decorator."""
+def option_group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    """Combine several click options into one decorator."""
 
     def decorate(command: _Command) -> _Command:
         for option in reversed(options):
@@ -47,9 +47,9 @@ def _special_token(given: str) -> tuple[str, int]:
     return token, int(id)
 
 
-# Commands never see these: `load_model` passes them on.
+# These options are not passed to the command. They are kept in click's context for `load_model`.
 _load_option = partial(click.option, expose_value=False, callback=_keep_for_load)
-_rank_file_options = together(
+_rank_file_options = option_group(
     _load_option("--pattern", help="A tiktoken rank file's regex, or a name such as cl100k."),
     _load_option(
         "--special-token",
@@ -59,7 +59,7 @@ _rank_file_options = together(
         help="A rank file's special token; may be repeated.",
     ),
 )
-_place_options = together(
+_folder_options = option_group(
     _load_option("--subfolder", help="The folder within the model that holds its tokenizer."),
     _load_option(
         "--cache-dir",
@@ -67,15 +67,15 @@ _place_options = together(
         help="Where Hub downloads are kept.  [default: under HF_HOME]",
     ),
 )
-source_options = together(
-    _load_option("--revision", help="A Hub branch, tag or commit."), _place_options
+source_options = option_group(
+    _load_option("--revision", help="A Hub branch, tag or commit."), _folder_options
 )
-load_options = together(source_options, _rank_file_options)
-model_option = together(
+load_options = option_group(source_options, _rank_file_options)
+model_option = option_group(
     click.option("-m", "--model", required=True, type=MODEL, metavar="MODEL", help=_MODEL_HELP),
     load_options,
 )
-models_option = together(
+models_option = option_group(
     click.option(
         "-m",
         "--model",
@@ -86,17 +86,17 @@ models_option = together(
         metavar="MODEL",
         help=f"{_MODEL_HELP} Repeat it.",
     ),
-    _place_options,
+    _folder_options,
     _rank_file_options,
 )
-template_options = together(
+post_processor_options = option_group(
     click.option(
         "--special/--no-special",
         "add_special_tokens",
         default=True,
-        help="Apply the model's template (the default).",
+        help="Add the model's special tokens (the default).",
     ),
-    click.option("--bos/--no-bos", default=None, help="Force the opening token on or off."),
+    click.option("--bos/--no-bos", default=None, help="Always or never add the BOS token."),
 )
 files_option = click.option(
     "-f",
@@ -108,11 +108,11 @@ files_option = click.option(
     metavar="FILE...",
     help="Read these UTF-8 files, which may be .gz, .zst, .xz or .bz2.",
 )
-texts_options = together(
+texts_options = option_group(
     files_option,
     click.option("--text", "literals", multiple=True, help="A text, even if a file has that name."),
 )
-document_options = together(
+document_options = option_group(
     click.option(
         "--field",
         default="text",
@@ -122,32 +122,32 @@ document_options = together(
     click.option(
         "--input-format",
         type=click.Choice(["text", "jsonl", "parquet"]),
-        help="By default, what each file's suffix says.",
+        help="By default, each file's suffix decides.",
     ),
 )
 unit_option = partial(click.option, "--unit", type=click.Choice(["line", "paragraph", "file"]))
 parse_special_option = click.option(
-    "--parse-special", is_flag=True, help="Read special tokens such as </s> in the text."
+    "--parse-special", is_flag=True, help="Treat </s> and the like in the text as special tokens."
 )
 
 
 class FilesCommand(click.Command):
-    """A command whose `-f` takes all the names up to the next option, as a glob gives them."""
+    """A command whose `-f` takes every name up to the next option, so that `-f *.md` works."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # click has no options of varying length, so each further name gets an `-f` of its own.
         options = [param for param in self.params if isinstance(param, click.Option)]
         valued = {name for option in options if not option.is_flag for name in option.opts}
-        spelled, words, in_files = [], iter(args), False
+        rewritten, words, in_files = [], iter(args), False
         for word in words:
             if word == "--":
-                spelled += [word, *words]
+                rewritten += [word, *words]
             elif word.startswith("-") and word != "-":
                 in_files = word.startswith("-f") or word.partition("=")[0] == "--file"
-                spelled += [word, *islice(words, word in valued)]
+                rewritten += [word, *islice(words, word in valued)]
             else:
-                spelled += ["-f", word] if in_files else [word]
-        return super().parse_args(ctx, spelled)
+                rewritten += ["-f", word] if in_files else [word]
+        return super().parse_args(ctx, rewritten)
 
 
 def _given_for_load() -> dict[str, Any]:
@@ -156,20 +156,20 @@ def _given_for_load() -> dict[str, Any]:
 
 
 def refuse_load_options(without: str) -> None:
-    """For a command whose model is optional, when it has none."""
+    """Refuse options such as `--revision` when there is no model to load."""
     for name in _given_for_load():
         raise click.UsageError(f"--{name.replace('_', '-')} needs {without}")
 
 
 def load_model(model: str, **options: Any) -> Tokenizer:
-    """The tokenizer that `--model` names."""
+    """Load the tokenizer that `--model` names, with options such as `--revision`."""
     from piecemill import load
 
     return load(model, **_given_for_load(), **options)
 
 
 def load_models(models: Sequence[str]) -> list[Tokenizer]:
-    """Several tokenizers. The options for rank files go to those that do not load without."""
+    """Load several tokenizers. Only those that fail without them get the rank file options."""
     from piecemill import load
 
     given = _given_for_load()
@@ -185,27 +185,32 @@ def load_models(models: Sequence[str]) -> list[Tokenizer]:
 
 
 def describe(name: str) -> str:
-    """A file argument, as a message names it."""
+    """The name of a file argument in error messages."""
     return "standard input" if name == "-" else name
 
 
 def read_file(name: str) -> str:
-    """A UTF-8 file, or standard input for "-", less any BOM and with every line end as "\\n"."""
+    """Read a UTF-8 file, or standard input for "-". Drop a BOM, and turn CRLF and CR into LF."""
     from piecemill.corpus.lines import Lines
 
     with Lines(paths.source(name)) as lines:
         return "".join(text for text, _ in lines.texts())
 
 
+def files_or_stdin(files: Sequence[str], arguments: Sequence[str]) -> Sequence[str]:
+    """The files to read. With neither files nor arguments, a command reads standard input."""
+    return files if files or arguments else ["-"]
+
+
 def read_texts(arguments: Sequence[str], files: Sequence[str], lines: bool) -> Iterator[str]:
-    """Each argument, then each file, or with neither standard input; with `lines`, by line."""
+    """Yield each argument and then each file's text or, with `lines`, each of their lines."""
     for number, text in enumerate(arguments, 1):
         try:
             text.encode()
         except UnicodeEncodeError:
             raise ValueError(f"argument {number} is not UTF-8") from None
         yield from text.split("\n") if lines else [text]
-    for name in files or (() if arguments else ("-",)):
+    for name in files_or_stdin(files, arguments):
         text = read_file(name)
         if not lines:
             yield text
@@ -214,7 +219,7 @@ def read_texts(arguments: Sequence[str], files: Sequence[str], lines: bool) -> I
 
 
 def batched(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
-    """Lists of up to `size` items."""
+    """Yield lists of up to `size` items, as `itertools.batched` does from Python 3.12."""
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch

@@ -1,4 +1,4 @@
-"""Arguments that name files.
+"""click types for arguments that name files.
 
 Windows shells leave `~` and wildcards to the program. click would expand those in every argument,
 texts included, so that is turned off, and only arguments of the types below are expanded.
@@ -24,7 +24,7 @@ _VARIABLE = re.compile(r"%([^%]+)%|\$(\w+)|\$\{(\w+)\}")
 
 
 class Output(click.Path):
-    """A place to write. Wildcards are left alone, as they would choose a file to overwrite."""
+    """A path to write. Wildcards are not expanded, as they would pick a file to overwrite."""
 
     def __init__(self, dir_okay: bool = True, allow_dash: bool = False) -> None:
         super().__init__(readable=False, dir_okay=dir_okay, allow_dash=allow_dash)
@@ -34,7 +34,7 @@ class Output(click.Path):
 
 
 class Inputs(click.Path):
-    """A name or a pattern, which gives a list of names. Its parameter's callback is `joined`."""
+    """A name or a pattern, converted to a list of names. Use it with `callback=joined`."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         check = super().convert
@@ -42,7 +42,7 @@ class Inputs(click.Path):
 
 
 class Input(Inputs):
-    """A name, or a pattern that matches one."""
+    """A name, or a pattern that matches exactly one file."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         first, *others = super().convert(value, param, ctx)
@@ -52,12 +52,12 @@ class Input(Inputs):
 
 
 def joined(ctx: click.Context, param: click.Parameter, lists: Sequence[list[str]]) -> Sequence[str]:
-    """All the names that a parameter's `Inputs` gave, in order."""
+    """Flatten the lists that `Inputs` made of each argument."""
     return tuple(name for names in lists for name in names)
 
 
 def _substituted(name: str) -> str:
-    """With the home folder and environment variables filled in, unless a file has this name."""
+    """On Windows, expand `~` and environment variables, unless a file has this exact name."""
     if not _WINDOWS or os.path.lexists(name):
         return name
     # `os.path` would also turn "%%" into "%", and take "~draft.txt" for another user's home.
@@ -70,9 +70,9 @@ def _matches(pattern: str) -> list[str]:
     if not _WINDOWS or pattern == "-":
         return [pattern]
     pattern = _substituted(pattern)
-    # Unlike * and ?, square brackets are allowed in names, so they first stand for themselves.
-    for spelling in (pattern.replace("[", "[[]"), pattern):
-        if names := glob.glob(spelling, recursive=True):
+    # Unlike * and ?, square brackets are allowed in Windows names, so try them literally first.
+    for attempt in (pattern.replace("[", "[[]"), pattern):
+        if names := glob.glob(attempt, recursive=True):
             return sorted(names)
     if re.search("[*?]", os.path.splitdrive(pattern)[1]):
         raise click.BadParameter(f"no file matches {pattern}")
@@ -80,23 +80,23 @@ def _matches(pattern: str) -> list[str]:
 
 
 def source(name: str) -> Source:
-    """What a file argument stands for: "-" is standard input."""
+    """Convert a file argument for the readers. "-" means standard input."""
     from piecemill.corpus.sources import StandardInput, as_source
 
     return StandardInput() if name == "-" else as_source(name)
 
 
 def is_file(text: str) -> bool:
-    """Whether a text is also something that `-f` could read."""
+    """Whether a text argument is also the name of something that `-f` could read."""
     if _WINDOWS:
-        # Words such as "con" are devices there, and to look up "//a/b" is to contact the host a.
+        # Words such as "con" name devices there, and looking up "//a/b" would contact the host a.
         return not re.match(r"[\\/]{2}", text) and os.path.isfile(text)
-    # That includes a pipe, as the shell's `<(...)` gives.
+    # This includes pipes, such as the one that the shell makes for `<(...)`.
     return os.path.exists(text) and not os.path.isdir(text)
 
 
 def refuse_as_texts(arguments: Sequence[str]) -> None:
-    """An argument that names a file may mean the name or the content."""
+    """Refuse a text argument that names a file, as it could mean the name or the content."""
     for name in map(_quoted, filter(is_file, arguments)):
         raise click.UsageError(
             f"{name} is a file: write -f {name} to read it, or --text {name} for the name itself"

@@ -1,4 +1,4 @@
-"""`prompts`."""
+"""The `prompts` command."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _TOKENS = click.IntRange(1, limits.TEXT_CHARACTERS)
 
 
 class _Request(msgspec.Struct):
-    """A line of a trace. The last four fields are only passed on."""
+    """A line of a trace. The last four fields are copied to the output and not used here."""
 
     input_length: Annotated[int, msgspec.Meta(ge=1, le=limits.TEXT_CHARACTERS)]
     hash_ids: list[int] | None = None
@@ -44,12 +44,12 @@ _PASSED_ON = _Request.__struct_fields__[2:]
 )
 @click.option("--trace", type=_FILE, help="JSON Lines with input_length and perhaps hash_ids.")
 @click.option(
-    "--block-size", type=_TOKENS, default=512, show_default=True, help="Tokens for a hash id."
+    "--block-size", type=_TOKENS, default=512, show_default=True, help="Tokens per hash id."
 )
 @click.option("--corpus", type=_FILE, help="Plain text to cut prompts from.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--field", default="text", show_default=True, help="The prompt's key in the output.")
-@click.option("--chat", is_flag=True, help="Count the chat template round each prompt too.")
+@click.option("--chat", is_flag=True, help="Include the chat template's tokens in each length.")
 @chats.template_option
 def prompts(
     model: str,
@@ -84,10 +84,10 @@ def prompts(
         raise click.UsageError("--stddev must be a number")
     if field in ("n_tokens", *_PASSED_ON):
         raise click.UsageError(f"--field cannot be {field}, which the output has already")
-    stated = chats.settings(chat, chat_template)
+    chat_options = chats.settings(chat, chat_template)
     requests = [] if trace is None else _read_trace(trace, block_size)
     text = None if corpus is None else inputs.read_file(corpus)
-    generator = PromptGenerator(inputs.load_model(model), text, seed, chat=stated or chat)
+    generator = PromptGenerator(inputs.load_model(model), text, seed, chat=chat_options or chat)
     if length is not None:
         for n_tokens in _lengths(count or 1, length, stddev or 0, seed):
             _write({field: generator.prompt(n_tokens), "n_tokens": n_tokens})
@@ -106,7 +106,7 @@ def _lengths(count: int, mean: int, deviation: float, seed: int) -> Iterator[int
 
 
 def _read_trace(name: str, block_size: int) -> list[_Request]:
-    """Every line is checked before any prompt is written."""
+    """Read the whole trace, so that a bad line is found before any prompt is written."""
     from piecemill.budgets.prompts import check_block_count
 
     requests, where = [], inputs.describe(name)

@@ -1,4 +1,4 @@
-"""`show`."""
+"""The `show` command. The `display` package draws its output."""
 
 from __future__ import annotations
 
@@ -23,13 +23,17 @@ if TYPE_CHECKING:
 @click.argument("words", metavar="[TEXT]...", nargs=-1)
 @inputs.texts_options
 @click.option(
-    "--html", type=paths.Output(dir_okay=False, allow_dash=True), help="Write a page here."
+    "--html",
+    type=paths.Output(dir_okay=False, allow_dash=True),
+    help="Write a self-contained HTML page to this file.",
 )
 @click.option("--ids/--no-ids", default=True, help="Print each id under its token (the default).")
 @click.option("--summary", is_flag=True, help="Print only the table of counts.")
-@click.option("--special", is_flag=True, help="Apply the model's template.")
+@click.option("--special", is_flag=True, help="Add the model's special tokens.")
 @inputs.parse_special_option
-@click.option("--color/--no-color", default=None, help="By default, on in a terminal.")
+@click.option(
+    "--color/--no-color", default=None, help="[default: in a terminal, unless NO_COLOR is set]"
+)
 @chats.options
 def show(
     models: tuple[str, ...],
@@ -62,17 +66,17 @@ def show(
 
     paths.refuse_as_texts(words)
     words += literals
-    stated = chats.settings(chat, chat_template, generation_prompt, ["special"])
-    if stated is not None and bool(words) + len(files) > 1:
+    chat_options = chats.settings(chat, chat_template, generation_prompt, ["special"])
+    if chat_options is not None and bool(words) + len(files) > 1:
         raise click.UsageError("show takes one chat at a time")
     tokenizers = inputs.load_models(models)
     text = "\n".join(inputs.read_texts([" ".join(words)] if words else [], files, lines=False))
     panels = []
     for model, tok in zip(models, tokenizers, strict=True):
-        if stated is not None:
+        if chat_options is not None:
             where = "argument 1" if words else inputs.describe(files[0] if files else "-")
             panel = partial(_chat_panel, model, tok, parse_special)
-            panels.append(chats.one(panel, text, stated, where))
+            panels.append(chats.call_on(panel, text, chat_options, where))
             continue
         found = tok.encode(text, add_special_tokens=special, parse_special=parse_special)
         panels.append(

@@ -1,4 +1,4 @@
-"""Standard output and standard error, made to behave alike on every system."""
+"""Makes standard output and standard error behave alike on every system."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def prepare() -> None:
-    """Call this before anything is written."""
+    """Set up the streams. Call this before anything is written."""
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
@@ -24,14 +24,14 @@ def prepare() -> None:
             if stat.S_ISFIFO(os.fstat(descriptor := sys.stdout.fileno()).st_mode):
                 pipe = _WindowsPipe(descriptor, "w", closefd=False)
                 sys.stdout = io.TextIOWrapper(io.BufferedWriter(pipe), "utf-8")
-    # Windows gives pipes and files a legacy code page, which cannot even spell `show --help`.
+    # Windows gives pipes and files a legacy code page, which cannot even encode `show --help`.
     for stream in (sys.stdout, sys.stderr) if sys.platform == "win32" else (sys.stdout,):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 class _WindowsPipe(io.FileIO):
-    """Windows reports a write to a pipe that has no reader as an invalid argument."""
+    """Raises BrokenPipeError when the reader is gone, which Windows reports as EINVAL."""
 
     def write(self, data: ReadableBuffer, /) -> int:
         try:
@@ -43,19 +43,19 @@ class _WindowsPipe(io.FileIO):
 
 
 def discard_output() -> None:
-    """After a failed write, or Python would try to flush it again on the way out, and complain."""
+    """Redirect standard output to the null device, so that the flush at exit cannot fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def enable_colour() -> bool:
-    """Whether standard output is a terminal that now acts on escape sequences."""
+    """Turn on ANSI escape sequences if standard output is a terminal, and return the success."""
     if not sys.stdout.isatty():
         return False
     if sys.platform == "win32":
         import ctypes
         import msvcrt
 
-        # The classic console prints them as text until it is told otherwise.
+        # The classic console prints escape sequences as text unless this mode is set.
         virtual_terminal_processing, kernel32 = 0x4, ctypes.WinDLL("kernel32")
         with suppress(io.UnsupportedOperation):
             handle = ctypes.c_void_p(msvcrt.get_osfhandle(sys.stdout.fileno()))

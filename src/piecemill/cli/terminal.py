@@ -1,4 +1,4 @@
-"""Keeping users' text from acting on a terminal."""
+"""Escapes control characters, so that a user's text cannot send commands to a terminal."""
 
 from __future__ import annotations
 

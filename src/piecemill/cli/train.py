@@ -1,4 +1,4 @@
-"""`piecemill train`."""
+"""The `train` command."""
 
 from __future__ import annotations
 
@@ -42,32 +42,44 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
     "--extend",
     type=inputs.MODEL,
     metavar="MODEL",
-    help="Learn more merges for this BPE; its ids stay.",
+    help="Learn more merges for this BPE tokenizer. Its ids do not change.",
 )
 @inputs.source_options
 @click.option("--special-token", "special_tokens", multiple=True, help="May be repeated.")
 @click.option("--eos-token", help="The special token that ends a document.")
 @click.option(
     "--pattern",
-    help="For bpe, or a rank file to extend: a split regex or its name.  [default: cl100k]",
+    help="For bpe, or a rank file to extend: a pre-tokenizer regex or its name.  [default: cl100k]",
 )
 @click.option(
     "--normalization",
     type=click.Choice(_NORMALIZATIONS),
     help="[default: identity for bpe, else nmt_nfkc]",
 )
-@click.option("--character-coverage", type=float, help="Not for bpe.  [default: 0.9995]")
 @click.option(
-    "--byte-fallback/--no-byte-fallback", default=None, help="Not for bpe.  [default: on]"
+    "--character-coverage",
+    type=float,
+    help="The share of the text whose characters get ids. Not for bpe.  [default: 0.9995]",
 )
-@click.option("--split-digits/--no-split-digits", default=None, help="Not for bpe.  [default: off]")
 @click.option(
-    "--split-by-script/--no-split-by-script", default=None, help="Not for bpe.  [default: on]"
+    "--byte-fallback/--no-byte-fallback",
+    default=None,
+    help="Encode other characters as bytes, not as <unk>. Not for bpe.  [default: on]",
+)
+@click.option(
+    "--split-digits/--no-split-digits",
+    default=None,
+    help="Keep each digit a token of its own. Not for a new bpe.  [default: off]",
+)
+@click.option(
+    "--split-by-script/--no-split-by-script",
+    default=None,
+    help="Let no token mix scripts. Not for a new bpe.  [default: on]",
 )
 @click.option(
     "--remove-extra-whitespace/--keep-whitespace",
     default=None,
-    help="Not for bpe.  [default: remove]",
+    help="Strip texts and collapse whitespace. Not for bpe.  [default: remove]",
 )
 @click.option(
     "--max-piece-length", type=int, help="[default: 16 characters, or 1024 bytes for bpe]"
@@ -97,7 +109,7 @@ def train(files: tuple[str, ...], output: str, extend: str | None, **options: An
 
 
 def _check_files(files: tuple[str, ...], output: str) -> None:
-    """Fail before the training, not after it."""
+    """Check the paths now, so that a bad one does not waste a long training run."""
     from piecemill.corpus.sources import file_status
 
     if not output:

@@ -1,1 +1,5 @@
-"""Files of documents to training data."""
+"""Turns files of documents into training data.
+
+`reading` yields batches of documents, `building` encodes them, and `writing` stores the ids. The
+command line and `train` also read their files through `reading`.
+"""

@@ -1,4 +1,4 @@
-"""What every reader hands on: documents, and a count of the bad ones that it left out."""
+"""The batches that every reader yields: documents, and a count of the bad ones that it skipped."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ class Skipped(NamedTuple):
     first: str | None = None
 
     def plus(self, later: Skipped) -> Skipped:
-        """These and some later ones."""
+        """Add the counts, and keep the earlier message."""
         return Skipped(self.documents + later.documents, self.first or later.first)
 
 
@@ -21,24 +21,24 @@ class Batch(NamedTuple):
 
     # For `encode_batch` or `texts.as_rows`: a list of `str`, or a column. It may be empty.
     texts: Any
-    # How many bytes of the file, as stored, they took.
+    # The batch's size in the file, before decompression. It drives the progress bar.
     stored_bytes: int
     skipped: Skipped = Skipped()
 
 
 class BadDocuments:
-    """Stops at a bad document or, if told to skip, counts it towards the next batch."""
+    """Raises an error at a bad document or, with `skip`, counts it in the next batch."""
 
     def __init__(self, skip: bool) -> None:
         self.skip, self._skipped = skip, Skipped()
 
     def report(self, message: str) -> None:
-        """Take note of one. The message says where it is and what is wrong."""
+        """Handle one bad document. The message says where it is and what is wrong with it."""
         if not self.skip:
             raise ValueError(message) from None
         self._skipped = self._skipped.plus(Skipped(1, message))
 
     def batch(self, texts: Any, stored_bytes: int) -> Batch:
-        """A batch with those that were skipped since the last."""
+        """Make a batch, with the count of documents skipped since the previous batch."""
         skipped, self._skipped = self._skipped, Skipped()
         return Batch(texts, stored_bytes, skipped)

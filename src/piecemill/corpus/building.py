@@ -1,4 +1,4 @@
-"""`piecemill.write_corpus`: reading, encoding and writing, all at once."""
+"""`piecemill.write_corpus`: one thread reads, the caller's encodes, and a third one writes."""
 
 from __future__ import annotations
 
@@ -32,14 +32,23 @@ _Path = str | os.PathLike[str]
 
 
 class CorpusSummary(NamedTuple):
-    """What `write_corpus` wrote."""
+    """The result of `write_corpus`.
+
+    Attributes:
+        files: The paths that were written.
+        dtype: The type of the ids in them, "uint16" or "int32".
+        documents: The number of documents written.
+        sequences: The number of sequences, which is larger if `max_length` split a document.
+        tokens: The number of ids written.
+        skipped: The number of bad documents that `skip_bad` left out.
+        first_skipped: Where the first bad document was, and what was wrong with it.
+    """
 
     files: tuple[Path, ...]
     dtype: str
     documents: int
     sequences: int
     tokens: int
-    # How many bad documents `skip_bad` left out, and where the first was and why.
     skipped: int
     first_skipped: str | None
 
@@ -64,27 +73,48 @@ def write_corpus(
     ray: bool = False,
     progress: Callable[[int], object] | None = None,
 ) -> CorpusSummary:
-    """Tokenize text, JSON Lines and Parquet files into training data, in order.
+    r"""Tokenize text, JSON Lines and Parquet files into training data, in order.
 
-    The output appears only when it is complete. The encoding options are `Tokenizer.encode`'s.
+    The write is atomic: the output appears only when it is complete.
+
+    >>> import pathlib, tempfile, numpy, piecemill
+    >>> tok = piecemill.load("openai-community/gpt2")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     docs = pathlib.Path(folder, "docs.jsonl")
+    ...     _ = docs.write_text('{"text": "Hello world"}\n{"text": "Hello"}\n')
+    ...     done = piecemill.write_corpus(tok, docs, f"{folder}/train")
+    ...     numpy.fromfile(done.files[0], done.dtype).tolist()
+    [15496, 995, 50256, 15496, 50256]
+    >>> [path.name for path in done.files], done.documents, done.tokens
+    (['train.bin', 'train.idx'], 2, 5)
 
     Args:
-        paths: Files, or folders of them.
-        prefix: The output's path, to which `.bin` and `.idx`, `.bin`, or `.parquet` is added.
+        paths: Files or folders. A folder is read recursively in order of name, without the output
+            and without names that start with ".", "_", "README", "LICENSE", "desktop.ini" or
+            "Thumbs.db".
+        prefix: The output's path, to which `.bin` and `.idx`, `.bin`, or `.parquet` is added
+            unless it has that suffix. A suffix that contradicts `format` is refused. So is one of
+            an unsupported format, such as `.npy`, unless `format` is given.
         format: "megatron", "bin" or "parquet". By default "megatron", or "parquet" if the prefix
             ends in `.parquet`.
         field: The JSON field or Parquet column that has the text, or a list of messages. "a.b" is
-            b within a. Rows that have no "text" but "messages" are chats by default.
-        input_format: "text", "jsonl" or "parquet". By default, what each file's suffix says.
+            b within a, unless a key is itself named "a.b", and "a.0" is the first item of a list.
+            Nested fields are slower to read. By default, a row with "messages" and no "text" is a
+            chat.
+        input_format: "text", "jsonl" or "parquet". By default, each file's suffix decides.
         unit: What one document of a text file is: a "line", a "paragraph" or the "file".
-            Text files need it.
+            Text files need it. Blank lines end paragraphs and are never documents.
         skip_bad: Leave out and count malformed documents. A damaged file still stops the run.
-        max_length: Split longer documents into sequences of this many ids. None is dropped.
-        dtype: "auto" is uint16 if every id of the vocabulary fits, and else int32.
-        chat_template: For chats, in place of the model's. They get no other template and no EOS,
-            and in Parquet they have labels.
+            The 4 MB block around a bad line is parsed in Python, which is slower.
+        add_special_tokens: As in `Tokenizer.encode`, like `bos` and `parse_special`.
+        eos: End each document in exactly one EOS token.
+        max_length: Split longer documents into sequences of this many ids and a remainder. No id
+            is dropped or added, so only a document's last sequence has the EOS token.
+        dtype: "auto" is uint16 if every id of the vocabulary fits, and otherwise int32.
+        chat_template: A Jinja template to use for chats in place of the model's. A chat gets no
+            special tokens beyond its template's, and in Parquet it gets labels.
         ray: Read and encode on the Ray cluster that `ray.init` has joined.
-        progress: Called with the number of bytes of input that each step has finished.
+        progress: Called after each batch with the number of input bytes in that batch.
     """
     format, outputs = name_output(os.fspath(prefix), format)
     stored_type = _stored_type(tok, dtype)
@@ -96,7 +126,7 @@ def write_corpus(
         "eos": eos,
         "parse_special": parse_special,
     }
-    # Refuses bad options before any work. A chat needs no EOS.
+    # Check the options before any work. The input may be chats, which need no EOS token.
     may_chat = bool(chat_template or tok.chat_template)
     tok.encode("", **(options | {"eos": False} if may_chat and eos is True else options))
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
@@ -113,8 +143,10 @@ def write_corpus(
         texts = partial(read, encode_chat=_refuse_chat)
         batches = encode_files(tok, inputs, texts, options)
     else:
-        stated = {"parse_special": parse_special, "chat_template": chat_template}
-        read = partial(read, encode_chat=partial(_encode_chat, tok, format == "parquet", stated))
+        chat_options = {"parse_special": parse_special, "chat_template": chat_template}
+        read = partial(
+            read, encode_chat=partial(_encode_chat, tok, format == "parquet", chat_options)
+        )
         batches = _encode_files(tok, inputs, read, options)
 
     documents = sequences = tokens = 0
@@ -134,8 +166,8 @@ def write_corpus(
         ThreadPoolExecutor(1) as writer,
     ):
         writing: Future[None] = writer.submit(lambda: None)
-        for rows, stored_bytes, left_out in batches:
-            skipped = skipped.plus(left_out)
+        for rows, stored_bytes, batch_skipped in batches:
+            skipped = skipped.plus(batch_skipped)
             writing.result()
             writing = writer.submit(store, rows)
             if progress:
@@ -157,7 +189,7 @@ def _stored_type(tok: Tokenizer, dtype: str) -> str:
 
 
 def _check_paths(inputs: list[Source], outputs: tuple[Path, ...]) -> None:
-    """Find now what would otherwise stop the run hours in."""
+    """Check the paths now, so that a mistake does not stop the run hours later."""
     for path in outputs:
         if path.is_dir():
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
@@ -169,7 +201,7 @@ def _check_paths(inputs: list[Source], outputs: tuple[Path, ...]) -> None:
 
 
 def _check_unit(inputs: list[Source], input_format: InputFormat | None, unit: Unit | None) -> None:
-    """A line may be a document, or a wrapped part of one. Nothing in the file says which."""
+    """Require `unit` for plain text, where a line may be a document or only a part of one."""
     plain = [path for path in inputs if format_of(path, input_format) == "text"]
     if plain and unit is None:
         other = "" if input_format else "; if it is JSON Lines, give the input format 'jsonl'"
@@ -185,23 +217,27 @@ def _encode_files(
     read: Callable[..., Generator[Batch]],
     options: dict[str, Any],
 ) -> Generator[tuple[Ragged, int, Skipped]]:
-    with closing(_ahead(read(paths))) as batches:
+    with closing(_prefetch(read(paths))) as batches:
         for texts, stored_bytes, skipped in batches:
             are_chats = isinstance(texts, list) and texts and not isinstance(texts[0], str)
             if len(texts):
-                rows = _joined(texts) if are_chats else tok.encode_batch(texts, **options)
+                rows = _join_chats(texts) if are_chats else tok.encode_batch(texts, **options)
             else:
-                rows = tok.encode_batch([])
+                rows = tok.encode_batch([])  # No options, as a chat model may refuse eos=True.
             yield rows, stored_bytes, skipped
 
 
 def _encode_chat(
-    tok: Tokenizer, labels: bool, stated: dict[str, Any], messages: Any, options: dict[str, Any]
+    tok: Tokenizer,
+    labels: bool,
+    chat_options: dict[str, Any],
+    messages: Any,
+    options: dict[str, Any],
 ) -> NDArray[np.int32]:
-    """A row of ids and, if they are wanted, one of labels."""
+    """Return an array with a row of ids and, with `labels`, a second row of labels."""
     if not labels:
-        return np.array([tok.encode_chat(messages, **options | stated)], np.int32)
-    sample = tok.chat_sample(messages, **options | stated)
+        return np.array([tok.encode_chat(messages, **options | chat_options)], np.int32)
+    sample = tok.chat_sample(messages, **options | chat_options)
     return np.array([sample.input_ids, sample.labels], np.int32)
 
 
@@ -215,7 +251,7 @@ class _Labelled(Ragged):
     labels: NDArray[np.int32]
 
 
-def _joined(chats: list[NDArray[np.int32]]) -> Ragged:
+def _join_chats(chats: list[NDArray[np.int32]]) -> Ragged:
     ids, *labels = np.concatenate(chats, axis=1)
     bounds = np.cumsum([0, *(chat.shape[1] for chat in chats)], dtype=np.int64)
     if not labels:
@@ -225,8 +261,8 @@ def _joined(chats: list[NDArray[np.int32]]) -> Ragged:
     return rows
 
 
-def _ahead(items: Generator[_Item]) -> Generator[_Item]:
-    """The items, made a step ahead by another thread."""
+def _prefetch(items: Generator[_Item]) -> Generator[_Item]:
+    """Yield the items while a background thread produces the next one."""
     ready: queue.Queue[tuple[_Item] | BaseException | None] = queue.Queue(1)
     stopped = threading.Event()
 
@@ -242,12 +278,13 @@ def _ahead(items: Generator[_Item]) -> Generator[_Item]:
             ready.put(error)
 
     def take() -> tuple[_Item] | BaseException | None:
-        # A signal that comes just before a wait, or to another thread, does not end that wait.
+        # Poll, because a wait with no timeout misses a Ctrl-C that arrives just before it starts
+        # or that is delivered to another thread.
         while True:
             with suppress(queue.Empty):
                 return ready.get(timeout=0.1)
 
-    # A daemon, since it may be waiting on a pipe that never ends.
+    # The thread is a daemon because it may be blocked on a pipe that is never closed.
     producer = threading.Thread(target=produce, name="piecemill-reader", daemon=True)
     producer.start()
     try:

@@ -1,4 +1,4 @@
-"""Compressed files, read to their last byte or refused."""
+"""Decompressors that either read a file to its last byte or raise an error."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from typing import Any
 
 from piecemill.base.extras import require
 
-# Little at a time, since a zstd frame can grow 30,000-fold and takes no limit on its output.
+# zstd input is read in small steps: it can expand 30,000-fold, and zstandard has no output limit.
 _ZSTD_STEP = 4096
 _STEP = 1 << 15
 
 
 class _Streams(io.RawIOBase):
-    """Streams end to end, with any zero bytes between them as padding.
+    """Reads concatenated compressed streams. Zero bytes between them are padding.
 
-    `lzma.open` and `bz2.open` end in silence at a later stream that they cannot start, and
-    zstandard's reader takes a file that was cut short for a whole one.
+    The usual readers lose data silently. `lzma.open` and `bz2.open` stop at a later stream whose
+    header is damaged, and zstandard's reader accepts a truncated file.
     """
 
     def __init__(self, file: io.BufferedIOBase, start: Callable[[], Any], step: int) -> None:
@@ -53,7 +53,7 @@ class _Streams(io.RawIOBase):
 
 
 class _ZstdFrame:
-    """One frame, behind the interface of the standard library's decompressors."""
+    """Decompresses one zstd frame, with the interface of the standard library's decompressors."""
 
     needs_input = True
 
@@ -83,7 +83,7 @@ def _open_zstd(file: io.BufferedIOBase) -> io.BufferedIOBase:
 
 
 def _open_gzip(file: io.BufferedReader) -> io.BufferedIOBase:
-    """This reader checks every member, but does not ask for a first one."""
+    """`gzip.open` checks every member of a file, but it accepts an empty file."""
     if not file.peek(1):
         raise EOFError("it is cut short: the file is empty")
     return gzip.open(file)

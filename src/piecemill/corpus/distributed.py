@@ -1,4 +1,4 @@
-"""Tokenizing with Ray Data."""
+"""Tokenizing with Ray Data: `tokenize_dataset`, and the path behind `write_corpus(ray=True)`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +23,6 @@ from piecemill.native.cpus import default_threads
 from piecemill.results import Ragged
 from piecemill.rows.plan import Side, Truncation
 from piecemill.tokenizer import Tokenizer
-
-if TYPE_CHECKING:
-    pass
 
 _BLOCK_BYTES = 1 << 24
 
@@ -77,20 +74,29 @@ def tokenize_dataset(
     truncation: Truncation = "longest_first",
     truncation_side: Side | None = None,
 ) -> Any:
-    """A Ray dataset with each text's ids in place of the text. Other columns stay.
+    """Return a Ray dataset in which a column of ids replaces a column of texts.
 
-    Each worker builds the tokenizer once and reads Arrow batches in place. The encoding options
-    are `Tokenizer.encode`'s.
+    Each worker builds the tokenizer once and reads Arrow batches without copying them. The
+    options from `add_special_tokens` on are those of `Tokenizer.encode`.
+
+    >>> import ray, piecemill
+    >>> dataset = ray.data.from_items([{"id": 7, "text": "Hello world"}])
+    >>> tok = piecemill.load("openai-community/gpt2")
+    >>> piecemill.tokenize_dataset(dataset, tok, eos=True).take_all()
+    [{'id': 7, 'input_ids': [15496, 995, 50256]}]
 
     Args:
+        column: The column that has the texts.
+        output: The name of the new column.
+        keep_text: Keep the column of texts too.
         workers: How many workers to start. By default, Ray adds them as there is work.
-        threads: How many CPUs each worker takes.
+        threads: How many CPUs each worker uses.
     """
     data = _require("ray.data")
     options = Options(
         add_special_tokens, bos, eos, parse_special, max_length, truncation, truncation_side
     )._asdict()
-    tok.encode("", **options)  # Refuses bad options here, and not in every worker.
+    tok.encode("", **options)  # Check the options here, rather than in every worker.
     threads = integer("threads", threads, 1)
     size = None if workers is None else integer("workers", workers, 1)
     spec = pickled.dump(tok.runtime.spec)
@@ -106,13 +112,14 @@ def tokenize_dataset(
 
 
 def _read_files(files: Any, read: Callable[..., Iterator[Batch]]) -> Iterator[Any]:
-    """Tables of texts. The last row of each is no document: it has the rest of the batch.
+    """Yield a table of texts for each batch, with an extra last row for the batch's statistics.
 
-    A fault travels as data so that the one reported is the first in the files' order.
+    An error is returned in that row rather than raised, so that the caller reports the first error
+    in the order of the files.
     """
     arrow = _require("pyarrow")
 
-    def table(texts: Any, stored: int, skipped: Skipped, fault: bytes | None = None) -> Any:
+    def table(texts: Any, stored: int, skipped: Skipped, failure: bytes | None = None) -> Any:
         none = [None] * len(texts)
         texts = texts if isinstance(texts, arrow.Array) else list(texts)
         kind, first = arrow.large_string(), skipped.first and os.fsencode(skipped.first)
@@ -121,7 +128,7 @@ def _read_files(files: Any, read: Callable[..., Iterator[Batch]]) -> Iterator[An
             "stored": arrow.array([*none, stored], arrow.int64()),
             "skipped": arrow.array([*none, skipped.documents], arrow.int64()),
             "first_skipped": arrow.array([*none, first], arrow.binary()),
-            "fault": arrow.array([*none, fault], arrow.binary()),
+            "failure": arrow.array([*none, failure], arrow.binary()),
         })  # fmt: skip
 
     try:
@@ -137,14 +144,14 @@ def encode_files(
     read: Callable[..., Iterator[Batch]],
     options: dict[str, Any],
 ) -> Generator[tuple[Ragged, int, Skipped]]:
-    """The files' rows of ids in order, each batch with its bytes of input and its skips."""
+    """Yield each batch's ids, its size in the input and its skipped documents, in order."""
     ray, arrow = _require("ray"), _require("pyarrow")
     if not ray.is_initialized():
         raise ValueError("ray=True needs a cluster: call ray.init first")
     names = []
     for path in paths:
         if not isinstance(path, Path) or not path.is_file():
-            raise ValueError(f"{path} is no regular file, so Ray's workers cannot open it")
+            raise ValueError(f"{path} is not a regular file, so Ray's workers cannot open it")
         names.append({"path": os.fsencode(path.resolve())})
     files = _require("ray.data").from_items(names, override_num_blocks=len(names))
     files.context.execution_options.preserve_order = True
@@ -156,8 +163,8 @@ def encode_files(
     )
     try:
         for table in tables:
-            if faults := table["fault"].drop_null().to_pylist():
-                raise ValueError(os.fsdecode(faults[0]))
+            if failures := table["failure"].drop_null().to_pylist():
+                raise ValueError(os.fsdecode(failures[0]))
             rows = table["input_ids"].filter(table["stored"].is_null()).combine_chunks()
             bounds = rows.cast(arrow.large_list(arrow.int32())).offsets.to_numpy()
             stored, count = (
@@ -198,7 +205,7 @@ def cluster() -> Iterator[None]:
                 ray = _require("ray")
                 ray.init(
                     "local",
-                    # Reading and encoding each need one.
+                    # Reading and encoding each need a CPU.
                     num_cpus=max(default_threads(), 2),
                     include_dashboard=False,
                     logging_level="ERROR",

@@ -1,4 +1,4 @@
-"""The document in a record, be that a line of JSON or a row of Parquet: a text or a chat."""
+"""Extracts the document, a text or a chat, from a line of JSON or a row of Parquet."""
 
 from __future__ import annotations
 
@@ -23,29 +23,29 @@ EncodeChat = Callable[[list[Any], dict[str, Any]], Any]
 
 
 def describe(value: object) -> str:
-    """What kind of JSON value this is."""
+    """Name the type of a JSON value, for an error message."""
     if value is None or isinstance(value, bool):
         return json.dumps(value)
     return _JSON_TYPES.get(type(value), type(value).__name__)
 
 
 class Field:
-    """Picks documents out of records. The first good one settles whether all are chats or texts.
+    """Selects a field of each record. The first valid record decides between chats and texts.
 
-    A chat is encoded as it is read, so that a fault in it is reported with its line.
+    A chat is encoded as soon as it is read, so that an error in it is reported with its line.
     """
 
     def __init__(self, name: str, encode_chat: EncodeChat | None = None) -> None:
         self.name, self._encode_chat = name, encode_chat
         self.has_chats: bool | None = None if encode_chat else False
 
-    def take_texts(self) -> bool:
-        """Settle for texts, unless there have been chats. Returns whether texts are taken."""
+    def expect_texts(self) -> bool:
+        """Accept only texts from now on. Returns False, and does nothing, after any chat."""
         self.has_chats = bool(self.has_chats)
         return not self.has_chats
 
     def document(self, record: dict[str, Any]) -> Any:
-        """A `str`, or an encoded chat. A ValueError says what is wrong with the record."""
+        """Return a `str` or an encoded chat. A ValueError says what is wrong with the record."""
         name = self.name
         if name == TEXT and self.has_chats is not False and MESSAGES in record:
             name = MESSAGES if self.has_chats or TEXT not in record else TEXT
@@ -67,7 +67,7 @@ class Field:
 
 
 def _find(record: dict[str, Any], name: str) -> tuple[dict[str, Any], Any]:
-    """The value of a field such as `text` or `data.turns.0.text`, and the object that has it."""
+    """Look up a field such as `data.turns.0.text`. Returns its enclosing object and its value."""
     if name in record:
         return record, record[name]
     holder, value = record, record

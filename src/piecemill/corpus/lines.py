@@ -1,4 +1,4 @@
-"""A file, compressed or not, as blocks of whole lines."""
+"""Reads a file, compressed or not, in blocks of whole lines."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ BLOCK_BYTES = 1 << 22
 NOT_UTF8 = "not UTF-8; save it as UTF-8"
 _BLOCKS_TO_CHECK = 8
 _UNPACK = "compressed with {}; decompress it, or give it as a file whose name ends in {}"
-# How files that are no UTF-8 text start, and what to say of each.
+# The first bytes of files that are not UTF-8 text, with the error message for each.
 _NOT_TEXT = {
     rb"\x1f\x8b": _UNPACK.format("gzip", ".gz"),
     rb"(\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)": _UNPACK.format("zstd", ".zst"),
@@ -35,10 +35,11 @@ _NOT_TEXT = {
 
 
 class Lines:
-    """Reads one file, or standard input, within a `with`. A BOM at its start is left out.
+    """A context manager that reads one file, or standard input, and drops a leading BOM.
 
     Attributes:
-        number: The first line of the latest block. Its reader adds the lines that it has taken.
+        number: The line number at which the latest block starts. A caller of `blocks` must add
+            each block's lines to it.
     """
 
     def __init__(self, name: Source) -> None:
@@ -54,16 +55,17 @@ class Lines:
             return
         with closing(self._unread) as unread:
             if self._decompress and isinstance(error, ValueError):
-                # Damage comes out as a bad line first. The checksum that names it lies further on.
+                # Damage to a compressed file first shows as a malformed line. Read a little
+                # further, so that a failing checksum can report the real cause.
                 for _ in islice(unread, _BLOCKS_TO_CHECK):
                     pass
 
     def locate(self, offset: int, cause: str) -> str:
-        """The message for the line that is `offset` lines into the latest block."""
+        """Prefix a message with the file and the line, `offset` lines into the latest block."""
         return f"{self.name}, line {self.number + offset}: {cause}"
 
     def decode(self, block: bytes, lenient: bool = False) -> str:
-        """The latest block's text, with every line end as a newline.
+        """Decode the latest block, and turn CRLF and CR into LF.
 
         If `lenient`, bytes that are not UTF-8 become lone surrogates, for the caller to find.
         """
@@ -75,19 +77,19 @@ class Lines:
             raise ValueError(self.locate(block.count(b"\n", 0, error.start), NOT_UTF8)) from None
 
     def texts(self, size: int = BLOCK_BYTES, lenient: bool = False) -> Iterator[tuple[str, int]]:
-        """As `blocks`, but decoded, and with the lines counted."""
+        """Like `blocks`, but decode each block and keep `number` up to date."""
         for block, stored in self.blocks(size):
             yield (text := self.decode(block, lenient)), stored
             self.number += text.count("\n")
 
     def blocks(self, size: int) -> Iterator[tuple[bytes, int]]:
-        """Blocks of about `size` bytes, each with how many bytes of the file it took."""
+        """Yield blocks of about `size` bytes, each with its size before decompression."""
         self._unread = self._blocks(size)
         return self._unread
 
     def _blocks(self, size: int) -> Generator[tuple[bytes, int]]:
         is_file = file_status(self.name) is not None
-        with open_source(self.name) as file, self._checking_text():
+        with open_source(self.name) as file, self._errors_naming_the_file():
             stream, done = self._decompress(file) if self._decompress else file, 0
             while block := self._read(stream, size):
                 is_last = len(block) < size
@@ -97,11 +99,11 @@ class Lines:
                     block = block.removeprefix(codecs.BOM_UTF8)
                 done += taken
                 yield block, taken
-                if is_last:  # Or a terminal would wait for a second end of input.
+                if is_last:  # Another read from a terminal would wait for a second Ctrl-D.
                     return
 
     @contextmanager
-    def _checking_text(self) -> Iterator[None]:
+    def _errors_naming_the_file(self) -> Iterator[None]:
         try:
             yield
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:

@@ -1,4 +1,4 @@
-"""Reading a Parquet file's column of texts or of chats."""
+"""Reads a column of texts or chats from a Parquet file, in bounded memory."""
 
 from __future__ import annotations
 
@@ -15,21 +15,21 @@ from piecemill.corpus.batches import BadDocuments, Batch
 from piecemill.corpus.fields import MESSAGES, TEXT, Field
 from piecemill.corpus.sources import Source, file_status, open_source
 
-# A file says nothing of how large its rows are once repeats are spelled out, and long rows may
-# follow short ones. So few are decoded at a time. With fewer still, the calls' cost would show.
-_MOST_ROWS = 256
-# A column that stays a dictionary takes one index a row, and a copy of the dictionary a step.
+# Parquet's metadata does not give the size of the rows after dictionary decoding, and long rows may
+# follow short ones. So only this many are decoded at a time. Fewer would make reading slower.
+_MAX_ROWS = 256
+# A dictionary-typed column costs only an index for each row, but each read copies the dictionary.
 _DICTIONARY_ROWS = 65536
 
 
 def read_column(path: Source, field: Field, size: int, bad: BadDocuments) -> Iterator[Batch]:
-    """Documents in batches of about `size` bytes, each with its share of the file's bytes."""
+    """Yield documents in batches of about `size` bytes, each with its share of the file's bytes."""
     done = 0
     for column, stored in _read(path, field, size):
         if isinstance(column, list):
-            documents = _picked(column, field, f"{path}, row", done, bad)
+            documents = _documents_of_rows(column, field, f"{path}, row", done, bad)
         else:
-            documents = _checked(column, field.name, f"{path}, row", done, bad)
+            documents = _valid_texts(column, field.name, f"{path}, row", done, bad)
         yield bad.batch(documents, stored)
         done += len(column)
 
@@ -39,9 +39,9 @@ def _arrow(module: str = "pyarrow") -> Any:
 
 
 def _read(path: Source, field: Field, size: int) -> Iterator[tuple[Any, int]]:
-    """Arrow arrays of a plain column, or lists of records for a nested one."""
+    """Yield Arrow arrays for a flat column, or lists of records for a nested one."""
     parquet, arrow = _arrow("pyarrow.parquet"), _arrow()
-    # Opened here, since pyarrow would take a name for a URL.
+    # Open the file here, because pyarrow would treat some names as URLs.
     with open_source(path) as file:
         try:
             if (status := file_status(path)) is None:
@@ -51,11 +51,11 @@ def _read(path: Source, field: Field, size: int) -> Iterator[tuple[Any, int]]:
             )
             parts: Iterator[Any]
             if names := _nested_columns(reader.schema_arrow, field):
-                batches = reader.iter_batches(_MOST_ROWS, columns=names, use_threads=False)
+                batches = reader.iter_batches(_MAX_ROWS, columns=names, use_threads=False)
                 parts = (batch.to_pylist() for batch in batches)
             else:
                 _check_schema(reader.schema_arrow, field.name)
-                if not field.take_texts():
+                if not field.expect_texts():
                     raise ValueError("it has texts, but the files before it have chats")
                 columns = _columns(reader, field.name, size)
                 parts = (part for column in columns for part in _parts(column, size))
@@ -82,7 +82,9 @@ def _nested_columns(schema: Any, field: Field) -> list[str]:
     return []
 
 
-def _picked(rows: list[Any], field: Field, where: str, done: int, bad: BadDocuments) -> list[Any]:
+def _documents_of_rows(
+    rows: list[Any], field: Field, where: str, done: int, bad: BadDocuments
+) -> list[Any]:
     documents = []
     for number, row in enumerate(rows, done + 1):
         try:
@@ -93,7 +95,7 @@ def _picked(rows: list[Any], field: Field, where: str, done: int, bad: BadDocume
 
 
 def _without_nulls(value: Any) -> Any:
-    """A struct has every key that any row has, and a template would write those out."""
+    """Drop null values. Parquet fills missing keys with them, and a chat template prints them."""
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
@@ -111,7 +113,7 @@ def _check_schema(schema: Any, field: str) -> None:
 
 
 def _columns(reader: Any, field: str, size: int) -> Iterator[Any]:
-    """The column in order: dictionary arrays, or else arrays of at least `size` bytes."""
+    """Yield the column in order, as dictionary arrays or as arrays of at least `size` bytes."""
     arrow = _arrow()
     if arrow.types.is_dictionary(reader.schema_arrow.field(field).type):
         for group in range(reader.num_row_groups):
@@ -123,9 +125,9 @@ def _columns(reader: Any, field: str, size: int) -> Iterator[Any]:
         gathered.append(column := batch.column(field))
         held += (taken := column.get_total_buffer_size())
         fitting = max(size * len(column) // max(taken, 1), 1)
-        reader.reader.set_batch_size(min(fitting, 4 * len(column), _MOST_ROWS))
+        reader.reader.set_batch_size(min(fitting, 4 * len(column), _MAX_ROWS))
         if held >= size:
-            # A large array goes on by itself, as joining would copy it.
+            # Yield a large array separately, because concatenating would copy it.
             alone = [gathered.pop()] if taken >= size else []
             yield from [arrow.concat_arrays(gathered), *alone] if gathered else alone
             gathered, held = [], 0
@@ -134,21 +136,21 @@ def _columns(reader: Any, field: str, size: int) -> Iterator[Any]:
 
 
 def _parts(column: Any, size: int) -> Iterator[Any]:
-    """The column as bytes, in parts of at most twice `size` and one row."""
+    """Yield the column as binary arrays, each of at most `2 * size` bytes plus one row."""
     arrow, compute = _arrow(), _arrow("pyarrow.compute")
     indices = column.indices if arrow.types.is_dictionary(column.type) else None
     values = (column if indices is None else column.dictionary).cast(arrow.large_binary())
     lengths = compute.binary_length(values).fill_null(0).to_numpy()
     if indices is not None and len(values):
-        # Arrow sets aside the mean length for each row that it spells out.
+        # When Arrow decodes a dictionary, it allocates the mean length for every row.
         lengths = np.maximum(lengths, int(lengths.mean()))[indices.fill_null(0).to_numpy()]
     places = np.cumsum(lengths) // (2 * size)
     for start, end in pairwise([0, *(np.flatnonzero(np.diff(places)) + 1), len(column)]):
         yield values[start:end] if indices is None else values.take(indices[start:end])
 
 
-def _checked(data: Any, field: str, where: str, done: int, bad: BadDocuments) -> Any:
-    """The good rows as strings. Arrow checks UTF-8 on the way from bytes, but not in a file."""
+def _valid_texts(data: Any, field: str, where: str, done: int, bad: BadDocuments) -> Any:
+    """Return the valid rows as strings. Arrow checks UTF-8 in a cast, but not when it reads."""
     arrow = _arrow()
     if not data.null_count:
         with suppress(arrow.ArrowInvalid):

@@ -1,4 +1,4 @@
-"""Documents from text, JSON Lines and Parquet files, a batch at a time in bounded memory."""
+"""Reads documents from text, JSON Lines and Parquet files, in batches and in bounded memory."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ _FORMATS: dict[str, InputFormat] = {
 }
 _BLANK = " \t"
 _UNDECODED = re.compile("[\udc80-\udcff]")
-# Where every named split pattern ends a word, whatever lies further on.
-_SEAM = re.compile(r"\S\n(?=[^\s/])|[^\W_](?=[ \n])")
+# Places where every named pre-tokenizer pattern ends a word, whatever text follows.
+_CUT_POINT = re.compile(r"\S\n(?=[^\s/])|[^\W_](?=[ \n])")
 
 
 def format_of(path: Source, input_format: InputFormat | None) -> InputFormat:
-    """The format that was given, or else what the file's suffix says."""
+    """Return `input_format` if it is given, and otherwise the format of the file's suffix."""
     if input_format is not None:
         choice("input_format", input_format, ("text", "jsonl", "parquet"))
         return input_format
@@ -61,63 +61,68 @@ def read_documents(
     batch_bytes: int = BLOCK_BYTES,
     encode_chat: EncodeChat | None = None,
 ) -> Generator[Batch]:
-    """The documents of some files, in order. A fault is a ValueError that names file and line.
+    """Yield the files' documents in order. Bad input is a ValueError that names file and line.
 
     Args:
         field: The JSON field or Parquet column that has the text.
-        input_format: By default, what each file's suffix says, and else text.
-        unit: What one document of a text file is. Blank lines are no documents. None gives all
-            of the text, line ends too, in stretches that are not documents.
-        skip_bad: Count a malformed document and go on. A damaged file is still a fault.
-        encode_chat: Takes rows of messages. Its results stand in place of texts.
+        input_format: By default, each file's suffix decides, and an unknown suffix means text.
+        unit: What one document of a text file is. Blank lines are not documents. None yields all
+            of the text, including line ends, in parts that are cut between words.
+        skip_bad: Count a malformed document and continue. A damaged file is still an error.
+        encode_chat: Called for each row of messages. Batches then hold its results, not texts.
     """
     if unit is not None:
         choice("unit", unit, ("line", "paragraph", "file"))
     check_text("field", field)
     bad = BadDocuments(flag("skip_bad", skip_bad))
-    picker = Field(field, encode_chat)
+    selector = Field(field, encode_chat)
     for path in map(as_source, paths):
         kind = format_of(path, input_format)
-        if kind == "text" and not picker.take_texts():
+        if kind == "text" and not selector.expect_texts():
             raise ValueError(f"{path} is plain text, but the files before it have chats")
         if kind == "parquet":
             from piecemill.corpus.parquet import read_column  # NumPy is slow to import.
 
-            yield from read_column(path, picker, batch_bytes, bad)
+            yield from read_column(path, selector, batch_bytes, bad)
             continue
-        with _Prose(path) if kind == "text" and input_format is None else Lines(path) as lines:
+        with (
+            _AssumedText(path) if kind == "text" and input_format is None else Lines(path) as lines
+        ):
             if kind == "jsonl":
-                yield from _read_lines(lines, batch_bytes, bad, picker)
+                yield from _read_lines(lines, batch_bytes, bad, selector)
             elif unit is None:
-                yield from _read_stretches(lines, batch_bytes)
+                yield from _read_continuous(lines, batch_bytes)
             else:
                 yield from _UNITS[unit](lines, batch_bytes, bad)
 
 
-class _Prose(Lines):
-    """A file that is taken for text only because its name says nothing else."""
+class _AssumedText(Lines):
+    """A file that is read as text only because of its suffix. JSON Lines in it is an error."""
 
     def blocks(self, size: int) -> Iterator[tuple[bytes, int]]:
-        judged = False
+        checked = False
         for block, stored in super().blocks(size):
-            if not judged and looks_like_json_lines(block):
+            if not checked and looks_like_json_lines(block):
                 raise ValueError(
                     f"{self.name} looks like JSON Lines, but its name does not say so; "
                     "give the input format, 'jsonl' or 'text', or rename it"
                 )
-            judged = judged or bool(block.strip())
+            checked = checked or bool(block.strip())
             yield block, stored
 
 
 def _read_lines(
     lines: Lines, size: int, bad: BadDocuments, field: Field | None = None
 ) -> Iterator[Batch]:
-    """Each line, or each line's field. The core takes the blocks that are plainly valid."""
+    """Yield each line, or each line's field.
+
+    The C++ scanner handles ordinary blocks. It returns None for any other, which Python parses.
+    """
     for block, stored in lines.blocks(size):
         has_texts = HAS_CORE and not (field and field.has_chats)
         scanned = core.scan_lines(block, field.name if field else None) if has_texts else None
         if field and scanned and len(scanned[0]):
-            field.take_texts()
+            field.expect_texts()
         texts, count = scanned or _parse_lines(lines, block, bad, field)
         lines.number += count
         yield bad.batch(texts, stored)
@@ -129,7 +134,7 @@ def _parse_lines(
     rows, texts = _split(lines.decode(block, bad.skip)), []
     for offset, row in enumerate(rows):
         if field is not None:
-            row = row.removeprefix("\ufeff")  # Files that were joined have a BOM each.
+            row = row.removeprefix("\ufeff")  # Concatenated files may each start with a BOM.
         if row.strip(_BLANK) and _is_decoded(row, lines, offset, bad):
             try:
                 texts.append(row if field is None else field.document(record_of(row)))
@@ -146,7 +151,7 @@ def _read_paragraphs(lines: Lines, size: int, bad: BadDocuments) -> Iterator[Bat
         unfinished.clear()
         return [text] if _is_decoded(text, lines, first, bad) else []
 
-    # How far the count of lines lags behind: the last line may have no line end.
+    # `lines.number` counts line ends, so it is one short if the last line has none.
     lag = 0
     for text, stored in lines.texts(size, bad.skip):
         texts, lag = [], not text.endswith("\n")
@@ -176,14 +181,14 @@ def _read_whole(lines: Lines, size: int, bad: BadDocuments) -> Iterator[Batch]:
 _UNITS = {"line": _read_lines, "paragraph": _read_paragraphs, "file": _read_whole}
 
 
-def _read_stretches(lines: Lines, size: int) -> Iterator[Batch]:
-    """The cuts follow from the text alone, so a BOM or CRLF does not move them."""
+def _read_continuous(lines: Lines, size: int) -> Iterator[Batch]:
+    """Yield all the text in parts. Cuts depend on the decoded text, not on a BOM or CRLF."""
     text, step = "", max(size // 2, 1)
     for more, stored in lines.texts(size):
         text, texts = text + more, []
         while len(text) > 2 * step:
-            seam = _SEAM.search(text, step, 2 * step)
-            end = seam.end() if seam else text.find("\n", 2 * step) + 1 or len(text)
+            cut_point = _CUT_POINT.search(text, step, 2 * step)
+            end = cut_point.end() if cut_point else text.find("\n", 2 * step) + 1 or len(text)
             texts.append(text[:end])
             text = text[end:]
         yield Batch(texts, stored)
@@ -195,7 +200,7 @@ def _split(text: str) -> list[str]:
 
 
 def _is_decoded(text: str, lines: Lines, offset: int, bad: BadDocuments) -> bool:
-    """Whether a document that starts `offset` lines into the block was all UTF-8."""
+    """Whether a document, `offset` lines into the block, was valid UTF-8. If not, report it."""
     found = bad.skip and not text.isascii() and _UNDECODED.search(text)
     if found:
         bad.report(lines.locate(offset + text.count("\n", 0, found.start()), NOT_UTF8))

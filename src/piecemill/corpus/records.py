@@ -1,4 +1,4 @@
-"""The lines of JSON Lines."""
+"""Parses lines of JSON Lines, and recognizes that format in a file with another suffix."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ def _integer(digits: str) -> int | float:
 
 _parse_json = json.JSONDecoder(parse_int=_integer).decode
 _LINE = re.compile(rb"\S[^\r\n]*")
-_LINES_TO_JUDGE = 20
+_SAMPLE_LINES = 20
 
 
 def record_of(line: str) -> dict[str, Any]:
-    """A line's object. A ValueError says what is wrong with the line."""
+    """Parse a line's object. A ValueError says what is wrong with the line."""
     if line.lstrip(" \t").startswith("["):
         raise ValueError("an array, where JSON Lines has one object a line")
     try:
@@ -37,8 +37,8 @@ def record_of(line: str) -> dict[str, Any]:
 
 
 def looks_like_json_lines(start: bytes) -> bool:
-    """Whether half of the first lines are records, so that no one odd line decides."""
-    votes = [_is_record(line[0]) for line in islice(_LINE.finditer(start), _LINES_TO_JUDGE)]
+    """Whether at least half of the first lines are records. One odd line should not decide."""
+    votes = [_is_record(line[0]) for line in islice(_LINE.finditer(start), _SAMPLE_LINES)]
     return any(votes) and 2 * sum(votes) >= len(votes)
 
 

@@ -25,24 +25,24 @@ Source = Path | StandardInput
 
 
 def as_source(path: str | os.PathLike[str]) -> Source:
-    """Only the command line takes "-" for standard input. Here it is a file's name."""
+    """Convert a path. "-" is a file's name here; only the command line reads standard input."""
     return path if isinstance(path, StandardInput) else Path(path)
 
 
 def open_source(source: Source) -> AbstractContextManager[io.BufferedReader]:
-    """Its bytes. Standard input stays open afterwards."""
+    """Open the source in binary mode. Standard input stays open afterwards."""
     if isinstance(source, Path):
         return source.open("rb")
     if (descriptor := _stdin_descriptor()) is None:
         return nullcontext(cast(io.BufferedReader, sys.stdin.buffer))
-    # Python aborts at exit if a thread is still waiting in `sys.stdin`'s own buffer.
+    # Use a new buffer, because Python aborts at exit if a thread is blocked reading `sys.stdin`.
     return open(descriptor, "rb", closefd=False)
 
 
 def file_status(source: Source) -> os.stat_result | None:
     """The status of a regular file, or None for a pipe or a device. A missing file raises.
 
-    Ask this rather than `seekable`, which on Windows can be true of a pipe.
+    Use this rather than `seekable`, which on Windows can be true for a pipe.
     """
     place = source if isinstance(source, Path) else _stdin_descriptor()
     status = None if place is None else os.stat(place)
@@ -50,7 +50,7 @@ def file_status(source: Source) -> os.stat_result | None:
 
 
 def _stdin_descriptor() -> int | None:
-    """None if the program has put a stream of its own in `sys.stdin`."""
+    """The file descriptor, or None if `sys.stdin` was replaced by a stream that has none."""
     if sys.stdin is None:
         raise ValueError("there is no text: standard input is closed")
     try:

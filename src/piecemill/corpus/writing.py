@@ -1,4 +1,8 @@
-"""The output formats. Each writer takes rows of ids, and publishes its files when it is closed."""
+"""The output formats of `write_corpus`.
+
+Each writer is a context manager that yields a function to append sequences. Its files appear
+atomically when the block ends.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +32,8 @@ if TYPE_CHECKING:
 OutputFormat = Literal["megatron", "bin", "parquet"]
 
 _MAGIC = b"MMIDIDX\0\0"
-# The magic, a version, the ids' type, and how many sequences and document bounds there are.
+# Megatron's index header: the magic bytes, a version, the type of the ids, the number of sequences
+# and the number of document bounds.
 _HEADER = struct.Struct("<9sQBQQ")
 _TYPE_CODES = {"uint16": 8, "int32": 4}
 _ROW_GROUP_IDS = 1 << 20
@@ -47,7 +52,7 @@ class Sequences(NamedTuple):
 
 
 def with_labels(sequences: Sequences, labels: NDArray[Any]) -> Sequences:
-    """As in `Sample.split`, an id that a cut leaves with nothing before it has no label."""
+    """Attach labels. As in `Sample.split`, the first id after a cut has no context, so no label."""
     later = np.setdiff1d(np.arange(len(sequences.bounds)), sequences.documents)
     labels[sequences.bounds[later]] = IGNORED
     return sequences._replace(labels=labels)
@@ -68,7 +73,7 @@ def cut(rows: Ragged, max_length: int | None, dtype: str) -> Sequences:
 Write = Callable[[Sequences], None]
 
 
-def _settle(file: BinaryIO) -> None:
+def _flush_to_disk(file: BinaryIO) -> None:
     file.flush()
     os.fsync(file.fileno())
 
@@ -76,14 +81,14 @@ def _settle(file: BinaryIO) -> None:
 def _append(file: BinaryIO, ids: NDArray[Any]) -> None:
     file.write(ids.data)
     if hasattr(os, "posix_fadvise"):
-        # This starts the disk on them now, so that the last fsync has little to wait for.
+        # This starts writing the data to disk now, so that the final fsync has little to wait for.
         os.posix_fadvise(
             file.fileno(), file.tell() - ids.nbytes, ids.nbytes, os.POSIX_FADV_DONTNEED
         )
 
 
-def _retire_index(path: Path) -> None:
-    """An earlier run's index must never lie beside ids that it does not describe."""
+def _remove_old_index(path: Path) -> None:
+    """Delete an earlier run's index, which would not match the new ids."""
     if path.is_file():
         with path.open("rb") as file:
             is_index = file.read(len(_MAGIC)) == _MAGIC
@@ -95,14 +100,15 @@ def _retire_index(path: Path) -> None:
 def _bin(path: Path, dtype: str) -> Iterator[Write]:
     with atomic_write(path) as file:
         yield lambda sequences: _append(file, sequences.ids)
-        _settle(file)
-        check_replaceable(path)  # Or the earlier ids would stay, and lose their index.
-        _retire_index(path.with_suffix(".idx"))
+        _flush_to_disk(file)
+        check_replaceable(path)  # If the old ids cannot be replaced, their index must stay too.
+        _remove_old_index(path.with_suffix(".idx"))
 
 
 @contextmanager
 def _megatron(path: Path, dtype: str) -> Iterator[Write]:
-    # The index has three columns, one after another. The last two wait in unnamed files.
+    # The index holds three arrays, one after another: lengths, byte offsets and document bounds.
+    # The last two are collected in temporary files, and appended at the end.
     with (
         atomic_write(path.with_suffix(".idx")) as index,
         _bin(path, dtype) as write_ids,
@@ -129,7 +135,7 @@ def _megatron(path: Path, dtype: str) -> Iterator[Write]:
             shutil.copyfileobj(column, index)
         index.seek(0)
         index.write(_HEADER.pack(_MAGIC, 1, _TYPE_CODES[dtype], sequence_count, document_count + 1))
-        _settle(index)
+        _flush_to_disk(index)
 
 
 @contextmanager
@@ -143,7 +149,7 @@ def _parquet(path: Path, dtype: str) -> Iterator[Write]:
     def flush() -> None:
         nonlocal waiting_ids, writer
         if waiting:
-            # Only the first rows show whether there are labels.
+            # The writer is created late, because the first rows decide whether there are labels.
             writer = writer or stack.enter_context(
                 parquet.ParquetWriter(file, waiting[0].schema, write_statistics=["document"])
             )
@@ -187,34 +193,34 @@ FORMATS = {
     "parquet": Format((".parquet",), _parquet),
 }
 # The formats that an output's suffix can mean, the default first.
-_MEANINGS: dict[str, tuple[OutputFormat, ...]] = {
+_FORMATS_BY_SUFFIX: dict[str, tuple[OutputFormat, ...]] = {
     ".bin": ("megatron", "bin"),
     ".idx": ("megatron",),
     ".parquet": ("parquet",),
     ".pq": ("parquet",),
 }
-_NEVER_WRITTEN = {
+_UNSUPPORTED_SUFFIXES = {
     *(".arrow", ".csv", ".json", ".jsonl", ".ndjson", ".npy", ".npz", ".pt", ".tsv", ".txt"),
     *DECOMPRESSORS,
 }
 
 
 def name_output(prefix: str, format: OutputFormat | None) -> tuple[OutputFormat, tuple[Path, ...]]:
-    """The format and its files. A suffix on the prefix must not say something else."""
+    """Choose the format and its file names. A suffix that contradicts `format` is an error."""
     if format is not None:
         choice("format", format, tuple(FORMATS))
     stem, suffix = os.path.splitext(prefix)
-    meanings = _MEANINGS.get(suffix.lower())
-    if os.path.basename(prefix) in ("", ".", "..", *_MEANINGS):
+    formats = _FORMATS_BY_SUFFIX.get(suffix.lower())
+    if os.path.basename(prefix) in ("", ".", "..", *_FORMATS_BY_SUFFIX):
         raise ValueError(f"the output {prefix!r} needs a file name, such as out/train")
-    if meanings is None:
-        if format is None and suffix.lower() in _NEVER_WRITTEN:
+    if formats is None:
+        if format is None and suffix.lower() in _UNSUPPORTED_SUFFIXES:
             raise ValueError(
                 f"the output {prefix} asks for {suffix}, which is not supported; "
                 "end it in .bin or .parquet, or give the format to take it as a prefix"
             )
         stem, format = prefix, format or "megatron"
-    elif (format := format or meanings[0]) not in meanings:
+    elif (format := format or formats[0]) not in formats:
         raise ValueError(f"the output {prefix} ends in {suffix}, but the format is {format!r}")
     elif format == "parquet":
         return format, (Path(prefix),)

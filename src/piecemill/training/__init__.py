@@ -13,7 +13,7 @@ from piecemill.tokenizer import Tokenizer
 from piecemill.training import blanks
 from piecemill.training.alphabet import PieceRules
 from piecemill.training.bpe import learn_bpe
-from piecemill.training.extending import following
+from piecemill.training.extending import infer_rules
 from piecemill.training.job import Job
 from piecemill.training.sources import batches
 
@@ -49,41 +49,57 @@ def train(
 ) -> Tokenizer:
     """Train a tokenizer. The result is the same at any thread count.
 
-    An option that the chosen model has no use for is a ValueError.
+    >>> import piecemill
+    >>> tok = piecemill.train(["low lower lowest"] * 10, vocab_size=259)
+    >>> [tok.decode([id]) for id in tok.encode("low lower")]
+    ['low', ' low', 'e', 'r']
 
     Args:
-        texts_or_paths: Texts as `str` and files as `Path`, read once, as a stream.
+        texts_or_paths: Texts as `str` and files as `Path`. The input is streamed and read once.
+            A special token that occurs in it is treated as ordinary text.
         model: Byte-level "bpe", "unigram", or "sentencepiece-bpe", which is BPE on characters.
         vocab_size: The number of ids, special tokens and any old ids included.
-        special_tokens: They get the first ids, after `<unk>`, `<s>` and `</s>` where the model
-            works on characters, or after the old ids when extending.
-        eos_token: The special token that ends a document; by default one with a customary name.
-        extend: A BPE tokenizer to learn more merges for. Its ids and its pipeline stay, and what
-            it avoids, such as merging digits, is not learned.
-        pattern: For "bpe": the split regex, or the name of a common one. Default "cl100k".
-        normalization: "nmt_nfkc", "nfkc", "nfc" or "identity"; "_cf" after either of the first two
-            adds lower case. Default "identity" for "bpe", "nfkc" where whitespace is kept, and
-            otherwise "nmt_nfkc".
-        byte_fallback: Spell characters outside the vocabulary in bytes. Default True.
-        remove_extra_whitespace: Strip texts and make each run of whitespace a space. Default True.
-            False keeps spaces, tabs and line ends.
-        character_coverage: The share of the text whose characters get ids. Default 0.9995.
+        special_tokens: They get the first ids. In a model of characters they follow `<unk>`,
+            `<s>` and `</s>`, and when extending they follow the old ids. Those with conventional
+            names, such as `</s>`, `<pad>`, `<mask>` and `[CLS]`, take the matching roles.
+        eos_token: The special token that ends a document. By default, one with a conventional name.
+        extend: A BPE tokenizer to learn more merges for. Its ids, normalizer and pre-tokenizer
+            stay. Kinds of tokens that it avoids, such as those of several digits, are not learned.
+        pattern: For "bpe" only: the pre-tokenizer's regex, or one of "gpt2", "cl100k", "o200k",
+            "llama3" and "qwen2". Default "cl100k".
+        normalization: "nmt_nfkc", "nfkc", "nfc" or "identity"; "nmt_nfkc_cf" and "nfkc_cf" also
+            lowercase. Default "identity" for "bpe", "nfkc" if whitespace is kept, and otherwise
+            "nmt_nfkc", which is the `Nmt` and `NFKC` normalizers of `tokenizers`. Unlike
+            SentencePiece's rule of that name, it turns the zero-width joiner into a space and
+            U+FF5E into "~", keeps U+061C, and follows Unicode 9.
+        byte_fallback: Encode characters outside the vocabulary as bytes rather than as `<unk>`.
+            Default True. Unigram then always gives ids to the 19 characters of "<0x00>" to
+            "<0xFF>", so that such text is not mistaken for a byte token. Not for "bpe".
+        remove_extra_whitespace: Strip texts and collapse each run of whitespace into one space.
+            Default True. False keeps spaces, tabs and line ends, though "nfkc" still turns no-break
+            and wide spaces into plain ones. With False and "identity", every text decodes to
+            itself, except that "▁" becomes a space. Not for "bpe".
+        character_coverage: The share of the text whose characters get ids. Default 0.9995. Not
+            for byte-level BPE.
         split_digits: Keep each digit a token of its own. Default False, or when extending,
-            True if no old token joins two digits.
-        split_by_script: Let no piece mix scripts, or letters with digits or signs. Default True.
-            Extending byte-level BPE keeps apart only the scripts that no old token mixes.
-        max_piece_length: In characters, default 16; or for byte-level BPE in bytes, default 1,024.
+            True if no old token joins two digits. Not for a new "bpe".
+        split_by_script: Let no token mix scripts, or letters with digits or signs. Default True.
+            Extending byte-level BPE keeps apart only the scripts that no old token mixes. Not for
+            a new "bpe".
+        max_piece_length: The longest token. Default 16 characters, or for "bpe" 1,024 bytes.
         field: The JSON field or Parquet column that has the text.
-        input_format: "text", "jsonl" or "parquet". By default, what each file's suffix says.
+        input_format: "text", "jsonl" or "parquet". By default, each file's suffix decides.
         unit: What one text of a text file is: a "line", a "paragraph" or the "file". By
-            default a model that keeps whitespace, as byte-level BPE does, learns from all of the
-            file, line ends too, and any other from each line.
-        progress: Show progress on standard error. By default, in a terminal or a notebook.
-        threads: The most threads to use, here and in the result.
-        backend: As in `load`. "python" trains BPE by the slow textbook method.
+            default, a model that keeps whitespace, as byte-level BPE does, learns from the whole
+            file including its line ends. Any other model learns from each line that is not blank.
+        progress: Show progress on standard error. By default, only in a terminal or a notebook.
+        threads: The most threads to use, both for training and in the resulting tokenizer.
+        backend: As in `load`. "python" trains BPE by the slow textbook algorithm, with the same
+            result, and cannot train Unigram.
 
     Raises:
-        ValueError: The text cannot fill `vocab_size`; the message has the size that it can reach.
+        ValueError: An option does not apply to the model, or `vocab_size` is too large for the
+            text or too small for its alphabet. The message gives the nearest size that works.
     """
     choice("model", model, ("bpe", "unigram", "sentencepiece-bpe"))
     check_engine_options(backend, threads)
@@ -110,7 +126,7 @@ def train(
         _refuse(on_characters if extend is None else coverage, _BYTE_LEVEL)
     rules = PieceRules.checked(byte_level, max_piece_length, **on_characters)
     if extend is not None:
-        rules = following(spec, rules, split_digits is None, split_by_script is None)
+        rules = infer_rules(spec, rules, split_digits is None, split_by_script is None)
     # A model that keeps whitespace must see line ends in order to learn them.
     if unit is None and not byte_level and remove_extra_whitespace is not False:
         unit = "line"

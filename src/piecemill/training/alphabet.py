@@ -1,4 +1,4 @@
-"""Which characters get ids, and which of them may stand together in one piece."""
+"""Decides which characters get ids, and which characters may occur together in one token."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from piecemill.training.blanks import MARKER
 # A character takes up to four bytes.
 _LONGEST = limits.TOKEN_BYTES // 4
 _CODE_POINTS = 0x110000
-# Combining marks, and the characters that all scripts share, such as punctuation and digits.
+# Two values of `scripts`. MARKS are combining marks, and SIGNS are the characters that all scripts
+# share, such as punctuation and digits.
 MARKS, SIGNS = 0, 1
 
 
@@ -30,7 +31,7 @@ class PieceRules:
     coverage: float
     split_digits: bool
     split_by_script: bool
-    # Characters that get no id, and characters that join no other.
+    # `left_out` characters get no id, and `alone` characters are never part of a longer token.
     left_out: str = ""
     alone: str = ""
     # Pairs of scripts whose letters may join in spite of `split_by_script`.
@@ -45,7 +46,7 @@ class PieceRules:
         split_digits: object = False,
         split_by_script: object = True,
     ) -> PieceRules:
-        """Validate a call's options."""
+        """Validate the options of `train`, and make rules of them."""
         default = _LONGEST if byte_level else 16
         return cls(
             byte_level,
@@ -58,8 +59,8 @@ class PieceRules:
     def covered(self, counts: Mapping[str, int]) -> list[str]:
         """The characters that get ids, commonest first.
 
-        They are the fewest that make up the wanted share of the text, and any tabs and line ends,
-        which would be lost in a vocabulary without byte fallback.
+        They are the fewest that cover the wanted share of the text. Tabs and line ends are always
+        included, because a vocabulary without byte fallback would lose them.
         """
         wanted, seen, kept = self.coverage * sum(counts.values()), 0, []
         for character in sorted(counts, key=lambda character: (-counts[character], character)):
@@ -84,7 +85,7 @@ class PieceRules:
             dropped = np.ones(_CODE_POINTS, bool)
             dropped[[*map(ord, alphabet)]] = False
             classes[dropped] = PieceClass.DROPPED
-            # The core has a space where the vocabulary has the marker.
+            # The C++ core's words have a plain space where the vocabulary has "▁".
             classes[[ord(MARKER), ord(" ")]] = PieceClass.OPENS
         return classes.tobytes()
 
@@ -96,7 +97,7 @@ class PieceRules:
         for first, second in sorted(self.mixed_scripts):
             classes[classes == classes[second]] = classes[first]
         if self.byte_level:
-            # The split pattern has already decided which signs go with letters.
+            # The pre-tokenizer has already decided which signs go with letters.
             classes[SIGNS] = PieceClass.ANY
         return classes
 

@@ -1,4 +1,7 @@
-"""Tokenizers that have learned nothing yet. All their parts are ones that `tokenizer.json` has."""
+"""Blank tokenizers, from which training starts: a pipeline and fixed tokens, with nothing learned.
+
+They use only components that `tokenizer.json` has, so that `tokenizers` can load the result.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +39,7 @@ _NORMALIZERS: dict[str, tuple[n.Normalizer, ...]] = {
 
 
 def special_names(tokens: Iterable[str], eos_token: str | None) -> list[str]:
-    """The special tokens of a call, checked, each once."""
+    """Validate the special tokens given to `train`, and remove duplicates."""
     if isinstance(tokens, str | bytes | dict) or not isinstance(tokens, Iterable):
         raise TypeError(f"special_tokens must be a list of str, not {type(tokens).__name__}")
     names = [*tokens] if eos_token is None else [*tokens, eos_token]
@@ -49,7 +52,7 @@ def special_names(tokens: Iterable[str], eos_token: str | None) -> list[str]:
 
 
 def byte_level(specials: Sequence[str], pattern: str | None, normalization: str | None) -> Spec:
-    """The special tokens, then the 256 bytes in order."""
+    """A blank byte-level BPE. Its ids are the special tokens and then the 256 bytes in order."""
     pattern = "cl100k" if pattern is None else pattern
     check_text("pattern", pattern)
     if pattern not in patterns.NAMED and (not pattern or pattern.isidentifier()):
@@ -70,7 +73,7 @@ def on_characters(
     byte_fallback: object = True,
     remove_extra_whitespace: object = True,
 ) -> Spec:
-    """SentencePiece's layout: `<unk>`, `<s>`, `</s>`, other special tokens, bytes, the marker."""
+    """A blank in SentencePiece's order: `<unk>`, `<s>`, `</s>`, special tokens, bytes, "▁"."""
     names = list(dict.fromkeys(["<unk>", "<s>", "</s>", *specials]))
     falls_back = flag("byte_fallback", byte_fallback)
     steps: tuple[PreTokenizer, ...]
@@ -79,8 +82,9 @@ def on_characters(
         steps = (WhitespaceSplit(), Metaspace())
     else:
         chosen = _normalizers("nfkc" if normalization is None else normalization)
-        # Metaspace's own prefix is left out before a space, which would lose that space.
-        normalizers = (*_sparing_whitespace(chosen), n.Prepend(" "))
+        # Metaspace adds no prefix to a text that starts with a space, so decoding would strip that
+        # space. Prepend always adds one.
+        normalizers = (*_keeping_whitespace(chosen), n.Prepend(" "))
         steps = (Metaspace(prepend_scheme="never"),)
     vocab = _vocab(names, [*BYTE_TOKENS * falls_back, MARKER])
     spec = Spec(
@@ -94,7 +98,7 @@ def on_characters(
 
 
 def with_specials(spec: Spec, names: Sequence[str], eos_token: str | None) -> Spec:
-    """Add special tokens, and give those with customary names the roles that are free."""
+    """Add special tokens. One with a conventional name takes its role, such as EOS, if unset."""
     have = {token.content for token in spec.added_tokens if token.skipped}
     spec = with_added(
         spec, [AddedToken(0, name, special=True) for name in names if name not in have]
@@ -127,8 +131,8 @@ def _normalizers(name: str) -> tuple[n.Normalizer, ...]:
     return _NORMALIZERS[name]
 
 
-def _sparing_whitespace(normalizers: Iterable[n.Normalizer]) -> Iterator[n.Normalizer]:
-    """`Nmt` turns tabs and line ends into spaces, so two steps that do the rest replace it."""
+def _keeping_whitespace(normalizers: Iterable[n.Normalizer]) -> Iterator[n.Normalizer]:
+    """Replace `Nmt` with two steps that do the same, but leave tabs and line ends alone."""
     for step in normalizers:
         if not isinstance(step, n.Nmt):
             yield step

@@ -1,4 +1,4 @@
-"""BPE training. A new vocabulary is an extension of one that has no merges."""
+"""BPE training. Training a new vocabulary is done by extending one that has no merges."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from piecemill.training.sources import Batch
 
 
 def learn_bpe(job: Job, batches: Iterable[Batch], fresh: bool) -> Spec:
-    """The job's spec with new characters, if it works on characters, and then new merges."""
+    """Extend the job's spec with new characters, unless it is byte-level, and then with merges."""
     words: Words
     if job.backend == "native":
         from piecemill.training import native
@@ -26,12 +26,14 @@ def learn_bpe(job: Job, batches: Iterable[Batch], fresh: bool) -> Spec:
 
         words = reference.Words(job.spec)
     job.count(words, batches)
-    spec = _holding_added_tokens(job.spec)
+    spec = _with_added_tokens_in_vocab(job.spec)
     if not job.rules.byte_level:
         counts, known = words.characters(), set(spec.model.vocab.tokens())
         new = [character for character in job.rules.covered(counts) if character not in known]
         if fresh:
-            job.check_room(len(spec.model.vocab) + len(new), "the covered characters and fixed ids")
+            job.require_at_least(
+                len(spec.model.vocab) + len(new), "the covered characters and fixed ids"
+            )
         spec = _with_tokens(spec, new[: job.vocab_size - len(spec.model.vocab)], [])
         words.cut(job.rules.classes(counts.keys() & spec.model.vocab.tokens()), byte_level=False)
     elif not fresh:
@@ -46,12 +48,12 @@ def learn_bpe(job: Job, batches: Iterable[Batch], fresh: bool) -> Spec:
                 tokens.append(tokens[left] + tokens[right])
             merges += rows
             advance(len(rows) // 3)
-    job.check_reach(len(tokens))
+    job.require_at_most(len(tokens))
     return _with_tokens(spec, tokens[old_size:], merges)
 
 
-def _holding_added_tokens(spec: Spec) -> Spec:
-    """New ids follow the added tokens, so those must be in the vocabulary, as saving puts them."""
+def _with_added_tokens_in_vocab(spec: Spec) -> Spec:
+    """Put the added tokens into the model's vocabulary, so that new ids come after theirs."""
     model = spec.model
     assert isinstance(model, BPE)
     outside = {t.id: t.content for t in spec.added_tokens if model.vocab.token(t.id) is None}
@@ -68,13 +70,13 @@ def _holding_added_tokens(spec: Spec) -> Spec:
 
 
 def _lengths(spec: Spec, tokens: Sequence[str]) -> list[int]:
-    """Each token's characters, or 0 for one that stands for something other than its text."""
+    """Each token's length, or 0 for the special, unknown and byte tokens, which must not merge."""
     lengths = [len(token) for token in tokens]
-    barred = [token.id for token in spec.added_tokens if token.special]
-    barred += [] if spec.model.unk_id is None else [spec.model.unk_id]
+    unmergeable = [token.id for token in spec.added_tokens if token.special]
+    unmergeable += [] if spec.model.unk_id is None else [spec.model.unk_id]
     if getattr(spec.model, "byte_fallback", False):
-        barred += spec.model.vocab.find(BYTE_TOKENS).values()
-    for id in barred:
+        unmergeable += spec.model.vocab.find(BYTE_TOKENS).values()
+    for id in unmergeable:
         lengths[id] = 0
     return lengths
 

@@ -1,7 +1,8 @@
-"""What a vocabulary avoids on purpose, so that extending it does not learn those things either.
+"""Finds the kinds of tokens that a vocabulary avoids, so that extending it avoids them too.
 
 A file does not record the options that it was trained with, so they are inferred from its tokens.
-Learning what they forbade would move common text, such as newlines and numbers, to untrained ids.
+Learning tokens that those options forbade would move common text, such as newlines and numbers, to
+ids that the model was never trained on.
 """
 
 from __future__ import annotations
@@ -19,22 +20,27 @@ from piecemill.training.blanks import BYTE_TOKENS
 
 _ASCII = "".join(map(chr, range(128)))
 _CONTROLS = _ASCII[: ord(" ")]
-# Stands between tokens. It belongs to no script.
+# Separates the tokens when they are joined for searching. It belongs to no script.
 _SEPARATOR = "|"
-# A byte-level vocabulary with fewer merges lacks things by chance, so only its pattern counts.
-_FEWEST_MERGES = 256
+# A byte-level vocabulary with fewer merges lacks tokens by chance, so nothing is inferred from it.
+_MIN_MERGES = 256
 
 
-def following(base: Spec, rules: PieceRules, infer_digits: bool, infer_scripts: bool) -> PieceRules:
-    """The rules, restricted to what the base does. A flag is off if the caller has chosen."""
+def infer_rules(
+    base: Spec, rules: PieceRules, infer_digits: bool, infer_scripts: bool
+) -> PieceRules:
+    """Restrict the rules to the kinds of tokens that `base` has.
+
+    `infer_digits` and `infer_scripts` are False where the user has set that option explicitly.
+    """
     assert isinstance(base.model, BPE)
     merged = _merged_tokens(base, base.model)
     text = _SEPARATOR.join(merged)
     if rules.byte_level:
-        if len(merged) < _FEWEST_MERGES:
+        if len(merged) < _MIN_MERGES:
             return rules
-        unspelled = text.translate({ord(c): byte for byte, c in enumerate(BYTE_ALPHABET)})
-        text = unspelled.encode("latin-1", "replace").decode(errors="replace")
+        as_bytes = text.translate({ord(c): byte for byte, c in enumerate(BYTE_ALPHABET)})
+        text = as_bytes.encode("latin-1", "replace").decode(errors="replace")
         if infer_scripts:
             rules = replace(rules, mixed_scripts=_adjacent_scripts(text))
     else:
@@ -47,7 +53,7 @@ def following(base: Spec, rules: PieceRules, infer_digits: bool, infer_scripts: 
 
 
 def _merged_tokens(base: Spec, model: BPE) -> list[str]:
-    """The tokens that training made. Names such as `<0x20>` and `<unused12>` are no evidence."""
+    """The tokens that merges made, without names such as `<0x20>` and `<unused12>`."""
     if model.scores is None:
         ids = np.frombuffer(model.merges or b"", "<i4")[2::3]
     else:

@@ -1,4 +1,4 @@
-"""What one call of `train` has been asked, and the steps that every model shares."""
+"""The settings of one call of `train`, and the steps that BPE and Unigram training share."""
 
 from __future__ import annotations
 
@@ -20,25 +20,25 @@ if TYPE_CHECKING:
 
 
 class Words(Protocol):
-    """The distinct words of some texts, with their counts. Each back end has its own."""
+    """The distinct words of some texts, with their counts. Each back end implements this."""
 
     def add(self, texts: Texts) -> None:
-        """Count more texts. This comes before any other method."""
+        """Count more texts. This must not be called after any other method."""
 
     def characters(self) -> dict[str, int]:
         """How often each character occurs."""
 
     def cut(self, classes: bytes, byte_level: bool) -> None:
-        """Cut the words wherever no piece may reach across, given each code point's class."""
+        """Split the words at places that no token may span, given each code point's class."""
 
     def merges(
         self, start: Spec, lengths: Sequence[int], longest: int, count: int
     ) -> Iterator[list[int]]:
-        """Up to `count` rows of (left, right, merged), some at a time and end to end."""
+        """Yield up to `count` merges in all, as flat lists of left, right and merged ids."""
 
 
 class Job:
-    """`spec` is the tokenizer to start from, and `vocab_size` the size to reach."""
+    """One training run. It starts from the tokenizer `spec` and must reach `vocab_size` ids."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Job:
         progress: bool | None,
     ) -> None:
         self.spec, self.vocab_size, self.rules, self.threads = spec, vocab_size, rules, threads
-        self.check_room(id_count(spec), "the ids that training starts from")
+        self.require_at_least(id_count(spec), "the ids that training starts from")
         self.blank = Runtime(Vocabulary(spec), backend, threads)
         self.backend = self.blank.backend
         if progress is None:
@@ -59,13 +59,13 @@ class Job:
             )
         self._shows_progress = progress
 
-    def check_room(self, needed: int, what: str) -> None:
-        """Refuse a size that is too small."""
+    def require_at_least(self, needed: int, what: str) -> None:
+        """Raise if `vocab_size` is too small for the ids that `what` describes."""
         if self.vocab_size < needed:
             raise ValueError(f"vocab_size is {self.vocab_size}, but {what} need at least {needed}")
 
-    def check_reach(self, reachable: int) -> None:
-        """Refuse a size that is too large."""
+    def require_at_most(self, reachable: int) -> None:
+        """Raise if `vocab_size` is more than the text can fill."""
         if self.vocab_size > reachable:
             raise ValueError(
                 f"vocab_size is {self.vocab_size}, but this text can reach at most {reachable}; "
@@ -74,7 +74,7 @@ class Job:
 
     @contextmanager
     def stage(self, name: str, total: int | None, unit: str) -> Iterator[Callable[[int], Any]]:
-        """Show a progress bar, and give the function that moves it on."""
+        """Show a progress bar, and yield the function that advances it."""
         if not self._shows_progress:
             yield lambda _: None
             return
@@ -90,6 +90,6 @@ class Job:
                 try:
                     words.add(as_rows("texts", batch.texts, self.backend == "native"))
                 except UnicodeError:
-                    batch.explain()
+                    batch.check_texts()
                     raise
                 advance(batch.size)

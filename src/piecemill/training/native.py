@@ -1,4 +1,4 @@
-"""Word counts in the core, as `job.Words` describes."""
+"""Implements the protocol `job.Words` with the C++ core."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from piecemill.rows.engine import Texts
 from piecemill.spec import Spec
 from piecemill.spec.vocabulary import Vocabulary
 
-_MERGES_A_STEP = 1000
+_MERGES_PER_STEP = 1000
 
 
 def encoder_of(runtime: Runtime) -> core.Encoder:
-    """The core's encoder for the default options, under which text stays text."""
+    """The core's encoder for the default options, which do not parse special tokens."""
     return cast(core.Encoder, runtime.bind(False, Options()).encoder)
 
 
@@ -52,5 +52,5 @@ class Words:
         if start != runtime.spec:
             runtime = Runtime(Vocabulary(start), "native", runtime.threads)
         learner = core.MergeLearner(self.counts, encoder_of(runtime), lengths, longest, count)
-        while rows := learner.learn(_MERGES_A_STEP):
+        while rows := learner.learn(_MERGES_PER_STEP):
             yield np.frombuffer(rows, "<i4").tolist()

@@ -1,4 +1,4 @@
-"""A trainer's input, texts and files alike, as batches of bounded size."""
+"""Reads the input of `train`, both texts and files, in batches of bounded size."""
 
 from __future__ import annotations
 
@@ -10,30 +10,32 @@ from typing import Any, NamedTuple
 from piecemill.calls.texts import check_text
 
 _BATCH_CHARACTERS = 1 << 21
-# A file's text is copied a few times on its way, so this should fit the CPU's cache.
+# A block of a file is copied a few times before it is counted, so it should fit the CPU's cache.
 _BLOCK_BYTES = 1 << 19
-# What a text costs besides its characters, so that a run of empty ones also ends a batch.
+# Each text counts as this many extra characters, so that empty texts also fill a batch.
 _PER_TEXT = 32
-_TEXTS_TO_JUDGE = 20
+_SAMPLE_TEXTS = 20
 _DATA_NAME = re.compile(r"\S+\.(txt|jsonl?|ndjson|parquet|gz|zst|xz|bz2)")
 
 
 class Batch(NamedTuple):
-    """Some texts, with how much of the input they were and, unless from a file, their first row."""
+    """Consecutive texts of the input."""
 
     texts: Any
+    # Characters, or bytes of a file, for the progress bar.
     size: int
+    # The index of the first text in `texts_or_paths`, or None if the texts are from a file.
     first_row: int | None = None
 
-    def explain(self) -> None:
-        """Raise the error that names the first malformed text."""
+    def check_texts(self) -> None:
+        """Raise an error that gives the row of the first malformed text, if there is one."""
         if self.first_row is not None:
             for row, text in enumerate(self.texts, self.first_row):
                 check_text(f"row {row} of texts_or_paths", text)
 
 
 def batches(source: object, **reading: Any) -> Iterator[Batch]:
-    """Check the source now, and read it on demand. `reading` is for `read_documents`."""
+    """Check the source now, and read it lazily. `reading` has options for `read_documents`."""
     if isinstance(source, os.PathLike):
         source = [source]
     if isinstance(source, str | bytes) or not isinstance(source, Iterable):
@@ -44,25 +46,28 @@ def batches(source: object, **reading: Any) -> Iterator[Batch]:
     if hasattr(source, "columns"):
         raise TypeError(f"texts_or_paths must be one column, not a {type(source).__name__}")
     if isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike):
-        # A mistyped last name should not wait for all the files before it.
+        # Report a missing file now, rather than after reading all the files before it.
         for path in source:
             if isinstance(path, os.PathLike):
                 os.stat(path)
-    return _unless_file_names(_read(source, reading))
+    return _refusing_file_names(_read(source, reading))
 
 
-def _unless_file_names(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Names given as `str` would be learned from. One word that is also a file proves nothing."""
+def _refusing_file_names(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Refuse file names given as `str`, which would be trained on as if they were texts.
+
+    A text can match a file's name by chance, so at least half of the first texts must match.
+    """
     for batch in batches:
-        first = [] if batch.first_row is None else batch.texts[:_TEXTS_TO_JUDGE]
+        first = [] if batch.first_row is None else batch.texts[:_SAMPLE_TEXTS]
         names = list(filter(os.path.isfile, first))
         if names and 2 * len(names) >= len(first):
             raise ValueError(
                 f"{names[0]!r} names a file, but a str is taken as a text; "
                 f"write Path({names[0]!r}) to train on what the file holds"
             )
-        # A mistyped name or a pattern. A long list of such names may be what is to be learned.
-        if 0 < len(first) < _TEXTS_TO_JUDGE and all(map(_DATA_NAME.fullmatch, first)):
+        # These are probably mistyped names or patterns. A long list of names may be real data.
+        if 0 < len(first) < _SAMPLE_TEXTS and all(map(_DATA_NAME.fullmatch, first)):
             raise ValueError(
                 f"{first[0]!r} looks like a file's name, though there is no such file, and a str "
                 "is taken as a text; give a Path for each file"

@@ -1,4 +1,8 @@
-"""Unigram training: the schedule of estimating and pruning, and the finished vocabulary."""
+"""Unigram training: drives the C++ trainer, and makes a vocabulary of its pieces.
+
+Training starts from up to a million repeated strings. It then alternates two rounds of expectation
+maximization with dropping the quarter of the pieces whose loss lowers the likelihood least.
+"""
 
 from __future__ import annotations
 
@@ -20,16 +24,16 @@ if TYPE_CHECKING:
 _SEEDS = 1_000_000
 _SHRINK = 0.75
 _ROUNDS = 2
-# In a tokenizer.json the text "<0x41>" can match that byte's token and would decode as "A". It
-# never does if its characters all have ids and the byte's score is far below theirs.
+# In a tokenizer.json, the text "<0x41>" can match the byte token of that name, and would decode as
+# "A". That cannot happen if all its characters have ids and the byte's score is far below theirs.
 _BYTE_SCORE = -1000.0
-_BYTE_SPELLING = frozenset("".join(BYTE_TOKENS))
-# Every JSON reader gets the same float from so few digits.
+_BYTE_TOKEN_CHARACTERS = frozenset("".join(BYTE_TOKENS))
+# Scores are rounded, because JSON parsers can disagree on the last bit of a longer number.
 _DECIMALS = 5
 
 
 def learn_unigram(job: Job, batches: Iterable[Batch]) -> Spec:
-    """The job's pipeline and fixed tokens, with a Unigram model."""
+    """Train a Unigram model, and return it with the job's pipeline and fixed tokens."""
     require_core("Training a Unigram model")
     if job.backend != "native":
         raise ValueError("only the compiled core trains Unigram; the reference trains BPE")
@@ -40,9 +44,9 @@ def learn_unigram(job: Job, batches: Iterable[Batch]) -> Spec:
     fixed = [token for token in job.spec.model.vocab.tokens() if token and token != MARKER]
     falls_back: bool = getattr(job.spec.model, "byte_fallback", False)
     counts = words.characters()
-    alphabet = {MARKER, *job.rules.covered(counts), *(_BYTE_SPELLING if falls_back else ())}
+    alphabet = {MARKER, *job.rules.covered(counts), *(_BYTE_TOKEN_CHARACTERS if falls_back else ())}
     alphabet -= set(fixed)
-    job.check_room(len(fixed) + len(alphabet), "the covered characters and fixed ids")
+    job.require_at_least(len(fixed) + len(alphabet), "the covered characters and fixed ids")
     words.cut(job.rules.classes(alphabet), byte_level=False)
     unseen = sorted(alphabet - counts.keys())
     target = job.vocab_size - len(fixed) - len(unseen)
@@ -53,7 +57,7 @@ def learn_unigram(job: Job, batches: Iterable[Batch]) -> Spec:
         )
         advance(len(trainer))
     del words
-    job.check_reach(len(fixed) + len(unseen) + len(trainer))
+    job.require_at_most(len(fixed) + len(unseen) + len(trainer))
     _shrink(job, trainer, target)
 
     found = [(text.replace(" ", MARKER), round(s, _DECIMALS)) for text, s in trainer.pieces()]
