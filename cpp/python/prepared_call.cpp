@@ -63,8 +63,8 @@ PreparedCall count_batch(const SharedEncoder& encoder) {
   }};
 }
 
-PreparedCall decode(const SharedDecoder& decoder, bool skip_special, bool skip_unknown,
-                    bool as_bytes) {
+PreparedCall decode_ids(const SharedDecoder& decoder, bool skip_special, bool skip_unknown,
+                        bool as_bytes) {
   const Decoder::Options options{skip_special, skip_unknown, as_bytes};
   return {[=](py::handle ids, py::handle) {
     return is_ids(ids) ? decoder->decode(ids, options) : py::object();
@@ -101,7 +101,7 @@ void bind_prepared_calls(py::module_& module) {
       .def_static("encode_batch", encode_batch)
       .def_static("padded", padded)
       .def_static("count_batch", count_batch)
-      .def_static("decode", decode)
+      .def_static("decode", decode_ids)
       .def_static("decode_batch", decode_batch)
       .def_static("decode_stream", decode_stream);
 }
