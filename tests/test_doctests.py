@@ -5,6 +5,7 @@ import importlib
 from pathlib import Path
 
 import pytest
+from samples.encodings import tiktoken_cache
 
 import piecemill
 
@@ -18,6 +19,10 @@ MODULES = [
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_examples_print_what_they_say(name):
+def test_examples_print_what_they_say(name, monkeypatch):
+    if name == "piecemill.integrations.dispatch":
+        pytest.importorskip("transformers")
+    if name == "piecemill.compat.tiktoken":
+        monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tiktoken_cache()))
     failed, attempted = doctest.testmod(importlib.import_module(name), verbose=False)
     assert attempted > failed == 0

@@ -14,6 +14,17 @@ _MAKERS = {
     "Encoding": ("results", "unpickle_encoding"),
     "Ragged": ("results", "Ragged"),
     "Tokenizer": ("tokenizer", "_unpickle"),
+    "compat.AddedToken": ("compat", "AddedToken"),
+    "compat.Encoding": ("compat.tokenizers.encoding", "unpickle"),
+    "compat.Tokenizer": ("compat", "Tokenizer"),
+    "compat.Tokens": ("compat.tokenizers.tokens", "Tokens"),
+    "compat.tiktoken.Encoding": ("compat.tiktoken", "_blank"),
+    "compat.tiktoken.get_encoding": ("compat.tiktoken", "get_encoding"),
+    "integrations.Accelerator": ("integrations.transformers.accelerator", "Accelerator"),
+    "integrations.BatchWrapper": ("integrations.embeddings.backend", "BatchWrapper"),
+    "integrations.ModelPreprocess": ("integrations.embeddings.static", "ModelPreprocess"),
+    "integrations.ModulePreprocess": ("integrations.embeddings.static", "ModulePreprocess"),
+    "integrations.VllmTokenizer": ("integrations.vllm.tokenizer", "accelerate_for_vllm"),
 }
 
 

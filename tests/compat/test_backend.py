@@ -10,12 +10,12 @@ from support import model_path
 from tokenizers import Tokenizer, normalizers
 
 from piecemill import compat
-from piecemill.integrations.embeddings.backend import Backend
+from piecemill.integrations.embeddings.backend import BatchWrapper
 
 
 def both(name):
     fast, original = (Tokenizer.from_file(str(model_path(name))) for _ in range(2))
-    return Backend(fast), original
+    return BatchWrapper(fast), original
 
 
 @pytest.mark.parametrize("name", ["minilm", "t5"])

@@ -37,7 +37,7 @@ def accelerated(model, monkeypatch):
     def original(*_, **__):
         pytest.fail("the original code ran")
 
-    monkeypatch.setattr(model.tokenizer._piecemill, "alone", original)
+    monkeypatch.setattr(model.tokenizer._piecemill, "run_locked", original)
 
 
 @pytest.mark.parametrize("name", ["minilm", "paraphrase"])

@@ -1,4 +1,4 @@
-"""The ways that only short calls take, and the tables behind an encoding's alignments."""
+"""Short calls of words or windows, and the tables behind an encoding's alignments."""
 
 import random
 
@@ -10,46 +10,12 @@ from adapters import FAILS, alignments, outcome, sample_texts
 from support import model_path
 
 from piecemill import compat
-from piecemill.compat.tokenizers.one_input import OneInput
-from piecemill.rows.plan import Plan
-from piecemill.rows.windows import few_windows, find_windows
-from piecemill.spec import FIRST, SECOND, Slot
 
 pytestmark = QUIET
 
 
-def test_few_windows_are_those_of_a_batch():
-    rng, several = random.Random(0), 0
-    templates = [(7, FIRST, 8, SECOND), (SECOND, 7, FIRST), (FIRST, SECOND, 7, FIRST)]
-    for _ in range(600):
-        first, second, stride = rng.randrange(14), rng.randrange(14), rng.randrange(4)
-        plan = Plan(
-            tuple(map(Slot, rng.choice(templates))),
-            None,
-            rng.randrange(20),
-            rng.choice(("longest_first", "only_first", "only_second")),
-            rng.choice(("right", "left")),
-        )
-        overflow = rng.random() < 0.8
-        few = outcome(few_windows, first, second, plan, stride, overflow)
-        if not few:
-            continue
-        found = outcome(find_windows, np.array([[first, second]]), plan, stride, overflow)
-        assert (few is FAILS) == (found is FAILS)
-        if few is not FAILS:
-            starts = found.starts + [first * (slot.id == SECOND) for slot in plan.slots]
-            parts = np.stack([found.numbers, starts, starts + found.lengths], 2).tolist()
-            is_text = [slot.id < 0 for slot in plan.slots]
-            assert few == [
-                [tuple(part) if text else None for part, text in zip(row, is_text, strict=True)]
-                for row in parts
-            ]
-            several += len(few) > 1
-    assert several > 50
-
-
 def compare_calls(name, rounds, **loading):
-    (fast, original), short = both(name, **loading), 0
+    (fast, original), sped_up = both(name, **loading), 0
     for seed in range(rounds):
         rng = random.Random(seed)
         sides, words = rng.choices(("right", "left"), k=2), rng.random() < 0.5
@@ -74,10 +40,10 @@ def compare_calls(name, rounds, **loading):
         }
         if (expected := outcome(original, *arguments, **options)) is not FAILS:
             got = fast(*arguments, **options)
-            short += isinstance(got[0]._rows, OneInput)
+            sped_up += isinstance(got[0], compat.Encoding)
             assert_same(got, expected)
             assert alignments(got[-1]) == alignments(expected[-1]), seed
-    assert short > rounds / 3
+    assert sped_up > rounds / 3
 
 
 def test_a_few_words_or_windows():

@@ -1,4 +1,4 @@
-"""OpenAI's encodings by name, and the stand-in for `tiktoken`, beside the real library."""
+"""OpenAI's encodings by name, and our replacement for `tiktoken`, beside the real library."""
 
 import copy
 import pickle
@@ -51,7 +51,7 @@ def test_names(name):
     assert encoding.encode_batch(texts, allowed_special="all") == expected
     assert encoding.encode_ordinary_batch(texts) == [*map(home.encode_ordinary, texts)]
     assert encoding.decode_batch(expected) == texts
-    assert "_home" not in vars(encoding._core_bpe), "tiktoken did the work"
+    assert "_original" not in vars(encoding._core_bpe), "tiktoken did the work"
     tok = piecemill.load(name)
     assert tok.encode_batch(texts, parse_special=True).tolist() == expected
     assert (tok.vocab_size, tok.eos_id) == (home.n_vocab, home.eot_token)

@@ -5,6 +5,7 @@ import copy
 import importlib.util
 import pickle
 import random
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -115,6 +116,10 @@ class TestInsideVllm:
 
             with ThreadPoolExecutor(16) as pool:
                 assert list(pool.map(cut, sizes)) == [whole[-size:] for size in sizes]
+
+    def test_a_pickle_names_only_the_stable_module(self):
+        names = re.findall(rb"piecemill\.[a-z]+", pickle.dumps(renderer("piecemill").tokenizer))
+        assert set(names) == {b"piecemill.pickles"}
 
     @pytest.mark.parametrize("clone", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
     def test_a_copy_is_accelerated_and_its_own(self, clone):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from piecemill.base import limits
 from piecemill.base.arguments import choice, integer
+from piecemill.rows.padding import padded_width, place_in_row
 from piecemill.rows.plan import Side
 
 if TYPE_CHECKING:
@@ -158,17 +158,14 @@ def collate(
     choice("padding_side", padding_side, ("right", "left"))
     multiple = integer("pad_to_multiple_of", pad_to_multiple_of, 1)
     samples = _flatten(batch)
-    width = max(map(len, samples), default=0)
-    width += -width % multiple
-    limits.check("the padded size", len(samples) * width, limits.PADDED_CELLS)
+    width = padded_width(max(map(len, samples), default=0), multiple, len(samples))
 
     def padded(name: str, rows: list[Any], filler: int, dtype: type) -> NDArray[Any]:
         array: NDArray[Any] = np.full((len(rows), width), filler, dtype)
         for index, row in enumerate(rows):
             if row is None:
                 raise ValueError(f"sample {index} of the batch has no {name}, but others have")
-            start = 0 if padding_side == "right" else width - len(row)
-            array[index, start : start + len(row)] = row
+            array[index, place_in_row(len(row), width, padding_side)] = row
         return array
 
     columns: list[tuple[str, list[Any], int, type]] = [

@@ -1,7 +1,8 @@
-"""Stand-ins for the classes of `tokenizers` 0.23 that inference needs.
+"""Drop-in replacements for the classes of `tokenizers` 0.23 that inference needs.
 
-They keep that library's ids, defaults and silences, not those of `piecemill.Tokenizer`, and they
-do not need it installed. The module `tiktoken`, imported by name, stands in for that library.
+Their ids and defaults are that library's, not those of `piecemill.Tokenizer`. They patch nothing,
+and do not need the library installed. The submodule `tiktoken` replaces that library in the same
+way, but needs it installed.
 """
 
 from piecemill.compat import former_modules as former_modules

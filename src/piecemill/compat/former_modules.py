@@ -1,6 +1,7 @@
-"""Answers for the modules of this package that pickles of release 0.2.0 name.
+"""Keeps old pickles opening, which name modules that this package had up to release 0.2.0.
 
-That release's entry point for vLLM is here too, for an installation whose metadata still has it.
+Each old module name is an alias of this module, which finds a class or function in its new place.
+That includes the vLLM entry point, for an installation whose metadata has the old path.
 """
 
 import sys
@@ -16,11 +17,11 @@ _MODULES = (
     "tokens",
     "vllm",
 )
-# Each name that they had, and where it is now.
+# Each name that those modules had, and where it is now.
 _NAMES = {
     "Accelerator": "integrations.transformers.accelerator.Accelerator",
     "_accelerated_blank": "integrations.transformers.accelerator._accelerated_blank",
-    "Backend": "integrations.embeddings.backend.Backend",
+    "Backend": "integrations.embeddings.backend.BatchWrapper",
     "Encoding": "compat.Encoding",
     "Features": "integrations.embeddings.static.ModulePreprocess",
     "Shortcut": "integrations.embeddings.static.ModelPreprocess",
@@ -28,7 +29,7 @@ _NAMES = {
     "Tokenizer": "compat.Tokenizer",
     "Tokens": "compat.tokenizers.tokens.Tokens",
     "register": "integrations.vllm.register",
-    "served": "integrations.vllm.tokenizer.served",
+    "served": "integrations.vllm.tokenizer.accelerate_for_vllm",
 }
 sys.modules.update({f"{__package__}.{name}": sys.modules[__name__] for name in _MODULES})
 

@@ -1,11 +1,11 @@
-"""`piecemill.accelerate`, which finds the tokenizers in what it is given."""
+"""`piecemill.accelerate`, which finds the tokenizers in an object and hooks each of them."""
 
 from __future__ import annotations
 
 from typing import Any, TypeVar
 
 from piecemill.integrations.embeddings import static
-from piecemill.integrations.embeddings.backend import Backend
+from piecemill.integrations.embeddings.backend import BatchWrapper
 from piecemill.integrations.tokenizers.mirror import warn_unchanged
 from piecemill.integrations.transformers import accelerator
 
@@ -13,12 +13,19 @@ _Model = TypeVar("_Model")
 
 
 def accelerate(tokenizer: _Model) -> _Model:
-    """Speed up a `transformers` tokenizer in place, or that of a model, and return what was given.
+    """Speed up a `transformers` tokenizer or a model's tokenizers in place, and return it.
 
-    A model is a `SentenceTransformer`, a `CrossEncoder`, a `transformers` pipeline or one of
-    fastembed. Results stay the same, and later changes such as `add_tokens` are followed. A
-    `transformers` tokenizer keeps its class, and becomes safe to call from many threads with
-    different options. What piecemill cannot run goes on as before, with a warning that says why.
+    A model is a `SentenceTransformer`, a `CrossEncoder`, a `transformers` pipeline or a fastembed
+    model. Results stay the same, and later changes such as `add_tokens` apply. A `transformers`
+    tokenizer keeps its class, and becomes safe to call from many threads with different options.
+    Anything that piecemill cannot run uses the original code, with a `RuntimeWarning` that says
+    why.
+
+    >>> import piecemill
+    >>> from transformers import AutoTokenizer
+    >>> tokenizer = AutoTokenizer.from_pretrained("google-bert/bert-base-uncased")
+    >>> piecemill.accelerate(tokenizer)("The tide turns")["input_ids"]
+    [101, 1996, 10401, 4332, 102]
     """
     given: Any = tokenizer
     if _is_transformers_tokenizer(given):
@@ -40,7 +47,7 @@ def accelerate(tokenizer: _Model) -> _Model:
 
 
 def _is_a(value: object, package: str, name: str | None = None) -> bool:
-    """By name, as libraries move their classes about, and may not be installed."""
+    """`isinstance` by name, because libraries move their classes and may not be installed."""
     return any(
         kind.__module__.partition(".")[0] == package and name in (None, kind.__name__)
         for kind in type(value).__mro__
@@ -52,7 +59,7 @@ def _is_transformers_tokenizer(value: object) -> bool:
 
 
 def _speed_up_modules(model: Any) -> bool:
-    """Whether it has a tokenizer. A model with routes has several."""
+    """Returns whether the model has a tokenizer. A model with a `Router` has several."""
     found = False
     for module in model.modules() if hasattr(model, "modules") else [model]:
         if _is_a(module, "sentence_transformers", "StaticEmbedding"):
@@ -65,15 +72,15 @@ def _speed_up_modules(model: Any) -> bool:
             if _is_transformers_tokenizer(tokenizer):
                 accelerator.accelerate(tokenizer)
                 found = True
-    static.shorten(model)
+    static.skip_modality_check(model)
     return found
 
 
-def _speed_up_fastembed(model: Any) -> bool:
-    """Whether it has a tokenizer. ColBERT has a second one for queries."""
+def _speed_up_fastembed(model: object) -> bool:
+    """Returns whether the model has a tokenizer. ColBERT has a second one for queries."""
     while _is_a(inner := getattr(model, "model", None), "fastembed"):
         model = inner
-    # With `lazy_load`, it has none yet.
+    # With `lazy_load`, the model has not loaded its tokenizer yet.
     if getattr(model, "tokenizer", None) is None:
         for name in ("_ensure_tokenizer", "_ensure_model"):
             if hasattr(model, name):
@@ -81,5 +88,5 @@ def _speed_up_fastembed(model: Any) -> bool:
                 break
     for name, held in list(vars(model).items()):
         if _is_a(held, "tokenizers", "Tokenizer") and hasattr(held, "encode_batch"):
-            setattr(model, name, Backend(held))
-    return any(isinstance(held, Backend) for held in vars(model).values())
+            setattr(model, name, BatchWrapper(held))
+    return any(isinstance(held, BatchWrapper) for held in vars(model).values())

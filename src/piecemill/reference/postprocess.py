@@ -24,9 +24,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from piecemill.base import limits
 from piecemill.reference.matching import whitespace
 from piecemill.rows.layout import fill, kept_slices
+from piecemill.rows.padding import padded_width, place_in_row
 from piecemill.rows.plan import Padding, Plan
 from piecemill.spec.component import BYTE_ALPHABET
 
@@ -87,9 +87,8 @@ def _trim(token: Token, keep_prefix_space: bool, is_first: bool) -> Token:
 
 def pad(rows: list[Row], padding: Padding) -> dict[str, NDArray[Any]]:
     """The rows as rectangular arrays."""
-    width = max([padding.width, *(len(row.tokens) for row in rows)])
-    width += -width % padding.multiple
-    limits.check("the padded size", len(rows) * width, limits.PADDED_CELLS)
+    longest = max([padding.width, *(len(row.tokens) for row in rows)])
+    width = padded_width(longest, padding.multiple, len(rows))
     shape, dtype = (len(rows), width), np.dtype(f"i{padding.item_size}")
     arrays = {
         "input_ids": np.full(shape, padding.pad_id, dtype),
@@ -106,7 +105,6 @@ def pad(rows: list[Row], padding: Padding) -> dict[str, NDArray[Any]]:
             "token_type_ids": type_ids,
             "offset_mapping": np.reshape([(token.start, token.end) for token in tokens], (-1, 2)),
         }
-        start = 0 if padding.side == "right" else width - len(tokens)
         for name, array in arrays.items():
-            array[index, start : start + len(tokens)] = columns[name]
+            array[index, place_in_row(len(tokens), width, padding.side)] = columns[name]
     return arrays

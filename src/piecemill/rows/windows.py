@@ -1,7 +1,7 @@
-"""The overflow windows of `tokenizers`: every token of a long input, a window at a time.
+"""The overflow windows of `tokenizers`, which show every token of a long input.
 
-A whole batch is worked out at once, from its texts' lengths alone. Each of its columns, such as the
-ids, is then one gather. `few_windows` is the twin for a single row.
+The windows of a whole batch are computed at once, from the lengths of its texts alone. Each column
+of the result, such as the ids, then takes one NumPy gather.
 """
 
 from __future__ import annotations
@@ -14,15 +14,9 @@ from piecemill.base import limits
 from piecemill.rows.engine import Rows
 from piecemill.rows.layout import kept_lengths, sources
 from piecemill.rows.plan import Plan, Side
-from piecemill.spec import FIRST
 
 if TYPE_CHECKING:
     from piecemill.rows.engine import Int32s, Int64s
-
-# What a slot holds: None for a template's token, else which of its text's windows it is, and its
-# start and end in both texts' tokens end to end.
-Part = tuple[int, int, int] | None
-_FEW = 32
 
 
 class StrideError(ValueError):
@@ -84,44 +78,6 @@ def find_windows(lengths: Int64s, plan: Plan, stride: int, overflow: bool = True
         rows, numbers = pairings(counts)
         wholes, rooms = wholes.take(rows, 0), rooms.take(rows, 0)
     return Windows(rows, numbers, *_spans(numbers, wholes, rooms, stride, plan.side))
-
-
-def few_windows(
-    first: int, second: int, plan: Plan, stride: int, overflow: bool = True
-) -> list[list[Part]]:
-    """`find_windows` for one row, without arrays. Empty if there are many, or a text has no room.
-
-    >>> from piecemill.spec import Slot
-    >>> few_windows(7, 0, Plan((Slot(101), Slot(FIRST)), None, budget=4), stride=1)
-    [[None, (0, 0, 4)], [None, (1, 3, 7)]]
-    """
-    total = first + second
-    if plan.budget is None or total <= plan.budget:
-        one, two = (0, 0, first), (0, first, total)
-        return [[None if id >= 0 else one if id == FIRST else two for id, _ in plan.slots]]
-    texts: list[list[Part]] = []
-    rooms = kept_lengths(first, second, plan)
-    for start, end, room in ((0, first, rooms[0]), (first, total, rooms[1])):
-        cut = end - start - room
-        # `find_windows` has the error for a stride that is too large.
-        if cut and (room <= stride or (overflow and cut > _FEW * (room - stride))):
-            return []
-        steps = range(0, cut + room - stride, room - stride) if cut and overflow else range(1)
-        if plan.side == "right":
-            spans = [(start + step, min(start + step + room, end)) for step in steps]
-        else:
-            spans = [(max(end - step - room, start), end - step) for step in steps]
-        texts.append([(number, *span) for number, span in enumerate(spans)])
-    head: list[Part] = []
-    rest: list[list[Part]] = []
-    for id, _ in plan.slots:
-        parts = [None] if id >= 0 else texts[id != FIRST]
-        rest = [[*window, part] for window in rest for part in parts]
-        rest += [[*head, part] for part in parts[1:]]
-        head.append(parts[0])
-        if len(rest) > _FEW:
-            return []
-    return [head, *rest]
 
 
 def _with_template(texts: Int64s, template: int) -> Int64s:

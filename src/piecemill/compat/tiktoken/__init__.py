@@ -1,7 +1,7 @@
-"""A stand-in for the `tiktoken` module: `from piecemill.compat import tiktoken`.
+"""A drop-in replacement for the `tiktoken` module: `from piecemill.compat import tiktoken`.
 
-`Encoding` is tiktoken's class over piecemill's engine, so its defaults, checks and errors are
-tiktoken's. The methods here only go round those checks where none can fail.
+`Encoding` is a subclass of tiktoken's that runs on piecemill's engine, so its defaults, checks and
+errors are tiktoken's. The methods here skip those checks only where none can fail.
 """
 
 from __future__ import annotations
@@ -17,12 +17,13 @@ import numpy as np
 from piecemill.base.extras import require
 from piecemill.compat.tiktoken.engine import Core
 from piecemill.formats import tiktoken_names
+from piecemill.pickles import restore
 
 if TYPE_CHECKING:
-    import tiktoken as _home
+    import tiktoken as _original
     from numpy.typing import NDArray
 else:
-    _home = require("tiktoken", "tiktoken", "piecemill.compat.tiktoken")
+    _original = require("tiktoken", "tiktoken", "piecemill.compat.tiktoken")
 
 __all__ = [
     "Encoding",
@@ -32,8 +33,8 @@ __all__ = [
     "list_encoding_names",
 ]
 
-encoding_name_for_model = _home.encoding_name_for_model
-list_encoding_names = _home.list_encoding_names
+encoding_name_for_model = _original.encoding_name_for_model
+list_encoding_names = _original.list_encoding_names
 
 _Allowed = Literal["all"] | AbstractSet[str]
 _Disallowed = Literal["all"] | Collection[str]
@@ -42,7 +43,7 @@ _named: dict[str, Encoding] = {}
 _lock = threading.RLock()
 
 
-class Encoding(_home.Encoding):
+class Encoding(_original.Encoding):
     """`tiktoken.Encoding`. Raises a LoadError for a pattern or ranks that `load` would refuse."""
 
     def __init__(
@@ -54,7 +55,7 @@ class Encoding(_home.Encoding):
         special_tokens: dict[str, int],
         explicit_n_vocab: int | None = None,
     ) -> None:
-        # The base's own would build tiktoken's tables, which few programs come to need.
+        # The base class's constructor would build tiktoken's tables, which few programs need.
         self.name, self._pat_str = name, pat_str
         self._mergeable_ranks, self._special_tokens = mergeable_ranks, special_tokens
         self._special_token_values = set(special_tokens.values())
@@ -63,7 +64,7 @@ class Encoding(_home.Encoding):
         if explicit_n_vocab and sizes != {explicit_n_vocab}:
             raise AssertionError(f"the tokens are not the {explicit_n_vocab} of explicit_n_vocab")
         self._core_bpe = self._core = Core(name, tiktoken_names.definition_of(self))
-        self._tok, self._permit = self._core.tokenizer, self._core.specials.permit
+        self._tok, self._parse_special = self._core.tokenizer, self._core.specials.parse_special
         self._encode, self._decode = self._tok.encode, self._tok.decode
         self._rarer_mark, self._mark = self._core.specials.marks
 
@@ -84,13 +85,15 @@ class Encoding(_home.Encoding):
     ) -> list[int]:
         """The ids of a text. A special token in it is a ValueError, unless it is allowed."""
         try:
-            # What `_permit` would say of the commonest call, without the cost of asking.
+            # The commonest call skips `_parse_special`, which would return False for it.
             if (allowed_special is _NONE and disallowed_special == "all") and (
                 self._rarer_mark not in text or self._mark not in text
             ):
                 return self._encode(text)
-            if (permit := self._permit(text, allowed_special, disallowed_special)) is not None:
-                return self._encode(text, parse_special=permit)
+            if (
+                allow := self._parse_special(text, allowed_special, disallowed_special)
+            ) is not None:
+                return self._encode(text, parse_special=allow)
         except (TypeError, ValueError):
             pass
         return super().encode(
@@ -106,15 +109,17 @@ class Encoding(_home.Encoding):
     ) -> NDArray[np.uint32]:
         """`encode` as an array."""
         try:
-            if (permit := self._permit(text, allowed_special, disallowed_special)) is not None:
-                return self._tok.encode_array(text, parse_special=permit).view(np.uint32)
+            if (
+                allow := self._parse_special(text, allowed_special, disallowed_special)
+            ) is not None:
+                return self._tok.encode_array(text, parse_special=allow).view(np.uint32)
         except (TypeError, ValueError):
             pass
         return super().encode_to_numpy(
             text, allowed_special=allowed_special, disallowed_special=disallowed_special
         )
 
-    # A batch gains nothing by threads: making lists of its rows, under the GIL, takes as long.
+    # Threads do not speed up a batch, because building its lists holds the GIL for as long.
 
     def encode_ordinary_batch(self, text: list[str], *, num_threads: int = 8) -> list[list[int]]:
         """`encode_ordinary` of each text."""
@@ -167,10 +172,16 @@ class Encoding(_home.Encoding):
         _check_threads(num_threads)
         return list(map(self.decode_bytes, batch))
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[object, ...]:
         if _named.get(self.name) is self:
-            return get_encoding, (self.name,)
-        return object.__new__, (type(self),), self.__getstate__()
+            return restore, ("compat.tiktoken.get_encoding", self.name)
+        subclass = () if type(self) is Encoding else (type(self),)
+        return restore, ("compat.tiktoken.Encoding", *subclass), self.__getstate__()
+
+
+def _blank(kind: type[Encoding] = Encoding) -> Encoding:
+    """An empty encoding, for a pickle to fill in."""
+    return object.__new__(kind)
 
 
 def _check_threads(num_threads: int | None) -> None:
@@ -179,9 +190,13 @@ def _check_threads(num_threads: int | None) -> None:
 
 
 def get_encoding(encoding_name: str) -> Encoding:
-    """The encoding of this name, such as "o200k_base". It is built once."""
+    """The encoding with this name, such as "o200k_base". It is built once and cached.
+
+    >>> get_encoding("cl100k_base").encode("hello world")
+    [15339, 1917]
+    """
     if not isinstance(encoding_name, str):
-        _home.get_encoding(encoding_name)  # Raises.
+        _original.get_encoding(encoding_name)  # This raises tiktoken's own error.
     if encoding_name not in _named:
         with _lock:
             if encoding_name not in _named:
@@ -190,12 +205,16 @@ def get_encoding(encoding_name: str) -> Encoding:
 
 
 def encoding_for_model(model_name: str) -> Encoding:
-    """The encoding of one of OpenAI's models. Raises KeyError for an unknown one."""
+    """The encoding of one of OpenAI's models. Raises KeyError for an unknown model.
+
+    >>> encoding_for_model("gpt-4").decode([15339, 1917])
+    'hello world'
+    """
     return get_encoding(encoding_name_for_model(model_name))
 
 
 def __getattr__(name: str) -> Any:
-    """The rest of the module, such as `model` and `__version__`, is tiktoken's."""
+    """Everything else, such as `model` and `__version__`, comes from tiktoken."""
     if name.startswith("__") and name != "__version__":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_home, name)
+    return getattr(_original, name)

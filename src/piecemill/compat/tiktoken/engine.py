@@ -1,4 +1,4 @@
-"""piecemill's engine in the place of the Rust object that a `tiktoken.Encoding` calls."""
+"""Replaces the Rust object that a `tiktoken.Encoding` calls with piecemill's engine."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from piecemill.tokenizer import Tokenizer
 
 
 class Core:
-    """Encodes and decodes. Other calls, and those that must fail, go to tiktoken's own object."""
+    """Encodes and decodes. All other calls, and calls that must fail, go to tiktoken's object."""
 
     def __init__(self, name: str, definition: Definition) -> None:
         self._definition = definition
@@ -26,46 +26,46 @@ class Core:
         self.specials = Specials(definition["special_tokens"])
 
     @cached_property
-    def _home(self) -> Any:
+    def _original(self) -> Any:
         return import_module("tiktoken").Encoding("", **self._definition)._core_bpe
 
     @cached_property
     def bytes_by_id(self) -> dict[int, bytes]:
-        """Of special tokens that share an id, it has the first."""
+        """Each id's bytes. If special tokens share an id, the first one wins."""
         ranks, specials = self._definition["mergeable_ranks"], self._definition["special_tokens"]
         by_id = dict(zip(ranks.values(), ranks, strict=True))
         return by_id | {id: text.encode() for text, id in reversed(specials.items())}
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("__"):
             raise AttributeError(name)
-        # A look-up that ends here costs more than most of these calls.
-        setattr(self, name, found := getattr(self._home, name))
+        # Cache the method, because `__getattr__` costs more than most of these calls.
+        setattr(self, name, found := getattr(self._original, name))
         return found
 
-    def encode_ordinary(self, text: str) -> Any:
+    def encode_ordinary(self, text: str) -> object:
         return self.encode(text, frozenset())
 
-    def encode(self, text: str, allowed: object) -> Any:
+    def encode(self, text: str, allowed: object) -> object:
         ids = self._encoded(self.tokenizer.encode, text, allowed)
-        return self._home.encode(text, allowed) if ids is None else ids
+        return self._original.encode(text, allowed) if ids is None else ids
 
-    def encode_to_tiktoken_buffer(self, text: str, allowed: object) -> Any:
+    def encode_to_tiktoken_buffer(self, text: str, allowed: object) -> object:
         ids = self._encoded(self.tokenizer.encode_array, text, allowed)
-        return self._home.encode_to_tiktoken_buffer(text, allowed) if ids is None else ids
+        return self._original.encode_to_tiktoken_buffer(text, allowed) if ids is None else ids
 
-    def _encoded(self, encode: Callable[..., Any], text: object, allowed: object) -> Any:
-        """None for a call that is left to tiktoken."""
+    def _encoded(self, encode: Callable[..., object], text: object, allowed: object) -> object:
+        """The ids, or None if tiktoken must handle the call."""
         if not isinstance(text, str) or not isinstance(allowed, set | frozenset):
             return None
         text.encode()  # On this error tiktoken replaces the surrogates, and asks again.
-        permit = self.specials.permit(text, allowed, ())
-        return None if permit is None else encode(text, parse_special=permit)
+        allow = self.specials.parse_special(text, allowed, ())
+        return None if allow is None else encode(text, parse_special=allow)
 
-    def decode_bytes(self, tokens: Sequence[int]) -> Any:
+    def decode_bytes(self, tokens: Sequence[int]) -> object:
         if isinstance(tokens, list | tuple | np.ndarray):
             try:
                 return self.tokenizer.decode_bytes(tokens, skip_special_tokens=False)
             except (TypeError, ValueError):
                 pass
-        return self._home.decode_bytes(tokens)
+        return self._original.decode_bytes(tokens)

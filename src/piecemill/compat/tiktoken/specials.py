@@ -1,4 +1,4 @@
-"""What tiktoken's `allowed_special` and `disallowed_special` come to for one text."""
+"""Translates tiktoken's `allowed_special` and `disallowed_special` into `parse_special`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from itertools import pairwise
 
 # A value for `parse_special`.
-Permit = bool | frozenset[str]
+ParseSpecial = bool | frozenset[str]
 _SETS = (set, frozenset)
 
 
@@ -16,8 +16,8 @@ class Specials:
     """An encoding's special tokens.
 
     Attributes:
-        marks: Two characters that each has, such as "|" and "<", or empty strings. To look for
-            one character takes a fraction of the time of any other search.
+        marks: Two characters that every special token contains, such as "|" and "<", or empty
+            strings. Searching a text for one character is much faster than any other search.
     """
 
     def __init__(self, ids: Mapping[str, int]) -> None:
@@ -25,29 +25,32 @@ class Specials:
         self.marks = [column.pop() if len(column) == 1 else "" for column in columns]
         self._rule = lru_cache(32)(partial(_rule, dict(ids)))
 
-    def permit(self, text: str, allowed: object, disallowed: object) -> Permit | None:
-        """None for a call that is left to tiktoken, as it fails or is out of the ordinary."""
+    def parse_special(self, text: str, allowed: object, disallowed: object) -> ParseSpecial | None:
+        """The option's value for this text, or None if the call is unusual or must fail."""
         strict = disallowed == "all"
         if (disallowed and not strict) or not (allowed == "all" or isinstance(allowed, _SETS)):
             return None
         if self.marks[0] not in text or self.marks[1] not in text:
             return False
-        permit, doubted = self._rule(
+        allow, find_ambiguous = self._rule(
             frozenset(allowed) if isinstance(allowed, _SETS) else None, strict
         )
-        return None if doubted and doubted(text) else permit
+        return None if find_ambiguous and find_ambiguous(text) else allow
 
 
 def _rule(
     ids: dict[str, int], allowed: frozenset[str] | None, strict: bool
-) -> tuple[Permit, Callable[[str], object] | None]:
-    """The permit, and a search for the tokens with which it does not hold. None allows all."""
+) -> tuple[ParseSpecial, Callable[[str], object] | None]:
+    """The value for `parse_special`, and a search for the tokens that tiktoken must handle.
+
+    If `allowed` is None, every special token is allowed.
+    """
     named = frozenset(ids if allowed is None else ids.keys() & allowed)
     # The engine allows ids, so it cannot allow one spelling of an id without the other.
     allowed_ids = {ids[text] for text in named}
-    doubtful = {text for text in ids.keys() - named if strict or ids[text] in allowed_ids}
+    ambiguous = {text for text in ids.keys() - named if strict or ids[text] in allowed_ids}
     if named:
         # Where one token starts with another, the order of tiktoken's hash table decides.
-        doubtful |= {one for one, other in pairwise(sorted(ids)) if other.startswith(one)}
-    search = re.compile("|".join(map(re.escape, sorted(doubtful)))).search if doubtful else None
+        ambiguous |= {one for one, other in pairwise(sorted(ids)) if other.startswith(one)}
+    search = re.compile("|".join(map(re.escape, sorted(ambiguous)))).search if ambiguous else None
     return bool(named) and (len(named) == len(ids) or named), search

@@ -1,17 +1,33 @@
-"""`tokenizers.AddedToken`."""
+"""A drop-in replacement for `tokenizers.AddedToken`."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Protocol
 
 from piecemill import spec
 from piecemill.calls.texts import check_text
+from piecemill.pickles import restore
 
 FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
+class AddedTokenLike(Protocol):
+    """Either our `AddedToken` or that of `tokenizers`."""
+
+    @property
+    def content(self) -> str: ...
+    @property
+    def special(self) -> bool: ...
+    @property
+    def normalized(self) -> bool: ...
+
+
 class AddedToken:
-    """A token to add, with the rules by which it matches."""
+    """A token to add, with the rules for matching it.
+
+    >>> AddedToken("<mask>", lstrip=True, special=True).normalized
+    False
+    """
 
     def __init__(
         self,
@@ -27,8 +43,12 @@ class AddedToken:
 
     @property
     def normalized(self) -> bool:
-        """Whether it matches normalized text. Unless told, only ordinary tokens do."""
+        """Whether it matches normalized text. By default, only ordinary tokens do."""
         return not self.special if self._normalized is None else self._normalized
+
+    def __reduce__(self) -> tuple[object, ...]:
+        flags = self.single_word, self.lstrip, self.rstrip, self._normalized, self.special
+        return restore, ("compat.AddedToken", self.content, *flags)
 
     def __str__(self) -> str:
         return self.content
@@ -44,7 +64,7 @@ class AddedToken:
         return hash(described(self))
 
 
-def described(token: Any, id: int = 0) -> spec.AddedToken:
-    """The spec's form of an `AddedToken`, whether ours or that of `tokenizers`."""
+def described(token: AddedTokenLike, id: int = 0) -> spec.AddedToken:
+    """Convert an `AddedToken` to the spec's form."""
     check_text("a token's content", token.content)
     return spec.AddedToken(id, token.content, *(bool(getattr(token, name)) for name in FLAGS))

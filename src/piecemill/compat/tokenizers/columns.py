@@ -1,4 +1,4 @@
-"""One column of a batch, such as its ids, in the forms that callers get."""
+"""Turns one column of a batch, such as its ids, into padded lists or a padded array."""
 
 from __future__ import annotations
 
@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from piecemill.base.core import HAS_CORE
+from piecemill.rows.padding import place_in_row
 
 if TYPE_CHECKING:
     from piecemill.rows.engine import Int32s, Int64s
 
 
 class PlainPaddedRows:
-    """Rows that lie end to end, each filled up to `width` when it is read.
+    """Rows that are stored end to end, and padded to `width` when they are read.
 
-    `python/lists.cpp` is the tuned twin. In lists, a negative value is None, and a line of a
-    two-column array is a tuple.
+    This is the reference for `cpp/python/lists.cpp`. In lists, a negative value becomes None, and a
+    line of a two-column array becomes a tuple.
 
     >>> values, bounds = np.array([7, -1, 9]), np.array([0, 2, 3])
     >>> PlainPaddedRows(values, bounds, width=2, filler=0, left=True).lists()
@@ -35,7 +36,7 @@ class PlainPaddedRows:
         return [None if value < 0 else value for value in values]
 
     def lists(self) -> list[list[Any]]:
-        """`row` of each."""
+        """A new list of every row."""
         return list(map(self.row, range(len(self._bounds) - 1)))
 
     def array(self) -> Int64s:
@@ -44,8 +45,9 @@ class PlainPaddedRows:
 
     def _padded(self, row: int) -> Int32s:
         values = self._values[self._bounds[row] : self._bounds[row + 1]]
-        spare = np.full((max(self._width - len(values), 0), *values.shape[1:]), self._filler)
-        return np.concatenate((spare, values) if self._left else (values, spare))
+        padded = np.full((max(self._width, len(values)), *values.shape[1:]), self._filler, np.int32)
+        padded[place_in_row(len(values), self._width, "left" if self._left else "right")] = values
+        return padded
 
 
 if TYPE_CHECKING or HAS_CORE:

@@ -1,4 +1,4 @@
-"""`tokenizers.Encoding`."""
+"""A drop-in replacement for `tokenizers.Encoding`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from piecemill.compat.tokenizers.lazy_rows import LazyRows
 from piecemill.compat.tokenizers.lookups import Lookups
 from piecemill.compat.tokenizers.settings import Padding, Truncation
 from piecemill.compat.tokenizers.tokens import EMPTY, Span, Tokens, merge, pad, truncate
+from piecemill.pickles import restore
 from piecemill.rows.plan import Side
 
 
@@ -26,13 +27,19 @@ def _column(name: str, doc: str) -> Any:
     return property(read, doc=doc)
 
 
-# A Struct because a batch makes one for each row, and this is the cheapest object to make.
+# This is a Struct because a batch makes one for each row, and a Struct is the cheapest to make.
 class Encoding(Struct, eq=False, gc=False):
-    """One row of output. Its offsets, tokens and overflow are worked out when first read."""
+    """One row of output. Its offsets, tokens and overflow are computed when first read.
+
+    >>> from piecemill.compat import Tokenizer
+    >>> encoding = Tokenizer.from_pretrained("google-bert/bert-base-uncased").encode("High tide")
+    >>> encoding.tokens, encoding.word_to_chars(1)
+    (['[CLS]', 'high', 'tide', '[SEP]'], (5, 9))
+    """
 
     _rows: LazyRows | None = None
     _row: int = 0
-    # While there are rows, this is only a cache and lacks the overflow.
+    # While `_rows` is set, this is only a cache and lacks the overflow.
     _tokens: Tokens | None = None
     _lookups: Lookups | None = None
 
@@ -40,7 +47,7 @@ class Encoding(Struct, eq=False, gc=False):
         rows = self._rows
         if self._tokens is None:
             tokens = EMPTY if rows is None else rows.tokens(self._row)
-            # Another thread may have stored the whole meanwhile.
+            # Another thread may have stored the tokens with their overflow in the meantime.
             self._tokens = self._tokens or tokens
         return self._tokens
 
@@ -61,13 +68,13 @@ class Encoding(Struct, eq=False, gc=False):
             "attention_mask, special_tokens_mask, overflowing])"
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Encoding, (None, 0, self._whole())
+    def __reduce__(self) -> tuple[object, ...]:
+        return restore, ("compat.Encoding", self._whole())
 
     ids = _column("ids", "Each token's id.")
     type_ids = _column("type_ids", "Each token's type id.")
     attention_mask = _column("attention_mask", "0 for padding, else 1.")
-    special_tokens_mask = _column("special_tokens_mask", "1 for padding and the template, else 0.")
+    special_tokens_mask = _column("special_tokens_mask", "1 for padding and post-processor tokens.")
     offsets = _column("offsets", "Each token's start and end in its text, in characters.")
     word_ids = _column("word_ids", "The index of each token's word in its text.")
 
@@ -85,7 +92,7 @@ class Encoding(Struct, eq=False, gc=False):
 
     @property
     def n_sequences(self) -> int:
-        """How many texts it holds."""
+        """The number of texts in the encoding."""
         return len(self._ranges()) or 1
 
     @property
@@ -103,7 +110,7 @@ class Encoding(Struct, eq=False, gc=False):
 
     @property
     def overflowing(self) -> list[Encoding]:
-        """The windows on what truncation cut off."""
+        """The windows that hold the tokens which truncation removed."""
         if rows := self._rows:
             return lazy_encodings(*rows.overflow(self._row))
         return [Encoding(None, 0, window) for window in self._main().overflowing]
@@ -116,7 +123,7 @@ class Encoding(Struct, eq=False, gc=False):
         self._lookups = lookups = Lookups(self.offsets, self.word_ids, self._ranges())
         return lookups
 
-    # These run in callers' loops, so a plain index gets by without a call to `_index`.
+    # Callers run the next methods in loops, so a plain int skips the call to `_index`.
 
     def token_to_sequence(self, token_index: int) -> int | None:
         """The index of a token's text."""
@@ -200,21 +207,26 @@ class Encoding(Struct, eq=False, gc=False):
         pad_type_id: int = 0,
         pad_token: str = "[PAD]",
     ) -> None:
-        """Pad it and its overflow, in place."""
+        """Pad the encoding and its overflow in place."""
         padding = Padding(direction, pad_id, pad_type_id, pad_token, length).checked()
         self._tokens, self._lookups = pad(self._whole(), length, padding), None
 
     def truncate(self, max_length: int, stride: int = 0, direction: Side = "right") -> None:
-        """Cut it in place. What is cut off becomes its overflow."""
+        """Truncate the encoding in place. The removed tokens become its overflow."""
         cut = Truncation(max_length, stride, direction=direction).checked()
         self._tokens = truncate(self._whole(), cut.max_length, cut.stride, cut.direction)
         self._lookups = None
 
     @staticmethod
     def merge(encodings: Iterable[Encoding], growing_offsets: bool = True) -> Encoding:
-        """The encodings end to end. With `growing_offsets`, as if their texts were too."""
+        """Concatenate encodings. `growing_offsets` shifts offsets as if the texts were joined."""
         join = partial(merge, growing_offsets=growing_offsets)
         return Encoding(None, 0, reduce(join, (part._whole() for part in encodings), EMPTY))
+
+
+def unpickle(tokens: Tokens) -> Encoding:
+    """Rebuild a pickled `Encoding`."""
+    return Encoding(None, 0, tokens)
 
 
 def _index(value: int) -> int:
@@ -222,5 +234,5 @@ def _index(value: int) -> int:
 
 
 def lazy_encodings(rows: LazyRows, numbers: Iterable[int]) -> list[Encoding]:
-    """One for each of these rows."""
+    """An `Encoding` for each of these rows."""
     return list(map(Encoding, repeat(rows), numbers))

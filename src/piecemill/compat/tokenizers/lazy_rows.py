@@ -1,4 +1,4 @@
-"""The rows of one call. A column is worked out for all of them, when it is first read."""
+"""The rows of one call. A column, such as the offsets, is computed when it is first read."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from msgspec import Struct
 
 from piecemill.compat.tokenizers.columns import PaddedRows
 from piecemill.compat.tokenizers.inputs import frozen_words
-from piecemill.compat.tokenizers.recipe import Recipe
+from piecemill.compat.tokenizers.recipe import Inputs, Recipe
 from piecemill.compat.tokenizers.settings import Padding
 from piecemill.compat.tokenizers.tokens import Span, Tokens
 from piecemill.rows.engine import Rows
 from piecemill.rows.layout import sources
+from piecemill.rows.padding import place_in_row
 from piecemill.rows.windows import Windows, pairings
 
 if TYPE_CHECKING:
@@ -29,20 +30,21 @@ class Encoded(Struct, gc=False):
     """The rows before padding."""
 
     rows: Rows
-    # None where the engine has cut them.
+    # None if the engine truncated the rows itself.
     windows: Windows | None
     lengths: list[int]
-    # The length that the shorter ones get.
+    # The length to which shorter rows are padded.
     width: int
 
 
 class LazyRows:
-    """A row for each text or pair, or with `overflow` for each window on them.
+    """A row for each text or pair, or with `overflow` a row for each of their windows.
 
-    Threads may race to work something out. Each gets the same, and stores it in one step.
+    Several threads may compute the same value at once. That is safe, because each gets the same
+    result and stores it with one assignment.
     """
 
-    # Until they are worked out. Defaults on the class cost a query nothing.
+    # These are computed on first use. Class-level defaults add no time to a query.
     _encoded: Encoded | None = None
     _slot_lengths: Int64s | None = None
     _unfolded: LazyRows | None = None
@@ -51,8 +53,8 @@ class LazyRows:
     def __init__(
         self,
         recipe: Recipe,
-        texts: tuple[Any, ...],
-        pairs: tuple[Any, ...] | None,
+        texts: Inputs,
+        pairs: Inputs | None,
         overflow: bool = False,
     ) -> None:
         if recipe.pretokenized:
@@ -61,7 +63,7 @@ class LazyRows:
         self._columns: dict[str, PaddedRows] = {}
 
     def encode(self, offsets: bool = False) -> Encoded:
-        """Find every row's ids, and with `offsets` where they came from."""
+        """Compute every row's ids, and also their offsets if asked."""
         known = self._encoded
         if known is not None and (not offsets or known.rows.offsets is not None):
             return known
@@ -71,7 +73,7 @@ class LazyRows:
         if known is not None:
             width = known.width
         elif padding := self.recipe.padding:
-            # Only first windows count, and a later one is longer only if the first had no room.
+            # Only first windows set the width. A later one is longer only if the first is empty.
             firsts = lengths
             if windows is not None and self._overflow:
                 firsts = np.compress(~windows.numbers.any(1), lengths).tolist()
@@ -80,7 +82,7 @@ class LazyRows:
         return encoded
 
     def length(self, row: int) -> int:
-        """How many ids, with padding."""
+        """The number of ids in a row, including padding."""
         encoded = self.encode()
         return max(encoded.lengths[row], encoded.width)
 
@@ -88,8 +90,15 @@ class LazyRows:
         """A new list of one row of a column."""
         return (self._columns.get(name) or self.column(name)).row(row)
 
+    def lists(self, name: str) -> list[list[Any]]:
+        """New lists of every row of a column."""
+        encoded, value = self.encode(), self.recipe.uniform.get(name)
+        if value is None or encoded.width or self._overflow:
+            return self.column(name).lists()
+        return [[value] * length for length in encoded.lengths]
+
     def column(self, name: str) -> PaddedRows:
-        """The property of that name of every row's `Encoding`."""
+        """The column behind the `Encoding` property with this name."""
         if (column := self._columns.get(name)) is None:
             padding, encoded = self.recipe.padding or _NO_PADDING, self.encode()
             values, filler = self._values(name, encoded, padding)
@@ -99,7 +108,7 @@ class LazyRows:
         return column
 
     def _values(self, name: str, encoded: Encoded, padding: Padding) -> tuple[Any, int]:
-        """A column's rows end to end, and what pads them."""
+        """A column's rows end to end, and the value that pads them."""
         rows, aligned, count = encoded.rows, self.recipe.aligned, len(encoded.rows.ids)
         match name:
             case "ids":
@@ -125,8 +134,8 @@ class LazyRows:
             return self._by_slot(np.where(windows.numbers, layout.overflow_types, types))
         return self._by_slot(types) if any(types) else _filled(len(encoded.rows.ids), 0)
 
-    def _by_slot(self, values: Any) -> Int32s:
-        """A column from a value for each slot, or for each slot of each row."""
+    def _by_slot(self, values: object) -> Int32s:
+        """Expand one value per slot, or per slot of each row, into one value per token."""
         lengths = self._lengths_of_slots()
         return _filled(lengths.shape, values).repeat(lengths.ravel())
 
@@ -143,25 +152,14 @@ class LazyRows:
 
     def _edges(self, row: int) -> list[int]:
         """Where each slot starts in a padded row, and where the last ends."""
-        padding, encoded, start = self.recipe.padding, self.encode(), 0
-        if padding is not None and padding.direction == "left":
-            start = max(encoded.width - encoded.lengths[row], 0)
+        padding, encoded = self.recipe.padding or _NO_PADDING, self.encode()
+        start = place_in_row(encoded.lengths[row], encoded.width, padding.direction).start
         return list(accumulate(self._lengths_of_slots()[row].tolist(), initial=start))
 
-    def _numbers(self, row: int) -> list[int]:
-        """A row of `Windows.numbers`."""
-        windows = self.encode().windows
-        return [] if windows is None else windows.numbers[row].tolist()
-
-    def _origin(self, row: int, slot: int, source: int) -> tuple[int, int | None]:
-        """The input that a row shows, and a slot's first token within its text if that is known."""
-        if (windows := self.encode().windows) is None:
-            return row, None
-        return int(windows.rows[row]), int(windows.starts[row, slot])
-
     def ranges(self, row: int) -> dict[int, Span]:
-        """`Tokens.ranges`."""
-        edges, numbers = self._edges(row), self._numbers(row)
+        """The token range of each sequence in a row."""
+        edges, windows = self._edges(row), self.encode().windows
+        numbers = [] if windows is None else windows.numbers[row].tolist()
         return {
             id: (edges[start], edges[end])
             for id, start, end, in_overflow in self.recipe.layout.sequences
@@ -169,7 +167,7 @@ class LazyRows:
         }
 
     def names(self, row: int) -> list[str]:
-        """`Encoding.tokens`."""
+        """A row's tokens as text."""
         recipe, ids, edges = self.recipe, self.read("ids", row), self._edges(row)
         names: list[Any] = [(recipe.padding or _NO_PADDING).pad_token] * len(ids)
         for slot, source in enumerate(sources(recipe.plan.slots)):
@@ -187,16 +185,17 @@ class LazyRows:
         return names
 
     def _surfaces(self, row: int, slot: int, source: int, kept: int) -> tuple[dict[int, str], int]:
-        """Those of a slot's whole text, and how many of its tokens come before the slot's."""
-        recipe, (number, skipped) = self.recipe, self._origin(row, slot, source)
+        """The matched texts of the slot's whole input, and the index of the slot's first token."""
+        recipe, windows = self.recipe, self.encode().windows
+        number = row if windows is None else int(windows.rows[row])
         text = (self._pairs if source and self._pairs else self._texts)[number]
         # The windows of a long text are read one after another.
         key, surfaces = self._last_surfaces
         if key != (number, source):
             surfaces = recipe.surfaces(text)
             self._last_surfaces = (number, source), surfaces
-        if skipped is not None:
-            return surfaces, skipped
+        if windows is not None:
+            return surfaces, int(windows.starts[row, slot])
         return surfaces, 0 if recipe.plan.side == "right" else recipe.bare.count(text) - kept
 
     def tokens(self, row: int) -> Tokens:
@@ -205,9 +204,10 @@ class LazyRows:
         return Tokens(**columns, tokens=self.names(row), ranges=self.ranges(row), overflowing=())
 
     def overflow(self, row: int) -> tuple[LazyRows, Sequence[int]]:
-        """The rows that are a row's `Encoding.overflowing`.
+        """The rows that make up a row's `Encoding.overflowing`, and their numbers.
 
-        A window has some too: the later windows of each text of which it shows the first.
+        In `tokenizers`, an overflow window of a pair has its own overflow: the later windows of
+        whichever text is still at its first window.
         """
         if self.recipe.plan.budget is None:
             return self, ()
@@ -235,8 +235,8 @@ class LazyRows:
 _COLUMNS = ("ids", "type_ids", "word_ids", "offsets", "special_tokens_mask", "attention_mask")
 
 
-def _filled(shape: Any, value: Any) -> Int32s:
-    """`np.full`, which takes three times as long on a query's few values."""
+def _filled(shape: int | tuple[int, ...], value: Any) -> Int32s:
+    """Like `np.full`, which takes three times as long for a query's few values."""
     values = np.empty(shape, np.int32)
     values[...] = value
     return values

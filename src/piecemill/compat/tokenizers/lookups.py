@@ -1,4 +1,4 @@
-"""From a character or a word to its tokens, without a search through the row each time."""
+"""Finds the tokens of a character or a word, without searching the row each time."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from piecemill.compat.tokenizers.tokens import Span
 
 
 class Lookups:
-    """One row's alignments. Each table is built in linear time, when it is first needed.
+    """One row's alignment tables. Each is built in linear time when it is first needed.
 
     Attributes:
-        chars: `index_chars` of each text so far.
-        words: `index_words` of each text so far.
+        chars: The results of `index_chars` so far, by sequence.
+        words: The results of `index_words` so far, by sequence.
     """
 
     __slots__ = ("chars", "offsets", "ranges", "spans", "word_ids", "words")
@@ -28,7 +28,7 @@ class Lookups:
         self.words: dict[int, dict[int, Span]] = {}
 
     def index_chars(self, sequence: int) -> Callable[[int], int | None]:
-        """What finds the first token that covers a character of a text."""
+        """Build a function that finds the first token to cover a character of one sequence."""
         first, last = self.ranges.get(sequence, (0, len(self.offsets)))
         offsets = self.offsets[first:last]
         starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
@@ -48,7 +48,7 @@ class Lookups:
         return find
 
     def index_words(self, sequence: int) -> dict[int, Span]:
-        """Each word's tokens. As in `tokenizers`, those behind a later word do not count."""
+        """Each word's token range. As in `tokenizers`, tokens after a later word do not count."""
         first, last = self.ranges.get(sequence, (0, len(self.word_ids)))
         spans, latest, start = {}, -1, 0
         for index, word in enumerate(self.word_ids[first:last], first):

@@ -1,7 +1,7 @@
-"""Post-processors, as far as an `Encoding` shows them.
+"""The layout of the rows that a post-processor makes, as an `Encoding` shows them.
 
-The spec's template gives the ids. What it does not say is here: a post-processor's own names for
-its tokens, and its way with type ids and sequence ids, above all in overflow windows.
+The spec gives the ids. This file adds the rest: the post-processor's own names for its tokens, and
+how it assigns type ids and sequence ids, especially in overflow windows.
 """
 
 from __future__ import annotations
@@ -15,25 +15,25 @@ from piecemill.rows.layout import fill
 from piecemill.spec import FIRST, SECOND, Slot
 
 
-class Sequence(NamedTuple):
-    """Some slots that get a sequence id. A later entry for the same id takes its place."""
+class SequenceRange(NamedTuple):
+    """The slots that get a sequence id. A later range with the same id replaces this one."""
 
     id: int
     start: int
     end: int
-    # Whether it also holds where these slots show a later window of their text.
+    # Whether the id also applies when these slots hold an overflow window.
     in_overflow: bool
 
 
 class RowLayout(NamedTuple):
-    """The row that a post-processor makes."""
+    """The slots of a row. Each holds either a special token or one of the texts."""
 
     slots: tuple[Slot, ...]
-    # Each slot's type id where it shows a later window of its text.
+    # Each slot's type id when it holds an overflow window.
     overflow_types: tuple[int, ...]
-    # Each slot's token, or "" for a text.
+    # Each slot's special token, or "" for a slot that holds a text.
     names: tuple[str, ...]
-    sequences: tuple[Sequence, ...]
+    sequences: tuple[SequenceRange, ...]
 
     @property
     def added_count(self) -> int:
@@ -41,7 +41,7 @@ class RowLayout(NamedTuple):
         return sum(slot.id >= 0 for slot in self.slots)
 
     def sequence_ids(self) -> list[int] | None:
-        """Each slot's sequence id or -1, if that is all there is to them."""
+        """Each slot's sequence id or -1. None if the ids need the general rule of `sequences`."""
         ids = [sequence.id for sequence in self.sequences if sequence.in_overflow]
         if len(ids) < len(self.sequences) or sorted(ids) not in ([0], [0, 1]):
             return None
@@ -51,25 +51,25 @@ class RowLayout(NamedTuple):
 def row_layout(
     node: object, paired: bool, add_special_tokens: bool, aligned: bool = True
 ) -> RowLayout:
-    """For the `post_processor` of a `tokenizer.json` that the reader has accepted."""
-    # What the texts come with. `encode_batch_fast` does not tell them apart.
+    """The layout for the `post_processor` of a `tokenizer.json` that the reader has accepted."""
+    # The type ids before post-processing. `encode_batch_fast` gives both texts the type id 0.
     own_types = {FIRST: 0, SECOND: int(aligned)}
     if node is None:
         slots = tuple(map(Slot._make, own_types.items()))[: 1 + paired]
-        sequences = (Sequence(0, 0, 1, False), Sequence(1, 1, 2, False)) if paired else ()
+        sequences = (SequenceRange(0, 0, 1, False), SequenceRange(1, 1, 2, False)) if paired else ()
         return RowLayout(
             slots, tuple(slot.type_id for slot in slots), ("",) * len(slots), sequences
         )
 
     steps = list(flatten(node, "post-processor", "processors"))
-    shaping = next((step for step in steps if step["type"] != "ByteLevel"), {"type": None})
+    main_step = next((step for step in steps if step["type"] != "ByteLevel"), {"type": None})
     template = read_template(node)
     slots = template.pair if paired else template.single
-    pieces = _pieces(shaping, paired)
+    pieces = _pieces(main_step, paired)
     if not add_special_tokens:
         slots = tuple(slot for slot in slots if slot.id < 0)
         pieces = [[""]] * len(slots)
-    elif shaping["type"] == "RobertaProcessing":
+    elif main_step["type"] == "RobertaProcessing":
         own_types[SECOND] = 0
     return RowLayout(
         slots,
@@ -80,7 +80,7 @@ def row_layout(
 
 
 def _pieces(step: dict[str, Any], paired: bool) -> list[list[str]]:
-    """The names of the slots, in the groups in which a step hands them on to the next."""
+    """The slots' tokens, in the groups that a post-processor step passes to the next."""
     if step["type"] == "TemplateProcessing":
         entries = (entry.get("SpecialToken") for entry in step["pair" if paired else "single"])
         specials = (entry and step["special_tokens"][entry["id"]] for entry in entries)
@@ -94,11 +94,11 @@ def _pieces(step: dict[str, Any], paired: bool) -> list[list[str]]:
 
 def _sequences(
     slots: tuple[Slot, ...], pieces: list[list[str]], renumbers: bool
-) -> Iterator[Sequence]:
-    """Each text is a sequence. A ByteLevel step at the end takes every piece for one too."""
+) -> Iterator[SequenceRange]:
+    """Each text is a sequence. A final ByteLevel step also numbers every group as a sequence."""
     for number, (start, end) in enumerate(pairwise(accumulate(map(len, pieces), initial=0))):
         for place, slot in enumerate(slots[start:end], start):
             if slot.id < 0:
-                yield Sequence(int(slot.id == SECOND), place, place + 1, True)
+                yield SequenceRange(int(slot.id == SECOND), place, place + 1, True)
         if renumbers:
-            yield Sequence(number, start, end, False)
+            yield SequenceRange(number, start, end, False)

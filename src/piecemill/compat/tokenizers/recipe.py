@@ -1,11 +1,14 @@
-"""The one implementation behind both adapters: what `tokenizers` does under given settings."""
+"""Encodes a batch as `tokenizers` does under given truncation, padding and other settings.
+
+The drop-in `Tokenizer` and all integrations share this code.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cache, cached_property, partial, reduce
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, lru_cache, partial, reduce
 from operator import iadd
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
 
 # A text, or the words of a pre-tokenized one.
 Input = str | Sequence[str]
+# One side of a batch. The engine checks that each item is an `Input` of the right kind.
+Inputs = tuple[Any, ...]
+_Configured = TypeVar("_Configured")
 _INT32_MAX = 2**31 - 1
 
 
@@ -32,10 +38,12 @@ class UncheckedError(ValueError):
 
 
 class TokenizerEngine:
-    """An engine and a post-processor. The template in the engine's spec is not used.
+    """piecemill's tables for one `tokenizers` tokenizer, with its post-processor's row layouts.
+
+    The post-processor in the spec of `tok` is not used.
 
     Attributes:
-        unchecked: The values of `encode_special_tokens` with which it must not be used.
+        unchecked: The values of `encode_special_tokens` that the self-check has not covered.
     """
 
     def __init__(self, tok: Tokenizer, post_processor: object) -> None:
@@ -43,11 +51,18 @@ class TokenizerEngine:
         self.unchecked: set[bool] = set()
         self.tok, self.layout = tok, cache(partial(row_layout, post_processor))
         self.name = cache(spec.model.vocab.token)
-        # Ids whose token may be the text that they matched.
+        # The ids whose token in an `Encoding` may be the matched text and not the vocabulary entry.
         self.surface_ids = {spec.model.unk_id, *(token.id for token in spec.added_tokens)}
 
+    def cached(self, kind: Callable[..., _Configured]) -> Callable[..., _Configured]:
+        """A new cache of `kind(self, *options)`, so that each set of options is validated once.
+
+        The caller keeps the cache. Keeping it here would make a reference cycle.
+        """
+        return lru_cache(256)(partial(kind, self))
+
     def check_stride(self, truncation: Truncation) -> None:
-        """The check that `enable_truncation` makes."""
+        """Raise ValueError for a stride that `enable_truncation` refuses."""
         room = truncation.max_length - self.layout(False, True).added_count
         if 0 <= room < truncation.stride:
             raise ValueError(
@@ -56,12 +71,13 @@ class TokenizerEngine:
 
 
 class Recipe:
-    """A engine bound to the settings of a call, for texts or for pairs.
+    """An engine bound to the settings of a call, either for single texts or for pairs.
 
     Attributes:
-        encoder: The engine bound to `plan`, if it can make these rows by itself. Else None.
-        bare: The engine for one text alone.
-        opening: The same, for the offsets of tokens that open a window. None if those are alike.
+        encoder: An encoder that makes the finished rows, or None if they need `find_windows`.
+        bare: An encoder for one whole text with no special tokens.
+        opening: Like `bare`, but gives each token the offsets that it has at the start of a window.
+            None unless the post-processor trims offsets.
     """
 
     def __init__(
@@ -86,7 +102,7 @@ class Recipe:
         self.plan, self.stride = bare._replace(slots=self.layout.slots), 0
         if truncation is not None:
             budget = min(truncation.max_length, _INT32_MAX) - self.layout.added_count
-            # `tokenizers` cuts nothing if the template alone is too long.
+            # `tokenizers` truncates nothing if the special tokens alone are too long.
             if budget >= 0:
                 self.stride = truncation.stride
                 self.plan = self.plan._replace(
@@ -98,37 +114,20 @@ class Recipe:
         if any(runtime.spec.template.trims):
             self.opening = runtime.engine.encoder(bare._replace(all_opening=True))
         texts = sorted(slot.id for slot in self.plan.slots if slot.id < 0)
-        # The engine cannot tell whether a stride fits, nor fill a template that repeats a text.
+        # The engine alone cannot check a stride, join words or fill a layout that repeats a text.
         is_plain = texts == [SECOND, FIRST][1 - paired :] and not (self.stride or pretokenized)
         self.encoder = runtime.engine.encoder(self.plan) if is_plain else None
 
     @cached_property
-    def blanks(self) -> dict[str, tuple[Sequence[Any], Sequence[Any], Any]]:
-        """What a column has where no text decides: by slot, by slot in overflow, and as padding."""
-        slots, padding = self.layout.slots, self.padding or Padding()
-        sequences = [None if id < 0 else id for id in self.sequence_ids or ()]
-        columns: dict[str, tuple[Sequence[Any], Any]] = {
-            "ids": ([slot.id for slot in slots], padding.pad_id),
-            "attention_mask": ([1] * len(slots), 0),
-            "special_tokens_mask": ([int(slot.id >= 0) for slot in slots], 1),
-            "sequence_ids": (sequences, None),
-            "offsets": ([(0, 0)] * len(slots), (0, 0)),
-            "word_ids": ([None] * len(slots), None),
-        }
-        blanks = {name: (by_slot, by_slot, pad) for name, (by_slot, pad) in columns.items()}
-        types = [slot.type_id for slot in slots]
-        return blanks | {"type_ids": (types, self.layout.overflow_types, padding.pad_type_id)}
-
-    @cached_property
     def uniform(self) -> dict[str, int]:
-        """The columns that have one value throughout a first window, and that value."""
+        """The columns that have a single value in any unpadded first window, and that value."""
         has_types = any(slot.type_id for slot in self.layout.slots)
         return {"attention_mask": 1} | ({} if has_types else {"type_ids": 0})
 
     def encode(
-        self, texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, overflow: bool, offsets: bool
+        self, texts: Inputs, pairs: Inputs | None, overflow: bool, offsets: bool
     ) -> tuple[Rows, Windows | None]:
-        """A row for each input, or for each window. The engine alone needs no `Windows`."""
+        """A row for each input, or for each window. `Windows` is None if `encoder` made them."""
         if self.encoder is not None and not overflow:
             return self.encoder.encode_rows(texts, pairs, offsets), None
         inputs = texts + (pairs or ())
@@ -148,7 +147,7 @@ class Recipe:
         return fill_windows(windows, self.plan, tokens, origins, openings), windows
 
     def surfaces(self, text: Input) -> dict[int, str]:
-        """`Encoder.surfaces`, of a text or of its words end to end."""
+        """`Encoder.surfaces` for a text, or for a list of words."""
         if isinstance(text, str):
             return self.bare.surfaces(text)
         starts = self.bare.encode_rows(text, None, False).bounds.tolist()
@@ -157,3 +156,7 @@ class Recipe:
             for word, start in zip(text, starts, strict=False)
             for index, surface in self.bare.surfaces(word).items()
         }
+
+
+# Makes a `Recipe` from every argument but the engine.
+Recipes = Callable[..., Recipe]

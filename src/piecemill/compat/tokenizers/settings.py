@@ -1,4 +1,4 @@
-"""Truncation and padding as `tokenizers` has them: its fields, its defaults and its JSON."""
+"""The truncation and padding settings of `tokenizers`, with its defaults and its JSON."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from piecemill.base import limits
 from piecemill.base.arguments import choice, integer
 from piecemill.calls.texts import check_text
 from piecemill.rows import plan
+from piecemill.rows.padding import padded_width
 from piecemill.rows.plan import Side
 from piecemill.spec.component import Count
 
@@ -23,7 +24,7 @@ _STRATEGIES = {
 
 
 class Truncation(NamedTuple):
-    """What `enable_truncation` takes."""
+    """The arguments of `enable_truncation`."""
 
     max_length: int
     stride: int = 0
@@ -31,7 +32,7 @@ class Truncation(NamedTuple):
     direction: Side = "right"
 
     def checked(self) -> Truncation:
-        """The same with plain ints. Raises an error that names a bad field."""
+        """A validated copy with plain ints. A bad field raises an error that names it."""
         choice("strategy", self.strategy, get_args(plan.Truncation))
         choice("direction", self.direction, get_args(Side))
         return self._replace(
@@ -39,14 +40,14 @@ class Truncation(NamedTuple):
             stride=integer("stride", self.stride, 0),
         )
 
-    def stored(self) -> dict[str, Any]:
-        """Its form in a `tokenizer.json`."""
+    def stored(self) -> dict[str, object]:
+        """The setting as a `tokenizer.json` stores it."""
         strategy = self.strategy.title().replace("_", "")
         return self._asdict() | {"strategy": strategy, "direction": self.direction.title()}
 
 
 class Padding(NamedTuple):
-    """What `enable_padding` takes."""
+    """The arguments of `enable_padding`."""
 
     direction: Side = "right"
     pad_id: int = 0
@@ -56,7 +57,7 @@ class Padding(NamedTuple):
     pad_to_multiple_of: int | None = None
 
     def checked(self) -> Padding:
-        """The same with plain ints. Raises an error that names a bad field."""
+        """A validated copy with plain ints. A bad field raises an error that names it."""
         choice("direction", self.direction, get_args(Side))
         check_text("pad_token", self.pad_token)
         length, multiple = (
@@ -71,14 +72,12 @@ class Padding(NamedTuple):
         )
 
     def width(self, longest: int, rows: int) -> int:
-        """The length that the shorter rows of a batch get."""
-        width = longest if self.length is None else self.length
-        width += -width % (self.pad_to_multiple_of or 1)
-        limits.check("the padded size", width * rows, limits.PADDED_CELLS)
-        return width
+        """The length to which the shorter rows of a batch are padded."""
+        least = longest if self.length is None else self.length
+        return padded_width(least, self.pad_to_multiple_of or 1, rows)
 
-    def stored(self) -> dict[str, Any]:
-        """Its form in a `tokenizer.json`."""
+    def stored(self) -> dict[str, object]:
+        """The setting as a `tokenizer.json` stores it."""
         fields = self._asdict() | {"direction": self.direction.title()}
         length = fields.pop("length")
         return {"strategy": "BatchLongest" if length is None else {"Fixed": length}, **fields}

@@ -1,10 +1,10 @@
-"""`tokenizers.Tokenizer`, at inference."""
+"""A drop-in replacement for `tokenizers.Tokenizer`, for inference."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -21,11 +21,11 @@ from piecemill.compat.tokenizers.decoding import decoding_as_tokenizers
 from piecemill.compat.tokenizers.encoding import Encoding, lazy_encodings
 from piecemill.compat.tokenizers.inputs import as_word_lists, as_words, is_pair
 from piecemill.compat.tokenizers.lazy_rows import LazyRows
-from piecemill.compat.tokenizers.one_input import one_input
-from piecemill.compat.tokenizers.recipe import Input, Recipe, TokenizerEngine
+from piecemill.compat.tokenizers.recipe import Input, Inputs, Recipe, Recipes, TokenizerEngine
 from piecemill.compat.tokenizers.settings import Padding, Truncation, read_padding, read_truncation
 from piecemill.formats import tokenizer_json
 from piecemill.formats.files import blaming, read_bytes
+from piecemill.pickles import restore
 from piecemill.rows import plan
 from piecemill.rows.plan import Side
 from piecemill.spec.added import with_added
@@ -34,13 +34,15 @@ from piecemill.spec.models import Kind
 from piecemill.spec.vocabulary import Vocabulary
 from piecemill.tokenizer import build
 
+# A text, a list of words, or a pair of either.
+Row = Input | Sequence[Input]
 _Result = TypeVar("_Result")
 _STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _UNSUPPORTED = (*_STAGES, "post_process", "train", "train_from_iterator")
 
 
 def _skipping_by_text(description: spec.Spec) -> spec.Spec:
-    """`tokenizers` skips a token by the text that it decodes as, which normalizing can change."""
+    """`tokenizers` decides whether to skip a special token by its text after normalizing."""
     tokens = description.added_tokens
     if not any(token.special and token.normalized for token in tokens):
         return description
@@ -54,7 +56,7 @@ def _skipping_by_text(description: spec.Spec) -> spec.Spec:
 
 
 class _Tables:
-    """All that follows from a spec. Each part is built on use, so adding tokens is cheap."""
+    """Everything derived from a spec. Parts are built on first use, so adding tokens is cheap."""
 
     def __init__(
         self, description: spec.Spec, post_processor: object, earlier: _Tables | None = None
@@ -63,7 +65,7 @@ class _Tables:
         self.vocabulary: Vocabulary = Vocabulary(
             description, earlier.vocabulary if earlier else None
         )
-        # The last that was built, for these tables or for those before some tokens were added.
+        # The most recent runtime, whose tables the next one reuses after tokens are added.
         self.runtime: Runtime | None = earlier.runtime if earlier else None
 
     @cached_property
@@ -74,8 +76,8 @@ class _Tables:
         return TokenizerEngine(tok, self.post_processor)
 
     @cached_property
-    def recipes(self) -> Any:
-        return lru_cache(64)(partial(Recipe, self.engine))
+    def recipes(self) -> Recipes:
+        return self.engine.cached(Recipe)
 
     @cached_property
     def added_names(self) -> dict[int, str]:
@@ -91,10 +93,16 @@ class _Tables:
 
 
 class Tokenizer:
-    """Stands in for `tokenizers.Tokenizer`. Made by `from_file`, `from_str` or `from_pretrained`.
+    """Replaces `tokenizers.Tokenizer`. Made by `from_file`, `from_str` or `from_pretrained`.
 
-    As there, truncation and padding are settings of the object, and a file's own apply. Threads
-    may share it; each call uses the settings that it finds when it starts.
+    As in that library, truncation and padding are settings of the object, and those stored in a
+    file apply. Threads may share the object, and each call uses the settings that it finds when it
+    starts.
+
+    >>> tokenizer = Tokenizer.from_pretrained("google-bert/bert-base-uncased")
+    >>> tokenizer.enable_truncation(4)
+    >>> tokenizer.encode("The tide turns").tokens
+    ['[CLS]', 'the', 'tide', '[SEP]']
     """
 
     encode_special_tokens = False
@@ -107,13 +115,13 @@ class Tokenizer:
             )
         with blaming(source):
             description = tokenizer_json.read(data)
-            # Saving writes these back as they came.
+            # `to_str` writes the unchanged parts of the document back as they were.
             self._document = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
             post_processor = msgspec.json.decode(self._document.get("post_processor", b"null"))
             self._truncation = read_truncation(description.stored_truncation)
             self._padding = read_padding(description.stored_padding)
             self._tables = _Tables(description, post_processor)
-            # Builds the engine, so that a fault shows now and forked workers share the tables.
+            # Build the engine now, so that errors show early and forked workers share the tables.
             self.num_special_tokens_to_add(True)
         self._added = {token.content: token for token in description.added_tokens}
 
@@ -156,18 +164,18 @@ class Tokenizer:
         return msgspec.json.format(data, indent=2 if pretty else -1).decode()
 
     def save(self, path: str | os.PathLike[str], pretty: bool = True) -> None:
-        """Write `to_str` to a file, whole or not at all."""
+        """Write `to_str` to a file. The write is atomic."""
         with atomic_write(Path(path)) as file:
             file.write(self.to_str(pretty).encode())
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         state = {"encode_special_tokens": self.encode_special_tokens}
-        return Tokenizer, (self.to_str().encode(),), state
+        return restore, ("compat.Tokenizer", self.to_str().encode()), state
 
     def __copy__(self) -> Tokenizer:
-        twin = object.__new__(Tokenizer)
-        vars(twin).update(vars(self))
-        return twin
+        copied = object.__new__(Tokenizer)
+        vars(copied).update(vars(self))
+        return copied
 
     def __deepcopy__(self, memo: object) -> Tokenizer:
         return self.__copy__()
@@ -182,13 +190,13 @@ class Tokenizer:
         strategy: plan.Truncation = "longest_first",
         direction: Side = "right",
     ) -> None:
-        """Cut every row to `max_length`, and keep the rest as its overflow."""
+        """Truncate every row to `max_length`, and keep the rest as its overflow."""
         truncation = Truncation(max_length, stride, strategy, direction).checked()
         self._tables.engine.check_stride(truncation)
         self._truncation = truncation
 
     def no_truncation(self) -> None:
-        """Stop cutting rows."""
+        """Stop truncating rows."""
         self._truncation = None
 
     @property
@@ -226,15 +234,12 @@ class Tokenizer:
         is_pretokenized: bool = False,
         add_special_tokens: bool = True,
     ) -> Encoding:
-        """Encode a text or a pair. With `is_pretokenized`, each is a list of words."""
-        add = flag("add_special_tokens", add_special_tokens)
-        options = pair is not None, add, self.encode_special_tokens, bool(is_pretokenized), True
-        recipe = self._tables.recipes(self._truncation, self._padding, *options)
-        try:
-            if rows := one_input(recipe, sequence, pair):
-                return Encoding(rows)
-        except (TypeError, UnicodeError):
-            pass  # The fault is named below.
+        """Encode a text or a pair. With `is_pretokenized`, each is a list of words.
+
+        >>> tokenizer = Tokenizer.from_pretrained("google-bert/bert-base-uncased")
+        >>> tokenizer.encode("tide", "moon").type_ids
+        [0, 0, 0, 1, 1]
+        """
         if is_pretokenized:
             sequence, pair = as_words(sequence), None if pair is None else as_words(pair)
         elif not isinstance(sequence, str):
@@ -243,19 +248,25 @@ class Tokenizer:
         return self._encode((item,), is_pretokenized, add_special_tokens, True)[0]
 
     def encode_batch(
-        self, input: Iterable[Any], is_pretokenized: bool = False, add_special_tokens: bool = True
+        self, input: Iterable[Row], is_pretokenized: bool = False, add_special_tokens: bool = True
     ) -> list[Encoding]:
-        """Encode texts or pairs, on all threads."""
+        """Encode texts or pairs, using several threads.
+
+        >>> tokenizer = Tokenizer.from_pretrained("google-bert/bert-base-uncased")
+        >>> tokenizer.enable_padding()
+        >>> [row.attention_mask for row in tokenizer.encode_batch(["high tide", "tide"])]
+        [[1, 1, 1, 1], [1, 1, 1, 0]]
+        """
         return self._encode(_as_items(input), is_pretokenized, add_special_tokens, True)
 
     def encode_batch_fast(
-        self, input: Iterable[Any], is_pretokenized: bool = False, add_special_tokens: bool = True
+        self, input: Iterable[Row], is_pretokenized: bool = False, add_special_tokens: bool = True
     ) -> list[Encoding]:
         """As `encode_batch`, with blank tokens, offsets and word ids."""
         return self._encode(_as_items(input), is_pretokenized, add_special_tokens, False)
 
     def _encode(
-        self, items: tuple[Any, ...], pretokenized: bool, add_special_tokens: bool, aligned: bool
+        self, items: Inputs, pretokenized: bool, add_special_tokens: bool, aligned: bool
     ) -> list[Encoding]:
         if not items:
             return []
@@ -266,19 +277,21 @@ class Tokenizer:
             paired = len(as_word_lists(items[0])) == 2 if pretokenized else is_pair(items[0])
             if not paired or all(map(is_pair, items)):
                 texts, pairs = zip(*items, strict=True) if paired else (items, None)
-                recipe = bind(paired, *options)
-                if len(items) == 1 and (one := one_input(recipe, texts[0], pairs and pairs[0])):
-                    return [Encoding(one)]
-                rows = LazyRows(recipe, texts, pairs)
+                rows = LazyRows(bind(paired, *options), texts, pairs)
                 rows.encode()
                 return lazy_encodings(rows, range(len(items)))
         except (TypeError, UnicodeError):
-            pass  # Texts and pairs may be mixed, and a real fault is named below.
+            pass  # Texts and pairs may be mixed, and the code below reports any real error.
         inputs = [_checked_row(item, number, pretokenized) for number, item in enumerate(items)]
         return _mixed(inputs, lambda paired: bind(paired, *options))
 
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = True) -> str:
-        """The text of some ids. Those that the vocabulary lacks are left out."""
+        """Decode ids to text. Ids that are not in the vocabulary are skipped.
+
+        >>> tokenizer = Tokenizer.from_pretrained("google-bert/bert-base-uncased")
+        >>> tokenizer.decode([101, 1996, 10401, 102])
+        'the tide'
+        """
         tok = self._tables.engine.tok
         return tok.decode(ids, skip_special_tokens=skip_special_tokens, unknown_ids="skip")
 
@@ -289,31 +302,48 @@ class Tokenizer:
         decode = self._tables.engine.tok.decode_batch
         return decode(sequences, skip_special_tokens=skip_special_tokens, unknown_ids="skip")
 
-    async def async_encode(self, *arguments: Any, **options: Any) -> Encoding:
-        """`encode`, on another thread."""
-        return await _in_thread(self.encode, *arguments, **options)
+    async def async_encode(
+        self,
+        sequence: Input,
+        pair: Input | None = None,
+        is_pretokenized: bool = False,
+        add_special_tokens: bool = True,
+    ) -> Encoding:
+        """Run `encode` on another thread."""
+        return await _in_thread(self.encode, sequence, pair, is_pretokenized, add_special_tokens)
 
-    async def async_encode_batch(self, *arguments: Any, **options: Any) -> list[Encoding]:
-        """`encode_batch`, on another thread."""
-        return await _in_thread(self.encode_batch, *arguments, **options)
+    async def async_encode_batch(
+        self, input: Iterable[Row], is_pretokenized: bool = False, add_special_tokens: bool = True
+    ) -> list[Encoding]:
+        """Run `encode_batch` on another thread."""
+        return await _in_thread(self.encode_batch, input, is_pretokenized, add_special_tokens)
 
-    async def async_encode_batch_fast(self, *arguments: Any, **options: Any) -> list[Encoding]:
-        """`encode_batch_fast`, on another thread."""
-        return await _in_thread(self.encode_batch_fast, *arguments, **options)
+    async def async_encode_batch_fast(
+        self, input: Iterable[Row], is_pretokenized: bool = False, add_special_tokens: bool = True
+    ) -> list[Encoding]:
+        """Run `encode_batch_fast` on another thread."""
+        return await _in_thread(self.encode_batch_fast, input, is_pretokenized, add_special_tokens)
 
-    async def async_decode_batch(self, *arguments: Any, **options: Any) -> list[str]:
-        """`decode_batch`, on another thread."""
-        return await _in_thread(self.decode_batch, *arguments, **options)
+    async def async_decode_batch(
+        self, sequences: Iterable[Iterable[int]], skip_special_tokens: bool = True
+    ) -> list[str]:
+        """Run `decode_batch` on another thread."""
+        return await _in_thread(self.decode_batch, sequences, skip_special_tokens)
 
     def add_tokens(self, tokens: Iterable[str | AddedToken]) -> int:
-        """Add tokens. Returns how many were new or got new rules."""
+        """Add tokens, and return how many were new or got new rules.
+
+        >>> tokenizer = Tokenizer.from_pretrained("google-bert/bert-base-uncased")
+        >>> tokenizer.add_tokens(["spindrift"]), tokenizer.token_to_id("spindrift")
+        (1, 30522)
+        """
         return self._add(tokens, False)
 
     def add_special_tokens(self, tokens: Iterable[str | AddedToken]) -> int:
         """Add tokens that `decode` can skip. Returns how many were new or got new rules."""
         return self._add(tokens, True)
 
-    def _add(self, tokens: Iterable[Any], special: bool) -> int:
+    def _add(self, tokens: Iterable[str | AddedToken], special: bool) -> int:
         added, changed = dict(self._added), []
         for number, token in enumerate(_as_items(tokens, "tokens")):
             token = AddedToken(token) if isinstance(token, str) else token
@@ -329,7 +359,8 @@ class Tokenizer:
         if changed:
             tables = self._tables
             description = with_added(tables.spec, changed, tables.sizes[0])
-            # The spec keeps a token special for good, as `tokenizers` does. Its listing does not.
+            # As in `tokenizers`, a special token stays special in the spec, but the listing shows
+            # the flags that it was last added with.
             self._added = {
                 token.content: described(added[token.content], token.id)
                 for token in description.added_tokens
@@ -373,7 +404,7 @@ class Tokenizer:
         return view(*(msgspec.json.decode(fields[name]) for name in names))
 
     def num_special_tokens_to_add(self, is_pair: bool) -> int:
-        """How many tokens the template adds to a text or to a pair."""
+        """How many tokens the post-processor adds to a text or to a pair."""
         return self._tables.engine.layout(bool(is_pair), True).added_count
 
 
@@ -389,14 +420,14 @@ for _name in _UNSUPPORTED:
     setattr(Tokenizer, _name, property(partial(_refuse, _name), partial(_refuse, _name)))
 
 
-def _as_items(items: Any, name: str = "input") -> tuple[Any, ...]:
+def _as_items(items: Any, name: str = "input") -> Inputs:
     if isinstance(items, str):
         raise TypeError(f"{name} must be a list, not a str")
     return tuple(items.tolist() if getattr(items, "ndim", 1) > 1 else as_rows(name, items, False))
 
 
 def _mixed(inputs: list[Sequence[Input]], bind: Callable[[bool], Recipe]) -> list[Encoding]:
-    """The texts are one batch and the pairs another, each blank where the other has a row."""
+    """Encode mixed texts and pairs as two batches. Each is blank where the other has a row."""
     batches = {}
     for size in set(map(len, inputs)):
         recipe = bind(size == 2)
@@ -425,7 +456,7 @@ def _checked_row(item: Any, number: int, pretokenized: bool) -> Sequence[Input]:
     return lists
 
 
-async def _in_thread(method: Callable[..., _Result], *arguments: Any, **options: Any) -> _Result:
+async def _in_thread(method: Callable[..., _Result], *arguments: object) -> _Result:
     import asyncio
 
-    return await asyncio.to_thread(method, *arguments, **options)
+    return await asyncio.to_thread(method, *arguments)

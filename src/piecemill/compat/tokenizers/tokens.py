@@ -1,6 +1,6 @@
-"""What a `tokenizers.Encoding` holds, and its methods `truncate`, `merge` and `pad`.
+"""The data of a `tokenizers.Encoding`, and its operations `truncate`, `merge` and `pad`.
 
-Nothing here changes a value in place, so values share their lists freely.
+Nothing here changes a value in place, so values can share their lists.
 """
 
 from __future__ import annotations
@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from piecemill.compat.tokenizers.settings import Padding
+from piecemill.pickles import restore
+from piecemill.rows.padding import place_in_row
 from piecemill.rows.plan import Plan, Side
 from piecemill.rows.windows import find_windows
 from piecemill.spec import FIRST, Slot
 
 Span = tuple[int, int]
-# The fields of `Tokens` that have an item for each token come first.
-_COLUMNS = 7
 
 
 class Tokens(NamedTuple):
-    """A run of tokens, column by column. Stored pickles name it, and have its fields in order."""
+    """A row of tokens, column by column. Stored pickles hold its fields in this order."""
 
     ids: list[int]
     type_ids: list[int]
@@ -31,9 +31,16 @@ class Tokens(NamedTuple):
     offsets: list[Span]
     special_tokens_mask: list[int]
     attention_mask: list[int]
-    # Where each text lies. A text with no entry is taken to be the whole run.
+    # The token range of each sequence. A sequence with no entry covers all the tokens.
     ranges: Mapping[int, Span]
     overflowing: Sequence[Tokens]
+
+    def columns(self) -> tuple[list[Any], ...]:
+        """The fields that have an item for each token."""
+        return self[:-2]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return restore, ("compat.Tokens", *self)
 
 
 EMPTY = Tokens([], [], [], [], [], [], [], {}, ())
@@ -47,16 +54,15 @@ def truncate(whole: Tokens, length: int, stride: int, side: Side) -> Tokens:
         return EMPTY._replace(overflowing=(whole,))
     plan = Plan((Slot(FIRST),), None, budget=length, side=side)
     found = find_windows(np.array([[len(whole.ids)]]), plan, stride)
-    columns: Any = whole[:_COLUMNS]
     first, *others = (
-        Tokens._make([*(column[start : start + count] for column in columns), {}, ()])
+        Tokens._make([*(column[start : start + count] for column in whole.columns()), {}, ()])
         for start, count in zip(found.starts.flat, found.lengths.flat, strict=True)
     )
     return first._replace(overflowing=others)
 
 
 def merge(first: Tokens, second: Tokens, growing_offsets: bool = False) -> Tokens:
-    """One after the other. The overflow has every other pairing of their windows."""
+    """Concatenate two rows. The overflow holds every other pairing of their windows."""
     overflowing = []
     if first.overflowing or second.overflowing:
         pairings = [(a, b) for a in first.overflowing for b in (second, *second.overflowing)]
@@ -65,19 +71,22 @@ def merge(first: Tokens, second: Tokens, growing_offsets: bool = False) -> Token
     if growing_offsets and first.offsets:
         reach = first.offsets[-1][1]
         second = second._replace(offsets=[(a + reach, b + reach) for a, b in second.offsets])
-    shift = len(first.ids)
-    ranges = {**first.ranges}
-    for number, (start, end) in second.ranges.items():
-        ranges[number] = (start + shift, end + shift)
-    return Tokens._make([*map(add, first[:_COLUMNS], second), ranges, overflowing])
+    ranges = {**first.ranges, **_shifted(second.ranges, len(first.ids))}
+    return Tokens._make([*map(add, first.columns(), second), ranges, overflowing])
 
 
 def pad(tokens: Tokens, width: int, padding: Padding) -> Tokens:
-    """It and its overflow, each at least `width` long."""
+    """Pad a row and each of its overflow windows to at least `width`."""
     overflowing = [pad(window, width, padding) for window in tokens.overflowing]
-    if (spare := width - len(tokens.ids)) > 0:
-        blank = (padding.pad_id, padding.pad_type_id, padding.pad_token, None, (0, 0), 1, 0)
-        filler = Tokens._make([*([value] * spare for value in blank), {}, ()])
-        bare = tokens._replace(overflowing=()) if overflowing else tokens
-        tokens = merge(bare, filler) if padding.direction == "right" else merge(filler, bare)
-    return tokens._replace(overflowing=overflowing) if overflowing else tokens
+    length = len(tokens.ids)
+    start = place_in_row(length, width, padding.direction).start
+    fillers = (padding.pad_id, padding.pad_type_id, padding.pad_token, None, (0, 0), 1, 0)
+    columns = (
+        [filler] * start + column + [filler] * (width - length - start)
+        for filler, column in zip(fillers, tokens.columns(), strict=True)
+    )
+    return Tokens._make([*columns, _shifted(tokens.ranges, start), overflowing])
+
+
+def _shifted(ranges: Mapping[int, Span], shift: int) -> dict[int, Span]:
+    return {number: (start + shift, end + shift) for number, (start, end) in ranges.items()}

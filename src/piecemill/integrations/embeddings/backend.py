@@ -1,52 +1,71 @@
-"""Batches on piecemill for a library that holds a bare `tokenizers.Tokenizer`."""
+"""Runs batches on piecemill for a library that calls a `tokenizers.Tokenizer` directly."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
-from typing import Any
+from functools import partial
+from typing import Literal
 
-from piecemill.compat.tokenizers.encoding import lazy_encodings
+from piecemill.compat.tokenizers.encoding import Encoding, lazy_encodings
 from piecemill.compat.tokenizers.inputs import is_pair
 from piecemill.compat.tokenizers.lazy_rows import LazyRows
-from piecemill.compat.tokenizers.recipe import Recipe, TokenizerEngine, UncheckedError
+from piecemill.compat.tokenizers.recipe import Recipe, Recipes, TokenizerEngine, UncheckedError
 from piecemill.compat.tokenizers.settings import Padding, Truncation
-from piecemill.integrations.tokenizers.mirror import BARE, mirror_of, warn_foreign
-from piecemill.integrations.tokenizers.observer import Observer
+from piecemill.integrations.tokenizers.mirror import BARE, Mirror, mirror_of, warn_foreign
+from piecemill.integrations.tokenizers.observer import Observer, ProbeBackend
 from piecemill.integrations.tokenizers.old_unicode import refuse_unknown
+from piecemill.integrations.tokenizers.probes import TEXTS, mismatch, outcome, probes
+from piecemill.integrations.tokenizers.protocols import Backend, BackendEncoding
 from piecemill.integrations.tokenizers.watching import is_backend
-from piecemill.integrations.transformers import self_check
+from piecemill.pickles import restore
 
 
-def _prepare(
-    observer: Observer, engine: TokenizerEngine, passed: set[int]
-) -> Callable[..., Recipe]:
-    self_check.check_bare(observer, engine, passed)
-    return lru_cache(64)(partial(Recipe, engine))
+def _prepare(observer: Observer, engine: TokenizerEngine, passed: set[int]) -> Recipes:
+    """Raise ValueError unless `engine` gives the same ids as the observed tokenizer."""
+    recipes, backend = engine.cached(Recipe), ProbeBackend(observer)
+
+    def theirs(texts: tuple[str, ...], split: bool) -> object:
+        backend.encode_special_tokens = split
+        row = backend.encode(texts[0], texts[1] if len(texts) == 2 else None)
+        return row.ids, row.type_ids
+
+    def ours(texts: tuple[str, ...], split: bool) -> object:
+        recipe = recipes(None, None, len(texts) == 2, True, split, False)
+        row = Encoding(LazyRows(recipe, texts[:1], texts[1:] or None))
+        return row.ids, row.type_ids
+
+    if observer.modes:
+        singles = [((text,), split) for text, split in probes(observer, engine, passed)]
+        for probe in (*singles, (TEXTS[:2], observer.modes[0])):
+            if outcome(partial(ours, *probe)) != outcome(partial(theirs, *probe)):
+                raise mismatch(probe[0])
+    # Start an empty cache, because a `Recipe` looks at `engine.unchecked` only when it is made.
+    return engine.cached(Recipe)
 
 
-def catch_up(backend: Any) -> Any:
-    """What makes the tokenizer's `Recipe`s, or False if the original code must run."""
+def refresh(backend: Backend) -> Recipes | Literal[False] | None:
+    """The factory of the tokenizer's `Recipe`s, or False if the original code must run."""
     if not is_backend(backend):
         warn_foreign(backend)
         return False
-    return mirror_of(backend, BARE).catch_up(backend, _prepare)
+    mirror: Mirror[Recipes] = mirror_of(backend, BARE)
+    return mirror.refresh(backend, _prepare)
 
 
 def rows_of(
-    backend: Any, items: Any, add_special_tokens: bool, aligned: bool = True
+    backend: Backend, items: object, add_special_tokens: bool, aligned: bool = True
 ) -> LazyRows | None:
-    """A batch under the tokenizer's present settings. None if the original code must run."""
-    if not isinstance(items, (list, tuple)) or not items or not (recipes := catch_up(backend)):
+    """Encode a batch with the tokenizer's settings. None means that the original code must run."""
+    if not isinstance(items, (list, tuple)) or not items or not (recipes := refresh(backend)):
         return None
     paired = is_pair(items[0])
     if type(add_special_tokens) is not bool or (paired and not all(map(is_pair, items))):
         return None
     cut, pad, split = backend.truncation, backend.padding, backend.encode_special_tokens
     with suppress(TypeError, ValueError):  # The original raises the error that callers expect.
-        limits = cut and Truncation(**cut), pad and Padding(**pad)
+        limits = Truncation(**cut) if cut else None, Padding(**pad) if pad else None
         settings = (*limits, paired, add_special_tokens, split, False, aligned)
         try:
             recipe = recipes(*settings)
@@ -62,40 +81,48 @@ def rows_of(
     return None
 
 
-class Backend:
-    """Goes in the place of a `tokenizers.Tokenizer`, which still does all but batches."""
+class BatchWrapper:
+    """Wraps a `tokenizers.Tokenizer`, and forwards everything but batch encoding to it."""
 
-    _backend: Any
+    _backend: Backend
 
-    def __init__(self, backend: Any) -> None:
+    def __init__(self, backend: Backend) -> None:
         vars(self)["_backend"] = backend
-        catch_up(backend)
+        refresh(backend)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._backend, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         setattr(self._backend, name, value)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Backend, (self._backend,)
+    def __reduce__(self) -> tuple[object, ...]:
+        return restore, ("integrations.BatchWrapper", self._backend)
 
-    def __copy__(self) -> Backend:
-        return Backend(copy.copy(self._backend))
+    def __copy__(self) -> BatchWrapper:
+        return BatchWrapper(copy.copy(self._backend))
 
     def encode_batch(
-        self, input: Any, is_pretokenized: bool = False, add_special_tokens: bool = True
-    ) -> Any:
-        """As the original."""
+        self,
+        input: Sequence[object],
+        is_pretokenized: bool = False,
+        add_special_tokens: bool = True,
+    ) -> Sequence[BackendEncoding]:
+        """Like the method of `tokenizers.Tokenizer`."""
         return self._encode(input, is_pretokenized, add_special_tokens, True)
 
     def encode_batch_fast(
-        self, input: Any, is_pretokenized: bool = False, add_special_tokens: bool = True
-    ) -> Any:
-        """As the original."""
+        self,
+        input: Sequence[object],
+        is_pretokenized: bool = False,
+        add_special_tokens: bool = True,
+    ) -> Sequence[BackendEncoding]:
+        """Like the method of `tokenizers.Tokenizer`."""
         return self._encode(input, is_pretokenized, add_special_tokens, False)
 
-    def _encode(self, items: Any, pretokenized: bool, add: bool, aligned: bool) -> Any:
+    def _encode(
+        self, items: Sequence[object], pretokenized: bool, add: bool, aligned: bool
+    ) -> Sequence[BackendEncoding]:
         backend = self._backend
         if not pretokenized and (rows := rows_of(backend, items, add, aligned)):
             return lazy_encodings(rows, range(len(items)))

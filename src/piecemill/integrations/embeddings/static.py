@@ -1,80 +1,104 @@
-"""The input of sentence-transformers' `StaticEmbedding`, made with no Python object for an id."""
+"""Builds the input of sentence-transformers' `StaticEmbedding` with no Python object per id."""
 
 from __future__ import annotations
 
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 
-from piecemill.integrations.embeddings.backend import catch_up, rows_of
+from piecemill.integrations.embeddings.backend import refresh, rows_of
 from piecemill.integrations.tokenizers.mirror import warn_unchanged
-from piecemill.integrations.transformers.self_check import TEXTS
+from piecemill.integrations.tokenizers.probes import TEXTS
+from piecemill.integrations.tokenizers.protocols import Backend
+from piecemill.pickles import restore
+
+# The tensors that a model's first module makes of its input.
+Features = dict[str, Any]
 
 
-def speed_up(module: Any) -> None:
-    """Put a `ModulePreprocess` in the place of the module's method that tokenizes."""
+class StaticEmbedding(Protocol):
+    """The members of that sentence-transformers module that piecemill uses."""
+
+    tokenizer: Backend
+
+    def _prepend_prompt(self, texts: object, prompt: object, /) -> list[str]: ...
+
+
+def speed_up(module: StaticEmbedding) -> None:
+    """Replace the module's tokenizing method with a `ModulePreprocess`."""
     name = "preprocess" if hasattr(module, "preprocess") else "tokenize"
     if isinstance(vars(module).get(name), ModulePreprocess):
         return
     if _has_own(module, name):
         warn_unchanged(f"{type(module).__name__} has its own {name}")
-    elif catch_up(module.tokenizer) and not _replace(module, name, ModulePreprocess(module, name)):
+    elif refresh(module.tokenizer) and not _replace(module, name, ModulePreprocess(module, name)):
         warn_unchanged(f"in a self-check, piecemill's result was not that of {name}")
 
 
-def shorten(model: Any) -> None:
-    """Give a `ModelPreprocess` to a model that starts with a module that is sped up."""
-    if _features_of(model) and not _has_own(model, "preprocess"):
+def skip_modality_check(model: object) -> None:
+    """Install a `ModelPreprocess` if the model's first module has been sped up."""
+    if _fast_preprocess(model) and not _has_own(model, "preprocess"):
         _replace(model, "preprocess", ModelPreprocess(model))
 
 
-def _features_of(model: Any) -> ModulePreprocess | None:
+def _fast_preprocess(model: object) -> ModulePreprocess | None:
     first = next(iter(getattr(model, "_modules", {}).values()), None)
     method = getattr(first, "preprocess", None)
     return method if isinstance(method, ModulePreprocess) else None
 
 
-def _has_own(holder: Any, name: str) -> bool:
+def _has_own(holder: object, name: str) -> bool:
     method = getattr(holder, name, None)
     home = getattr(method, "__module__", "")
     return name in vars(holder) or not home.startswith("sentence_transformers.")
 
 
-def _replace(holder: Any, name: str, stand_in: Any) -> bool:
-    """Only if it gives what the method does."""
+def _replace(holder: object, name: str, replacement: Callable[..., Features]) -> bool:
+    """Install the replacement if it gives the method's result on probe texts."""
     texts = [*TEXTS, "", "https://example.com/tide.png"]
-    if agrees := _shown(stand_in(texts)) == _shown(getattr(holder, name)(texts)):
-        vars(holder)[name] = stand_in
+    if agrees := _comparable(replacement(texts)) == _comparable(getattr(holder, name)(texts)):
+        vars(holder)[name] = replacement
     return agrees
 
 
 class ModelPreprocess:
-    """The model's `preprocess`. Stored pickles name it.
+    """Replaces the model's `preprocess`.
 
-    The original asks of each text whether it names an image, a film or a sound, which takes longer
-    than tokenizing it. For a static model it is text all the same.
+    The original checks whether each text names an image, a video or a sound, which takes longer
+    than tokenizing it. A static model treats it as text either way.
     """
 
     def __init__(self, model: Any) -> None:
         self._model = model
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        """What the first module makes of the inputs."""
+    def __reduce__(self) -> tuple[object, ...]:
+        return restore, ("integrations.ModelPreprocess", self._model)
+
+    def __call__(self, *arguments: object, **options: object) -> Any:
+        """The first module's features for the inputs."""
         model, texts = self._model, arguments[0] if len(arguments) == 1 else None
-        if type(texts) is list and set(map(type, texts)) == {str} and (own := _features_of(model)):
+        if (
+            type(texts) is list
+            and set(map(type, texts)) == {str}
+            and (own := _fast_preprocess(model))
+        ):
             return own(texts, **options)
         return type(model).preprocess(model, *arguments, **options)
 
 
 class ModulePreprocess:
-    """`StaticEmbedding.preprocess`, or `tokenize` as it was called. Stored pickles name it."""
+    """Replaces `StaticEmbedding.preprocess`, which older releases call `tokenize`."""
 
-    def __init__(self, module: Any, name: str) -> None:
+    def __init__(self, module: StaticEmbedding, name: str) -> None:
         self._module, self._name = module, name
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        """All ids end to end, and where each text's start."""
+    def __reduce__(self) -> tuple[object, ...]:
+        return restore, ("integrations.ModulePreprocess", self._module, self._name)
+
+    def __call__(self, *arguments: object, **options: object) -> Any:
+        """All ids in one flat tensor, and the offset at which each text starts."""
         module, rows = self._module, None
         # A `task` only chooses among a model's modules.
         if len(arguments) == 1 and options.keys() <= {"prompt", "task"}:
@@ -91,7 +115,7 @@ class ModulePreprocess:
         }
 
 
-def _shown(features: dict[str, Any]) -> dict[str, Any]:
+def _comparable(features: Features) -> dict[str, object]:
     return {
         key: (value.dtype, value.tolist()) if hasattr(value, "dtype") else value
         for key, value in features.items()

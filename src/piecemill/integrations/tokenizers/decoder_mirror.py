@@ -1,50 +1,54 @@
-"""Keeps a decoder in step with a live `tokenizers.Tokenizer`."""
+"""Keeps piecemill's decoder equal to that of a live `tokenizers.Tokenizer`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import msgspec
 
 from piecemill.calls.runtime import decoder_of
-from piecemill.compat.tokenizers.decoding import TextStreams, decoding_as_tokenizers
+from piecemill.compat.tokenizers.decoding import Decode, TextStreams, decoding_as_tokenizers
 from piecemill.formats.tokenizer_json import read_decoders
-from piecemill.integrations.tokenizers.following import Follower
 from piecemill.integrations.tokenizers.observer import is_skipped
+from piecemill.integrations.tokenizers.protocols import Backend
+from piecemill.integrations.tokenizers.rebuilding import Rebuildable, Value
 from piecemill.integrations.tokenizers.watching import state_of
 from piecemill.spec import AddedToken, Spec
 from piecemill.spec.models import Model
 
-# `Decoder.decode`.
-Decode = Callable[[Any, bool, bool], str]
-# Makes what `DecoderMirror.current` holds, or raises a ValueError that says why it must not.
-PrepareDecoder = Callable[[Spec, Decode], Any]
-# New tables take about as long as `tokenizers` needs for this many rows. It gets that many after a
-# change, so a loop that changes the tokenizer and decodes never waits for tables that it will not
-# use, and any other loses no more than their cost again.
+# Takes the decoder's spec and its `decode`, runs the self-check, and returns the mirror's value.
+# It raises a ValueError with the reason if the decoder must not be used.
+PrepareDecoder = Callable[[Spec, Decode], Value]
+# Building new tables takes about as long as `tokenizers` needs to decode this many rows. After a
+# change, `tokenizers` decodes that many first. So a loop that alternates changing and decoding
+# never waits for tables that it will not use, and any other program loses at most that time.
 _ROWS_BEFORE_REBUILDING = 1000
 
 
-class DecoderMirror(Follower):
-    """Part of a `Mirror`, whose lock the caller holds.
+class DecoderMirror(Rebuildable[Value]):
+    """The part of a `Mirror` that decodes. The caller holds the tokenizer's lock.
 
     Attributes:
-        streams: For the same decoder, to be used only while `current` is true.
+        streams: The streams' shared state. It is valid only while `current` is true.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.streams: TextStreams | None = None
         self._wanted: Spec | None = None
-        self._built: tuple[Spec, Any] | None = None
+        self._built: tuple[Spec, Value] | None = None
         self._rows = 0
 
     def follow(
-        self, backend: Any, model: Model, rows: int, prepare: PrepareDecoder, touched: set[str]
-    ) -> Any:
-        """What `prepare` makes of the tokenizer as it now is. None if that is not yet worth it."""
-        if touched or self._wanted is None:
+        self,
+        backend: Backend,
+        model: Model,
+        rows: int,
+        prepare: PrepareDecoder[Value],
+        changed: set[str],
+    ) -> Value | None:
+        """The value for the tokenizer's present state, or None if it is not yet worth building."""
+        if changed or self._wanted is None:
             self._wanted, self._rows = _describe(backend, model), 0
         self._rows += rows
         if self._built is None or self._built[0] != self._wanted:
@@ -56,8 +60,8 @@ class DecoderMirror(Follower):
         return self._built[1]
 
 
-def _describe(backend: Any, model: Model) -> Spec:
-    """`tokenizers` looks each id's text up, and skips it if that text was ever made special."""
+def _describe(backend: Backend, model: Model) -> Spec:
+    """The decoder's spec. `tokenizers` skips an id if its text was ever a special token."""
     added = {}
     for id, token in backend.get_added_tokens_decoder().items():
         name = backend.id_to_token(id)

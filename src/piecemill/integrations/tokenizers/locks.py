@@ -20,7 +20,7 @@ _held_for_fork: list[threading.RLock] = []
 
 
 def lock_of(owner: object) -> threading.RLock:
-    """The reentrant lock of a `tokenizers.Tokenizer`, shared by everything that holds it."""
+    """The reentrant lock of a `tokenizers.Tokenizer` or other object, created on first use."""
     state: dict[str, threading.RLock] = vars(owner)
     if _ATTRIBUTE not in state:
         with BOOKKEEPING:
@@ -29,9 +29,10 @@ def lock_of(owner: object) -> threading.RLock:
 
 
 def _acquire_all() -> None:
-    """A tokenizer's code may call another tokenizer, so no order of acquiring is safe.
+    """Acquire every lock before a fork.
 
-    After a timeout this releases what it has and starts again, with more patience.
+    A tokenizer's code may call another tokenizer, so no fixed order is free of deadlocks. After a
+    timeout, this releases the locks that it holds and starts again with a longer timeout.
     """
     held: list[threading.RLock] = []
     seconds = 0.05

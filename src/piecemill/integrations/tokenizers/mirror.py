@@ -1,4 +1,8 @@
-"""Keeps a engine in step with a live `tokenizers.Tokenizer`, whose changes `watching` reports."""
+"""Keeps piecemill's engine equal to a live `tokenizers.Tokenizer`.
+
+`watching` reports each change, which marks the mirror as stale. The next call rebuilds the tables
+that the change affects, and compares the result with the original before anyone uses it.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from weakref import WeakSet
 
 import msgspec
@@ -16,11 +20,15 @@ from piecemill.base.core import HAS_CORE, needs_core
 from piecemill.compat.tokenizers.recipe import TokenizerEngine
 from piecemill.formats.json_components import read_template
 from piecemill.formats.live import spec_of
-from piecemill.integrations.tokenizers.added_tokens import HeldTokens, shows_which_are_special
+from piecemill.integrations.tokenizers.added_tokens import (
+    AddedTokenTracker,
+    shows_which_are_special,
+)
 from piecemill.integrations.tokenizers.decoder_mirror import DecoderMirror, PrepareDecoder
-from piecemill.integrations.tokenizers.following import Follower
 from piecemill.integrations.tokenizers.locks import BOOKKEEPING, lock_of
 from piecemill.integrations.tokenizers.observer import Observer, shows_normalized_tokens
+from piecemill.integrations.tokenizers.protocols import Backend, BackendModel
+from piecemill.integrations.tokenizers.rebuilding import Rebuildable, Value
 from piecemill.integrations.tokenizers.watching import (
     bound_changes,
     options_of,
@@ -32,14 +40,15 @@ from piecemill.spec import AddedToken, Spec, Template
 from piecemill.spec.check import check
 from piecemill.tokenizer import Tokenizer, build
 
-_MOST_TEMPLATES = 256
-# Catching up reads every added token, at about this cost each. That shows once they are many.
+_MOST_POST_PROCESSORS = 256
+# A rebuild reads every added token, at about this cost each. That matters once there are many.
 _SECONDS_A_TOKEN = 20e-6
 _MANY_TOKENS = 300
-# A mirror for `transformers`, and one for direct callers, as their self-checks differ.
+# The attributes that hold a backend's mirrors: one for `transformers`, and one for libraries that
+# call the backend directly. Their self-checks differ.
 WRAPPED, BARE = "_piecemill_mirror", "_piecemill_bare_mirror"
-_MIRRORS: WeakSet[Mirror] = WeakSet()
-# The options of a model that piecemill follows, or that only matter beside one that it refuses.
+_MIRRORS: WeakSet[Mirror[Any]] = WeakSet()
+# Model options that piecemill supports, or that only matter together with one that it refuses.
 _MODEL_OPTIONS = {
     "byte_fallback",
     "continuing_subword_prefix",
@@ -51,59 +60,65 @@ _MODEL_OPTIONS = {
     "nbest_size",
     "unk_token",
 }
-# Makes what `Mirror.current` holds, or raises a ValueError that says why it must not be used.
-# It runs the self-check, and gets the ids of the added tokens that have passed that already.
-Prepare = Callable[[Observer, TokenizerEngine, set[int]], Any]
+# Runs the self-check on a new engine, and returns the mirror's value. It raises a ValueError with
+# the reason if the engine must not be used. The ids are those of the added tokens that have already
+# passed the check.
+Prepare = Callable[[Observer, TokenizerEngine, set[int]], Value]
 
 
 class _Stages(NamedTuple):
-    """Equal for two states that encode alike, given one vocabulary and one post-processor."""
+    """Two tokenizers encode alike if this, their vocabulary and their post-processor are equal."""
 
     # The normalizer, the pre-tokenizer and the model's options.
-    rules: tuple[bytes | None, bytes | None, dict[str, Any]]
+    rules: tuple[bytes | None, bytes | None, dict[str, object]]
     added_tokens: tuple[AddedToken, ...]
 
 
-class Mirror(Follower):
-    """What piecemill has built for one `tokenizers.Tokenizer`, which holds it.
+class Mirror(Rebuildable[Value]):
+    """Everything that piecemill has built for one `tokenizers.Tokenizer`.
+
+    The tokenizer holds its mirror in an attribute. The mirror does not refer back to it, so that a
+    dropped tokenizer is freed at once.
 
     Attributes:
         unwatched: The kinds of change that may go unreported. If there are any, a caller must
             `poll` before it uses `current`.
     """
 
-    def __init__(self, backend: Any, unwatched: frozenset[str]) -> None:
+    def __init__(self, backend: Backend, unwatched: frozenset[str]) -> None:
         super().__init__()
         self._lock, self.unwatched = lock_of(backend), unwatched
-        self._tokens, self.decoder = HeldTokens(backend), DecoderMirror()
+        self._tokens, self.decoder = AddedTokenTracker(backend), DecoderMirror[Any]()
         self._snapshot = snapshot(backend, unwatched) if unwatched else {}
         self._stages: _Stages | None = None
-        # None if it must be read afresh. `_tok` may be older, and then lends its tables.
+        # `_spec` is None if it must be read again. `_tok` may be out of date, and the next
+        # tokenizer then reuses the tables that are still valid.
         self._spec: Spec | None = None
         self._tok: Tokenizer | None = None
-        # The added tokens that have passed the self-check, by the value of `encode_special_tokens`
-        # in that check, and whether an addition came before it.
+        # The added tokens that have passed the self-check, for each value of
+        # `encode_special_tokens`.
         self._passed: dict[bool, frozenset[AddedToken]] = {}
+        # Whether tokens have been added since the model or a stage last changed.
         self._has_added = False
         self._busy_until = 0.0
         self._normalizer_has_changed = False
-        # For each post-processor that it has had, as some models switch at every call.
-        self._prepared: dict[bytes | None, Any] = {}
+        # The value for each post-processor so far, because translation models switch at every call.
+        self._prepared: dict[bytes | None, Value | Literal[False]] = {}
 
-    def touch(self, part: str) -> None:
+    def mark_stale(self, part: str) -> None:
         with BOOKKEEPING:
             self._normalizer_has_changed |= part == "normalizer"
             if part != "post_processor":
-                self.decoder.touch(part)
+                self.decoder.mark_stale(part)
             if part != "decoder":
-                super().touch(part)
+                super().mark_stale(part)
 
-    def note_tokens(self, backend: Any, restored: bool = False) -> None:
-        """Note that tokens were added, or else that the tokenizer's whole state was replaced."""
+    def note_tokens(self, backend: Backend, restored: bool = False) -> None:
+        """Note that tokens were added, or with `restored` that the whole state was replaced."""
         with self._lock:
-            self.touch("model" if restored else "tokens")
+            self.mark_stale("model" if restored else "tokens")
             if restored:
-                self._tokens = HeldTokens(backend)
+                self._tokens = AddedTokenTracker(backend)
             else:
                 self._tokens.note_addition(backend)
             if self.unwatched:
@@ -113,7 +128,7 @@ class Mirror(Follower):
             if self._has_added and count > _MANY_TOKENS:
                 self._busy_until = time.monotonic() + count * _SECONDS_A_TOKEN
 
-    def poll(self, backend: Any) -> None:
+    def poll(self, backend: Backend) -> None:
         """Look for the changes that no wrapper reports."""
         if snapshot(backend, self.unwatched) == self._snapshot:
             return
@@ -123,48 +138,51 @@ class Mirror(Follower):
                 if part == "tokens":
                     self.note_tokens(backend)
                 else:
-                    self.touch(part)
+                    self.mark_stale(part)
             self._snapshot = now
 
     def expects_more(self) -> bool:
-        """Whether tokens are being added faster than it could catch up with each addition.
+        """Whether tokens are being added faster than the mirror could be rebuilt after each one.
 
-        Small calls then run the original code, or a loop would take quadratic time.
+        Small calls then run the original code, because a loop that adds and encodes would otherwise
+        take quadratic time.
         """
         return time.monotonic() < self._busy_until
 
-    def catch_up(self, backend: Any, prepare: Prepare) -> Any:
-        """`current`, after rebuilding no more than has changed."""
+    def refresh(self, backend: Backend, prepare: Prepare[Value]) -> Value | Literal[False] | None:
+        """Return `current`, after rebuilding whatever has changed."""
         if (current := self.current) is not None:
             return current
         with self._lock:
             return self.rebuild(partial(self._build, Observer(backend), prepare))
 
-    def check_for_a_call(self, backend: Any, prepare: Prepare, split: bool) -> Any:
-        """`current`, after the self-check for a call that raised `UncheckedError(split)`.
+    def check_for_a_call(
+        self, backend: Backend, prepare: Prepare[Value], split: bool
+    ) -> Value | Literal[False] | None:
+        """Run the self-check for a call that raised `UncheckedError(split)`, and return `current`.
 
-        This is False if the tokenizer cannot be observed with that setting. The original code then
-        runs and leaves the setting on the tokenizer, so the next such call can be checked.
+        The result is False if the tokenizer cannot be observed with that setting. The original code
+        then runs and leaves the setting on the tokenizer, so the next such call can be checked.
         """
         with self._lock:
             observer = Observer(backend, for_a_call=True)
             if split not in observer.modes:
                 return False
             self._prepared.pop(state_of(backend.post_processor), None)
-            self.touch("stages")
+            self.mark_stale("stages")
             return self.rebuild(partial(self._build, observer, prepare))
 
-    def catch_up_decoder(self, backend: Any, rows: int, prepare: PrepareDecoder) -> Any:
-        """`decoder.current`, for a call with so many rows. Call `catch_up` first."""
+    def refresh_decoder(self, backend: Backend, rows: int, prepare: PrepareDecoder[object]) -> Any:
+        """Return `decoder.current` for a call that decodes so many rows. Call `refresh` first."""
 
-        def build(touched: set[str]) -> Any:
+        def build(changed: set[str]) -> object:
             if not (self.current and self._tok):
                 # Another thread has changed the tokenizer since, so the model may be out of date.
-                self.decoder.touch("model")
+                self.decoder.mark_stale("model")
                 return None
             model = self._tok.runtime.spec.model
             try:
-                return self.decoder.follow(backend, model, rows, prepare, touched)
+                return self.decoder.follow(backend, model, rows, prepare, changed)
             except (ValueError, msgspec.MsgspecError) as error:
                 warn_unchanged(error, "tokenizer's decoding")
                 return False
@@ -174,16 +192,18 @@ class Mirror(Follower):
         with self._lock:
             return self.decoder.rebuild(build)
 
-    def _build(self, observer: Observer, prepare: Prepare, touched: set[str]) -> Any:
+    def _build(
+        self, observer: Observer, prepare: Prepare[Value], changed: set[str]
+    ) -> Value | Literal[False] | None:
         try:
             if not HAS_CORE:
                 # The reference is far slower than the tokenizer that it would replace.
                 raise ValueError(needs_core("accelerate"))
-            if self._stages is None or touched != {"post_processor"}:
-                self._stages = self._read_stages(observer, touched)
+            if self._stages is None or changed != {"post_processor"}:
+                self._stages = self._read_stages(observer, changed)
             state = state_of(observer.backend.post_processor)
             if state not in self._prepared:
-                if len(self._prepared) >= _MOST_TEMPLATES:
+                if len(self._prepared) >= _MOST_POST_PROCESSORS:
                     self._prepared = {}
                 self._prepare(observer, prepare, self._stages.added_tokens, state)
             return self._prepared[state]
@@ -196,7 +216,7 @@ class Mirror(Follower):
     def _prepare(
         self,
         observer: Observer,
-        prepare: Prepare,
+        prepare: Prepare[Value],
         tokens: tuple[AddedToken, ...],
         post_processor: bytes | None,
     ) -> None:
@@ -218,8 +238,8 @@ class Mirror(Follower):
             checked.add(True)
         engine.unchecked = {False, True} - checked
 
-    def _read_stages(self, observer: Observer, touched: set[str]) -> _Stages:
-        """Also forgets whatever they make stale."""
+    def _read_stages(self, observer: Observer, changed: set[str]) -> _Stages:
+        """Read the tokenizer's stages, and drop the cached values that they make stale."""
         backend, earlier, self._stages = observer.backend, self._stages, None
         # Before 0.23 an addition normalizes all added tokens again, which no snapshot shows.
         is_hidden = "tokens" in self.unwatched and not shows_normalized_tokens()
@@ -231,26 +251,26 @@ class Mirror(Follower):
             _supported_options(backend.model),
         )
         stages = _Stages(rules, self._tokens.read(observer))
-        if "model" in touched or earlier is None or earlier.rules != stages.rules:
+        if "model" in changed or earlier is None or earlier.rules != stages.rules:
             self._spec, self._prepared = None, {}
             self._passed, self._has_added = {}, False
-        elif "tokens" in touched and (stages == earlier or not self._has_added):
-            # The first addition under a normalizer may change what any token matches, unseen. So
-            # may one that shows no change.
+        elif "tokens" in changed and (stages == earlier or not self._has_added):
+            # Before 0.23, the first addition after a change of normalizer may invisibly change what
+            # any token matches. So may an addition that leaves the listing unchanged.
             self._prepared, self._passed, self._has_added = {}, {}, True
         elif stages != earlier:
             self._prepared = {}
         return stages
 
     def _engine(
-        self, backend: Any, tokens: tuple[AddedToken, ...], post_processor: bytes | None
+        self, backend: Backend, tokens: tuple[AddedToken, ...], post_processor: bytes | None
     ) -> TokenizerEngine:
         node = post_processor and msgspec.json.decode(post_processor)
         template = read_template(node)
         self._spec = self._spec or spec_of(backend)
         spec = replace(self._spec, template=template, added_tokens=tokens)
         check(spec)
-        # Of the post-processor, only the trimming of offsets is built into the engine.
+        # The only part of the post-processor that is built into the tables is offset trimming.
         spec = replace(spec, template=Template(trims=template.trims))
         if self._tok is None or self._tok.runtime.spec != spec:
             self._tok = build(spec, shared=self._tok.runtime if self._tok else None)
@@ -258,19 +278,19 @@ class Mirror(Follower):
 
 
 def warn_unchanged(reason: object, what: str = "tokenizer") -> None:
-    """Say why a tokenizer, or one call of it, is no faster."""
+    """Warn that a tokenizer, or one call of it, is not accelerated, and say why."""
     message = f"piecemill cannot speed this {what} up, so it runs as before: {reason}"
     warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 def warn_foreign(backend: object) -> None:
-    """Say that something else stands where a `tokenizers.Tokenizer` belongs."""
+    """Warn that another kind of object stands where a `tokenizers.Tokenizer` belongs."""
     warn_unchanged(f"it holds a {type(backend).__name__} in place of a tokenizers.Tokenizer")
 
 
-def mirror_of(backend: Any, attribute: str = WRAPPED) -> Mirror:
-    """The mirror of a `tokenizers.Tokenizer`, made on first use. It knows of every change."""
-    mirror: Mirror | None = vars(backend).get(attribute)
+def mirror_of(backend: Backend, attribute: str = WRAPPED) -> Mirror[Any]:
+    """The mirror of a `tokenizers.Tokenizer`, created on first use and told of every change."""
+    mirror: Mirror[Any] | None = vars(backend).get(attribute)
     if mirror is None:
         with BOOKKEEPING:
             unwatched, bound = watch(_report), bound_changes()
@@ -287,7 +307,7 @@ def mirror_of(backend: Any, attribute: str = WRAPPED) -> Mirror:
     return mirror
 
 
-def _supported_options(model: Any) -> dict[str, Any]:
+def _supported_options(model: BackendModel) -> dict[str, object]:
     options = options_of(model)
     for name, value in options.items():
         if name not in _MODEL_OPTIONS and value is not None and value is not False:
@@ -295,16 +315,16 @@ def _supported_options(model: Any) -> dict[str, Any]:
     return options
 
 
-def _report(backend: Any, change: str) -> None:
-    """A `watching.Report`."""
+def _report(backend: object, change: str) -> None:
+    """Pass a change that `watching` has noticed on to the mirrors that it may affect."""
     # Training also changes in place a model that other tokenizers may share.
     if backend is None or change == "training":
         with BOOKKEEPING:
             for mirror in _MIRRORS:
-                mirror.touch(change if backend is None else "model")
+                mirror.mark_stale(change if backend is None else "model")
     state = getattr(backend, "__dict__", {})
     for mirror in (state[name] for name in (WRAPPED, BARE) if name in state):
         if change in ("tokens", "training", "state"):
             mirror.note_tokens(backend, restored=change == "state")
         else:
-            mirror.touch(change)
+            mirror.mark_stale(change)

@@ -1,6 +1,7 @@
-"""Keeps from piecemill the characters that are newer than an old `tokenizers`' Unicode tables.
+"""Detects characters that are newer than the Unicode tables of an old `tokenizers`.
 
-That library takes a new letter for a symbol, and so splits the text in other places.
+That library treats a new letter as a symbol, so it splits the text differently from piecemill.
+Texts with such characters therefore run the original code.
 """
 
 from __future__ import annotations
@@ -12,6 +13,9 @@ from itertools import chain, filterfalse
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+from piecemill.compat.tokenizers.recipe import Inputs
 
 # A letter of Unicode 16, the version of piecemill's regex classes.
 _RECENT = "\ua7cb"
@@ -20,7 +24,7 @@ _END = 0x40000
 
 
 @cache
-def unknown_characters() -> Any:
+def unknown_characters() -> NDArray[np.bool_] | None:
     """Whether the installed `tokenizers` lacks each code point. None if it is up to date."""
     library = import_module("tokenizers")
     unassigned = library.pre_tokenizers.Split(library.Regex(r"\P{Cn}+"), "removed")
@@ -32,8 +36,8 @@ def unknown_characters() -> Any:
     return table
 
 
-def refuse_unknown(texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, words: bool) -> None:
-    """Raise a ValueError if one is there, or a TypeError for what is not text."""
+def refuse_unknown(texts: Inputs, pairs: Inputs | None, words: bool) -> None:
+    """Raise ValueError if the inputs hold such a character, or TypeError if one is not text."""
     if (table := unknown_characters()) is not None:
         pieces: Iterable[Any] = chain(texts, pairs or ())
         pieces = chain.from_iterable(pieces) if words else pieces
@@ -41,5 +45,5 @@ def refuse_unknown(texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, words:
             raise ValueError("a character is newer than the tables of `tokenizers`")
 
 
-def _code_points(texts: Iterable[str]) -> Any:
+def _code_points(texts: Iterable[str]) -> NDArray[np.uint32]:
     return np.frombuffer("".join(texts).encode("utf-32-le"), "<u4")

@@ -18,11 +18,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, wraps
 from importlib import import_module
-from types import BuiltinMethodType
+from types import BuiltinMethodType, ModuleType
 from typing import Any
 
-# Gets the `tokenizers.Tokenizer` that changed, or None if it may be any, and the kind of change.
-Report = Callable[[Any, str], None]
+from piecemill.integrations.tokenizers.protocols import Backend, BackendModel, Stage
+
+# A callback that takes the `tokenizers.Tokenizer` that changed, or None if it could be any of them,
+# and the kind of change.
+Report = Callable[[object, str], None]
 # The kind of change that each member of a `tokenizers.Tokenizer` makes.
 _CHANGES = {
     "add_tokens": "tokens",
@@ -41,15 +44,17 @@ _SAMPLED_IDS = 64
 
 
 def is_backend(value: object) -> bool:
-    """Whether it is a real `tokenizers.Tokenizer`. No other object's changes can be noticed."""
+    """Whether this is a real `tokenizers.Tokenizer`, the only class whose changes we can see."""
     return type(value) is sys.modules["tokenizers"].Tokenizer
 
 
 @cache
 def watch(report: Report) -> frozenset[str]:
-    """Install the wrappers. Returns the kinds of change whose unbound originals are also held.
+    """Install the wrappers, and return the kinds of change that can bypass them on any tokenizer.
 
-    `add = Tokenizer.add_tokens` is an example. It shows as an extra reference to the method.
+    That happens if the program holds an unbound method, as after `add = Tokenizer.add_tokens`,
+    which shows as an extra reference to the method. It may also happen if another library has
+    wrapped the method.
     """
     library = import_module("tokenizers")
     usual = sys.getrefcount(vars(library.Tokenizer)["__getnewargs__"])
@@ -61,8 +66,8 @@ def watch(report: Report) -> frozenset[str]:
     return frozenset(bypassed)
 
 
-def _members(library: Any) -> Iterator[tuple[type, str, str]]:
-    """The class and name of everything that changes a tokenizer, and the kind of its change."""
+def _members(library: ModuleType) -> Iterator[tuple[type, str, str]]:
+    """The class and name of each member that changes a tokenizer, and the kind of its change."""
     for name, change in _CHANGES.items():
         yield library.Tokenizer, name, change
     for base, change in (
@@ -85,7 +90,7 @@ def _wrap(kind: type, name: str, change: str, report: Report, is_tokenizer: bool
     method = original.__set__ if is_attribute else original
 
     @wraps(method)
-    def watched(changed: Any, /, *arguments: Any, **options: Any) -> Any:
+    def watched(changed: object, /, *arguments: object, **options: object) -> Any:
         try:
             return method(changed, *arguments, **options)
         finally:
@@ -120,16 +125,16 @@ def bound_changes() -> dict[int | None, set[str]]:
     return changes
 
 
-def snapshot(backend: Any, changes: frozenset[str]) -> dict[str, object]:
+def snapshot(backend: Backend, changes: frozenset[str]) -> dict[str, object]:
     """For each kind of change to look for, a value that differs after such a change."""
     listing, kept = backend.get_added_tokens_decoder(), None
-    # A token that has ever been special stays so, which only decoding shows.
+    # A token that has ever been special stays special, and only decoding reveals that.
     with suppress(Exception):  # `tokenizers` raises no narrower class.
         kept = backend.decode(list(listing), True)
     shown: dict[str, object] = {"tokens": (listing, kept)}
     if changes == {"tokens"}:
         return shown
-    # Reading a whole vocabulary would take many milliseconds at every call.
+    # Reading the whole vocabulary would add many milliseconds to every call, so this samples it.
     model, size = backend.model, backend.get_vocab_size(False)
     sample = list(map(model.id_to_token, range(size - 1, -1, -(size // _SAMPLED_IDS + 1))))
     stages: list[object] = [options_of(model)]
@@ -139,15 +144,15 @@ def snapshot(backend: Any, changes: frozenset[str]) -> dict[str, object]:
     return {"model": (type(model), size, sample), "stages": stages} | shown
 
 
-def state_of(stage: Any) -> bytes | None:
-    """A stage's JSON. Raises ValueError if it has none."""
+def state_of(stage: Stage | None) -> bytes | None:
+    """A stage's JSON. Raises ValueError for a stage that is written in Python."""
     try:
         return None if stage is None else bytes(stage.__getstate__())
     except Exception as error:  # `tokenizers` raises no narrower class.
         raise ValueError(f"it has a stage written in Python ({error})") from None
 
 
-def options_of(model: Any) -> dict[str, Any]:
+def options_of(model: BackendModel) -> dict[str, object]:
     """The attributes of a model, such as its `dropout`."""
     return {
         name: getattr(model, name)

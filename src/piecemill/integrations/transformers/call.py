@@ -1,29 +1,31 @@
-"""One set of the options of a `transformers` call, worked out once and then applied to texts."""
+"""Runs one `_encode_plus` call of `transformers` on piecemill, and builds its `BatchEncoding`."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
-
-import numpy as np
 
 from piecemill.base.arguments import flag
 from piecemill.compat.tokenizers.columns import PaddedRows
 from piecemill.compat.tokenizers.encoding import Encoding, lazy_encodings
 from piecemill.compat.tokenizers.inputs import as_word_lists, is_pair
 from piecemill.compat.tokenizers.lazy_rows import Encoded, LazyRows
-from piecemill.compat.tokenizers.one_input import OneInput, few_inputs
-from piecemill.compat.tokenizers.recipe import Recipe, TokenizerEngine
+from piecemill.compat.tokenizers.recipe import Inputs, Recipe, TokenizerEngine
 from piecemill.compat.tokenizers.settings import Padding, Truncation
 from piecemill.integrations.tokenizers.old_unicode import refuse_unknown
-from piecemill.integrations.transformers import funnel
+from piecemill.integrations.transformers import encode_plus
+from piecemill.integrations.transformers.protocols import (
+    BatchEncoding,
+    FastTokenizer,
+    Options,
+)
 from piecemill.rows import plan
 from piecemill.rows.plan import Side
 
-# Each key of a result, and the property of an `Encoding` that it has.
+# Each key of a result, and the `Encoding` property that it holds.
 _COLUMNS = {
     "input_ids": "ids",
     "token_type_ids": "type_ids",
@@ -31,18 +33,16 @@ _COLUMNS = {
     "special_tokens_mask": "special_tokens_mask",
     "offset_mapping": "offsets",
 }
-# Those that the engine writes straight into arrays.
+# The keys that the engine can write straight into arrays.
 _ARRAYS = {"input_ids", "token_type_ids", "attention_mask", "offset_mapping"}
-# Making an array of a list takes long, so only rows up to this length go that way.
-_SHORT_ROW = 128
-# From one more than this, a batch of words or windows repays the cost of its arrays.
-_FEW_INPUTS = 3
 
 
 class PreparedCall:
-    """The positional arguments are the tokenizer's state, and the rest those of `_encode_plus`.
+    """One set of options, validated once and then applied to any texts.
 
-    Whatever is unusual raises TypeError or ValueError, for the original code to deal with.
+    The positional arguments are the tokenizer's state, and the keywords are those of
+    `_encode_plus`. Anything unusual raises TypeError or ValueError, and then the original code
+    runs.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ class PreparedCall:
         sanitize_control_tokens: bool = False,
     ) -> None:
         if sanitize_control_tokens:
-            raise ValueError("a marked chat is for the original code")
+            raise ValueError("sanitize_control_tokens needs the original code")
         truncation = padding = None
         if truncation_strategy != "do_not_truncate":
             strategy = getattr(truncation_strategy, "value", truncation_strategy)
@@ -107,24 +107,17 @@ class PreparedCall:
         self._batch_encoding = import_module("transformers").BatchEncoding
         self._shape = self._from_numpy = None
         is_plain = self._recipe.encoder is not None and not (self._overflow or return_length)
-        if return_tensors in ("np", "pt") and is_plain and _ARRAYS.issuperset(self._keys):
+        self._as_arrays = return_tensors in ("np", "pt")
+        if self._as_arrays and is_plain and _ARRAYS.issuperset(self._keys):
             self._shape = _array_shape(padding or Padding(), self._keys)
         if return_tensors == "pt":
             self._from_numpy = import_module("torch").from_numpy
         self._with_offsets = "offset_mapping" in self._keys
-        is_wide = padding is not None and (padding.length or 0) > _SHORT_ROW
-        self._most_as_lists = _FEW_INPUTS if self._overflow or not self._recipe.encoder else 1
-        if self._shape is not None or (return_tensors and is_wide):
-            self._most_as_lists = 0
 
     def __call__(
-        self, tokenizer: Any, texts: tuple[Any, ...], pairs: tuple[Any, ...] | None, batched: bool
-    ) -> Any:
+        self, tokenizer: FastTokenizer, texts: Inputs, pairs: Inputs | None, batched: bool
+    ) -> BatchEncoding:
         """The `BatchEncoding` of one row or more."""
-        if len(texts) <= self._most_as_lists and (
-            few := few_inputs(self._recipe, texts, pairs, self._overflow, self._with_offsets)
-        ):
-            return self._of_few(tokenizer, few, batched)
         rows = LazyRows(self._recipe, texts, pairs, self._overflow)
         if arrays := self._arrays(texts, pairs):
             if self._warns_of_length:
@@ -132,9 +125,12 @@ class PreparedCall:
             return self._result(arrays, lazy_encodings(rows, range(len(texts))))
         encoded = rows.encode(self._with_offsets)
         numbers = range(len(encoded.lengths))
-        data: dict[str, Any] = {
-            key: self._converted(rows.column(_COLUMNS[key]), encoded) for key in self._keys
-        }
+        data: dict[str, Any] = {}
+        for key in self._keys:
+            name = _COLUMNS[key]
+            data[key] = (
+                self._tensor(rows.column(name), encoded) if self._as_arrays else rows.lists(name)
+            )
         if self._warns_of_length:
             _warn_of_length(tokenizer, data["input_ids"])
         if not (batched or self._overflow) and self._tensor_type is None:
@@ -144,44 +140,14 @@ class PreparedCall:
         if self._overflow and encoded.windows is not None:
             data["overflow_to_sample_mapping"] = encoded.windows.rows.tolist()
         result = self._result(data, lazy_encodings(rows, numbers))
-        return result.convert_to_tensors(self._tensor_type)
+        return (
+            result.convert_to_tensors(self._tensor_type)
+            if self._tensor_type is not None
+            else result
+        )
 
-    def _of_few(self, tokenizer: Any, few: list[OneInput], batched: bool) -> Any:
-        """The `BatchEncoding` of a few short texts or pairs."""
-        data: dict[str, Any] = {}
-        is_flat = not (batched or self._overflow) and self._tensor_type is None
-        rows, *others = few
-        for key in self._keys:
-            lists = rows.lists(_COLUMNS[key])
-            for other in others:
-                lists += other.lists(_COLUMNS[key])
-            data[key] = lists[0] if is_flat else lists
-        ids = [data["input_ids"]] if is_flat else data["input_ids"]
-        if self._warns_of_length:
-            _warn_of_length(tokenizer, ids)
-        if self._with_length:
-            data["length"] = list(map(len, ids))
-        if len(ids) == 1:
-            encodings, inputs = [Encoding(rows)], [0]
-        else:
-            encodings = [Encoding(one, row) for one in few for row in range(one.count)]
-            inputs = [number for number, one in enumerate(few) for _ in range(one.count)]
-        if self._overflow:
-            data["overflow_to_sample_mapping"] = inputs
-        result = self._result(data, encodings)
-        if self._tensor_type is None:
-            return result
-        if self._tensor_type not in ("np", "pt") or not ids[0] or len(set(map(len, ids))) > 1:
-            return result.convert_to_tensors(self._tensor_type)
-        for key, lists in data.items():
-            array = _offsets_array(lists) if key == "offset_mapping" else np.array(lists, np.int64)
-            data[key] = self._from_numpy(array) if self._from_numpy else array
-        return result
-
-    def _converted(self, column: PaddedRows, encoded: Encoded) -> Any:
-        """A column as its tensor, or else as what `convert_to_tensors` makes that from."""
-        if self._tensor_type not in ("np", "pt"):
-            return column.lists()
+    def _tensor(self, column: PaddedRows, encoded: Encoded) -> object:
+        """A column as a tensor, or as the input for `convert_to_tensors` if its rows are ragged."""
         shortest, longest = (max(pick(encoded.lengths), encoded.width) for pick in (min, max))
         if shortest == longest > 0:
             flat = column.array()
@@ -192,8 +158,8 @@ class PreparedCall:
             return [flat[start:end] for start, end in spans]
         return column.lists()
 
-    def _arrays(self, texts: tuple[str, ...], pairs: tuple[str, ...] | None) -> Any:
-        """The tensors, if the engine's rectangle is what `tokenizers` would have made."""
+    def _arrays(self, texts: Inputs, pairs: Inputs | None) -> dict[str, Any] | None:
+        """Have the engine write the tensors directly. None if their shape would differ."""
         shape, padding, encoder = self._shape, self._recipe.padding, self._recipe.encoder
         if shape is None or encoder is None or (padding is None and len(texts) > 1):
             return None
@@ -205,33 +171,35 @@ class PreparedCall:
             return {key: convert(arrays[key]) for key in self._keys}
         return {key: arrays[key] for key in self._keys}
 
-    def _result(self, data: dict[str, Any], encodings: list[Encoding]) -> Any:
+    def _result(self, data: dict[str, Any], encodings: list[Encoding]) -> BatchEncoding:
         # The constructor copies `data` item by item, which takes longer than encoding a query.
-        result = object.__new__(self._batch_encoding)
+        result: BatchEncoding = object.__new__(self._batch_encoding)
         result.data, result._encodings = data, encodings
         result._n_sequences = self._recipe.n_sequences
         return result
 
 
+# Makes a `PreparedCall` from every argument but the engine.
+Calls = Callable[..., PreparedCall]
 # Any other option of `_encode_plus` may change the result in a way that piecemill does not know.
 OPTIONS = frozenset(inspect.getfullargspec(PreparedCall).kwonlyargs)
 
 
 def encode(
-    calls: Callable[..., PreparedCall],
-    tokenizer: Any,
-    text: Any,
-    pair: Any,
-    options: dict[str, Any],
-) -> Any:
-    """`_encode_plus`, where `calls` makes a `PreparedCall` from all but its engine."""
-    texts: tuple[Any, ...]
+    calls: Calls,
+    tokenizer: FastTokenizer,
+    text: object,
+    pair: object,
+    options: Options,
+) -> BatchEncoding:
+    """Replaces `_encode_plus`."""
+    texts: Inputs
     if isinstance(text, str) and (pair is None or isinstance(pair, str)):
         texts, pairs, batched = (text,), (pair,) if pair else None, False
     else:
-        texts, pairs, batched = _sort_inputs(text, pair, options.get("is_split_into_words", 0))
+        texts, pairs, batched = _classify_inputs(text, pair, options.get("is_split_into_words", 0))
     refuse_unknown(texts, pairs, options.get("is_split_into_words", False))
-    pad_token = str(funnel.pad_token(tokenizer))
+    pad_token = str(encode_plus.pad_token(tokenizer))
     pad_id = tokenizer._tokenizer.token_to_id(pad_token)
     call = calls(
         pairs is not None,
@@ -244,18 +212,12 @@ def encode(
     return call(tokenizer, texts, pairs, batched)
 
 
-def _warn_of_length(tokenizer: Any, rows: Any) -> None:
-    """The original warns once, of the first row that is too long."""
+def _warn_of_length(tokenizer: FastTokenizer, rows: Iterable[Sequence[int]]) -> None:
+    """Give the original's warning about a row that is too long, which appears only once."""
     most = tokenizer.model_max_length
     for ids in rows:
         if len(ids) > most:
             tokenizer._eventual_warn_about_too_long_sequence(ids, None, True)
-
-
-def _offsets_array(rows: list[list[tuple[int, int]]]) -> Any:
-    """`np.array`, which is slow to look into so many tuples."""
-    flat = chain.from_iterable(chain.from_iterable(rows))
-    return np.fromiter(flat, np.int64).reshape(len(rows), -1, 2)
 
 
 def _array_shape(padding: Padding, keys: list[str]) -> plan.Padding:
@@ -270,9 +232,9 @@ def _array_shape(padding: Padding, keys: list[str]) -> plan.Padding:
     )
 
 
-def _sort_inputs(
-    text: Any, pair: Any, pretokenized: bool
-) -> tuple[tuple[Any, ...], tuple[Any, ...] | None, bool]:
+def _classify_inputs(
+    text: object, pair: object, pretokenized: bool
+) -> tuple[Inputs, Inputs | None, bool]:
     """A call's first texts, its second texts if it has them, and whether it is a batch."""
     if not isinstance(text, (list, tuple)) or not text:
         raise TypeError("not a batch")

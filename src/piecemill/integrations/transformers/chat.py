@@ -1,15 +1,19 @@
-"""transformers' `apply_chat_template`, rendered by piecemill's quicker sandbox."""
+"""Replaces `apply_chat_template` of `transformers` with piecemill's faster rendering."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from piecemill.chat.inputs import prepare
 from piecemill.chat.rendering import render
+from piecemill.integrations.transformers.protocols import (
+    FastTokenizer,
+    Method,
+    Options,
+)
 
 _FOR_THE_CALL = {"padding": False, "truncation": False, "max_length": None, "return_tensors": None}
 _FOR_THE_TEMPLATE = {"tools", "documents", "add_generation_prompt", "continue_final_message"}
@@ -20,23 +24,23 @@ _PROBE = """{{ messages }} {{ tools }} {{ documents }} {{ strftime_now is define
 """
 _PLAIN = [{"role": "user", "content": "é <a>"}]
 _ODD = [*_PLAIN, {"role": "assistant", "content": None, "reasoning": "a", "image": b""}]
-_AGREES: dict[Callable[..., Any], tuple[bool, ...]] = {}
+_AGREES: dict[Method, tuple[bool, ...]] = {}
 
 
 @cache
-def _parameters(original: Callable[..., Any]) -> frozenset[str]:
+def _parameters(original: Method) -> frozenset[str]:
     return frozenset(inspect.signature(original).parameters) - _FOR_THE_TEMPLATE
 
 
 @cache
-def _returns_dict(original: Callable[..., Any]) -> bool:
+def _returns_dict(original: Method) -> bool:
     return bool(inspect.signature(original).parameters["return_dict"].default)
 
 
-def _agrees(tokenizer: Any, original: Callable[..., Any]) -> tuple[bool, ...]:
-    """Whether it renders plain messages as piecemill does, and whether it so renders all."""
+def _agrees(tokenizer: FastTokenizer, original: Method) -> tuple[bool, ...]:
+    """Whether the original renders like piecemill: for plain messages, and for unusual ones."""
 
-    def agrees_on(messages: list[Any]) -> bool:
+    def agrees_on(messages: Any) -> bool:
         theirs = None
         with suppress(Exception):  # An older version may raise anything.
             theirs = original(tokenizer, messages, chat_template=_PROBE, tokenize=False)
@@ -47,7 +51,7 @@ def _agrees(tokenizer: Any, original: Callable[..., Any]) -> tuple[bool, ...]:
     return _AGREES[original]
 
 
-def _rendered(source: str, messages: Any, variables: dict[str, Any], plain_only: bool) -> str:
+def _rendered(source: str, messages: Any, variables: Options, plain_only: bool) -> str:
     chat = prepare(source, messages, **variables)
     if plain_only and (chat.variables["messages"] != messages or chat.unfinished is not None):
         raise ValueError("this version of transformers may render it otherwise")
@@ -55,11 +59,11 @@ def _rendered(source: str, messages: Any, variables: dict[str, Any], plain_only:
 
 
 def apply_chat_template(
-    tokenizer: Any, original: Callable[..., Any], /, *arguments: Any, **options: Any
-) -> Any:
-    """As the original, which still takes whatever is unusual, and raises every error."""
+    tokenizer: FastTokenizer, original: Method, /, *arguments: object, **options: Any
+) -> object:
+    """Like the original, which still handles unusual calls and raises every error."""
     rest = dict(options)
-    chats = arguments[0] if arguments else rest.pop("conversation", None)
+    chats: Any = arguments[0] if arguments else rest.pop("conversation", None)
     tokenize, return_dict = rest.pop("tokenize", True), rest.pop("return_dict", None)
     call = {name: rest.pop(name, default) for name, default in _FOR_THE_CALL.items()}
     more = rest.pop("tokenizer_kwargs", None) or {}

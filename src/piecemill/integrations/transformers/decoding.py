@@ -1,32 +1,36 @@
-"""`decode` and `batch_decode` of `transformers`: the forms that ids come in, and the clean-up."""
+"""Replaces `decode` and `batch_decode` of `transformers`, including the clean-up of spaces."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from itertools import repeat
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from piecemill.integrations.tokenizers.decoder_mirror import Decode
+from piecemill.compat.tokenizers.decoding import Decode
+from piecemill.integrations.transformers.protocols import (
+    FastTokenizer,
+    Method,
+    Options,
+)
 from piecemill.spec.decoders import CLEANUPS
 
 CLEAN_UP = "clean_up_tokenization_spaces"
 _EVEN_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
-# What `tokenizers` does about apostrophes, which `transformers` does too.
+# The replacements that `tokenizers` and `transformers` both make around apostrophes.
 _APOSTROPHES = tuple((old, new) for old, new in CLEANUPS if "'" in old)
 _UNTIDY = "a" + "a".join(old for old, _ in CLEANUPS) + "a  . ' ' s ; :  'll 'd"
 
 
 def clean_up(text: str) -> str:
-    """What `clean_up_tokenization_spaces` does.
+    """Remove spaces as `clean_up_tokenization_spaces` does.
 
     >>> clean_up("it 's late , is n't it ?")
     "it's late, isn't it?"
     """
-    # Looking for one character takes a tenth as long as looking for two.
+    # Searching for one character takes a tenth as long as searching for two.
     for mark, spaced in (".", " ."), ("?", " ?"), ("!", " !"), (",", " ,"):
         if mark in text:
             text = text.replace(spaced, mark)
@@ -37,26 +41,28 @@ def clean_up(text: str) -> str:
 
 
 class Decoding:
-    """A decoder behind the methods of `transformers`. `unmarked` makes a plain shallow copy.
+    """Runs piecemill's decoder with the options of `transformers`.
+
+    `unmarked` makes a shallow copy of a tokenizer that is not accelerated.
 
     Attributes:
-        takes_rows: Whether `decode` takes a batch too.
+        takes_rows: Whether this release's `decode` also accepts a batch.
     """
 
-    def __init__(self, decode: Decode, unmarked: Callable[..., Any], takes_rows: bool) -> None:
+    def __init__(self, decode: Decode, unmarked: Method, takes_rows: bool) -> None:
         self._decode, self._unmarked, self.takes_rows = decode, unmarked, takes_rows
-        self._cleans: dict[tuple[Any, ...], bool] = {}
+        self._cleans: dict[tuple[object, ...], bool] = {}
 
     def run(
         self,
-        tokenizer: Any,
-        method: Callable[..., Any],
+        tokenizer: FastTokenizer,
+        method: Method,
         ids: Any,
         are_rows: bool,
-        skip: Any,
-        options: dict[str, Any],
+        skip: object,
+        options: Options,
     ) -> str | list[str]:
-        """What `method` gives. Whatever is unusual raises, for the original code to deal with."""
+        """The result of `method`. An unusual call raises, and then the original code runs."""
         if type(skip) is not bool or (options and len(options) > (CLEAN_UP in options)):
             raise TypeError("not a plain call")
         state, asked = tokenizer.__dict__, options.get(CLEAN_UP)
@@ -71,22 +77,22 @@ class Decoding:
         return list(map(clean_up, texts) if cleans else texts)
 
     def _ask(
-        self, tokenizer: Any, method: Callable[..., Any], are_rows: bool, options: dict[str, Any]
+        self, tokenizer: FastTokenizer, method: Method, are_rows: bool, options: Options
     ) -> bool:
-        """Whether the original does clean up when told to. ValueError if it does anything else.
+        """Whether the original cleans up spaces. Raises ValueError if it does anything else.
 
-        That turns on the call, the tokenizer's settings and its model, in a way that differs from
-        release to release. So the original runs once, with a backend that decodes any ids to an
-        untidy text. It also gives its warning then, if it has one.
+        That depends on the call, the tokenizer's settings and its model, and differs between
+        releases. So the original runs once on a fake backend that decodes any ids to an untidy
+        text. If the original has a warning for this call, it also gives it then.
         """
         backend = SimpleNamespace(model=tokenizer._tokenizer.model, decode=lambda *_, **__: _UNTIDY)
-        twin = self._unmarked(tokenizer, _tokenizer=backend)
-        text = method(twin, [[0]], **options)[0] if are_rows else method(twin, [0], **options)
+        copied = self._unmarked(tokenizer, _tokenizer=backend)
+        text = method(copied, [[0]], **options)[0] if are_rows else method(copied, [0], **options)
         return bool([_UNTIDY, clean_up(_UNTIDY)].index(text))
 
 
-def sort_ids(ids: Any) -> tuple[Any, bool]:
-    """Ids as a decoder takes them, or rows of them, and whether they are rows."""
+def classify_ids(ids: Any) -> tuple[Any, bool]:
+    """The ids in a form that the decoder accepts, and whether they are a batch of rows."""
     kind = type(ids)
     if kind is list or kind is tuple:
         first = ids[0]
@@ -103,7 +109,7 @@ def sort_ids(ids: Any) -> tuple[Any, bool]:
     return array if array.ndim else array[None], array.ndim > 1
 
 
-def _from_tensor(ids: Any) -> Any:
+def _from_tensor(ids: object) -> Any:
     if (torch := sys.modules.get("torch")) is None or not isinstance(ids, torch.Tensor):
         raise TypeError("not a tensor")
     return ids.numpy(force=True)

@@ -8,29 +8,35 @@ from importlib import import_module
 from typing import Any
 
 from piecemill.calls.runtime import normalize_all
-from piecemill.integrations.vllm.tokenizer import hook_streams, served
+from piecemill.integrations.transformers.protocols import (
+    FastTokenizer,
+)
+from piecemill.integrations.vllm.tokenizer import accelerate_for_vllm, hook_streams
 from piecemill.loading import load
 
+# The conversation, and the prompt that was rendered from it.
+_Rendered = tuple[object, dict[str, object]]
 _HfRenderer: Any = import_module("vllm.renderers.hf").HfRenderer
 _MODE = "the tokenizer mode piecemill-unforgeable"
-# A request's template variables are passed on, and must not be able to set the last of these.
+# These options are removed before the template's variables are passed on to `encode_chat`. In
+# particular, a request must not be able to set `parse_special`.
 _NOT_FOR_THE_TEMPLATE = ("tokenize", "return_dict", "parse_special")
 _NOT_VARIABLES = {"chat_template", "tools", "documents"}
 
 
 class Renderer(_HfRenderer):  # type: ignore[misc]
-    """vLLM's renderer for Hugging Face models, with its ids and its text."""
+    """vLLM's renderer for Hugging Face models, running on an accelerated tokenizer."""
 
-    def __init__(self, config: Any, tokenizer: Any) -> None:
+    def __init__(self, config: object, tokenizer: FastTokenizer | None) -> None:
         hook_streams()
         # For a few types of model vLLM loads the tokenizer itself, whatever the mode.
-        super().__init__(config, None if tokenizer is None else served(tokenizer))
+        super().__init__(config, None if tokenizer is None else accelerate_for_vllm(tokenizer))
 
 
 class UnforgeableRenderer(Renderer):
     """Takes a chat's ids from `encode_chat`, so that only the template makes control ids."""
 
-    def __init__(self, config: Any, tokenizer: Any) -> None:
+    def __init__(self, config: Any, tokenizer: FastTokenizer | None) -> None:
         if tokenizer is None:
             raise ValueError(f"{_MODE} needs a tokenizer")
         if config.model_config.enable_prompt_embeds:
@@ -39,31 +45,31 @@ class UnforgeableRenderer(Renderer):
         # vLLM chooses the template and its variables, and then calls this.
         self.tokenizer.apply_chat_template = _UnforgeableChats(self.tokenizer).apply
 
-    def render_messages(self, messages: Any, params: Any) -> Any:
+    def render_messages(self, messages: object, params: object) -> _Rendered:
         return _only_text(super().render_messages(messages, _asking_for_ids(params)))
 
-    async def render_messages_async(self, messages: Any, params: Any) -> Any:
+    async def render_messages_async(self, messages: object, params: object) -> _Rendered:
         return _only_text(await super().render_messages_async(messages, _asking_for_ids(params)))
 
 
-def _asking_for_ids(params: Any) -> Any:
-    """vLLM otherwise renders text and encodes that, by when no one knows who wrote what."""
+def _asking_for_ids(params: Any) -> object:
+    """Without this vLLM renders text and then encodes it, which loses who wrote each part."""
     return replace(params, chat_template_kwargs=params.chat_template_kwargs | {"tokenize": True})
 
 
 class _UnforgeableChats:
-    """`encode_chat` trusts a template's variables, but here a request can set them."""
+    """Guards `encode_chat`, which trusts template variables, from those that a request sets."""
 
-    def __init__(self, host: Any) -> None:
+    def __init__(self, host: FastTokenizer) -> None:
         self._original, self._roles = host.apply_chat_template, host.special_tokens_map
-        self._tok: Any = load(host)
+        self._tok = load(host)
         self._spec = spec = self._tok.runtime.spec
-        # The server's own template may make a control token of any that is bracketed.
+        # The server's template may use any added token in brackets as a control token.
         self._controls = {t.content for t in spec.added_tokens if t.special or t.content[0] in "<["}
         self._starts = tuple({text[:end] for text in self._controls for end in range(1, len(text))})
 
-    def apply(self, /, conversation: Any, **options: Any) -> Any:
-        """`apply_chat_template`. A renderer asks for plain ids, whatever its request says."""
+    def apply(self, /, conversation: Any, **options: Any) -> object:
+        """Replaces `apply_chat_template`. The renderer always asks for a plain list of ids."""
         if not options.get("tokenize", True) or options.get("return_dict", True):
             return self._original(conversation, **options)
         for name in _NOT_FOR_THE_TEMPLATE:
@@ -73,8 +79,8 @@ class _UnforgeableChats:
                 raise ValueError(f"{_MODE} allows no control token in the variable {name}")
         return self._tok.encode_chat(conversation, **self._roles | options)
 
-    def _could_forge(self, value: Any) -> bool:
-        """Whether it holds a control token, or ends in one's start that other text could finish."""
+    def _could_forge(self, value: object) -> bool:
+        """Whether a value holds a control token, or ends in a prefix that could become one."""
         if value is None or isinstance(value, int | float):
             return False
         if isinstance(value, dict | list | tuple):
@@ -86,8 +92,8 @@ class _UnforgeableChats:
         )
 
 
-def _only_text(rendered: tuple[Any, dict[str, Any]]) -> Any:
-    """vLLM writes the placeholders of other parts into the messages, where they would stay text."""
+def _only_text(rendered: _Rendered) -> _Rendered:
+    """Refuse media, because their placeholders in the messages would be encoded as text."""
     prompt = rendered[1]
     if "prompt_token_ids" not in prompt:
         raise RuntimeError("this vLLM rendered a chat as text, which could forge control tokens")
