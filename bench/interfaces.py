@@ -1,4 +1,4 @@
-"""Every call at three sizes beside the library it replaces, to find the slow corner.
+"""Times every call at three sizes beside the library that it replaces, to find slow cases.
 
     python bench/interfaces.py [-t TEXT_FILE] MODEL...
 

@@ -35,7 +35,7 @@ def speed(path, texts):
 
 
 def ratio(path, own, texts, runs):
-    """The two take turns, so that a busy spell slows both."""
+    """The relative speed. The two tokenizers take turns, so that other load slows both alike."""
     theirs, ours = zip(*((speed(path, texts), speed(own, texts)) for _ in range(runs)), strict=True)
     return max(theirs) / max(ours)
 

@@ -92,7 +92,7 @@ def test_accelerate_lists(benchmark, offsets):
 
 
 def reading(method, name, **options):
-    """Both tokenizers, each reading something of every row of its result."""
+    """For each of the two tokenizers, a function that encodes and calls `method` on every row."""
 
     def call(encode, texts):
         batch = encode(*texts, **options)
@@ -130,7 +130,7 @@ def test_accelerate_windows(benchmark, name, tensors, padding):
 @pytest.mark.parametrize(("count", "least"), [(10, 0.7), (100, 2.5)])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_accelerate_one_sentence(benchmark, name, count, least):
-    """Tagging, a call for each. These are floors: a call's fixed cost keeps it from 8."""
+    """Tagging with one call per sentence. The fixed cost of a call keeps the speedup below 8x."""
     texts = cuts(count * 9)
     inputs = [[next(texts).split()[:count]] for _ in range(900)]
     callers = (
@@ -154,7 +154,7 @@ def test_accelerate_one_question(benchmark, name, size, least):
     ["char_to_token", "char_to_word", "word_to_tokens", "word_to_chars", "token_to_chars"],
 )
 def test_accelerate_alignments(benchmark, method):
-    """Many questions to the result of 5 kB."""
+    """Many alignment lookups in the encoding of one 5 kB text."""
     results = (encode.func(text()[:5000]) for encode in transformers_pair("minilm"))
     callers = (getattr(result, method) for result in results)
     assert race(benchmark, *callers, list(range(700)) * 9, 700) >= 0.4
@@ -227,14 +227,14 @@ def test_concurrent_callers(benchmark, name, kind, callers):
             return lambda inputs: list(pool.map(run, [inputs[n::count] for n in range(count)]))
 
         shared_by(callers)(inputs * callers)
-        # Queries keep the GIL, so threads can only add the cost of passing it round.
+        # Queries keep the GIL, so threads can only add the cost of contending for it.
         least = 0.95 if kind == "batch" else 0.8
         assert race(benchmark, shared_by(callers), shared_by(1), [inputs] * 7, 1) >= least
 
 
 @pytest.mark.parametrize("kind", ["query", "batch"])
 def test_share_of_a_request(benchmark, kind):
-    """Tokenizing against tokenizing and running the example server's model, request by request."""
+    """The share of each request to the example server's model that is spent on tokenizing."""
     server = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "embedding_server.py"))
     embedder = server["Embedder"]()
     transformers_pair.cache_clear()

@@ -55,7 +55,7 @@ def chonkie(kind):
     return make
 
 
-# Each with how many times faster piecemill has to be.
+# Each peer, and how many times faster than it piecemill has to be.
 PEERS = {
     "chonkie-recursive": (chonkie("RecursiveChunker"), 2),
     "chonkie-token": (chonkie("TokenChunker"), 2),
@@ -109,7 +109,7 @@ def test_chunk_is_linear(benchmark, name, kind):
     benchmark.pedantic(chunk, (text,), rounds=2)
     growth = seconds(chunk, text * 3) / benchmark.stats["min"]
     benchmark.extra_info["growth_at_30_mb"] = growth
-    # A run of a few milliseconds shows the size of the processor's cache instead.
+    # Very short runs are exempt, because their growth reflects the size of the CPU's cache.
     assert growth < 6 or growth * benchmark.stats["min"] < 0.1
 
 

@@ -1,6 +1,6 @@
 """Targets for the calls that the race leaves out: `pytest -s bench/test_calls.py`.
 
-The one for threads of queries needs free-threaded Python and two idle CPUs.
+The target for short queries from several threads needs free-threaded Python and two idle CPUs.
 """
 
 import sys
@@ -94,7 +94,7 @@ def cut(text, size):
 
 
 def cold_seconds(path, method, inputs, callers=1, **options):
-    """A newly loaded tokenizer's time for inputs that it meets once each."""
+    """A newly loaded tokenizer's time for inputs that it sees only once."""
     call = partial(getattr(piecemill.load(path), method), **options)
 
     def work(first):

@@ -72,5 +72,5 @@ def test_an_agents_chat(way):
 
 
 def test_a_template_that_makes_tokens_of_roles():
-    """Its control tokens have no literal in the template, which must not slow `encode_chat`."""
+    """This template builds control tokens from role names, which must not slow `encode_chat`."""
     assert leads("phi4_mini")["encode_chat", "long"] >= leads("phi4_mini")["accelerate", "long"] / 2

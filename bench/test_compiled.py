@@ -37,7 +37,7 @@ OURS = FIRST_CALLS.format(
     "from piecemill.native import decode, pipeline",
     calls="tok = load(path); tok.decode(tok.encode(text))",
 )
-# The package, how it writes its own format, and its first calls on that.
+# For each peer: its package, code that saves its own format, and code that loads and uses that.
 PEERS = {
     "tokie": (
         "tokie==0.1.4",
@@ -125,7 +125,7 @@ def seconds(call):
 
 
 def lead(ours, other, rounds=9):
-    """Each of the two gives a time. They take turns, so that a busy spell slows both."""
+    """How many times faster `ours` is. Both return a time, and take turns to share any noise."""
     ratio = statistics.median(other() / ours() for _ in range(rounds))
     print(f"{ratio:.2f}x", end="")
     return ratio

@@ -1,4 +1,4 @@
-"""Each format's loading beside its home library's, and its encoding beside the same model's JSON.
+"""Times loading each format beside its own library, and encoding beside the same model as JSON.
 
 Run with `pytest bench/test_formats.py`. The llama.cpp rows need `llama-tokenize` on the PATH.
 """
@@ -77,7 +77,7 @@ def ours(path):
     return piecemill.load(path, pattern="gpt2" if path.suffix == ".tiktoken" else None, threads=1)
 
 
-def home(path):
+def theirs(path):
     match path.suffix:
         case ".model":
             return sentencepiece.SentencePieceProcessor(str(path))
@@ -98,7 +98,7 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("formats")
 
 
-@pytest.mark.parametrize("library", [ours, home])
+@pytest.mark.parametrize("library", [ours, theirs])
 @pytest.mark.parametrize("case", CASES)
 def test_load(benchmark, folder, monkeypatch, case, library):
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")

@@ -45,7 +45,7 @@ def test_static_embeddings(benchmark, size, batch_size):
 
 
 def test_a_transformer_on_a_cpu(benchmark):
-    """The model is nearly all of the work, so there is only something to lose."""
+    """The model does nearly all of the work, so this only checks that nothing gets slower."""
     name = "sentence-transformers/all-MiniLM-L6-v2"
     fast, original = (
         sentence_transformers.SentenceTransformer(name, device="cpu") for _ in range(2)

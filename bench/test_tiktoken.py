@@ -1,4 +1,4 @@
-"""The stand-in for tiktoken beside tiktoken, and beside a bare `tok.encode`.
+"""The drop-in replacement for tiktoken beside tiktoken, and beside a bare `tok.encode`.
 
 Run with `pytest bench/test_tiktoken.py -s`. No sample holds o200k_base, so its rows need a
 TIKTOKEN_CACHE_DIR into which tiktoken has fetched it.
@@ -14,14 +14,14 @@ from samples import CORPORA, corpus
 from samples.encodings import cache_key, tiktoken_cache
 
 import piecemill
-from piecemill.compat import tiktoken as stand_in
+from piecemill.compat import tiktoken as drop_in
 from piecemill.formats.tiktoken_names import definition_of
 
 PASSAGE, ROUNDS, PASSAGES_A_ROUND = 2000, 6, 250
 
 
 @pytest.fixture(params=["cl100k_base", "o200k_base"])
-def home(request, monkeypatch):
+def original(request, monkeypatch):
     for folder in (os.getenv("TIKTOKEN_CACHE_DIR"), tiktoken_cache()):
         if folder and Path(folder, cache_key(request.param)).exists():
             monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(folder))
@@ -38,28 +38,28 @@ def seconds(encode, text):
 
 
 @pytest.mark.parametrize("name", CORPORA)
-def test_passages(benchmark, home, name):
+def test_passages(benchmark, original, name):
     """A call for each passage, on text that no earlier round has read. The first only warms up."""
     text = "\n\n".join(corpus(name))
     size = min(PASSAGE * PASSAGES_A_ROUND, len(text) // (ROUNDS + 1))
     parts = [text[round * size :][:size] for round in range(ROUNDS + 1)]
-    encoding = stand_in.Encoding(home.name, **definition_of(home))
+    encoding = drop_in.Encoding(original.name, **definition_of(original))
     calls = {
-        "tiktoken": home.encode,
-        "stand-in": encoding.encode,
-        "bare": piecemill.load(home).encode,
+        "tiktoken": original.encode,
+        "drop-in": encoding.encode,
+        "bare": piecemill.load(original).encode,
     }
     times = {library: [] for library in calls}
 
     def round_(part):
-        # The second of our two finds the text and the code warm, so they take turns.
-        for library in ("tiktoken", *sorted(("stand-in", "bare"), reverse=bool(len(parts) % 2))):
+        # Whichever of our two calls runs second finds warm caches, so their order alternates.
+        for library in ("tiktoken", *sorted(("drop-in", "bare"), reverse=bool(len(parts) % 2))):
             times[library].append(seconds(calls[library], part))
 
     # Each round has all three, so that a change in the machine's load falls on them alike.
     benchmark.pedantic(round_, setup=lambda: ((parts.pop(),), {}), rounds=ROUNDS, warmup_rounds=1)
     theirs, ours, bare = (sum(spent[1:]) for spent in times.values())
     benchmark.extra_info |= {"times_faster": theirs / ours, "bare_times_faster": theirs / bare}
-    print(f"\n{home.name} {name}: {theirs / ours:.1f}x, and bare {theirs / bare:.1f}x")
-    assert encoding.encode(text[:size]) == home.encode(text[:size])
+    print(f"\n{original.name} {name}: {theirs / ours:.1f}x, and bare {theirs / bare:.1f}x")
+    assert encoding.encode(text[:size]) == original.encode(text[:size])
     assert theirs / ours >= 10

@@ -23,7 +23,7 @@ BYTES_EACH = 8_600_000
 
 @cache
 def split():
-    """Lines to train on, and those of every tenth document to judge by."""
+    """Lines to train on, and the held-out lines of every tenth document."""
     training, held_out = [], []
     for name in ["english", "multilingual"] if has_apt() else ["code"]:
         size = 0
@@ -56,7 +56,7 @@ def gigabpe(file, model, size):
     pytest.importorskip("gigabpe").train_bpe(
         [str(file)], vocab_size=size, pretokenizer="bytelevel", threads=THREADS
     )
-    # It has only GPT-2's split pattern, so its count would not compare.
+    # It has only GPT-2's split pattern, so its count would not be comparable.
     return lambda lines: None
 
 
@@ -83,7 +83,7 @@ def sentencepiece(file, model, size):
 
 @cache
 def ours_measured(file, model, size):
-    """Our best seconds of three, and our tokens."""
+    """Our best time of three runs, and our number of tokens on the held-out lines."""
     seconds = []
     for _ in range(3):
         start = time.perf_counter()

@@ -19,7 +19,7 @@ def front_end(mode):
 
 @cache
 def chats():
-    """Each has text of its own, in turns of 500 tokens."""
+    """Chats that share no text, made of turns of 500 tokens."""
     tokenizer = front_end("hf").tokenizer
     ids = tokenizer.encode(long_text()[: 6 * TOKENS * ROUNDS], verbose=False)
     texts = tokenizer.batch_decode([ids[at : at + 495] for at in range(0, len(ids), 495)], True)
@@ -30,7 +30,7 @@ def chats():
 
 
 def speedup(run, inputs, mode="piecemill"):
-    """By the median of processor time, which counts every thread."""
+    """The speedup over the mode `hf`, in median CPU time of all threads."""
     times = {"hf": [], mode: []}
     for item in inputs:
         for name, taken in times.items():

@@ -40,7 +40,7 @@ int main(int argc, char** argv) {
   for (int64_t at = 0; at < rows * width; at++)
     printf("%d%c", ids[at], (at + 1) % width ? ' ' : '\n');
 
-  /* A call with no room gives the size that it needs. */
+  /* A call with a capacity of 0 returns the size that the buffer must have. */
   const int64_t size = check(piecemill_decode(tok, ids, width, NULL, NULL, 0));
   char* text = calloc(size + 1, 1);
   if (text == NULL) return 1;

@@ -24,11 +24,11 @@ from starlette.exceptions import HTTPException
 import piecemill
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-# The model that MODEL is an export of. Only its folder says that vectors are made from 256 tokens.
+# MODEL is an ONNX export of this model. Only the original's files give the limit of 256 tokens.
 TOKENIZER = "sentence-transformers/all-MiniLM-L6-v2"
 MOST_INPUTS = 2048
 MOST_BODY_BYTES = 16 << 20
-# Attention needs memory for each row times its length squared.
+# Attention's memory grows with the number of rows times the square of their length.
 ROWS_PER_RUN = 32
 
 
@@ -47,7 +47,7 @@ class EmbeddingRequest(BaseModel):
     @field_validator("input", mode="before")
     @classmethod
     def as_texts(cls, given: Any) -> Any:
-        """Token ids are no input here: clients that send them count with another vocabulary."""
+        """Refuse token ids, because clients that send them use another model's vocabulary."""
         if isinstance(given, list) and given and isinstance(given[0], int | list):
             raise ValueError(
                 "send text, not token ids; in LangChain, set check_embedding_ctx_length=False"
@@ -80,10 +80,10 @@ class Embedder:
         return batch
 
     def embed(self, batch: dict[str, np.ndarray]) -> np.ndarray:
-        """Each row's mean over its tokens, at unit length."""
+        """Each row's mean token vector, normalized to unit length."""
         lengths = batch["attention_mask"].sum(axis=1)
         vectors = np.empty((len(lengths), self.dimensions), "<f4")
-        # Rows of like length run together, so that little of the work goes on padding.
+        # Rows of similar length run together, so that little work is spent on padding.
         order = np.argsort(lengths)
         for start in range(0, len(order), ROWS_PER_RUN):
             rows = order[start : start + ROWS_PER_RUN]
@@ -158,7 +158,7 @@ def create_app() -> FastAPI:
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
 def main(port: int) -> None:
-    """Serve /v1/embeddings on 127.0.0.1. Port 0 takes any that is free."""
+    """Serve /v1/embeddings on 127.0.0.1. Port 0 picks a free port."""
     uvicorn.run(create_app(), host="127.0.0.1", port=port)
 
 

@@ -1,5 +1,5 @@
-//! Prints a text's ids and streams them back one at a time, through piecemill's C library and with
-//! no crate.
+//! Prints a text's ids, and then decodes them one at a time with a stream. It calls piecemill's C
+//! library directly, and needs no crate.
 //!
 //!   rustc --edition 2021 encode.rs -L "$(pkg-config --variable=libdir piecemill)"
 //!   ./encode minilm.mill "Hello world"
@@ -43,11 +43,11 @@ extern "C" {
 
 struct Tokenizer(*mut c_void);
 
-// One handle serves any number of threads.
+// Any number of threads may share one handle.
 unsafe impl Send for Tokenizer {}
 unsafe impl Sync for Tokenizer {}
 
-// A task changes threads only at an `.await`, so the thread's last error is this call's.
+// A task changes threads only at an `.await`, so the thread's last error belongs to this call.
 fn check(result: i64) -> Result<usize, String> {
     usize::try_from(result).map_err(|_| {
         let cause = unsafe { CStr::from_ptr(piecemill_error()) };
@@ -104,7 +104,7 @@ impl Stream {
         self.text(|stream, utf8| unsafe { piecemill_stream_flush(stream, null(), utf8) })
     }
 
-    // The text lasts until the stream's next call, which the borrow of `self` enforces.
+    // The text is valid until the stream's next call, which the borrow of `self` enforces.
     fn text(&mut self, call: impl Fn(*mut c_void, *mut *const u8) -> i64) -> Result<&str, String> {
         let mut utf8 = null();
         let size = check(call(self.0, &mut utf8))?;

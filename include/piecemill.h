@@ -1,12 +1,12 @@
 /* piecemill's C library: encodes and decodes with a file that `piecemill compile` has written.
  *
- * - A negative result is an error. Its message goes to the `error` buffer of the call's options,
- *   and `piecemill_error` gives it too.
+ * - A negative result is an error code. The message is written to the `error` buffer of the call's
+ *   options, and `piecemill_error` returns it too.
  * - Callers own all buffers, except for the text that a stream returns.
- * - A call for one text returns the size of its whole result and writes no more than `capacity` of
- *   it, so a larger result means: call again with that much room. With a capacity of 0, the buffers
- *   may be null.
- * - Texts are UTF-8 with a size in bytes. They need no closing zero, and results get none.
+ * - A call for one text returns the full size of its output, but writes at most `capacity` items.
+ *   If the size is larger than `capacity`, call again with a buffer of that size. With a capacity
+ *   of 0, the buffers may be null.
+ * - Texts are UTF-8 with a size in bytes. Neither inputs nor outputs are null-terminated.
  * - Any number of threads may use one tokenizer at once, and so may a forked child. A thread needs
  *   128 kB of stack.
  */
@@ -31,11 +31,11 @@ extern "C" {
 typedef struct piecemill_tokenizer piecemill_tokenizer;
 typedef struct piecemill_stream piecemill_stream;
 
-/* The errors. */
+/* Error codes. */
 enum {
-  PIECEMILL_BAD_INPUT = -1,     /* An argument, an option, a text or an id. */
-  PIECEMILL_BAD_FILE = -2,      /* It is unreadable, damaged, of another kind or overwritten. */
-  PIECEMILL_COMPILE_AGAIN = -3, /* The file is sound, but its tables are another release's. */
+  PIECEMILL_BAD_INPUT = -1,     /* An argument, an option, a text or an id is invalid. */
+  PIECEMILL_BAD_FILE = -2,      /* The file cannot be read, is invalid or was overwritten. */
+  PIECEMILL_COMPILE_AGAIN = -3, /* The file's tables were built by an incompatible release. */
   PIECEMILL_NO_MEMORY = -4
 };
 
@@ -44,29 +44,30 @@ enum { PIECEMILL_ERROR_SIZE = 1024 };
 
 /* For `bos` and `eos`. */
 enum { PIECEMILL_AS_MODEL = 0, PIECEMILL_ALWAYS = 1, PIECEMILL_NEVER = 2 };
-/* For the two sides, which may also be PIECEMILL_AS_MODEL. */
+/* For `truncation_side` and `padding_side`, which may also be PIECEMILL_AS_MODEL. */
 enum { PIECEMILL_RIGHT = 1, PIECEMILL_LEFT = 2 };
 /* For `truncation`. */
 enum { PIECEMILL_LONGEST_FIRST = 0, PIECEMILL_ONLY_FIRST = 1, PIECEMILL_ONLY_SECOND = 2 };
 
-/* In every field, zero is Python's default, and null options are all defaults. Start from
+/* A field that is zero has the same default as in Python. A null pointer to the options selects
+ * all the defaults. Initialize the options like this:
  *
  *   piecemill_options options = PIECEMILL_OPTIONS;
  *
- * Later releases only add fields at the end, and `size` tells them which ones a caller has. */
+ * Later releases only add fields at the end, and use `size` to see which a caller has. */
 typedef struct piecemill_options {
   size_t size;
 
   /* Encoding. */
-  size_t max_length;          /* Cut to this many ids, special tokens included. 0 for no limit. */
-  const int32_t* special_ids; /* Read only these special tokens in the text... */
+  size_t max_length;          /* The most ids in a row, with special tokens. 0 for no limit. */
+  const int32_t* special_ids; /* The special tokens that are recognized in the text. */
   size_t special_count;
-  int32_t parse_special;     /* ...or all of them. By default they stay plain text. */
-  int32_t no_special_tokens; /* Leave out the model's template. */
-  int32_t bos, eos;          /* Force one end on or off, never doubling it. */
-  int32_t truncation;        /* Which text of a pair is cut. */
+  int32_t parse_special;     /* Recognize all special tokens. By default they are plain text. */
+  int32_t no_special_tokens; /* Leave out the tokens that the post-processor adds. */
+  int32_t bos, eos;          /* Force the BOS or EOS token on or off. It is never added twice. */
+  int32_t truncation;        /* Which text of a pair is truncated. */
   int32_t truncation_side;
-  int32_t threads; /* The most that this call uses. 0 for the CPUs of the process. */
+  int32_t threads; /* The most threads that this call uses. 0 for one per available CPU. */
 
   /* Padding, only for `piecemill_encode_batch`. Rows are as wide as the longest, and at least
    * `pad_to`. */
@@ -78,8 +79,8 @@ typedef struct piecemill_options {
   int32_t keep_special_tokens;
   int32_t skip_unknown_ids; /* By default an id that the vocabulary lacks is an error. */
 
-  /* For every call. One that fails writes its message here, cut to fit and ending in a zero. Calls
-   * that run at the same time each need a buffer of their own. */
+  /* Any call that fails writes its message here, truncated to fit and null-terminated. Calls that
+   * run at the same time each need a buffer of their own. */
   char* error;
   size_t error_size;
 } piecemill_options;
@@ -92,7 +93,7 @@ typedef struct piecemill_text {
   size_t size;
 } piecemill_text;
 
-/* Where a batch goes. Each array has room for `capacity` items, and `offsets` for twice that.
+/* The output of a batch. Each array has room for `capacity` items, and `offsets` for twice that.
  * All but `input_ids` may be null. */
 typedef struct piecemill_arrays {
   size_t item_size; /* 4 for int32_t, or 8 for int64_t. */
@@ -100,38 +101,40 @@ typedef struct piecemill_arrays {
   void *input_ids, *attention_mask, *token_type_ids, *offsets;
 } piecemill_arrays;
 
-/* Maps the file. Replace it only with `mv` or `piecemill compile`: once it is changed in place, as
- * by `cp`, calls that encode or decode return PIECEMILL_BAD_FILE, and one that is running just then
- * may crash. Returns 0. */
+/* Maps the file into memory, and returns 0. Replace an open file only with `mv` or `piecemill
+ * compile`. If it is changed in place, as by `cp`, later calls that encode or decode return
+ * PIECEMILL_BAD_FILE, and a call that is running at that moment may crash. */
 PIECEMILL_API int piecemill_open(const char* path, piecemill_tokenizer** out);
 
 /* As `piecemill_open`, with options for their `error` buffer. */
 PIECEMILL_API int piecemill_open_with(const char* path, const piecemill_options* options,
                                       piecemill_tokenizer** out);
 
-/* No call may be using the tokenizer, but its streams stay usable. Null is allowed. */
+/* Frees the tokenizer, which no call may still be using. Its streams stay usable. Accepts null. */
 PIECEMILL_API void piecemill_close(piecemill_tokenizer* tokenizer);
 
-/* The message of this thread's last error. It lasts until the thread's next one. Where tasks move
- * between threads, as goroutines do, it may be another task's: use the options' `error` there. */
+/* Returns the message of this thread's last error, which is valid until the thread's next error.
+ * A task that moves between threads, such as a goroutine, could get another task's message, so it
+ * must use the options' `error` buffer instead. */
 PIECEMILL_API const char* piecemill_error(void);
 
-/* Returns the number of ids. */
+/* Encodes one text, and returns the number of ids. */
 PIECEMILL_API int64_t piecemill_encode(const piecemill_tokenizer* tokenizer, const char* utf8,
                                        size_t size, const piecemill_options* options, int32_t* ids,
                                        size_t capacity);
 
 /* As `piecemill_encode`, for a text or a pair. `pair`, `type_ids` and `offsets` may be null.
- * `offsets` has room for twice `capacity`, and gets each id's start and end in bytes of its own
- * text: whole characters, and 0 and 0 for the template's ids. */
+ * `offsets` has room for twice `capacity`. It receives each token's start and end, as byte offsets
+ * into the text that the token came from. Offsets lie on character boundaries, and both are 0 for
+ * a token that the post-processor adds. */
 PIECEMILL_API int64_t piecemill_encode_row(const piecemill_tokenizer* tokenizer,
                                            piecemill_text text, const piecemill_text* pair,
                                            const piecemill_options* options, int32_t* ids,
                                            int32_t* type_ids, int32_t* offsets, size_t capacity);
 
-/* Encodes `rows` texts, or pairs unless `pairs` is null, on several threads. Returns the width that
- * they are padded to. The arrays get rows × width items, or nothing if that is past their capacity.
- */
+/* Encodes `rows` texts on several threads. If `pairs` is not null, it has each row's second text.
+ * Returns the width that the rows are padded to. The arrays receive rows × width items, or are left
+ * untouched if that exceeds their capacity. */
 PIECEMILL_API int64_t piecemill_encode_batch(const piecemill_tokenizer* tokenizer,
                                              const piecemill_text* texts,
                                              const piecemill_text* pairs, size_t rows,
@@ -139,50 +142,51 @@ PIECEMILL_API int64_t piecemill_encode_batch(const piecemill_tokenizer* tokenize
                                              const piecemill_arrays* out);
 
 /* As `piecemill_encode_batch`, but the rows follow each other with no padding, and `attention_mask`
- * must be null. `bounds` gets `rows` + 1 numbers: row n is the items from bounds[n] up to
- * bounds[n + 1]. Returns the number of ids. The arrays get nothing if that is past their capacity.
- */
+ * must be null. `bounds` receives `rows` + 1 numbers: row n is the items from bounds[n] up to
+ * bounds[n + 1]. Returns the total number of ids. If that exceeds the arrays' capacity, only
+ * `bounds` is written. */
 PIECEMILL_API int64_t piecemill_encode_ragged(const piecemill_tokenizer* tokenizer,
                                               const piecemill_text* texts,
                                               const piecemill_text* pairs, size_t rows,
                                               const piecemill_options* options,
                                               const piecemill_arrays* out, int64_t* bounds);
 
-/* Returns the number of bytes. The whole text is valid UTF-8, with U+FFFD for broken characters. */
+/* Decodes ids, and returns the size of the text in bytes. The complete text is valid UTF-8, with
+ * U+FFFD in place of broken characters. */
 PIECEMILL_API int64_t piecemill_decode(const piecemill_tokenizer* tokenizer, const int32_t* ids,
                                        size_t count, const piecemill_options* options, char* utf8,
                                        size_t capacity);
 
-/* The bytes that a token adds in the middle of a text, as grammar engines need them. They may be
- * part of a character. A special token has its spelling, and an unused id below the vocabulary's
- * size has no bytes. Returns the number of bytes. */
+/* Writes the bytes that a token adds in the middle of a text, as grammar engines need them. They
+ * may be only part of a character. A special token gives its own text, such as "</s>", and an
+ * unused id below the vocabulary's size gives no bytes. Returns the number of bytes. */
 PIECEMILL_API int64_t piecemill_token_bytes(const piecemill_tokenizer* tokenizer, int32_t id,
                                             const piecemill_options* options, char* bytes,
                                             size_t capacity);
 
-/* Starts to decode the ids that a model generates after a prompt, which may be empty. The texts of
- * the stream's steps and its flush, joined, are what `piecemill_decode` adds after the prompt. The
- * decoding options given here hold for the whole stream. One call at a time may use a stream, from
- * any thread. Returns 0. */
+/* Starts to decode the ids that a model generates after a prompt, which may be empty. Joined
+ * together, the texts from all steps and the flush equal the text that `piecemill_decode` gives
+ * after the prompt's own. The decoding options given here apply to the whole stream. Any thread may
+ * use a stream, but only one at a time. Returns 0. */
 PIECEMILL_API int piecemill_stream_open(const piecemill_tokenizer* tokenizer, const int32_t* prompt,
                                         size_t count, const piecemill_options* options,
                                         piecemill_stream** out);
 
-/* Takes the next ids, points `utf8` at the text that is now certain, and returns its number of
- * bytes. The text is whole characters, and lasts until the stream's next call. A step that refuses
- * an id has taken none of its ids. The options are only for their `error` buffer. */
+/* Feeds the next ids to the stream, points `utf8` at the new text that later ids cannot change, and
+ * returns its size in bytes. The text is whole characters, and is valid until the stream's next
+ * call. If any id is unknown, the stream stays as it was. Of the options, only `error` is used. */
 PIECEMILL_API int64_t piecemill_stream_step(piecemill_stream* stream, const int32_t* ids,
                                             size_t count, const piecemill_options* options,
                                             const char** utf8);
 
-/* As a step, for the text that was held back. Call it once the last id is in. */
+/* As `piecemill_stream_step`, for the text that was held back. Call it after the last id. */
 PIECEMILL_API int64_t piecemill_stream_flush(piecemill_stream* stream,
                                              const piecemill_options* options, const char** utf8);
 
-/* Null is allowed. */
+/* Frees the stream. Accepts null. */
 PIECEMILL_API void piecemill_stream_close(piecemill_stream* stream);
 
-/* What `piecemill_get` can be asked. */
+/* The properties of `piecemill_get`. */
 enum {
   PIECEMILL_VOCAB_SIZE = 0, /* One more than the highest id. */
   PIECEMILL_BOS_ID = 1,
@@ -193,7 +197,7 @@ enum {
   PIECEMILL_TAKES_TYPE_IDS = 6    /* 1 if the model has the input `token_type_ids`, else 0. */
 };
 
-/* Returns 1 and sets `value`, or returns 0 if the model has no such role or limit. */
+/* Returns 1 and sets `value`, or returns 0 if the model has no such token or limit. */
 PIECEMILL_API int piecemill_get(const piecemill_tokenizer* tokenizer, int property, int64_t* value);
 
 /* As `piecemill_get`, with options for their `error` buffer. */

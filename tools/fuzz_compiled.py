@@ -1,10 +1,10 @@
-"""A coverage-guided fuzzer for compiled files whose checksums are right.
+"""A coverage-guided fuzzer for compiled files that are damaged but have valid checksums.
 
     pip install atheris
     python tools/fuzz_compiled.py -max_total_time=60 [CORPUS_FOLDER] [libFuzzer's other arguments]
 
 An input picks a seed file and lists changes to it. The result must be a LoadError, or a tokenizer
-whose calls all end, with a result or a ValueError. The test suite runs `check` on seeded inputs.
+whose calls all return or raise ValueError. The test suite runs `check` on seeded inputs.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ def with_right_sums(data: bytes) -> bytes:
 
 @cache
 def seed(number: int, folder: Path) -> tuple[bytes, list[np.ndarray]]:
-    """A file, and the places of the words that are worth changing in its spec and in its tables."""
+    """A compiled file, and groups of indexes of the 32-bit words in it that are worth changing."""
     import random_splits
     import random_tokenizers
 
@@ -68,7 +68,7 @@ def seed(number: int, folder: Path) -> tuple[bytes, list[np.ndarray]]:
         return seed(number + SEEDS, folder)
     data = (folder / "seed.mill").read_bytes()
     words, tables = np.frombuffer(data, "<u4"), HEADER.unpack_from(data)[-1] // 4
-    # Long runs of one word are empty slots.
+    # Long runs of the same value are a table's empty slots, so they are skipped.
     busy = np.flatnonzero((words != np.roll(words, 2)) | (words != np.roll(words, -5)))
     small_numbers = busy[(busy >= tables) & (words[busy] < 16)]
     return data, [busy[(busy >= 8) & (busy < tables)], small_numbers, *[busy[busy >= tables]] * 3]
@@ -93,7 +93,7 @@ def damaged(changes: bytes, folder: Path) -> bytes:
                 int(words[places[(place + value % 16 - 8) % len(places)]]),
             ][how % 6]
         )
-    # The tables open with the sums of their spec.
+    # The tables start with the checksum of the spec that they were built from.
     tables = HEADER.unpack_from(data)[-1] // 4
     words[tables : tables + 4] = np.frombuffer(sums(words[16:tables].tobytes()), "<u4")
     return with_right_sums(words.tobytes())

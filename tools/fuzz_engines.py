@@ -38,15 +38,15 @@ def results(tok, text, options):
 def compare(data):
     if len(data) < 2:
         return
-    # Bytes that are not UTF-8 become the characters that the vocabularies are made of.
+    # Bytes that are not UTF-8 become the characters that the random vocabularies are made of.
     atoms = random_tokenizers.ATOMS
-    stand_ins = {0xDC80 + byte: atoms[byte % len(atoms)] for byte in range(128)}
-    text = data[2:].decode(errors="surrogateescape").translate(stand_ins)
+    replacements = {0xDC80 + byte: atoms[byte % len(atoms)] for byte in range(128)}
+    text = data[2:].decode(errors="surrogateescape").translate(replacements)
     options = {"parse_special": bool(data[1] & 1), "max_length": (data[1] >> 1) + 2}
     if data[1] > 127:
         del options["max_length"]
     native, reference = (results(tok, text, options) for tok in engines(data[0]))
-    # The core does not read on past `max_length`, so it may not meet what the reference refuses.
+    # The core stops at `max_length`, so it may never reach the text on which the reference fails.
     if native != reference and not (reference is None and "max_length" in options):
         raise AssertionError(f"seed {data[0]}, {options}, {text!a}:\n{native}\n{reference}")
 

@@ -3,7 +3,7 @@
     pip install atheris
     python tools/fuzz_formats.py -max_total_time=60 [CORPUS_FOLDER] [libFuzzer's other arguments]
 
-An input's first byte picks what the rest is. It must load and then encode and decode, or raise
+An input's first byte picks the format of the rest. The file must load, encode and decode, or raise
 LoadError. The test suite runs the same `check` on seeded mutations of `seeds()`.
 """
 
@@ -123,7 +123,7 @@ def _check_file(folder: Path, name: str, data: bytes) -> bool:
             ids = tok.encode(TEXT, parse_special=True)
             results.append((ids, tok.decode(ids, unknown_ids="skip")))
         except ValueError as error:
-            # Besides LoadError: a file that is another format's, or text that it cannot spell.
+            # Two more errors are fine: the file has another format, or cannot encode the text.
             expected = ("only for tiktoken", "no unknown token")
             if not isinstance(error, piecemill.LoadError) and not any(
                 cause in str(error) for cause in expected

@@ -77,11 +77,11 @@ def matching(atom: str, among: str = EVERY) -> str:
 
 
 def changes(normalizer: normalizers.Normalizer) -> dict[str, str]:
-    """What a normalizer makes of each character that it changes."""
+    """The normalizer's output for each character that it changes."""
     # No normalizer changes or produces this private-use character.
     separator = "\ue000"
     if not normalizer.normalize_str(separator):
-        separator = "a"  # Except BERT's cleaning, which in turn leaves this alone.
+        separator = "a"  # BERT's cleaning deletes the private-use character, but keeps this one.
     characters = EVERY.replace(separator, "")
     parts = normalizer.normalize_str(separator.join(characters)).split(separator)
     return {old: new for old, new in zip(characters, parts, strict=True) if old != new}
@@ -92,20 +92,22 @@ def deleted(normalizer: normalizers.Normalizer) -> set[str]:
     return {old for old, new in changes(normalizer).items() if not new}
 
 
-def words(splitter: pre_tokenizers.PreTokenizer, text: str) -> list[str]:
-    """What a pre-tokenizer cuts a text into."""
-    return [word for word, _ in splitter.pre_tokenize_str(text)]
+def words(pre_tokenizer: pre_tokenizers.PreTokenizer, text: str) -> list[str]:
+    """The words into which a pre-tokenizer splits a text."""
+    return [word for word, _ in pre_tokenizer.pre_tokenize_str(text)]
 
 
-def dropped(splitter: pre_tokenizers.PreTokenizer) -> set[str]:
+def dropped(pre_tokenizer: pre_tokenizers.PreTokenizer) -> set[str]:
     """The characters that a pre-tokenizer drops."""
-    return set(EVERY) - set("".join(words(splitter, EVERY)))
+    return set(EVERY) - set("".join(words(pre_tokenizer, EVERY)))
 
 
-def cut_from(splitter: pre_tokenizers.PreTokenizer, filler: str, among: str = EVERY) -> set[str]:
+def cut_from(
+    pre_tokenizer: pre_tokenizers.PreTokenizer, filler: str, among: str = EVERY
+) -> set[str]:
     """The characters that a pre-tokenizer separates from `filler`."""
     text = filler + filler.join(among) + filler
-    return {word for word in words(splitter, text) if len(word) == 1} - {filler}
+    return {word for word in words(pre_tokenizer, text) if len(word) == 1} - {filler}
 
 
 def bert(step: str) -> normalizers.Normalizer:
@@ -137,7 +139,7 @@ def regex_ranges() -> dict[str, Iterable[str]]:
     for major, minors in CATEGORIES.items():
         tables[major] = members = matching(rf"\p{{{major}}}")
         tables |= {major + minor: matching(rf"\p{{{major}{minor}}}", members) for minor in minors}
-    # Outside brackets these also take a few Latin-1 numbers.
+    # Outside brackets, \w also matches a few Latin-1 numbers.
     tables["bare_word"] = matching(r"\w")
     tables["posix_punct"] = matching("[[:punct:]]")
     for name in (POSIX + " " + BINARY).split():
@@ -146,7 +148,7 @@ def regex_ranges() -> dict[str, Iterable[str]]:
     for name in sorted(regex._regex.get_properties()["SCRIPT"][1]):
         try:
             members = matching(rf"\p{{{name}}}", assigned)
-        except Exception:  # All that tokenizers raises for a script newer than Oniguruma's.
+        except Exception:  # tokenizers raises this for a script that Oniguruma lacks.
             continue
         if members:
             tables["p:" + name.lower()] = members
@@ -156,28 +158,28 @@ def regex_ranges() -> dict[str, Iterable[str]]:
 
 def scripts() -> dict[str, int]:
     """A number for each script that UnicodeScripts tells apart."""
-    splitter = pre_tokenizers.UnicodeScripts()
-    known = "".join(sorted(cut_from(splitter, "a") | cut_from(splitter, "α")))
-    waiting = {run[0]: run for run in words(splitter, known)}
+    pre_tokenizer = pre_tokenizers.UnicodeScripts()
+    known = "".join(sorted(cut_from(pre_tokenizer, "a") | cut_from(pre_tokenizer, "α")))
+    waiting = {run[0]: run for run in words(pre_tokenizer, known)}
     numbers: dict[str, int] = {}
     number = 0
     while waiting:
         number += 1
-        others = cut_from(splitter, next(iter(waiting)), "".join(waiting))
+        others = cut_from(pre_tokenizer, next(iter(waiting)), "".join(waiting))
         for first in waiting.keys() - others:
             numbers |= dict.fromkeys(waiting.pop(first), number)
     return numbers
 
 
 def combining_classes() -> dict[str, int]:
-    """A class never changes once given, so only ask which marks `tokenizers` reorders."""
+    """The combining class of each mark that `tokenizers` reorders. Unicode never changes one."""
     nfd = normalizers.NFD().normalize_str
     marks = {c: value for c in EVERY if (value := unicodedata2.combining(c))}
     return {c: value for c, value in marks.items() if nfd(f"\u0345{c}\u0334")[0] != "\u0345"}
 
 
 def graphemes() -> dict[str, int]:
-    """Grapheme classes. `tokenizers` shows them only indirectly, which the tests check."""
+    """Grapheme classes. `tokenizers` does not expose them, so the tests compare their effects."""
     return {
         character: value
         for value, name in enumerate(GRAPHEME_CLASSES, 1)

@@ -1,12 +1,12 @@
-"""A cell is one model, one corpus and one workload. These are the workloads and published cells."""
+"""The workloads and the published cells. A cell is a model, a corpus and a workload."""
 
 from itertools import product
 from typing import NamedTuple
 
 
 class Workload(NamedTuple):
-    characters: int  # In each text.
-    rows: int | None  # Texts in a call: 0 is a bare str, and None a fifth of the corpus.
+    characters: int  # The length of each text.
+    rows: int | None  # Texts per call. 0 passes one str, and None a fifth of the corpus.
     caption: str
 
 

@@ -34,7 +34,7 @@ def main() -> int:
 
 
 def check_outputs(options: Namespace) -> None:
-    """Before the race, so that a slip does not waste it."""
+    """Check the output paths first, so that a typo does not waste a long race."""
     for path in filter(None, (options.save, options.table, options.chart)):
         if path.is_dir() or not os.access(path.parent, os.W_OK):
             raise RaceError(f"cannot write {path}: it must be a file in a writable folder")
@@ -66,14 +66,14 @@ def race(options: Namespace) -> list[Result]:
     models = {name: model_file(name) for name in dict.fromkeys(cell.model for cell in cells)}
     names = dict.fromkeys(cell.corpus for cell in cells)
     corpora = {name: corpus_file(name, options.field) for name in names}
-    if homes := [rules.check(name, model) for name, model in models.items()]:
-        print(f"Racing the piecemill in {' against that in '.join(map(str, homes[0]))}")
+    if folders := [rules.check(name, model) for name, model in models.items()]:
+        print(f"Racing the piecemill in {' against that in '.join(map(str, folders[0]))}")
     for cell in cells:
         result = rules.run(cell, models[cell.model], corpora[cell.corpus])
         show(result)
         results = in_order([*results, result])
         if options.save:
-            write_whole(options.save, encode(results))
+            write_atomically(options.save, encode(results))
     print()
     return results
 
@@ -97,10 +97,10 @@ def write_outputs(results: list[Result], options: Namespace) -> None:
         published = pages.publishable(results)
         files |= pages.rewritten(published) | {pages.CHART: chart.draw(published, ".svg")}
     for path, content in files.items():
-        write_whole(path, content)
+        write_atomically(path, content)
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
         path.write_bytes(content)
         return

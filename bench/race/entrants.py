@@ -1,7 +1,8 @@
 """Each library's fastest public call for each workload.
 
-An entrant, named as in peers.py, takes the path of a tokenizer.json and returns {workload: call},
-less what the library cannot do. `ids` returns list[int] without special tokens; `query` times it.
+An entrant, named as in peers.py, takes the path of a tokenizer.json and returns {workload: call}
+for the workloads that it supports. `ids` returns list[int] without special tokens; the `query`
+workload times it.
 If you find a faster public call of a peer, that call is the one to beat.
 """
 
@@ -201,7 +202,7 @@ def iree(path: str) -> Calls:
 
 
 def sentencepiece(path: str) -> Calls:
-    """Reads the .model beside the JSON. XLM-R's ids are the model's plus one, <unk> aside."""
+    """Reads the .model beside the JSON. XLM-R adds 1 to its ids, except for <unk>."""
     from sentencepiece import SentencePieceProcessor
 
     tok = SentencePieceProcessor(model_file=str(Path(path).with_suffix(".model")))

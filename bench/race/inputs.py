@@ -1,4 +1,4 @@
-"""Models and corpora, the samples or a user's own, as the plain files that every entrant reads."""
+"""Converts models and corpora, the samples or a user's own, to files that every library reads."""
 
 import gzip
 import json
@@ -17,7 +17,7 @@ from samples.models import PACKAGED, WITH_ORIGINAL
 
 # Enough for every workload to have inputs to warm up on and others to time.
 LEAST_CHARACTERS = 200_000
-# A smaller corpus is encoded in a few milliseconds.
+# A smaller corpus is encoded in a few milliseconds, which is too short to time reliably.
 STEADY_BYTES = 2_000_000
 # Some models read these as special tokens, and the peers differ over them.
 SPECIAL = ["<s>", "</s>", "<unk>", "<pad>", "<mask>", "[MASK]", "[PAD]", "[SEP]", "[CLS]", "[UNK]"]
@@ -25,7 +25,7 @@ DECOMPRESS = {".gz": gzip.decompress, ".xz": lzma.decompress}
 
 
 def model_file(model: str) -> Path:
-    """A tokenizer.json less its stored truncation and padding, which the peers would apply.
+    """A tokenizer.json without its stored truncation and padding, which the peers would apply.
 
     A sample's .model or rank file lies beside it, for the peers that read only those.
     """
@@ -93,7 +93,7 @@ def _find_model(model: str) -> Path:
 
     try:
         return Path(hf_hub_download(model, "tokenizer.json"))
-    except Exception as error:  # The Hub's client has no one base for its errors.
+    except Exception as error:  # The Hub's client has no common base class for errors.
         raise RaceError(
             f"the model {model} is not a sample's name, a file or a folder, "
             f"and the Hub gave no tokenizer.json for it: {error}"

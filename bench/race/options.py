@@ -9,12 +9,13 @@
 Peers, models and corpora are fetched on first use, into ~/.cache/piecemill.
 
 Every figure comes from a fresh process: load, warm up on the first fifth of the corpus, then time
-the rest, each text once. Entrants take turns, and the best of --runs counts. A cell races the peers
-known to lead it (leaders.json) and tokenizers 0.23, or for any other model every peer.
+the rest, each text once. The libraries take turns, and the best of --runs counts. A cell is a
+model, a corpus and a workload. It races tokenizers 0.23 and the leaders, which are the peers known
+to be fastest there (leaders.json). For a model with no known leaders, every peer races.
 
-A ~ marks ids that differ from those of tokenizers 0.23 on a sample: on over 5% of it for a peer,
-which is still one to beat, or on any of it for piecemill. That makes the cell void, as does a
-leader that fails to run. The exit status is 1 for a void cell or a missed lead, 2 for an error.
+Ids are compared with those of tokenizers 0.23 on a sample. A peer gets a ~ if they differ for over
+5% of it, but its speed still counts. A cell is void if any of piecemill's ids differ, or if a
+leader fails to run. The exit status is 1 for a void cell or too small a lead, and 2 for an error.
 """
 
 import argparse
@@ -48,7 +49,7 @@ def parse() -> argparse.Namespace:
     add("--published", action="store_true", help="the cells of the docs; -m, -c and -w pick a part")
 
     entrants = parser.add_argument_group("entrants")
-    entrants.add_argument("--runs", type=count, default=1, metavar="N", help="the best counts")
+    entrants.add_argument("--runs", type=count, default=1, metavar="N", help="keep the best of N")
     finalists = (
         "quicker: after a cell's first round rerun at most its N fastest peers,\n"
         "and where the leaders are known time tokenizers 0.23 only for offsets\nand the chart"
@@ -64,7 +65,7 @@ def parse() -> argparse.Namespace:
     add(
         "--save", type=Path, metavar="FILE", help="add each cell to this file, and report on it all"
     )
-    add("--resume", action="store_true", help="skip the sound cells that --save already holds")
+    add("--resume", action="store_true", help="skip the valid cells that --save already holds")
     saved = "race nothing, and report on saved results"
     add("--from", nargs="+", type=Path, dest="saved", metavar="FILE", help=saved)
     add("--table", type=Path, metavar="FILE", help="write the tables as Markdown")

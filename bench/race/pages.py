@@ -33,7 +33,7 @@ def check() -> None:
 
 
 def publishable(results: list[Result]) -> list[Result]:
-    """The published cells, if each one is there, sound, and was raced against its leaders."""
+    """The published cells. Raises if one is missing or void, or if a leader did not race in it."""
     found = {result.cell: result for result in results}
     if missing := [cell for cell in PUBLISHED if cell not in found]:
         raise RaceError(

@@ -9,7 +9,7 @@ from cells import Cell
 
 OURS = "piecemill"
 OTHER_BUILD = "baseline"  # The piecemill of --against.
-ORACLE = "hf023"  # Its ids are the right ones.
+ORACLE = "hf023"  # The peer whose ids all others are compared with.
 PEERS = {
     "hf023": "tokenizers==0.23.3",
     "hf1": "tokenizers==1.0.1",
@@ -33,11 +33,11 @@ def peer_title(name: str) -> str:
 
 
 def leaders(cell: Cell) -> list[str]:
-    """None are known for a user's own model."""
+    """The peers known to be fastest in this cell. The list is empty for a user's own model."""
     return _LEADERS.get(f"{cell.model} {cell.workload}", [])
 
 
 @cache
 def installed(peer: str) -> Path:
-    """A folder for each, so that two versions can race and one that is missing stops no other."""
+    """Install the peer in its own folder, so that versions can coexist and fail separately."""
     return samples.cache.installed(PEERS[peer])

@@ -50,7 +50,7 @@ class Result(msgspec.Struct):
         return sorted(self.figures, key=lambda name: -self._speed(self.figures[name]))
 
     def rivals(self) -> list[str]:
-        """All but piecemill, fastest first. One with wrong ids is still one to beat."""
+        """The other libraries, fastest first. Those with wrong ids are included."""
         return [name for name in self.ranking() if name != OURS]
 
     def ratio(self, name: str, other: str) -> float:

@@ -23,24 +23,24 @@ OUT_OF_REACH = 1.5
 class Race:
     runs: int
     finalists: int | None  # The most peers that go on after the first round.
-    peers: list[str] | None  # In place of each cell's leaders.
-    against: Path | None  # In place of any peers.
+    peers: list[str] | None  # If given, these race instead of each cell's leaders.
+    against: Path | None  # If given, this build of piecemill races instead of any peers.
 
     def check(self, name: str, model: Path) -> list[Path]:
         """The folders of piecemill's builds. Fails if one, or the oracle, cannot take part."""
         installed(ORACLE)
-        homes = []
+        folders = []
         for build in [OURS, OTHER_BUILD] if self.against else [OURS]:
             try:
-                homes.append(Path(self._work(build, "locate", model)))
+                folders.append(Path(self._work(build, "locate", model)))
             except RaceError as error:
                 raise RaceError(f"{build} cannot load {name}: {error}") from None
-        if self.against and homes[1] != self.against:
+        if self.against and folders[1] != self.against:
             raise RaceError(
-                f"piecemill is imported from {homes[1]} even with {self.against} on PYTHONPATH, "
+                f"piecemill is imported from {folders[1]} even with {self.against} on PYTHONPATH, "
                 "as happens with an editable install"
             )
-        return homes
+        return folders
 
     def run(self, cell: Cell, model: Path, corpus: Path) -> Result:
         rivals, required = self._rivals(cell)
@@ -60,7 +60,7 @@ class Race:
         return result
 
     def _rivals(self, cell: Cell) -> tuple[list[str], list[str]]:
-        """Who races, and of those who must finish, since a lead over the rest would flatter."""
+        """The rivals, and those that must finish: without them, our lead would look too large."""
         if self.against:
             return [OTHER_BUILD], [OTHER_BUILD]
         known = leaders(cell)
@@ -87,11 +87,11 @@ class Race:
         return cached(f"race/ids/{name}", fill) / "ids.json"
 
     def _work(self, entrant: str, *job: str | Path) -> Any:
-        """A job of worker.py, with the entrant's folder first on the path."""
+        """Run a job of worker.py, with the entrant's folder first on the path."""
         environment = dict(os.environ)
         if entrant != OURS:
-            home = self.against if entrant == OTHER_BUILD else installed(entrant)
-            paths = [str(home), os.environ.get("PYTHONPATH")]
+            folder = self.against if entrant == OTHER_BUILD else installed(entrant)
+            paths = [str(folder), os.environ.get("PYTHONPATH")]
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         try:
             done = subprocess.run(

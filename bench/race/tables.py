@@ -95,7 +95,7 @@ def _entry(result: Result) -> str:
 
 
 def _coverage(results: list[Result]) -> str:
-    """Exactly these cells, as few products of models, corpora and workloads."""
+    """Describe exactly these cells, as a few products of models × corpora × workloads."""
     blocks: dict[tuple[str, str], list[str]] = {}
     for model, of_model in _grouped(results, lambda result: result.cell.model).items():
         corpora: dict[str, list[str]] = {}

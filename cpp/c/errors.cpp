@@ -8,7 +8,7 @@
 namespace piecemill {
 namespace {
 
-// Of a fixed size, since the fault may be that there is no memory.
+// The buffer has a fixed size, because the error to report may be that memory has run out.
 thread_local char last_error[PIECEMILL_ERROR_SIZE] = "";
 
 // At most `size` bytes of the text, without cutting a character in two.

@@ -10,17 +10,17 @@ namespace piecemill {
 struct TablesOfAnotherRelease : std::runtime_error {
   TablesOfAnotherRelease()
       : std::runtime_error(
-            "its tables are those of another release of piecemill; compile it again with this one: "
+            "another release of piecemill built its tables; compile it again with this one: "
             "piecemill compile -m FILE -o FILE") {}
 };
 
-// Writes the message of the exception that is being handled to the thread's buffer, and to the
-// caller's if the options have one. Returns its code. `path` is the file being opened, if any.
+// Writes the current exception's message to the thread's buffer, and to the caller's buffer if the
+// options have one. Returns the error code. `path` is the file being opened, if any.
 int report_exception(const piecemill_options* options, const char* path) noexcept;
 
 const char* threads_last_error() noexcept;
 
-// Returns work(), or the code of what it throws.
+// Returns work(), or an error code if it throws.
 template <class Work>
 auto guarded(const piecemill_options* options, const Work& work,
              const char* path = nullptr) noexcept -> decltype(work()) {

@@ -38,8 +38,9 @@ const piecemill_tokenizer& opened(const piecemill_tokenizer* tokenizer) {
   return *tokenizer;
 }
 
-// Returns read(), which reads the file's tables. A long call may have seen both the old content and
-// the new, so the file is checked afterwards too. A `Batch` makes the first check itself.
+// Returns read(), which reads the file's tables, or throws if the file has been overwritten. That
+// may happen during a long call, so the file is checked afterwards too. Encoding does not come
+// through here, because `Batch` makes the first check itself.
 decltype(auto) while_unchanged(const MappedFile& file, const auto& read) {
   file.check_unchanged();
   decltype(auto) result = read();
@@ -54,11 +55,12 @@ Source source_of(piecemill_text text, const Presets& presets, const Plan& plan, 
     throw std::length_error("a text has " + std::to_string(text.size) +
                             " bytes, and the limit is " + std::to_string(presets.longest_text));
   }
-  // The engine checks only what it reads, and it stops early where there is a budget.
+  // The engine validates only the bytes that it reads, and with `max_length` it may stop early.
   if (text.size > plan.budget && !is_text({text.utf8, text.size})) throw MalformedRow(row, second);
   return {text.size > 0 ? text.utf8 : "", static_cast<u32>(text.size), Source::kUtf8};
 }
 
+// Copies as many items as fit, and returns how many there are in all.
 int64_t deliver(auto items, auto* out, size_t capacity) {
   std::copy_n(items.begin(), std::min(items.size(), capacity), out);
   return std::ssize(items);
@@ -93,7 +95,7 @@ int64_t encode_row(const piecemill_tokenizer& tok, piecemill_text text, const pi
   return static_cast<int64_t>(length);
 }
 
-// A batch's texts, checked.
+// A batch's texts, validated and in the form that the engine reads.
 struct Sources {
   Sources(const piecemill_text* texts, const piecemill_text* pairs, size_t rows,
           const Presets& presets, const Plan& plan) {
@@ -134,7 +136,7 @@ std::vector<i64> widened(const int32_t* ids, size_t count) {
   return {ids, ids + count};
 }
 
-// Points the caller at advance(the stream's text), and returns its size.
+// Runs a stream's step or flush, points `utf8` at the resulting text, and returns its size.
 int64_t advance_stream(piecemill_stream* stream, const piecemill_options* options,
                        const char** utf8, const auto& advance) {
   return guarded(options, [&]() -> int64_t {
@@ -168,7 +170,7 @@ int piecemill_open_with(const char* path, const piecemill_options* options,
   };
   return guarded(options, [&] {
     if (out != nullptr) *out = nullptr;
-    expect(path != nullptr && out != nullptr, "an argument is null");
+    expect(path != nullptr && out != nullptr, "path or out is null");
     read_options(options);
     return guarded(options, open, path);
   });

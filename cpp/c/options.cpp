@@ -4,10 +4,10 @@ namespace piecemill {
 namespace {
 
 constexpr size_t kMostIds = std::numeric_limits<i32>::max();
-// A larger `size` can only be memory that was never set.
+// A larger `size` can only come from uninitialized memory.
 constexpr size_t kLargestOptions = 4096;
 
-// Every choice has three values.
+// Each of the header's enumerated options has three values.
 size_t choice(i32 value, const char* name) {
   if (value < 0 || value > 2) throw std::invalid_argument(std::string(name) + " is not 0, 1 or 2");
   return static_cast<size_t>(value);
@@ -51,7 +51,7 @@ const Plan& CallOptions::plan(bool paired) {
   plan_.truncation = static_cast<Plan::Truncation>(choice(options_.truncation, "truncation"));
   if (options_.max_length > 0) {
     expect(options_.max_length >= plan_.fixed_slots,
-           "max_length is less than the special tokens of the template");
+           "max_length is less than the number of special tokens that the model adds");
     expect(paired || options_.truncation != PIECEMILL_ONLY_SECOND,
            "PIECEMILL_ONLY_SECOND needs a pair");
     plan_.budget = std::min(options_.max_length, kMostIds) - plan_.fixed_slots;
@@ -65,7 +65,7 @@ const Plan& CallOptions::plan(bool paired) {
   for (const i32 id : std::span(options_.special_ids, options_.special_count)) {
     if (!std::ranges::binary_search(presets_.control_ids, static_cast<u32>(id))) {
       throw std::invalid_argument("special_ids has " + std::to_string(id) +
-                                  ", which is not a special token here");
+                                  ", which is not a special token of this model");
     }
     allowed.sorted.push_back(static_cast<u32>(id));
   }
@@ -75,7 +75,7 @@ const Plan& CallOptions::plan(bool paired) {
 
 Padding CallOptions::padding() const {
   expect(std::max(options_.pad_to, options_.pad_to_multiple_of) <= kMostIds,
-         "pad_to or pad_to_multiple_of is past 2,147,483,647, the limit");
+         "pad_to or pad_to_multiple_of exceeds the limit of 2,147,483,647");
   return {.pad_id = options_.has_pad_id != 0 ? options_.pad_id : presets_.padding.pad_id,
           .on_left = is_left(options_.padding_side, "padding_side", presets_.padding.on_left),
           .width = options_.pad_to,

@@ -1,4 +1,4 @@
-// A C caller's options, checked and turned into what the engine takes.
+// Validates a C caller's `piecemill_options`, and converts them to the engine's and the decoder's.
 #pragma once
 
 #include "compiled/tables.hpp"
@@ -10,11 +10,11 @@ inline void expect(bool holds, const char* otherwise) {
   if (!holds) throw std::invalid_argument(otherwise);
 }
 
-// The caller's options as this release knows them. `given` may be null, and may be older or newer
-// than this library.
+// Copies the caller's options into this release's struct. `given` may be null, and may come from an
+// older or a newer header than this library's.
 piecemill_options read_options(const piecemill_options* given);
 
-// Where the caller wants an error's message, even if the other options are refused. May be empty.
+// The caller's buffer for error messages, or an empty span. It works even if other options are bad.
 std::span<char> error_buffer(const piecemill_options* given) noexcept;
 
 inline Decoder::Options decoding(const piecemill_options* given) {
@@ -28,7 +28,7 @@ class CallOptions {
   CallOptions(const Presets& presets, const piecemill_options* given)
       : presets_(presets), options_(read_options(given)), given_(given != nullptr) {}
 
-  // It lasts as long as this.
+  // The returned plan is valid for as long as this object.
   const Plan& plan(bool paired);
   Padding padding() const;
 

@@ -22,7 +22,8 @@ const std::string& TextStream::flush() {
   return text_;
 }
 
-// Each piece is repaired by itself, so that the text does not depend on how ids are grouped.
+// Invalid UTF-8 is replaced in each id's text separately, so that the result does not depend on how
+// the caller groups ids into steps.
 void TextStream::append(std::string_view piece) {
   std::string repaired(piece);
   repair_text(repaired);

@@ -1,4 +1,5 @@
-// A C caller's stream, which takes several ids a step and suits every decoder.
+// The stream behind `piecemill_stream`. It accepts several ids in a step, and runs the fast
+// `DecodeStream` if that supports the decoder, or else `GeneralStream`.
 #pragma once
 
 #include <variant>
@@ -8,10 +9,10 @@
 
 namespace piecemill {
 
-// Each text that it returns is UTF-8, and lasts until the next call.
+// Each text that it returns is UTF-8, and is valid until the next call.
 class TextStream {
  public:
-  // This and `step` throw Decoder::Unknown, and `step` has then taken none of its ids.
+  // The constructor and `step` throw Decoder::Unknown. A step that throws changes nothing.
   TextStream(const Decoder& decoder, Decoder::Options options, std::span<const i64> prompt);
 
   const std::string& step(std::span<const i32> ids);

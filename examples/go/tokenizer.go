@@ -6,7 +6,7 @@
 package main
 
 /*
-// piecemill-static instead puts the library inside the program.
+// To link the library statically, use piecemill-static instead.
 #cgo pkg-config: piecemill
 #include <piecemill.h>
 #include <stdlib.h>
@@ -88,7 +88,7 @@ func (t *Tokenizer) Close() {
 	t.handle = nil
 }
 
-// Encode returns each text's ids, cut to maxLength unless that is 0. The rows share one array.
+// Encode returns each text's ids, truncated to maxLength unless that is 0. The rows share one array.
 func (t *Tokenizer) Encode(texts []string, maxLength uint) ([][]int32, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
@@ -149,7 +149,7 @@ func (t *Tokenizer) Stream(prompt []int32) (*Stream, error) {
 	return &Stream{handle}, nil
 }
 
-// Step takes the next ids and returns the text that is now certain, in whole characters.
+// Step takes the next ids and returns the new text, in whole characters that cannot change later.
 func (s *Stream) Step(ids ...int32) (string, error) {
 	var text *C.char
 	size, err := call(func(options *C.piecemill_options) C.int64_t {
@@ -158,7 +158,7 @@ func (s *Stream) Step(ids ...int32) (string, error) {
 	return C.GoStringN(text, C.int(size)), err
 }
 
-// Flush returns the text that was held back. Call it once the last id is in.
+// Flush returns the text that was held back. Call it after the last id.
 func (s *Stream) Flush() (string, error) {
 	var text *C.char
 	size, err := call(func(options *C.piecemill_options) C.int64_t {

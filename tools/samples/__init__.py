@@ -1,7 +1,7 @@
 """Real vocabularies and texts for the tests and the benchmarks.
 
 They belong to others, so none is kept in this repository: each is fetched on first use and cached.
-Nothing here imports piecemill, which would then be checked against its own work.
+Nothing here imports piecemill, so that the tests never compare piecemill with its own output.
 """
 
 from samples.cache import MissingProgram, SampleError

@@ -1,6 +1,6 @@
-"""The makers' vocabularies as `tokenizers` models, with only a few of their special tokens.
+"""Converts rank files and SentencePiece models for `tokenizers`, with only a few special tokens.
 
-The results equal transformers' conversions, which is not used as it supports fewer Pythons.
+The results equal those of transformers, which is not used because it supports fewer Pythons.
 """
 
 from pathlib import Path
@@ -34,8 +34,8 @@ def convert(name: str, original: Path) -> Tokenizer:
         tok.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>"])
     else:
         tok.add_special_tokens(["<|begin_of_text|>", "<|end_of_text|>"])
-        template = _starting_with("<|begin_of_text|>", tok)
-        tok.post_processor = processors.Sequence([tok.post_processor, template])
+        with_bos = _starting_with("<|begin_of_text|>", tok)
+        tok.post_processor = processors.Sequence([tok.post_processor, with_bos])
     return tok
 
 
@@ -69,7 +69,7 @@ def _from_sentencepiece(path: Path) -> Tokenizer:
 
 
 def _merges(vocab: dict[str, int]) -> list[tuple[str, str]]:
-    """Neither format lists merges: any two tokens merge if together they spell a third."""
+    """Neither format lists merges: any two tokens merge if together they form a third."""
     halves = ((token[:cut], token[cut:]) for token in vocab for cut in range(1, len(token)))
     return [(left, right) for left, right in halves if left in vocab and right in vocab]
 

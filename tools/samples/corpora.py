@@ -1,7 +1,7 @@
 """Corpora, as shuffled documents of about 6,000 characters.
 
-A whole one has 6 to 20 MB: `code` is this Python's standard library, and the others come from
-Debian's packages, which takes minutes. A small one takes seconds on any system.
+A full corpus has 6 to 20 MB: `code` is this Python's standard library, and the others come from
+Debian's packages, which take minutes to fetch. A small corpus takes seconds on any system.
 """
 
 import json

@@ -78,7 +78,7 @@ def _extract(share: Path) -> dict[str, list[str]]:
 
 
 def _new_text(folders: list[Path], seen: set[str]) -> Iterator[str]:
-    """Of each page, the paragraphs that are not in `seen`, which gains them."""
+    """Yield each page's paragraphs that are not yet in `seen`, and add them to it."""
     for path in (path for folder in folders for path in files(folder, "*.html")):
         if new := [text for text in dict.fromkeys(_paragraphs(read(path))) if text not in seen]:
             seen.update(new)

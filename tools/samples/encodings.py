@@ -28,7 +28,7 @@ def _rank_files() -> dict[str, bytes]:
 
 
 def cache_key(name: str) -> str:
-    """What tiktoken calls an encoding's file in its cache."""
+    """The name of an encoding's file in tiktoken's cache."""
     return hashlib.sha1(_ADDRESS.format(name).encode()).hexdigest()
 
 

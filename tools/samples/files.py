@@ -1,4 +1,4 @@
-"""Rank, SentencePiece and GGUF files, written and read by their home libraries where possible."""
+"""Writes and reads rank, SentencePiece and GGUF files, with each format's own library if it can."""
 
 import base64
 import io
@@ -16,14 +16,14 @@ from samples.models import hub_file
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
 Piece = tuple[str, float, int]  # Text, score and type.
 
-# Byte-level BPE spells a visible byte as its Latin-1 character, and the rest from U+0100 on.
+# Byte-level BPE writes a visible byte as its Latin-1 character, and maps the rest to U+0100 and up.
 _INVISIBLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
-_STAND_INS = {byte: 0x100 + place for place, byte in enumerate(_INVISIBLE)}
+_VISIBLE_FORMS = {byte: 0x100 + place for place, byte in enumerate(_INVISIBLE)}
 
 
 def spelled(token: bytes) -> str:
     """The token as a byte-level vocabulary writes it."""
-    return token.decode("latin-1").translate(_STAND_INS)
+    return token.decode("latin-1").translate(_VISIBLE_FORMS)
 
 
 BYTE_ALPHABET = spelled(bytes(range(256)))

@@ -1,6 +1,6 @@
 """Model folders with no tokenizer.json, in the layouts of families that the Hub may not serve.
 
-Each vocabulary is trained or converted here, with its makers' special pieces and options.
+Each vocabulary is trained or converted here, with the real model's special pieces and options.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Real models by short name: from the Hub, or from the Python packages of their makers."""
+"""Real models by short name: from the Hub, or from the Python packages of their authors."""
 
 from functools import cache, lru_cache
 from pathlib import Path
@@ -34,7 +34,7 @@ PACKAGED = {
     "mistral": (MISTRAL_COMMON, "mistral_common/data/tokenizer.model.v1", ".model"),
 }
 MODELS = [*HUB, *PACKAGED]
-# The files that can change what a model's tokenizer.json means. A test holds these to piecemill's.
+# The files that change how a tokenizer.json is used. A test compares this with piecemill's list.
 SETTINGS = [
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -76,7 +76,7 @@ def hub_file(name: str, file: str) -> Path:
 
 
 def original_file(name: str) -> Path:
-    """The SentencePiece .model or .tiktoken rank file that the model's makers published."""
+    """The SentencePiece .model or .tiktoken rank file that the model's authors published."""
     if name not in WITH_ORIGINAL:
         raise SampleError(f"{name!r} has no original file; {', '.join(WITH_ORIGINAL)} have")
     if name in HUB:
@@ -99,7 +99,7 @@ def _packaged(name: str, package: str, member: str, suffix: str) -> Path:
 
 @lru_cache(8)
 def oracle(name: str) -> "Tokenizer":
-    """The model in `tokenizers`, with no stored truncation or padding. Leave it that way."""
+    """The model in `tokenizers`, with no stored truncation or padding. Do not change it."""
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(str(model_path(name)))
