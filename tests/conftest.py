@@ -1,9 +1,13 @@
+import os
 from pathlib import Path
 
 import pytest
-from skips import ExpectedSkips
+from skips import ExpectedSkips, RunRecorder
 
 from piecemill.base.core import core
+
+# The libraries that the tests compare with must not report usage to anyone.
+os.environ.update(DO_NOT_TRACK="1", HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
 
 pytest.register_assert_rewrite("accelerated", "chunks", "commands", "decoding")
 
@@ -16,13 +20,18 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if path := config.getoption("--expected-skips"):
         config.pluginmanager.register(ExpectedSkips(path))
+    if (record := os.environ.get("PIECEMILL_TEST_RECORD")) and not hasattr(config, "workerinput"):
+        config.pluginmanager.register(RunRecorder(record))
+
+
+def is_slow(item):
+    return any(map(item.get_closest_marker, ("clients", "exhaustive")))
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--exhaustive"):
-        left_out = [item for item in items if item.get_closest_marker("exhaustive")]
-        config.hook.pytest_deselected(items=left_out)
-        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
+        config.hook.pytest_deselected(items=list(filter(is_slow, items)))
+        items[:] = [item for item in items if not is_slow(item)]
 
 
 @pytest.fixture(params=["native", "python"])

@@ -23,3 +23,45 @@ venv_with() {
 
 # The pinned requirement for the pcre2 package.
 pcre2=$(grep -o -m1 'pcre2==[0-9.]*' pyproject.toml)
+
+# venv_over FOLDER makes a virtual environment that also sees the packages of .venv, including the
+# piecemill that tools/install built. What is installed in it takes precedence and leaves .venv alone.
+venv_over() {
+  [ -x .venv/bin/piecemill ] || { echo "Run tools/install before $0" >&2; exit 1; }
+  [ -x "$1/bin/python" ] || .venv/bin/python -m venv --without-pip "$1"
+  site_packages .venv >"$(site_packages "$1")/base.pth"
+}
+
+site_packages() { "$1/bin/python" -c "import sysconfig; print(sysconfig.get_path('platlib'))"; }
+
+# pip_into FOLDER PACKAGE... installs packages from PyPI in such an environment.
+pip_into() { "$1/bin/python" -m pip install --quiet --no-compile --no-warn-conflicts "${@:2}"; }
+
+# requirements EXTRA... prints what these extras of the installed piecemill add. "" is the base.
+requirements() {
+  .venv/bin/python - "$@" <<'END'
+import sys
+from importlib.metadata import requires
+markers = [extra and f'extra == "{extra}"' for extra in sys.argv[1:]]
+for line in requires("piecemill"):
+    requirement, _, marker = line.partition(";")
+    if marker.strip() in markers:
+        print(requirement.strip())
+END
+}
+
+# pytest_in FOLDER ARGUMENT... runs tests in an environment. A test that skips there fails the run.
+pytest_in() {
+  env -u PYTHONDONTWRITEBYTECODE "$1/bin/python" -m pytest --quiet \
+    --expected-skips=/dev/null "${@:2}"
+}
+
+# Point pip at PyTorch's CPU builds, as with PIP_FIND_LINKS, to avoid gigabytes of CUDA libraries.
+torch=torch==2.13.0
+
+# compile_sample NAME FILE compiles the original vocabulary of a model in tools/samples.
+compile_sample() {
+  PYTHONPATH=tools${PYTHONPATH:+:$PYTHONPATH} .venv/bin/python -c '
+import sys, piecemill, samples
+piecemill.load(samples.original_file(sys.argv[1])).compile(sys.argv[2])' "$@"
+}

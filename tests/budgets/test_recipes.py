@@ -23,7 +23,7 @@ assert all(node.text == document[node.start_char_idx : node.end_char_idx] for no
 """
 
 
-@pytest.mark.exhaustive
+@pytest.mark.clients
 def test_recipes():
     page = (ROOT / "docs" / "budgets.md").read_text("utf-8").partition("## Question answering")[0]
     code = "\n".join(re.findall(r"^```py(?:thon)?\n(.*?)^```", page, re.M | re.S))

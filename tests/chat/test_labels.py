@@ -111,7 +111,7 @@ def test_a_sample_splits_collates_and_reads_as_a_row():
     assert batch["labels"][-1].tolist() == sample.labels
 
 
-@pytest.mark.exhaustive
+@pytest.mark.clients
 @pytest.mark.filterwarnings("ignore")
 def test_datasets_map():
     datasets = pytest.importorskip("datasets", reason="needs datasets, of the `clients` extra")

@@ -117,7 +117,7 @@ def test_random_pipelines(original_calls):
     assert sped_up > 80
 
 
-@pytest.mark.exhaustive
+@pytest.mark.clients
 def test_tensors(original_calls):
     torch = pytest.importorskip("torch")
     fast, original = both("minilm")

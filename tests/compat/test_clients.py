@@ -1,7 +1,4 @@
-"""Real clients, unmodified, with and without the adapters.
-
-pip install ".[test,clients]" && pytest tests/compat/test_clients.py --exhaustive
-"""
+"""Real clients, unmodified, with and without the adapters. tools/test-clients runs these."""
 
 import copy
 import pickle
@@ -20,7 +17,7 @@ from .test_server import MODEL, embed, port  # noqa: F401
 
 # The clients' own warnings are not ours to fix.
 pytestmark = [
-    pytest.mark.exhaustive,
+    pytest.mark.clients,
     pytest.mark.filterwarnings("ignore", "error:piecemill"),
 ]
 TEXTS = [*sample_texts(12, seed=0), prose()[:4000]]

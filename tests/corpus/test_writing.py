@@ -100,6 +100,7 @@ def test_splitting_drops_nothing(shards, out, limit):
     }
 
 
+@pytest.mark.clients
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["gpt2", "xlmr"])
 def test_megatron_reads_it_and_writes_the_same(shards, out, name):

@@ -11,7 +11,7 @@ from itertools import repeat
 
 import pytest
 from hub_stand_in import COMMIT, Hub
-from huggingface_hub import HfApi, constants, file_download, hf_hub_download, hf_hub_url
+from huggingface_hub import HfApi, constants, file_download, hf_hub_download, hf_hub_url, utils
 
 import piecemill
 
@@ -74,7 +74,15 @@ def hub(request, tmp_path, monkeypatch):
 
 @pytest.fixture
 def offline(monkeypatch):
-    return lambda on=True: monkeypatch.setattr(constants, "HF_HUB_OFFLINE", on)
+    # Before release 1.0, huggingface_hub reads the setting only when it makes a session.
+    reset_sessions = getattr(utils, "reset_sessions", lambda: None)
+
+    def switch(on=True):
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", on)
+        reset_sessions()
+
+    yield switch
+    reset_sessions()
 
 
 def in_a_new_process(hub, code, **more):

@@ -45,7 +45,7 @@ def listed(*names):
     return [{"rank": id, "token_str": name, "is_control": True} for id, name in enumerate(names)]
 
 
-@pytest.mark.exhaustive
+@pytest.mark.clients
 @pytest.mark.parametrize("newer", [False, True])
 def test_as_mistral_common(tmp_path, newer):
     specials = listed("<unk>", "<s>", "</s>", "[THINK]", "<pad>")

@@ -1,4 +1,4 @@
-"""The pytest plugin for --expected-skips, which fails a run if an unlisted test is skipped."""
+"""Two pytest plugins that keep tests from dropping out of CI unnoticed."""
 
 from fnmatch import fnmatchcase
 
@@ -34,3 +34,24 @@ class ExpectedSkips:
     def pytest_terminal_summary(self, terminalreporter):
         for skip in sorted(self.unexpected):
             terminalreporter.write_line(f"SKIP NOT IN {self.path}: {skip}", red=True)
+
+
+def function_of(test_id):
+    """A test's id without its parameters."""
+    return test_id.partition("[")[0]
+
+
+class RunRecorder:
+    """Appends the test functions that passed to a file, for tools/check_tests_ran.py."""
+
+    def __init__(self, path):
+        self.path, self.passed = path, set()
+
+    def pytest_runtest_logreport(self, report):
+        if report.when == "call" and (report.passed or hasattr(report, "wasxfail")):
+            self.passed.add(function_of(report.nodeid))
+
+    def pytest_sessionfinish(self):
+        # One unbuffered write, because several steps of CI append at the same time.
+        with open(self.path, "ab", buffering=0) as record:
+            record.write("".join(f"{test}\n" for test in self.passed).encode())

@@ -5,18 +5,20 @@ from functools import cache
 
 from samples.models import HUB
 
-os.environ["VLLM_NO_USAGE_STATS"] = "1"
-# Without this, vLLM may find its own IP address by opening a socket to an outside address.
-os.environ["VLLM_HOST_IP"] = "127.0.0.1"
-os.environ["VLLM_ALLOW_LONG_MAX_MODEL_LEN"] = "1"
+ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    # Without this, vLLM may find its own IP address by opening a socket to an outside address.
+    "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1",
+}
+os.environ.update(ENVIRONMENT)
 
 
 def config(mode, **options):
     from vllm.config import DeviceConfig, ModelConfig, VllmConfig
+    from vllm.plugins import load_general_plugins
 
-    from piecemill.integrations.vllm import register
-
-    register()
+    load_general_plugins()  # Finds piecemill by its installed entry point.
     model = ModelConfig(HUB["smollm2"], tokenizer_mode=mode, **options)
     return VllmConfig(model_config=model, device_config=DeviceConfig("cpu"))
 
