@@ -2,8 +2,7 @@
 //
 // All words lie in one array, and a "place" is an index into it. The pieces that start at one place
 // are prefixes of each other. So each place stores only its longest piece, and each piece stores
-// its longest prefix that is also a piece. Training follows these links and never searches for a
-// piece.
+// its longest prefix that is also a piece. Training follows these links and never searches.
 //
 // In the word "abab", the seeds are a, ab and b. Places 0 and 2 store ab, which links to a.
 #pragma once

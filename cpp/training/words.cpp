@@ -193,8 +193,7 @@ Words cut_words(const Words& words, std::string_view classes, bool byte_level) {
     if (index % 4096 == 0) checkpoint();
     const Word word = words.texts[index];
     bytes.clear();
-    // A word with a character outside the byte-level alphabet leaves `bytes` empty, and stays
-    // whole.
+    // A character outside the byte-level alphabet leaves `bytes` empty, so its word stays whole.
     if (byte_level) kByteAlphabet.unspell(word, bytes);
     const std::string_view text = byte_level ? bytes : word;
     // The current part is [start, here) of the word.

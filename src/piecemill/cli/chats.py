@@ -47,11 +47,9 @@ def settings(
         if name in excluded and context.get_parameter_source(name) != ParameterSource.DEFAULT:
             raise click.UsageError(f"{option.opts[0]} does not apply to a chat")
     chat_options: dict[str, Any] = {"add_generation_prompt": True} if generation_prompt else {}
-    return (
-        chat_options
-        if template is None
-        else chat_options | {"chat_template": inputs.read_file(template)}
-    )
+    if template is not None:
+        chat_options["chat_template"] = inputs.read_file(template)
+    return chat_options
 
 
 def call_on_each(

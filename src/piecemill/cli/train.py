@@ -45,7 +45,9 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
     help="Learn more merges for this BPE tokenizer. Its ids do not change.",
 )
 @inputs.source_options
-@click.option("--special-token", "special_tokens", multiple=True, help="May be repeated.")
+@click.option(
+    "--special-token", "special_tokens", multiple=True, help="A special token; may be repeated."
+)
 @click.option("--eos-token", help="The special token that ends a document.")
 @click.option(
     "--pattern",
@@ -82,7 +84,9 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
     help="Strip texts and collapse whitespace. Not for bpe.  [default: remove]",
 )
 @click.option(
-    "--max-piece-length", type=int, help="[default: 16 characters, or 1024 bytes for bpe]"
+    "--max-piece-length",
+    type=int,
+    help="The longest token.  [default: 16 characters, or 1024 bytes for bpe]",
 )
 @inputs.document_options
 @inputs.unit_option(
