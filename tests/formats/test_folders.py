@@ -105,7 +105,10 @@ def llama_folder(folder, **settings):
 def test_llama(tmp_path, backend, legacy):
     home = llama_folder(tmp_path, legacy=legacy, add_eos_token=True)
     tok = piecemill.load(write(tmp_path, added_tokens={"<|user|>": 705}), backend=backend)
-    assert tok.encode_batch(TEXTS).tolist() == [[1, *home.encode(text), 2] for text in TEXTS]
+    # Unless `legacy` is on, a space at the start of the text serves as the prefix.
+    texts = [text for text in TEXTS if legacy or not text.startswith((" ", "▁"))]
+    assert tok.encode_batch(texts).tolist() == [[1, *home.encode(text), 2] for text in texts]
+    assert (tok.encode(" the") == tok.encode("the")) != legacy
     the, behind = home.encode("the"), "the" if legacy else " the"
     for token, id in (("<|user|>", 705), ("</s>", 2)):
         text = f"{token}{behind}{token}"

@@ -10,8 +10,10 @@ from base64 import b64encode
 from itertools import repeat
 
 import pytest
+from format_files import write
 from hub_stand_in import COMMIT, Hub
 from huggingface_hub import HfApi, constants, file_download, hf_hub_download, hf_hub_url, utils
+from samples.folders import family_folder
 
 import piecemill
 
@@ -302,3 +304,36 @@ def test_a_model_with_only_a_tekken_json(hub):
     hub.requests.clear()
     assert piecemill.load("maker/tekken").eos_id == 2
     assert not hub.requests
+
+
+@pytest.mark.parametrize("layout", ["fast_tokenizer_files", "mistral", "m2m100"])
+def test_the_files_that_a_layout_needs_are_fetched(hub, tmp_path, layout):
+    (folder := tmp_path / "model").mkdir()
+    if layout == "fast_tokenizer_files":
+        newer = {"added_tokens": [], "model": WORDS | {"vocab": {"?": 0, "b": 1, "a": 2}}}
+        settings = {"fast_tokenizer_files": ["tokenizer.4.0.json"]}
+        write(folder, tokenizer_config=settings, **{"tokenizer.4.0": newer})
+    else:
+        family_folder(folder, "Llama" if layout == "mistral" else "M2M100")
+    if layout == "mistral":
+        (folder / "tokenizer.model").rename(folder / "tokenizer.model.v3")
+        for path in folder.glob("*.json"):
+            path.unlink()
+    else:
+        # transformers does not read this one.
+        (folder / "tokenizer.json").write_text(JSON["tokenizer.json"])
+    hub.repositories = {"model": {path.name: path.read_bytes() for path in folder.iterdir()}}
+    expected = piecemill.load(folder).encode("a")
+    assert piecemill.load("maker/model").encode("a") == expected != [1]
+    hub.requests.clear()
+    assert piecemill.load("maker/model").encode("a") == expected
+    assert not hub.requests
+
+
+def test_a_refusal_says_how_to_load_the_file_alone(hub):
+    settings = '{"tokenizer_class": "BertJapaneseTokenizer"}'
+    hub.repositories = {"mecab": JSON | {"tokenizer_config.json": settings}}
+    advice = r"load\(huggingface_hub.hf_hub_download\('maker/mecab', 'tokenizer.json'\)\)"
+    with pytest.raises(piecemill.LoadError, match=f"BertJapaneseTokenizer.*{advice}"):
+        piecemill.load("maker/mecab")
+    assert piecemill.load(hf_hub_download("maker/mecab", "tokenizer.json")).encode("a") == [1]

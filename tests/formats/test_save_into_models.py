@@ -17,6 +17,7 @@ from samples.models import tekken_file
 import piecemill
 from piecemill.cli import commands
 from piecemill.formats import saved_class
+from piecemill.formats.classes import forced_class, table
 from piecemill.formats.destination import check_takes_new_vocabulary
 
 transformers = pytest.importorskip("transformers")
@@ -174,7 +175,7 @@ def test_a_lone_file_is_refused_where_the_settings_would_overrule_it(tmp_path):
     assert_refused(other, tmp_path / "tokenizer.json", "Give the folder's name")
 
 
-@pytest.mark.parametrize("model_type", saved_class.FORCED)
+@pytest.mark.parametrize("model_type", list(filter(forced_class, table().model_types)))
 def test_a_model_type_that_forces_its_class(tmp_path, model_type):
     assert_refused(trained(), write(tmp_path, config={"model_type": model_type}), model_type)
 
@@ -207,7 +208,8 @@ def test_the_forced_classes_are_those_of_transformers():
     types = getattr(auto, "MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS", ())
     classes = {name: auto.TOKENIZER_MAPPING_NAMES[name] for name in types}
     forced = {name: own for name, own in classes.items() if own != "TokenizersBackend"}
-    assert forced == (saved_class.FORCED if transformers.__version__ >= "5" else {})
+    ours = {name: own for name in table().model_types if (own := forced_class(name))}
+    assert forced == (ours if transformers.__version__ >= "5" else {})
 
 
 @pytest.mark.parametrize(

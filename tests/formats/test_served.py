@@ -195,14 +195,15 @@ def test_a_folder_is_saved_whole_or_not_at_all(tmp_path, monkeypatch, name, step
         return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
 
     def failing(path, *arguments, **options):
-        if path.name.startswith(f".{name}."):
+        if Path(path).name.startswith(f".{name}."):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
         return real(path, *arguments, **options)
 
     tok = piecemill.load(folder_of(tmp_path / "a", "bert", {"chat_template": TEMPLATE}))
     (folder_of(tmp_path / "b", "minilm") / "chat_template.jinja").write_text("old")
-    before, real = contents(), getattr(Path, step)
-    monkeypatch.setattr(Path, step, failing)
+    owner = os if step == "open" else Path
+    before, real = contents(), getattr(owner, step)
+    monkeypatch.setattr(owner, step, failing)
     for target in (tmp_path / "b", f"{tmp_path}/new/folder/"):
         with pytest.raises(OSError, match=f"No space.*/{name}"):
             tok.save(target)
@@ -216,7 +217,7 @@ def test_a_folder_is_saved_whole_or_not_at_all(tmp_path, monkeypatch, name, step
         ({"tokenizer_config": {"model_input_names": "ids"}}, "model_input_names"),
         ({"tokenizer_config": {"chat_template": 5}}, "chat_template"),
         ({"tokenizer_config": {"added_tokens_decoder": []}}, "added_tokens_decoder"),
-        ({"sentence_bert_config": {"max_seq_length": "8"}}, "bert_config.json: max_seq_length"),
+        ({"sentence_bert_config": {"max_seq_length": "long"}}, "bert_config.json: max_seq_length"),
     ],
 )
 def test_bad_settings_are_named(tmp_path, files, cause):

@@ -24,8 +24,12 @@ class Hub(ThreadingHTTPServer):
         self.closing, self.hanging = threading.Event(), 0
 
 
+def _bytes(text):
+    return text.encode() if isinstance(text, str) else text
+
+
 def _hash(text):
-    return hashlib.sha1(text.encode()).hexdigest()
+    return hashlib.sha1(_bytes(text)).hexdigest()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -63,7 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def listing(self, repo, files, kind, folder):
         rows = [
-            {"type": "file", "path": name, "size": len(text.encode()), "oid": _hash(text)}
+            {"type": "file", "path": name, "size": len(_bytes(text)), "oid": _hash(text)}
             for name, text in files.items()
             if name.startswith(folder)
         ]
@@ -74,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.answer(404)
 
     def answer(self, status, text="", code=None):
-        body = text.encode()
+        body = _bytes(text)
         self.send_response(status)
         if status == 200 or (code and not (status == 404 and self.server.is_mirror)):
             self.send_header("X-Error-Code", code or "")

@@ -1,93 +1,153 @@
-"""What the name of a transformers class says about a folder, in both versions 4.57 and 5.27."""
+"""What transformers 4.57 and 5.27 do to a folder, given its tokenizer class and model type.
+
+The facts are in `classes.json`, which `python tools/folder_sweep table` measures on both versions.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-BERT = {"unk": "[UNK]", "sep": "[SEP]", "pad": "[PAD]", "cls": "[CLS]", "mask": "[MASK]"}
-ROBERTA = {"bos": "<s>", "eos": "</s>", "sep": "</s>", "cls": "<s>", "unk": "<unk>"}
-ROBERTA |= {"pad": "<pad>", "mask": "<mask>"}
-MPNET = ROBERTA | {"unk": "[UNK]"}
-GPT2 = dict.fromkeys(("unk", "bos", "eos"), "<|endoftext|>")
-QWEN2 = dict.fromkeys(("unk", "pad", "eos"), "<|endoftext|>")
-T5 = {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
-LLAMA = {"bos": "<s>", "eos": "</s>", "unk": "<unk>"}
-GEMMA = {"bos": "<bos>", "eos": "<eos>", "unk": "<unk>", "pad": "<pad>"}
-CLIP = QWEN2 | {"bos": "<|startoftext|>"}
-DEBERTA_V2 = BERT | {"bos": "[CLS]", "eos": "[SEP]"}
-ALBERT = DEBERTA_V2 | {"unk": "<unk>", "pad": "<pad>"}
-XLNET = ROBERTA | {"sep": "<sep>", "cls": "<cls>"}
+import msgspec
+from msgspec import Struct
+
+# The class that runs `tokenizer.json` as it is. Version 5 uses it for any name that it lacks.
+GENERIC = "PreTrainedTokenizer"
+
+# The value of a switch, or "file" if it stays as the file has it.
+Outcome = bool | Literal["file"] | None
 
 
-class Group(NamedTuple):
-    """Classes that treat a folder alike."""
+class Behavior(Struct, frozen=True):
+    """What one class does in one version. The defaults stand for doing nothing."""
 
-    # Their names less "Tokenizer", and the model types that use them unless told otherwise.
-    classes: str = ""
-    model_types: str = ""
-    # The special tokens, by role, where the configuration names none.
-    tokens: Mapping[str, str] = {}
-    # The step of a `tokenizer.json` that they set up anew from the configuration.
-    rebuilds: Literal["BertNormalizer", "ByteLevel", "Metaspace"] | None = None
-    # The model types with which they pad on the left. "" stands for a folder that names none.
-    pads_left: tuple[str, ...] = ()
-
-
-GROUPS = {
-    "BERT": Group(
-        "Bert DistilBert Electra MobileBert SqueezeBert ConvBert LayoutLM Lxmert",
-        "bert distilbert electra mobilebert squeezebert convbert layoutlm lxmert nomic_bert",
-        BERT,
-        "BertNormalizer",
-    ),
-    "MPNet": Group("MPNet", "mpnet", MPNET, "BertNormalizer"),
-    "DPR": Group("DPRContextEncoder DPRQuestionEncoder DPRReader", "dpr", BERT, "BertNormalizer"),
-    "Funnel": Group("Funnel", "funnel", {}, "BertNormalizer"),
-    "GPT-2": Group("GPT2", "gpt2 gpt_neo gptj opt", GPT2, "ByteLevel"),
-    "GPT-NeoX": Group("GPTNeoX CodeGen Whisper", "gpt_neox codegen whisper", GPT2, "ByteLevel"),
-    "RoBERTa": Group(
-        "Roberta Bart Longformer LED", "roberta bart longformer led", ROBERTA, "ByteLevel"
-    ),
-    "DeBERTa": Group("Deberta", "deberta", BERT, "ByteLevel"),
-    "Qwen2": Group("Qwen2", "qwen2 qwen2_moe qwen3 qwen3_moe", QWEN2),
-    "T5": Group("T5", "t5 longt5", T5),
-    "XLM-R": Group("XLMRoberta", "xlm-roberta xlm-roberta-xl", ROBERTA),
-    "Llama": Group("Llama", "llama mistral mixtral", LLAMA, "Metaspace", ("", "llama")),
-    "Code Llama": Group("CodeLlama", "", LLAMA, None, ("", "llama")),
-    "Gemma": Group(
-        "Gemma",
-        "gemma gemma2 gemma3 gemma3_text",
-        GEMMA,
-        None,
-        ("", "gemma", "gemma2", "gemma3", "gemma3_text"),
-    ),
-    "Cohere": Group("Cohere", "cohere cohere2", {}, None, ("", "cohere", "cohere2")),
-    "XLNet": Group("XLNet", "xlnet", XLNET, None, ("", "xlnet")),
-    "ALBERT": Group("Albert", "albert", ALBERT),
-    "DeBERTa-v3": Group("DebertaV2", "deberta-v2", DEBERTA_V2),
-    "CLIP": Group("CLIP", "clip clip_text_model", CLIP),
-}
-
-# The groups whose models may take `token_type_ids`.
-_TYPED = ("BERT", "DPR", "Funnel", "DeBERTa", "XLNet", "ALBERT", "DeBERTa-v3")
+    # It tokenizes with Python code, and not with the rules in `tokenizer.json`.
+    python: bool = False
+    # The special tokens, by role, where the settings name none.
+    tokens: dict[str, str] = {}
+    # By role, the flags, such as "lstrip", of a special token that the file lacks.
+    flags: dict[str, list[str]] = {}
+    # The special tokens without a role, where the settings list none.
+    extras: list[str] = []
+    # The settings that rename one of `extras`, and the name that each has by default.
+    extra_settings: dict[str, str] = {}
+    # For each setting that changes a switch in the pipeline of a `tokenizer.json`: what the switch
+    # becomes if the setting is not stated, if it is true and if it is false.
+    switches: dict[str, list[Outcome]] = {}
+    # Whether `add_prefix_space` and `legacy` decide how spaces are marked, as in Llama's class.
+    marks_spaces: bool = False
+    # The defaults of `add_bos_token` and `add_eos_token`, if it obeys them.
+    ends: tuple[bool, bool] | None = None
+    # The templates for one text and for a pair, if both versions replace those of the file alike.
+    template: tuple[str, str] | None = None
+    # The templates that replace those if a setting, such as `legacy_behaviour`, is on.
+    templates_if: dict[str, tuple[str, str]] = {}
+    # The default of `src_lang`, and the format that makes a token of it.
+    language: tuple[str, str] | None = None
+    # The language codes that follow the vocabulary, for each value of `language_codes`.
+    language_codes: dict[str, list[str]] = {}
+    pads_left: bool = False
+    input_names: list[str] | None = None
 
 
-def lacks_type_ids(tokenizer_class: str, model_type: str) -> bool:
-    """Whether transformers gives no `token_type_ids`, whatever the template has."""
-    name = group_name(tokenizer_class, model_type)
-    return name not in (None, *_TYPED) or _short_name(tokenizer_class) == "DistilBert"
+class _Table(Struct):
+    versions: tuple[str, str]
+    # Each has a `Behavior` for each version, or null. Only those in use are parsed.
+    classes: dict[str, msgspec.Raw]
+    # Each has three class names or nulls: the class in each version if the settings name none,
+    # and the one that version 5 takes in the place of any that they name.
+    model_types: dict[str, msgspec.Raw]
 
 
-def _short_name(tokenizer_class: str) -> str:
-    return tokenizer_class.removesuffix("Fast").removesuffix("Tokenizer")
+@cache
+def table() -> _Table:
+    """The contents of `classes.json`."""
+    return msgspec.json.decode(Path(__file__).with_suffix(".json").read_bytes(), type=_Table)
 
 
-def group_name(tokenizer_class: str, model_type: str) -> str | None:
-    """The group of the class, or if none is stated, of the model type."""
-    for name, group in GROUPS.items():
-        if _short_name(tokenizer_class) in group.classes.split():
-            return name
-        if not tokenizer_class and model_type in group.model_types.split():
-            return name
-    return None
+@cache
+def behaviors(name: str | None) -> tuple[Behavior | None, Behavior | None]:
+    """A class in 4.57 and in 5.27. None stands for a version that lacks it."""
+    row = table().classes.get(name or "", b"[null, null]")
+    old, new = msgspec.json.decode(row, type=list[Behavior | None])
+    return old, new
+
+
+def is_python(name: str) -> bool:
+    """Whether the class has rules in Python code that even version 5 cannot do without."""
+    new = behaviors(name.removesuffix("Fast"))[1]
+    return new is not None and new.python
+
+
+def _classes_of(model_type: str) -> list[str | None]:
+    row = table().model_types.get(model_type, b"[null, null, null]")
+    return msgspec.json.decode(row, type=list[str | None])
+
+
+def forced_class(model_type: str) -> str | None:
+    """The model-specific class that version 5 uses for this type, whichever the settings name."""
+    name = _classes_of(model_type)[2]
+    return None if name == GENERIC else name
+
+
+def is_refused(name: str) -> bool:
+    """Whether version 5 has the class, and at least one version runs it as Python code."""
+    old, new = behaviors(name)
+    return new is not None and (new.python or (old is not None and old.python))
+
+
+class Choice(NamedTuple):
+    """The class that `AutoTokenizer` picks for a folder."""
+
+    # Its name less "Fast": the stated one, else that of the model type, else "".
+    name: str
+    # Its behavior in 4.57, or in 5.27 if 4.57 cannot open the folder.
+    first: Behavior
+    # What both versions do, or the one that can open the folder.
+    agreed: Behavior
+    # Whether version 5 passes over it for the generic class.
+    is_passed_over: bool
+
+
+def choose(tokenizer_class: str, model_type: str, on_bytes: bool = False) -> Choice:
+    """The class of a folder. `on_bytes` says that its `tokenizer.json` is byte-level."""
+    old_name, new_name, overruling = _classes_of(model_type)
+    if stated := tokenizer_class.removesuffix("Fast"):
+        old_name = stated
+        new_name = overruling or (GENERIC if on_bytes and stated == "LlamaTokenizer" else stated)
+    old, new = behaviors(old_name)[0], behaviors(new_name)[1]
+    is_passed_over = new is None or new_name == GENERIC
+    new = new or behaviors(GENERIC)[1] or Behavior()
+    # A folder for which neither version has a class of its own means its file.
+    first = old or (Behavior() if is_passed_over else new)
+    return Choice(old_name or new_name or "", first, _agreement(first, new), is_passed_over)
+
+
+def _agreement(old: Behavior, new: Behavior) -> Behavior:
+    same_template = (old.template, old.language) == (new.template, new.language)
+    return Behavior(
+        tokens=dict(item for item in old.tokens.items() if item in new.tokens.items()),
+        # A token that the file lacks must have some flags, and most models were made with 4.x.
+        flags=old.flags,
+        extras=list(filter(set(new.extras).__contains__, old.extras)),
+        extra_settings=old.extra_settings,
+        switches={
+            key: _common_outcomes(outcomes, new.switches[key])
+            for key, outcomes in old.switches.items()
+            if key in new.switches
+        },
+        marks_spaces=old.marks_spaces and new.marks_spaces,
+        # Version 5 ignores these two settings, but the model was trained with them.
+        ends=old.ends,
+        template=old.template if same_template else None,
+        templates_if=dict(old.templates_if.items() & new.templates_if.items()),
+        language=old.language if same_template else None,
+        language_codes=old.language_codes,
+        pads_left=old.pads_left and new.pads_left,
+        input_names=old.input_names if old.input_names == new.input_names else None,
+    )
+
+
+def _common_outcomes(old: list[Outcome], new: list[Outcome]) -> list[Outcome]:
+    return [first if first == second else "file" for first, second in zip(old, new, strict=True)]

@@ -13,7 +13,7 @@ from piecemill.formats import chat_templates
 from piecemill.formats.files import blaming, is_there, read_bytes
 from piecemill.spec import Roles, Spec
 from piecemill.spec.added import customary_roles, find_ids
-from piecemill.spec.controls import token_names, with_controls
+from piecemill.spec.controls import is_bracketed, token_names, with_controls
 
 # In the order in which transformers numbers those that are new.
 STANDARD_ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
@@ -35,10 +35,24 @@ def read_object(path: Path) -> dict[str, Any]:
     if not is_there(path):
         return {}
     with blaming(path):
-        # Python's own writer leaves NaN and Infinity in these files, which msgspec refuses.
-        import json
+        data = read_bytes(path)
+        try:
+            return msgspec.json.decode(data, type=dict[str, Any])
+        except (ValueError, msgspec.MsgspecError):
+            # Python's own writer leaves NaN and Infinity in these files, which msgspec refuses.
+            import json
 
-        return msgspec.convert(json.loads(read_bytes(path)), dict[str, Any])
+            return msgspec.convert(json.loads(data), dict[str, Any])
+
+
+def length_limit(settings: Mapping[str, Any], key: str) -> int | None:
+    """A limit on the number of ids, which some makers write as text. None if there is no limit."""
+    value = setting(settings, key, int | float | str)
+    try:
+        limit = float(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError(f"{key}: {value!r} is not a number") from None
+    return int(limit) if limit is not None and 0 < limit < _NO_LIMIT else None
 
 
 def setting(settings: Mapping[str, Any], key: str, kind: Any) -> Any:
@@ -78,8 +92,8 @@ def with_roles(
     model: Mapping[str, Any] = {},
     usual: Mapping[str, str] = {},
 ) -> Spec:
-    """Fill in roles. The most trusted come first: the settings, the spec, its template, the ids in
-    the model's configuration, the `usual` names of the tokenizer's class, then customary names.
+    """Fill in roles. The most trusted come first: the settings, the `usual` names of the class,
+    the spec, its template, the ids in the model's configuration, then customary names.
     """
     names = stated_names(settings)
     ids = find_ids(spec, [*names.values(), *usual.values()])
@@ -88,15 +102,17 @@ def with_roles(
     implied = _implied_roles(spec)
     roles, guessed = {}, set(spec.guessed_roles)
     for role in Roles.__struct_fields__:
-        options = [ids.get(names.get(role, "")), getattr(spec.roles, role), implied.get(role)]
         # A null in the settings says that the model has no such token.
-        if settings.get(f"{role}_token", "") is not None:
+        is_open = settings.get(f"{role}_token", "") is not None
+        options = [ids.get(names.get(role, "")), ids.get(usual.get(role, "")) if is_open else None]
+        options += [getattr(spec.roles, role), implied.get(role)]
+        if is_open:
             stated = model.get(f"{role}_token_id")
             listed = stated if isinstance(stated, list) else [stated]
             # Model configurations often carry default ids that are ordinary tokens here.
             numbered = {id for id in listed if isinstance(id, int) and id in specials}
             if len(numbered) < 2:
-                options += [*numbered, ids.get(usual.get(role, "")), customary.get(role)]
+                options += [*numbered, customary.get(role)]
         roles[role] = next((id for id in options if id is not None), None)
         if roles[role] != getattr(spec.roles, role):
             guessed.add(role)
@@ -112,7 +128,11 @@ def _implied_roles(spec: Spec) -> dict[str, int]:
         implied["pad"] = found[name]
     if single := spec.template.single:
         ends = {"bos": single[0].id, "eos": single[-1].id}
-        implied |= {role: id for role, id in ends.items() if id >= 0}
+        customary = customary_roles(spec.added_tokens)
+        for role, id in ends.items():
+            # A language code, such as mBART's en_XX, may stand at either end.
+            if id >= 0 and (role not in customary or is_bracketed(spec, id)):
+                implied[role] = id
     return implied
 
 
@@ -122,13 +142,14 @@ def with_settings(spec: Spec, settings: Mapping[str, Any], usual: Mapping[str, s
     passed_on = {key: settings[key] for key in PASSED_ON if settings.get(key) is not None}
     if extras:
         passed_on["additional_special_tokens"] = extras
-    limit = settings.get("model_max_length", settings.get("max_len"))
-    usable = isinstance(limit, int | float) and 0 < limit < _NO_LIMIT
+    limit = length_limit(
+        settings, "model_max_length" if "model_max_length" in settings else "max_len"
+    )
     inputs = setting(settings, "model_input_names", tuple[str, ...])
     templates = setting(settings, "chat_template", str | list[Any] | dict[str, str])
     spec = replace(
         spec,
-        model_max_length=int(limit) if usable else spec.model_max_length,
+        model_max_length=limit or spec.model_max_length,
         padding_side=_side(settings, "padding_side", spec.stored_padding),
         truncation_side=_side(settings, "truncation_side", spec.stored_truncation),
         model_input_names=None if inputs == spec.input_names else inputs,

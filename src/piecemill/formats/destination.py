@@ -13,8 +13,6 @@ from piecemill.formats.sources import read_source
 from piecemill.spec import Spec
 from piecemill.spec.vocabulary import Vocabulary
 
-JSON = "tokenizer.json"
-
 
 class Destination:
     """A folder, which need not exist, compared with the spec that is to be saved into it."""
@@ -29,7 +27,7 @@ class Destination:
     @cached_property
     def _present(self) -> Spec | None:
         """The tokenizer that is there now. If its folder is refused, its file can still be read."""
-        return self._served or _read(self.folder / JSON)
+        return self._served or _read(self.folder / files.JSON)
 
     @cached_property
     def has_same_pipeline(self) -> bool:
@@ -71,7 +69,7 @@ class Destination:
         """As `check`, where only `tokenizer.json` is written and the settings stay as they are."""
         if not self.model_type and not (self.folder / files.CONFIG).exists():
             # This may be any working folder, so only companions of the replaced file count.
-            if (paths := self.vocabulary_files) and (old := _read(self.folder / JSON)):
+            if (paths := self.vocabulary_files) and (old := _read(self.folder / files.JSON)):
                 unrelated = dict(disagreements(old, paths, is_unchanged=False))
                 self._check_files([path for path in paths if path not in unrelated])
             return

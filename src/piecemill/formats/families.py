@@ -12,17 +12,35 @@ from msgspec.structs import replace
 
 from piecemill.base import limits
 from piecemill.base.errors import LoadError
-from piecemill.formats import classes, piece_families, plain, sentencepiece, templates
-from piecemill.formats.files import blaming, find, read_bytes
+from piecemill.formats import (
+    classes,
+    m2m100,
+    piece_families,
+    plain,
+    sentencepiece,
+    served,
+    templates,
+)
+from piecemill.formats.files import VERSIONED_MODEL, blaming, find, read_bytes
 from piecemill.formats.piece_families import ALBERT, DEBERTA, XLNET
 from piecemill.formats.sentencepiece import Pieces, Type
 from piecemill.formats.settings import Settings
 from piecemill.spec import AddedToken, Spec, Template, decoders, patterns
 from piecemill.spec import normalizers as n
 from piecemill.spec.added import find_ids, with_added
-from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Pattern, Replace
+from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace, Pattern, Replace
 from piecemill.spec.models import Vocab, WordPiece
 from piecemill.spec.pre_tokenizers import BertPreTokenizer, Split
+
+# The makers' mask stands for a word with its space.
+_MASK = AddedToken(0, "<mask>", lstrip=True, special=True)
+# Many other models borrow GPT-2's class, and keep their own split only in tokenizer.json.
+_SPLIT_AS_GPT2 = ("", "gpt2", "gpt_neo", "gptj", "opt")
+
+
+def _usual(family: str) -> dict[str, str]:
+    """A family's special tokens by role, which also serve where there is no configuration."""
+    return classes.choose(f"{family}Tokenizer", "").agreed.tokens
 
 
 def _named_id(spec: Spec, settings: Settings, role: str, defaults: dict[str, str]) -> int:
@@ -45,7 +63,7 @@ def _word_piece(path: Path, settings: Settings, defaults: dict[str, str]) -> Spe
         raise ValueError("the settings do_basic_tokenize=false and never_split are not supported")
     vocab = plain.read_word_pieces(path, settings.model.get("vocab_size"))
     # With no class to say so: lower-cased text could never reach a capital letter's token.
-    by_class = settings.group_name is not None and settings.has_own_class
+    by_class = "do_lower_case" in settings.choice.first.switches
     lowercase = settings.get("do_lower_case", by_class or not vocab.find("AEIOU"))
     cleaning = n.BertNormalizer(
         handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
@@ -66,12 +84,12 @@ def _word_piece(path: Path, settings: Settings, defaults: dict[str, str]) -> Spe
 
 def _bert(path: Path, settings: Settings) -> Spec:
     return _framed(
-        _word_piece(path, settings, classes.BERT), settings, classes.BERT, templates.bert
+        _word_piece(path, settings, _usual("Bert")), settings, _usual("Bert"), templates.bert
     )
 
 
 def _mpnet(path: Path, settings: Settings) -> Spec:
-    defaults = classes.MPNET
+    defaults = _usual("MPNet")
     spec = _framed(_word_piece(path, settings, defaults), settings, defaults, templates.roberta)
     return replace(spec, template=replace(spec.template, trims=(False,)))
 
@@ -93,12 +111,12 @@ def _with_ends(spec: Spec, settings: Settings, bos: bool) -> Spec:
 
 
 def _gpt2(path: Path, settings: Settings) -> Spec:
-    spec = _byte_level(path, settings, classes.GPT2)
+    spec = _byte_level(path, settings, _usual("GPT2"))
     return _with_ends(spec, settings, bos=False)
 
 
 def _qwen2(path: Path, settings: Settings) -> Spec:
-    spec = _byte_level(path, settings, classes.QWEN2)
+    spec = _byte_level(path, settings, _usual("Qwen2"))
     spelling = ByteLevel(add_prefix_space=settings.get("add_prefix_space", False), use_regex=False)
     steps = (Split(Pattern(regex=patterns.QWEN2)), spelling)
     return _with_ends(replace(spec, normalizers=(n.NFC(),), pre_tokenizers=steps), settings, False)
@@ -106,15 +124,18 @@ def _qwen2(path: Path, settings: Settings) -> Spec:
 
 def _roberta(path: Path, settings: Settings) -> Spec:
     spec = _framed(
-        _byte_level(path, settings, classes.ROBERTA), settings, classes.ROBERTA, templates.roberta
+        _byte_level(path, settings, _usual("Roberta")),
+        settings,
+        _usual("Roberta"),
+        templates.roberta,
     )
     trims = (settings.get("add_prefix_space", False),) * settings.get("trim_offsets", True)
     return replace(spec, template=replace(spec.template, trims=trims))
 
 
 def _clip(path: Path, settings: Settings) -> Spec:
-    spec = _byte_level(path, settings, classes.CLIP, "</w>")
-    bos, eos = (_named_id(spec, settings, role, classes.CLIP) for role in ("bos", "eos"))
+    spec = _byte_level(path, settings, _usual("CLIP"), "</w>")
+    bos, eos = (_named_id(spec, settings, role, _usual("CLIP")) for role in ("bos", "eos"))
     words = Split(Pattern(regex=patterns.CLIP), "Removed", invert=True)
     space = BYTE_ALPHABET[ord(" ")]
     return replace(
@@ -131,8 +152,6 @@ def _pieces(path: Path, settings: Settings) -> sentencepiece.File:
     file = sentencepiece.parse(read_bytes(path))
     if settings.get("do_lower_case", False):
         raise ValueError("the setting do_lower_case is not supported with a SentencePiece model")
-    if not settings.get("add_prefix_space", True):
-        file = sentencepiece.without_prefix(file)
     return file
 
 
@@ -144,17 +163,18 @@ def _of_pieces(file: sentencepiece.File) -> Spec:
 
 
 def _t5(path: Path, settings: Settings) -> Spec:
+    if not settings.get("add_prefix_space", True):
+        raise ValueError("the setting add_prefix_space=false is not supported for this family")
     spec = _of_pieces(_pieces(path, settings))
     count = settings.get("extra_ids", 100)
     limits.check("extra_ids", count, limits.VOCABULARY_IDS)
     extras = [AddedToken(0, f"<extra_id_{i}>", special=True) for i in reversed(range(count))]
-    spec = settings.complete(with_added(spec, extras), classes.T5, raw=True)
+    spec = settings.complete(with_added(spec, extras), _usual("T5"), raw=True)
     return replace(spec, template=templates.ends(spec.roles, False, True, second_type=0))
 
 
-def _xlm_roberta(path: Path, settings: Settings) -> Spec:
-    """fairseq's ids: its four special tokens, the file's other pieces, and the mask."""
-    file = _pieces(path, settings)
+def _in_fairseq_order(file: sentencepiece.File) -> Spec:
+    """fairseq's ids: its four special tokens, then the file's other pieces."""
     vocab, scores, types = file.pieces
     if [vocab.token(id) for id in range(3)] != ["<unk>", "<s>", "</s>"] or vocab.find(["<pad>"]):
         raise ValueError("its special pieces are not those of the XLM-R family")
@@ -168,29 +188,81 @@ def _xlm_roberta(path: Path, settings: Settings) -> Spec:
     )
     types = np.concatenate((np.array([Type.CONTROL] * 3 + [Type.UNKNOWN], np.uint8), types[3:]))
     pieces = Pieces(vocab, np.concatenate((np.zeros(4), scores[3:])), types)
-    spec = _of_pieces(file._replace(pieces=pieces))
-    spec = with_added(spec, [AddedToken(0, "<mask>", lstrip=True, special=True)])
-    spec = settings.complete(spec, classes.ROBERTA, raw=True)
-    return _framed(spec, settings, classes.ROBERTA, templates.roberta)
+    return _of_pieces(file._replace(pieces=pieces))
+
+
+def _xlm_roberta(path: Path, settings: Settings) -> Spec:
+    spec = with_added(_in_fairseq_order(_pieces(path, settings)), [_MASK])
+    spec = settings.complete(spec, _usual("XLMRoberta"), raw=True)
+    return _framed(spec, settings, _usual("XLMRoberta"), templates.roberta)
+
+
+def _mbart(path: Path, settings: Settings) -> Spec:
+    """The language codes follow the pieces, and the mask follows those."""
+    codes = [AddedToken(0, code, special=True) for code in settings.choice.first.extras]
+    spec = with_added(_in_fairseq_order(_pieces(path, settings)), [*codes, _MASK])
+    return _with_language(spec, settings)
+
+
+def _nllb(path: Path, settings: Settings) -> Spec:
+    return _with_language(_in_fairseq_order(_pieces(path, settings)), settings)
+
+
+def _m2m100(path: Path, settings: Settings) -> Spec:
+    known, name = settings.choice.first.language_codes, settings.get("language_codes", "m2m100")
+    if name not in known:
+        raise ValueError(f"the language_codes {name!r} are not one of {', '.join(known)}")
+    codes = [f"__{code}__" for code in known[name]]
+    spec = _of_pieces(m2m100.renumbered(_pieces(path, settings), path.parent, codes))
+    specials = tuple(token for token in spec.added_tokens if token.content in m2m100.SPECIALS)
+    return _with_language(replace(spec, added_tokens=specials), settings)
+
+
+def _with_language(spec: Spec, settings: Settings) -> Spec:
+    _check_class_is_used(settings)
+    for role in ("bos", "eos", "pad", "unk"):
+        # transformers then gives one id to two tokens, or moves the language codes.
+        if (text := settings.token(role)) and not spec.model.vocab.find([text]):
+            raise ValueError(f"its {role}_token, {text!r}, is not in the vocabulary")
+    return served.with_class_template(settings.complete(spec, {}, raw=True), settings)
+
+
+def _check_class_is_used(settings: Settings) -> None:
+    if settings.choice.is_passed_over:
+        raise ValueError(
+            f"transformers 5 ignores the class {settings.choice.name!r} for the model type "
+            f"{settings.model_type!r}, so this folder needs a tokenizer.json"
+        )
 
 
 def _llama(path: Path, settings: Settings) -> Spec:
-    spec = _of_pieces(_pieces(path, settings))
-    if not settings.get("legacy", False) and spec.normalizers[:1] == (n.Prepend(" "),):
-        spec = replace(spec, normalizers=(n.Prepend(" ", "first"), *spec.normalizers[1:]))
-    spec = settings.complete(spec, classes.LLAMA, raw=True)
-    return _with_ends(spec, settings, bos=True)
+    file = _pieces(path, settings)
+    has_prefix = settings.get("add_prefix_space", True)
+    spec = _of_pieces(file if has_prefix else sentencepiece.without_prefix(file))
+    # The versions differ on the default of `legacy`, so that of version 5 applies.
+    legacy = settings.get("legacy", settings.choice.is_passed_over)
+    if not legacy and spec.normalizers[:1] == (n.Prepend(" "),):
+        others = spec.normalizers[1:]
+        if settings.get("legacy", True):
+            spec = replace(spec, normalizers=(n.Prepend(" ", "first"), *others))
+        else:
+            # Unlike SentencePiece, both versions then add no space to text that starts with one.
+            marking = Metaspace("▁", "first", False)
+            spec = replace(spec, normalizers=others, pre_tokenizers=(marking,))
+    spec = settings.complete(spec, _usual("Llama"), raw=True)
+    return _with_ends(spec, settings, bos=settings.choice.first.ends is not None)
 
 
 def _gemma(path: Path, settings: Settings) -> Spec:
     own = _of_pieces(_pieces(path, settings))
     turns = find_ids(own, ["<start_of_turn>", "<end_of_turn>"])
     spec = with_added(own, [AddedToken(0, text, special=True) for text in turns])
-    spec = settings.complete(spec, classes.GEMMA, raw=True)
+    spec = settings.complete(spec, _usual("Gemma"), raw=True)
     # The configuration lists runs of "▁" as raw text, but they are pieces that stand for spaces.
     pieces = {token.id: token for token in own.added_tokens}
     tokens = (t if t.special else pieces.get(t.id, t) for t in spec.added_tokens)
-    return _with_ends(replace(spec, added_tokens=tuple(tokens)), settings, bos=True)
+    spec = replace(spec, added_tokens=tuple(tokens))
+    return _with_ends(spec, settings, bos=settings.choice.first.ends is not None)
 
 
 def _with_steps(
@@ -200,10 +272,9 @@ def _with_steps(
     path: Path,
     settings: Settings,
 ) -> Spec:
-    spec, defaults = piece_families.read(path, settings, steps), dict(settings.group.tokens)
+    _check_class_is_used(settings)
+    spec, defaults = piece_families.read(path, settings, steps), settings.choice.first.tokens
     tokens = [AddedToken(0, text, special=True) for text in find_ids(spec, controls)]
-    # DeBERTa-v3's mask is no piece, and takes the next id.
-    tokens.append(AddedToken(0, settings.token("mask") or defaults["mask"], special=True))
     spec = settings.complete(with_added(spec, tokens), defaults)
     cls, sep = (_named_id(spec, settings, role, defaults) for role in ("cls", "sep"))
     return replace(spec, template=frame(cls, sep))
@@ -213,56 +284,66 @@ class _Family(NamedTuple):
     read: Callable[[Path, Settings], Spec]
     # How the name of its vocabulary file ends.
     file: str
+    # The names of its classes, less "Tokenizer".
+    classes: str
 
 
-# By the names of `classes.GROUPS`.
 _FAMILIES = {
-    "BERT": _Family(_bert, "vocab.txt"),
-    "MPNet": _Family(_mpnet, "vocab.txt"),
-    "GPT-2": _Family(_gpt2, "vocab.json"),
-    "RoBERTa": _Family(_roberta, "vocab.json"),
-    "Qwen2": _Family(_qwen2, "vocab.json"),
-    "T5": _Family(_t5, ".model"),
-    "XLM-R": _Family(_xlm_roberta, ".model"),
-    "Llama": _Family(_llama, ".model"),
-    "Gemma": _Family(_gemma, ".model"),
-    "CLIP": _Family(_clip, "vocab.json"),
-    "ALBERT": _Family(partial(_with_steps, ALBERT, templates.bert, ()), ".model"),
-    "XLNet": _Family(partial(_with_steps, XLNET, templates.xlnet, ("<eop>", "<eod>")), ".model"),
-    "DeBERTa-v3": _Family(partial(_with_steps, DEBERTA, templates.bert, ()), ".model"),
+    "BERT": _Family(
+        _bert,
+        "vocab.txt",
+        "Bert DistilBert Electra MobileBert SqueezeBert ConvBert LayoutLM Lxmert",
+    ),
+    "MPNet": _Family(_mpnet, "vocab.txt", "MPNet"),
+    "GPT-2": _Family(_gpt2, "vocab.json", "GPT2"),
+    "RoBERTa": _Family(_roberta, "vocab.json", "Roberta Bart Longformer LED"),
+    "Qwen2": _Family(_qwen2, "vocab.json", "Qwen2"),
+    "T5": _Family(_t5, ".model", "T5"),
+    "XLM-R": _Family(_xlm_roberta, ".model", "XLMRoberta"),
+    "mBART": _Family(_mbart, ".model", "MBart MBart50"),
+    "NLLB": _Family(_nllb, ".model", "Nllb"),
+    "M2M100": _Family(_m2m100, ".model", "M2M100"),
+    "Llama": _Family(_llama, ".model", "Llama"),
+    "Gemma": _Family(_gemma, ".model", "Gemma"),
+    "CLIP": _Family(_clip, "vocab.json", "CLIP"),
+    "ALBERT": _Family(partial(_with_steps, ALBERT, templates.bert, ()), ".model", "Albert"),
+    "XLNet": _Family(
+        partial(_with_steps, XLNET, templates.xlnet, ("<eop>", "<eod>")), ".model", "XLNet"
+    ),
+    "DeBERTa-v3": _Family(partial(_with_steps, DEBERTA, templates.bert, ()), ".model", "DebertaV2"),
 }
 
 
-def _family(folder: Path, settings: Settings) -> str | None:
+def _family(settings: Settings) -> str | None:
     """The family that the configuration names. None if it names nothing."""
-    stated, model_type, name = settings.tokenizer_class, settings.model_type, settings.group_name
+    stated, model_type = settings.tokenizer_class, settings.model_type
     if not stated and not model_type:
         return None
-    # Many models borrow GPT-2's class, and keep their own split only in tokenizer.json.
-    if name in _FAMILIES and (name != "GPT-2" or settings.has_own_class):
-        return name
+    short = settings.choice.name.removesuffix("Tokenizer")
+    for name, family in _FAMILIES.items():
+        if short in family.classes.split() and (name != "GPT-2" or model_type in _SPLIT_AS_GPT2):
+            return name
     parts = {"tokenizer class": stated, "model type": model_type}
     what = " with the ".join(f"{key} {value!r}" for key, value in parts.items() if value)
     raise LoadError(
-        f"{folder}: it has no tokenizer.json, and without one the {what} is not supported; "
-        f"the families that are: {', '.join(_FAMILIES)}"
+        f"{settings.folder}: it has no tokenizer.json, and without one the {what} is not "
+        f"supported; the families that are: {', '.join(_FAMILIES)}"
     )
 
 
 def read_file(path: Path, usual_name: str) -> Spec:
     """A `vocab.txt` or `vocab.json`, under any name, with the configuration beside it."""
     settings = Settings(path.parent)
-    name = _family(path.parent, settings) or ("BERT" if usual_name == "vocab.txt" else "GPT-2")
+    name = _family(settings) or ("BERT" if usual_name == "vocab.txt" else "GPT-2")
     with blaming(path):
         if _FAMILIES[name].file != usual_name:
             raise ValueError(f"the configuration beside it is {name}'s, which has no {usual_name}")
         return settings.describe(_FAMILIES[name].read(path, settings))
 
 
-def read_folder(folder: Path, vocabularies: dict[str, Path]) -> Spec:
+def read_folder(settings: Settings, vocabularies: dict[str, Path]) -> Spec:
     """A folder, given its "vocab.txt", "vocab.json" and ".model", as far as it has them."""
-    settings = Settings(folder)
-    name = _family(folder, settings)
+    name = _family(settings)
     if name is None:
         kind, path = next(iter(vocabularies.items()))
         if kind != ".model":
@@ -274,10 +355,13 @@ def read_folder(folder: Path, vocabularies: dict[str, Path]) -> Spec:
                     "models renumber the pieces of a file of this name, and the config.json that "
                     "says how is missing; load the file itself for SentencePiece's own ids"
                 )
-            spec = _with_ends(settings.complete(spec, {}, raw=True), settings, bos=False)
-            return settings.describe(spec)
+            # Mistral's prompts open with BOS.
+            bos = bool(VERSIONED_MODEL.fullmatch(path.name)) and spec.roles.bos is not None
+            return settings.describe(
+                _with_ends(settings.complete(spec, {}, raw=True), settings, bos)
+            )
     family = _FAMILIES[name]
     if family.file not in vocabularies:
-        raise LoadError(f"{folder}: the {name} family's {family.file} file is missing")
+        raise LoadError(f"{settings.folder}: the {name} family's {family.file} file is missing")
     with blaming(vocabularies[family.file]):
         return settings.describe(family.read(vocabularies[family.file], settings))

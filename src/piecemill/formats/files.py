@@ -21,6 +21,9 @@ MODEL_NAMES = (
     "sentencepiece.model",
     "spm.model",
 )
+# Mistral's own layout puts the version of its prompt format behind the name.
+VERSIONED_MODEL = re.compile(r"tokenizer\.model\.v[0-9]+(m[0-9]+)?", re.IGNORECASE)
+JSON = "tokenizer.json"
 CONFIG = "tokenizer_config.json"
 SPECIAL_MAP = "special_tokens_map.json"
 ADDED_TOKENS = "added_tokens.json"

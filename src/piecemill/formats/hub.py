@@ -12,12 +12,19 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from piecemill.base.errors import LoadError
 from piecemill.formats import files
-from piecemill.formats.hub_cache import PLAIN_NAMES, Snapshot, find_snapshot, model_root
+from piecemill.formats.hub_cache import (
+    PLAIN_NAMES,
+    Snapshot,
+    find_snapshot,
+    model_root,
+    versioned_names,
+)
 
 _ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _FILE_ENDINGS = (".json", ".txt", ".model", ".gguf", ".tiktoken", ".spm", ".mill")
@@ -116,9 +123,12 @@ class _Download:
         else:
             yield from filter(files.is_named_template, sorted(self._listed))
         yield from (name for name in files.SETTINGS if name != files.CONFIG)
-        yield "tokenizer.json"
-        if not self._snapshot or not self._snapshot.has("tokenizer.json"):
-            yield from PLAIN_NAMES
+        if not self._snapshot:
+            # The model has no settings, so the first vocabulary to arrive tells the commit.
+            usual = (files.JSON, *PLAIN_NAMES, *versioned_names(self._listed))
+            yield from takewhile(lambda _: not self._snapshot, usual)
+        if self._snapshot:
+            yield from self._snapshot.vocabulary_names(self._listed)
 
     def _pin_commit(self, cached: Snapshot) -> None:
         try:

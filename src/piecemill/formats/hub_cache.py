@@ -12,13 +12,18 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 
-from piecemill.formats import config, files
+from piecemill.base.errors import LoadError
+from piecemill.formats import config, files, folders
+from piecemill.formats.settings import Settings
 
 PLAIN_NAMES = ("merges.txt", "vocab.json", "vocab.txt", *files.MODEL_NAMES, files.TEKKEN)
+# Asked for one by one where a mirror gives no listing.
+_USUAL_VERSIONS = [f"tokenizer.model.v{version}" for version in ("1", "2", "3", "7", "7m1")]
 
 
 class _Listing(msgspec.Struct):
@@ -52,14 +57,38 @@ class Snapshot:
     def vocabulary(self) -> str | None:
         """The name of a vocabulary that is here."""
         pair = ["vocab.json"] * self.has("merges.txt")
-        names = ("tokenizer.json", "vocab.txt", *pair, *files.MODEL_NAMES, files.TEKKEN)
-        return next(filter(self.has, names), None)
+        names = (self._json()[0], "vocab.txt", *pair, *files.MODEL_NAMES, files.TEKKEN)
+        return next(filter(self.has, chain(names, self._versioned_here())), None)
+
+    def _versioned_here(self) -> Iterator[str]:
+        names = (path.name for path in self.folder.glob("tokenizer.model.v*"))
+        yield from sorted(filter(files.VERSIONED_MODEL.fullmatch, names))
+
+    def _json(self) -> tuple[str, bool]:
+        """The name of the `tokenizer.json`, and whether it makes other vocabularies needless."""
+        try:
+            settings = Settings(self.folder)
+            return folders.json_name(settings), not folders.prefers_plain_files(settings)
+        except LoadError:
+            # Reading the folder will report it, unless a newer commit takes its place first.
+            return files.JSON, True
+
+    def vocabulary_names(self, listed: set[str] | None) -> Iterator[str]:
+        """The vocabulary files to look for. Later names depend on which earlier files exist."""
+        name, is_enough = self._json()
+        yield name
+        if is_enough and self.has(name):
+            return
+        yield from PLAIN_NAMES
+        if not any(map(self.has, PLAIN_NAMES)):
+            # A listing that was not kept may have had other versions.
+            here = list(self._versioned_here()) if listed is None else []
+            yield from here or versioned_names(listed)
 
     def unsettled(self) -> list[str]:
         """The files that could change the tokenizer, and that may be on the Hub but not here."""
-        plain = () if self.has("tokenizer.json") else PLAIN_NAMES
         named = filter(files.is_named_template, sorted(self.listed or ()))
-        names = (*files.SETTINGS, *named, "tokenizer.json", *plain)
+        names = (*files.SETTINGS, *named, *self.vocabulary_names(self.listed))
         return [name for name in names if not self.is_settled(name)]
 
     def needed(self) -> list[str]:
@@ -106,6 +135,13 @@ class Snapshot:
         """huggingface_hub keeps such a note only if a 404 has headers that many mirrors omit."""
         for name in names:
             _touch(self._note(name))
+
+
+def versioned_names(listed: set[str] | None) -> list[str]:
+    """The names to ask for of a SentencePiece model in Mistral's layout."""
+    if listed is None:
+        return _USUAL_VERSIONS
+    return sorted(filter(files.VERSIONED_MODEL.fullmatch, listed))
 
 
 def _notes_folder(root: Path) -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from piecemill.formats import (
+    classes,
     config,
     sentencepiece,
     templates,
@@ -77,9 +78,9 @@ def _of_sentencepiece(processor: Any) -> Spec:
 
 def _of_transformers(tokenizer: Any) -> Spec:
     backend = getattr(tokenizer, "backend_tokenizer", None)
-    if backend is None:
+    if backend is None or any(classes.is_python(kind.__name__) for kind in type(tokenizer).__mro__):
         raise ValueError(
-            "this tokenizer's rules are Python code, as it has no `backend_tokenizer`; "
+            "this tokenizer's rules are Python code, and not all in a `backend_tokenizer`; "
             "load its vocabulary file instead"
         )
     keys = ("model_max_length", "padding_side", "truncation_side", "model_input_names")

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 from msgspec.structs import replace
 
+from piecemill.formats import classes
 from piecemill.spec import Spec, patterns
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import ByteLevel, Pattern, Replace
@@ -19,16 +20,6 @@ from piecemill.spec.pre_tokenizers import BertPreTokenizer, PreTokenizer, Split
 
 # Both versions run the file as it is under this name, also with `use_fast=False`.
 GENERIC = "PreTrainedTokenizerFast"
-# For these model types, version 5 takes this class whichever the settings name.
-FORCED = {
-    "qwen2": "Qwen2Tokenizer",
-    "qwen3_5": "Qwen3_5Tokenizer",
-    "qwen3_5_moe": "Qwen3_5Tokenizer",
-    "qwen3_5_moe_text": "Qwen3_5Tokenizer",
-    "qwen4_exp": "Qwen3_5Tokenizer",
-    "siglip2": "Siglip2Tokenizer",
-    "hyperclovax_vision_v2": "GPT2Tokenizer",
-}
 # These models need their class, for language codes, infilling or their processor. Each entry starts
 # both the name of the class and the model type, in lower case and without underscores.
 _NEEDED = ("nllb", "mbart", "m2m100", "seamlessm4t", "codellama", "layoutxlm", "udop", "clip")
@@ -59,7 +50,7 @@ _BPE_STEPS: dict[str, _Steps] = {
 
 def overruling(spec: Spec, model_type: str) -> str | None:
     """The class that is forced on this model type, if it would run the spec differently."""
-    name = FORCED.get(model_type)
+    name = classes.forced_class(model_type)
     return name if name and not _builds_bpe(name, spec) else None
 
 

@@ -1,44 +1,43 @@
 """A `tokenizer.json` as its model is served: with what the rest of its folder changes.
 
-Only what transformers 4.57 and 5.27 both obey is applied. Where they differ, the file stands.
+What transformers 4.57 and 5.27 both do is applied, and so are `add_bos_token` and `add_eos_token`
+where 4.57 obeys them. Where the versions differ on anything else, the file stands.
 """
 
 from __future__ import annotations
 
 from msgspec.structs import replace
 
+from piecemill.formats import templates
 from piecemill.formats.settings import Settings
-from piecemill.spec import Spec, decoders
+from piecemill.spec import Roles, Spec, decoders, patterns
 from piecemill.spec import normalizers as n
+from piecemill.spec.added import find_ids
 from piecemill.spec.component import ByteLevel, Metaspace, Pattern, Replace
+from piecemill.spec.pre_tokenizers import Split
 
 _MARKER = "▁"
+_MISTRAL_TYPES = ("mistral", "mistral3", "ministral", "pixtral", "voxtral")
 
 
 def as_served(spec: Spec, settings: Settings) -> Spec:
-    """The file's spec with the folder's added tokens and options."""
-    match settings.group.rebuilds:
-        case "BertNormalizer":
-            spec = _with_casing(spec, settings)
-        case "ByteLevel":
-            spec = _with_prefix_space(spec, settings)
-        case "Metaspace":
-            spec = _with_prefix_marker(spec, settings)
-        case None:
-            pass
-    return settings.extend(spec)
+    """The file's spec with the folder's options, added tokens and template."""
+    spec = _with_prefix_space(_with_casing(spec, settings), settings)
+    if settings.choice.agreed.marks_spaces:
+        spec = _with_prefix_marker(spec, settings)
+    spec = _with_mistral_regex(settings.extend(spec), settings)
+    return _with_stated_ends(spec, settings) or with_class_template(spec, settings)
 
 
 def _with_casing(spec: Spec, settings: Settings) -> Spec:
     match spec.normalizers:
         case [n.BertNormalizer() as own]:
-            base = n.BertNormalizer() if settings.has_own_class else own
             step = replace(
                 own,
-                lowercase=settings.get("do_lower_case", base.lowercase),
-                strip_accents=settings.get("strip_accents", base.strip_accents, bool),
-                handle_chinese_chars=settings.get(
-                    "tokenize_chinese_chars", base.handle_chinese_chars
+                lowercase=settings.switch("do_lower_case", own.lowercase),
+                strip_accents=settings.switch("strip_accents", own.strip_accents),
+                handle_chinese_chars=settings.switch(
+                    "tokenize_chinese_chars", own.handle_chinese_chars
                 ),
             )
             return replace(spec, normalizers=(step,))
@@ -49,35 +48,109 @@ def _with_casing(spec: Spec, settings: Settings) -> Spec:
 def _with_prefix_space(spec: Spec, settings: Settings) -> Spec:
     match spec.pre_tokenizers:
         case [ByteLevel() as own]:
-            adds = settings.get(
-                "add_prefix_space", own.add_prefix_space and not settings.has_own_class
-            )
+            adds = bool(settings.switch("add_prefix_space", own.add_prefix_space))
             spec = replace(spec, pre_tokenizers=(replace(own, add_prefix_space=adds),))
-            if settings.group_name == "RoBERTa" and spec.template.trims:
-                trims = (adds,) * settings.get("trim_offsets", True)
+            if "trim_offsets" in settings.choice.agreed.switches and spec.template.trims:
+                trims = (adds,) * bool(settings.switch("trim_offsets", True))
                 return replace(spec, template=replace(spec.template, trims=trims))
             return spec
+        case [*others, ByteLevel() as own]:
+            adds = bool(settings.switch("add_prefix_space", own.add_prefix_space, "in a sequence"))
+            return replace(spec, pre_tokenizers=(*others, replace(own, add_prefix_space=adds)))
         case _:
             return spec
 
 
 def _with_prefix_marker(spec: Spec, settings: Settings) -> Spec:
-    """Llama's files write the space in front as a normalizer, or as part of Metaspace."""
-    adds = settings.get("add_prefix_space", None, bool)
+    """Llama's files write the space in front as a normalizer, or as part of Metaspace.
+
+    Version 5 always rebuilds that step, but 4.57 needs `add_prefix_space` or `from_slow`.
+    """
+    adds, legacy = (settings.get(key, None, bool) for key in ("add_prefix_space", "legacy"))
+    if adds is None and not settings.get("from_slow", False):
+        return spec
+    adds = adds is not False
     marking = Replace(Pattern(" "), _MARKER)
-    match spec.normalizers, spec.pre_tokenizers:
-        case [n.Prepend("▁"), step], [] if step == marking and adds is False:
-            spec = replace(spec, normalizers=(marking,))
-        case [step], [] if step == marking and adds:
-            spec = replace(spec, normalizers=(n.Prepend(_MARKER), marking))
-        case [], [Metaspace() as own] if adds is (own.prepend_scheme == "never"):
-            where = "always" if settings.get("legacy", False) else "first"
-            step = replace(own, prepend_scheme=where if adds else "never")
-            spec = replace(spec, pre_tokenizers=(step,))
-        case _:
-            return spec
+    prefixing = (n.Prepend(_MARKER), marking)
+    if spec.normalizers in (prefixing, (marking,)) and not spec.pre_tokenizers:
+        if adds and legacy is False:
+            spec = replace(
+                spec, normalizers=(), pre_tokenizers=(Metaspace(_MARKER, "first", False),)
+            )
+        else:
+            spec = replace(spec, normalizers=prefixing if adds else (marking,))
+    elif not spec.normalizers and [*map(type, spec.pre_tokenizers)] == [Metaspace]:
+        (own,) = spec.pre_tokenizers
+        # The versions differ on the default of `legacy`.
+        if not adds or legacy is not None or own == replace(own, prepend_scheme="never"):
+            where = "never" if not adds else "always" if legacy else "first"
+            spec = replace(spec, pre_tokenizers=(replace(own, prepend_scheme=where),))
+    else:
+        return spec
     if decoders.Fuse() not in (spec.decoders or ()):
         return spec
     strip = decoders.Strip(" ", 1, 0)
     others = (step for step in spec.decoders or () if step != strip)
-    return replace(spec, decoders=(*others, *[strip] * bool(adds)))
+    return replace(spec, decoders=(*others, *[strip] * adds))
+
+
+def _with_mistral_regex(spec: Spec, settings: Settings) -> Spec:
+    """Apply `fix_mistral_regex`, which corrects the pattern in Mistral's older converted files."""
+    if not settings.get("fix_mistral_regex", False) or settings.model_type not in _MISTRAL_TYPES:
+        return spec
+    saved_by = str(settings.model.get("transformers_version") or "4.")
+    is_large = len(spec.model.vocab) > 100_000
+    if not (saved_by.startswith("4.") and is_large and len(spec.pre_tokenizers) > 1):
+        return spec
+    corrected = Split(Pattern(regex=patterns.TEKKEN))
+    return replace(spec, pre_tokenizers=(corrected, *spec.pre_tokenizers[1:]))
+
+
+def _with_stated_ends(spec: Spec, settings: Settings) -> Spec | None:
+    """The spec with the template that `add_bos_token` and `add_eos_token` ask for, if they apply.
+
+    With neither stated, a class's default does not overrule the file, because version 5 saves its
+    choice only there.
+    """
+    defaults = settings.choice.agreed.ends
+    if defaults is None:
+        return None
+    stated = [settings.get(f"add_{role}_token", None, bool) for role in ("bos", "eos")]
+    if stated == [None, None]:
+        return None
+    bos, eos = (usual if own is None else own for own, usual in zip(stated, defaults, strict=True))
+    roles = Roles(bos=_role_id(spec, settings, "bos"), eos=_role_id(spec, settings, "eos"))
+    if (bos and roles.bos is None) or (eos and roles.eos is None):
+        # Such a model cannot have been trained with the token.
+        return None
+    return replace(
+        spec, template=replace(templates.ends(roles, bos, eos), trims=spec.template.trims)
+    )
+
+
+def _role_id(spec: Spec, settings: Settings, role: str) -> int | None:
+    usual = "" if f"{role}_token" in settings.values else settings.choice.first.tokens.get(role, "")
+    text = settings.token(role) or usual
+    return find_ids(spec, [text]).get(text) if text else None
+
+
+def with_class_template(spec: Spec, settings: Settings) -> Spec:
+    """The spec with the template that its class builds, such as NLLB's with a language code."""
+    agreed = settings.choice.agreed
+    layouts = agreed.template
+    for key, others in agreed.templates_if.items():
+        value = settings.get(key, None, bool)
+        # Either value of `add_prefix_space` makes 4.57 convert T5's vocabulary again.
+        if value or (value is not None and key == "add_prefix_space"):
+            layouts = others
+    if layouts is None:
+        return spec
+    ids = {role: _role_id(spec, settings, role) for role in ("bos", "eos", "cls", "sep")}
+    if agreed.language:
+        usual, form = agreed.language
+        code = settings.get("src_lang", usual)
+        token = code if "__" in code else form.format(code)
+        ids["src_lang"] = find_ids(spec, [token]).get(token)
+        if ids["src_lang"] is None:
+            raise ValueError(f"the token of its src_lang, {token!r}, is not in the vocabulary")
+    return replace(spec, template=replace(templates.parse(layouts, ids), trims=spec.template.trims))

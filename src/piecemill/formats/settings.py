@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from piecemill.base import limits
 from piecemill.formats import chat_templates, classes, config, files
 from piecemill.formats.files import blaming
 from piecemill.spec import AddedToken, Roles, Spec
@@ -17,6 +19,7 @@ from piecemill.spec.component import ByteLevel, Count
 from piecemill.spec.controls import implied_controls, with_controls
 
 _Value = TypeVar("_Value")
+_LISTS = ("additional_special_tokens", "extra_special_tokens")
 
 
 class _Token(msgspec.Struct):
@@ -38,32 +41,62 @@ class Settings:
     """The configuration files of a folder, as far as they exist."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         own, special_map, self.model = (
             config.read_object(folder / name)
             for name in (files.CONFIG, files.SPECIAL_MAP, files.MODEL_CONFIG)
         )
         self._lists_added = "added_tokens_decoder" in own
+        # transformers then ignores the older file. Here it may still fill in a missing role.
+        keys = (f"{role}_token" for role in Roles.__struct_fields__)
+        self._older_roles = {key: special_map[key] for key in keys if key in special_map}
         if self._lists_added:
-            # transformers then ignores the older file. Here it may still fill in a missing role.
-            keys = (f"{role}_token" for role in Roles.__struct_fields__)
-            self.values = {key: special_map[key] for key in keys if key in special_map} | own
+            self.values = own
         else:
             listed = {"additional_special_tokens": own.get("additional_special_tokens")}
             self.values = own | special_map | {k: v for k, v in listed.items() if v}
-        stated = self.values.get("tokenizer_class") or self.model.get("tokenizer_class")
-        self.tokenizer_class = str(stated or "")
-        self.model_type = str(self.model.get("model_type") or "")
-        self.group_name = classes.group_name(self.tokenizer_class, self.model_type)
-        self.group = classes.GROUPS.get(self.group_name or "", classes.Group())
-        # transformers 5 passes over the defaults of a class that another kind of model borrows.
-        self.has_own_class = self.model_type in ("", *self.group.model_types.split())
+        self.tokenizer_class = str(
+            own.get("tokenizer_class") or self.model.get("tokenizer_class") or ""
+        )
+        # A pair of models uses its encoder's tokenizer.
+        is_pair = self.model.get("model_type") == "encoder-decoder" and not self.tokenizer_class
+        inner = self.model.get("encoder") if is_pair else None
+        self.model_type = str(
+            (inner if isinstance(inner, dict) else self.model).get("model_type") or ""
+        )
+        self.choice = classes.choose(self.tokenizer_class, self.model_type)
+
+    def beside(self, spec: Spec) -> Settings:
+        """These settings for the spec of a `tokenizer.json`, which has a say in the class."""
+        steps = (*spec.normalizers, *spec.pre_tokenizers, *(spec.decoders or ()))
+        on_bytes = any(isinstance(step, ByteLevel) for step in steps)
+        settings = copy.copy(self)
+        settings.choice = classes.choose(self.tokenizer_class, self.model_type, on_bytes)
+        return settings
+
+    def own_class(self) -> str | None:
+        """The tokenizer in the model's own code that an `auto_map` names, if one does."""
+        stated = self.values.get("auto_map")
+        # transformers looks into the model's configuration only if the tokenizer's names no class.
+        fallback = None if self.values.get("tokenizer_class") else self.model.get("auto_map")
+        for auto_map in (stated, fallback):
+            entry = auto_map.get("AutoTokenizer") if isinstance(auto_map, dict) else auto_map
+            if names := [name for name in (entry if isinstance(entry, list) else [entry]) if name]:
+                return str(names[-1])
+        return None
 
     def get(self, key: str, default: _Value, kind: Any = None) -> _Value:
         """A setting, which must be null or of the default's type."""
-        with blaming(self._folder / files.CONFIG):
+        with blaming(self.folder / files.CONFIG):
             value: _Value | None = config.setting(self.values, key, kind or type(default))
         return default if value is None else value
+
+    def switch(self, key: str, own: bool | None, place: str = "") -> bool | None:
+        """What a switch of the pipeline becomes, given its value in the `tokenizer.json`."""
+        if not (outcomes := self.choice.agreed.switches.get(f"{key} {place}".strip())):
+            return own
+        outcome = outcomes[(None, True, False).index(self.get(key, None, bool))]
+        return own if isinstance(outcome, str) else outcome
 
     def token(self, role: str) -> str:
         """The text of the token that has a role, or "" if none is named."""
@@ -80,11 +113,11 @@ class Settings:
         numbered = list(self._numbered())
         known = usual.keys() | {token.content for token in numbered}
         values = {f"{role}_token": name for role, name in defaults.items() if name in known}
-        values |= self.values
-        named = list(self._named(values, strips_mask=True))
+        values |= self._with_class_tokens()
+        named = list(self._named(values))
         specials = {token.content for token in named}
         numbered = [replace(t, special=t.special or t.content in specials) for t in numbered]
-        with blaming(self._folder / (files.CONFIG if self._lists_added else files.ADDED_TOKENS)):
+        with blaming(self.folder / (files.CONFIG if self._lists_added else files.ADDED_TOKENS)):
             spec = _with_numbered(spec, numbered)
         if self._lists_added:
             flagged = {token.content for token in numbered}
@@ -102,8 +135,7 @@ class Settings:
         """
         have = {token.content: token for token in spec.added_tokens}
         new = sorted(self._numbered(), key=lambda token: token.id)
-        strips_mask = self.group.tokens.get("mask") == "<mask>"
-        named = list(self._named(self.values, strips_mask))
+        named = list(self._named(self._with_class_tokens()))
         if self._lists_added:
             new = [token for token in new if have.get(token.content) != token]
         else:
@@ -114,7 +146,7 @@ class Settings:
         known = have.keys() | {token.content for token in new}
         # `describe` makes control tokens of these.
         new += [replace(token, special=False) for token in named if token.content not in known]
-        with blaming(self._folder / files.CONFIG):
+        with blaming(self.folder / files.CONFIG):
             return with_added(spec, new) if new else spec
 
     def describe(self, spec: Spec, is_model: bool = True) -> Spec:
@@ -123,60 +155,81 @@ class Settings:
         With `is_model`, the defaults of the tokenizer's class fill in what is not stated. Without
         it the spec stands for one file, which means what its home library reads.
         """
-        values = dict(self.values)
-        usual = self.group.tokens if self.has_own_class else {}
+        usual = self.choice.agreed.tokens
+        older = {
+            k: v for k, v in self._older_roles.items() if k.removesuffix("_token") not in usual
+        }
+        values = older | self.values
         spec = config.with_roles(spec, values, self.model, usual if is_model else {})
         if is_model:
             values = self._class_defaults(spec) | values
-        if templates := chat_templates.read_templates(self._folder):
+        if templates := chat_templates.read_templates(self.folder):
             values["chat_template"] = templates
-        path = self._folder / files.SENTENCE_CONFIG
+        path = self.folder / files.SENTENCE_CONFIG
         with blaming(path):
-            if limit := config.setting(config.read_object(path), "max_seq_length", Count):
+            if limit := config.length_limit(config.read_object(path), "max_seq_length"):
                 values["model_max_length"] = limit
-        with blaming(self._folder / files.CONFIG):
+        with blaming(self.folder / files.CONFIG):
             spec = config.with_settings(spec, values, usual)
-            named = [text for _, text in spec.named_tokens if text in usual.values()]
-            return with_controls(spec, [*named, *implied_controls(spec)]) if is_model else spec
+            if not is_model:
+                return spec
+            named = [token.content for token in self._named(self._with_class_tokens())]
+            return with_controls(spec, [*named, *implied_controls(spec)])
 
     def _class_defaults(self, spec: Spec) -> dict[str, Any]:
-        defaults: dict[str, Any] = {}
-        # transformers 5 takes Llama's class only if it is stated, and never for bytes.
-        on_bytes = any(isinstance(step, ByteLevel) for step in spec.pre_tokenizers)
-        taken = self.group_name != "Llama" or (self.tokenizer_class and not on_bytes)
-        if taken and self.model_type in self.group.pads_left and spec.stored_padding == b"null":
+        agreed = self.choice.agreed
+        defaults: dict[str, Any] = {"model_input_names": agreed.input_names}
+        if agreed.pads_left and spec.stored_padding == b"null":
             defaults["padding_side"] = "left"
-        if classes.lacks_type_ids(self.tokenizer_class, self.model_type):
-            defaults["model_input_names"] = ["input_ids", "attention_mask"]
         return defaults
+
+    def _with_class_tokens(self) -> dict[str, Any]:
+        """The settings, with the special tokens that the class adds where they name none."""
+        agreed = self.choice.agreed
+        usual: dict[str, Any] = {f"{role}_token": text for role, text in agreed.tokens.items()}
+        values = usual | self.values
+        if all(values.get(key) in (None, {}) for key in _LISTS):
+            values["additional_special_tokens"] = self._class_extras()
+        return values
+
+    def _class_extras(self) -> list[Any]:
+        agreed = self.choice.agreed
+        extras = agreed.extras
+        if "<extra_id_0>" in extras:
+            count = self.get("extra_ids", len(extras))
+            limits.check("extra_ids", count, limits.VOCABULARY_IDS)
+            return [f"<extra_id_{number}>" for number in range(count)]
+        if "<unk_2>" in extras:
+            count = self.get("offset", len(extras) + 1)
+            limits.check("offset", count, limits.VOCABULARY_IDS)
+            extras = [extras[0], *(f"<unk_{number}>" for number in range(2, count))]
+        renamed = {text: self.values.get(key, text) for key, text in agreed.extra_settings.items()}
+        return [renamed.get(text, text) for text in extras]
 
     def _numbered(self) -> Iterator[AddedToken]:
         if self._lists_added:
             listed: dict[str, _Token] = self.get("added_tokens_decoder", {}, dict[str, _Token])
-            with blaming(self._folder / files.CONFIG):
+            with blaming(self.folder / files.CONFIG):
                 ids = msgspec.convert(list(listed), list[Count], strict=False)
             yield from (token.added(id) for id, token in zip(ids, listed.values(), strict=True))
             return
-        path = self._folder / files.ADDED_TOKENS
+        path = self.folder / files.ADDED_TOKENS
         with blaming(path):
             by_text = msgspec.convert(config.read_object(path), dict[str, Count])
         yield from (_Token(text).added(id) for text, id in by_text.items())
 
-    def _named(self, values: Mapping[str, Any], strips_mask: bool) -> Iterator[AddedToken]:
+    def _named(self, values: Mapping[str, Any]) -> Iterator[AddedToken]:
         rows = [(role, values.get(f"{role}_token")) for role in config.STANDARD_ROLES]
-        for key in ("additional_special_tokens", "extra_special_tokens"):
-            more: list[Any] | dict[str, Any] = self.get(key, [], list[Any] | dict[str, Any])
-            rows += [(key, token) for token in (more.values() if isinstance(more, dict) else more)]
-        for role, value in rows:
-            if value:
-                with blaming(self._folder / files.CONFIG):
-                    token = msgspec.convert(value, str | _Token)
-                if isinstance(token, str):
-                    # The makers' `<mask>` stands for a word with its space.
-                    token = _Token(
-                        token, lstrip=strips_mask and (role, token) == ("mask", "<mask>")
-                    )
-                yield token.added(0, special=True)
+        with blaming(self.folder / files.CONFIG):
+            for key in _LISTS:
+                more = config.setting(values, key, list[Any] | dict[str, Any]) or []
+                rows += [(key, t) for t in (more.values() if isinstance(more, dict) else more)]
+            tokens = [(role, msgspec.convert(value, str | _Token)) for role, value in rows if value]
+        for role, token in tokens:
+            if isinstance(token, str):
+                flags = self.choice.agreed.flags.get(role, [])
+                token = _Token(token, lstrip="lstrip" in flags, normalized="normalized" in flags)
+            yield token.added(0, special=True)
 
 
 def _with_numbered(spec: Spec, tokens: Sequence[AddedToken]) -> Spec:

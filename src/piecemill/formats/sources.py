@@ -13,10 +13,12 @@ from types import UnionType
 from piecemill.base import limits
 from piecemill.base.arguments import integer
 from piecemill.base.errors import LoadError
-from piecemill.formats import hub, tokenizer_json
+from piecemill.formats import folders, hub, tokenizer_json
 from piecemill.formats.files import (
+    JSON,
     MODEL_NAMES,
     TEKKEN,
+    VERSIONED_MODEL,
     blaming,
     check_not_a_stand_in,
     find,
@@ -63,12 +65,15 @@ def read_source(
 
         return read_encoding(str(source)) if is_encoding else read_object(source)
     path = _locate(source, place)
-    if is_model := path.is_dir():
-        found = _main_file(path, for_ranks)
+    settings = Settings(path) if path.is_dir() and not for_ranks else None
+    if settings:
+        folders.check_runs_no_code(settings, *_arguments(source, place, path))
+    if path.is_dir():
+        found = _main_file(path, settings)
         if isinstance(found, dict):
             from piecemill.formats import families
 
-            return families.read_folder(path, found)
+            return families.read_folder(settings or Settings(path), found)
         path = found
     with blaming(path):
         kind = _format_of(path)
@@ -79,7 +84,7 @@ def read_source(
             from piecemill.formats import tiktoken
 
             return tiktoken.read(read_bytes(path), pattern, special_tokens)
-        return _read_file(path, kind, is_model)
+        return _read_file(path, kind, settings)
 
 
 def _names_an_encoding(source: object) -> bool:
@@ -136,31 +141,52 @@ def _locate(source: str | os.PathLike[str], place: hub.Place) -> Path:
     return hub.folder(source, place)
 
 
-def _main_file(folder: Path, for_ranks: bool) -> Path | dict[str, Path]:
-    """The one file that holds a folder's tokenizer, or its vocabulary files by kind."""
-    if not for_ranks and (path := find(folder, "tokenizer.json")):
+def _arguments(source: object, place: hub.Place, path: Path) -> tuple[str, str | None]:
+    """For messages: the arguments that name this model, and those that download a file of it."""
+    if not isinstance(source, str) or os.path.exists(os.path.expanduser(source)):
+        return repr(str(path)), None
+    given = {"revision": place.revision, "subfolder": place.subfolder, "cache_dir": place.cache_dir}
+    more = "".join(f", {key}={os.fspath(value)!r}" for key, value in given.items() if value)
+    return f"{source!r}{more}", f"{source!r}, {{}}{more}"
+
+
+def _main_file(folder: Path, settings: Settings | None) -> Path | dict[str, Path]:
+    """The one file that holds a folder's tokenizer, or its vocabulary files by kind.
+
+    Without settings, only a tiktoken rank file will do.
+    """
+    for_ranks = settings is None
+    json_name = folders.json_name(settings) if settings else JSON
+    path = find(folder, json_name) if settings else None
+    if settings and path and not folders.prefers_plain_files(settings):
+        return path
+    usual = next(filter(None, (find(folder, name) for name in MODEL_NAMES)), None)
+    if path and not (usual and find(folder, "vocab.json")):
         return path
 
-    def only(*endings: str) -> Path | None:
-        paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in endings)
+    def only(pattern: str) -> Path | None:
+        paths = sorted(p for p in folder.iterdir() if re.fullmatch(pattern, p.name, re.IGNORECASE))
         if len(paths) > 1:
             names = ", ".join(path.name for path in paths)
             raise LoadError(f"{folder}: it has several vocabularies, so name one: {names}")
         return paths[0] if paths else None
 
     found = {name: path for name in ("vocab.txt", "vocab.json") if (path := find(folder, name))}
-    usual = next(filter(None, (find(folder, name) for name in MODEL_NAMES)), None)
-    if model := usual or (None if found else only(".model", ".spm")):
+    if model := usual or (None if found else only(r".+\.(model|spm)")):
         with blaming(model):
             if _format_of(model) == "tiktoken":
                 return model
         found[".model"] = model
     if not for_ranks and not found and (path := find(folder, TEKKEN)):
         return path
-    if (for_ranks or not found) and (path := only(".tiktoken") or only(".gguf")):
+    if (for_ranks or not found) and (path := only(r".+\.tiktoken") or only(r".+\.gguf")):
         return path
     if for_ranks:
         raise ValueError(f"{_RANKS_ONLY}, and {folder} has none")
+    if not found and (path := only(VERSIONED_MODEL.pattern)):
+        return {".model": path}
+    if not found and json_name != JSON:
+        raise LoadError(f"{folder}: {json_name}, which fast_tokenizer_files names, is missing")
     if not found and find(folder, "merges.txt"):
         raise LoadError(f"{folder / 'merges.txt'}: its companion vocab.json is missing")
     if not found:
@@ -191,8 +217,8 @@ def _format_of(path: Path) -> str:
     return _BY_ENDING[ending]
 
 
-def _read_file(path: Path, kind: str, is_model: bool) -> Spec:
-    """With `is_model`, the file stands for the folder that it is in."""
+def _read_file(path: Path, kind: str, settings: Settings | None) -> Spec:
+    """With its folder's settings, the file stands for that folder."""
     if kind == "gguf":
         from piecemill.formats import gguf
 
@@ -206,10 +232,13 @@ def _read_file(path: Path, kind: str, is_model: bool) -> Spec:
         from piecemill.formats import tekken
 
         spec = tekken.read(read_bytes(path))
-        return tekken.as_served(spec, Settings(path.parent)) if is_model else spec
+        return tekken.as_served(spec, settings) if settings else spec
     if kind == "json" and not tokenizer_json.is_bare_vocabulary(data := read_bytes(path)):
-        spec, settings = tokenizer_json.read(data), Settings(path.parent)
-        return settings.describe(as_served(spec, settings) if is_model else spec, is_model)
+        spec = tokenizer_json.read(data)
+        if settings is None:
+            return Settings(path.parent).beside(spec).describe(spec, is_model=False)
+        settings = settings.beside(spec)
+        return settings.describe(as_served(spec, settings))
     from piecemill.formats import families
 
     if path.name.lower() == "merges.txt":

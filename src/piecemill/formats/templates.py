@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from piecemill.spec import FIRST, SECOND, Roles, Slot, Template
 
 
@@ -26,10 +28,26 @@ def xlnet(cls: int, sep: int) -> Template:
 def ends(roles: Roles, bos: bool, eos: bool, second_type: int = 1) -> Template:
     """BOS before each text and EOS behind it, as far as they are asked for."""
     if (bos and roles.bos is None) or (eos and roles.eos is None):
-        raise ValueError("it asks for a BOS or EOS token that the vocabulary lacks")
+        raise ValueError(
+            "add_bos_token or add_eos_token asks for a token that the vocabulary lacks"
+        )
 
     def around(text: int, type_id: int) -> tuple[Slot, ...]:
         ids = (roles.bos if bos else None, text, roles.eos if eos else None)
         return tuple(Slot(id, type_id) for id in ids if id is not None)
 
     return Template(around(FIRST, 0), around(FIRST, 0) + around(SECOND, second_type))
+
+
+def parse(patterns: tuple[str, str], ids: Mapping[str, int | None]) -> Template:
+    """The template of two patterns such as "bos $A $B:1 eos:1", given the id of each name."""
+    known = {"$A": FIRST, "$B": SECOND, **ids}
+
+    def slot(word: str) -> Slot:
+        name, _, type_id = word.partition(":")
+        if (id := known.get(name)) is None:
+            raise ValueError(f"its class needs a {name} token, which the vocabulary lacks")
+        return Slot(id, int(type_id or 0))
+
+    single, pair = (tuple(map(slot, pattern.split())) for pattern in patterns)
+    return Template(single, pair)

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 
 from piecemill.base.atomic import atomic_write, atomic_write_all
 from piecemill.base.errors import ConversionWarning
-from piecemill.formats.destination import JSON, Destination
+from piecemill.formats.destination import Destination
 from piecemill.formats.expressible import expressible
 from piecemill.formats.file_names import check_json_name
+from piecemill.formats.files import JSON
 from piecemill.formats.saved_settings import companions
 from piecemill.formats.tokenizer_json import token_fields
 from piecemill.spec import FIRST, Slot, Spec, Template

@@ -21,6 +21,11 @@ def _text_of(spec: Spec, id: int) -> str | None:
     return next(added, None) or spec.model.vocab.token(id)
 
 
+def is_bracketed(spec: Spec, id: int) -> bool:
+    """Whether a token looks like `</s>` or `[SEP]`."""
+    return _BRACKETED.fullmatch(_text_of(spec, id) or "") is not None
+
+
 def token_names(spec: Spec) -> dict[str, str]:
     """The token for each role, such as "eos", as transformers would name it."""
     names = dict(spec.named_tokens)

@@ -1,0 +1,1 @@
+"""The sweep over the tokenizer classes and model types of transformers."""
