@@ -7,11 +7,11 @@
 namespace piecemill {
 namespace {
 
-// Larger buffers than this many items are not kept.
+// Buffers that have grown to this many items are freed after the call.
 constexpr size_t kKeptItems = size_t{1} << 20;
 // A batch lets other threads and signal handlers run after about this many ids.
 constexpr size_t kIdsInOneTurn = size_t{1} << 20;
-// What a row costs besides its ids.
+// The fixed cost of a row, counted as this many ids.
 constexpr size_t kIdsPerRow = 32;
 
 // An array of int32 or int64, with any strides.
@@ -54,8 +54,9 @@ class IdArray {
   py::ssize_t row_step_, step_;
 };
 
-// Reads a list or tuple, if it has only small ints. Waiting for memory would take most of the time,
-// so the list is asked for well ahead, and each id's entry as soon as the id is known.
+// Reads a list or tuple into `ids`, and returns false unless all its items are small ints. Cache
+// misses would dominate, so the list is prefetched well ahead, and each id's entry in the decoder
+// as soon as the id is known.
 bool read_small(PyObject* sequence, const Decoder& decoder, Buffer<i64>& ids) {
   constexpr size_t kItemsPerLine = 64 / sizeof(PyObject*);
   constexpr size_t kAhead = 384;
@@ -185,7 +186,7 @@ py::object PythonDecoder::decode_rows(py::handle rows, Decoder::Options options)
       return read(PyTuple_GET_ITEM(held.ptr(), static_cast<Py_ssize_t>(row)), options, ids);
     });
   }
-  // A subclass may have other rows than its memory suggests.
+  // A subclass of ndarray, such as a masked array, may give other rows than its memory holds.
   const bool is_plain = Py_TYPE(rows.ptr()) == py::detail::npy_api::get().PyArray_Type_;
   const auto array = is_plain ? IdArray::of(rows, 2) : std::nullopt;
   if (!array) return {};
@@ -218,7 +219,7 @@ void bind_decoder(py::module_& module) {
                      {"DROP_PREFIX", Action::kDropPrefix},
                      {"PREPEND", Action::kPrepend},
                      {"STRIP", Action::kStrip},
-                     {"UNSPELL", Action::kUnspell},
+                     {"UNSPELL", Action::kDecodeByteLevel},
                      {"BYTE", Action::kByte}});
   py::class_<TokenEdit>(module, "TokenEdit", py::is_final())
       .def(py::init<Action, std::string, std::string, size_t, size_t, std::shared_ptr<Finder>>(),

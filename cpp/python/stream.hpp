@@ -1,4 +1,4 @@
-// The core's stream as a Python object.
+// Wraps DecodeStream, the streaming decoder, as a Python object.
 #pragma once
 
 #include "python/box.hpp"
@@ -10,6 +10,7 @@ namespace piecemill {
 
 struct Stream {
   DecodeStream state;
+  // The decoder's cache of each token's `str`: see TokenStrs.
   std::span<PyObject*> strs;
   Decoder::Options options;
   std::shared_ptr<const PythonDecoder> decoder;
@@ -17,19 +18,20 @@ struct Stream {
 
 void bind_stream();
 
-// A `piecemill.rows.engine.Stream`, or None for a decoder that needs the general one.
+// Returns a `piecemill.rows.engine.Stream`, or None if the decoder needs Python's GeneralStream.
 py::object new_stream(std::shared_ptr<const PythonDecoder> decoder, py::handle prompt,
                       Decoder::Options options);
 
-// Returns nothing unless the stream is the core's own.
+// Runs one step. Returns a null object if `stream` is not a boxed Stream, or if `id` is a sequence.
 py::object try_step(PyObject* stream, PyObject* id);
 
-// What most steps say, borrowed, with nothing else to do. Null for any other step.
+// The fastest path, which most steps take: if the token's `str` is cached and the stream's state
+// does not change, returns that `str` as a borrowed reference. Otherwise returns null.
 PIECEMILL_INLINE PyObject* known_step(PyObject* box, PyObject* id) {
   if (kFreeThreaded || !Box<Stream>::is(box)) return nullptr;
   const Stream& stream = Box<Stream>::open(box);
   const auto index = static_cast<u64>(small_value(id));
-  // If the token is new, this wait for memory is over when the next one is.
+  // If the `str` is not cached, the slow path needs this entry. Overlap the two memory accesses.
   stream.state.prefetch_token(static_cast<i64>(index));
   return index < stream.strs.size() && stream.state.is_plain() ? stream.strs[index] : nullptr;
 }

@@ -4,7 +4,7 @@
 
 namespace piecemill {
 
-bool Parsing::reads(u32 special, Text matched) const {
+bool Parsing::allows(u32 special, Text matched) const {
   if (allowed.allows(special)) return true;
   if (stretches.empty() || matched.origins == nullptr) return false;
   const u32 end = origin::end(matched.origins[matched.size - 1]);
@@ -13,7 +13,7 @@ bool Parsing::reads(u32 special, Text matched) const {
          stretch->allowed.allows(special);
 }
 
-void AddedMatcher::Openings::add(std::string_view text) {
+void AddedMatcher::LeadingBytes::add(std::string_view text) {
   any = true;
   first.add(bytes_of(text)[0]);
   text.size() > 1 ? second.add(bytes_of(text)[1]) : second.add_all();
@@ -32,11 +32,11 @@ AddedMatcher::AddedMatcher(std::vector<AddedToken> tokens, AddedRules rules)
     const u8* const bytes = bytes_of(token.text);
     const size_t last = token.text.size() - 1;
     for (size_t at = 0; at < last; ++at) spanned_[(bytes[at] * 256U) + bytes[at + 1]] = true;
-    // Whether a single word matches depends on whatever comes before it.
+    // Whether a `single_word` token matches depends on the preceding byte, whatever that is.
     for (size_t before = 0; before < 256 && token.single_word; ++before) {
       spanned_[(before * 256) + bytes[0]] = true;
     }
-    closing_[static_cast<u16>(utf8::peek(bytes + utf8::previous(bytes, last + 1)))] = true;
+    ends_token_[static_cast<u16>(utf8::peek(bytes + utf8::previous(bytes, last + 1)))] = true;
   }
   trie_ = Trie::of_bytes(texts);
 }
@@ -45,33 +45,34 @@ bool AddedMatcher::can_cut(u32 before, u32 after) const {
   if ((any_lstrip_ || any_rstrip_) && (rules_.classes[before] & AddedRules::kStripped) != 0) {
     return false;
   }
-  if (closing_[static_cast<u16>(before)]) return false;
+  if (ends_token_[static_cast<u16>(before)]) return false;
   u8 bytes[8];
   u8* const middle = utf8::write(before, bytes);
   utf8::write(after, middle);
   return !spanned_[(middle[-1] * 256U) + middle[0]];
 }
 
-void AddedMatcher::find_from(Text text, size_t at, const Openings& openings, const Parsing& parsing,
-                             Buffer<Match>& matches) const {
+void AddedMatcher::find_from(Text text, size_t at, const LeadingBytes& leading,
+                             const Parsing& parsing, Buffer<Match>& matches) const {
   while (at < text.size) {
     const size_t earlier = matches.size();
     trie_.walk_bytes(text.data + at, text.size - at, [&](Trie::Match match) {
       const AddedToken& token = tokens_[match.value - 1];
-      if (token.special && !parsing.reads(token.id, text.slice(at, at + match.length))) return;
+      if (token.special && !parsing.allows(token.id, text.slice(at, at + match.length))) return;
       // A longer match replaces the shorter one at this place.
       matches.resize(earlier);
       matches.push({static_cast<u32>(at), static_cast<u32>(at) + match.length, match.value - 1});
     });
     at = matches.size() > earlier && !rules_.longest_first ? matches.back().end : at + 1;
-    at = kernels().find_pair(text.data, at, text.size, openings.first, openings.second);
+    at = kernels().find_pair(text.data, at, text.size, leading.first, leading.second);
   }
   if (rules_.longest_first) keep_longest_first(text, parsing, matches);
   apply_flags(text, parsing, matches);
 }
 
-// `matches` has the longest match at every place. They are taken longest first, then by lowest id,
-// then from the left. One that finds its end taken comes back as the longest token that still fits.
+// Resolves overlaps. On entry, `matches` has the longest match at every position. Matches are
+// accepted in order of length, then of lowest id, then from the left. If a match overlaps an
+// accepted one, it is replaced by the longest token at its position that still fits.
 void AddedMatcher::keep_longest_first(Text text, const Parsing& parsing,
                                       Buffer<Match>& matches) const {
   const auto overlap = [](const Match& one, const Match& next) { return one.end > next.start; };
@@ -99,7 +100,7 @@ void AddedMatcher::keep_longest_first(Text text, const Parsing& parsing,
     trie_.walk_bytes(text.data + match.start, room, [&](Trie::Match shorter) {
       const AddedToken& token = tokens_[shorter.value - 1];
       const Text matched = text.slice(match.start, match.start + shorter.length);
-      if (token.special && !parsing.reads(token.id, matched)) return;
+      if (token.special && !parsing.allows(token.id, matched)) return;
       length = shorter.length;
       *heap_end = {match.start, match.start + length, shorter.value - 1};
     });
@@ -109,7 +110,8 @@ void AddedMatcher::keep_longest_first(Text text, const Parsing& parsing,
   matches.set_end(std::copy(kept, kept_end, matches.begin()));
 }
 
-// Drops the matches that their flags refuse, and widens the others over what they strip.
+// Drops the matches that `single_word` or `pass_over` rules out, and extends the others over the
+// whitespace that they strip.
 void AddedMatcher::apply_flags(Text text, const Parsing& parsing, Buffer<Match>& matches) const {
   const auto before_has = [&](size_t at, u8 bits) {
     return at > 0 && has_class(text, utf8::previous(text.data, at), bits);
@@ -141,7 +143,7 @@ void AddedMatcher::apply_flags(Text text, const Parsing& parsing, Buffer<Match>&
       }
       stripped_to = match.end;
     }
-    // The token before may have stripped all of this one.
+    // If this token is whitespace, the previous token's `rstrip` may have consumed all of it.
     if (match.start >= match.end) continue;
     done = match.end;
     *kept++ = match;

@@ -1,7 +1,7 @@
-// Finds the tokens that are cut out of the text before the model sees it.
+// Finds added tokens, which are cut out of the text before the model sees it.
 //
-// A vector search skips to the next two bytes that could open a token, and a trie gives the
-// longest token there. The matches are then filtered and widened by their tokens' flags.
+// A vector search skips to the next two bytes that could start a token, and a trie finds the
+// longest token there. Then each token's `single_word`, `lstrip` and `rstrip` are applied.
 #pragma once
 
 #include <string>
@@ -20,32 +20,35 @@ struct AddedToken {
 struct AddedRules {
   static constexpr u8 kWord = 1;
   static constexpr u8 kStripped = 2;
+  // Marks word characters, for `single_word`, and the whitespace that `lstrip` and `rstrip` remove.
   CharTable classes;
-  // Where matches overlap the longest wins, not the leftmost.
+  // If set, the longest of overlapping matches wins. Otherwise the leftmost does.
   bool longest_first = false;
 };
 
-// What a call says about special tokens in the text.
+// Which special tokens a call recognizes in its text.
 struct Parsing {
   AllowedSpecials allowed;
-  // A special token's match is passed over whole, while the model may still produce its id.
+  // Like `encode_special_tokens` in `tokenizers`: a special token is matched, which hides any added
+  // token inside it, but is then left in the text. The model may still produce its id.
   bool pass_over = false;
 
-  // Stretches of the original in which further special tokens are matched. They need origins.
+  // Ranges of the caller's text, in characters, in which more special tokens are allowed. They only
+  // apply if origins are tracked.
   struct Stretch {
     u32 start, end;
     AllowedSpecials allowed;
   };
   std::vector<Stretch> stretches;
 
-  // Whether this match of a special token counts.
-  bool reads(u32 special, Text matched) const;
+  // Whether the special token with the id `special` is allowed at the place where it matched.
+  bool allows(u32 special, Text matched) const;
 };
 
 class AddedMatcher {
  public:
   struct Match {
-    // `token` is an index into the matcher's tokens, and no id.
+    // `token` is an index into `tokens_`, not a token id.
     u32 start, end, token;
   };
 
@@ -53,32 +56,33 @@ class AddedMatcher {
   void transfer(Archive& archive);
   AddedMatcher(std::vector<AddedToken> tokens, AddedRules rules);
 
-  // Sets `matches` in order. Each includes the whitespace that its token strips.
+  // Fills `matches` from left to right. A match includes the whitespace that its token strips.
   PIECEMILL_INLINE void find_all(Text text, const Parsing& parsing, Buffer<Match>& matches) const {
     matches.clear();
     const AllowedSpecials& allowed = parsing.allowed;
     const bool any_special = allowed.all || !allowed.sorted.empty() || !parsing.stretches.empty();
-    const Openings& openings = any_special ? all_ : ordinary_;
-    if (!openings.any) return;
-    const size_t at = kernels().find_pair(text.data, 0, text.size, openings.first, openings.second);
-    if (at < text.size) find_from(text, at, openings, parsing, matches);
+    const LeadingBytes& leading = any_special ? all_ : ordinary_;
+    if (!leading.any) return;
+    const size_t at = kernels().find_pair(text.data, 0, text.size, leading.first, leading.second);
+    if (at < text.size) find_from(text, at, leading, parsing, matches);
   }
 
   u32 id(const Match& match) const { return tokens_[match.token].id; }
 
-  // Whether no match can cross the place between two characters, look across it, or end at it.
-  // Text behind a match starts afresh and may get a prefix, which a later chunk could not know.
+  // Whether a text may be cut into chunks between these two characters. No match may cross the cut,
+  // depend on a character across it, or end at it. The last is because the text after a match
+  // starts a new piece and may get a prefix, and the next chunk would not know that.
   bool can_cut(u32 before, u32 after) const;
 
  private:
-  // The first two bytes that tokens can have.
-  struct Openings {
+  // The bytes that occur first, and second, in some token.
+  struct LeadingBytes {
     ByteSet first, second;
     bool any = false;
     void add(std::string_view text);
   };
 
-  void find_from(Text text, size_t at, const Openings& openings, const Parsing& parsing,
+  void find_from(Text text, size_t at, const LeadingBytes& leading, const Parsing& parsing,
                  Buffer<Match>& matches) const;
   void keep_longest_first(Text text, const Parsing& parsing, Buffer<Match>& matches) const;
   void apply_flags(Text text, const Parsing& parsing, Buffer<Match>& matches) const;
@@ -89,12 +93,12 @@ class AddedMatcher {
   std::vector<AddedToken> tokens_;
   AddedRules rules_;
   Trie trie_;
-  // A call that reads no special token searches only for the ordinary ones.
-  Openings all_, ordinary_;
-  // The pairs of bytes that a match may lie across or depend on.
+  // A call that allows no special tokens searches only for the ordinary ones.
+  LeadingBytes all_, ordinary_;
+  // For each pair of adjacent bytes, whether a match may contain the pair or depend on it.
   std::vector<bool> spanned_ = std::vector<bool>(size_t{1} << 16);
-  // The characters that a match may end in, by their low 16 bits.
-  std::vector<bool> closing_ = std::vector<bool>(size_t{1} << 16);
+  // For each character, by its low 16 bits, whether some token ends with it.
+  std::vector<bool> ends_token_ = std::vector<bool>(size_t{1} << 16);
   bool any_lstrip_ = false;
   bool any_rstrip_ = false;
 };

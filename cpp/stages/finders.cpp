@@ -24,7 +24,7 @@ void LiteralFinder::find_all(Text text, StageScratch& scratch) const {
 
 bool LiteralFinder::may_involve(u32 code) const {
   bool found = false;
-  utf8::for_each(literal_.view(), [&](u32 held) { found |= held == code; });
+  utf8::for_each(literal_.view(), [&](u32 character) { found |= character == code; });
   return found;
 }
 

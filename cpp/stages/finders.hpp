@@ -1,4 +1,4 @@
-// Ways of finding what a stage replaces or cuts at.
+// Searches for a pattern, on behalf of the stages that replace it or split at it.
 #pragma once
 
 #include "base/char_table.hpp"
@@ -15,11 +15,11 @@ class Finder {
 
   // Sets `scratch.matches` to the matches in order, which do not overlap but may be empty.
   virtual void find_all(Text text, StageScratch& scratch) const = 0;
-  // Whether a match could hold this character, or depend on it.
+  // Whether a match could contain this character or depend on it. True is always a safe answer.
   virtual bool may_involve(u32 /*code*/) const { return true; }
 };
 
-// It may be null.
+// Writes a finder to a compiled file, or reads it back. The pointer may be null.
 void transfer(Archive& archive, std::shared_ptr<const Finder>& finder);
 
 class LiteralFinder final : public Finder {
@@ -30,7 +30,7 @@ class LiteralFinder final : public Finder {
   explicit LiteralFinder(std::string_view text);
   void find_all(Text text, StageScratch& scratch) const override;
   bool may_involve(u32 code) const override;
-  // The first match from `at`, or the text's size.
+  // The position of the first match at or after `at`, or the text's size if there is none.
   size_t find(Text text, size_t at) const;
 
  private:
@@ -38,7 +38,7 @@ class LiteralFinder final : public Finder {
   ByteSet first_, second_;
 };
 
-// Two or more spaces.
+// Finds runs of two or more spaces, like the regex " {2,}".
 class SpaceRunFinder final : public Finder {
  public:
   SpaceRunFinder() { space_.add(' '); }
@@ -50,7 +50,7 @@ class SpaceRunFinder final : public Finder {
   ByteSet space_;
 };
 
-// A PCRE2 pattern.
+// Finds any other regex, with PCRE2.
 class RegexFinder final : public Finder {
  public:
   RegexFinder() = default;

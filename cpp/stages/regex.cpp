@@ -1,4 +1,4 @@
-// The only code that knows PCRE2.
+// Implements RegexFinder. This is the only file that calls PCRE2.
 #include <pcre2.h>
 
 #include <optional>
@@ -10,10 +10,10 @@
 namespace piecemill {
 namespace {
 
-// One search may take this many steps, and this many more for each byte of the text.
+// Limits backtracking: a search may take kStepsPerSearch, plus kStepsPerByte for each byte of text.
 constexpr u64 kStepsPerSearch = 10'000'000;
 constexpr u64 kStepsPerByte = 64;
-// Backtracking gets a small stack, and a larger one only for as long as a text needs it.
+// A thread keeps a small backtracking stack. A larger one lasts only for the text that needs it.
 constexpr size_t kKeptStackBytes = size_t{256} << 10;
 constexpr size_t kMostStackBytes = size_t{512} << 20;
 constexpr size_t kMatchesPerCheckpoint = 4096;
@@ -46,8 +46,9 @@ void check_unicode_version() {
   char version[32] = {};
   pcre2_config(PCRE2_CONFIG_UNICODE_VERSION, version);
   if (std::string_view(version) == PIECEMILL_PCRE2_UNICODE) return;
-  throw std::invalid_argument(std::string("a regex needs PCRE2 with Unicode ") +
-                              PIECEMILL_PCRE2_UNICODE + ", and this build's has " + version);
+  throw std::invalid_argument(std::string("regexes need PCRE2 with Unicode ") +
+                              PIECEMILL_PCRE2_UNICODE + ", but the loaded PCRE2 has Unicode " +
+                              version);
 }
 
 }  // namespace
@@ -56,7 +57,7 @@ void RegexFinder::compile() {
   check_unicode_version();
   int error = 0;
   PCRE2_SIZE position = 0;
-  // \C could end a match inside a character.
+  // \C is forbidden because it could end a match inside a character.
   pcre2_code* code =
       pcre2_compile(bytes_of(pattern_), pattern_.size(),
                     PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &error, &position, nullptr);
@@ -94,8 +95,9 @@ void RegexFinder::find_all(Text text, StageScratch& scratch) const {
                               std::to_string(text.size) + " bytes: " + describe(result));
     }
     if (found[0] < at || found[1] < found[0])
-      throw std::invalid_argument("a regex matched backwards");
-    // As in `tokenizers`, an empty match right after another is passed over.
+      throw std::invalid_argument(
+          "a regex match ends before it starts, or overlaps the previous one");
+    // As in `tokenizers`, an empty match directly after another match is skipped.
     if (found[0] == found[1] && !scratch.matches.empty() &&
         scratch.matches.back().end == found[1]) {
       at += at < text.size ? utf8::length_from_lead(text.data[at]) : 1;

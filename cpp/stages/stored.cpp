@@ -1,7 +1,9 @@
-// What each stage stores, and what it must hold to be safe: see base/archive.hpp.
+// How each stage is written to a compiled file and read back. One `transfer` function does both:
+// see base/archive.hpp.
 //
-// Above all, text stays valid UTF-8 and words are whole characters. A stage whose rules depend on
-// its own file's constants has its `transfer` there.
+// The file is not trusted, so `transfer` also checks everything that the stage's code relies on.
+// Above all, text must stay valid UTF-8 and words must be whole characters. If a stage's checks
+// need constants from its own source file, its `transfer` is in that file.
 #include "base/archive.hpp"
 #include "stages/added_tokens.hpp"
 #include "stages/decode/decoder.hpp"
@@ -47,7 +49,7 @@ void RegexFinder::transfer(Archive& archive) {
   if (archive.opening()) compile();
 }
 
-// Its trie takes less time to build than to check.
+// The trie is not stored, because rebuilding it is faster than validating it.
 void AddedMatcher::transfer(Archive& archive) {
   archive.each(tokens_, [&](AddedToken& token) {
     archive(token.id, token.text, token.single_word, token.lstrip, token.rstrip, token.special);
@@ -87,7 +89,8 @@ void Trim::transfer(Archive& archive) { archive(sides_); }
 
 void Affix::transfer(Archive& archive) { archive(content_, in_front_, when_); }
 
-// The matcher always moves on, and by whole characters, for the classes that Unicode has.
+// Only the class combinations that real Unicode data produces are accepted. With those, the scalar
+// matcher always advances, and by whole characters.
 void PatternScanner::transfer(Archive& archive) {
   using namespace pattern_class;
   static constexpr u8 kClasses[] = {
@@ -112,14 +115,14 @@ void ClassSplitter::transfer(Archive& archive) { archive(classes_); }
 void SpaceSplitter::transfer(Archive& archive) {
   archive(rules_.mode, rules_.before_space, rules_.barriers, rules_.in_parts, rules_.part_ends,
           rules_.part_starts);
-  bool sound = !rules_.barriers.has_any(0x80, 0xFF);
+  bool is_valid = !rules_.barriers.has_any(0x80, 0xFF);
   for (size_t rule = 0; rule < 2; ++rule) {
     const ByteSet& before = rules_.part_ends[rule];
     const ByteSet& after = rules_.part_starts[rule];
-    sound &= !before.has(' ') && !after.has(' ') &&
-             !(before.has_any(0x80, 0xFF) && after.has_any(0x80, 0xBF));
+    is_valid &= !before.has(' ') && !after.has(' ') &&
+                !(before.has_any(0x80, 0xFF) && after.has_any(0x80, 0xBF));
   }
-  Archive::require(sound, "a split at spaces");
+  Archive::require(is_valid, "a split at spaces");
 }
 
 void LengthSplitter::transfer(Archive& archive) {
@@ -147,10 +150,10 @@ void Decoder::transfer(Archive& archive) {
   Archive::require(!rules_.passes.empty() && flags_.size() == tokens_.size() &&
                        entries_.size() == size() + 1 && entries_[size()].tag == Entry::kIsUnknown,
                    "the decoder");
-  const auto sound = [count = static_cast<u32>(long_texts_.size())](const Entry& entry) {
+  const auto is_valid = [count = static_cast<u32>(long_texts_.size())](const Entry& entry) {
     return (entry.tag < Entry::kElsewhere) | (load<u32>(entry.bytes) < count);
   };
-  Archive::require_all(entries_, sound, "the decoder");
+  Archive::require_all(entries_, is_valid, "the decoder");
   if (archive.opening()) read_rules();
 }
 

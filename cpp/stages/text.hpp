@@ -1,7 +1,11 @@
-// What the stages before the model work on, and the two kinds of stage.
+// The types shared by the stages that run before the model, and the two kinds of stage: a `Rewrite`
+// changes text, as a normalizer does, and a `Splitter` cuts it into words, as a pre-tokenizer does.
 //
-// Text is UTF-8 in a worker's own buffers. A stage that changes nothing returns its input, and
-// none allocates once the buffers have grown.
+// A stage is given one piece of text at a time: the stretch between two added tokens, or a word
+// that an earlier splitter produced. A long text is also processed in chunks: see `CutPoint`.
+//
+// Text is UTF-8 and lies in buffers that belong to one thread. A stage that changes nothing returns
+// its input, and no stage allocates once the buffers have grown.
 #pragma once
 
 #include <array>
@@ -14,11 +18,13 @@
 
 namespace piecemill {
 
-// An origin is the index of the original character that a byte came from, and these flags.
+// Offsets are computed from origins, which `tokenizers` calls alignments. A byte's origin is the
+// index of the character in the caller's text that the byte came from, combined with these flags.
 namespace origin {
-// The byte was inserted before that character, and covers nothing.
+// The byte was inserted before that character, so its offsets are an empty range.
 inline constexpr u32 kEmpty = 1U << 31;
-// `tokenizers` takes the byte for the text's first, having lost count of deleted ones.
+// The characters before this byte were deleted, and `tokenizers` then treats it as the start of the
+// text. That matters to Metaspace's `prepend_scheme="first"`.
 inline constexpr u32 kAsIfFirst = 1U << 30;
 inline u32 start(u32 value) { return value & (kAsIfFirst - 1); }
 inline u32 end(u32 value) { return start(value) + u32{value < kEmpty}; }
@@ -28,7 +34,7 @@ inline bool is_first(u32 value) { return start(value) == 0 || (value & kAsIfFirs
 struct Text {
   u8* data = nullptr;
   u32 size = 0;
-  // One for each byte, or null when nobody needs them.
+  // One origin for each byte, or null if the call does not need origins.
   u32* origins = nullptr;
 
   Text slice(size_t start, size_t end) const {
@@ -53,7 +59,7 @@ class TextBuffer {
     bytes.resize(bytes.size() + text.size);
     if (with_origins_) origins.append(text.origins, text.size);
   }
-  // The bytes must have slack after them.
+  // Appends bytes that all have the origin `from`. The copy may read up to kSlack bytes past them.
   PIECEMILL_INLINE void append(const u8* data, size_t size, u32 from) {
     copy_roughly(room(size), data, size);
     bytes.resize(bytes.size() + size);
@@ -79,7 +85,7 @@ class TextBuffer {
  private:
   PIECEMILL_INLINE u8* room(size_t size) {
     if (bytes.size() + size > kMostBytes) [[unlikely]] {
-      throw std::length_error("a normalized text passes 1,073,741,824 bytes, the limit");
+      throw std::length_error("a normalized text exceeds the limit of 1,073,741,824 bytes");
     }
     return bytes.room(size);
   }
@@ -87,7 +93,7 @@ class TextBuffer {
   bool with_origins_ = false;
 };
 
-// A constant string with slack after it.
+// A constant string followed by spare bytes, so that vector code can read past its end.
 class Literal {
  public:
   Literal() = default;
@@ -106,6 +112,7 @@ struct Character {
   u32 origin;
 };
 
+// Working memory that a thread's stages reuse from call to call.
 struct StageScratch {
   Buffer<u8> bytes;
   Buffer<u16> states;
@@ -113,21 +120,23 @@ struct StageScratch {
   Buffer<u64> bits;
   Buffer<Span> matches;
   Buffer<Character> characters[2];
-  // The regex library's own memory, made on first use.
+  // PCRE2's match data and stack, allocated on first use.
   std::shared_ptr<void> regex;
 };
 
-// Where a piece of text lies in the whole.
+// Where a piece of text lies in the caller's whole text.
 struct Place {
-  // False where the piece goes on from the chunk before.
+  // False if the piece began in the previous chunk, so that this is only the rest of it.
   bool opens = true;
-  // It starts at the first character of the original.
+  // The piece starts at the first character of the caller's text.
   bool first = false;
-  // Where it started, for what is added to it once it is empty.
+  // The origin of the piece's start. Text that is inserted into an empty piece gets this origin.
   u32 origin = 0;
 };
 
-// The two characters on each side of a place where a long text might be cut into chunks.
+// A long text is cut into chunks, so that threads can share it and truncation can stop early. A cut
+// must not change the ids. A candidate position is judged by the four characters around it:
+// elements 0 and 1 come before the cut, and 2 and 3 after it.
 using CutPoint = std::array<u32, 4>;
 
 class Stage {
@@ -137,18 +146,20 @@ class Stage {
   Stage& operator=(const Stage&) = delete;
   virtual ~Stage() = default;
 
-  // A rewrite answers whether the halves can be rewritten apart, and changes the seam to what it
-  // makes of it. A splitter answers whether it always cuts there, whatever else the text holds.
+  // Whether the text may be cut here. For a rewrite, that means that rewriting the two halves
+  // separately gives the same result. It also updates `cut_point` to the characters that the next
+  // stage will see. For a splitter, it means that a word always ends here, whatever else the text
+  // contains.
   virtual bool can_cut(CutPoint& /*cut_point*/) const { return false; }
 };
 
 class Rewrite : public Stage {
  public:
-  // Returns a part of `text`, or the text of `out`, which the caller has reset.
+  // Returns a slice of `text`, or else the contents of `out`. The caller must have reset `out`.
   virtual Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const = 0;
 };
 
-// Words as positions in a text.
+// A list of words, as byte ranges of a text. Empty words are never stored.
 struct Cuts {
   Buffer<u32> starts, ends;
 
@@ -162,7 +173,7 @@ struct Cuts {
     starts.push(static_cast<u32>(start));
     ends.push(static_cast<u32>(end));
   }
-  // Lets write(starts, ends) add up to `most` words and return how many.
+  // Calls write(starts, ends), which appends up to `most` words and returns how many it wrote.
   template <class Write>
   void extend(size_t most, const Write& write) {
     const size_t count = size() + write(starts.room(most + 1), ends.room(most + 1));
@@ -173,15 +184,15 @@ struct Cuts {
 
 class Splitter : public Stage {
  public:
-  // Appends the words of a piece that is not empty, at positions counted from `base`.
+  // Appends the words of `piece`, which must not be empty. `base` is added to every position.
   virtual void split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const = 0;
-  // Whether the cuts are only for speed, and the piece is still one word to the caller.
+  // True if the cuts only help the word cache, and word ids still count the piece as one word.
   virtual bool keeps_word_whole() const { return false; }
   // Whether a word may start or end inside a character.
   virtual bool splits_characters() const { return false; }
 };
 
-// These may be null.
+// These write a stage to a compiled file, or read it back. The pointer may be null.
 void transfer(Archive& archive, std::shared_ptr<const Rewrite>& rewrite);
 void transfer(Archive& archive, std::shared_ptr<const Splitter>& splitter);
 

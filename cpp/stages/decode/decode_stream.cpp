@@ -18,63 +18,64 @@ DecodeStream::DecodeStream(const Decoder& decoder, Decoder::Options options,
     strips_left_ = decoder.strips_->front().start;
   }
   for (const i64 id : prompt) decoder.check(id, options);
-  size_t opened = 0;
-  while (opened < prompt.size() && (is_first_ || strips_left_ > 0)) step(prompt[opened++]);
-  // What is held after the prompt depends only on its last few bytes.
+  size_t consumed = 0;
+  while (consumed < prompt.size() && (is_first_ || strips_left_ > 0)) step(prompt[consumed++]);
+  // Skip the middle of the prompt, because `held_` depends only on its last few bytes.
   size_t tail = prompt.size();
-  for (size_t bytes = 0; tail > opened && bytes < kMostUnfinished;) {
+  for (size_t bytes = 0; tail > consumed && bytes < kMostUnfinished;) {
     const i64 id = prompt[--tail];
     if (!decoder.is_dropped(id, options)) bytes += decoder.ready(id).text.size();
   }
-  if (tail > opened) held_.clear();
+  if (tail > consumed) held_.clear();
   for (const i64 id : prompt.subspan(tail)) step(id);
-  shown_ = holds_byte_tokens_ ? repaired_run(held_, false) : held_;
-  repair_text(shown_);
+  prompt_tail_ = holds_byte_tokens_ ? repaired_run(held_, false) : held_;
+  repair_text(prompt_tail_);
 }
 
-std::string_view DecodeStream::step_with_care(i64 id) {
+std::string_view DecodeStream::step_slowly(i64 id) {
   if (decoder_->is_dropped(id, options_))
     return holds_byte_tokens_ && decoder_->dropping_ends_run(id) ? flush() : "";
   std::string edited;
   const auto [text, is_byte] = decoder_->piece(id, is_first_, false, edited);
   is_first_ &= decoder_->rules_.first_until_text && text.empty();
-  said_.clear();
+  output_.clear();
   if (is_byte != holds_byte_tokens_) release(held_.size());
   holds_byte_tokens_ = is_byte;
   held_ += text;
   release(held_.size() - unfinished(held_));
-  return say();
+  return finish_output();
 }
 
 std::string_view DecodeStream::flush() {
-  said_.clear();
+  output_.clear();
   release(held_.size());
-  return say();
+  return finish_output();
 }
 
-// Moves the first bytes that are held to what will be said.
+// Moves the first `size` bytes of `held_` to `output_`.
 void DecodeStream::release(size_t size) {
   if (size == 0) return;
   const std::string_view bytes(held_.data(), size);
   if (holds_byte_tokens_ && !utf8::valid(bytes)) {
-    said_ += repaired_run(bytes, false);
+    output_ += repaired_run(bytes, false);
   } else {
-    said_ += bytes;
+    output_ += bytes;
   }
   held_.erase(0, size);
 }
 
-std::string_view DecodeStream::say() {
-  if (!shown_.empty()) repair_text(said_);
-  std::string_view text = said_;
+// Returns `output_` without the leading text that the decoder strips or that belongs to the prompt.
+std::string_view DecodeStream::finish_output() {
+  if (!prompt_tail_.empty()) repair_text(output_);
+  std::string_view text = output_;
   for (; strips_left_ > 0 && text.starts_with(stripped_); --strips_left_)
     text.remove_prefix(stripped_.size());
   if (!text.empty()) {
-    if (text.starts_with(shown_)) text.remove_prefix(shown_.size());
-    shown_.clear();
+    if (text.starts_with(prompt_tail_)) text.remove_prefix(prompt_tail_.size());
+    prompt_tail_.clear();
     strips_left_ = 0;
   }
-  is_plain_ = !is_first_ && strips_left_ == 0 && held_.empty() && shown_.empty();
+  is_plain_ = !is_first_ && strips_left_ == 0 && held_.empty() && prompt_tail_.empty();
   return text;
 }
 

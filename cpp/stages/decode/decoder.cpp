@@ -11,7 +11,7 @@ namespace {
 
 using Action = TokenEdit::Action;
 
-// A chain of replacements can double a text at each step.
+// A limit is needed because each Replace in a sequence can double a token's length.
 constexpr size_t kLongestReadyToken = 65536;
 
 void check_growth(size_t size, size_t most) {
@@ -20,7 +20,7 @@ void check_growth(size_t size, size_t most) {
   }
 }
 
-// An empty `old` is found before each character and at the end.
+// An empty `old` matches before each character and at the end.
 void replace_all(std::string& text, std::string_view old, std::string_view with, size_t most) {
   size_t at = text.find(old);
   if (at == std::string::npos) return;
@@ -43,7 +43,7 @@ size_t valid_prefix(std::string_view text) {
   return at;
 }
 
-// A pattern never looks across a byte that is no part of a character.
+// The pattern is matched separately in each stretch of valid UTF-8. Invalid bytes are copied.
 void replace_matches(std::string& text, const TokenEdit& edit, size_t most) {
   StageScratch scratch;
   TextBuffer stretch;
@@ -85,7 +85,7 @@ bool to_byte(std::string& text) {
   return true;
 }
 
-// Returns whether the token is a byte token.
+// Applies the edits to `text`, and returns whether it was a byte-fallback token.
 bool apply(const std::vector<TokenEdit>& edits, u8 flags, std::string& text, size_t most) {
   if ((flags & Decoder::kVerbatim) != 0) return false;
   for (const TokenEdit& edit : edits) {
@@ -108,7 +108,7 @@ bool apply(const std::vector<TokenEdit>& edits, u8 flags, std::string& text, siz
         text.erase(0, text.size() - kept.size());
         break;
       }
-      case Action::kUnspell:
+      case Action::kDecodeByteLevel:
         if (std::string bytes; (flags & Decoder::kPlainText) == 0 && utf8::valid(text) &&
                                kByteAlphabet.unspell(text, bytes)) {
           text = bytes;
@@ -122,8 +122,8 @@ bool apply(const std::vector<TokenEdit>& edits, u8 flags, std::string& text, siz
   return false;
 }
 
-// See `Decoder::strips_`. Stripping broken text and then repairing it gives the same as the other
-// way round, unless what is stripped is U+FFFD itself.
+// Computes `Decoder::strips_`. These edits run before invalid UTF-8 is repaired, which gives the
+// same result as running them afterwards, unless the stripped character is U+FFFD itself.
 std::optional<std::vector<TokenEdit>> later_strips(std::span<const DecodePass> passes) {
   std::vector<TokenEdit> strips;
   for (const DecodePass& pass : passes.subspan(1)) {
@@ -136,11 +136,13 @@ std::optional<std::vector<TokenEdit>> later_strips(std::span<const DecodePass> p
   return strips;
 }
 
-// Runs of byte tokens are repaired, so only the byte-level alphabet can break a whole character.
+// Whether decoding always gives valid UTF-8. Runs of byte-fallback tokens are repaired, so if every
+// token is valid, only the ByteLevel decoder can produce an incomplete character.
 bool keeps_utf8(const StringTable& tokens, std::span<const DecodePass> passes) {
   for (const DecodePass& pass : passes) {
     for (const auto* edits : {&pass.middle, &pass.first, &pass.last, &pass.only}) {
-      if (std::ranges::count(*edits, Action::kUnspell, &TokenEdit::action) > 0) return false;
+      if (std::ranges::count(*edits, Action::kDecodeByteLevel, &TokenEdit::action) > 0)
+        return false;
     }
   }
   return are_texts(tokens.all(), std::as_bytes(tokens.bounds()));
@@ -148,7 +150,7 @@ bool keeps_utf8(const StringTable& tokens, std::span<const DecodePass> passes) {
 
 }  // namespace
 
-bool breaks_off(const u8* bytes, size_t size) {
+bool is_incomplete_character(const u8* bytes, size_t size) {
   // Which second bytes are valid depends on the first.
   if (size == 1) return bytes[0] >= 0xC2 && bytes[0] <= 0xF4;
   const u8 completed[4] = {bytes[0], bytes[1], size > 2 ? bytes[2] : u8{0x80}, 0x80};
@@ -172,7 +174,7 @@ void repair_text(std::string& text) {
     size_t size = valid_prefix(rest);
     result.append(size > 0 ? rest.substr(0, size) : kReplacementCharacter);
     for (size_t start = std::min<size_t>(rest.size(), 3); size == 0; --start) {
-      if (start == 1 || breaks_off(bytes_of(rest), start)) size = start;
+      if (start == 1 || is_incomplete_character(bytes_of(rest), start)) size = start;
     }
     rest.remove_prefix(size);
   }
@@ -232,7 +234,8 @@ void Decoder::make_entries() {
     if ((own & kKnown) == 0 || !has_ready_tokens_) continue;
     text = tokens_[id];
     const bool is_byte = apply(pass.middle, own, text, kLongestReadyToken);
-    // An ASCII byte, such as a line break, is a whole character whatever stands round it.
+    // An ASCII byte, such as a line break, is a whole character whatever its neighbours are. So it
+    // can be an ordinary token, unless an invalid neighbour would turn it into U+FFFD.
     if (is_byte && (bytes_of(text)[0] >= 0x80 || rules_.spoils_byte_runs))
       entry.tag |= Entry::kIsByte;
     if (text.size() <= sizeof entry.bytes) {
@@ -261,10 +264,11 @@ Decoder::Piece Decoder::edit(i64 id, bool is_first, bool is_last, std::string& e
   return {edited, is_byte};
 }
 
-// Copies whole entries for as long as the ids are ordinary or skipped. Returns how many were.
+// The hot loop: copies 16-byte entries until it meets a byte-fallback token, a long token or an
+// unknown id. Returns the number of ids that it consumed.
 size_t Decoder::copy_ordinary(std::span<const i64> ids, Options options, Buffer<u8>& out) const {
-  // How many bytes each tag adds, with special tokens kept and skipped. A branch would not do for
-  // those, as [UNK] is one and may come at random.
+  // How many bytes each tag adds to the output, with special tokens kept and with them skipped. A
+  // branch on skipping would be mispredicted, because [UNK] is special and can occur anywhere.
   constexpr u8 kStop = 0xFF;
   static constexpr auto kSizes = [] {
     std::array<std::array<u8, 256>, 2> sizes{};
@@ -291,10 +295,10 @@ size_t Decoder::copy_ordinary(std::span<const i64> ids, Options options, Buffer<
   return at;
 }
 
-// The first pass, from the ready tokens.
+// Runs the first pass by concatenating ready tokens.
 void Decoder::join_ready(std::span<const i64> ids, Options options, Buffer<u8>& out) const {
   constexpr size_t kNoRun = ~size_t{0};
-  // Room is made for this many ids at a time.
+  // The output buffer is grown for this many ids at a time.
   constexpr size_t kIdsAtOnce = 4096;
   const DecodePass& pass = rules_.passes[0];
   size_t end = ids.size();
@@ -331,9 +335,9 @@ void Decoder::join_ready(std::span<const i64> ids, Options options, Buffer<u8>& 
   end_run();
 }
 
-std::vector<Decoder::Token> Decoder::run_plainly(const DecodePass& pass,
-                                                 const std::vector<Token>& tokens,
-                                                 Options options) const {
+std::vector<Decoder::Token> Decoder::run_pass(const DecodePass& pass,
+                                              const std::vector<Token>& tokens,
+                                              Options options) const {
   std::vector<Token> result;
   std::string run;
   const auto end_run = [&] {
@@ -395,31 +399,31 @@ std::string_view Decoder::run_passes(std::span<const i64> ids, Options options,
       if (!is_dropped(id, options)) tokens.push_back({std::string(tokens_[index]), flags_[index]});
     }
   }
-  return run_plainly_from(size_t{has_ready_tokens_}, std::move(tokens), options, out);
+  return run_passes_from(size_t{has_ready_tokens_}, std::move(tokens), options, out);
 }
 
-std::string_view Decoder::run_plainly_from(size_t first_pass, std::vector<Token> tokens,
-                                           Options options, Buffer<u8>& out) const {
+std::string_view Decoder::run_passes_from(size_t first_pass, std::vector<Token> tokens,
+                                          Options options, Buffer<u8>& out) const {
   for (const DecodePass& pass : std::span(rules_.passes).subspan(first_pass)) {
-    // Only a fused token can hold broken characters.
+    // Only a fused token can contain invalid UTF-8.
     if (tokens.size() == 1 && !options.keep_bad_bytes) repair_text(tokens[0].text);
-    tokens = run_plainly(pass, tokens, options);
+    tokens = run_pass(pass, tokens, options);
   }
   out.clear();
   for (const Token& token : tokens) out.append(bytes_of(token.text), token.text.size());
   return view_of(out.data(), out.size());
 }
 
-// The token is decoded between two made-up ones, whose text is then cut off again.
+// Decodes the token between two dummy tokens, and then removes their text again.
 std::string Decoder::token_bytes(u32 id) const {
   if (id >= count_ || (flags_[id] & kKnown) == 0) return {};
   constexpr Options kRaw{.skip_special = false, .skip_unknown = false, .keep_bad_bytes = true};
   Buffer<u8> room;
   const auto read = [&](std::vector<Token> tokens) {
-    const std::string_view text = run_plainly_from(0, std::move(tokens), kRaw, room);
+    const std::string_view text = run_passes_from(0, std::move(tokens), kRaw, room);
     return std::string(rules_.denormalization.empty() ? text : denormalized(text, kRaw, room));
   };
-  // Letters and digits mean nothing to any kind of decoder. The two differ, as CTC drops repeats.
+  // No kind of decoder treats letters and digits specially. The two differ, as CTC drops repeats.
   const Token before{"Q7Z0J4X9", 0};
   const Token after{"K3V8W1Y6", 0};
   const std::string head = read({before});

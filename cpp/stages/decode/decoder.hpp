@@ -1,13 +1,14 @@
-// Ids to text.
+// Decodes ids to text.
 //
-// Python groups a chain of decoders into passes. A pass edits each token by itself, joins runs of
-// byte tokens, and may then fuse everything into one token. Llama's chain is two passes:
+// native/decode.py groups a sequence of decoders into passes. A pass edits each token separately,
+// joins runs of byte-fallback tokens, and may then fuse all tokens into one. Llama has two passes:
 //
 //   "▁Hi" "<0xC3>" "<0xA9>"   replace "▁", read bytes, fuse   " Hié"   strip one space   "Hié"
 //
-// The first pass is run on the whole vocabulary once, so decoding copies ready bytes, and only a
-// text's first and last tokens are edited as they come. Later passes that only strip the fused text
-// just move its ends. Any others, which are rare, run plainly.
+// The first pass is applied to the whole vocabulary in advance, and the results are called ready
+// tokens. Decoding then mostly copies their bytes, and edits only a text's first and last tokens.
+// Later passes that only strip the fused text just move its two ends. Any other later passes, which
+// are rare, use the simple and slower `run_pass`.
 #pragma once
 
 #include <map>
@@ -28,23 +29,23 @@ struct TokenEdit {
     kReplace,
     // Every match of `finder` becomes `other`.
     kReplaceMatches,
-    // A leading `text` is dropped, or failing that `other` is put in front.
+    // A leading `text` is dropped. If the token does not start with it, `other` is put in front.
     kDropPrefix,
     // `text` is put in front.
     kPrepend,
-    // Up to `start` and `stop` copies of `text` are dropped from the ends.
+    // Up to `start` copies of `text` are dropped from the front, and up to `stop` from the back.
     kStrip,
-    // The byte-level alphabet becomes bytes, unless the token is plain text.
-    kUnspell,
-    // A token such as <0x41> becomes its byte, and takes no further edit.
+    // ByteLevel's characters become the bytes that they represent, unless the token is kPlainText.
+    kDecodeByteLevel,
+    // A byte-fallback token such as <0x41> becomes its byte, and the remaining edits are skipped.
     kByte,
   } action;
   std::string text, other;
   size_t start = 0, stop = 0;
   std::shared_ptr<const Finder> finder;
 
-  // For comparing one pass's edits for different places. These have the same patterns in the same
-  // order, but each has finders of its own.
+  // Used to compare a pass's edits for different positions, such as first and middle. `finder` is
+  // ignored: those lists have the same patterns in the same order, but separate finder objects.
   bool operator==(const TokenEdit& edit) const {
     return action == edit.action && text == edit.text && other == edit.other &&
            start == edit.start && stop == edit.stop;
@@ -52,9 +53,9 @@ struct TokenEdit {
 };
 
 struct DecodePass {
-  // The edits for a token in each place.
+  // The edits for a token, by its position in the text. `only` is for a text of one token.
   std::vector<TokenEdit> middle, first, last, only;
-  // Repeated tokens are dropped before the edits, and empty ones after them.
+  // For CTC: repeated tokens are dropped before the edits, and empty ones after them.
   bool drops_repeats;
   bool fuses;
 
@@ -67,27 +68,27 @@ struct DecodePass {
 class Decoder {
  public:
   struct Rules {
-    // At least one.
+    // There is at least one pass.
     std::vector<DecodePass> passes;
-    // Every token counts as the first until there is some text.
+    // Tokens keep counting as the first one until one of them has produced some text.
     bool first_until_text;
-    // A skipped token ends a run of byte tokens.
+    // A skipped special token ends a run of byte-fallback tokens.
     bool skips_end_runs;
-    // One bad byte turns its whole run into U+FFFD, valid characters too.
+    // One invalid byte turns every byte of its run into U+FFFD, even those of valid characters.
     bool spoils_byte_runs;
-    // SentencePiece's rules for the finished text.
+    // SentencePiece's denormalization rules, which are applied to the finished text.
     Charsmap denormalization;
   };
 
-  // For each id, flags that say what it is.
+  // The flags of an id. `skip_special` drops the ids that have kSkipped.
   static constexpr u8 kKnown = 1;
   static constexpr u8 kSkipped = 2;
-  // It is not spelled in the byte-level alphabet.
+  // The token is written as ordinary text, not in ByteLevel's alphabet.
   static constexpr u8 kPlainText = 4;
-  // It takes no edit.
+  // No edit applies to the token.
   static constexpr u8 kVerbatim = 8;
 
-  // An id that the vocabulary lacks.
+  // Thrown for an id that is not in the vocabulary.
   struct Unknown {
     i64 id;
   };
@@ -98,7 +99,7 @@ class Decoder {
 
   // What a tokenizer adds to its model's vocabulary.
   struct Additions {
-    // These ids are known, whatever the vocabulary says of them.
+    // The texts of these ids, which extend or override the model's vocabulary.
     std::map<u32, std::string> texts;
     std::vector<u32> skipped, plain_text, verbatim;
   };
@@ -108,24 +109,24 @@ class Decoder {
           Rules rules);
   void transfer(Archive& archive);
 
-  // The text, which lies in `out`. A byte-level vocabulary may leave bytes that are not UTF-8 in
-  // it.
+  // Returns the text as a view into `out`. With a byte-level vocabulary it may be invalid UTF-8.
   std::string_view decode(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
 
   // The bytes that a token adds in the middle of a text, as `piecemill.calls.token_bytes` defines
-  // them. An unused id adds none. Throws std::invalid_argument if the token has none of its own.
+  // them. They are empty for an unused id. Throws std::invalid_argument if the decoders rewrite the
+  // token together with its neighbours.
   std::string token_bytes(u32 id) const;
 
-  // Throws Unknown if decoding would.
+  // Throws Unknown if decoding this id would throw it.
   void check(i64 id, Options options) const { is_dropped(id, options); }
 
   // One more than the highest id.
   size_t size() const { return flags_.size(); }
 
-  // Whether every text is sure to be UTF-8, unless bad bytes are kept.
+  // Whether `decode` always returns valid UTF-8, provided that `keep_bad_bytes` is off.
   bool gives_utf8() const { return gives_utf8_; }
 
-  // A function that starts loading what decoding an id will need. Any number is safe.
+  // Returns a function that prefetches an id's table entry. It is safe for ids out of range too.
   auto prefetcher() const {
     return [first = reinterpret_cast<std::uintptr_t>(entries_.data())](i64 id) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -137,16 +138,16 @@ class Decoder {
   friend class DecodeStream;
   friend class GeneralStream;
 
-  // A token in the middle of a text, after the first pass.
+  // A ready token: the result of the first pass for a token in the middle of a text.
   struct alignas(16) Entry {
     static constexpr u8 kSize = 0x0F;
     static constexpr u8 kIsByte = 0x10;
     static constexpr u8 kIsSkipped = 0x20;
     static constexpr u8 kIsUnknown = 0x40;
-    // Its bytes hold an index into `long_texts_`.
+    // The text is too long for the entry, so `bytes` holds an index into `long_texts_`.
     static constexpr u8 kElsewhere = 0x80;
     u8 bytes[kSize];
-    // Just the size, for an ordinary token.
+    // The size and the flags above. An ordinary token has no flags.
     u8 tag;
   };
 
@@ -162,11 +163,11 @@ class Decoder {
   };
 
   void list_tokens(const Strings& vocab, std::span<const Kind> kinds, const Additions& additions);
-  // Sets the fields that follow from the rules.
+  // Computes the fields that are derived from `rules_`.
   void read_rules();
   void make_entries();
 
-  // One more entry stands for every id past the last.
+  // All ids out of range share one extra entry at the end, which is marked as unknown.
   PIECEMILL_INLINE const Entry& entry_of(i64 id) const {
     return entries_[std::min(static_cast<u64>(id), count_)];
   }
@@ -185,55 +186,56 @@ class Decoder {
     if ((entry.tag & Entry::kElsewhere) != 0) return {long_texts_[load<u32>(entry.bytes)], false};
     return {view_of(entry.bytes, entry.tag & Entry::kSize), (entry.tag & Entry::kIsByte) != 0};
   }
-  // The text may lie in `edited`.
+  // Returns a token after the first pass. If it needs editing, the result is a view into `edited`.
   Piece piece(i64 id, bool is_first, bool is_last, std::string& edited) const;
-  // As `piece`, but it always runs the first pass's edits, so it needs no ready tokens.
+  // Like `piece`, but always runs the first pass's edits, so it works without ready tokens.
   Piece edit(i64 id, bool is_first, bool is_last, std::string& edited) const;
   std::string_view denormalized(std::string_view joined, Options options, Buffer<u8>& out) const;
   std::string_view run_passes(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
   size_t copy_ordinary(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
   void join_ready(std::span<const i64> ids, Options options, Buffer<u8>& out) const;
-  std::vector<Token> run_plainly(const DecodePass& pass, const std::vector<Token>& tokens,
-                                 Options options) const;
-  std::string_view run_plainly_from(size_t first_pass, std::vector<Token> tokens, Options options,
-                                    Buffer<u8>& out) const;
+  std::vector<Token> run_pass(const DecodePass& pass, const std::vector<Token>& tokens,
+                              Options options) const;
+  std::string_view run_passes_from(size_t first_pass, std::vector<Token> tokens, Options options,
+                                   Buffer<u8>& out) const;
 
   StringTable tokens_;
   Table<u8> flags_;
   Rules rules_{};
-  // False where a later pass must see the first one's tokens apart, so that none can be ready.
+  // False if a later pass needs the first pass's tokens one by one. Ready tokens are then not used.
   bool has_ready_tokens_ = false;
-  // Whether a token's edits differ from the middle ones, by whether it is first and whether last.
+  // Indexed by [is_first][is_last]: whether that position's edits differ from those for the middle.
   bool is_edited_[2][2] = {};
-  // The edits of the later passes, unless these do more than strip a fused text.
+  // The edits of the later passes, if all that they do is to strip the fused text. Else nullopt.
   std::optional<std::vector<TokenEdit>> strips_;
-  // A stored decoder is never trusted with this.
+  // This stays false for a decoder from a compiled file, because a false claim would be unsafe.
   bool gives_utf8_ = false;
   u64 count_ = 0;
   Table<Entry> entries_;
   StringTable long_texts_;
 };
 
-// Whether these one to three bytes are the start of a longer character.
-bool breaks_off(const u8* bytes, size_t size);
+// Whether these one to three bytes are a valid but incomplete UTF-8 character.
+bool is_incomplete_character(const u8* bytes, size_t size);
 
 inline constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
 inline constexpr size_t kMostUnfinished = 3;
 
-// How many of the last bytes are a character's start that more bytes could complete.
+// The number of bytes at the end of the text that form an incomplete UTF-8 character.
 PIECEMILL_INLINE size_t unfinished(std::string_view text) {
   for (size_t size = 1; size <= std::min(text.size(), kMostUnfinished); ++size) {
     const u8* const lead = bytes_of(text) + text.size() - size;
     if (utf8::is_continuation(*lead)) continue;
-    return utf8::length_from_lead(*lead) > size && breaks_off(lead, size) ? size : 0;
+    return utf8::length_from_lead(*lead) > size && is_incomplete_character(lead, size) ? size : 0;
   }
   return 0;
 }
 
-// A run of byte tokens with U+FFFD for each bad byte, or with `spoiled` for every byte.
+// Replaces each invalid byte in a run of byte-fallback tokens with U+FFFD. With `spoiled`, it
+// replaces every byte.
 std::string repaired_run(std::string_view run, bool spoiled);
 
-// As Python's "replace": one U+FFFD for each bad byte, or for each character that breaks off.
+// Like Python's errors="replace": one U+FFFD for each invalid byte or incomplete character.
 void repair_text(std::string& text);
 
 }  // namespace piecemill

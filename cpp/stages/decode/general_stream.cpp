@@ -34,7 +34,7 @@ bool only_adds_text(const Decoder::Rules& rules) {
   for (const DecodePass& pass : std::span(rules.passes).subspan(1)) {
     const auto is_harmless = [&](const TokenEdit& edit) {
       if (edit.action == Action::kStrip) return is_fused && edit.text == " ";
-      return swaps_marker(edit) && !has(first, Action::kUnspell);
+      return swaps_marker(edit) && !has(first, Action::kDecodeByteLevel);
     };
     if (pass.drops_repeats || !all_edits(pass, is_harmless)) return false;
     is_fused |= pass.fuses;
@@ -70,7 +70,8 @@ GeneralStream::GeneralStream(const Decoder& decoder, Decoder::Options options,
       waits_for_end_(!only_adds_text(decoder.rules_)),
       is_context_free_(std::ranges::all_of(decoder.rules_.passes, is_context_free)) {
   // A byte-level token may end inside a character, which `emit` then holds back.
-  options_.keep_bad_bytes = !waits_for_end_ && has(decoder.rules_.passes[0], Action::kUnspell);
+  options_.keep_bad_bytes =
+      !waits_for_end_ && has(decoder.rules_.passes[0], Action::kDecodeByteLevel);
   for (const i64 id : prompt) step(id);
   shown_ = partial_ + added_by(held_);
   repair_text(shown_);

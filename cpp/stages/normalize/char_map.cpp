@@ -16,23 +16,24 @@ const Buffer<Character>& CharMap::run_steps(StageScratch& scratch, const Before&
     step->apply(text, next);
     text.swap(next);
     if (text.size() > TextBuffer::kMostBytes / 4)
-      throw std::length_error("a normalizer grows text without bound");
+      throw std::length_error("a normalized text exceeds the limit of 268,435,456 characters");
   }
   return text;
 }
 
-void CharMap::learn(u32 code, StageScratch& scratch, Buffer<u8>& images) {
+void CharMap::precompute(u32 code, StageScratch& scratch, Buffer<u8>& images) {
   constexpr size_t kLongestImage = 255;
   scratch.characters[0].clear();
   scratch.characters[0].push({code, 1});
-  // A character takes the context of all that it turns into, as each step would see that.
+  // The character collects the flags of every intermediate form that the steps see it in.
   u8 flags = 0;
   const auto& result = run_steps(scratch, [&](const CharStep& step, const Buffer<Character>& text) {
     if (text.size() > kLongestImage) {
-      throw std::length_error("the normalizers turn one character into more than 255, the limit");
+      throw std::length_error(
+          "the normalizers turn one character into more than 255, which is the limit");
     }
     if (!step.uses_context()) return;
-    // Once it is deleted, its neighbours meet.
+    // An earlier step deleted the character, so this step sees its two neighbours side by side.
     if (text.empty()) flags |= kContextual | kOrdered;
     for (const Character& character : text) flags |= step.context_of(character.code);
   });
@@ -49,7 +50,7 @@ void CharMap::learn(u32 code, StageScratch& scratch, Buffer<u8>& images) {
   flags_[code] = flags;
 }
 
-void CharMap::index() {
+void CharMap::build_lookups() {
   size_t at = 0;
   for (u32 code = 0; code < utf8::kBasicPlane; ++code) {
     if (flags_[code] == 0) continue;
@@ -71,17 +72,17 @@ CharMap::CharMap(std::vector<std::shared_ptr<const CharStep>> steps) : steps_(st
   StageScratch scratch;
   Buffer<u8> images;
   for (u32 code = 0; code < utf8::kBasicPlane; ++code) {
-    if (!utf8::is_surrogate(code)) learn(code, scratch, images);
+    if (!utf8::is_surrogate(code)) precompute(code, scratch, images);
   }
   images_ = Table(std::move(images));
-  index();
+  build_lookups();
 }
 
 void CharMap::transfer(Archive& archive) {
   archive(steps_, images_);
   archive.sparse(
       flags_, flags_.size(), [](u8 flags) { return flags < 2 * kChanged; }, "a character map");
-  if (archive.opening()) index();
+  if (archive.opening()) build_lookups();
 }
 
 PIECEMILL_INLINE bool CharMap::needs_steps(const Text& text, size_t start, size_t end,
@@ -94,11 +95,12 @@ PIECEMILL_INLINE bool CharMap::needs_steps(const Text& text, size_t start, size_
   return ((previous | flags | next) & kContextual) != 0;
 }
 
-// Rewrites the cluster round `at`, taking back what was written of it. Returns where it ends.
-// It starts no earlier than `floor`, the end of the last cluster.
+// Runs the steps on the cluster that contains `at`, and returns where the cluster ends. The part of
+// it before `at` is already in `out`, and is removed first. The cluster starts no earlier than
+// `floor`, which is the end of the previous cluster.
 size_t CharMap::rewrite_cluster(Text text, size_t at, size_t floor, TextBuffer& out,
                                 StageScratch& scratch) const {
-  // Go back, and then forth, until two neighbours are both not contextual.
+  // Extend backwards, and then forwards, until neither of two neighbours is contextual.
   size_t start = at;
   for (u8 flags = flags_at(text, at); start > floor;) {
     const size_t previous = utf8::previous(text.data, start);
@@ -120,7 +122,7 @@ size_t CharMap::rewrite_cluster(Text text, size_t at, size_t floor, TextBuffer& 
     out.append_character(code, from);
   }
   constexpr size_t kHugeCluster = 65536;
-  // A huge cluster's buffers would otherwise add to the model's peak.
+  // Free the buffers of a huge cluster, which would otherwise add to the model's peak memory.
   if (end - start > kHugeCluster) {
     for (Buffer<Character>& characters : scratch.characters) characters = {};
   }
@@ -136,7 +138,8 @@ Text CharMap::apply(Text text, Place /*place*/, TextBuffer& out, StageScratch& s
     if (text.origins != nullptr) out.origins.append(text.origins, text.size);
     return out.text();
   }
-  // `mapped` now lies in the scratch, and is copied back between the flagged characters.
+  // Swap the ASCII-mapped text into the scratch buffer. The stretches between flagged characters
+  // are then copied back from there.
   out.bytes.swap(scratch.bytes);
   out.bytes.clear();
   size_t done = 0;
@@ -167,8 +170,8 @@ Text CharMap::apply(Text text, Place /*place*/, TextBuffer& out, StageScratch& s
   return out.text();
 }
 
-// No cluster may touch the seam. Each of its characters becomes the end of its image that faces
-// the cut, which is what the next stage sees there.
+// None of the four characters may be contextual. Each is replaced by the character of its image
+// that is nearest to the cut, because that is what the next stage sees there.
 bool CharMap::can_cut(CutPoint& cut_point) const {
   for (size_t index = 0; index < cut_point.size(); ++index) {
     const u8 flags = flags_of(cut_point[index]);

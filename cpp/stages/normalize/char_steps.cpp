@@ -31,11 +31,11 @@ void sort_marks(std::span<Character> marks, const CharTable& classes) {
 CharMapping::CharMapping(Table<u32> keys, Table<u32> bounds, Table<u32> values)
     : keys_(std::move(keys)), bounds_(std::move(bounds)), values_(std::move(values)) {
   constexpr u32 kLongestImage = 4096;
-  const auto out_of_turn = [](u32 start, u32 end) {
+  const auto bad_bounds = [](u32 start, u32 end) {
     return end < start || end - start > kLongestImage;
   };
   if (bounds_.size() != keys_.size() + 1 || bounds_[keys_.size()] != values_.size() ||
-      std::ranges::adjacent_find(bounds_, out_of_turn) != bounds_.end() ||
+      std::ranges::adjacent_find(bounds_, bad_bounds) != bounds_.end() ||
       !std::ranges::is_sorted(keys_) || !std::ranges::all_of(values_, utf8::is_character)) {
     throw std::invalid_argument("a character mapping is malformed");
   }
@@ -92,7 +92,8 @@ u32 UnicodeForm::compose(u32 first, u32 second) const {
   return found != compositions_.end() && found->pair() == pair ? found->composite : 0;
 }
 
-// While these two run, a character's `origin` counts the original characters that it stands for.
+// During `decompose` and `recompose`, the field `origin` holds a count instead: how many input
+// characters this character replaces. `apply` turns the counts back into origins.
 void UnicodeForm::decompose(const Buffer<Character>& text, Buffer<Character>& out,
                             size_t base) const {
   using namespace hangul;
@@ -119,8 +120,8 @@ void UnicodeForm::decompose(const Buffer<Character>& text, Buffer<Character>& ou
   }
 }
 
-// Joins each character to the last starter, one of class 0, unless a mark of no lower class
-// stands between them.
+// Composes each character with the last starter (a character of combining class 0), unless a mark
+// of the same or a higher class lies between them.
 void UnicodeForm::recompose(Buffer<Character>& text, size_t base) const {
   Character* starter = nullptr;
   Character* out = text.data() + base;
@@ -143,7 +144,7 @@ void UnicodeForm::apply(Buffer<Character>& text, Buffer<Character>& out) const {
   const size_t base = out.size();
   decompose(text, out, base);
   if (!compositions_.empty()) recompose(out, base);
-  // As in `tokenizers`, origins are handed out by position: they do not move with sorted marks.
+  // As in `tokenizers`, origins are assigned by position, so they do not follow reordered marks.
   size_t used = 0;
   for (Character& character : std::span(out.data() + base, out.end())) {
     const size_t count = character.origin;
@@ -152,14 +153,15 @@ void UnicodeForm::apply(Buffer<Character>& text, Buffer<Character>& out) const {
   }
 }
 
-// Its first part decides how it acts on what comes before, and its last on what follows.
+// The first character of the decomposition decides how `code` interacts with the text before it,
+// and the last one how it interacts with the text after it.
 u8 UnicodeForm::context_of(u32 code) const {
   const std::span<const u32> parts = decompositions_[code];
   u8 flags = 0;
   if (classes_.has(parts.front())) flags |= context::kContextual | context::kOrdered;
   if (seconds_.has(parts.front())) flags |= context::kContextual | context::kActive;
   if (!classes_.has(parts.back())) return flags;
-  // A character that composes back into itself is not disturbed by marks that are merely sorted.
+  // A character that recomposes to itself is unaffected by a following mark that cannot compose.
   u32 whole = parts.front();
   for (const u32 part : parts.subspan(1)) whole = compose(whole, part);
   return whole == code ? flags : flags | context::kOrdered;

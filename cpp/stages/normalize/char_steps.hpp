@@ -1,7 +1,8 @@
-// Normalizers that look only at a character and its neighbours, in their plain form.
+// Simple, unoptimized implementations of the normalizers that look only at a character and its
+// neighbours.
 //
-// They run at load, to fill a CharMap's tables, and then only on the rare clusters of characters
-// that those tables cannot settle.
+// They run at load, to fill a CharMap's tables. While encoding, they run only on the rare clusters
+// of characters that may affect each other, for which a table lookup is not enough.
 #pragma once
 
 #include <span>
@@ -12,28 +13,32 @@
 
 namespace piecemill {
 
-// How a character's result depends on its neighbours. Too many flags only cost time, and too few
-// give wrong text.
+// Flags that say how a character's result depends on its neighbours. CharMap uses them to decide
+// where it must run the steps. A flag that is set needlessly only costs time, but a missing flag
+// gives wrong text.
 namespace context {
-// It may belong with either neighbour. Steps never look across two characters that are not
-// contextual.
+// The character may interact with either neighbour, as a combining accent does. It forms a cluster
+// with them. No step looks across the boundary between two characters that both lack this flag.
 inline constexpr u8 kContextual = 1;
-// Its cluster must always go through the steps. In NFC, an accent that can compose.
+// The steps must always run on the character's cluster. Example: in NFC, an accent that composes.
 inline constexpr u8 kActive = 2;
-// Its cluster must, if it or a neighbour is contextual. In a map by grapheme, a key.
+// The steps must run if the character or a neighbour is contextual. Example: a key of
+// GraphemeCharsmap, whose replacement also swallows the rest of a short grapheme.
 inline constexpr u8 kFragile = 4;
-// Its cluster must, if the next character is also ordered. In NFD, a mark that sorting may move.
+// The steps must run if the next character has this flag too. Example: in NFD, a combining mark
+// that canonical ordering may move.
 inline constexpr u8 kOrdered = 8;
 }  // namespace context
 
-// Characters to sequences of characters, as three columns with the keys sorted.
+// Maps a character to a sequence of characters. The keys are sorted, and key i maps to the values
+// from bounds[i] up to bounds[i + 1].
 class CharMapping {
  public:
   CharMapping() = default;
   CharMapping(Table<u32> keys, Table<u32> bounds, Table<u32> values);
   void transfer(Archive& archive);
 
-  // The character itself if it has no entry, so it must outlive the result.
+  // If `code` has no entry, the result points to `code` itself, which must therefore outlive it.
   std::span<const u32> operator[](const u32& code) const;
 
  private:
@@ -48,9 +53,9 @@ class CharStep {
   CharStep& operator=(const CharStep&) = delete;
   virtual ~CharStep() = default;
 
-  // Appends to `out`, and may change `text`.
+  // Appends the normalized text to `out`. It may overwrite `text`.
   virtual void apply(Buffer<Character>& text, Buffer<Character>& out) const = 0;
-  // The `context` flags of a character of this step's input. Only building a CharMap asks.
+  // The `context` flags of a character in this step's input. Called only while building a CharMap.
   virtual u8 context_of(u32 /*code*/) const { return 0; }
   // False if each character's result depends on itself alone.
   virtual bool uses_context() const { return true; }
@@ -58,7 +63,7 @@ class CharStep {
 
 void transfer(Archive& archive, std::shared_ptr<const CharStep>& step);
 
-// Deletes, replaces and pads single characters.
+// Deletes single characters, replaces them, or pads them with a space on each side.
 class MapCharacters final : public CharStep {
  public:
   static constexpr u8 kDeleted = 1;
@@ -77,7 +82,7 @@ class MapCharacters final : public CharStep {
   CharMapping replaced_;
 };
 
-// NFD or NFKD, by the decompositions it is given; with compositions, NFC or NFKC.
+// NFD or NFKD, depending on the decompositions passed in. With compositions too, NFC or NFKC.
 class UnicodeForm final : public CharStep {
  public:
   struct Composition {
@@ -93,7 +98,7 @@ class UnicodeForm final : public CharStep {
   u8 context_of(u32 code) const override;
 
  private:
-  // The composite, or 0.
+  // The character that the pair composes to, or 0 if it does not compose.
   u32 compose(u32 first, u32 second) const;
   void decompose(const Buffer<Character>& text, Buffer<Character>& out, size_t base) const;
   void recompose(Buffer<Character>& text, size_t base) const;
@@ -102,7 +107,7 @@ class UnicodeForm final : public CharStep {
   CharTable classes_;
   // The characters that can be the second of a composition.
   CharTable seconds_;
-  // In the order of their pairs.
+  // Sorted by `pair()`.
   Table<Composition> compositions_;
 };
 

@@ -10,10 +10,11 @@ namespace {
 
 // `tokenizers` looks a grapheme up as a whole only if it has at most this many bytes.
 constexpr size_t kShortGrapheme = 5;
-// In bytes, as in `piecemill.spec.charsmap`.
+// In bytes. `piecemill.spec.charsmap` has the same limit.
 constexpr size_t kLongestKey = 1024;
-// A unit is a value, with this bit, or else a node: 8 bits of label, whether a key ends here,
-// whether the offset counts in 256s, and 22 bits of offset.
+// A unit is one 32-bit entry of the double array. With this bit set, it is a value: the position of
+// a replacement. Otherwise it is a node, with 8 bits of label, a bit for whether a key ends here, a
+// bit for whether the offset is multiplied by 256, and 22 bits of offset.
 constexpr u32 kIsValue = 1U << 31;
 
 u32 label_of(u32 unit) { return unit & (kIsValue | 0xFF); }
@@ -58,12 +59,12 @@ void Charsmap::transfer(Archive& archive) {
   Archive::require_all(replacements_, is_short, "a character map");
 }
 
-// Follows a key byte by byte, in a map that is not empty.
+// Walks down the trie one byte at a time. The map must not be empty.
 class Charsmap::Walk {
  public:
   explicit Walk(const Charsmap& map) : map_(map), node_(offset_of(map.units_[0])) {}
 
-  // Returns false if no key goes on with this byte.
+  // Returns false if no key continues with this byte.
   bool follow(u8 byte) {
     node_ ^= byte;
     unit_ = node_ < map_.units_.size() ? map_.units_[node_] : 0;
@@ -111,11 +112,12 @@ void Charsmap::rewrite(std::string_view text, Buffer<u8>& out) const {
   }
 }
 
-// Walks the keys depth first. They share their ends, so a node is visited again only if it is
-// reached by fewer bytes, which leaves room for more after it.
+// Searches the trie depth first. Keys share their suffixes, so a node can be reached by several
+// paths. It is visited again only if the new path is shorter, which lets longer suffixes fit within
+// `most_bytes`.
 CharTable Charsmap::followers(size_t most_bytes) const {
   constexpr size_t kMostSteps = 4'000'000;
-  // A unit's label says where its parent's children start, which chains the siblings.
+  // A unit's index XOR its label is the base of its parent's children. Use that to link siblings.
   constexpr u32 kEnd = ~0U;
   std::vector<u32> first_child(units_.size() + 256, kEnd);
   std::vector<u32> sibling(units_.size(), kEnd);
@@ -127,11 +129,11 @@ CharTable Charsmap::followers(size_t most_bytes) const {
     size_t node, depth;
     // The bytes so far of the character being read.
     u8 bytes[4];
-    u32 held;
+    u32 byte_count;
   };
   std::vector<Visit> pending;
   if (!units_.empty()) pending.push_back({offset_of(units_[0]), 0, {}, 0});
-  // The least depth at which each node was seen between characters.
+  // For each node, the smallest depth at which it was reached at a character boundary.
   std::vector<size_t> seen(units_.size(), most_bytes);
   std::vector<CharTable::Range> found;
   for (size_t steps = 0; !pending.empty();) {
@@ -139,17 +141,17 @@ CharTable Charsmap::followers(size_t most_bytes) const {
     pending.pop_back();
     if (parent.node >= units_.size()) continue;
     for (u32 at = first_child[parent.node]; at != kEnd; at = sibling[at]) {
-      // Only a crafted map is this tangled. Taking every character for a follower is still right.
+      // Only a malicious map takes this long. Calling every character a follower is slow but safe.
       if (++steps > kMostSteps) return CharTable({{{0, utf8::kCodePoints - 1, 1}}});
       Visit child = parent;
       child.node = at ^ offset_of(units_[at]);
-      child.bytes[child.held++] = static_cast<u8>(units_[at]);
+      child.bytes[child.byte_count++] = static_cast<u8>(units_[at]);
       if (++child.depth > most_bytes) continue;
-      if (child.held == utf8::length_from_lead(child.bytes[0])) {
-        if (utf8::valid_length(child.bytes, child.held) == 0) continue;
+      if (child.byte_count == utf8::length_from_lead(child.bytes[0])) {
+        if (utf8::valid_length(child.bytes, child.byte_count) == 0) continue;
         const u32 code = utf8::peek(child.bytes);
-        if (child.depth > child.held) found.push_back({code, code, 1});
-        child.held = 0;
+        if (child.depth > child.byte_count) found.push_back({code, code, 1});
+        child.byte_count = 0;
         if (child.node >= units_.size() || seen[child.node] <= child.depth) continue;
         seen[child.node] = child.depth;
       }
@@ -162,9 +164,10 @@ CharTable Charsmap::followers(size_t most_bytes) const {
 GraphemeCharsmap::GraphemeCharsmap(std::string_view blob, CharTable graphemes)
     : map_(blob), graphemes_(std::move(graphemes)), followers_(map_.followers(kShortGrapheme)) {}
 
-// Unicode's extended grapheme clusters, from a known boundary. Three rules look further back than
-// one character, so the loop remembers whether the text so far ends in a pictograph and its
-// extenders, in a consonant and a linker after it, or in an odd number of regional indicators.
+// Returns the number of characters in the extended grapheme cluster (Unicode's UAX #29) at the
+// start of `text`. Three of its rules look back further than one character, so the loop tracks
+// whether the text so far ends in a pictograph and its extenders, in a consonant followed by a
+// linker, or in an odd number of regional indicators.
 size_t GraphemeCharsmap::grapheme_size(std::span<const Character> text) const {
   bool pictograph = false;
   bool consonant = false;
@@ -194,7 +197,7 @@ void GraphemeCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) co
   const size_t base = out.size();
   bool last_was_inserted = false;
   bool lost_first = false;
-  // New characters take the origins of the old in order, and any more that of the last.
+  // The new characters get the origins of the old ones in order. Any extra ones get the last.
   const auto replace = [&](std::span<const Character> old) {
     const auto match = map_.find(old, false);
     if (!match) return false;
@@ -202,7 +205,8 @@ void GraphemeCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) co
     utf8::for_each(match->replacement, [&](u32 code) {
       out.push({code, old[std::min(index++, old.size() - 1)].origin});
     });
-    // `tokenizers` gives a deleted character's place to one that was inserted just before.
+    // When a deletion follows an insertion, `tokenizers` gives the inserted character the deleted
+    // character's origin.
     if (index == 0 && last_was_inserted) out.back().origin = old[0].origin;
     lost_first |= out.size() == base && origin::is_first(old[0].origin);
     last_was_inserted = index > old.size();
@@ -222,7 +226,7 @@ void GraphemeCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) co
       last_was_inserted = false;
     }
   }
-  // The text's first character was deleted, and `tokenizers` takes the next for it.
+  // If the text's first character was deleted, `tokenizers` treats the next one as the first.
   if (!lost_first || out.size() == base) return;
   const u32 first = out[base].origin;
   for (size_t at = base; at < out.size() && out[at].origin == first; ++at) {
@@ -234,11 +238,12 @@ u8 GraphemeCharsmap::context_of(u32 code) const {
   const u8 kind = graphemes_[code];
   const Character alone{code, 0};
   const auto match = map_.find({&alone, 1}, false);
-  // What is deleted can change its neighbours' origins.
+  // Deleting a character can change its neighbours' origins.
   if (match && match->replacement.empty()) return context::kContextual | context::kActive;
   const bool contextual = kind == kCr || (kind >= kExtend && kind <= kT);
   const bool fragile = match && kind != kLf && kind != kControl;
-  // A follower in a key is often an ordinary character, which only joins a contextual one.
+  // Many followers are ordinary characters. Those can only share a grapheme with a contextual
+  // neighbour, so kFragile is enough for them.
   const u8 following = contextual ? context::kActive : context::kFragile;
   return (contextual ? context::kContextual : 0) | (fragile ? context::kFragile : 0) |
          (followers_.has(code) ? following : 0);
@@ -283,7 +288,8 @@ void LongestCharsmap::apply(Buffer<Character>& text, Buffer<Character>& out) con
   }
 }
 
-// A key of several characters is caught by its followers, which pull the first into their cluster.
+// A key of several characters needs no flag on its first character. The followers are contextual,
+// which puts the first character into their cluster.
 u8 LongestCharsmap::context_of(u32 code) const {
   if (followers_.has(code)) return context::kContextual | context::kActive;
   if (!in_protected_.has(code)) return 0;

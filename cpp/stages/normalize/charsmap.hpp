@@ -1,4 +1,5 @@
-// SentencePiece's character map, and the two ways in which libraries apply it.
+// SentencePiece's `precompiled_charsmap`. `tokenizers` and SentencePiece apply it differently, so
+// there is one step for each.
 #pragma once
 
 #include <optional>
@@ -31,8 +32,8 @@ enum Grapheme : u8 {
   kConsonant,
 };
 
-// A double array from UTF-8 keys to replacement strings. `piecemill.spec.charsmap` describes the
-// blob, and has checked it.
+// A double-array trie that maps UTF-8 keys to replacement strings. `piecemill.spec.charsmap`
+// describes the blob's format, and has already validated it.
 class Charsmap {
  public:
   Charsmap() = default;
@@ -43,14 +44,15 @@ class Charsmap {
     size_t characters;
     std::string_view replacement;
   };
-  // The shortest or the longest key that opens the text.
+  // The shortest or the longest key that is a prefix of the text.
   std::optional<Match> find(std::span<const Character> text, bool longest) const;
 
   bool empty() const { return units_.empty(); }
-  // Appends the bytes with the longest key at each place replaced, from the left.
+  // Appends `text` to `out`, replacing the longest key at each position from left to right.
   void rewrite(std::string_view text, Buffer<u8>& out) const;
 
-  // The characters that come after the first in some key of up to `most_bytes`.
+  // The followers: every character that occurs in a key, other than at its start. Only keys of up
+  // to `most_bytes` are considered.
   CharTable followers(size_t most_bytes) const;
 
  private:
@@ -60,7 +62,8 @@ class Charsmap {
   std::string replacements_;
 };
 
-// As `tokenizers`: a grapheme under six bytes is replaced whole if any key opens it.
+// The `Precompiled` normalizer of `tokenizers`. If a grapheme has fewer than six bytes and starts
+// with a key, the whole grapheme is replaced. Otherwise its characters are looked up one by one.
 class GraphemeCharsmap final : public CharStep {
  public:
   GraphemeCharsmap() = default;
@@ -77,7 +80,8 @@ class GraphemeCharsmap final : public CharStep {
   CharTable followers_;
 };
 
-// As SentencePiece: the longest key at each place, unless a protected string is there.
+// SentencePiece's own normalizer. It replaces the longest key at each position, except where a
+// protected string (a user-defined symbol) starts, which it copies unchanged.
 class LongestCharsmap final : public CharStep {
  public:
   LongestCharsmap() = default;
@@ -91,7 +95,7 @@ class LongestCharsmap final : public CharStep {
   CharTable followers_;
   Alphabet alphabet_;
   Trie protected_;
-  // The characters of protected strings that the map could disturb.
+  // The characters that occur in a protected string of two or more characters.
   CharTable in_protected_;
 };
 

@@ -21,7 +21,7 @@ Text Replace::apply(Text text, Place place, TextBuffer& out, StageScratch& scrat
 
 bool Replace::can_cut(CutPoint& cut_point) const {
   if (finder_->may_involve(cut_point[1])) return false;
-  // A match may open the second half if it leaves the same character there.
+  // A match may start right after the cut if its replacement starts with the same character.
   const bool stays = content_.size() > 0 && utf8::peek(content_.data()) == cut_point[2];
   return stays || !finder_->may_involve(cut_point[2]);
 }

@@ -1,11 +1,11 @@
-// Stages that rewrite a piece of text as a whole.
+// The normalizers that work on a whole piece of text, and so cannot be fused into a CharMap.
 #pragma once
 
 #include "stages/finders.hpp"
 
 namespace piecemill {
 
-// Replaces each match, which gives the new text the origin of its last character.
+// Replaces each match with a string, which gets the origin of the match's last character.
 class Replace : public Rewrite {
  public:
   Replace() = default;
@@ -27,7 +27,7 @@ class SqueezeSpaces final : public Replace {
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
 };
 
-// Deletes characters at the ends. The table says at which ends each one goes.
+// Strips characters from the ends. The table marks each character with kLeft, kRight or both.
 class Trim final : public Rewrite {
  public:
   static constexpr u8 kLeft = 1;
@@ -37,7 +37,7 @@ class Trim final : public Rewrite {
   void transfer(Archive& archive);
   explicit Trim(CharTable sides) : sides_(std::move(sides)) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
-  // A chunk's end is trimmed as if it were the text's, so there must be nothing there to trim.
+  // The end of every chunk is trimmed, so a chunk must not end in a character that is stripped.
   bool can_cut(CutPoint& cut_point) const override { return !sides_.has(cut_point[1]); }
 
  private:
@@ -50,12 +50,13 @@ class Affix final : public Rewrite {
   enum class When : u8 {
     kAlways,
     kNonempty,
+    // The text contains something other than spaces.
     kNonblank,
     // The text is not empty and does not already start with the string.
     kAbsent,
-    // As kAbsent, and the text is the start of the original.
+    // Like kAbsent, but only for the piece at the start of the caller's text.
     kAbsentAndFirst,
-    // The text is not empty and is the start of the original.
+    // The piece is not empty and is at the start of the caller's text.
     kFirst,
   };
 
@@ -64,8 +65,8 @@ class Affix final : public Rewrite {
   Affix(std::string_view content, bool in_front, When when)
       : content_(content), in_front_(in_front), when_(when) {}
   Text apply(Text text, Place place, TextBuffer& out, StageScratch& scratch) const override;
-  // Only the first chunk gets a prefix, so it must be able to decide. Every chunk would get a
-  // suffix.
+  // A suffix forbids all cuts, because every chunk would get one. A prefix goes on the first chunk
+  // only, so that chunk alone must show whether the text is blank.
   bool can_cut(CutPoint& cut_point) const override {
     return in_front_ && (when_ != When::kNonblank || cut_point[1] != ' ');
   }
@@ -78,7 +79,7 @@ class Affix final : public Rewrite {
   When when_ = When::kAlways;
 };
 
-// Writes each byte as its character in the byte-level alphabet.
+// ByteLevel's mapping: replaces each byte with its printable character, such as "Ġ" for a space.
 class SpellBytes final : public Rewrite {
  public:
   void transfer(Archive& /*archive*/) {}

@@ -1,4 +1,5 @@
-// Runs normalizers on short texts, such as added tokens, without building any table for them.
+// Normalizes a few short texts, such as added tokens, by running each step directly. That avoids
+// the cost of building a CharMap's tables.
 #pragma once
 
 #include <variant>

@@ -10,8 +10,8 @@ namespace {
 constexpr size_t kFirstContinuation = 0x80;
 constexpr size_t kColumns = 0xC0;
 constexpr size_t kMostLeftStates = 256;
-// A right state is kept as where its row starts, in units of this many entries. A step then needs
-// no multiplication but the one that is free in an address.
+// A right state is stored as the offset of its row, in units of this many entries. A step then
+// needs no multiplication, because the CPU's addressing mode does the scaling.
 constexpr size_t kRowUnit = 4;
 constexpr size_t kMostRowUnits = 65536;
 
@@ -28,8 +28,9 @@ std::optional<std::pair<std::shared_ptr<Splitter>, size_t>> AutomatonSplitter::b
     for (size_t count = 1; const SplitRule& rule : rules) {
       Bimachine machine = machine_of(rule, alphabet, budget);
       chain = count == 1 ? std::move(machine) : minimize(compose(chain, machine, budget), budget);
-      // What is safe for the first rules stays so, as later ones never look beyond a word. A rule
-      // on bytes also sees the continuations that lie between two characters' symbols.
+      // A cut that is safe for the earlier rules stays safe, because later rules only look inside a
+      // word. A rule on bytes also sees the continuation bytes that lie between two characters'
+      // symbols, so its cuts are only known to be safe after an ASCII character.
       const std::vector<bool> safe = safe_cuts(chain, budget);
       for (size_t pair = 0; pair < safe.size(); ++pair) {
         if (safe[pair])
@@ -90,7 +91,7 @@ AutomatonSplitter::AutomatonSplitter(const Bimachine& machine, const Symbols& sy
 void AutomatonSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const {
   const Kernels& simd = kernels();
   constexpr size_t kMargin = lanes::kOverrun;
-  // The symbols, and then in their place the left states.
+  // This buffer first holds the symbols. The second pass overwrites them with the left states.
   u8* const bytes = scratch.bytes.resize(kMargin + piece.size) + kMargin;
   u16* const rights = scratch.states.resize(kMargin + piece.size) + kMargin;
   std::fill_n(bytes - kMargin, kMargin, 0);
@@ -114,7 +115,7 @@ bool AutomatonSplitter::can_cut(CutPoint& cut_point) const {
   return safety_[(classes_[cut_point[1]] * symbols_) + classes_[cut_point[2]]] >= needed;
 }
 
-// Any state may meet any symbol, and any other state, without leaving its row.
+// The checks ensure that every lookup, for any state and any symbol, stays inside its table.
 void AutomatonSplitter::transfer(Archive& archive) {
   archive(symbols_, safety_, width_, right_table_, left_table_, marks_.starting, marks_.dropping,
           marks_.drops, marks_.splits_characters);

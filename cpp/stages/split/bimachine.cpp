@@ -8,11 +8,12 @@ namespace {
 using Key = StateNumbers::Key;
 
 constexpr size_t kMostStates = 8192;
-// What finding a key costs beyond reading it.
+// The fixed cost of a hash lookup, in the units of `Budget`.
 constexpr size_t kUnitsPerLookup = 8;
 
-// Moore's algorithm: groups of states are split until all in a group have the same description.
-// describe(state, groups, key) appends one, in which other states stand as their groups.
+// Moore's algorithm: splits groups of states until all states in a group have the same description.
+// describe(state, groups, key) appends a state's description to `key`, naming other states by their
+// groups. Returns the group of each state.
 template <class Describe>
 std::vector<u16> group_states(size_t states, Budget& budget, const Describe& describe) {
   std::vector<u16> groups(states);
@@ -30,7 +31,7 @@ std::vector<u16> group_states(size_t states, Budget& budget, const Describe& des
   }
 }
 
-// The first state of each group. Groups are numbered in the order of these.
+// Returns the first state of each group. Groups are numbered in the order of their first states.
 std::vector<size_t> leaders(const std::vector<u16>& groups) {
   std::vector<size_t> found;
   for (size_t state = 0; state < groups.size(); ++state) {
@@ -154,11 +155,12 @@ Bimachine minimize(const Bimachine& machine, Budget& budget) {
   return small;
 }
 
-// A cut is safe if each automaton, one byte after crossing it in any state, is where it would be
-// had it begun there. From then on it does the same in the half as in the whole.
+// A cut is safe if each automaton, one byte after crossing it in any state, is in the state that it
+// would have reached by starting at the cut. From there on it behaves the same in the half as in
+// the whole text.
 std::vector<bool> safe_cuts(const Bimachine& machine, Budget& budget) {
   const size_t symbols = machine.symbols;
-  // The right states that there can be at each symbol.
+  // For each symbol, the right states that are possible at it.
   std::vector<std::vector<u16>> rights_at(symbols);
   for (size_t symbol = 0; symbol < symbols; ++symbol) {
     for (size_t right = 0; right < machine.rights; ++right) {

@@ -22,7 +22,8 @@
 
 namespace piecemill {
 
-// What becomes of a byte. The first one, and any after a dropped one, never goes on.
+// A byte continues the current word, starts a new one, or is dropped. The first byte of a text, and
+// a byte after a dropped one, is never kGoesOn.
 enum class Mark : u8 { kGoesOn, kStarts, kDropped };
 
 // A symbol is a class of bytes that the rules cannot tell apart. Both automata begin in state 0.
@@ -36,14 +37,13 @@ struct Bimachine {
   std::vector<u16> right_moves;
   std::vector<Move> left_moves;
 
-  // The right state at a byte, from the one at the next byte.
+  // Returns the right state at a byte, given the right state at the next byte.
   u16 back(size_t right, size_t symbol) const { return right_moves[(right * symbols) + symbol]; }
-  // A byte's mark and the left state after it, from the one before it and the right state at it.
+  // Returns a byte's mark and the next left state, given the left and right states at the byte.
   Move forth(size_t left, size_t right) const { return left_moves[(left * rights) + right]; }
 };
 
-// A rule can need a number of states that is exponential in its length. Building gives up, by
-// throwing this, once it has spent its budget.
+// A regex can need exponentially many states. Building throws this when its budget is spent.
 struct TooManyStates : std::exception {};
 
 // Bounds the time and the memory that building takes. A unit is about one table entry.
@@ -75,14 +75,14 @@ class StateNumbers {
   std::vector<const Key*> keys_;
 };
 
-// The machine that splits each word of `first` by `second`.
+// Returns the machine that splits with `first`, and then splits each resulting word with `second`.
 Bimachine compose(const Bimachine& first, const Bimachine& second, Budget& budget);
 
 // Merges the states that no text tells apart.
 Bimachine minimize(const Bimachine& machine, Budget& budget);
 
-// At `before * symbols + after`: whether any text in which these two are neighbours gets the same
-// marks if it is cut between them. It may miss such a pair, but never invents one.
+// Element `before * symbols + after` says whether every text can be cut between these two symbols
+// without changing its marks. It may be false for a safe pair, but is never true for an unsafe one.
 std::vector<bool> safe_cuts(const Bimachine& machine, Budget& budget);
 
 }  // namespace piecemill

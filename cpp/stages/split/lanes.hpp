@@ -1,14 +1,15 @@
-// Runs a finite automaton over a text several times faster than one step can follow another.
+// Runs a finite automaton over a text, several times faster than a simple loop.
 //
-// A step waits for the load of the step before. So the text is shared among lanes, which take
-// turns. Only the first knows its state; the others guess state 0. That is nearly always harmless,
-// as splitting forgets its past within a few characters, and each lane runs on over the first
-// places of the next. Where the two then disagree, the steps are made again until they agree:
+// In a simple loop, each step must wait for the table lookup of the step before. So the text is
+// divided into lanes whose steps are interleaved, which lets the CPU overlap their lookups. Only
+// the first lane knows its starting state. The others guess state 0, which is nearly always
+// harmless, because a pre-tokenizer's state depends only on the last few characters. Each lane also
+// runs a little way into the next. Where the two disagree, steps are redone until they agree:
 //
 //   lane 0  a b c d e
 //   lane 1        x y z h i j
 //   states  a b c d e z h i j  e does not lead to z
-//   mended  a b c d e g h i j  g leads to h, so the rest is right
+//   fixed   a b c d e g h i j  g leads to h, so the rest is right
 //
 // At worst every step is made twice.
 #pragma once
@@ -19,19 +20,20 @@
 
 namespace piecemill::lanes {
 
-// As many as keep their states in registers on x86-64.
+// The most lanes whose states all fit in registers on x86-64.
 inline constexpr std::ptrdiff_t kLanes = 6;
-// A lane makes this many steps in a turn, so that its stores lie together.
+// Each lane makes this many steps in a row, so that its stores are adjacent in memory.
 inline constexpr std::ptrdiff_t kTurn = 2;
-// The least that a lane runs on into the next.
+// The minimum number of steps that a lane runs into the next one.
 inline constexpr std::ptrdiff_t kOverlap = 4;
-// A shorter text runs in one lane. Lanes must lie a turn apart, to overwrite each other in order.
+// A text shorter than this runs in one lane. Lanes must start at least kTurn apart, so that in an
+// overlap the earlier lane writes last.
 inline constexpr std::ptrdiff_t kShortest = 28;
 static_assert(kShortest >= (kLanes * kTurn) + kOverlap);
-// A longer text is taken in stretches, with a checkpoint between. Not a power of two, at which
-// the lanes would compete for the same sets of the cache.
+// A text longer than this is processed in stretches, with a check for Ctrl-C between them. It is
+// not a power of two, which would make the lanes compete for the same sets of the CPU's cache.
 inline constexpr std::ptrdiff_t kStretch = 15000;
-// This many items after the last are read, and must be valid, and as many states are written.
+// `run` may read this many items past the end, which must be valid, and write as many states.
 inline constexpr size_t kOverrun = kTurn;
 
 template <std::ptrdiff_t kWay, class Item, class State, class Step>
@@ -55,10 +57,11 @@ PIECEMILL_INLINE void run_stretch(const Item* items, State* states, std::ptrdiff
       }
     }
   }
-  for (std::ptrdiff_t cut_point = done; cut_point < ((kLanes - 1) * stride) + done;
-       cut_point += stride) {
-    size_t state = states[kWay * (cut_point - 1)];
-    for (std::ptrdiff_t at = cut_point; at < cut_point + stride; ++at) {
+  // Continue from where each lane stopped, until the state matches the one that the next guessed.
+  for (std::ptrdiff_t handover = done; handover < ((kLanes - 1) * stride) + done;
+       handover += stride) {
+    size_t state = states[kWay * (handover - 1)];
+    for (std::ptrdiff_t at = handover; at < handover + stride; ++at) {
       const size_t guessed = states[kWay * at];
       state = advance(state, at);
       if (state == guessed) break;
@@ -66,8 +69,8 @@ PIECEMILL_INLINE void run_stretch(const Item* items, State* states, std::ptrdiff
   }
 }
 
-// Writes the state after each item, beginning in state 0. With a `kWay` of -1, both pointers are to
-// the last place, and "after" is to the left.
+// Writes the state after each item, starting from state 0. With a `kWay` of -1 it runs from right
+// to left, and both pointers must point to the last element.
 template <std::ptrdiff_t kWay, class Item, class State, class Step>
 void run(const Item* items, State* states, std::ptrdiff_t size, Step step) {
   for (State state = 0;; size -= kStretch) {

@@ -5,14 +5,14 @@ namespace {
 
 using namespace pattern_class;
 
-// `mark_pattern` needs kSpace in the 65 classes past the end; this is that in whole vectors.
+// `mark_pattern` needs 65 bytes of kSpace past the end. This is rounded up to whole vectors.
 constexpr size_t kClassesPastEnd = 80;
-// Set in a small ASCII letter, and clear in its capital.
+// This bit is set in a lowercase ASCII letter, and clear in its capital.
 constexpr u8 kSmallLetterBit = 0x20;
 constexpr u8 kNotPunctuation = kLetter | kDigit | kSpace;
 
-// The alternatives of the patterns in spec/patterns.py, written out. Each function takes where a
-// match starts and returns where it ends. Past the end every class is kSpace.
+// Hand-written matchers for the alternatives of the regexes in spec/patterns.py. Each function
+// takes the start of a match and returns its end. Past the end of the text, every class is kSpace.
 class Matcher {
  public:
   Matcher(Text text, const u8* classes, const PatternRules& rules)
@@ -33,7 +33,7 @@ class Matcher {
     return at;
   }
 
-  // 's|'t|'re|'ve|'m|'ll|'d, in either case but for GPT-2. Returns `at` if there is none.
+  // 's|'t|'re|'ve|'m|'ll|'d, ignoring case except in GPT-2. Returns `at` if there is no match.
   size_t contraction(size_t at) const {
     if (!rules_.contractions || at + 1 >= size_ || text_[at] != '\'') return at;
     const u8 fold = rules_.family == PatternFamily::kGpt2 ? 0 : kSmallLetterBit;
@@ -50,7 +50,7 @@ class Matcher {
     return at;
   }
 
-  // \s*[\r\n]+|\s+(?!\S)|\s+. GPT-2 lacks the first, so its classes have no kNewline.
+  // \s*[\r\n]+|\s+(?!\S)|\s+. GPT-2 lacks the first alternative, so its classes have no kNewline.
   size_t spaces(size_t at) const {
     const size_t end = run(at, kSpace, kSpace);
     if (end == size_ && rules_.whole_last_space) return end;
@@ -71,8 +71,9 @@ class Matcher {
     return is(body, kSpace) ? spaces(at) : run(body, kNotPunctuation, 0);
   }
 
-  // Capitals then small letters, where caseless ones count as either. With no small letter to
-  // follow, the regex backs up to the last caseless one, and failing that takes the capitals.
+  // o200k's word: capitals and then lowercase letters, where a caseless letter counts as either. If
+  // no lowercase letter follows, the regex backtracks to the last caseless one. If there is none of
+  // those either, it matches just the capitals.
   size_t cased_word(size_t at) const {
     const size_t capitals_end = run(at, kLetter | kSmall, kLetter);
     if (is(capitals_end, kSmall)) return run(capitals_end, kLetter | kCapital, kLetter);
@@ -91,7 +92,7 @@ class Matcher {
     if (is(letters, kLetter)) {
       return o200k ? contraction(cased_word(letters)) : run(letters, kLetter, kLetter);
     }
-    // " ?", punctuation and newlines. To o200k a mark (kOdd) is punctuation too.
+    // " ?", punctuation and newlines. In o200k a combining mark (kOdd) also counts as punctuation.
     size_t end = at + size_t{text_[at] == ' '};
     if (is(end, kNotPunctuation)) return spaces(at);
     while (!is(end, kNotPunctuation) || is(end, kOdd)) ++end;
@@ -107,28 +108,29 @@ class Matcher {
 
 bool bit_at(const u64* bits, size_t at) { return ((bits[at / 64] >> (at % 64)) & 1) != 0; }
 
-// Corrects `starts` round each doubt. The matcher begins at a start that the doubt cannot have
-// spoiled, and reads words until one ends, past the doubt, where the masks have a start too.
+// Corrects the bits of `starts` around each ambiguous position. The matcher begins at a word start
+// that the ambiguity cannot have affected. It matches words until one ends past the ambiguous
+// position, at a place where the masks also have a start.
 //
-//   text    so_it's_ok
-//   starts  1.1..111..  from the masks, for GPT-2
-//   doubts  ......1...
-//   read    .....11...  one word, which ends at a start
-//   starts  1.1..1.1..
+//   text       so_it's_ok
+//   starts     1.1..111..  from the masks, for GPT-2
+//   ambiguous  ......1...
+//   matched    .....11...  one word, which ends at a start
+//   starts     1.1..1.1..  corrected
 void resolve_ambiguities(const Matcher& matcher, const u8* classes, size_t size, u64* starts,
                          const u64* ambiguous) {
-  // Starts before this are final, and it is one itself.
+  // This position is a word start, and all the bits before it are final.
   size_t resolved_to = 0;
   for (size_t block = 0; block * 64 < size; ++block) {
     for (u64 bits = ambiguous[block]; bits != 0; bits &= bits - 1) {
-      const size_t doubt = (block * 64) + static_cast<size_t>(std::countr_zero(bits));
-      if (doubt < resolved_to) continue;
-      size_t at = doubt;
-      // Back over whitespace, whose starts are guesses, and to the start of the word before.
+      const size_t position = (block * 64) + static_cast<size_t>(std::countr_zero(bits));
+      if (position < resolved_to) continue;
+      size_t at = position;
+      // Go back over any whitespace, where the masks only guess, to the start of the previous word.
       while (at > resolved_to && (classes[at - 1] & kSpace) != 0) --at;
       if (at > resolved_to) --at;
       while (at > resolved_to && !bit_at(starts, at)) --at;
-      while (at < size && (at <= doubt || !bit_at(starts, at))) {
+      while (at < size && (at <= position || !bit_at(starts, at))) {
         const size_t end = matcher.word_end(at);
         starts[at / 64] |= u64{1} << (at % 64);
         // Clear the starts inside the word, a block at a time.
@@ -151,16 +153,17 @@ void PatternScanner::split(Text piece, u32 base, Cuts& out, StageScratch& scratc
   simd.classify(piece.data, piece.size, classes_.data(), classes);
   std::memset(classes + piece.size, kSpace, kClassesPastEnd);
   const size_t blocks = (piece.size + 63) / 64;
-  // The starts, and after them the doubts.
+  // Two bitmaps: the word starts, and then the ambiguous positions.
   u64* const marks = scratch.bits.resize(blocks * 2);
-  bool doubtful = simd.mark_pattern(piece.data, classes, piece.size, rules_, marks, marks + blocks);
-  // The masks do not know the rule \s+\z, so whitespace at the end is a doubt.
+  bool any_ambiguous =
+      simd.mark_pattern(piece.data, classes, piece.size, rules_, marks, marks + blocks);
+  // The masks do not implement \s+\z, so whitespace at the end of the text is ambiguous.
   if (const size_t last = piece.size - 1;
       rules_.whole_last_space && (classes[last] & kSpace) != 0) {
     marks[blocks + (last / 64)] |= u64{1} << (last % 64);
-    doubtful = true;
+    any_ambiguous = true;
   }
-  if (doubtful) {
+  if (any_ambiguous) {
     resolve_ambiguities(Matcher(piece, classes, rules_), classes, piece.size, marks,
                         marks + blocks);
   }
@@ -171,14 +174,14 @@ void PatternScanner::split(Text piece, u32 base, Cuts& out, StageScratch& scratc
   });
 }
 
-// In every family a word ends before a blank that follows no whitespace, and after a last letter
-// or digit.
+// In all these regexes, a word ends before a space that follows non-whitespace, and at the end of a
+// run of letters or digits.
 bool PatternScanner::can_cut(CutPoint& cut_point) const {
   const u8 before = classes_[cut_point[1]];
   const u8 after = classes_[cut_point[2]];
   if (cut_point[2] == ' ') return (before & kSpace) == 0;
   if ((before & kDigit) != 0) return (after & kDigit) == 0;
-  // A mark may be part of a run of punctuation, and an apostrophe of the word before.
+  // Exceptions: a combining mark may belong to punctuation, and an apostrophe may continue a word.
   return (before & (kLetter | kOdd)) == kLetter && (after & kLetter) == 0 && cut_point[2] != '\'';
 }
 

@@ -1,7 +1,9 @@
-// Cuts as the commonest split regexes do, more quickly than their automata.
+// Splits text like the most common pre-tokenizer regexes (GPT-2, cl100k, o200k and their variants),
+// faster than an automaton can.
 //
-// Mask arithmetic finds nearly all word starts, 64 bytes at a time. Where it has a doubt, a scalar
-// matcher goes back to a sure start and reads words until the two agree again.
+// Arithmetic on bit masks finds nearly all word starts, 64 bytes at a time, and flags the positions
+// that it cannot decide as ambiguous. At each of those, a scalar matcher goes back to a certain
+// word start, and matches words until it agrees with the masks again.
 #pragma once
 
 #include "base/char_table.hpp"

@@ -1,9 +1,11 @@
-// A backtracking engine, at each choice, ends up with the first branch that leads to a match. Which
-// branches do depends only on the text ahead. So the right state at a character is the set of kTake
-// nodes that take it and then reach a match: the live ones. Given that set, every choice and
-// look-ahead can be decided on the spot, and the left automaton walks the one path on which the
-// engine would have ended up, with no step back. For `a+b|a`, with the nodes A (in the loop), B and
-// Z (the last a):
+// Builds a bimachine that splits exactly as a backtracking regex engine would.
+//
+// At each choice, such an engine ends up with the first branch that leads to a match, and which
+// branches do so depends only on the text ahead. Call a kTake node live at a character if it
+// consumes that character and then reaches a match. The right state at a character is the set of
+// live nodes. Given that set, every choice and look-ahead can be decided at once, so the left
+// automaton follows the engine's final path without backtracking. For `a+b|a`, with the nodes A
+// (the a in the loop), B, and Z (the last a):
 //
 //   text   a   a   b   a   a
 //   live   AZ  AZ  B   Z   Z
@@ -32,16 +34,18 @@ class Builder {
   }
 
  private:
-  // A right state is the context that its character gives the next one, and then the live nodes.
-  // At a continuation byte it is this, and then the live nodes of the next character.
+  // A right state's key is the context that its character gives the next one (see below), followed
+  // by the live nodes. At a continuation byte, the key is this value followed by the live nodes of
+  // the next character.
   static constexpr u16 kInsideCharacter = 0xFFFF;
-  // A left state is a context, and the node that the match has come to, or one of these.
+  // A left state's key is a context, and then either the current match's node or one of these two.
   static constexpr u16 kBetweenMatches = kFail;
   static constexpr u16 kNotBegun = 0xFFFF;
+  // Marks an outcome that `decide` has not computed yet.
   static constexpr u16 kUndecided = 0xFFFF;
 
-  // A context is all that the regex asks about the character before: for each node, whether it is
-  // a kIfAfter that holds. Context 0 is also that of the start of the text.
+  // A context is everything that the regex's look-behinds ask about the previous character: for
+  // each node, whether it is a kIfAfter whose test passes. The start of the text has context 0.
   void number_contexts() {
     contexts_(Key(rule_.nodes.size(), 0));
     for (size_t symbol = 0; symbol < alphabet_.size; ++symbol) {
@@ -53,7 +57,8 @@ class Builder {
     }
   }
 
-  // Follows the choices from a node to a live node, kMatch or kFail.
+  // Follows the choices from a node until it reaches a live node, kMatch or kFail, and returns
+  // that.
   u16 decide(u32 from, const Key& context, std::vector<u16>& outcomes) const {
     if (outcomes[from] != kUndecided) return outcomes[from];
     const RegexNode& node = rule_.nodes[from];
@@ -111,7 +116,8 @@ class Builder {
     machine_.rights = rights_.size();
   }
 
-  // What `RegexFinder::find_all` and `MatchSplitter::split` do, at one byte.
+  // Computes one transition of the left automaton. It mirrors what `RegexFinder::find_all` and
+  // `MatchSplitter::split` together do at one byte.
   Bimachine::Move move(u16 context, u16 place, size_t right) {
     const auto leave = [&](u16 next_context, u16 next_place, bool starts) {
       const bool delimiter = (next_place != kBetweenMatches) != rule_.invert;
@@ -134,7 +140,7 @@ class Builder {
       in_match = is_match;
     };
     const u16 first = outcomes[rule_.start];
-    // An empty match right after another is passed over.
+    // As in `tokenizers`, an empty match directly after another match is skipped.
     if (first > kMatch || (first == kMatch && !in_match)) begin_part(true);
     if (first > kMatch) return leave(next_context, rule_.nodes[first].yes, starts);
     if (in_match) begin_part(false);

@@ -1,4 +1,4 @@
-// One split at the matches of a regex, and its bimachine.
+// One `Split` pre-tokenizer, with its regex as a graph, and its conversion to a bimachine.
 #pragma once
 
 #include "stages/split/bimachine.hpp"
@@ -6,13 +6,14 @@
 
 namespace piecemill {
 
-// A regex is a graph of these, which native/programs.py writes. Node 0 fails and node 1 matches.
+// A regex is a graph of these nodes, built by native/programs.py. Node 0 is failure, and node 1 is
+// a successful match.
 struct RegexNode {
   static constexpr u16 kFail = 0;
   static constexpr u16 kMatch = 1;
   enum Kind : u8 {
     kEnd,
-    // Takes a character of the set `test` and goes on to `yes`.
+    // Consumes a character from the set numbered `test`, and goes to `yes`.
     kTake,
     // Goes to `yes` if the node `test` leads to a match from here, and else to `no`.
     kIfMatches,
@@ -22,10 +23,11 @@ struct RegexNode {
   u16 kind, test, yes, no;
 };
 
-// The symbols of a chain of splits. A character's first byte has the symbol of its class.
+// The character sets that the regexes use, expressed as symbols. A symbol is a class of characters
+// that no set tells apart. A character's symbol goes with its first byte.
 struct SymbolSets {
   size_t size;
-  // For each set, whether it holds each symbol. Set 0 is the continuation bytes.
+  // For each set, whether it contains each symbol. Set 0 is the UTF-8 continuation bytes.
   std::vector<u8> members;
 
   bool holds(size_t set, size_t symbol) const { return members[(set * size) + symbol] != 0; }
@@ -36,7 +38,7 @@ struct SplitRule {
   u16 start;
   MatchSplitter::Behavior behavior;
   bool invert;
-  // The split comes after ByteLevel, so that every byte is a character to it.
+  // The split comes after ByteLevel, so its regex sees every byte as a character.
   bool on_bytes;
 };
 

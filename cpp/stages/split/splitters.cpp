@@ -6,7 +6,8 @@ void MatchSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& scratch
   finder_->find_all(piece, scratch);
   u32 word_start = 0;
   bool last_matched = false;
-  // Each part is a match or the text between two. One that does not join the last starts a word.
+  // A part is a match, or the text between two matches. It starts a word unless it joins the
+  // previous part.
   const auto take = [&](u32 start, u32 end, bool matched) {
     if (joins(behavior_, std::exchange(last_matched, matched), matched)) return;
     out.push(base + word_start, base + start);
@@ -41,7 +42,8 @@ void SpaceSplitter::split(Text piece, u32 base, Cuts& out, StageScratch& /*scrat
     return kernels().cut_spaces(piece.data, piece.size, rules_, base, starts, ends);
   });
   if (piece.origins == nullptr || rules_.mode != SpaceRules::kDropLone) return;
-  // Here the space stands for a marker that was put on the word, so it goes with the word.
+  // In this mode the leading space represents a "▁" that `tokenizers` prepends to the word, so it
+  // gets the origin of the word's first character.
   for (const u32 start : std::span(out.starts.data() + first, out.starts.end())) {
     piece.origins[start - base] =
         piece.origins[start - base + u32{piece.data[start - base] == ' '}];

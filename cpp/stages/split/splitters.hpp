@@ -1,4 +1,4 @@
-// Stages that cut text into words. Most regexes go to pattern_scanner.hpp or
+// The simple pre-tokenizers. Most regexes are instead handled by pattern_scanner.hpp or
 // automaton_splitter.hpp.
 #pragma once
 
@@ -6,12 +6,12 @@
 
 namespace piecemill {
 
-// Cuts at a finder's matches in any of the ways that `tokenizers` has.
+// Splits at a pattern's matches, with any `SplitDelimiterBehavior` of `tokenizers`.
 class MatchSplitter final : public Splitter {
  public:
   enum class Behavior : u8 { kRemoved, kIsolated, kWithPrevious, kWithNext, kContiguous };
 
-  // Whether two neighbouring parts are one word, by whether each is a delimiter.
+  // Whether two adjacent parts belong to one word. `first` and `second` say which are delimiters.
   static bool joins(Behavior behavior, bool first, bool second) {
     return (behavior == Behavior::kWithPrevious && !first && second) ||
            (behavior == Behavior::kWithNext && first && !second) ||
@@ -30,7 +30,8 @@ class MatchSplitter final : public Splitter {
   bool invert_ = false;
 };
 
-// Cuts by each character's `word_class`.
+// Splits by each character's `word_class`. This implements Whitespace, BertPreTokenizer, Digits and
+// the like.
 class ClassSplitter final : public Splitter {
  public:
   ClassSplitter() = default;
@@ -43,7 +44,7 @@ class ClassSplitter final : public Splitter {
   CharTable classes_;
 };
 
-// Cuts before spaces, which stand for a marker such as U+2581.
+// Splits before spaces, as Metaspace does. The core keeps a space where `tokenizers` writes "▁".
 class SpaceSplitter final : public Splitter {
  public:
   SpaceSplitter() = default;
@@ -57,6 +58,7 @@ class SpaceSplitter final : public Splitter {
   SpaceRules rules_;
 };
 
+// The FixedLength pre-tokenizer: every word has `length` characters, except perhaps the last.
 class LengthSplitter final : public Splitter {
  public:
   LengthSplitter() = default;
@@ -68,7 +70,8 @@ class LengthSplitter final : public Splitter {
   size_t length_ = 0;
 };
 
-// Cuts where the script changes. Script 0 goes with any, and is dropped at the start.
+// The UnicodeScripts pre-tokenizer: splits where the script changes. Characters of script 0 join
+// any word, and are dropped at the start of the text.
 class ScriptSplitter final : public Splitter {
  public:
   ScriptSplitter() = default;
