@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::array<u8, 8> kMagic{0x89, 'M', 'I', 'L', 'L', '\r', '\n', 0x1A};
 constexpr u64 kFormat = 1;
+// The checksum of a file larger than this is computed on a second thread.
 constexpr size_t kWorthAThread = size_t{4} << 20;
 constexpr u64 kMostBytes = u64{1} << 32;
 
@@ -17,15 +18,16 @@ using Sums = std::array<u64, 2>;
 struct Header {
   std::array<u8, 8> magic;
   u64 format;
-  // Of everything after them.
+  // The checksum of everything after this field.
   Sums sums;
   u64 file_size, spec_size, layout, tables_start;
 };
 static_assert(sizeof(Header) == Archive::kAlignment);
 
-// Fletcher's sums, of 32-bit words in 64 bits: that of the words, and that of its running totals.
-// They run at the speed of memory, as each of several lanes takes every nth word. A word k rounds
-// from the end in lane j belongs in n × k - j totals, and its lane has counted it in k.
+// A Fletcher checksum over 32-bit words, with two 64-bit sums: the sum of the words, and the sum of
+// its running totals. To run at the speed of memory, each of n lanes takes every nth word. A word
+// in lane j that is k rounds from the end belongs in n × k - j running totals, but its lane has
+// counted it in only k. The last loop corrects for that.
 Sums sums_of(std::span<const u8> bytes) {
   constexpr size_t kLanes = 8;
   constexpr size_t kAhead = 2048;
@@ -44,7 +46,8 @@ Sums sums_of(std::span<const u8> bytes) {
   return sums;
 }
 
-// The tables open with the sums of the spec that they were built from.
+// The checksums of the whole file and of its spec alone. The tables begin with the checksum of the
+// spec that they were built from, so that an edited spec is detected.
 struct FileSums {
   Sums whole{}, spec{};
 
@@ -75,7 +78,7 @@ CompiledFile::CompiledFile(Table<u8> bytes) : bytes_(std::move(bytes)) {
   const auto header = load<Header>(bytes_.data());
   refuse_if(header.magic != kMagic,
             "the file is damaged: copying it as text changed its line ends");
-  refuse_if(header.format != kFormat, "it is damaged, or was written by a newer piecemill");
+  refuse_if(header.format != kFormat, "the file is damaged, or was written by a newer piecemill");
   refuse_if(
       size != header.file_size,
       std::string(size < header.file_size ? "the file is cut short" : "the file is too long") +
@@ -87,10 +90,10 @@ CompiledFile::CompiledFile(Table<u8> bytes) : bytes_(std::move(bytes)) {
                 header.spec_size > header.tables_start - sizeof header,
             "the file is damaged: its header is inconsistent");
   read_ahead(bytes_);
-  // Opening the tables is safe on any bytes, so it need not wait for the sums.
-  const bool is_shared = size > kWorthAThread && allowed_cpus() > 1;
+  // Opening the tables is safe whatever the bytes are, so it need not wait for the checksum.
+  const bool use_thread = size > kWorthAThread && allowed_cpus() > 1;
   const auto policy =
-      is_shared ? std::launch::async | std::launch::deferred : std::launch::deferred;
+      use_thread ? std::launch::async | std::launch::deferred : std::launch::deferred;
   const auto sums =
       std::async(policy, [&] { return FileSums(bytes_, header.tables_start); }).share();
   const auto check_sums = [&] {
@@ -105,7 +108,8 @@ CompiledFile::CompiledFile(Table<u8> bytes) : bytes_(std::move(bytes)) {
     throw;
   }
   check_sums();
-  refuse_if(tables_ && built_from != sums.get().spec, "the tables are not those of its spec");
+  refuse_if(tables_ && built_from != sums.get().spec,
+            "the file's tables are not those of its spec");
 }
 
 CompiledFile::CompiledFile(const std::shared_ptr<MappedFile>& file) : CompiledFile(file->bytes()) {
@@ -129,7 +133,8 @@ Buffer<u8> CompiledFile::make(std::string_view spec, CompiledTables tables) {
   archive(built_from, tables);
   align();
   out.fill(0, kSlack);
-  refuse_if(out.size() > kMostBytes, "the compiled file would pass 4,294,967,296 bytes, the limit");
+  refuse_if(out.size() > kMostBytes,
+            "the compiled file would exceed the limit of 4,294,967,296 bytes");
   Header header{kMagic, kFormat, {}, out.size(), spec.size(), kLayout, tables_start};
   std::memcpy(out.data(), &header, sizeof header);
   header.sums = FileSums(out, tables_start).whole;

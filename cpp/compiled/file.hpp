@@ -1,27 +1,29 @@
-// A compiled vocabulary's file: a header, the portable spec, and the tables. See docs/compiled.md.
+// Reads and writes compiled tokenizer files. A file has a header, the portable spec, and the core's
+// tables, which are used in place after mapping the file. See docs/compiled.md.
 #pragma once
 
 #include "compiled/tables.hpp"
 
 namespace piecemill {
 
-// Names the tables' layout and meaning. A file with another number is rebuilt from its spec, so
-// this must change whenever any model's stored bytes do, by a change to the planner too.
+// The version of the tables' layout and meaning. If a file has another number, its tables are
+// rebuilt from its spec. So this must change whenever the stored bytes of any tokenizer change,
+// even if the cause is a change to the planner in `piecemill.native`.
 inline constexpr u64 kLayout = 1;
 
 class CompiledFile {
  public:
-  // Checks all but the spec. A file that is not sound gives std::invalid_argument.
+  // Validates everything but the spec's content. Throws std::invalid_argument for a bad file.
   explicit CompiledFile(Table<u8> bytes);
   explicit CompiledFile(const std::shared_ptr<MappedFile>& file);
 
-  // The whole file. The same arguments give the same bytes.
+  // Returns the bytes of a new file. The same arguments always give the same bytes.
   static Buffer<u8> make(std::string_view spec, CompiledTables tables);
 
   std::string_view spec() const;
   const std::shared_ptr<const MappedFile>& file() const { return file_; }
 
-  // None if they have another layout. They keep the bytes alive.
+  // Empty if the file's layout is not kLayout. The tables keep the file's bytes alive.
   const std::optional<CompiledTables>& tables() const { return tables_; }
 
  private:

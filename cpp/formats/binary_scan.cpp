@@ -14,7 +14,7 @@ constexpr char kType = 0x18;
 // SentencePiece's piece types. A piece that states none is normal.
 constexpr char kNormalType = 1;
 constexpr char kLastType = 6;
-// Bounds are 32 bits.
+// `Strings` stores its positions in 32 bits.
 constexpr size_t kMostBytes = size_t{1} << 30U;
 
 u64 little_endian(std::string_view bytes) {
@@ -23,7 +23,7 @@ u64 little_endian(std::string_view bytes) {
   return value;
 }
 
-// Takes field 1 off the front, if it is there and its length is a single byte.
+// Removes field 1 from the front of `data`, if it is there and its length fits in one byte.
 bool take_first_field(std::string_view& data, std::string_view& field) {
   if (data.size() < 2 || data[0] != kFirstField) return false;
   const size_t length = bytes_of(data)[1];

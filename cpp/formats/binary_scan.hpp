@@ -1,7 +1,8 @@
-// Reads the large parts of SentencePiece and GGUF files into columns.
+// Fast readers for the vocabularies in SentencePiece and GGUF files. They return flat arrays.
 //
-// Each stops before the first item that is not plainly valid, and the Python reader, which has all
-// the rules and messages, goes on from there. No length is used before it is checked.
+// They handle only the common, valid encoding, and stop before the first item that differs from it.
+// The Python reader, which has the full rules and the error messages, continues from there. Every
+// length in the input is checked before it is used.
 #pragma once
 
 #include <string>
@@ -12,20 +13,21 @@ namespace piecemill {
 
 struct ScannedRun {
   Strings strings;
-  // Only for pieces.
+  // Only `scan_pieces` fills these two.
   std::vector<float> scores;
   std::string types;
   // How many bytes of the input were read.
   size_t size = 0;
 };
 
-// The pieces that open a SentencePiece model.
+// Reads the pieces at the start of a serialized SentencePiece model.
 ScannedRun scan_pieces(std::string_view data);
 
-// Up to `count` GGUF strings, each a little-endian 64-bit length and at most `longest` bytes.
+// Reads up to `count` GGUF strings. Each is a little-endian 64-bit length and that many bytes, of
+// which there may be at most `longest`.
 ScannedRun scan_strings(std::string_view data, size_t count, size_t longest);
 
-// The first string that is not empty and equals an earlier one, or kNoId.
+// The index of the first non-empty string that repeats an earlier one, or kNoId.
 u32 first_repeat(const Strings& strings);
 
 }  // namespace piecemill

@@ -1,4 +1,5 @@
-// Reads JSON from left to right. Each method returns false at anything not plainly valid.
+// A minimal JSON reader for the scanners in this folder. A method returns false for invalid JSON,
+// and also for rare forms that it does not handle. The caller then leaves the input to Python.
 #pragma once
 
 #include <array>
@@ -14,6 +15,7 @@ class JsonCursor {
  public:
   explicit JsonCursor(std::string_view json) : at_(json.data()), end_(at_ + json.size()) {}
 
+  // Skips whitespace, and then consumes `wanted` if it comes next.
   bool take(char wanted) {
     skip_space();
     const bool there = at_ < end_ && *at_ == wanted;
@@ -26,7 +28,7 @@ class JsonCursor {
     return at_ == end_;
   }
 
-  // Reads `item, item... close`.
+  // Reads comma-separated items and the closing bracket, calling item() for each.
   template <class Item>
   bool items(char close, const Item& item) {
     if (take(close)) return true;
@@ -36,16 +38,16 @@ class JsonCursor {
     return take(close);
   }
 
-  // Reads `open item, item... close` to the end of the input.
+  // Reads a whole array or object, which must extend to the end of the input.
   template <class Item>
   bool whole_list(char open, char close, const Item& item) {
     return take(open) && items(close, item) && at_end();
   }
 
-  // Appends a string's content. It is not checked to be UTF-8.
+  // Reads a string and appends its unescaped content, without checking that it is UTF-8.
   bool string(Buffer<u8>& out) { return take('"') && rest_of_string(out); }
 
-  // Passes over any value. As in Python, NaN and Infinity are numbers.
+  // Skips any value. Like Python's `json`, it accepts NaN and Infinity as numbers.
   bool skip_value(Buffer<u8>& scratch, u32 depth = 64) {
     if (depth == 0) return false;
     scratch.clear();
@@ -62,7 +64,7 @@ class JsonCursor {
     return skip_digits();
   }
 
-  // An integer with no sign and no leading zero.
+  // Reads an integer that has no sign and no leading zero.
   bool integer(u64& value) {
     skip_space();
     const auto [end, error] = std::from_chars(at_, end_, value);
@@ -71,9 +73,9 @@ class JsonCursor {
     return good;
   }
 
-  // As serde_json: all the digits as one integer, then one division, which may round otherwise than
-  // a correct parser. It stops at an exponent, on which the caller then fails. `written` gets the
-  // number's text.
+  // Reads a float exactly as serde_json, and therefore `tokenizers`, does: all the digits as one
+  // integer, and then one division. That can round differently from a correct parser. It stops
+  // before an exponent, so the caller then fails. The number's text is appended to `written`.
   bool score(double& value, std::string& written) {
     constexpr double kPowers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                   1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
@@ -112,25 +114,27 @@ class JsonCursor {
     return at_ > start;
   }
 
-  // The index of the top bit of the first of eight bytes that is a quote, a backslash or a control
-  // character, or 64. Subtracting n from an ASCII byte sets its top bit if it is below n, and the
-  // borrow can spoil only later bytes.
+  // Finds the first of eight bytes that is a quote, a backslash or a control character. Returns the
+  // index of its top bit, or 64 if there is none. Subtracting n from an ASCII byte sets its top bit
+  // if the byte is below n, and the borrow can corrupt only later bytes.
   PIECEMILL_INLINE static int plain_bits(u64 bytes) {
     constexpr u64 kEach = 0x0101010101010101;
-    // Flipping bit 1 moves the quote next to the controls, and keeps those among themselves.
+    // Flipping bit 1 turns the quote into 0x20 and keeps the controls below that, so one
+    // subtraction finds both.
     const u64 low = (bytes ^ (kEach * 2)) - (kEach * 0x21);
     const u64 backslash = (bytes ^ (kEach * '\\')) - kEach;
     return std::countr_zero((low | backslash) & ~bytes & (kEach * 0x80));
   }
 
-  // It works on copies of the members, as any byte written might be one of them.
+  // Works on local copies of the members. Otherwise the compiler would reload them after every byte
+  // that is written, because a byte pointer may alias anything.
   bool rest_of_string(Buffer<u8>& out) {
     const char* from = at_;
     const char* const end = end_;
-    // No escape is shorter than what it stands for.
+    // Unescaping never makes a string longer.
     u8* to = out.room(static_cast<size_t>(end - from));
     for (;;) {
-      // Copy eight bytes at a time, and keep those before the first that needs a look.
+      // Copy eight bytes at a time, and keep those before the first special one.
       while (end - from >= 8) {
         const u64 bytes = load<u64>(from);
         std::memcpy(to, &bytes, 8);
@@ -154,7 +158,7 @@ class JsonCursor {
     return true;
   }
 
-  // The value of `\uXXXX`, or more than any if that is not what is there.
+  // The value of the escape `\uXXXX` at `at`, or at least 0x10000 if there is no such escape.
   PIECEMILL_INLINE static u32 code_unit(const char* at, const char* end) {
     static constexpr auto kDigits = [] {
       std::array<u32, 256> digits{};

@@ -71,8 +71,8 @@ std::optional<std::vector<u32>> scan_merges(std::string_view json, const Strings
   Buffer<u8> text;
   std::vector<u32> rows;
   u32 merged = 0;
-  // A merge is ["a", "##b"] or "a ##b". `text` gets both tokens, the first ending at `left` and the
-  // second starting at `right`, and is then closed up to their result, "ab".
+  // A merge is ["a", "##b"] or "a ##b". Both tokens are read into `text`, where the first ends at
+  // `left` and the second starts at `right`. Removing the space and the prefix then leaves "ab".
   const auto merge = [&] {
     text.clear();
     const bool is_pair = cursor.take('[');
@@ -86,7 +86,7 @@ std::optional<std::vector<u32>> scan_merges(std::string_view json, const Strings
     rows.push_back(index.find(tokens, view_of(text).substr(0, left)));
     rows.push_back(index.find(tokens, view_of(text).substr(right)));
     text.set_end(std::copy(text.data() + right + prefix.size(), text.end(), text.data() + left));
-    // Merges mostly come in the order of their results.
+    // Merges usually come in the order of their results' ids, which saves a hash lookup.
     if (merged + 1 < tokens.size() && tokens[merged + 1] == view_of(text)) {
       ++merged;
     } else if (merged >= tokens.size() || tokens[merged] != view_of(text)) {

@@ -1,7 +1,7 @@
-// Reads the large parts of a JSON vocabulary into columns.
+// Fast readers for the vocabulary and the merges in `tokenizer.json`. They return flat arrays.
 //
-// These take only what is plainly valid. For anything else they return nothing, and the Python
-// reader, which has all the rules and messages, takes over.
+// They handle only the common, valid forms. For anything else they return nothing, and the Python
+// reader, which has the full rules and the error messages, takes over.
 #pragma once
 
 #include <optional>
@@ -14,17 +14,20 @@ namespace piecemill {
 
 struct ScannedVocab {
   Strings tokens;
-  // For a list of [token, score]: the scores as `tokenizers` reads them, and as they are written.
+  // From `scan_scored`: the scores as `tokenizers` parses them, and their text, joined by commas.
   std::vector<double> scores;
   std::string score_text;
-  // For an object of token: id.
+  // From `scan_vocab`: a `Kind` for each id, which marks the ids that have no token.
   std::string kinds;
 };
 
+// Reads Unigram's list of [token, score].
 std::optional<ScannedVocab> scan_scored(std::string_view json);
+// Reads an object that maps tokens to ids, which must be below `most_ids`.
 std::optional<ScannedVocab> scan_vocab(std::string_view json, size_t most_ids);
 
-// Rows of left, right and merged ids.
+// Reads BPE's merges, and returns three ids for each: left, right and merged. `prefix` is the
+// model's `continuing_subword_prefix`.
 std::optional<std::vector<u32>> scan_merges(std::string_view json, const Strings& tokens,
                                             std::string_view prefix);
 

@@ -6,14 +6,14 @@
 namespace piecemill {
 namespace {
 
-// The kernel reads past its end, so it is given all but the last stretch.
+// The SIMD kernel reads past the end of its input, so the last bytes are checked by scalar code.
 bool is_utf8(std::string_view block) {
   size_t cut = block.size() - std::min(block.size(), kSlack);
   while (cut > 0 && utf8::is_continuation(bytes_of(block)[cut])) --cut;
   return (cut == 0 || kernels().is_utf8(bytes_of(block), cut)) && utf8::valid(block.substr(cut));
 }
 
-// Appends the field's string to `text`. The line must be an object that has it exactly once.
+// Appends the field's string to `text`. The line must be an object with that key exactly once.
 bool read_field(std::string_view line, std::string_view field, Buffer<u8>& scratch,
                 Buffer<u8>& text) {
   JsonCursor cursor(line);

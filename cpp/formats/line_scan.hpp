@@ -1,6 +1,8 @@
-// Reads a block of whole lines into a column of documents.
+// A fast reader for corpora in plain text or JSON Lines. It turns a block of whole lines into a
+// list of documents.
 //
-// As in json_scan.hpp, anything that is not plainly valid is left to the Python reader.
+// As in json_scan.hpp, it returns nothing for invalid or rare input, and Python's reader takes
+// over.
 #pragma once
 
 #include <optional>
@@ -11,14 +13,15 @@
 namespace piecemill {
 
 struct ScannedLines {
-  // The documents end to end, and where each one ends.
+  // The concatenated documents, and where each one ends.
   Buffer<u8> text;
   std::vector<size_t> ends;
-  // Blank lines count too.
+  // The number of lines read, including blank ones.
   size_t lines = 0;
 };
 
-// A document is each line that is not blank or, given a field, that string in the line's object.
+// Each non-blank line is one document. With `field`, each line is a JSON object, and the document
+// is the string under that key.
 std::optional<ScannedLines> scan_lines(std::string_view block,
                                        std::optional<std::string_view> field);
 
