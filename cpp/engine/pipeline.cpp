@@ -140,13 +140,13 @@ void Pipeline::walk(const Chunk& chunk, const Parsing& parsing, Consumer& consum
 }
 
 void Pipeline::split(Text text, Place place, Consumer& consumer, PipelineScratch& scratch) const {
-  parts_.unusual.find_all(text, kNoSpecials, scratch.matches[2]);
-  const bool unusual = !scratch.matches[2].empty();
+  parts_.fallback_triggers.find_all(text, kNoSpecials, scratch.matches[2]);
+  const bool needs_fallback = !scratch.matches[2].empty();
   Cuts* cuts = scratch.cuts;
   Cuts* next = cuts + 1;
   bool is_cut = false;
   bool one_word = true;
-  for (const Step& step : unusual ? parts_.fallback_steps : parts_.steps) {
+  for (const Step& step : needs_fallback ? parts_.fallback_steps : parts_.steps) {
     if (!is_cut && step.rewrite) {
       text = rewrite(*step.rewrite, text, place, scratch.split, scratch.stage);
       continue;

@@ -74,8 +74,8 @@ class Pipeline {
     AddedMatcher normalized_tokens;
     std::vector<Step> steps;
     // `steps` may be optimized on the assumption that certain strings, such as a literal "▁" or a
-    // special token's text, do not occur. Text in which `unusual` finds one takes `fallback_steps`.
-    AddedMatcher unusual;
+    // special token's text, do not occur. A text in which this finds one takes `fallback_steps`.
+    AddedMatcher fallback_triggers;
     std::vector<Step> fallback_steps;
     // Whether origins must be tracked even without offsets. Metaspace's prepend scheme "first"
     // needs them to recognize the text's first word after earlier steps have changed the text.

@@ -6,7 +6,7 @@
 namespace piecemill {
 
 void Pipeline::transfer(Archive& archive, bool takes_bytes) {
-  archive(parts_.raw_tokens, parts_.normalizers, parts_.normalized_tokens, parts_.unusual,
+  archive(parts_.raw_tokens, parts_.normalizers, parts_.normalized_tokens, parts_.fallback_triggers,
           parts_.needs_origins, parts_.allows_chunks, parts_.unmarks_spaces);
   Archive::require_all(
       parts_.normalizers, [](const auto& step) { return step != nullptr; }, "the normalizers");

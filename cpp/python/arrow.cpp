@@ -1,10 +1,11 @@
-// Arrow's C data interface: string columns in, and a list array out.
+// Uses Arrow's C data interface to read string columns and to export ids as a list array, both
+// without copying the data.
 #include "python/columns.hpp"
 
 namespace piecemill {
 namespace {
 
-// These three layouts are fixed by the interface.
+// Arrow's specification fixes the layout of these three structs.
 struct ArrowSchema {
   const char *format, *name, *metadata;
   i64 flags, n_children;
@@ -46,12 +47,13 @@ std::shared_ptr<T> owned() {
 }
 
 template <class T>
-T& inside(const py::handle& capsule, const char* name) {
+T& unwrap(const py::handle& capsule, const char* name) {
   void* const held = PyCapsule_GetPointer(capsule.ptr(), name);
   if (held == nullptr) throw py::error_already_set();
   return *static_cast<T*>(held);
 }
 
+// These are Arrow's format codes for string, large string and string view.
 bool holds_strings(std::string_view format) {
   return format == "u" || format == "U" || format == "vu";
 }
@@ -92,7 +94,7 @@ void add_rows(const ArrowArray& array, std::string_view format, Column& column) 
   }
 }
 
-// One exported array, with a reference to the NumPy array that has its data.
+// The private data of an exported array. `owner` keeps the NumPy array with its values alive.
 struct Export {
   PyObject* owner;
   const void* buffers[2];
@@ -136,20 +138,20 @@ py::capsule capsule_of(T* held, const char* name) {
 
 }  // namespace
 
-// Null for a column of any other type, which the caller then reads row by row.
+// Returns null if the column is not of a string type. The caller then reads it row by row.
 std::shared_ptr<Column> column_from_arrow(const py::object& texts, const std::string& name) {
   auto column = std::make_shared<Column>();
   column->name = name;
   if (py::hasattr(texts, "__arrow_c_array__")) {
     const py::tuple capsules = texts.attr("__arrow_c_array__")();
     column->python_owner = capsules;
-    const char* const format = inside<ArrowSchema>(capsules[0], "arrow_schema").format;
+    const char* const format = unwrap<ArrowSchema>(capsules[0], "arrow_schema").format;
     if (!holds_strings(format)) return nullptr;
-    add_rows(inside<ArrowArray>(capsules[1], "arrow_array"), format, *column);
+    add_rows(unwrap<ArrowArray>(capsules[1], "arrow_array"), format, *column);
     return column;
   }
   const py::object capsule = texts.attr("__arrow_c_stream__")();
-  auto& stream = inside<ArrowArrayStream>(capsule, "arrow_array_stream");
+  auto& stream = unwrap<ArrowArrayStream>(capsule, "arrow_array_stream");
   const auto check = [&](int error) {
     if (error == 0) return;
     const char* const why = stream.get_last_error(&stream);

@@ -1,4 +1,4 @@
-// What the files that know Python share.
+// Helpers shared by the files of the Python extension module.
 #pragma once
 
 #include <pybind11/native_enum.h>
@@ -33,15 +33,16 @@ void bind_scanners(py::module_& module);
 void bind_fast_methods(py::module_& module);
 void bind_training(py::module_& module);
 
-// Without a GIL, each change to the reference count of an object that threads share is atomic and
-// moves a cache line between CPUs. So the common calls change none.
+// In free-threaded Python, changing the reference count of an object that threads share is an
+// atomic operation, and moves a cache line between CPUs. So the common calls avoid such changes.
 #ifdef Py_GIL_DISABLED
 inline constexpr bool kFreeThreaded = true;
 #else
 inline constexpr bool kFreeThreaded = false;
 #endif
 
-// For a new object that is never freed: where threads run freely, its count then never changes.
+// Takes a new object that will never be freed. In free-threaded Python it is made immortal, so that
+// its reference count is never written again.
 inline PyObject* immortal(py::object made) {
 #ifdef Py_GIL_DISABLED
   if (Py_REFCNT(made.ptr()) == 1) Py_SET_REFCNT(made.ptr(), PY_SSIZE_T_MAX);
@@ -49,7 +50,8 @@ inline PyObject* immortal(py::object made) {
   return made.release().ptr();
 }
 
-// Keeps other threads from changing an object, as the GIL would, so long as no Python code runs.
+// In free-threaded Python, this locks an object against changes by other threads, as the GIL would.
+// The protection holds only while no Python code runs.
 class Locked {
  public:
 #ifdef Py_GIL_DISABLED
@@ -72,7 +74,7 @@ inline bool is_list_or_tuple(py::handle object) {
   return PyList_Check(object.ptr()) != 0 || PyTuple_Check(object.ptr()) != 0;
 }
 
-// Python knows the core's choices and flags only by these names, never by their numbers.
+// Python code refers to the core's enums and flags by name, and never relies on their values.
 template <class Enum>
 void bind_enum(py::module_& module, const char* name,
                std::initializer_list<std::pair<const char*, Enum>> members) {
@@ -87,7 +89,8 @@ inline void bind_numbers(py::module_& module, const char* name,
       name, members, "module"_a = module.attr("__name__"));
 }
 
-// The memory of a bytes object, a memoryview or a contiguous array, for as long as this lives.
+// A view of a bytes object, a memoryview or a contiguous array. It is valid while this object
+// lives.
 class Bytes {
  public:
   explicit Bytes(const py::handle& source) {
@@ -105,7 +108,7 @@ class Bytes {
   Py_buffer view_{};
 };
 
-// Its items, copied so that they are aligned.
+// Copies a Python buffer into a vector of T, which also aligns the items.
 template <class T>
 std::vector<T> items_of(const py::handle& source) {
   const Bytes bytes(source);
@@ -120,7 +123,7 @@ py::bytes bytes_from(const Items& items) {
   return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(items[0])};
 }
 
-// These take a `piecemill.spec.models.Vocab`.
+// In these two functions, `vocab` is a `piecemill.spec.models.Vocab`.
 inline void check_tokens(const py::handle& vocab) {
   const Bytes blob(vocab.attr("blob"));
   const Bytes bounds(vocab.attr("bounds"));
@@ -134,12 +137,13 @@ inline Strings tokens_of(const py::handle& vocab) {
   return {Bytes(vocab.attr("blob")).view(), items_of<u32>(vocab.attr("bounds"))};
 }
 
+// Takes ownership of a result of Python's C API, and throws the pending error if it is null.
 inline py::object checked(PyObject* result) {
   if (result == nullptr) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(result);
 }
 
-// One of the sizes in `piecemill.base.limits`, and its way of refusing a larger one.
+// One of the limits in `piecemill.base.limits`. `check` lets that module raise the error.
 class Limit {
  public:
   Limit() = default;
@@ -158,7 +162,8 @@ class Limit {
   const char* what_ = "";
 };
 
-// A new C-ordered array, without the allocations of pybind11's own constructor.
+// Makes a C-ordered NumPy array, and returns it with a pointer to its data. This avoids the extra
+// allocations of pybind11's constructor.
 template <class T, class... Sizes>
 std::pair<py::object, T*> new_array(Sizes... sizes) {
   const auto& numpy = py::detail::npy_api::get();
@@ -170,8 +175,8 @@ std::pair<py::object, T*> new_array(Sizes... sizes) {
   return {std::move(array), data};
 }
 
-// Lets other Python threads run for as long as it lives, if `wanted`. At a `checkpoint` it now and
-// then gives Python's signal handlers a turn, so that Ctrl-C works.
+// If `wanted`, releases the GIL while this object lives. At a `checkpoint`, at most every 50 ms, it
+// takes the GIL back briefly to run Python's signal handlers, so that Ctrl-C works.
 class WithoutGil {
  public:
   explicit WithoutGil(bool wanted = true) {

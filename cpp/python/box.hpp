@@ -1,11 +1,13 @@
-// A C++ value as a Python object, for where pybind11's classes take too long to make and to unwrap.
+// Wraps a C++ value in a minimal Python object. It is used on hot paths, where pybind11's classes
+// are too slow to create and to unwrap.
 #pragma once
 
 #include "python/bindings.hpp"
 
 namespace piecemill {
 
-// The collector does not see into a box, so its value must be no part of a cycle.
+// The garbage collector cannot see inside a box, so the value must not be part of a reference
+// cycle.
 template <class T>
 class Box {
   static_assert(alignof(T) <= alignof(PyObject) && std::is_nothrow_move_constructible_v<T>);
@@ -13,7 +15,7 @@ class Box {
  public:
   static constexpr Py_ssize_t kOffset = sizeof(PyObject);
 
-  // Makes the type, once, on import.
+  // Creates the Python type. Call it once, at import.
   static py::handle define(const char* name, unsigned flags = 0,
                            std::vector<PyType_Slot> slots = {}) {
     slots.insert(slots.end(), {{Py_tp_dealloc, reinterpret_cast<void*>(deallocate)}, {}});

@@ -19,9 +19,10 @@ void add_fixed_width_rows(const py::array& texts, Column& column) {
   }
 }
 
-// NumPy 2's variable-width strings. They may move once their allocator is released, so this copies.
+// Reads NumPy 2's StringDType. The strings are copied, because they may move once the lock on their
+// allocator is released.
 void add_variable_width_rows(const py::array& texts, Column& column) {
-  // Such an array exists only under NumPy 2, so older versions never meet this import.
+  // Only NumPy 2 has such arrays, so this import never runs under an older version.
   PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<bool> imported;
   imported.call_once_and_store_result([] {
     if (PyArray_ImportNumPyAPI() < 0) throw py::error_already_set();

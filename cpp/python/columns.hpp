@@ -1,4 +1,4 @@
-// Texts as the engine reads them: in place, wherever Python, NumPy or Arrow has them.
+// Lets the engine read texts in place, from the memory of a Python `str`, NumPy or Arrow.
 #pragma once
 
 #include "engine/pipeline.hpp"
@@ -13,7 +13,7 @@ inline Source make_source(const void* data, size_t size, Source::Form form) {
   return {data, static_cast<u32>(size), form};
 }
 
-// Raises a bare TypeError for anything but a `str`. The caller names the argument.
+// Raises a generic TypeError for anything but a `str`. Python code then names the bad argument.
 PIECEMILL_INLINE Source source_of(PyObject* text) {
   if (PyUnicode_Check(text) == 0) throw py::type_error("a text is not a str");
 #if PY_VERSION_HEX < 0x030C0000
@@ -26,15 +26,17 @@ PIECEMILL_INLINE Source source_of(PyObject* text) {
   return make_source(PyUnicode_DATA(text), static_cast<size_t>(PyUnicode_GET_LENGTH(text)), form);
 }
 
-// Many texts, and whatever keeps their memory alive.
+// A batch of texts, and the objects that keep their memory alive.
 struct Column {
-  // A list or tuple of `str`, one `str`, or a Column. It stays valid while the GIL is released.
+  // Accepts a list or tuple of `str`, one `str`, or a Column. The result stays valid while the GIL
+  // is released.
   static std::shared_ptr<const Column> of(const py::handle& texts);
 
   std::vector<Source> rows;
   py::object python_owner;
   std::vector<std::shared_ptr<void>> owners;
-  // Set if the rows are no Python objects, so that only the core can name a bad one.
+  // The argument's name, for error messages. It is set only if the rows are not Python objects,
+  // because Python code then cannot find the bad row itself.
   std::string name;
 };
 

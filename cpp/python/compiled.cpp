@@ -1,4 +1,5 @@
-// Compiled files, for `piecemill.formats.compiled` and `piecemill.calls.compiling`.
+// Bindings to write and open compiled files, used by `piecemill.formats.compiled` and
+// `piecemill.calls.compiling`.
 #include <pybind11/stl/filesystem.h>
 
 #include "base/mapped_file.hpp"
@@ -11,7 +12,7 @@
 namespace piecemill {
 namespace {
 
-// From a `piecemill.rows.plan.Presets`.
+// Converts a `piecemill.rows.plan.Presets`.
 Presets presets_from(const py::object& source) {
   Presets presets;
   for (const py::handle row : source.attr("rows")) {
@@ -55,7 +56,8 @@ CompiledFile open_file(const std::filesystem::path& path) {
   }
 }
 
-// Sampling goes by the spec's kind of model, and the vocabulary by its size.
+// Checks the two things for which Python relies on the spec: the kind of model, which selects the
+// sampling method, and the vocabulary's size.
 bool is_built_from(const Model& model, const py::object& spec_model) {
   const auto kind = py::type::handle_of(spec_model).attr("__name__").cast<std::string>();
   return py::len(spec_model.attr("vocab")) == model.vocab().size() &&
@@ -67,7 +69,7 @@ py::object open_tables(const CompiledFile& file, const py::object& spec_model) {
   const std::optional<CompiledTables>& tables = file.tables();
   if (!tables) return py::none();
   if (!is_built_from(*tables->encoding.model, spec_model))
-    throw py::value_error("the tables are not those of its spec");
+    throw py::value_error("the file's tables are not those of its spec");
   return py::make_tuple(tables->encoding,
                         std::make_shared<PythonDecoder>(tables->decoder, file.file()));
 }

@@ -1,4 +1,4 @@
-// A decoder that takes and gives Python's objects, as `piecemill.rows.engine.Decoder` describes.
+// Wraps the core's Decoder for Python. It implements `piecemill.rows.engine.Decoder`.
 #pragma once
 
 #include "base/mapped_file.hpp"
@@ -8,20 +8,21 @@
 
 namespace piecemill {
 
-// A list, a tuple, or a 1-D array of int32 or int64.
+// Whether `source` is a list, a tuple, or a 1-D array of int32 or int64.
 bool is_ids(py::handle source);
 
-// Any integer as an id. One too large for that is refused at once, unless such ids are skipped.
+// Converts any Python integer to an id. One that overflows 64 bits raises KeyError at once, unless
+// unknown ids are skipped.
 i64 id_of(py::handle item, Decoder::Options options);
 
-// Raises the KeyError of the contract.
+// Raises KeyError(id), which is how every engine reports an unknown id.
 [[noreturn]] void raise_unknown(py::handle id);
 
-// The `str` of each whole token that a stream has said. Only with a GIL, which guards it: without
-// one, threads would fight over the reference counts.
+// Caches the `str` of each token that a stream has returned by its fast path. The GIL guards the
+// cache. Free-threaded builds do not use it, as threads would contend for the reference counts.
 class TokenStrs {
  public:
-  // The pages are touched now, so that no step waits for the system.
+  // Filling the table now means that no step of a stream has to wait for a page fault.
   explicit TokenStrs(size_t ids) : table_(ids, Use::kDense), by_id_(table_.data(), ids) {
     std::ranges::fill(by_id_, nullptr);
   }
@@ -48,15 +49,15 @@ class PythonDecoder {
     if (file_) file_->check_unchanged();
   }
 
-  // A `str`, or `bytes` if the options keep bad bytes.
+  // Returns a `str`, or `bytes` with `keep_bad_bytes`.
   py::object decode(py::handle ids, Decoder::Options options) const;
 
-  // These two return nothing for what is not plainly rows of ids. The first takes a list or tuple
-  // of rows or a 2-D array, and the second the fields of a Ragged.
+  // `decode_rows` takes a list or tuple of rows, or a 2-D array. `decode_ragged` takes the fields
+  // of a Ragged. For any other input they return a null object, and Python code handles the call.
   py::object decode_rows(py::handle rows, Decoder::Options options) const;
   py::object decode_ragged(py::handle ids, py::handle bounds, Decoder::Options options) const;
 
-  // Returns use(ids), having read the ids.
+  // Reads the ids from `source` into a borrowed buffer, and returns use(ids).
   template <class Use>
   auto with_ids(py::handle source, Decoder::Options options, const Use& use) const {
     const Scratch scratch(*this);
@@ -76,7 +77,8 @@ class PythonDecoder {
     Buffer<u16> units;
   };
 
-  // One call's buffers, which are kept for the next unless they have grown large.
+  // The buffers that one call borrows. They are reused by the next call unless they have grown
+  // large.
   struct Scratch : ObjectPool<Buffers>::Lease {
     explicit Scratch(const PythonDecoder& owner) : Lease(owner.spare_.borrow_own()) {
       owner.check_file();

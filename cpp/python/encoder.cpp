@@ -7,7 +7,8 @@
 namespace piecemill {
 namespace {
 
-// For less work than this, giving up the GIL and getting it back costs more than it frees.
+// Below this much input (in code units) or output (in array cells), the call keeps the GIL, because
+// releasing and reacquiring it would cost more than other threads gain.
 constexpr size_t kUnitsWithGil = 8192;
 constexpr size_t kCellsWithGil = size_t{1} << 18;
 
@@ -23,17 +24,18 @@ void set_malformed() { PyErr_SetString(PyExc_UnicodeError, "a text has a lone su
 template <size_t kSize>
 struct Name {
   // NOLINTNEXTLINE(*-explicit-*)
-  constexpr Name(const char (&text)[kSize]) { std::copy_n(text, kSize, spelled); }
-  char spelled[kSize] = {};
+  constexpr Name(const char (&text)[kSize]) { std::copy_n(text, kSize, characters); }
+  char characters[kSize] = {};
 };
 
-// A name that is used at every call, so it is made a Python string only once. There is no lock, as
-// a thread that waited for one would hold up Python's collector, and so the thread that has it.
+// Returns a name as a Python string that is created only once. It uses no lock, not even a static
+// initializer's: a thread that waited for it would block Python's garbage collector, which could in
+// turn block the thread that holds the lock.
 template <Name kName>
 py::handle interned() {
   static std::atomic<PyObject*> name{nullptr};
   if (name.load(std::memory_order_acquire) == nullptr)
-    name = checked(PyUnicode_InternFromString(kName.spelled)).release().ptr();
+    name = checked(PyUnicode_InternFromString(kName.characters)).release().ptr();
   return name.load(std::memory_order_acquire);
 }
 
@@ -42,7 +44,7 @@ T field(py::handle source) {
   return source.attr(interned<kName>()).template cast<T>();
 }
 
-// From a set of ids, or None for all.
+// Converts a set of ids, or None, which allows all special tokens.
 AllowedSpecials allowed_from(const py::handle& ids) {
   AllowedSpecials allowed{.all = ids.is_none(), .sorted = {}};
   if (allowed.all) return allowed;
@@ -131,7 +133,7 @@ Encoder::Encoder(std::shared_ptr<PythonEngine> engine, const py::object& plan)
 void Encoder::run(Batch& batch, const Batch::Texts& texts) const {
   const WithoutGil unlocked(batch.estimate(texts, kUnitsWithGil) > kUnitsWithGil);
   batch.run(texts);
-  engine_->check_file();  // A long call may have seen both the old content and the new.
+  engine_->check_file();  // The compiled file may have been overwritten during a long call.
 }
 
 void Encoder::run_one(Batch& batch, py::handle text, py::handle pair) const {
@@ -149,7 +151,7 @@ size_t Encoder::run_many(Batch& batch, py::handle texts, py::handle pairs) const
   const auto second = pairs.is_none() ? nullptr : Column::of(pairs);
   const size_t rows = (second ? second : first)->rows.size();
   if (first->rows.size() != rows && first->rows.size() != 1)
-    throw py::value_error("the sides differ in length");
+    throw py::value_error("the texts and their pairs differ in number");
   try {
     run(batch, {first->rows, second ? second->rows : std::span<const Source>(), rows});
   } catch (const MalformedRow& fault) {
@@ -281,7 +283,8 @@ py::tuple Encoder::encode_cut(py::handle text, std::vector<size_t> cuts, bool as
   cuts.push_back(source.size);
   if (!std::ranges::is_sorted(cuts)) throw py::value_error("the cuts are not in order");
   const Engine::CallerLease workspace(*engine_);
-  // Threads share only texts that need no offsets and carry no sum.
+  // Mimic the real rule: threads share a text only if it needs no offsets, and if the model carries
+  // no running score from word to word.
   const bool apart = as_threads && !engine_->model().carries();
   const auto cache = engine_->borrow_own_cache();
   std::optional<TextEncoder> encoder;

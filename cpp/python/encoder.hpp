@@ -1,4 +1,5 @@
-// An engine bound to one call's options, as `piecemill.rows.engine.Encoder` describes.
+// The encoding calls for Python. An Encoder is an engine together with one set of options, and
+// implements `piecemill.rows.engine.Encoder`.
 #pragma once
 
 #include "engine/batch.hpp"
@@ -9,13 +10,15 @@ namespace piecemill {
 
 class AllMerges;
 
-// Makes instances of a Python named tuple without calling Python. It finds each field by its name.
+// Creates instances of a Python named tuple without running Python code. Fields are matched by
+// name.
 template <size_t kFields>
 class Record {
  public:
   Record(py::type type, const std::array<const char*, kFields>& names) : type_(std::move(type)) {
     const py::object fields = type_.attr("_fields");
-    if (py::len(fields) != kFields) throw py::type_error("the core's result has other fields");
+    if (py::len(fields) != kFields)
+      throw py::type_error("the result type does not have the fields that the core fills");
     for (size_t field = 0; field < kFields; ++field) {
       places_[field] = fields.attr("index")(names[field]).template cast<Py_ssize_t>();
     }
@@ -36,7 +39,7 @@ class Record {
   std::array<Py_ssize_t, kFields> places_{};
 };
 
-// An engine, with what it needs to make Python's objects.
+// An engine, with the Python types of its results.
 class PythonEngine : public Engine {
  public:
   PythonEngine(EngineTables tables, py::object spec_model, u32 threads, py::type aligned_type,
@@ -46,7 +49,7 @@ class PythonEngine : public Engine {
   PythonEngine& operator=(const PythonEngine&) = delete;
   ~PythonEngine();
 
-  // Built at the first BPE dropout.
+  // The merge table for BPE dropout, which is built on first use.
   const AllMerges& all_merges();
 
   Record<4> aligned;
@@ -57,9 +60,10 @@ class PythonEngine : public Engine {
   std::atomic<const AllMerges*> all_merges_{nullptr};
 };
 
-// These two are from their namesakes in `piecemill.rows.plan`.
+// Converts a `piecemill.rows.plan.Plan`.
 Plan plan_from(const py::object& source);
 
+// A converted `piecemill.rows.plan.Padding`. `narrow` selects int32 arrays instead of int64.
 struct PaddedArrays : Padding {
   explicit PaddedArrays(py::handle source);
   bool narrow, type_ids, offsets;
@@ -79,12 +83,13 @@ class Encoder {
   py::dict surfaces(py::handle text) const;
   py::list words(py::handle text) const;
 
-  // These give one text's ids with no template, and are in sampling.cpp.
+  // These return one text's ids without the post-processor. They are defined in sampling.cpp.
   py::object sample_paths(py::handle text, double alpha, u64 seed) const;
   py::object drop_merges(py::handle text, double dropout, u64 seed) const;
   py::list nbest(py::handle text, size_t n) const;
 
-  // For tests: every place where the text may be cut, and what it gives when cut at some of them.
+  // For tests. `seams` lists every position at which the text may be cut into chunks, and
+  // `encode_cut` encodes the text with the given cuts forced.
   std::vector<size_t> seams(py::handle text) const;
   py::tuple encode_cut(py::handle text, std::vector<size_t> cuts, bool as_threads) const;
 
@@ -99,7 +104,7 @@ class Encoder {
 
   std::shared_ptr<PythonEngine> engine_;
   Plan plan_;
-  // The text alone, for counting.
+  // A plan with no post-processor and no truncation, for counting tokens.
   Plan bare_plan_;
 };
 

@@ -35,7 +35,7 @@ class StateSlot {
 
   bool is_set() const { return owner_ != nullptr; }
 
-  // A borrowed reference or null. That is safe because the slot is set only once.
+  // Returns a borrowed reference, or null. Borrowing is safe because the slot is set only once.
   PIECEMILL_INLINE PyObject* of(PyObject* instance) const {
     if (owner_ == nullptr || PyObject_TypeCheck(instance, owner_) == 0) return nullptr;
     return *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(instance) + offset_);
@@ -72,7 +72,7 @@ struct Remembered {
   const FastMethod* fast = nullptr;
   bool paired = false;
   size_t count = 0;
-  // Null if only the method can take these options.
+  // Null if these options have no fast path.
   const PreparedCall* call = nullptr;
   std::array<std::pair<py::object, py::object>, kMostOptions> options;
   py::object owner;
@@ -87,7 +87,7 @@ struct Remembered {
   }
 };
 
-// A thread borrows one of these for a whole call, so nothing in it needs a lock.
+// The remembered calls. A thread borrows a Memory for a whole call, so it needs no lock.
 struct Memory {
   std::array<Remembered, kRemembered> entries;
   size_t next = 0;
@@ -128,9 +128,9 @@ const PreparedCall* find_or_prepare(const RecentCalls& recent, Memory& memory,
                                                     given.paired ? Py_True : Py_False};
   for (size_t at = 0; at < given.count; ++at) {
     PyObject* const value = given.values[at];
-    entry.options[at] = {kept(given.names[at]), PyAnySet_CheckExact(value)
-                                                    ? checked(PyFrozenSet_New(value))
-                                                    : kept(value)};
+    entry.options[at] = {new_reference(given.names[at]), PyAnySet_CheckExact(value)
+                                                             ? checked(PyFrozenSet_New(value))
+                                                             : new_reference(value)};
     arguments[2 + at] = entry.options[at].second.ptr();
   }
   entry.owner = checked(
@@ -139,7 +139,7 @@ const PreparedCall* find_or_prepare(const RecentCalls& recent, Memory& memory,
   return (memory.entries[memory.next++ % kRemembered] = std::move(entry)).call;
 }
 
-// Returns a null object for a call that only the method can take. `given` starts with `self`.
+// Returns a null object if the call must go to the wrapped method. `given` starts with `self`.
 PIECEMILL_INLINE py::object run_call(const FastMethod& fast, std::span<PyObject* const> given,
                                      PyObject* names) {
   if (given.empty() || given.size() > fast.positional + 1) return {};
@@ -165,7 +165,7 @@ PIECEMILL_INLINE py::object run_call(const FastMethod& fast, std::span<PyObject*
   return call != nullptr ? call->run(first, second) : py::object();
 }
 
-// Returns what `run` gives, or else what `call_method` gives.
+// Tries the fast path `run`. If that returns a null object or fails, calls the Python method.
 PIECEMILL_INLINE PyObject* fast_or_slow(const auto& run, const auto& call_method) {
   try {
     if (py::object result = run()) return result.release().ptr();
@@ -177,7 +177,7 @@ PIECEMILL_INLINE PyObject* fast_or_slow(const auto& run, const auto& call_method
       return nullptr;
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // The method meets the same fault, and explains it.
+    // The Python method will hit the same error, and report it with a better message.
   }
   return call_method();
 }
@@ -195,7 +195,7 @@ PyObject* bind_to(PyObject* self, PyObject* instance, PyObject* /*type*/) {
   return instance == nullptr ? Py_NewRef(self) : PyMethod_New(self, instance);
 }
 
-// Its name, signature and other attributes are the wrapped method's.
+// Forwards `__name__`, the signature and other attributes to the wrapped method.
 PyObject* get_attribute(PyObject* self, PyObject* name) {
   const auto is = [name](const char* text) {
     return PyUnicode_CompareWithASCIIString(name, text) == 0;
@@ -214,18 +214,18 @@ py::object make_fast_method(py::object method, py::object prepare, size_t positi
   FastMethod fast{enter,      std::move(method),          std::move(prepare),
                   positional, {py::object(), py::none()}, {}};
   size_t at = positional - defaults.size();
-  for (const py::handle value : defaults) fast.defaults.at(at++) = kept(value);
-  // A Remembered identifies it by its address, so it is never freed.
-  return kept(immortal(Box<FastMethod>::make(std::move(fast))));
+  for (const py::handle value : defaults) fast.defaults.at(at++) = new_reference(value);
+  // Remembered entries identify a FastMethod by its address, so it must never be freed.
+  return new_reference(immortal(Box<FastMethod>::make(std::move(fast))));
 }
 
 // One step of a stream is so short that even the way Python calls it matters, and Python calls
-// built-in methods fastest. Those carry no data, so what a step needs is kept here.
+// built-in methods fastest. A built-in method cannot carry data, so `step` uses these globals.
 StateSlot stream_state;
 PyObject* python_step = nullptr;
 
-PyObject* step_with_care(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
-                         PyObject* names) {
+PyObject* step_slowly(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                      PyObject* names) {
   const bool is_one_id = count == 1 && names == nullptr;
   return fast_or_slow(
       [&] { return is_one_id ? try_step(stream_state.of(self), arguments[0]) : py::object(); },
@@ -241,7 +241,7 @@ PyObject* step(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyO
     if (PyObject* const text = known_step(stream_state.of(self), arguments[0]))
       return Py_NewRef(text);
   }
-  return step_with_care(self, arguments, count, names);
+  return step_slowly(self, arguments, count, names);
 }
 
 py::object make_fast_step(const py::type& owner, py::object method) {
@@ -262,7 +262,7 @@ py::object make_fast_step(const py::type& owner, py::object method) {
 PyObject* set_owner(PyObject* self, PyObject* arguments) {
   StateSlot& state = Box<FastMethod>::open(self).state;
   try {
-    if (!state.is_set()) state = StateSlot(kept(arguments)[py::int_(0)]);
+    if (!state.is_set()) state = StateSlot(new_reference(arguments)[py::int_(0)]);
     Py_RETURN_NONE;
   } catch (const std::exception& error) {
     return PyErr_Format(PyExc_TypeError, "%s", error.what());

@@ -1,11 +1,11 @@
-// The scanner of text and JSON Lines files.
+// The binding of formats/line_scan.hpp, which reads corpora in plain text or JSON Lines.
 #include "formats/line_scan.hpp"
 #include "python/columns.hpp"
 
 namespace piecemill {
 namespace {
 
-// The documents and the number of lines, or None.
+// Returns the documents and the number of lines, or None if Python must read this block.
 py::object scan(const py::bytes& block, const std::optional<std::string>& field) {
   const std::string_view view = block;
   const auto column = std::make_shared<Column>();

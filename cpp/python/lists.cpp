@@ -1,4 +1,6 @@
-// A column of a batch as Python's lists. `compat/tokenizers/columns.py` is the reference.
+// Turns one field of a batch, such as its ids or offsets, into padded Python lists.
+// `PlainPaddedRows` in `piecemill.compat.columns` is the reference implementation, and documents
+// the behaviour.
 #include "python/ints.hpp"
 
 namespace piecemill {
@@ -69,7 +71,7 @@ class PaddedRows {
   }
 
  private:
-  // `count` values, with so many fillers before and after them.
+  // `count` values, with `before` and `after` padding values around them.
   struct Row {
     const i32* values;
     size_t before, count, after;
@@ -106,7 +108,7 @@ class PaddedRows {
   Array<i32> values_;
   Array<i64> bounds_;
   size_t rows_ = 0;
-  // How many ints a value is.
+  // The number of ints in a value: 2 for offsets, and otherwise 1.
   size_t step_ = 1;
   size_t width_;
   i32 filler_[2];

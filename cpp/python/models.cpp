@@ -11,14 +11,16 @@ namespace {
 template <class T>
 using Shared = std::shared_ptr<T>;
 
-// What the pipeline around a model tells it.
+// What a model needs to know about the pipeline in front of it. With `raw_bytes` it is given bytes
+// instead of ByteLevel's characters. If `space_marker` is not 0, it is given spaces instead of that
+// character.
 struct Setting {
   std::vector<u32> special_ids;
   bool raw_bytes;
   u32 space_marker;
 };
 
-// In these, `model` is the struct of that name in `piecemill.spec.models`.
+// In these functions, `model` is the matching struct from `piecemill.spec.models`.
 Vocab vocab_of(const py::object& model, const Setting& setting) {
   const Bytes kinds(model.attr("vocab").attr("kinds"));
   return {tokens_of(model.attr("vocab")),

@@ -14,7 +14,8 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
     return names;
   });
   module.def("use_instruction_set", choose_kernels, py::arg("name"),
-             "Only while no other thread is encoding. An empty name is the best that the CPU has.");
+             "Select the SIMD kernels. An empty name selects the best that the CPU supports. "
+             "No other thread may be encoding.");
   module.def("allowed_cpus", allowed_cpus);
   module.def("default_threads", default_threads);
   module.def("threads_within_quota", threads_within_quota, "cpus"_a, "proc"_a, "groups"_a);

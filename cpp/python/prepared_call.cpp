@@ -12,7 +12,7 @@ using SharedDecoder = std::shared_ptr<PythonDecoder>;
 
 py::object call(py::handle function, const auto&... given) {
   PyObject* arguments[] = {nullptr, given.ptr()...};
-  // The spare place in front saves Python a copy.
+  // The spare element in front lets Python prepend `self` without copying the arguments.
   const size_t count = sizeof...(given) | PY_VECTORCALL_ARGUMENTS_OFFSET;
   return checked(PyObject_Vectorcall(function.ptr(), arguments + 1, count, nullptr));
 }
@@ -36,15 +36,15 @@ PreparedCall count(SharedEncoder encoder) {
 
 PreparedCall encode_with_offsets(const SharedEncoder& encoder, py::handle result, py::handle slots,
                                  py::handle vocabulary) {
-  return {[encoder, result = kept(result), slots = kept(slots), vocabulary = kept(vocabulary)](
-              py::handle text, py::handle pair) {
+  return {[encoder, result = new_reference(result), slots = new_reference(slots),
+           vocabulary = new_reference(vocabulary)](py::handle text, py::handle pair) {
     return call(result, encoder->encode_aligned(text, pair), slots, vocabulary);
   }};
 }
 
 PreparedCall encode_batch(const SharedEncoder& encoder, py::handle result) {
-  return {[encoder, result = kept(result), ids = py::str("ids"), bounds = py::str("bounds")](
-              py::handle texts, py::handle pairs) {
+  return {[encoder, result = new_reference(result), ids = py::str("ids"),
+           bounds = py::str("bounds")](py::handle texts, py::handle pairs) {
     if (!is_batch(texts, pairs)) return py::object();
     const py::object rows = encoder->encode_rows(texts, pairs, false);
     return call(result, rows.attr(ids), rows.attr(bounds));
@@ -74,7 +74,7 @@ PreparedCall decode_ids(const SharedDecoder& decoder, bool skip_special, bool sk
 PreparedCall decode_batch(const SharedDecoder& decoder, bool skip_special, bool skip_unknown,
                           py::handle ragged) {
   const Decoder::Options options{skip_special, skip_unknown, false};
-  return {[decoder, options, ragged = kept(ragged)](py::handle rows, py::handle) {
+  return {[decoder, options, ragged = new_reference(ragged)](py::handle rows, py::handle) {
     if (!py::type::handle_of(rows).is(ragged)) return decoder->decode_rows(rows, options);
     return decoder->decode_ragged(rows.attr("ids"), rows.attr("bounds"), options);
   }};
@@ -83,8 +83,8 @@ PreparedCall decode_batch(const SharedDecoder& decoder, bool skip_special, bool 
 PreparedCall decode_stream(const SharedDecoder& decoder, bool skip_special, bool skip_unknown,
                            py::handle result, py::handle explain) {
   const Decoder::Options options{skip_special, skip_unknown, false};
-  return {[decoder, options, result = kept(result), explain = kept(explain)](py::handle prompt,
-                                                                             py::handle) {
+  return {[decoder, options, result = new_reference(result), explain = new_reference(explain)](
+              py::handle prompt, py::handle) {
     const py::object state = is_ids(prompt) ? new_stream(decoder, prompt, options) : py::none();
     return state.is_none() ? py::object() : call(result, state, explain);
   }};

@@ -7,7 +7,9 @@
 
 namespace piecemill {
 
-inline py::object kept(py::handle object) { return py::reinterpret_borrow<py::object>(object); }
+inline py::object new_reference(py::handle object) {
+  return py::reinterpret_borrow<py::object>(object);
+}
 
 struct PreparedCall {
   // Takes the method's one or two positional arguments, with None for a missing second. For any

@@ -1,4 +1,4 @@
-// `sample` and `nbest` of one text, with no template.
+// Subword regularization: `sample` and `nbest` for one text, without the post-processor.
 #include "models/sampling.hpp"
 
 #include "engine/whole_words.hpp"
@@ -20,7 +20,7 @@ py::object listed(const Buffer<u32>& ids) {
   return list_of({reinterpret_cast<const i32*>(ids.data()), ids.size()});
 }
 
-// Calls cut(job, scratch) for each word.
+// Runs the pipeline, and calls cut(job, scratch) to sample the ids of each word.
 py::object sample(const Encoder& encoder, py::handle text, const auto& cut) {
   const Source source = source_of(text.ptr());
   const Engine::CallerLease workspace(encoder.engine());
@@ -48,7 +48,7 @@ const Kind& model_of(const Encoder& encoder) {
 
 PythonEngine::~PythonEngine() { delete all_merges_.load(); }
 
-// Threads that come at once each build the table, and all take the first that is finished.
+// Threads that race here each build the table, and all then use the one that was finished first.
 const AllMerges& PythonEngine::all_merges() {
   const AllMerges* first = all_merges_;
   if (first != nullptr) return *first;

@@ -1,4 +1,4 @@
-// The file scanners, which leave anything that is not plainly valid to Python.
+// Bindings of the fast vocabulary readers in formats/. They leave invalid or rare input to Python.
 #include "formats/binary_scan.hpp"
 #include "formats/json_scan.hpp"
 #include "python/bindings.hpp"
@@ -12,7 +12,7 @@ auto scan_buffer(const py::buffer& json, const Scan& scan) {
   return scan(std::string_view(static_cast<const char*>(info.ptr), static_cast<size_t>(info.size)));
 }
 
-// The columns of a list of strings, and whatever else was found, by name.
+// Returns a dict with the strings' bytes and bounds, and with any further named results.
 py::dict columns_of(const Strings& strings, auto... more) {
   return py::dict("blob"_a = bytes_from(strings.all()), "bounds"_a = bytes_from(strings.bounds()),
                   std::move(more)...);

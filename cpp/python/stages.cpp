@@ -129,7 +129,7 @@ void bind_splitters(py::module_& module) {
   factory<Splitter, LengthSplitter, size_t>(module, "length_splitter", "length"_a);
   factory<Splitter, ScriptSplitter, CharTable>(module, "script_splitter", "scripts"_a);
   using Behavior = MatchSplitter::Behavior;
-  // Named as in `tokenizer.json`.
+  // These have the same names as in `tokenizer.json`.
   bind_enum<Behavior>(module, "Behavior",
                       {{"Removed", Behavior::kRemoved},
                        {"Isolated", Behavior::kIsolated},
@@ -221,18 +221,18 @@ std::vector<Pipeline::Step> steps_from(const py::object& stages) {
 Pipeline make_pipeline(CharTable added_classes, bool longest_added_first,
                        const AddedRows& raw_tokens, const std::vector<Shared<Rewrite>>& normalizers,
                        const AddedRows& normalized_tokens, const py::object& steps,
-                       const std::vector<std::string>& unusual, const py::object& fallback_steps,
+                       const std::vector<std::string>& triggers, const py::object& fallback_steps,
                        bool needs_origins, bool allows_chunks, bool unmarks_spaces) {
   const AddedRules rules{std::move(added_classes), longest_added_first};
   std::vector<AddedToken> fallback_tokens;
-  fallback_tokens.reserve(unusual.size());
-  for (const std::string& text : unusual)
+  fallback_tokens.reserve(triggers.size());
+  for (const std::string& text : triggers)
     fallback_tokens.push_back({0, text, false, false, false, false});
   return Pipeline({.raw_tokens = make_matcher(raw_tokens, rules),
                    .normalizers = {normalizers.begin(), normalizers.end()},
                    .normalized_tokens = make_matcher(normalized_tokens, rules),
                    .steps = steps_from(steps),
-                   .unusual = {std::move(fallback_tokens), rules},
+                   .fallback_triggers = {std::move(fallback_tokens), rules},
                    .fallback_steps = steps_from(fallback_steps),
                    .needs_origins = needs_origins,
                    .allows_chunks = allows_chunks,

@@ -1,7 +1,8 @@
-// Bytes as a Python `str`, with U+FFFD for those that are not UTF-8.
+// Converts decoded bytes to a Python `str`, with U+FFFD for invalid UTF-8.
 //
-// CPython's own decoder branches on every character, which is slow where scripts mix, and for a few
-// characters it spends its time on resizing the string. It gets only what is left over.
+// CPython's UTF-8 decoder branches on every character, which is slow where scripts mix. On very
+// short texts it spends most of its time resizing the string. So it is used only for the cases that
+// the code here does not handle.
 #pragma once
 
 #include "base/utf8.hpp"
@@ -10,7 +11,7 @@
 
 namespace piecemill {
 
-// A token or a few.
+// In bytes. This is about the length of a few tokens.
 inline constexpr size_t kShortText = 32;
 
 PIECEMILL_INLINE bool is_ascii(std::string_view text) {
@@ -20,14 +21,14 @@ PIECEMILL_INLINE bool is_ascii(std::string_view text) {
 }
 
 PIECEMILL_INLINE py::object str_from_ascii(std::string_view text) {
-  // Python has these ready.
+  // CPython caches the strings of one character.
   if (text.size() == 1) return checked(PyUnicode_FromOrdinal(text[0]));
   py::object made = checked(PyUnicode_New(std::ssize(text), 0x7F));
   std::ranges::copy(text, static_cast<char*>(PyUnicode_DATA(made.ptr())));
   return made;
 }
 
-// Quick for short texts.
+// This overload is fast for short texts.
 inline py::object to_str(std::string_view text) {
   if (is_ascii(text)) return str_from_ascii(text);
   if (text.size() > kShortText || !utf8::valid(text)) {
@@ -40,10 +41,11 @@ inline py::object to_str(std::string_view text) {
   return checked(PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, codes, count));
 }
 
-// Quick for long ones too, which must have slack. `is_utf8` spares the check.
+// This overload is also fast for long texts, which must be followed by kSlack readable bytes. If
+// the text is known to be valid, `is_utf8` skips the validation.
 inline py::object to_str(std::string_view text, bool is_utf8, Buffer<u16>& scratch) {
   if (text.size() <= kShortText) return to_str(text);
-  // Most text that is not ASCII shows it at once.
+  // Most non-ASCII text has a non-ASCII byte near its start, so check that part first.
   if (is_ascii(text.substr(0, kShortText)) && is_ascii(text)) return str_from_ascii(text);
   const Kernels& simd = kernels();
   if (!is_utf8 && !simd.is_utf8(bytes_of(text), text.size())) return to_str(text);

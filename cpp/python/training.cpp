@@ -1,4 +1,4 @@
-// The trainers, in steps small enough for Python to show progress between them.
+// Bindings of the trainers. Their steps are small enough for Python to show progress between them.
 #include <map>
 
 #include "python/encoder.hpp"
@@ -18,7 +18,7 @@ void add_texts(WordCounter& counter, const Encoder& encoder, const py::handle& t
   counter.add(encoder.engine().pipeline(), encoder.plan().parsing, column->rows);
 }
 
-// By code point, as the encoder's vocabulary spells them.
+// Counts each code point in the words. Spaces count as "▁" if the vocabulary writes them that way.
 std::map<u32, u64> count_characters(const Words& words, const Encoder& encoder) {
   const WithoutGil unlocked;
   const Table<u64> counts(utf8::kCodePoints, Use::kSparse);
@@ -35,7 +35,8 @@ std::map<u32, u64> count_characters(const Words& words, const Encoder& encoder) 
   return found;
 }
 
-// As UTF-8, since pybind11 takes a U+FEFF at the front of UTF-32 for a byte order mark.
+// Returns the pieces as UTF-8, because pybind11 would drop a leading U+FEFF from UTF-32 as a byte
+// order mark.
 std::vector<std::pair<std::string, double>> pieces_of(const UnigramTrainer& trainer) {
   std::vector<std::pair<std::string, double>> pieces;
   for (const auto& [codes, score] : trainer.pieces()) {
