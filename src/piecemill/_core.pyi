@@ -27,7 +27,8 @@ def allowed_cpus() -> int: ...
 def default_threads() -> int: ...
 def threads_within_quota(cpus: int, proc: str, groups: str) -> int: ...
 
-# Stored data has these numbers, so Python defines them too, and a test compares the two by name.
+# Pickles and compiled files contain the values below, so Python defines them too. A test checks
+# that both definitions agree.
 
 FIRST: int
 SECOND: int

@@ -1,1 +1,4 @@
-"""The planner: it recognises a spec's structure, and picks the C++ core's stages for it."""
+"""The planner, which turns a `Spec` into the stages and the model of the C++ core.
+
+It recognises common structures in the spec, and picks the fastest stages that give the same ids.
+"""

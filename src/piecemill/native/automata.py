@@ -1,4 +1,8 @@
-"""Builds one automaton for a run of pre-tokenizers that only cut (`stages/split/bimachine.hpp`)."""
+"""Compiles consecutive pre-tokenizers that only split the text into one automaton.
+
+Each pre-tokenizer is expressed as a regex split. `cpp/stages/split/bimachine.hpp` explains the
+automaton.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ from piecemill.spec.regex_dialect.tree import Choice, Node, Repeat
 
 
 class _Rule(NamedTuple):
-    """A Split, by its parsed pattern."""
+    """A Split pre-tokenizer whose pattern has been parsed."""
 
     tree: Node
     behavior: p.Behavior
@@ -31,10 +35,11 @@ class _Rule(NamedTuple):
 
 @lru_cache(maxsize=32)
 def automaton(steps: tuple[p.PreTokenizer, ...]) -> tuple[core.Splitter, int] | None:
-    """A splitter for as many of the first steps as fit in one, and how many that is.
+    """Combine as many of the leading steps as fit in one splitter. Return it and their number.
 
-    One of the steps may be a ByteLevel that only spells. The splitter then cuts the bytes as the
-    later steps would cut their spelling, and leaves the spelling to be done after it.
+    One step may be a ByteLevel that only maps bytes to characters. The splitter then cuts the
+    original bytes where the later steps would cut the mapped text, and the caller must apply the
+    mapping afterwards.
     """
     sets, rules, counts = Sets(), [], []
     for count, rule in _lowered(steps, sets):
@@ -51,7 +56,10 @@ def automaton(steps: tuple[p.PreTokenizer, ...]) -> tuple[core.Splitter, int] | 
 
 
 def _lowered(steps: tuple[p.PreTokenizer, ...], sets: Sets) -> Iterator[tuple[int, core.SplitRule]]:
-    """The core's rules for the steps up to the first that has none, with the count of steps."""
+    """Yield the core's rule for each step, with the number of steps covered so far.
+
+    It stops at the first step that an automaton cannot express.
+    """
     on_bytes = False
     for count, step in enumerate(steps, 1):
         if isinstance(step, ByteLevel):

@@ -1,4 +1,4 @@
-"""How many threads a container's CPU quota leaves room for."""
+"""The default number of threads, which respects a container's CPU quota."""
 
 from __future__ import annotations
 
@@ -8,5 +8,5 @@ from piecemill.base.core import HAS_CORE, core
 
 
 def default_threads() -> int:
-    """The CPUs of the machine, or fewer under a quota, which only the core can read."""
+    """Return the number of CPUs, or fewer under a quota. Only the C++ core can read the quota."""
     return core.default_threads() if HAS_CORE else os.cpu_count() or 1

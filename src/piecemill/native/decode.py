@@ -1,4 +1,4 @@
-"""A chain of decoders as the core's passes, which `stages/decode/decoder.hpp` describes."""
+"""Converts a spec's decoders to the core's passes: see `cpp/stages/decode/decoder.hpp`."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ def decoder(spec: Spec, added_texts: list[str]) -> core.Decoder:
     """Build the tables for decoding."""
     texts = {token.id: text for token, text in zip(spec.added_tokens, added_texts, strict=True)}
     chain, unk = spec.decoders, spec.roles.unk
-    whole = next((step for step in chain or () if isinstance(step, d.SentencePiece)), None)
+    sentencepiece = next((step for step in chain or () if isinstance(step, d.SentencePiece)), None)
     verbatim = {}
-    if whole is not None and whole.unk_surface is not None and unk is not None:
-        verbatim[unk] = whole.unk_surface
+    if sentencepiece is not None and sentencepiece.unk_surface is not None and unk is not None:
+        verbatim[unk] = sentencepiece.unk_surface
     return core.Decoder(
         vocab=spec.model.vocab,
         texts=texts | verbatim,
@@ -33,15 +33,19 @@ def decoder(spec: Spec, added_texts: list[str]) -> core.Decoder:
         plain_text=plain_text_ids(spec),
         verbatim=list(verbatim),
         passes=[_SPACED] if chain is None else [_pass(steps, spec) for steps in _grouped(chain)],
-        first_until_text=whole is not None and whole.strip_leading == "every",
-        skips_end_runs=whole is not None,
+        first_until_text=sentencepiece is not None and sentencepiece.strip_leading == "every",
+        skips_end_runs=sentencepiece is not None,
         spoils_byte_runs=spec.spoils_byte_runs,
         denormalization=d.denormalization(chain),
     )
 
 
 def _grouped(chain: Sequence[d.Decoder]) -> Iterator[list[d.Decoder]]:
-    """A pass ends at a step that changes which tokens there are, or at a Fuse behind that."""
+    """Group the decoders into passes.
+
+    A pass ends after a decoder that joins or drops tokens, or after a Fuse that follows such a
+    decoder. CTC always starts a new pass.
+    """
     steps: list[d.Decoder] = []
     for step in chain:
         closed = any(isinstance(s, ByteLevel | d.ByteFallback | d.Fuse | d.CTC) for s in steps)

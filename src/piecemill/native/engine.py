@@ -1,4 +1,4 @@
-"""The C++ core behind the `Engine` contract."""
+"""Implements the `Engine` protocol with the C++ core."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from piecemill.spec.added_texts import matched_texts
 
 
 class NativeEngine:
-    """Builds every table that encoding needs, but for those that something `earlier` has.
+    """Builds the tables for encoding, and reuses those that `earlier` already has.
 
-    That may be another engine, or a compiled file. The planner is imported only if it is needed.
+    `earlier` may be another engine or a compiled file. The planner's modules are imported only if
+    something has to be built, which keeps opening a compiled file fast.
     """
 
     def __init__(self, spec: Spec, threads: int | None, earlier: object = None) -> None:

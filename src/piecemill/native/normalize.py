@@ -1,4 +1,7 @@
-"""Normalizers as the core's rewrites. Neighbours that work on characters fuse into one pass."""
+"""Converts ("lowers") a spec's normalizers to the core's steps.
+
+Consecutive steps that work on single characters are fused into one pass over the text.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ _Char = core.CharAction
 
 
 def finder(pattern: Pattern) -> core.Finder:
-    """The quickest way to find a pattern."""
+    """Return the core's fastest finder for a pattern."""
     if pattern.string:
         return core.literal_finder(pattern.string)
     if pattern.regex == " {2,}":
@@ -29,12 +32,12 @@ def finder(pattern: Pattern) -> core.Finder:
 
 
 def spaces_for_whitespace() -> core.CharStep:
-    """Writes every whitespace character as a plain space."""
+    """Return a step that replaces every whitespace character with a space."""
     return core.map_characters(table(("whitespace", _Char.BECOMES_SPACE)), mapping())
 
 
 def fuse(steps: Iterable[core.CharStep | core.Rewrite]) -> list[core.Rewrite]:
-    """Make each run of character steps one rewrite."""
+    """Fuse each run of consecutive character steps into one rewrite."""
     rewrites: list[core.Rewrite] = []
     for on_characters, group in groupby(steps, lambda step: isinstance(step, core.CharStep)):
         run = list(group)
@@ -47,17 +50,17 @@ def fuse(steps: Iterable[core.CharStep | core.Rewrite]) -> list[core.Rewrite]:
 def normalize_all(
     steps: Iterable[n.Normalizer], texts: list[str], table_cache: TableCache | None = None
 ) -> list[str]:
-    """Each text, normalized by itself."""
+    """Normalize each of some short texts, such as added tokens."""
     return core.normalize((table_cache or TableCache()).get(lower_all, tuple(steps)), texts)
 
 
 def lower_all(steps: Iterable[n.Normalizer]) -> list[core.CharStep | core.Rewrite]:
-    """The core's steps for some normalizers."""
+    """Return the core's steps for a sequence of normalizers."""
     return [lowered for step in steps for lowered in lower(step)]
 
 
 def lower(step: n.Normalizer) -> Iterator[core.CharStep | core.Rewrite]:
-    """The core's steps for one normalizer."""
+    """Yield the core's steps for one normalizer."""
     match step:
         case n.NFC() | n.NFD() | n.NFKC() | n.NFKD():
             form = type(step).__name__
@@ -109,7 +112,10 @@ def lower(step: n.Normalizer) -> Iterator[core.CharStep | core.Rewrite]:
 
 
 def scope(step: n.Normalizer) -> Literal["character", "neighbours", "text"]:
-    """How much a normalizer looks at, which decides whether long texts can be cut after it."""
+    """Return how much context a normalizer looks at.
+
+    `pipeline.py` uses this to decide whether a long text may be cut into chunks.
+    """
     match step:
         case n.Lowercase() | n.StripAccents() | n.Nmt() | n.MapCharacters():
             return "character"

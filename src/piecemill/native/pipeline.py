@@ -1,7 +1,8 @@
 """Plans the core's pipeline and model from the structure of a spec.
 
-Two rewrites that would touch every text are undone on the vocabulary instead: the byte-level
-alphabet, and a marker such as "▁" for the space.
+Two common steps would rewrite every text: ByteLevel's mapping of bytes to characters, and the
+replacement of spaces with a marker such as "▁". Where possible, the planner leaves the text alone
+and applies the inverse to the vocabulary once. The model then works on raw bytes, or on spaces.
 """
 
 from __future__ import annotations
@@ -26,19 +27,20 @@ from piecemill.spec.pre_tokenizers import BertPreTokenizer, Split, WhitespaceSpl
 
 @dataclass
 class _Parts:
-    """The pipeline so far. `engine/pipeline.hpp` explains each part."""
+    """The pipeline as planned so far. `cpp/engine/pipeline.hpp` explains the fields."""
 
     raw_tokens: list[tuple[AddedToken, str]]
     normalized_tokens: list[tuple[AddedToken, str]]
     steps: list[split.Step] = field(default_factory=list)
-    unusual: list[str] = field(default_factory=list)
+    # A text that contains one of these strings takes `fallback_steps` instead of `steps`.
+    fallback_triggers: list[str] = field(default_factory=list)
     fallback_steps: list[split.Step] = field(default_factory=list)
-    # Whether the normalizers end by writing all whitespace as spaces.
+    # Whether a last normalizer is added that replaces all whitespace with spaces.
     plain_spaces: bool = False
 
 
 def assemble(spec: Spec, added_texts: list[str], table_cache: TableCache) -> core.EngineTables:
-    """Build everything that encoding needs. `added_texts` are what the added tokens match."""
+    """Build the tables for encoding. `added_texts` has the text that each added token matches."""
     parts = _with_added_tokens(spec, added_texts)
     normalizers, steps = list(spec.normalizers), [*table_cache.get(split.fuse, spec.pre_tokenizers)]
     needs_origins = any(
@@ -65,7 +67,8 @@ def assemble(spec: Spec, added_texts: list[str], table_cache: TableCache) -> cor
         ]
 
     reach = _reach(spec, steps, metaspace) if marker else core.Reach.NOWHERE
-    # Tokens added behind the vocabulary are nothing to the model, so it can be shared.
+    # The model never sees added tokens beyond its vocabulary. Leaving them out of its arguments
+    # lets tokenizers that differ only in those tokens share one model.
     specials = sorted(id for id in control_ids(spec) if id < len(spec.model.vocab))
     model = table_cache.get(_model, spec.model, specials, raw_bytes, marker, reach)
 
@@ -83,10 +86,12 @@ def assemble(spec: Spec, added_texts: list[str], table_cache: TableCache) -> cor
             in_parts = model if reach == core.Reach.TO_SPACE else None
             parts.steps.append(table_cache.get(core.space_splitter, False, in_parts))
     if reach == core.Reach.TO_SPACE:
+        # Words are also cut next to punctuation here, and those cuts ignore special tokens and the
+        # unknown token. So a text that contains one of them must take the fallback steps.
         pieces = (
             spec.model.vocab.token(id) for id in (*specials, spec.model.unk_id) if id is not None
         )
-        parts.unusual += filter(None, pieces)
+        parts.fallback_triggers += filter(None, pieces)
     if reach == core.Reach.WHOLE_TEXT and (cuts := table_cache.get(core.unspanned_splitter, model)):
         parts.steps.append(cuts)
     single_word = any(token.single_word for token in spec.added_tokens)
@@ -97,7 +102,7 @@ def assemble(spec: Spec, added_texts: list[str], table_cache: TableCache) -> cor
         normalizers=table_cache.get(_rewrites, normalizers, parts.plain_spaces),
         normalized_tokens=parts.normalized_tokens,
         steps=parts.steps,
-        unusual=parts.unusual,
+        unusual=parts.fallback_triggers,
         fallback_steps=parts.fallback_steps,
         needs_origins=needs_origins,
         allows_chunks=_cut_points_are_local(normalizers),
@@ -131,7 +136,12 @@ def _model(
 
 
 def _reach(spec: Spec, earlier: list[split.Fused], metaspace: Metaspace | None) -> core.Reach:
-    """How far the home library's word reaches beyond those that the model is given."""
+    """Return how far a word of the original library extends beyond one that our model is given.
+
+    The core cuts words smaller than `tokenizers` or SentencePiece does, to get more cache hits.
+    Unigram must know this, because those libraries sum scores over their whole word, and the
+    running sum affects rounding.
+    """
     if not metaspace or not metaspace.split:
         return core.Reach.NOWHERE if earlier else core.Reach.WHOLE_TEXT
     plain = not earlier or _puts_marker_on_words(earlier, metaspace)
@@ -140,6 +150,7 @@ def _reach(spec: Spec, earlier: list[split.Fused], metaspace: Metaspace | None) 
 
 
 def _puts_marker_on_words(earlier: list[split.Fused], metaspace: Metaspace) -> bool:
+    """Whether the pre-tokenizers drop whitespace and then prefix each word, as T5's do."""
     on_every_word = metaspace.prepend_scheme == "always" and metaspace.split
     return earlier == [WhitespaceSplit()] and on_every_word
 
@@ -151,8 +162,8 @@ def _add_metaspace(parts: _Parts, metaspace: Metaspace) -> None:
         parts.fallback_steps = [*parts.steps, core.space_splitter(False, None)]
 
 
-def _is_solid(parts: _Parts) -> bool:
-    """Whether added tokens match the same whatever whitespace the normalizers leave."""
+def _added_tokens_ignore_whitespace(parts: _Parts) -> bool:
+    """Whether normalized added tokens match in the same way however whitespace is rewritten."""
     return not any(
         token.lstrip or token.rstrip or text.split() != [text]
         for token, text in parts.normalized_tokens
@@ -160,16 +171,22 @@ def _is_solid(parts: _Parts) -> bool:
 
 
 def _padding_only_cuts(normalizers: Sequence[n.Normalizer], parts: _Parts) -> bool:
-    """Whether the spaces that BERT puts round Chinese characters serve only to isolate them."""
+    """Whether BERT's spaces around Chinese characters have no effect but to split words there.
+
+    If so, the splitter can isolate those characters, and the normalizer need not insert spaces.
+    """
     match normalizers:
         case [n.BertNormalizer(handle_chinese_chars=True)]:
-            return _is_solid(parts) and not any(t.single_word for t, _ in parts.normalized_tokens)
+            return _added_tokens_ignore_whitespace(parts) and not any(
+                t.single_word for t, _ in parts.normalized_tokens
+            )
         case _:
             return False
 
 
 def _with_added_tokens(spec: Spec, texts: list[str]) -> _Parts:
-    # Of tokens that match the same text the last wins, which is then the lowest id.
+    # If several tokens match the same text, the core takes the last. Sort so that the lowest id
+    # wins.
     rows = sorted(zip(spec.added_tokens, texts, strict=True), key=lambda row: -row[0].id)
     return _Parts(
         raw_tokens=[row for row in rows if not row[0].normalized],
@@ -189,10 +206,11 @@ def _is_plain_bpe(spec: Spec) -> bool:
 
 
 def _takes_raw_bytes(spec: Spec) -> bool:
+    """Whether the model can be given raw bytes instead of ByteLevel's characters."""
     model = spec.model
     if not isinstance(model, BPE) or model.byte_fallback:
         return False
-    # Visible ASCII is spelled as itself.
+    # The affixes must be visible ASCII, which ByteLevel maps to itself.
     return all("!" <= c <= "~" for c in model.continuing_subword_prefix + model.end_of_word_suffix)
 
 
@@ -202,23 +220,28 @@ def _has_marker(spec: Spec, marker: str, table_cache: TableCache) -> bool:
         return False
     if not (isinstance(spec.model, Unigram) or _is_plain_bpe(spec)):
         return False
-    # It must never be unknown, or a space's byte would stand in for the marker's three.
+    # The marker must be an ordinary token. Otherwise byte fallback could emit the one byte of a
+    # space instead of the marker's own bytes.
     id = table_cache.get(Vocab.find, spec.model.vocab, [marker]).get(marker)
     special = any(token.id == id and token.special for token in spec.added_tokens)
     return id is not None and spec.model.vocab.kinds[id] == Kind.NORMAL and not special
 
 
 def _marker_of_normalizers(spec: Spec, table_cache: TableCache) -> str:
-    """The marker that the last normalizer writes for spaces, if nothing then cuts the text."""
+    """Return the marker with which the last normalizer replaces spaces, as Llama's does.
+
+    Return "" if there is none, or if the model cannot be given spaces in its place, for example
+    because a pre-tokenizer splits the text.
+    """
     last = spec.normalizers[-1] if spec.normalizers else None
     if not isinstance(last, Replace) or last.pattern != Pattern(" "):
         return ""
-    # A split at the spaces that have just gone does nothing.
+    # A split at spaces does nothing, because the normalizer has just replaced them all.
     idle = all(
         isinstance(step, Split) and step.pattern == last.pattern and not step.invert
         for step in spec.pre_tokenizers
     )
-    # These would strip the marker too, once it is written as a space.
+    # Such tokens would also strip the marker, if it were left in the text as a space.
     strips = any(token.normalized and (token.lstrip or token.rstrip) for token in spec.added_tokens)
     return (
         last.content if idle and not strips and _has_marker(spec, last.content, table_cache) else ""
@@ -226,19 +249,23 @@ def _marker_of_normalizers(spec: Spec, table_cache: TableCache) -> str:
 
 
 def _keep_spaces_as_markers(parts: _Parts, metaspace: Metaspace, splitter: core.Splitter) -> None:
-    """Rather than drop whitespace and put a marker on each word, leave each word its space."""
-    parts.unusual.append(metaspace.replacement)
+    """Replace WhitespaceSplit and Metaspace with one split that keeps each word's leading space.
+
+    That gives the same words as dropping whitespace and then prefixing each word with the marker.
+    """
+    parts.fallback_triggers.append(metaspace.replacement)
     parts.steps = [*split.marker_prefix(metaspace, " "), splitter]
-    parts.plain_spaces = _is_solid(parts)
+    parts.plain_spaces = _added_tokens_ignore_whitespace(parts)
     if not parts.plain_spaces:
         parts.steps.insert(0, core.char_map([normalize.spaces_for_whitespace()]))
 
 
 def _cut_points_are_local(normalizers: Sequence[n.Normalizer]) -> bool:
-    """Whether the two characters on each side of a place tell if a text can be cut there.
+    """Whether two characters on each side of a position suffice to tell if it is a safe cut point.
 
-    They do not where a step that looks at neighbours runs on what a separate pass has written:
-    after `Replace("xx", "")`, the "e" and the accent of "exx\\u0301" meet, and NFC joins them.
+    They do not if a normalizer that looks at neighbours runs after one that rewrites patterns. For
+    example, after `Replace("xx", "")` the "e" and the accent of "exx\\u0301" meet, and NFC joins
+    them.
     """
     kinds = list(map(normalize.scope, normalizers))
     return "text" not in kinds or "neighbours" not in kinds[kinds.index("text") :]

@@ -14,19 +14,19 @@ from piecemill.spec.regex_dialect.tree import Choice, Edge, Group, Node, Repeat,
 
 _Kind = core.RegexNode
 _FAIL, _MATCH = 0, 1
-# Counted repeats are written out, and so can pass this.
+# A counted repeat such as {1,5000} is unrolled, so even a short regex can exceed this.
 _MOST_NODES = 2048
 
 
 class Inexpressible(Exception):
-    """A split is beyond the automaton."""
+    """The automaton cannot express this pre-tokenizer, so the planner must use another splitter."""
 
 
 class Program:
-    """Rows of (kind, test, yes, no), and the one to start from."""
+    """A regex as a graph. `nodes` has rows of (kind, test, yes, no), and `start` is the entry."""
 
     def __init__(self, tree: Node, number_of: Callable[[int | CharacterSet], int]) -> None:
-        """`number_of` numbers the sets of characters."""
+        """`number_of` returns the number by which nodes refer to a character or a set of them."""
         self._number_of = number_of
         self.nodes: list[tuple[int, int, int, int]] = [(_Kind.END, 0, 0, 0)] * 2
         self.start = self._write(tree, _MATCH)
@@ -41,7 +41,7 @@ class Program:
         return self._add(_Kind.IF_MATCHES, first, first, second)
 
     def _write(self, tree: Node, then: int) -> int:
-        """A node that matches the tree and goes on to `then`."""
+        """Add nodes that match `tree` and then continue at the node `then`. Return their entry."""
         match tree:
             case int() | CharacterSet():
                 return self._add(_Kind.TAKE, self._number_of(tree), then)
@@ -80,7 +80,8 @@ class Program:
 
         rest = then
         if most == inf:
-            # The body must lead to the loop's choice, which is only made after it.
+            # The body must lead to the loop's choice, which can only be built after the body. So
+            # reserve a node now, and move the choice into it afterwards.
             rest = self._add(_Kind.END, 0, 0)
             once = self._write(body, rest)
             more_or_stop(once)
@@ -94,9 +95,10 @@ class Program:
         return rest
 
     def _atomic(self, body: Node, then: int) -> int:
-        """The body makes its choices as if nothing came after it.
+        """Add an atomic group, whose body makes its choices as if nothing came after it.
 
-        So it is written once ending in a match, and once going on, with the tests of the first.
+        The body is written twice. The first copy ends in a match. The second continues at `then`,
+        but its choices test the nodes of the first.
         """
         first = len(self.nodes)
         end = self._prefer(_MATCH, _MATCH)

@@ -1,4 +1,7 @@
-"""Recognises the commonest splits, for which the core has scanners quicker than an automaton."""
+"""Recognises the most common pre-tokenizer regexes, such as GPT-2's and Llama 3's.
+
+For these the core has a hand-written SIMD scanner, which is faster than an automaton.
+"""
 
 from __future__ import annotations
 
@@ -21,15 +24,16 @@ class _Rules(NamedTuple):
     long_s: bool = False
     whole_last_space: bool = False
     marks_are_letters: bool = False
-    # o200k as llama.cpp has it: only ASCII letters have a case.
+    # llama.cpp's variant of o200k, in which only ASCII letters have a case.
     ascii_case: bool = False
 
 
 def _canonical(regex: str) -> str:
-    """One spelling for several that mean the same."""
+    """Rewrite equivalent forms of the known regexes to one form."""
     regex = regex.replace("\r", r"\r").replace("\n", r"\n").replace(r"\p{N}{1}", r"\p{N}")
     regex = regex.replace(r"|\s*[\r\n]|", r"|\s*[\r\n]+|")
-    # Whitespace that the last alternative would take is a word even if nothing matches it.
+    # GPT-2's regex splits the same without its last alternative, because the unmatched whitespace
+    # then becomes a word anyway.
     return regex + r"|\s+" if regex == patterns.GPT2.removesuffix(r"|\s+") else regex
 
 
@@ -57,11 +61,12 @@ _KNOWN = _known()
 
 
 def scanner(step: PreTokenizer) -> core.Splitter | None:
-    """The scanner that does what this step does, if there is one."""
+    """Return a scanner that is equivalent to this step, or None if there is none."""
     if not isinstance(step, Split) or step.pattern.regex is None:
         return None
     rules = _KNOWN.get(_canonical(step.pattern.regex))
-    # Dropping what lies between matches changes nothing, for the patterns that match everything.
+    # An inverted "Removed" drops the text between matches. If the pattern matches every character,
+    # there is no such text, and it is the same as "Isolated".
     total = step.pattern.regex.endswith(r"|\s+")
     keeps = step.behavior == "Isolated" or (total and step.behavior == "Removed" and step.invert)
     if not rules or not keeps:

@@ -1,4 +1,4 @@
-"""Pre-tokenizers as the core's splitters and rewrites."""
+"""Converts ("lowers") a spec's pre-tokenizers to the core's splitters and rewrites."""
 
 from __future__ import annotations
 
@@ -15,23 +15,24 @@ from piecemill.spec import pre_tokenizers as p
 from piecemill.spec.component import ByteLevel, Metaspace, Pattern
 
 Step = core.Rewrite | core.Splitter
-# A pre-tokenizer, or the splitter that stands for some.
+# A pre-tokenizer, or a splitter that replaces one or more of them.
 Fused = p.PreTokenizer | core.Splitter
 
-# Once opened, a ByteLevel does one of these two things, and its regex is a Split.
+# A ByteLevel is expanded into up to three steps: adding a prefix space, a Split with GPT-2's regex,
+# and mapping each byte to its printable character. These are the first and the last.
 PREFIX_SPACE = ByteLevel(add_prefix_space=True, use_regex=False)
 SPELL_BYTES = ByteLevel(add_prefix_space=False, use_regex=False)
 
-# A longer chain is left to several automata, which bounds the work of trying one.
+# A longer sequence is divided among several automata, which bounds the work of building one.
 _MOST_FUSED = 12
 
 _Class = core.WordClass
 
 
 def fuse(steps: Sequence[p.PreTokenizer]) -> list[Fused]:
-    """Make each run of steps that only cut one splitter, which reads the text once."""
+    """Fuse each run of steps that only split the text into one splitter, which reads it once."""
     fused: list[Fused] = []
-    rest = list(_open_byte_levels(steps))
+    rest = list(_expand_byte_levels(steps))
     while rest:
         made, count = _fuse_first(rest)
         fused += made
@@ -40,14 +41,14 @@ def fuse(steps: Sequence[p.PreTokenizer]) -> list[Fused]:
 
 
 def lower(steps: Sequence[Fused]) -> list[Step]:
-    """The core's steps for fused pre-tokenizers."""
+    """Return the core's steps for the result of `fuse`."""
     return [lowered for step in steps for lowered in _lower_one(step)]
 
 
 def _fuse_first(steps: Sequence[p.PreTokenizer]) -> tuple[list[Fused], int]:
-    """What stands for the first steps, and for how many."""
+    """Return the replacement for the leading steps, and the number of steps that it replaces."""
     run, scanning = _cutting_run(steps), scanner(steps[0])
-    # For one step, a scanner or a splitter by class is quicker than an automaton.
+    # For a single step, a scanner or a splitter by character class is faster than an automaton.
     fewest = 2 if scanning or _cuts_by_class(steps[0]) else 1
     if len(run) >= fewest:
         from piecemill.native.automata import automaton
@@ -58,7 +59,7 @@ def _fuse_first(steps: Sequence[p.PreTokenizer]) -> tuple[list[Fused], int]:
     return [scanning or steps[0]], 1
 
 
-def _open_byte_levels(steps: Sequence[p.PreTokenizer]) -> Iterator[p.PreTokenizer]:
+def _expand_byte_levels(steps: Sequence[p.PreTokenizer]) -> Iterator[p.PreTokenizer]:
     for step in steps:
         if not isinstance(step, ByteLevel):
             yield step
@@ -71,7 +72,7 @@ def _open_byte_levels(steps: Sequence[p.PreTokenizer]) -> Iterator[p.PreTokenize
 
 
 def _cutting_run(steps: Sequence[p.PreTokenizer]) -> tuple[p.PreTokenizer, ...]:
-    """The first steps that only cut. One spelling of bytes may lie among them, but not last."""
+    """Return the leading steps that only split. One SPELL_BYTES may be among them, but not last."""
     run: list[p.PreTokenizer] = []
     for step in steps[:_MOST_FUSED]:
         other = isinstance(step, Metaspace | ByteLevel | p.UnicodeScripts)
@@ -88,7 +89,7 @@ def _cuts_by_class(step: p.PreTokenizer) -> bool:
 
 
 def marker_prefix(step: Metaspace, marker: str) -> list[Step]:
-    """What puts a Metaspace's marker, spelled as given, before a piece."""
+    """Return the steps that prepend `marker` to a piece of text, following `prepend_scheme`."""
     if step.prepend_scheme == "never":
         return []
     when = core.When.ABSENT if step.prepend_scheme == "always" else core.When.ABSENT_AND_FIRST
@@ -96,7 +97,10 @@ def marker_prefix(step: Metaspace, marker: str) -> list[Step]:
 
 
 def bert_splitter(isolate_chinese: bool) -> Step:
-    """BERT's pre-tokenizer, which can also do what its normalizer does to Chinese characters."""
+    """Return BERT's pre-tokenizer.
+
+    With `isolate_chinese`, each Chinese character is a word, as if the normalizer had padded it.
+    """
     chinese = ("bert_chinese", _Class.ALONE * isolate_chinese)
     return core.class_splitter(
         table(("whitespace", _Class.DROPPED), ("punctuation", _Class.ALONE), chinese)

@@ -1,4 +1,4 @@
-"""Lets an engine share the immutable parts of an earlier one."""
+"""Lets a new engine, such as one with more added tokens, reuse an earlier engine's tables."""
 
 from __future__ import annotations
 
@@ -9,16 +9,20 @@ _Part = TypeVar("_Part")
 
 
 class TableCache:
-    """The last part that each function has built, with the arguments that it was built from.
+    """Remembers the last result of each building function, and the arguments that produced it.
 
-    Arguments are compared and never hashed: the same vocabulary is equal at once, by identity.
+    Arguments are compared, never hashed. Hashing a vocabulary would read all of it, whereas
+    comparing it with itself is instant.
     """
 
     def __init__(self, earlier: TableCache | None = None) -> None:
         self._parts: dict[object, tuple[object, Any]] = dict(earlier._parts) if earlier else {}
 
     def get(self, build: Callable[..., _Part], *inputs: object) -> _Part:
-        """`build(*inputs)`, which must depend on nothing else. Neither may be changed later."""
+        """Return `build(*inputs)`, or the cached result if the inputs are the same as last time.
+
+        `build` must depend only on its inputs. Nobody may modify the inputs or the result later.
+        """
         kept = self._parts.get(build)
         if kept is None or kept[0] != inputs:
             kept = self._parts[build] = inputs, build(*inputs)

@@ -1,4 +1,4 @@
-"""Unicode data in the forms that the core takes."""
+"""Builds the core's per-character lookup tables from Unicode data."""
 
 from __future__ import annotations
 
@@ -13,12 +13,15 @@ from piecemill.base.core import core
 
 
 def characters(text: Iterable[str]) -> list[tuple[int, int]]:
-    """Single characters as ranges."""
+    """Return a (first, last) range of code points for each character."""
     return [(ord(character), ord(character)) for character in text]
 
 
 def table(*layers: tuple[str | ArrayLike, int], version: str = "16.0") -> core.CharTable:
-    """A table in which each layer, a class's name or some ranges, ORs its value in."""
+    """Build a table that gives each character the bitwise OR of the layers that contain it.
+
+    A layer is a pair: the name of a Unicode class or a list of ranges, and a value.
+    """
     rows = [np.empty((0, 3), np.uint32)]
     for members, value in layers:
         named = unicode.ranges(members, version) if isinstance(members, str) else members
@@ -28,7 +31,7 @@ def table(*layers: tuple[str | ArrayLike, int], version: str = "16.0") -> core.C
 
 
 def mapping(pairs: Iterable[tuple[int, str]] = ()) -> core.CharMapping:
-    """Characters and the text that each becomes."""
+    """Build a mapping from pairs of a code point and the text that replaces it."""
     images = dict(sorted(pairs))
     bounds = accumulate(map(len, images.values()), initial=0)
     values = "".join(images.values()).encode("utf-32-le")
