@@ -11,12 +11,26 @@ else()
   target_precompile_headers(_core PRIVATE cpp/python/bindings.hpp)
 endif()
 
+# GCC 12.4 and later report overflows in pybind11's vectors that cannot happen.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12.4)
+  target_compile_options(_core PRIVATE -Wno-array-bounds -Wno-stringop-overread)
+endif()
+
 # On Windows, both kinds of Python have the same headers, which must be told.
 if(WIN32 AND Python_SOABI MATCHES "^cp[0-9]+t")
   target_compile_definitions(_core PRIVATE Py_GIL_DISABLED=1)
 endif()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+  # Hidden visibility alone would export PCRE2's symbols and some of the standard library's, which
+  # another library in the process could then replace.
+  set(exports "${PROJECT_BINARY_DIR}/_core.map")
+  file(CONFIGURE OUTPUT "${exports}" CONTENT "{ global: PyInit__core; local: *; };\n")
+  target_link_options(_core PRIVATE "LINKER:--version-script,${exports}")
+endif()
+if(PIECEMILL_BUNDLE_CXX_RUNTIME)
+  target_link_options(_core PRIVATE -static-libstdc++)
+  # pybind11 modules that name the same runtime share state and handle each other's exceptions.
+  target_compile_definitions(_core PRIVATE PYBIND11_STDLIB="_piecemill_libstdcpp")
 endif()
 
 install(TARGETS _core LIBRARY DESTINATION piecemill)

@@ -17,8 +17,12 @@ conda_create() {
 
 # venv_with FOLDER PACKAGE... makes a virtual environment with packages from PyPI.
 venv_with() {
-  [ -x "$1/bin/pip" ] || "${PYTHON:-python3}" -m venv "$1"
-  "$1/bin/pip" install --quiet --no-compile "${@:2}"
+  mkdir -p "$1"
+  {
+    flock 9 # Two scripts may want the same environment at once.
+    [ -x "$1/bin/pip" ] || "${PYTHON:-python3}" -m venv "$1"
+    "$1/bin/pip" install --quiet --no-compile "${@:2}"
+  } 9<"$1"
 }
 
 # The pinned requirement for the pcre2 package.

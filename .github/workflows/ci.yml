@@ -18,3 +18,5 @@ jobs:
           init-shell: none
           micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
       - run: PATH="$RUNNER_TEMP/bin:$PATH" .ci/run
+        env:
+          WHEEL_PYTHON: "3.11"

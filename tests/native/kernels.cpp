@@ -1,6 +1,6 @@
 // Checks every kernel of every instruction set against the scalar one, on random input.
 //
-// It needs no Python, so `tools/test-neon` can cross-compile it and run it in an emulator.
+// It needs no Python, so `tools/test-arm64` can link it to the core and run it in an emulator.
 #include "simd/kernels.hpp"
 
 #include <cstdio>
