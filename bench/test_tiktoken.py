@@ -15,7 +15,7 @@ from samples.encodings import cache_key, tiktoken_cache
 
 import piecemill
 from piecemill.compat import tiktoken as drop_in
-from piecemill.formats.tiktoken_names import definition_of
+from piecemill.formats.tiktoken.named_encodings import definition_of
 
 PASSAGE, ROUNDS, PASSAGES_A_ROUND = 2000, 6, 250
 

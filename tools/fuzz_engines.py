@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "helpers"))
 import random_tokenizers
 
 from piecemill import Tokenizer
-from piecemill.formats import tokenizer_json
+from piecemill.formats.json import tokenizer_json
 
 
 @cache

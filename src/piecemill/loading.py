@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 
 from piecemill.calls.runtime import Backend, check_engine_options
@@ -56,12 +57,36 @@ def load(
         with blaming(path):
             stored = compiled.read(path, wants_tables=backend != "python")
             return build(stored.spec, backend, threads, stored)
-    from piecemill.formats.hub import Place
-    from piecemill.formats.sources import read_source
+    from piecemill.formats import sources
+    from piecemill.hub import download, locating
 
-    spec = read_source(
-        source, Place(revision, subfolder, token, cache_dir), pattern, special_tokens
-    )
+    place = download.Place(revision, subfolder, token, cache_dir)
+    locating.check_place(place)
+    sources.check_rank_options(pattern, special_tokens)
+    for_ranks = pattern is not None or special_tokens is not None
+    if isinstance(source, str | os.PathLike) and not _names_an_encoding(source):
+        path, origin = locating.locate(source, place)
+        if for_ranks:
+            spec = sources.read_ranks(path, pattern, special_tokens)
+        else:
+            spec = sources.read_path(path, origin)
+    elif for_ranks:
+        raise ValueError(sources.RANKS_ONLY)
+    elif revision is not None:
+        raise ValueError("revision is only for Hub ids")
+    elif subfolder:
+        raise ValueError("subfolder is only for Hub ids and folders")
+    else:
+        from piecemill.formats.objects import read_encoding, read_object
+
+        spec = read_encoding(source) if isinstance(source, str) else read_object(source)
     named = isinstance(source, str) or hasattr(source, "__fspath__")
     with blaming(source if named else type(source).__name__):
         return Tokenizer(spec, backend=backend, threads=threads)
+
+
+def _names_an_encoding(source: object) -> bool:
+    """Whether the source looks like "cl100k_base". "gpt2" does not, so it means the Hub's model."""
+    if not isinstance(source, str) or not re.fullmatch(r"[a-z]+[0-9]+k_[a-z]+", source):
+        return False
+    return not os.path.lexists(source)

@@ -779,7 +779,7 @@ class Tokenizer:
         ...     piecemill.load(folder).encode("Hello world")
         [15496, 995]
         """
-        from piecemill.formats.writer import save
+        from piecemill.formats.saving.save import save
 
         save(self.runtime.spec, path, normalize_all)
 

@@ -14,7 +14,7 @@ from tokenizers import Tokenizer, models
 from tokenizers.processors import TemplateProcessing
 
 import piecemill
-from piecemill.formats.config import STANDARD_ROLES
+from piecemill.formats.tokenizer_config import STANDARD_ROLES
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

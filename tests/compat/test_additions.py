@@ -16,7 +16,7 @@ from support import model_path
 import piecemill
 from piecemill import compat
 from piecemill.base.core import core
-from piecemill.formats import tokenizer_json
+from piecemill.formats.json import tokenizer_json
 from piecemill.integrations.tokenizers import decoder_mirror, mirror
 
 COSTLY = ["unigram", "bpe", "word_piece", "char_map", "pattern_scanner", "Decoder"]

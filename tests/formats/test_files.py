@@ -15,7 +15,7 @@ from samples.files import rank_file
 
 import piecemill
 from piecemill.base.core import core
-from piecemill.formats import json_columns
+from piecemill.formats.json import vocab_columns
 
 TEXT = "the tide ab"
 MODEL = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "Ġ": 3}, "merges": ["a b"]}
@@ -181,8 +181,8 @@ def test_scores_are_read_as_tokenizers_reads_them():
     rows = "[" + ",".join(f'["{id}",{number}]' for id, number in enumerate(numbers)) + "]"
     home = tokenizers.Tokenizer.from_str(f'{{"model":{{"type":"Unigram","vocab":{rows}}}}}')
     expected = [score for _, score in json.loads(home.to_str())["model"]["vocab"]]
-    assert [json_columns.serde_float(number.encode()) for number in numbers] == expected
-    scores = json_columns.read_scored(msgspec.Raw(rows.encode()))[1]
+    assert [vocab_columns.serde_float(number.encode()) for number in numbers] == expected
+    scores = vocab_columns.read_scored(msgspec.Raw(rows.encode()))[1]
     assert memoryview(scores).cast("d").tolist() == expected
 
 
@@ -202,15 +202,15 @@ def test_the_scanners_equal_the_python_readers(monkeypatch, ensure_ascii, indent
     )
 
     def read():
-        vocab = json_columns.read_vocab(raw_ids)
-        rows = json_columns.read_merges(raw_merges, vocab, "")
-        return vocab, rows, json_columns.read_scored(raw_scored)
+        vocab = vocab_columns.read_vocab(raw_ids)
+        rows = vocab_columns.read_merges(raw_merges, vocab, "")
+        return vocab, rows, vocab_columns.read_scored(raw_scored)
 
     scanned = read()
     assert core.scan_vocab(raw_ids, 1000)
     assert core.scan_merges(raw_merges, scanned[0], "")
     assert core.scan_scored(raw_scored)
-    monkeypatch.setattr(json_columns, "HAS_CORE", False)
+    monkeypatch.setattr(vocab_columns, "HAS_CORE", False)
     assert read() == scanned
 
 
@@ -218,6 +218,6 @@ def test_a_tokenizer_json_imports_no_other_reader(tmp_path):
     code = "import sys, piecemill; piecemill.load(sys.argv[1]); print(*sys.modules)"
     command = [sys.executable, "-c", code, written(tmp_path, "tokenizer.json")]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "formats.tokenizer_json" in modules
+    assert "formats.json.tokenizer_json" in modules
     for name in ("gguf", "sentencepiece", "tiktoken", "families", "huggingface_hub", "writer"):
         assert name not in modules

@@ -23,9 +23,9 @@ from support import unless_it_panics
 import piecemill
 from piecemill.calls.runtime import normalize_all
 from piecemill.cli import commands
-from piecemill.formats import writer
-from piecemill.formats.json_columns import serde_float
-from piecemill.formats.score_text import spell_scores
+from piecemill.formats.json.score_text import spell_scores
+from piecemill.formats.json.vocab_columns import serde_float
+from piecemill.formats.saving import save
 
 TEXTS = support.OWN_TEXTS + support.splices(100)
 # None of the inputs that a conversion names as different.
@@ -172,7 +172,7 @@ OTHERS = "unigram bpe suffix mistral tiktoken llama t5 bert llama3 gpt-4o deepse
 def test_other_formats(tmp_path, name):
     tok, path = other_format(name, tmp_path), tmp_path / "t.json"
     texts = [text for text in PLAIN if name != "bert" or "항" not in text]
-    if differences := writer.write(tok.runtime.spec, path, normalize_all):
+    if differences := save.write(tok.runtime.spec, path, normalize_all):
         with pytest.warns(piecemill.ConversionWarning, match="differs from its source on"):
             tok.save(path)
     assert bool(differences) == (name != "tiktoken")

@@ -10,15 +10,16 @@ import warnings
 import pytest
 import support
 from click.testing import CliRunner
+from commands import run
 from format_files import write
 from samples import hub_file, original_file
 from samples.models import tekken_file
 
 import piecemill
 from piecemill.cli import commands
-from piecemill.formats import saved_class
-from piecemill.formats.classes import forced_class, table
-from piecemill.formats.destination import check_takes_new_vocabulary
+from piecemill.formats.folder.class_table import forced_class, table
+from piecemill.formats.saving import class_choice
+from piecemill.formats.saving.destination import check_takes_new_vocabulary
 
 transformers = pytest.importorskip("transformers")
 
@@ -185,7 +186,7 @@ def test_a_model_type_that_forces_its_class(tmp_path, model_type):
 )
 def test_a_tokenizer_that_the_model_type_allows(tmp_path, model_type):
     if model_type == "qwen3_5":
-        tok = trained(pattern=saved_class.QWEN3_5, normalization="nfc")
+        tok = trained(pattern=class_choice.QWEN3_5, normalization="nfc")
     elif model_type == "hyperclovax_vision_v2":
         tok = support.load("gpt2")
     else:
@@ -282,3 +283,10 @@ def test_json_is_not_written_under_another_formats_name(tmp_path, name):
 def test_names_that_promise_nothing_are_written(tmp_path, name):
     (tok := trained()).save(f"{tmp_path}/{name}")
     assert piecemill.load(tmp_path / name).vocab == tok.vocab
+
+
+@pytest.mark.parametrize(("output", "cause"), [("", "vocab.txt"), ("x.gguf", "GGUF")])
+def test_train_refuses_its_output_before_it_reads_the_input(tmp_path, output, cause):
+    (tmp_path / "vocab.txt").write_text("[UNK]\na\n")
+    (text := tmp_path / "input.jsonl").write_text("not JSON")
+    assert cause in run("train", text, "--vocab-size", "300", "-o", tmp_path / output).failure()

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 from folder_sweep import registry
 
-from piecemill.formats import classes
+from piecemill.formats.folder import class_table
 
 pytest.importorskip("transformers")
 
 
 def test_the_table_has_every_class_and_model_type():
     """After a failure, run `python tools/folder_sweep table` and then `check`."""
-    table = classes.table()
+    table = class_table.table()
     assert len(registry.class_names()) > 80
     assert registry.class_names() - table.classes.keys() == set()
     assert registry.model_types() - table.model_types.keys() == set()

@@ -11,7 +11,7 @@ from folder_sweep.calling import Row
 from folder_sweep.cases import Case
 from folder_sweep.observing import Seen
 from folder_sweep.versions import Versions
-from piecemill.formats import classes
+from piecemill.formats.folder import class_table
 
 # How many folders of each class, and how many of all model types, a quick run takes.
 _QUICK_OF_A_CLASS, _QUICK_OF_TYPES = 4, 100
@@ -21,7 +21,7 @@ def run(versions: Versions, quick: bool, only: str) -> int:
     """Print the faults and the counts, and return the exit status."""
     old, new = versions.on_both(registry.listing)
     names, types = sorted(old[1] | new[1]), sorted(old[2] | new[2])
-    table = classes.table()
+    table = class_table.table()
     if lacking := sorted({*names, *types} - table.classes.keys() - table.model_types.keys()):
         print(f"Run `python tools/folder_sweep table`, as the table lacks: {', '.join(lacking)}")
         return 1
@@ -59,7 +59,7 @@ def _cases(root: Path, names: list[str], types: list[str], quick: bool) -> list[
         case
         for name in types
         for case in cases.of_model_type(
-            root, name, classes.choose("", name).name or classes.GENERIC
+            root, name, class_table.choose("", name).name or class_table.GENERIC
         )
     ]
     return found + (rng.sample(rows, _QUICK_OF_TYPES) if quick else rows)

@@ -7,7 +7,7 @@ from typing import Any
 from folder_sweep import layouts, probes, registry
 from folder_sweep.versions import Versions
 
-PATH = Path(__file__).resolve().parents[2] / "src" / "piecemill" / "formats" / "classes.json"
+PATH = Path(__file__).resolve().parents[2] / "src" / "piecemill" / "formats/folder/class_table.json"
 
 
 def write(versions: Versions) -> None:

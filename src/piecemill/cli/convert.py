@@ -35,7 +35,7 @@ def convert(source: str | None, target: str | None, model: str | None, output: s
       piecemill convert -m FacebookAI/xlm-roberta-base -o tokenizer.json
     """
     from piecemill.calls.runtime import normalize_all
-    from piecemill.formats.writer import write
+    from piecemill.formats.saving.save import write
 
     rest = [argument for argument in (source, target) if argument is not None]
     model = rest.pop(0) if model is None and rest else model

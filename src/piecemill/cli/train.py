@@ -115,6 +115,7 @@ def train(files: tuple[str, ...], output: str, extend: str | None, **options: An
 def _check_files(files: tuple[str, ...], output: str) -> None:
     """Check the paths now, so that a bad one does not waste a long training run."""
     from piecemill.corpus.sources import file_status
+    from piecemill.formats.saving import destination, file_names
 
     if not output:
         raise ValueError("--output is empty")
@@ -125,6 +126,9 @@ def _check_files(files: tuple[str, ...], output: str) -> None:
     folder = target.parent
     if target.is_dir() or output.endswith(("/", os.sep)):
         folder = next(path for path in (target, *target.absolute().parents) if path.exists())
+        destination.check_takes_new_vocabulary(target)
+    else:
+        file_names.check_json_name(target)
     if not folder.is_dir():
         raise NotADirectoryError(errno.ENOTDIR, "no such folder", str(folder))
     if not os.access(folder, os.W_OK):

@@ -16,7 +16,7 @@ import numpy as np
 
 from piecemill.base.extras import require
 from piecemill.compat.tiktoken.engine import Core
-from piecemill.formats import tiktoken_names
+from piecemill.formats.tiktoken import named_encodings
 from piecemill.pickles import restore
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Encoding(_original.Encoding):
         sizes = {len(mergeable_ranks) + len(special_tokens), self.max_token_value + 1}
         if explicit_n_vocab and sizes != {explicit_n_vocab}:
             raise AssertionError(f"the tokens are not the {explicit_n_vocab} of explicit_n_vocab")
-        self._core_bpe = self._core = Core(name, tiktoken_names.definition_of(self))
+        self._core_bpe = self._core = Core(name, named_encodings.definition_of(self))
         self._tok, self._parse_special = self._core.tokenizer, self._core.specials.parse_special
         self._encode, self._decode = self._tok.encode, self._tok.decode
         self._rarer_mark, self._mark = self._core.specials.marks
@@ -200,7 +200,7 @@ def get_encoding(encoding_name: str) -> Encoding:
     if encoding_name not in _named:
         with _lock:
             if encoding_name not in _named:
-                _named[encoding_name] = Encoding(**tiktoken_names.arguments(encoding_name))
+                _named[encoding_name] = Encoding(**named_encodings.arguments(encoding_name))
     return _named[encoding_name]
 
 

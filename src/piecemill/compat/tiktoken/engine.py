@@ -12,7 +12,7 @@ import numpy as np
 from piecemill.compat.tiktoken.specials import Specials
 from piecemill.formats import tiktoken
 from piecemill.formats.files import blaming
-from piecemill.formats.tiktoken_names import Definition
+from piecemill.formats.tiktoken.named_encodings import Definition
 from piecemill.tokenizer import Tokenizer
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from piecemill.formats.json_components import flatten, read_template
+from piecemill.formats.json.components import flatten, read_template
 from piecemill.rows.layout import fill
 from piecemill.spec import FIRST, SECOND, Slot
 

@@ -23,8 +23,8 @@ from piecemill.compat.tokenizers.inputs import as_word_lists, as_words, is_pair
 from piecemill.compat.tokenizers.lazy_rows import LazyRows
 from piecemill.compat.tokenizers.recipe import Input, Inputs, Recipe, Recipes, TokenizerEngine
 from piecemill.compat.tokenizers.settings import Padding, Truncation, read_padding, read_truncation
-from piecemill.formats import tokenizer_json
 from piecemill.formats.files import blaming, read_bytes
+from piecemill.formats.json import tokenizer_json
 from piecemill.pickles import restore
 from piecemill.rows import plan
 from piecemill.rows.plan import Side
@@ -146,10 +146,10 @@ class Tokenizer:
         identifier: str, revision: str = "main", token: str | None = None
     ) -> Tokenizer:
         """Read the `tokenizer.json` of a model on the Hugging Face Hub."""
-        from huggingface_hub import hf_hub_download
+        from piecemill.hub import download
 
-        path = hf_hub_download(identifier, "tokenizer.json", revision=revision, token=token)
-        return Tokenizer.from_file(path)
+        path = download.file(identifier, "tokenizer.json", download.Place(revision, token=token))
+        return Tokenizer.from_file(str(path))
 
     def to_str(self, pretty: bool = False) -> str:
         """A `tokenizer.json` with the present settings and added tokens."""

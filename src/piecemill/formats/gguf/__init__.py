@@ -9,10 +9,11 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from piecemill.formats import chat_templates, columns, json_columns, templates
+from piecemill.formats import chat_templates, columns, post_processors
 from piecemill.formats.gguf import by_lines, specials
 from piecemill.formats.gguf.metadata import Metadata
 from piecemill.formats.gguf.splits import RULES
+from piecemill.formats.json import vocab_columns
 from piecemill.formats.sentencepiece import Pieces, Type
 from piecemill.spec import Roles, Spec, decoders
 from piecemill.spec import normalizers as n
@@ -110,7 +111,7 @@ def _roles(metadata: Metadata, kind: str, pieces: Pieces) -> Roles:
 
 def _with_ends(spec: Spec, metadata: Metadata, bos: bool, eos: bool) -> Spec:
     bos, eos = metadata.get("add_bos_token", bos), metadata.get("add_eos_token", eos)
-    return replace(spec, template=templates.ends(spec.roles, bos, eos))
+    return replace(spec, template=post_processors.ends(spec.roles, bos, eos))
 
 
 def _reserving(pieces: Pieces, *types: int) -> Vocab:
@@ -162,7 +163,7 @@ def _by_lines(metadata: Metadata, pieces: Pieces, roles: Roles, name: str = "gem
         model=model,
         normalizers=(_MARK_SPACES,),
         pre_tokenizers=by_lines.splits(model, whole_runs=as_gemma),
-        template=templates.ends(roles, bos, metadata.get("add_eos_token", False)),
+        template=post_processors.ends(roles, bos, metadata.get("add_eos_token", False)),
         decoders=(decoders.SentencePiece("none"),),
         roles=roles,
     )
@@ -174,7 +175,7 @@ def _merges(metadata: Metadata, pieces: Pieces) -> bytes:
         raise ValueError("a merge holds a zero byte")
     cuts = np.frombuffer(bounds, "<u4")[1:].astype(np.int64)
     lines = np.insert(np.frombuffer(blob, np.uint8), cuts, 0).tobytes().decode().split("\0")[:-1]
-    merges = json_columns.read_merges(msgspec.json.encode(lines), pieces.vocab, "")
+    merges = vocab_columns.read_merges(msgspec.json.encode(lines), pieces.vocab, "")
     # Of a repeated pair llama.cpp keeps the first, and a spec the last.
     rows = np.frombuffer(merges, "<i4").reshape(-1, 3)
     pairs = rows[:, 0].astype(np.int64) << 32 | rows[:, 1]
@@ -199,7 +200,7 @@ def _bert(metadata: Metadata, pieces: Pieces, roles: Roles) -> Spec:
         ),
         normalizers=(cleaning,),
         pre_tokenizers=(splitter,),
-        template=templates.bert(roles.bos, roles.eos),
+        template=post_processors.bert(roles.bos, roles.eos),
         decoders=(Metaspace(),),
         roles=roles,
     )

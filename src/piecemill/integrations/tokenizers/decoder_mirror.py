@@ -8,7 +8,7 @@ import msgspec
 
 from piecemill.calls.runtime import decoder_of
 from piecemill.compat.tokenizers.decoding import Decode, TextStreams, decoding_as_tokenizers
-from piecemill.formats.tokenizer_json import read_decoders
+from piecemill.formats.json.tokenizer_json import read_decoders
 from piecemill.integrations.tokenizers.observer import is_skipped
 from piecemill.integrations.tokenizers.protocols import Backend
 from piecemill.integrations.tokenizers.rebuilding import Rebuildable, Value

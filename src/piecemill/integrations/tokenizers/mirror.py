@@ -18,8 +18,8 @@ from msgspec.structs import replace
 
 from piecemill.base.core import HAS_CORE, needs_core
 from piecemill.compat.tokenizers.recipe import TokenizerEngine
-from piecemill.formats.json_components import read_template
-from piecemill.formats.live import spec_of
+from piecemill.formats.json.components import read_template
+from piecemill.formats.objects import spec_of
 from piecemill.integrations.tokenizers.added_tokens import (
     AddedTokenTracker,
     shows_which_are_special,

@@ -13,8 +13,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from piecemill.formats import files, plain, sentencepiece, tekken, tiktoken
+from piecemill.formats import files, sentencepiece, tiktoken
+from piecemill.formats.folder import plain_files
 from piecemill.formats.sentencepiece import Type
+from piecemill.formats.tiktoken import tekken
 from piecemill.spec import Spec
 from piecemill.spec.models import BPE, Unigram, Vocab
 from piecemill.spec.vocabulary import Vocabulary
@@ -67,7 +69,7 @@ def _disagreement(ours: Vocabulary, path: Path, is_unchanged: bool) -> str | Non
     if re.fullmatch(_OPAQUE, name):
         raise ValueError("the format is not known")
     if name == "vocab.txt":
-        return _other_ids(ours, _ids(plain.read_word_pieces(path, None)))
+        return _other_ids(ours, _ids(plain_files.read_word_pieces(path, None)))
     data = files.read_bytes(path)
     if name == "merges.txt":
         return _other_merges(ours.spec, data.decode())

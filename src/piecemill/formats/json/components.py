@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from piecemill.base import limits
-from piecemill.formats import templates
+from piecemill.formats import post_processors
 from piecemill.spec import FIRST, SECOND, Slot, Template
 from piecemill.spec.component import Count
 
@@ -103,7 +103,7 @@ def read_template(node: object) -> Template:
             shapes.append((template.slots(template.single), template.slots(template.pair)))
         elif kind in ("BertProcessing", "RobertaProcessing"):
             ends = _convert(step, _Ends, stage)
-            family = templates.bert if kind == "BertProcessing" else templates.roberta
+            family = post_processors.bert if kind == "BertProcessing" else post_processors.roberta
             shape = family(ends.cls[1], ends.sep[1])
             shapes.append((shape.single, shape.pair))
         elif kind != "ByteLevel":

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from piecemill.formats import json_columns
-from piecemill.formats.config import with_roles
-from piecemill.formats.json_components import read_steps, read_template
+from piecemill.formats.json import vocab_columns
+from piecemill.formats.json.components import read_steps, read_template
+from piecemill.formats.tokenizer_config import with_roles
 from piecemill.spec import AddedToken, Roles, Spec
 from piecemill.spec.added import with_added
 from piecemill.spec.component import Count
@@ -118,26 +118,26 @@ def _read_stages(file: _File, live: bool) -> Spec:
 
 
 def _read_newer(file: _File, live: bool) -> Spec:
-    from piecemill.formats import json_v2
+    from piecemill.formats.json import version2
 
-    json_v2.respell_regexes(file.normalizer, *_NORMALIZERS)
-    json_v2.respell_regexes(file.pre_tokenizer, *_PRE_TOKENIZERS)
-    json_v2.respell_regexes(file.decoder, *_DECODERS)
+    version2.respell_regexes(file.normalizer, *_NORMALIZERS)
+    version2.respell_regexes(file.pre_tokenizer, *_PRE_TOKENIZERS)
+    version2.respell_regexes(file.decoder, *_DECODERS)
     spec = _read_stages(replace(file, post_processor=None), live)
-    pieces = read_steps(file.piece_normalizer, "piece normalizer", "", json_v2.PieceNormalizer)
+    pieces = read_steps(file.piece_normalizer, "piece normalizer", "", version2.PieceNormalizer)
     return replace(
         spec,
-        pre_tokenizers=json_v2.joined(
+        pre_tokenizers=version2.joined(
             pieces[0] if pieces else None, spec.pre_tokenizers, file.model.byte_level
         ),
-        template=json_v2.read_template(file.post_processor),
+        template=version2.read_template(file.post_processor),
     )
 
 
 def _read_model(model: _Model, live: bool) -> Model:
     kind = model.kind()
     if kind == "Unigram":
-        vocab, scores, score_text = json_columns.read_scored(model.vocab)
+        vocab, scores, score_text = vocab_columns.read_scored(model.vocab)
         if live:
             exact = msgspec.json.decode(b"[%b]" % score_text, type=list[float])
             scores, score_text = np.array(exact, "<f8").tobytes(), b""
@@ -151,7 +151,7 @@ def _read_model(model: _Model, live: bool) -> Model:
         )
     if kind not in ("BPE", "WordPiece", "WordLevel"):
         raise ValueError(f"unknown model {kind!r}")
-    vocab, unk = json_columns.read_vocab(model.vocab), model.unk_token
+    vocab, unk = vocab_columns.read_vocab(model.vocab), model.unk_token
     unk_id = None if unk is None else vocab.find([unk]).get(unk)
     prefix = model.continuing_subword_prefix
     if kind == "WordLevel":
@@ -173,7 +173,7 @@ def _read_model(model: _Model, live: bool) -> Model:
         raise ValueError("the BPE model has no `merges`")
     return BPE(
         vocab=vocab,
-        merges=json_columns.read_merges(model.merges, vocab, prefix or ""),
+        merges=vocab_columns.read_merges(model.merges, vocab, prefix or ""),
         unk_id=unk_id,
         missing_unk=unk if unk_id is None else None,
         continuing_subword_prefix=prefix or "",

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from piecemill.formats import templates
-from piecemill.formats.settings import Settings
+from piecemill.formats import post_processors
+from piecemill.formats.folder.config_files import FolderSettings
 from piecemill.spec import Roles, Spec, decoders, patterns
 from piecemill.spec import normalizers as n
 from piecemill.spec.added import find_ids
@@ -20,7 +20,7 @@ _MARKER = "▁"
 _MISTRAL_TYPES = ("mistral", "mistral3", "ministral", "pixtral", "voxtral")
 
 
-def as_served(spec: Spec, settings: Settings) -> Spec:
+def apply(spec: Spec, settings: FolderSettings) -> Spec:
     """The file's spec with the folder's options, added tokens and template."""
     spec = _with_prefix_space(_with_casing(spec, settings), settings)
     if settings.choice.agreed.marks_spaces:
@@ -29,7 +29,7 @@ def as_served(spec: Spec, settings: Settings) -> Spec:
     return _with_stated_ends(spec, settings) or with_class_template(spec, settings)
 
 
-def _with_casing(spec: Spec, settings: Settings) -> Spec:
+def _with_casing(spec: Spec, settings: FolderSettings) -> Spec:
     match spec.normalizers:
         case [n.BertNormalizer() as own]:
             step = replace(
@@ -45,7 +45,7 @@ def _with_casing(spec: Spec, settings: Settings) -> Spec:
             return spec
 
 
-def _with_prefix_space(spec: Spec, settings: Settings) -> Spec:
+def _with_prefix_space(spec: Spec, settings: FolderSettings) -> Spec:
     match spec.pre_tokenizers:
         case [ByteLevel() as own]:
             adds = bool(settings.switch("add_prefix_space", own.add_prefix_space))
@@ -61,7 +61,7 @@ def _with_prefix_space(spec: Spec, settings: Settings) -> Spec:
             return spec
 
 
-def _with_prefix_marker(spec: Spec, settings: Settings) -> Spec:
+def _with_prefix_marker(spec: Spec, settings: FolderSettings) -> Spec:
     """Llama's files write the space in front as a normalizer, or as part of Metaspace.
 
     Version 5 always rebuilds that step, but 4.57 needs `add_prefix_space` or `from_slow`.
@@ -94,7 +94,7 @@ def _with_prefix_marker(spec: Spec, settings: Settings) -> Spec:
     return replace(spec, decoders=(*others, *[strip] * adds))
 
 
-def _with_mistral_regex(spec: Spec, settings: Settings) -> Spec:
+def _with_mistral_regex(spec: Spec, settings: FolderSettings) -> Spec:
     """Apply `fix_mistral_regex`, which corrects the pattern in Mistral's older converted files."""
     if not settings.get("fix_mistral_regex", False) or settings.model_type not in _MISTRAL_TYPES:
         return spec
@@ -106,7 +106,13 @@ def _with_mistral_regex(spec: Spec, settings: Settings) -> Spec:
     return replace(spec, pre_tokenizers=(corrected, *spec.pre_tokenizers[1:]))
 
 
-def _with_stated_ends(spec: Spec, settings: Settings) -> Spec | None:
+def with_ends(spec: Spec, settings: FolderSettings, bos: bool) -> Spec:
+    """Build the post-processor from `add_bos_token` (by default `bos`) and `add_eos_token`."""
+    bos, eos = settings.get("add_bos_token", bos), settings.get("add_eos_token", False)
+    return replace(spec, template=post_processors.ends(spec.roles, bos, eos))
+
+
+def _with_stated_ends(spec: Spec, settings: FolderSettings) -> Spec | None:
     """The spec with the template that `add_bos_token` and `add_eos_token` ask for, if they apply.
 
     With neither stated, a class's default does not overrule the file, because version 5 saves its
@@ -124,17 +130,17 @@ def _with_stated_ends(spec: Spec, settings: Settings) -> Spec | None:
         # Such a model cannot have been trained with the token.
         return None
     return replace(
-        spec, template=replace(templates.ends(roles, bos, eos), trims=spec.template.trims)
+        spec, template=replace(post_processors.ends(roles, bos, eos), trims=spec.template.trims)
     )
 
 
-def _role_id(spec: Spec, settings: Settings, role: str) -> int | None:
+def _role_id(spec: Spec, settings: FolderSettings, role: str) -> int | None:
     usual = "" if f"{role}_token" in settings.values else settings.choice.first.tokens.get(role, "")
     text = settings.token(role) or usual
     return find_ids(spec, [text]).get(text) if text else None
 
 
-def with_class_template(spec: Spec, settings: Settings) -> Spec:
+def with_class_template(spec: Spec, settings: FolderSettings) -> Spec:
     """The spec with the template that its class builds, such as NLLB's with a language code."""
     agreed = settings.choice.agreed
     layouts = agreed.template
@@ -153,4 +159,6 @@ def with_class_template(spec: Spec, settings: Settings) -> Spec:
         ids["src_lang"] = find_ids(spec, [token]).get(token)
         if ids["src_lang"] is None:
             raise ValueError(f"the token of its src_lang, {token!r}, is not in the vocabulary")
-    return replace(spec, template=replace(templates.parse(layouts, ids), trims=spec.template.trims))
+    return replace(
+        spec, template=replace(post_processors.parse(layouts, ids), trims=spec.template.trims)
+    )

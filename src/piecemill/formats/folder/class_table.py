@@ -1,6 +1,6 @@
 """What transformers 4.57 and 5.27 do to a folder, given its tokenizer class and model type.
 
-The facts are in `classes.json`, which `python tools/folder_sweep table` measures on both versions.
+The facts are in `class_table.json`. `python tools/folder_sweep table` measures them again.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ class _Table(Struct):
 
 @cache
 def table() -> _Table:
-    """The contents of `classes.json`."""
+    """The contents of `class_table.json`."""
     return msgspec.json.decode(Path(__file__).with_suffix(".json").read_bytes(), type=_Table)
 
 

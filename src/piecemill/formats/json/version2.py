@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from piecemill.formats.json_components import flatten
+from piecemill.formats.json.components import flatten
 from piecemill.formats.rust_regex import to_oniguruma
 from piecemill.spec import FIRST, SECOND, Slot, Template, patterns
 from piecemill.spec.component import ByteLevel, Character, Component, Count, Pattern

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from piecemill.formats import config, files, saved_class
-from piecemill.formats.other_vocabularies import disagreements, vocabulary_files
-from piecemill.formats.sources import read_source
+from piecemill.formats import files, tokenizer_config
+from piecemill.formats.saving import class_choice
+from piecemill.formats.saving.other_vocabularies import disagreements, vocabulary_files
+from piecemill.formats.sources import read_path
 from piecemill.spec import Spec
 from piecemill.spec.vocabulary import Vocabulary
 
@@ -49,14 +50,17 @@ class Destination:
     def model_type(self) -> str:
         """What `config.json` says. A file of that name may also belong to any other program."""
         try:
-            return str(config.read_object(self.folder / files.MODEL_CONFIG).get("model_type") or "")
+            return str(
+                tokenizer_config.read_object(self.folder / files.MODEL_CONFIG).get("model_type")
+                or ""
+            )
         except ValueError:
             return ""
 
     def check(self) -> None:
         """Raise ValueError if some reader of the folder would not get the spec after a save."""
         self._check_files(self.vocabulary_files)
-        if name := saved_class.overruling(self.spec, self.model_type):
+        if name := class_choice.overruling(self.spec, self.model_type):
             raise _refusal(
                 self.folder,
                 f"its config.json has the model type {self.model_type!r}, for which transformers 5 "
@@ -82,25 +86,26 @@ class Destination:
             )
 
     def _settings_overrule(self) -> bool:
-        settings = config.read_object(self.folder / files.CONFIG)
+        settings = tokenizer_config.read_object(self.folder / files.CONFIG)
         if settings.get("fast_tokenizer_files") or settings.get("auto_map"):
             return True
         ours = Vocabulary(self.spec)
         listed = (
-            config.setting(settings, "added_tokens_decoder", dict[str, dict[str, object]]) or {}
+            tokenizer_config.setting(settings, "added_tokens_decoder", dict[str, dict[str, object]])
+            or {}
         )
         if any(str(ours.id(str(token.get("content")))) != id for id, token in listed.items()):
             return True
-        if any(ours.id(text) is None for text in config.stated_names(settings).values()):
+        if any(ours.id(text) is None for text in tokenizer_config.stated_names(settings).values()):
             return True
         name = str(settings.get("tokenizer_class") or "")
-        if name in (saved_class.GENERIC, "TokenizersBackend") or not (name or self.model_type):
+        if name in (class_choice.GENERIC, "TokenizersBackend") or not (name or self.model_type):
             return False
         return not self.suits_class(name)
 
     def suits_class(self, name: str) -> bool:
         """Whether the folder's class, or if `name` is empty its model type's, can run the spec."""
-        return self.has_same_pipeline and saved_class.can_stay(name, self.model_type, self.spec)
+        return self.has_same_pipeline and class_choice.can_stay(name, self.model_type, self.spec)
 
     def _check_files(self, paths: list[Path]) -> None:
         if paths and (stale := dict(disagreements(self.spec, paths, self.has_same_vocabulary))):
@@ -145,7 +150,7 @@ def _refusal(folder: Path, cause: str) -> ValueError:
 
 def _read(path: Path) -> Spec | None:
     try:
-        return read_source(path)
+        return read_path(path)
     except (ValueError, OSError):
         return None
 

@@ -18,8 +18,9 @@ from pathlib import Path
 import msgspec
 
 from piecemill.base.errors import LoadError
-from piecemill.formats import config, files, folders
-from piecemill.formats.settings import Settings
+from piecemill.formats import files, tokenizer_config
+from piecemill.formats.folder import lookup
+from piecemill.formats.folder.config_files import FolderSettings
 
 PLAIN_NAMES = ("merges.txt", "vocab.json", "vocab.txt", *files.MODEL_NAMES, files.TEKKEN)
 # Asked for one by one where a mirror gives no listing.
@@ -67,8 +68,8 @@ class Snapshot:
     def _json(self) -> tuple[str, bool]:
         """The name of the `tokenizer.json`, and whether it makes other vocabularies needless."""
         try:
-            settings = Settings(self.folder)
-            return folders.json_name(settings), not folders.prefers_plain_files(settings)
+            settings = FolderSettings(self.folder)
+            return lookup.json_name(settings), not lookup.prefers_plain_files(settings)
         except LoadError:
             # Reading the folder will report it, unless a newer commit takes its place first.
             return files.JSON, True
@@ -93,7 +94,7 @@ class Snapshot:
 
     def needed(self) -> list[str]:
         """Those of `unsettled` for which the tokenizer's own configuration does not stand in."""
-        stated = config.read_object(self.folder / files.CONFIG)
+        stated = tokenizer_config.read_object(self.folder / files.CONFIG)
         covered = [files.MODEL_CONFIG] if stated.get("tokenizer_class") else []
         if "added_tokens_decoder" in stated:
             covered += [files.SPECIAL_MAP, files.ADDED_TOKENS]

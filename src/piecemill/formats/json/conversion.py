@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from piecemill.formats.score_text import spell_scores
+from piecemill.formats.json.score_text import spell_scores
 from piecemill.spec import AddedToken, Spec
 from piecemill.spec import decoders as d
 from piecemill.spec import normalizers as n

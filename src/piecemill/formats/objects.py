@@ -6,16 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from piecemill.formats import (
-    classes,
-    config,
-    sentencepiece,
-    templates,
-    tiktoken,
-    tiktoken_names,
-    tokenizer_json,
-)
+from piecemill.formats import post_processors, sentencepiece, tiktoken, tokenizer_config
 from piecemill.formats.files import blaming
+from piecemill.formats.folder import class_table
+from piecemill.formats.json import tokenizer_json
+from piecemill.formats.tiktoken import named_encodings
 from piecemill.spec import Spec
 
 
@@ -26,14 +21,14 @@ def _is_from(source: object, package: str) -> bool:
 def read_encoding(name: str) -> Spec:
     """The spec of one of `tiktoken`'s encodings."""
     with blaming(name):
-        return tiktoken.of_definition(tiktoken_names.fetch(name))
+        return tiktoken.of_definition(named_encodings.fetch(name))
 
 
 def read_object(source: Any) -> Spec:
     """The spec of a `tokenizers`, `transformers`, `tiktoken` or `sentencepiece` tokenizer."""
     with blaming(type(source).__name__):
         if _is_from(source, "tiktoken") and hasattr(source, "_mergeable_ranks"):
-            return tiktoken.of_definition(tiktoken_names.definition_of(source))
+            return tiktoken.of_definition(named_encodings.definition_of(source))
         if _is_from(source, "sentencepiece") and hasattr(source, "piece_to_id"):
             return _of_sentencepiece(source)
         if _is_from(source, "transformers") and hasattr(source, "convert_tokens_to_ids"):
@@ -41,9 +36,9 @@ def read_object(source: Any) -> Spec:
         if _is_from(source, "tokenizers") and type(source).__name__ == "CompiledTokenizer":
             # It shows its JSON only to pickle.
             spec = tokenizer_json.read(source.__reduce__()[1][0], live=True)
-            return config.on_its_own(spec)
+            return tokenizer_config.on_its_own(spec)
         if _is_from(source, "tokenizers") and hasattr(source, "to_str"):
-            return config.on_its_own(spec_of(source))
+            return tokenizer_config.on_its_own(spec_of(source))
     raise TypeError(
         "source must be a Hub id, a path, or a `tokenizers`, `transformers`, `tiktoken` or "
         f"`sentencepiece` tokenizer, not {type(source).__name__}"
@@ -73,21 +68,26 @@ def _of_sentencepiece(processor: Any) -> Spec:
     if not ends:
         return spec
     bos, eos = spec.roles.bos in ends, spec.roles.eos in ends
-    return replace(spec, template=templates.ends(spec.roles, bos, eos, second_type=0))
+    return replace(spec, template=post_processors.ends(spec.roles, bos, eos, second_type=0))
 
 
 def _of_transformers(tokenizer: Any) -> Spec:
     backend = getattr(tokenizer, "backend_tokenizer", None)
-    if backend is None or any(classes.is_python(kind.__name__) for kind in type(tokenizer).__mro__):
+    if backend is None or any(
+        class_table.is_python(kind.__name__) for kind in type(tokenizer).__mro__
+    ):
         raise ValueError(
             "this tokenizer's rules are Python code, and not all in a `backend_tokenizer`; "
             "load its vocabulary file instead"
         )
     keys = ("model_max_length", "padding_side", "truncation_side", "model_input_names")
     settings = {
-        key: getattr(tokenizer, key, None) for key in (*keys, "chat_template", *config.PASSED_ON)
+        key: getattr(tokenizer, key, None)
+        for key in (*keys, "chat_template", *tokenizer_config.PASSED_ON)
     }
     named = {k: str(v) for k, v in tokenizer.special_tokens_map.items() if k.endswith("_token")}
     extras = [str(token) for token in tokenizer.all_special_tokens if token not in named.values()]
     settings |= named | {"additional_special_tokens": extras}
-    return config.with_settings(config.with_roles(spec_of(backend), settings), settings)
+    return tokenizer_config.with_settings(
+        tokenizer_config.with_roles(spec_of(backend), settings), settings
+    )

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from msgspec.structs import replace
 
-from piecemill.formats import classes
+from piecemill.formats.folder import class_table
 from piecemill.spec import Spec, patterns
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import ByteLevel, Pattern, Replace
@@ -50,7 +50,7 @@ _BPE_STEPS: dict[str, _Steps] = {
 
 def overruling(spec: Spec, model_type: str) -> str | None:
     """The class that is forced on this model type, if it would run the spec differently."""
-    name = classes.forced_class(model_type)
+    name = class_table.forced_class(model_type)
     return name if name and not _builds_bpe(name, spec) else None
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from piecemill.formats import json_columns
 from piecemill.formats.files import blaming, find, read_bytes
+from piecemill.formats.json import vocab_columns
 from piecemill.formats.sentencepiece import File, Pieces, Type
 from piecemill.spec.models import Vocab
 
@@ -20,7 +20,7 @@ def renumbered(file: File, folder: Path, languages: list[str]) -> File:
     if not (path := find(folder, "vocab.json")):
         raise ValueError("its companion vocab.json is missing from the folder")
     with blaming(path):
-        listed = json_columns.read_vocab(read_bytes(path)).tokens()
+        listed = vocab_columns.read_vocab(read_bytes(path)).tokens()
         if None in listed:
             raise ValueError(f"no token has the id {listed.index(None)}")
         tokens = [*map(str, listed), *languages]

@@ -10,7 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from piecemill.base.core import HAS_CORE, core
-from piecemill.formats import columns, protobuf
+from piecemill.formats import columns
+from piecemill.formats.sentencepiece import protobuf
 from piecemill.spec import AddedToken, Roles, Spec, decoders
 from piecemill.spec import normalizers as n
 from piecemill.spec.charsmap import Charsmap

@@ -8,8 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from piecemill.base import limits
-from piecemill.formats import templates, tiktoken
-from piecemill.formats.settings import Settings
+from piecemill.formats import tiktoken
 from piecemill.spec import Roles, Spec
 from piecemill.spec.component import Count
 
@@ -66,13 +65,6 @@ def read(data: bytes) -> Spec:
     split = tiktoken.keeping_matches(file.config.pattern)
     spec = tiktoken.to_spec(tokens, range(first, size), split, specials)
     return replace(spec, roles=Roles(**{role: specials.get(text) for role, text in _ROLES.items()}))
-
-
-def as_served(spec: Spec, settings: Settings) -> Spec:
-    """The model of a folder that has only this vocabulary. Mistral's prompts open with BOS."""
-    bos, eos = settings.get("add_bos_token", True), settings.get("add_eos_token", False)
-    spec = settings.describe(settings.extend(spec))
-    return replace(spec, template=templates.ends(spec.roles, bos, eos))
 
 
 def _check_order(key: str, ranks: list[int]) -> None:

@@ -12,19 +12,12 @@ from msgspec.structs import replace
 
 from piecemill.base import limits
 from piecemill.base.errors import LoadError
-from piecemill.formats import (
-    classes,
-    m2m100,
-    piece_families,
-    plain,
-    sentencepiece,
-    served,
-    templates,
-)
+from piecemill.formats import post_processors, sentencepiece
 from piecemill.formats.files import VERSIONED_MODEL, blaming, find, read_bytes
-from piecemill.formats.piece_families import ALBERT, DEBERTA, XLNET
+from piecemill.formats.folder import albert_like, class_table, m2m100, overrides, plain_files
+from piecemill.formats.folder.albert_like import ALBERT, DEBERTA, XLNET
+from piecemill.formats.folder.config_files import FolderSettings
 from piecemill.formats.sentencepiece import Pieces, Type
-from piecemill.formats.settings import Settings
 from piecemill.spec import AddedToken, Spec, Template, decoders, patterns
 from piecemill.spec import normalizers as n
 from piecemill.spec.added import find_ids, with_added
@@ -40,10 +33,10 @@ _SPLIT_AS_GPT2 = ("", "gpt2", "gpt_neo", "gptj", "opt")
 
 def _usual(family: str) -> dict[str, str]:
     """A family's special tokens by role, which also serve where there is no configuration."""
-    return classes.choose(f"{family}Tokenizer", "").agreed.tokens
+    return class_table.choose(f"{family}Tokenizer", "").agreed.tokens
 
 
-def _named_id(spec: Spec, settings: Settings, role: str, defaults: dict[str, str]) -> int:
+def _named_id(spec: Spec, settings: FolderSettings, role: str, defaults: dict[str, str]) -> int:
     name = settings.token(role) or defaults[role]
     if (id := find_ids(spec, [name]).get(name)) is None:
         raise ValueError(f"the {role} token, {name!r}, is not in the vocabulary")
@@ -51,17 +44,20 @@ def _named_id(spec: Spec, settings: Settings, role: str, defaults: dict[str, str
 
 
 def _framed(
-    spec: Spec, settings: Settings, defaults: dict[str, str], frame: Callable[[int, int], Template]
+    spec: Spec,
+    settings: FolderSettings,
+    defaults: dict[str, str],
+    frame: Callable[[int, int], Template],
 ) -> Spec:
     """The spec with the family's tokens round each text, which are then its BOS and EOS."""
     cls, sep = (_named_id(spec, settings, role, defaults) for role in ("cls", "sep"))
     return replace(spec, template=frame(cls, sep), roles=replace(spec.roles, bos=cls, eos=sep))
 
 
-def _word_piece(path: Path, settings: Settings, defaults: dict[str, str]) -> Spec:
+def _word_piece(path: Path, settings: FolderSettings, defaults: dict[str, str]) -> Spec:
     if not settings.get("do_basic_tokenize", True) or settings.get("never_split", []):
         raise ValueError("the settings do_basic_tokenize=false and never_split are not supported")
-    vocab = plain.read_word_pieces(path, settings.model.get("vocab_size"))
+    vocab = plain_files.read_word_pieces(path, settings.model.get("vocab_size"))
     # With no class to say so: lower-cased text could never reach a capital letter's token.
     by_class = "do_lower_case" in settings.choice.first.switches
     lowercase = settings.get("do_lower_case", by_class or not vocab.find("AEIOU"))
@@ -82,58 +78,59 @@ def _word_piece(path: Path, settings: Settings, defaults: dict[str, str]) -> Spe
     return settings.complete(spec, defaults)
 
 
-def _bert(path: Path, settings: Settings) -> Spec:
+def _bert(path: Path, settings: FolderSettings) -> Spec:
     return _framed(
-        _word_piece(path, settings, _usual("Bert")), settings, _usual("Bert"), templates.bert
+        _word_piece(path, settings, _usual("Bert")), settings, _usual("Bert"), post_processors.bert
     )
 
 
-def _mpnet(path: Path, settings: Settings) -> Spec:
+def _mpnet(path: Path, settings: FolderSettings) -> Spec:
     defaults = _usual("MPNet")
-    spec = _framed(_word_piece(path, settings, defaults), settings, defaults, templates.roberta)
+    spec = _framed(
+        _word_piece(path, settings, defaults), settings, defaults, post_processors.roberta
+    )
     return replace(spec, template=replace(spec.template, trims=(False,)))
 
 
-def _byte_level(path: Path, settings: Settings, defaults: dict[str, str], suffix: str = "") -> Spec:
+def _byte_level(
+    path: Path, settings: FolderSettings, defaults: dict[str, str], suffix: str = ""
+) -> Spec:
     if not (merges := find(path.parent, "merges.txt")):
         raise ValueError("its companion merges.txt is missing from the folder")
     spec = Spec(
-        model=plain.read_byte_level(path, merges, suffix),
+        model=plain_files.read_byte_level(path, merges, suffix),
         pre_tokenizers=(ByteLevel(add_prefix_space=settings.get("add_prefix_space", False)),),
         decoders=(ByteLevel(),),
     )
     return settings.complete(spec, defaults)
 
 
-def _with_ends(spec: Spec, settings: Settings, bos: bool) -> Spec:
-    bos, eos = settings.get("add_bos_token", bos), settings.get("add_eos_token", False)
-    return replace(spec, template=templates.ends(spec.roles, bos, eos))
-
-
-def _gpt2(path: Path, settings: Settings) -> Spec:
+def _gpt2(path: Path, settings: FolderSettings) -> Spec:
     spec = _byte_level(path, settings, _usual("GPT2"))
-    return _with_ends(spec, settings, bos=False)
+    return overrides.with_ends(spec, settings, bos=False)
 
 
-def _qwen2(path: Path, settings: Settings) -> Spec:
+def _qwen2(path: Path, settings: FolderSettings) -> Spec:
     spec = _byte_level(path, settings, _usual("Qwen2"))
     spelling = ByteLevel(add_prefix_space=settings.get("add_prefix_space", False), use_regex=False)
     steps = (Split(Pattern(regex=patterns.QWEN2)), spelling)
-    return _with_ends(replace(spec, normalizers=(n.NFC(),), pre_tokenizers=steps), settings, False)
+    return overrides.with_ends(
+        replace(spec, normalizers=(n.NFC(),), pre_tokenizers=steps), settings, False
+    )
 
 
-def _roberta(path: Path, settings: Settings) -> Spec:
+def _roberta(path: Path, settings: FolderSettings) -> Spec:
     spec = _framed(
         _byte_level(path, settings, _usual("Roberta")),
         settings,
         _usual("Roberta"),
-        templates.roberta,
+        post_processors.roberta,
     )
     trims = (settings.get("add_prefix_space", False),) * settings.get("trim_offsets", True)
     return replace(spec, template=replace(spec.template, trims=trims))
 
 
-def _clip(path: Path, settings: Settings) -> Spec:
+def _clip(path: Path, settings: FolderSettings) -> Spec:
     spec = _byte_level(path, settings, _usual("CLIP"), "</w>")
     bos, eos = (_named_id(spec, settings, role, _usual("CLIP")) for role in ("bos", "eos"))
     words = Split(Pattern(regex=patterns.CLIP), "Removed", invert=True)
@@ -143,12 +140,12 @@ def _clip(path: Path, settings: Settings) -> Spec:
         model=replace(spec.model, unk_id=spec.roles.unk),
         normalizers=(n.NFC(), Replace(Pattern(regex=r"\s+"), " "), n.Lowercase()),
         pre_tokenizers=(words, ByteLevel(add_prefix_space=False)),
-        template=templates.roberta(bos, eos),
+        template=post_processors.roberta(bos, eos),
         decoders=(Replace(Pattern("</w>"), space), ByteLevel(), decoders.Strip(" ", 0, 1)),
     )
 
 
-def _pieces(path: Path, settings: Settings) -> sentencepiece.File:
+def _pieces(path: Path, settings: FolderSettings) -> sentencepiece.File:
     file = sentencepiece.parse(read_bytes(path))
     if settings.get("do_lower_case", False):
         raise ValueError("the setting do_lower_case is not supported with a SentencePiece model")
@@ -162,7 +159,7 @@ def _of_pieces(file: sentencepiece.File) -> Spec:
     return replace(spec, decoders=steps)
 
 
-def _t5(path: Path, settings: Settings) -> Spec:
+def _t5(path: Path, settings: FolderSettings) -> Spec:
     if not settings.get("add_prefix_space", True):
         raise ValueError("the setting add_prefix_space=false is not supported for this family")
     spec = _of_pieces(_pieces(path, settings))
@@ -170,7 +167,7 @@ def _t5(path: Path, settings: Settings) -> Spec:
     limits.check("extra_ids", count, limits.VOCABULARY_IDS)
     extras = [AddedToken(0, f"<extra_id_{i}>", special=True) for i in reversed(range(count))]
     spec = settings.complete(with_added(spec, extras), _usual("T5"), raw=True)
-    return replace(spec, template=templates.ends(spec.roles, False, True, second_type=0))
+    return replace(spec, template=post_processors.ends(spec.roles, False, True, second_type=0))
 
 
 def _in_fairseq_order(file: sentencepiece.File) -> Spec:
@@ -191,24 +188,24 @@ def _in_fairseq_order(file: sentencepiece.File) -> Spec:
     return _of_pieces(file._replace(pieces=pieces))
 
 
-def _xlm_roberta(path: Path, settings: Settings) -> Spec:
+def _xlm_roberta(path: Path, settings: FolderSettings) -> Spec:
     spec = with_added(_in_fairseq_order(_pieces(path, settings)), [_MASK])
     spec = settings.complete(spec, _usual("XLMRoberta"), raw=True)
-    return _framed(spec, settings, _usual("XLMRoberta"), templates.roberta)
+    return _framed(spec, settings, _usual("XLMRoberta"), post_processors.roberta)
 
 
-def _mbart(path: Path, settings: Settings) -> Spec:
+def _mbart(path: Path, settings: FolderSettings) -> Spec:
     """The language codes follow the pieces, and the mask follows those."""
     codes = [AddedToken(0, code, special=True) for code in settings.choice.first.extras]
     spec = with_added(_in_fairseq_order(_pieces(path, settings)), [*codes, _MASK])
     return _with_language(spec, settings)
 
 
-def _nllb(path: Path, settings: Settings) -> Spec:
+def _nllb(path: Path, settings: FolderSettings) -> Spec:
     return _with_language(_in_fairseq_order(_pieces(path, settings)), settings)
 
 
-def _m2m100(path: Path, settings: Settings) -> Spec:
+def _m2m100(path: Path, settings: FolderSettings) -> Spec:
     known, name = settings.choice.first.language_codes, settings.get("language_codes", "m2m100")
     if name not in known:
         raise ValueError(f"the language_codes {name!r} are not one of {', '.join(known)}")
@@ -218,16 +215,16 @@ def _m2m100(path: Path, settings: Settings) -> Spec:
     return _with_language(replace(spec, added_tokens=specials), settings)
 
 
-def _with_language(spec: Spec, settings: Settings) -> Spec:
+def _with_language(spec: Spec, settings: FolderSettings) -> Spec:
     _check_class_is_used(settings)
     for role in ("bos", "eos", "pad", "unk"):
         # transformers then gives one id to two tokens, or moves the language codes.
         if (text := settings.token(role)) and not spec.model.vocab.find([text]):
             raise ValueError(f"its {role}_token, {text!r}, is not in the vocabulary")
-    return served.with_class_template(settings.complete(spec, {}, raw=True), settings)
+    return overrides.with_class_template(settings.complete(spec, {}, raw=True), settings)
 
 
-def _check_class_is_used(settings: Settings) -> None:
+def _check_class_is_used(settings: FolderSettings) -> None:
     if settings.choice.is_passed_over:
         raise ValueError(
             f"transformers 5 ignores the class {settings.choice.name!r} for the model type "
@@ -235,7 +232,7 @@ def _check_class_is_used(settings: Settings) -> None:
         )
 
 
-def _llama(path: Path, settings: Settings) -> Spec:
+def _llama(path: Path, settings: FolderSettings) -> Spec:
     file = _pieces(path, settings)
     has_prefix = settings.get("add_prefix_space", True)
     spec = _of_pieces(file if has_prefix else sentencepiece.without_prefix(file))
@@ -250,10 +247,10 @@ def _llama(path: Path, settings: Settings) -> Spec:
             marking = Metaspace("▁", "first", False)
             spec = replace(spec, normalizers=others, pre_tokenizers=(marking,))
     spec = settings.complete(spec, _usual("Llama"), raw=True)
-    return _with_ends(spec, settings, bos=settings.choice.first.ends is not None)
+    return overrides.with_ends(spec, settings, bos=settings.choice.first.ends is not None)
 
 
-def _gemma(path: Path, settings: Settings) -> Spec:
+def _gemma(path: Path, settings: FolderSettings) -> Spec:
     own = _of_pieces(_pieces(path, settings))
     turns = find_ids(own, ["<start_of_turn>", "<end_of_turn>"])
     spec = with_added(own, [AddedToken(0, text, special=True) for text in turns])
@@ -262,18 +259,18 @@ def _gemma(path: Path, settings: Settings) -> Spec:
     pieces = {token.id: token for token in own.added_tokens}
     tokens = (t if t.special else pieces.get(t.id, t) for t in spec.added_tokens)
     spec = replace(spec, added_tokens=tuple(tokens))
-    return _with_ends(spec, settings, bos=settings.choice.first.ends is not None)
+    return overrides.with_ends(spec, settings, bos=settings.choice.first.ends is not None)
 
 
 def _with_steps(
-    steps: piece_families.Steps,
+    steps: albert_like.Steps,
     frame: Callable[[int, int], Template],
     controls: tuple[str, ...],
     path: Path,
-    settings: Settings,
+    settings: FolderSettings,
 ) -> Spec:
     _check_class_is_used(settings)
-    spec, defaults = piece_families.read(path, settings, steps), settings.choice.first.tokens
+    spec, defaults = albert_like.read(path, settings, steps), settings.choice.first.tokens
     tokens = [AddedToken(0, text, special=True) for text in find_ids(spec, controls)]
     spec = settings.complete(with_added(spec, tokens), defaults)
     cls, sep = (_named_id(spec, settings, role, defaults) for role in ("cls", "sep"))
@@ -281,7 +278,7 @@ def _with_steps(
 
 
 class _Family(NamedTuple):
-    read: Callable[[Path, Settings], Spec]
+    read: Callable[[Path, FolderSettings], Spec]
     # How the name of its vocabulary file ends.
     file: str
     # The names of its classes, less "Tokenizer".
@@ -306,15 +303,17 @@ _FAMILIES = {
     "Llama": _Family(_llama, ".model", "Llama"),
     "Gemma": _Family(_gemma, ".model", "Gemma"),
     "CLIP": _Family(_clip, "vocab.json", "CLIP"),
-    "ALBERT": _Family(partial(_with_steps, ALBERT, templates.bert, ()), ".model", "Albert"),
+    "ALBERT": _Family(partial(_with_steps, ALBERT, post_processors.bert, ()), ".model", "Albert"),
     "XLNet": _Family(
-        partial(_with_steps, XLNET, templates.xlnet, ("<eop>", "<eod>")), ".model", "XLNet"
+        partial(_with_steps, XLNET, post_processors.xlnet, ("<eop>", "<eod>")), ".model", "XLNet"
     ),
-    "DeBERTa-v3": _Family(partial(_with_steps, DEBERTA, templates.bert, ()), ".model", "DebertaV2"),
+    "DeBERTa-v3": _Family(
+        partial(_with_steps, DEBERTA, post_processors.bert, ()), ".model", "DebertaV2"
+    ),
 }
 
 
-def _family(settings: Settings) -> str | None:
+def _family(settings: FolderSettings) -> str | None:
     """The family that the configuration names. None if it names nothing."""
     stated, model_type = settings.tokenizer_class, settings.model_type
     if not stated and not model_type:
@@ -333,7 +332,7 @@ def _family(settings: Settings) -> str | None:
 
 def read_file(path: Path, usual_name: str) -> Spec:
     """A `vocab.txt` or `vocab.json`, under any name, with the configuration beside it."""
-    settings = Settings(path.parent)
+    settings = FolderSettings(path.parent)
     name = _family(settings) or ("BERT" if usual_name == "vocab.txt" else "GPT-2")
     with blaming(path):
         if _FAMILIES[name].file != usual_name:
@@ -341,7 +340,7 @@ def read_file(path: Path, usual_name: str) -> Spec:
         return settings.describe(_FAMILIES[name].read(path, settings))
 
 
-def read_folder(settings: Settings, vocabularies: dict[str, Path]) -> Spec:
+def read_folder(settings: FolderSettings, vocabularies: dict[str, Path]) -> Spec:
     """A folder, given its "vocab.txt", "vocab.json" and ".model", as far as it has them."""
     name = _family(settings)
     if name is None:
@@ -358,7 +357,7 @@ def read_folder(settings: Settings, vocabularies: dict[str, Path]) -> Spec:
             # Mistral's prompts open with BOS.
             bos = bool(VERSIONED_MODEL.fullmatch(path.name)) and spec.roles.bos is not None
             return settings.describe(
-                _with_ends(settings.complete(spec, {}, raw=True), settings, bos)
+                overrides.with_ends(settings.complete(spec, {}, raw=True), settings, bos)
             )
     family = _FAMILIES[name]
     if family.file not in vocabularies:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from piecemill.formats import sentencepiece
 from piecemill.formats.files import read_bytes
-from piecemill.formats.settings import Settings
+from piecemill.formats.folder.config_files import FolderSettings
 from piecemill.spec import Spec
 from piecemill.spec import normalizers as n
 from piecemill.spec.component import Metaspace, Pattern, Replace
@@ -25,15 +25,15 @@ _SHUNNED = 100
 class Steps(NamedTuple):
     """What runs before the file's character map, behind it, and before spaces are marked."""
 
-    before: Callable[[Settings], Iterator[n.Normalizer]]
+    before: Callable[[FolderSettings], Iterator[n.Normalizer]]
     behind: tuple[n.Normalizer, ...]
-    splits: Callable[[Settings], tuple[PreTokenizer, ...]]
+    splits: Callable[[FolderSettings], tuple[PreTokenizer, ...]]
     # Whether a piece such as "2," gives way to its number and a comma.
     parts_commas: bool
 
 
 def _cleaning(lowercase: bool) -> Steps:
-    def before(settings: Settings) -> Iterator[n.Normalizer]:
+    def before(settings: FolderSettings) -> Iterator[n.Normalizer]:
         yield from (Replace(Pattern("``"), '"'), Replace(Pattern("''"), '"'))
         if not settings.get("keep_accents", False):
             yield from (n.NFKD(), n.StripAccents())
@@ -52,7 +52,7 @@ DEBERTA = Steps(
 )
 
 
-def read(path: Path, settings: Settings, steps: Steps) -> Spec:
+def read(path: Path, settings: FolderSettings, steps: Steps) -> Spec:
     """The pipeline in the terms of `tokenizers`, which serves these models."""
     file = sentencepiece.parse(read_bytes(path))
     own = sentencepiece.to_spec(file)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import errno
 import os
 import posixpath
-import re
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from itertools import takewhile
@@ -18,7 +17,7 @@ from typing import Any, NamedTuple
 
 from piecemill.base.errors import LoadError
 from piecemill.formats import files
-from piecemill.formats.hub_cache import (
+from piecemill.hub.cache import (
     PLAIN_NAMES,
     Snapshot,
     find_snapshot,
@@ -26,8 +25,6 @@ from piecemill.formats.hub_cache import (
     versioned_names,
 )
 
-_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
-_FILE_ENDINGS = (".json", ".txt", ".model", ".gguf", ".tiktoken", ".spm", ".mill")
 # Asked for one by one where a mirror gives no listing.
 _USUAL_TEMPLATES = [f"{files.NAMED_TEMPLATES}/{name}.jinja" for name in ("tool_use", "rag")]
 _NO_MODEL = "No such folder, and no such model on the Hub (a private one needs `hf auth login`)"
@@ -42,10 +39,14 @@ class Place(NamedTuple):
     cache_dir: str | os.PathLike[str] | None = None
 
 
-def could_be_id(name: str) -> bool:
-    """Whether a name that is no path on this machine is worth asking the Hub for."""
-    well_formed = _ID.fullmatch(name) and "--" not in name and ".." not in name
-    return bool(well_formed) and not name.lower().endswith(_FILE_ENDINGS)
+def file(repo: str, name: str, place: Place) -> Path:
+    """Download one file into the cache, unless it is there. The errors are huggingface_hub's."""
+    from huggingface_hub import hf_hub_download
+
+    cache_dir = Path(place.cache_dir) if place.cache_dir else None
+    return Path(
+        hf_hub_download(repo, name, revision=place.revision, cache_dir=cache_dir, token=place.token)
+    )
 
 
 def folder(repo: str, place: Place) -> Path:
@@ -166,14 +167,8 @@ class _Download:
         return False
 
     def _download(self, name: str, revision: str | None) -> Path:
-        from huggingface_hub import hf_hub_download
-
         self._asking, path = name, posixpath.join(self._subfolder, name)
-        return Path(
-            hf_hub_download(
-                self._repo, path, revision=revision, cache_dir=self._root.parent, token=self._token
-            )
-        )
+        return file(self._repo, path, Place(revision, None, self._token, self._root.parent))
 
     def _commit(self) -> str | None:
         return self._snapshot.commit if self._snapshot else self._revision

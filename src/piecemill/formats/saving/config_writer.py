@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from piecemill.formats import chat_templates, config, files, saved_class
-from piecemill.formats.destination import Destination
-from piecemill.formats.tokenizer_json import token_fields
+from piecemill.formats import chat_templates, files, tokenizer_config
+from piecemill.formats.json.tokenizer_json import token_fields
+from piecemill.formats.saving import class_choice
+from piecemill.formats.saving.destination import Destination
 from piecemill.spec import Roles, Spec
 from piecemill.spec.added import find_ids
 from piecemill.spec.component import ByteLevel
@@ -45,7 +46,7 @@ def companions(destination: Destination) -> dict[Path, bytes | None]:
     for path in sorted(folder.glob("sentence_*_config.json")):
         updates[path] = partial(_sentence_settings, destination)
     for path, update in updates.items():
-        if (old := config.read_object(path)) and (new := update(old)) != old:
+        if (old := tokenizer_config.read_object(path)) and (new := update(old)) != old:
             changes[path] = _encode(new)
     return changes
 
@@ -62,9 +63,12 @@ def _added_tokens(spec: Spec, old: dict[str, Any]) -> dict[str, Any]:
 
 def _special_tokens(settings: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
     """The older file of roles, for the programs that still read it."""
-    names, extras = config.stated_names(settings), config.stated_extras(settings)
-    same_names = config.stated_names(old).items() <= names.items()
-    if same_names and set(config.stated_extras(old)) <= set(extras):
+    names, extras = (
+        tokenizer_config.stated_names(settings),
+        tokenizer_config.stated_extras(settings),
+    )
+    same_names = tokenizer_config.stated_names(old).items() <= names.items()
+    if same_names and set(tokenizer_config.stated_extras(old)) <= set(extras):
         return old
     new: dict[str, Any] = {f"{role}_token": text for role, text in names.items()}
     return new | ({"additional_special_tokens": extras} if extras else {})
@@ -91,19 +95,19 @@ def _tokenizer_class(destination: Destination, stated: str) -> str:
     """The class to name in the settings. An empty one leaves the choice to the model type."""
     # 4.57 does not know version 5's name for the generic class.
     if stated == "TokenizersBackend" or not (stated or destination.model_type):
-        return saved_class.GENERIC
+        return class_choice.GENERIC
     if not destination.suits_class(stated):
-        return saved_class.GENERIC
+        return class_choice.GENERIC
     if destination.has_same_vocabulary:
         return stated
     # The slow class has no file with the new vocabulary. Naming the fast one keeps it from running.
-    return f"{stated.removesuffix('Fast')}Fast" if stated else saved_class.GENERIC
+    return f"{stated.removesuffix('Fast')}Fast" if stated else class_choice.GENERIC
 
 
 def _kept(destination: Destination) -> dict[str, Any]:
     """The class, and those of the folder's settings that do not overrule the spec."""
-    earlier = config.read_object(destination.folder / files.CONFIG)
-    stale = {f"{role}_token" for role in config.stated_names(earlier)}
+    earlier = tokenizer_config.read_object(destination.folder / files.CONFIG)
+    stale = {f"{role}_token" for role in tokenizer_config.stated_names(earlier)}
     stale |= {"additional_special_tokens", "extra_special_tokens", "model_specific_special_tokens"}
     stale |= {"auto_map", *_REDIRECTING.split()}
     if not destination.has_same_pipeline:
@@ -137,7 +141,11 @@ def _settings(destination: Destination) -> dict[str, Any]:
     for key in (f"{role}_token" for role in spec.guessed_roles):
         if any(key in template for _, template in spec.chat_templates):
             settings.pop(key, None)
-    own = {k: v for k, v in names.items() if k.removesuffix("_token") not in config.STANDARD_ROLES}
+    own = {
+        k: v
+        for k, v in names.items()
+        if k.removesuffix("_token") not in tokenizer_config.STANDARD_ROLES
+    }
     if own:
         settings["extra_special_tokens"] = own
     # With this list, an older special_tokens_map.json or added_tokens.json is not read.

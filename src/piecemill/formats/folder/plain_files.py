@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from piecemill.formats import json_columns
 from piecemill.formats.files import blaming, read_bytes
+from piecemill.formats.json import vocab_columns
 from piecemill.spec.component import BYTE_ALPHABET
 from piecemill.spec.models import BPE, Vocab
 
@@ -52,7 +52,7 @@ def read_word_pieces(path: Path, model_size: object) -> Vocab:
 def read_byte_level(vocab_path: Path, merges_path: Path, suffix: str = "") -> BPE:
     """A byte-level BPE model, whose words end in the suffix."""
     with blaming(vocab_path):
-        vocab = json_columns.read_vocab(read_bytes(vocab_path))
+        vocab = vocab_columns.read_vocab(read_bytes(vocab_path))
         if not suffix and b"</w>" in vocab.blob and vocab.find(["a</w>"]):
             raise ValueError(
                 "its words end in </w>, which is supported only if a tokenizer_config.json "
@@ -64,7 +64,7 @@ def read_byte_level(vocab_path: Path, merges_path: Path, suffix: str = "") -> BP
     with blaming(merges_path):
         lines = _text(merges_path).split("\n")
         lines = list(filter(None, lines[lines[0].startswith("#version") :]))
-        merges = json_columns.read_merges(msgspec.json.encode(lines), vocab, "")
+        merges = vocab_columns.read_merges(msgspec.json.encode(lines), vocab, "")
         _check_complete(vocab, merges)
         return BPE(vocab=vocab, merges=merges, end_of_word_suffix=suffix)
 

@@ -11,8 +11,9 @@ import msgspec
 from msgspec.structs import replace
 
 from piecemill.base import limits
-from piecemill.formats import chat_templates, classes, config, files
+from piecemill.formats import chat_templates, files, tokenizer_config
 from piecemill.formats.files import blaming
+from piecemill.formats.folder import class_table
 from piecemill.spec import AddedToken, Roles, Spec
 from piecemill.spec.added import find_ids, with_added
 from piecemill.spec.component import ByteLevel, Count
@@ -37,13 +38,13 @@ class _Token(msgspec.Struct):
         return AddedToken(id, self.content, *flags)
 
 
-class Settings:
+class FolderSettings:
     """The configuration files of a folder, as far as they exist."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         own, special_map, self.model = (
-            config.read_object(folder / name)
+            tokenizer_config.read_object(folder / name)
             for name in (files.CONFIG, files.SPECIAL_MAP, files.MODEL_CONFIG)
         )
         self._lists_added = "added_tokens_decoder" in own
@@ -64,14 +65,14 @@ class Settings:
         self.model_type = str(
             (inner if isinstance(inner, dict) else self.model).get("model_type") or ""
         )
-        self.choice = classes.choose(self.tokenizer_class, self.model_type)
+        self.choice = class_table.choose(self.tokenizer_class, self.model_type)
 
-    def beside(self, spec: Spec) -> Settings:
+    def beside(self, spec: Spec) -> FolderSettings:
         """These settings for the spec of a `tokenizer.json`, which has a say in the class."""
         steps = (*spec.normalizers, *spec.pre_tokenizers, *(spec.decoders or ()))
         on_bytes = any(isinstance(step, ByteLevel) for step in steps)
         settings = copy.copy(self)
-        settings.choice = classes.choose(self.tokenizer_class, self.model_type, on_bytes)
+        settings.choice = class_table.choose(self.tokenizer_class, self.model_type, on_bytes)
         return settings
 
     def own_class(self) -> str | None:
@@ -88,7 +89,7 @@ class Settings:
     def get(self, key: str, default: _Value, kind: Any = None) -> _Value:
         """A setting, which must be null or of the default's type."""
         with blaming(self.folder / files.CONFIG):
-            value: _Value | None = config.setting(self.values, key, kind or type(default))
+            value: _Value | None = tokenizer_config.setting(self.values, key, kind or type(default))
         return default if value is None else value
 
     def switch(self, key: str, own: bool | None, place: str = "") -> bool | None:
@@ -126,7 +127,7 @@ class Settings:
         if raw:
             tokens = (t if t.verbatim else replace(t, normalized=False) for t in spec.added_tokens)
             spec = replace(spec, added_tokens=tuple(tokens))
-        return config.with_roles(spec, values, self.model)
+        return tokenizer_config.with_roles(spec, values, self.model)
 
     def extend(self, spec: Spec) -> Spec:
         """The spec of a `tokenizer.json` with the added tokens that only the configuration has.
@@ -160,17 +161,19 @@ class Settings:
             k: v for k, v in self._older_roles.items() if k.removesuffix("_token") not in usual
         }
         values = older | self.values
-        spec = config.with_roles(spec, values, self.model, usual if is_model else {})
+        spec = tokenizer_config.with_roles(spec, values, self.model, usual if is_model else {})
         if is_model:
             values = self._class_defaults(spec) | values
         if templates := chat_templates.read_templates(self.folder):
             values["chat_template"] = templates
         path = self.folder / files.SENTENCE_CONFIG
         with blaming(path):
-            if limit := config.length_limit(config.read_object(path), "max_seq_length"):
+            if limit := tokenizer_config.length_limit(
+                tokenizer_config.read_object(path), "max_seq_length"
+            ):
                 values["model_max_length"] = limit
         with blaming(self.folder / files.CONFIG):
-            spec = config.with_settings(spec, values, usual)
+            spec = tokenizer_config.with_settings(spec, values, usual)
             if not is_model:
                 return spec
             named = [token.content for token in self._named(self._with_class_tokens())]
@@ -215,14 +218,14 @@ class Settings:
             return
         path = self.folder / files.ADDED_TOKENS
         with blaming(path):
-            by_text = msgspec.convert(config.read_object(path), dict[str, Count])
+            by_text = msgspec.convert(tokenizer_config.read_object(path), dict[str, Count])
         yield from (_Token(text).added(id) for text, id in by_text.items())
 
     def _named(self, values: Mapping[str, Any]) -> Iterator[AddedToken]:
-        rows = [(role, values.get(f"{role}_token")) for role in config.STANDARD_ROLES]
+        rows = [(role, values.get(f"{role}_token")) for role in tokenizer_config.STANDARD_ROLES]
         with blaming(self.folder / files.CONFIG):
             for key in _LISTS:
-                more = config.setting(values, key, list[Any] | dict[str, Any]) or []
+                more = tokenizer_config.setting(values, key, list[Any] | dict[str, Any]) or []
                 rows += [(key, t) for t in (more.values() if isinstance(more, dict) else more)]
             tokens = [(role, msgspec.convert(value, str | _Token)) for role, value in rows if value]
         for role, token in tokens:

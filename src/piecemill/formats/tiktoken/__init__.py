@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from piecemill.base import limits
 from piecemill.formats import columns
 from piecemill.formats.rust_regex import to_oniguruma
-from piecemill.formats.tiktoken_names import Definition
+from piecemill.formats.tiktoken.named_encodings import Definition
 from piecemill.spec import AddedToken, Roles, Spec, patterns
 from piecemill.spec.added import customary_roles
 from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Pattern

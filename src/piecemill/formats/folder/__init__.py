@@ -1,0 +1,1 @@
+"""Loading a model's folder: its vocabulary, plus what transformers adds from the other files."""

@@ -1,0 +1,1 @@
+"""Saving a tokenizer so that every program that reads the folder gets the same ids."""
