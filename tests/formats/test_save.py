@@ -23,7 +23,7 @@ from support import unless_it_panics
 import piecemill
 from piecemill.calls.runtime import normalize_all
 from piecemill.cli import commands
-from piecemill.formats.json.score_text import spell_scores
+from piecemill.formats.json.score_text import format_scores
 from piecemill.formats.json.vocab_columns import serde_float
 from piecemill.formats.saving import save
 
@@ -219,7 +219,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 
 def test_scores_are_spelled_for_an_inexact_parser():
     values = np.append(-20 * np.random.default_rng(0).random(3000), [0, -0.0, 1e30, -3e38, 1e-45])
-    texts, inexact = spell_scores(values.tobytes())
+    texts, inexact = format_scores(values.tobytes())
     wrong = [id for id, text in enumerate(texts) if serde_float(text.encode()) != values[id]]
     assert wrong == inexact
     assert len(inexact) < 10

@@ -25,7 +25,7 @@ def encode(tok: Any, text: str, pair: str | None = None, special: bool = True) -
 
 
 def template(encoder: Callable[..., Row]) -> list[Slots]:
-    """The slots round one text and round a pair, given a function like `encode` less `tok`."""
+    """The post-processor's output for one text and for a pair, with each text as one slot."""
     bodies = {name: encoder(text, special=False)[0] for name, text in _TEXTS.items()}
     return [_slots(encoder(*[*_TEXTS.values()][:count]), bodies) for count in (1, 2)]
 

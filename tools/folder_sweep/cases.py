@@ -38,7 +38,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "eos": {"add_eos_token": True, "eos_token": "<end>", "pad_token": "<fill>"},
     "speech": {"language": "french", "task": "translate", "predict_timestamps": True},
 }
-# All at once, for the many model types.
+# Several settings at once, because there are too many model types to try each alone.
 _MIXED = _CASING | {"add_eos_token": True, "add_prefix_space": True, "legacy": False}
 
 
@@ -73,7 +73,7 @@ def _case(subject: str, variation: str, layout: str, file: Any, settings: Any, *
 
 
 def _stale(file: dict[str, Any]) -> dict[str, Any]:
-    """A file that disagrees with its class on every switch and on the template."""
+    """A file whose pipeline options and post-processor all disagree with its class."""
     file = layouts.with_other_template(file)
     normalizer, splitter = file["normalizer"] or {}, file["pre_tokenizer"] or {}
     if normalizer.get("type") == "BertNormalizer":

@@ -38,7 +38,7 @@ def run(versions: Versions, quick: bool, only: str) -> int:
     ):
         outcome, faults = _compare(case, folder, *seen)
         kind = "classes" if case.subject in names else "model types"
-        # A model type counts by its own class, and not by those that it is lent.
+        # A model type is counted by its own class, not by the other classes that were tried on it.
         if faults or kind == "classes" or case.variation.startswith("no class"):
             outcomes[kind, case.has_json][case.subject].add(outcome)
         wrong += bool(faults)
@@ -86,7 +86,7 @@ def _compare(case: Case, folder: Path, old: Seen | None, new: Seen | None) -> tu
 
 
 def _may_be_refused(case: Case, cause: str, seen: list[Seen]) -> bool:
-    """A refusal names its cause, and spares a class that only runs a `tokenizer.json`."""
+    """A refusal must name its cause. A class that just runs a `tokenizer.json` must load."""
     if not seen:
         return True
     stated = case.settings.get("tokenizer_class", case.subject)

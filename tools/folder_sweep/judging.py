@@ -1,6 +1,6 @@
-"""The rules for a folder's right ids, applied to what the two versions did.
+"""Decides whether piecemill's ids for a folder are right, given what the two versions did.
 
-Nothing here reads piecemill's table, so that a wrong entry in it shows.
+Nothing here reads piecemill's class table, so a wrong entry in that table is detected.
 """
 
 import json
@@ -71,7 +71,8 @@ def _fallbacks(case: Case, seen: list[Seen], our_tokens: Container[str]) -> list
         voted[key] = {"type": "Sequence", members: _vote(own, theirs[0], theirs[-1])}
     found = []
     for side in fast:
-        # Where only one version adds a token, a role or the template may make it a control token.
+        # A token that only one version adds counts if piecemill has it too, since a role or the
+        # post-processor can make it a control token.
         added = {
             text: token
             for text, token in side.added.items()
@@ -83,7 +84,7 @@ def _fallbacks(case: Case, seen: list[Seen], our_tokens: Container[str]) -> list
             if any(other.added.get(token["content"]) == token for other in fast)
         }
         tokens = {"added_tokens": sorted(added.values(), key=lambda token: token["id"])}
-        # A version that has no second opinion need not be followed.
+        # If only one version runs the file, the file's own steps are accepted too.
         found += [_run(each | tokens) for each in ([voted] if len(fast) == 2 else [voted, file])]
     if len(seen) == 1:
         found.append(_run(file))

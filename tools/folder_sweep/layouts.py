@@ -1,4 +1,4 @@
-"""A small folder for each class, with the vocabulary files that its makers publish."""
+"""Builds a small folder for each class, with the vocabulary files that its models publish."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ from samples.folders import family_folder
 
 from folder_sweep.versions import Versions
 
-# The classes, less "Tokenizer", that read the files of each of `samples.folders.FAMILIES`.
+# For each of `samples.folders.FAMILIES`, the classes that read its files, without "Tokenizer".
 _USERS = {
     "Bert": """Bert ConvBert DistilBert DPRContextEncoder DPRQuestionEncoder DPRReader Electra
         Funnel LayoutLM LayoutLMv2 Lxmert MobileBert Realm RetriBert Splinter SqueezeBert""",
@@ -106,7 +106,7 @@ def variant(folder: Path, root: Path, name: str, files: dict[str, Any]) -> Path:
 
 
 def with_other_template(file: dict[str, Any]) -> dict[str, Any]:
-    """The file with a template that no class builds."""
+    """The file with a post-processor that no class builds."""
     names = {"x": {"id": "x", "ids": [11], "tokens": ["x"]}}
     mark = {"SpecialToken": {"id": "x", "type_id": 0}}
     first, second = ({"Sequence": {"id": id, "type_id": 0}} for id in "AB")

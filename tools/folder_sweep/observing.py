@@ -13,7 +13,7 @@ from folder_sweep.cases import PAIRS, TEXTS
 class Ids(NamedTuple):
     """All the ids that are compared."""
 
-    # Of each text, with no template.
+    # The ids of each text, without special tokens.
     bodies: list[list[int]]
     template: list[calling.Slots]
     pairs: list[calling.Row]
@@ -34,7 +34,7 @@ class Seen(NamedTuple):
 
 
 def ids_of(encoder: Callable[..., calling.Row]) -> Ids:
-    """Call a function like `calling.encode`, less `tok`, on everything."""
+    """Encode all texts and pairs. `encoder` is `calling.encode` with its tokenizer bound."""
     bodies = [encoder(text, special=False)[0] for text in TEXTS]
     return Ids(bodies, calling.template(encoder), [encoder(*pair) for pair in PAIRS])
 

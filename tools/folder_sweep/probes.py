@@ -180,7 +180,7 @@ def model_types(names: list[str]) -> dict[str, tuple[str | None, str | None]]:
         return registry.plain_name(getattr(kind, "__name__", type(kind).__name__))
 
     found = {}
-    # The class is all that is wanted, so it opens no files.
+    # Only the choice of class matters, so patch loading to return the class without reading files.
     naming = mock.patch.object(
         PreTrainedTokenizerBase, "from_pretrained", classmethod(lambda kind, *_, **__: kind)
     )

@@ -29,7 +29,7 @@ def write(versions: Versions) -> None:
 
 
 def _row(old: dict[str, Any] | None, new: dict[str, Any] | None) -> list[dict[str, Any] | None]:
-    """Both behaviors, less what is empty and the templates that only one version builds."""
+    """Both behaviors, without empty fields and without post-processors that only one builds."""
     first, second = old or {}, new or {}
     usual = first.get("template") if first.get("template") == second.get("template") else None
     conditional = {

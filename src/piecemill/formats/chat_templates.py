@@ -1,4 +1,4 @@
-"""Finding a model's chat templates. One that has no name of its own is "default"."""
+"""Reads a model's chat templates. An unnamed template is called "default"."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ class _Named(msgspec.Struct):
 
 
 def template_files(folder: Path) -> dict[str, Path]:
-    """A folder's template files by name. They take the place of the configuration's templates."""
+    """A folder's template files, by name. They override any templates in the configuration."""
     named = {path.stem: path for path in sorted((folder / files.NAMED_TEMPLATES).glob("*.jinja"))}
     default = folder / files.TEMPLATE
     return named | {"default": default} if files.is_there(default) else named
 
 
 def read_templates(folder: Path) -> dict[str, str]:
-    """The text of each of `template_files`, with LF for its line ends."""
+    """The text of each of `template_files`, with line endings converted to LF."""
     templates = {}
     for name, path in template_files(folder).items():
         with files.blaming(path):
@@ -32,7 +32,7 @@ def read_templates(folder: Path) -> dict[str, str]:
 
 
 def from_setting(value: object) -> tuple[tuple[str, str], ...]:
-    """The templates in a value of `chat_template`, as a spec holds them."""
+    """Convert the `chat_template` setting to the sorted (name, text) pairs that a spec holds."""
     stated = msgspec.convert(value or {}, str | dict[str, str] | list[_Named])
     if isinstance(stated, str):
         return (("default", stated),)

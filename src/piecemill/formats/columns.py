@@ -1,4 +1,4 @@
-"""Building and checking the columns of a vocabulary that came as raw bytes."""
+"""Builds and checks a vocabulary's columns: one blob of token bytes, and their offsets."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ NO_STRINGS = (b"", bytes(4))
 
 
 def extended(blob: bytes, bounds: bytes, more: Sequence[bytes]) -> tuple[bytes, bytes]:
-    """The columns with more strings behind."""
+    """Append strings to a blob and its offsets."""
     ends = len(blob) + np.cumsum(np.fromiter(map(len, more), np.int64, len(more)))
     limits.check("the size of the tokens in bytes", int(ends.max(initial=0)), 2**31)
     return blob + b"".join(more), bounds + ends.astype("<u4").tobytes()
@@ -51,13 +51,13 @@ def check_tokens(vocab: Vocab) -> None:
 
 
 def widened(scores: NDArray[Any]) -> NDArray[np.float64]:
-    """Scores as float64. Raises a ValueError if one is not finite."""
+    """Convert scores to float64. Raises a ValueError if one is not finite."""
     if not (finite := np.isfinite(scores)).all():
         raise ValueError(f"the score of token {finite.argmin()} is not a finite number")
     return scores.astype("<f8")
 
 
 def unknown_score(normal_scores: NDArray[np.float64]) -> float:
-    """What an unknown character scores, for libraries that work it out in float32."""
+    """The score of an unknown character, computed in float32 as sentencepiece and llama.cpp do."""
     lowest = normal_scores.min(initial=np.finfo(np.float32).max)
     return float(np.float32(lowest) - np.float32(UNK_PENALTY))

@@ -6,15 +6,15 @@ import codecs
 import re
 from pathlib import Path
 
-from piecemill.formats.files import check_not_a_stand_in
+from piecemill.formats.files import check_not_failed_download
 
 _HEAD = 4096
-# How each format begins, tried in order, as the names of files say little.
+# A regex for the first bytes of each format. They are tried in order.
 _BEGINNINGS = {
     "gguf": rb"GGUF",
     "tekken": rb'\s*\{.*("token_bytes"\s*:\s*"|"num_vocab_tokens"\s*:|"token_str"\s*:\s*")',
     "json": rb'\s*\{\s*("|\Z)',
-    # A piece, inside it its text, and then its score.
+    # The protobuf tags of the first piece, of its text and of its score.
     "sentencepiece": rb"\n.\n.[^\x15]{1,100}\x15",
     "tiktoken": rb"\s*([A-Za-z0-9+/=]{4})+[ \t]+\d+[ \t]*(\r|\n|\Z)",
 }
@@ -27,7 +27,7 @@ def format_of(path: Path) -> str:
         raise ValueError("this is not a regular file")
     with path.open("rb") as file:
         head = file.read(_HEAD).removeprefix(codecs.BOM_UTF8)
-    check_not_a_stand_in(head, path)
+    check_not_failed_download(head, path)
     for kind, beginning in _BEGINNINGS.items():
         if re.match(beginning, head, re.DOTALL):
             return kind

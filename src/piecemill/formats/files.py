@@ -1,4 +1,4 @@
-"""Reading a vocabulary's files, and saying what is wrong with them."""
+"""The names of a model's files, and helpers that read them and report bad ones."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ MODEL_NAMES = (
     "sentencepiece.model",
     "spm.model",
 )
-# Mistral's own layout puts the version of its prompt format behind the name.
+# In Mistral's own layout, the file name ends with the version of the prompt format.
 VERSIONED_MODEL = re.compile(r"tokenizer\.model\.v[0-9]+(m[0-9]+)?", re.IGNORECASE)
 JSON = "tokenizer.json"
 CONFIG = "tokenizer_config.json"
@@ -30,13 +30,14 @@ ADDED_TOKENS = "added_tokens.json"
 MODEL_CONFIG = "config.json"
 SENTENCE_CONFIG = "sentence_bert_config.json"
 TEMPLATE = "chat_template.jinja"
-# Every file beside a vocabulary that is read, but for those in the folder of named templates.
+# All the configuration files that are read, except those in NAMED_TEMPLATES.
 SETTINGS = (CONFIG, SPECIAL_MAP, ADDED_TOKENS, MODEL_CONFIG, SENTENCE_CONFIG, TEMPLATE)
 NAMED_TEMPLATES = "additional_chat_templates"
 TEKKEN = "tekken.json"
 
 _LONGEST_ERROR = 4000
-# What servers send in the place of a file: JSON, a storage service's XML, or one line of text.
+# A failed download may leave an error response in the file: JSON, a storage service's XML, or one
+# line of text.
 _ERROR_JSON = rb'\{(?s:.*)"(error|errors|message|detail)"\s*:\s*["{\[](?s:.*)\}'
 _ERROR_KEYS = frozenset(
     ("error", "errors", "error_description", "message", "detail", "code", "status", "statuscode")
@@ -52,7 +53,7 @@ _ERROR_TEXT = (
 
 @contextmanager
 def blaming(source: object) -> Iterator[None]:
-    """Turn a fault found in the block into a LoadError that names its source."""
+    """Convert a parsing error in the block to a LoadError whose message starts with `source`."""
     try:
         yield
     except LoadError:
@@ -63,8 +64,8 @@ def blaming(source: object) -> Iterator[None]:
         raise LoadError(f"{source}: the JSON is nested too deeply") from None
 
 
-def check_not_a_stand_in(head: bytes, path: Path) -> None:
-    """Refuse what a failed download leaves in a file's place, given the file's first bytes."""
+def check_not_failed_download(head: bytes, path: Path) -> None:
+    """Raise a LoadError if a file's first bytes show that it is not the real file."""
     start = head[:200].lstrip().lower()
     if not head or head.isspace():
         raise LoadError(f"{path}: the file is empty")
@@ -94,7 +95,7 @@ def _is_error_body(body: bytes) -> bool:
 
 
 def is_there(path: Path) -> bool:
-    """Whether to read an optional file. A broken link counts, so that it is reported."""
+    """Whether an optional file exists. A broken link counts, so that reading it reports it."""
     return path.is_file() or (path.is_symlink() and not path.exists())
 
 
@@ -104,14 +105,14 @@ def is_named_template(name: str) -> bool:
 
 
 def read_bytes(path: Path) -> bytes:
-    """A file's content, less any UTF-8 byte order mark."""
+    """A file's content, without any UTF-8 byte order mark."""
     data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    check_not_a_stand_in(data, path)
+    check_not_failed_download(data, path)
     return data
 
 
 def find(folder: Path, name: str) -> Path | None:
-    """The file of this name, in any case. A broken link counts, so that it is reported."""
+    """Find a file by name, ignoring case. A broken link counts, so that reading it reports it."""
     if os.path.lexists(folder / name):
         return folder / name
     return next((path for path in sorted(folder.iterdir()) if path.name.lower() == name), None)

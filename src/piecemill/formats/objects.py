@@ -34,11 +34,11 @@ def read_object(source: Any) -> Spec:
         if _is_from(source, "transformers") and hasattr(source, "convert_tokens_to_ids"):
             return _of_transformers(source)
         if _is_from(source, "tokenizers") and type(source).__name__ == "CompiledTokenizer":
-            # It shows its JSON only to pickle.
+            # This class exposes its JSON only through pickling.
             spec = tokenizer_json.read(source.__reduce__()[1][0], live=True)
-            return tokenizer_config.on_its_own(spec)
+            return tokenizer_config.with_default_settings(spec)
         if _is_from(source, "tokenizers") and hasattr(source, "to_str"):
-            return tokenizer_config.on_its_own(spec_of(source))
+            return tokenizer_config.with_default_settings(spec_of(source))
     raise TypeError(
         "source must be a Hub id, a path, or a `tokenizers`, `transformers`, `tiktoken` or "
         f"`sentencepiece` tokenizer, not {type(source).__name__}"
@@ -58,7 +58,7 @@ def spec_of(tokenizer: Any) -> Spec:
 
 
 def _of_sentencepiece(processor: Any) -> Spec:
-    """The ends that the processor adds by default are the template."""
+    """If the processor adds BOS or EOS by default, that becomes the post-processor."""
     if not (data := processor.serialized_model_proto()):
         raise ValueError("it has no model loaded")
     for option in ("reverse", "enable_sampling"):

@@ -1,6 +1,7 @@
-"""What a pickle holds: a format version, then the spec as MessagePack.
+"""Serializes a spec for pickles and compiled files: a version byte, then MessagePack.
 
-Fields go by name, so a later release that adds one with a default reads it unchanged.
+Fields are stored by name, so a later release can add a field that has a default and still read old
+data.
 """
 
 from __future__ import annotations
@@ -17,18 +18,18 @@ _FIELDS = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
 
 
 def dump(spec: Spec) -> bytes:
-    """The same bytes for the same spec."""
+    """Serialize a spec. Equal specs give equal bytes."""
     return _VERSION + msgspec.msgpack.encode(spec)
 
 
 def load(data: bytes) -> Spec:
-    """The spec that `dump` was given."""
+    """Deserialize the output of `dump`."""
     with blaming("the pickled tokenizer"):
         return msgspec.msgpack.decode(_content(data), type=Spec)
 
 
 def view(data: memoryview) -> Spec:
-    """As `load`, but the model's large fields stay where they are, as views of `data`."""
+    """Like `load`, but the model's large fields are views of `data` instead of copies."""
     spec = _FIELDS.decode(_content(data))
     model = _FIELDS.decode(spec.get("model", _NONE))
     vocab = _FIELDS.decode(model.get("vocab", _NONE))
@@ -36,7 +37,7 @@ def view(data: memoryview) -> Spec:
     model_columns = _take_columns(model, "scores", "merges", "score_text")
     rest = msgspec.msgpack.encode(spec | {"model": model | {"vocab": vocab}})
     bare = msgspec.msgpack.decode(rest, type=Spec)
-    # A field that this kind of model lacks is passed over, as in `load`.
+    # As in `load`, a field that this kind of model lacks is ignored.
     own = {name: column for name, column in model_columns.items() if hasattr(bare.model, name)}
     full = replace(bare.model, vocab=replace(bare.model.vocab, **vocab_columns), **own)
     return replace(bare, model=full)
@@ -49,7 +50,7 @@ def _content(data: bytes | memoryview) -> memoryview:
 
 
 def _take_columns(fields: dict[str, msgspec.Raw], *names: str) -> dict[str, memoryview]:
-    """Views of those of these fields that are there, which are left empty."""
+    """Return views of the named fields, and replace them in `fields` with empty values."""
     present = [name for name in names if fields.get(name, _NONE) != _NONE]
     # Without the cast, a view from msgspec 0.19 reports a length that includes the field's header.
     views = {n: msgspec.msgpack.decode(fields[n], type=memoryview).cast("B") for n in present}

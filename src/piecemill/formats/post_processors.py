@@ -1,4 +1,4 @@
-"""The templates that families of models share."""
+"""Builders for the post-processors that several formats and model families share."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from piecemill.spec import FIRST, SECOND, Roles, Slot, Template
 
 
 def bert(cls: int, sep: int) -> Template:
-    """`[CLS] A [SEP] B [SEP]`, with B's part of type 1."""
+    """`[CLS] A [SEP] B [SEP]`, where `B [SEP]` has the type id 1."""
     single = (Slot(cls), Slot(FIRST), Slot(sep))
     return Template(single, (*single, Slot(SECOND, 1), Slot(sep, 1)))
 
@@ -20,16 +20,16 @@ def roberta(cls: int, sep: int) -> Template:
 
 
 def xlnet(cls: int, sep: int) -> Template:
-    """`A <sep> B <sep> <cls>`, with B's part of type 1 and the last of type 2."""
+    """`A <sep> B <sep> <cls>`, where `B <sep>` has the type id 1 and `<cls>` has 2."""
     first, last = (Slot(FIRST), Slot(sep)), Slot(cls, 2)
     return Template((*first, last), (*first, Slot(SECOND, 1), Slot(sep, 1), last))
 
 
 def ends(roles: Roles, bos: bool, eos: bool, second_type: int = 1) -> Template:
-    """BOS before each text and EOS behind it, as far as they are asked for."""
+    """Add BOS before each text if `bos` is set, and EOS after it if `eos` is set."""
     if (bos and roles.bos is None) or (eos and roles.eos is None):
         raise ValueError(
-            "add_bos_token or add_eos_token asks for a token that the vocabulary lacks"
+            "add_bos_token or add_eos_token is on, but there is no such BOS or EOS token"
         )
 
     def around(text: int, type_id: int) -> tuple[Slot, ...]:
@@ -40,7 +40,7 @@ def ends(roles: Roles, bos: bool, eos: bool, second_type: int = 1) -> Template:
 
 
 def parse(patterns: tuple[str, str], ids: Mapping[str, int | None]) -> Template:
-    """The template of two patterns such as "bos $A $B:1 eos:1", given the id of each name."""
+    """Build a post-processor from patterns for one text and a pair, such as "bos $A $B:1 eos:1"."""
     known = {"$A": FIRST, "$B": SECOND, **ids}
 
     def slot(word: str) -> Slot:

@@ -1,6 +1,6 @@
-"""Respells the regexes of Rust's `fancy-regex`, which `tiktoken` and `tokenizers` 1.0 use.
+"""Translates regexes from Rust's `fancy-regex`, which `tiktoken` and `tokenizers` 1.0 use.
 
-A spec holds Oniguruma's syntax. What differs is rewritten here or refused.
+A spec holds regexes in Oniguruma's syntax. Constructs that differ are rewritten or refused.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ import re
 
 from piecemill.spec import patterns
 
-# Spellings that cut text as a pattern with a tuned scanner does.
+# Regexes that split text exactly like a pattern for which the core has a fast scanner.
 _KNOWN = {
     r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s": (
         patterns.GPT2
@@ -42,7 +42,8 @@ def to_oniguruma(pattern: str) -> str:
     if pattern in _KNOWN:
         return _KNOWN[pattern]
     parts: list[str] = []
-    # Where each open group or class begins in `parts`, and where the last whole item does.
+    # `opened` has the index in `parts` of each open group or class, and `item` has that of the last
+    # complete item, to which a quantifier would apply.
     opened: list[int] = []
     item = classes = 0
     for match in _TOKEN.finditer(pattern):
@@ -82,7 +83,11 @@ def _character(token: str) -> str:
 
 
 def _group(token: str, pattern: str, at_start: bool) -> str:
-    """Oniguruma calls the flag `s` `m`, and its bare flags swallow the alternatives after them."""
+    """Translate the start of a group.
+
+    Rust's flag `s` is `m` in Oniguruma. A bare flag such as `(?i)` is allowed only at the start,
+    because in Oniguruma it groups all the alternatives after it.
+    """
     if set(token[2:-1]) - set("is-") or (token.endswith(")") and not at_start):
         raise ValueError(f"cannot use the regex {pattern!r}: `{token}` is not supported here")
     return token.replace("s", "m")

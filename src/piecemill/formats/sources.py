@@ -81,13 +81,15 @@ def _read_file(path: Path, settings: FolderSettings | None) -> Spec:
             if settings is None:
                 return spec
             # Mistral's prompts start with BOS.
-            return overrides.with_ends(settings.describe(settings.extend(spec)), settings, bos=True)
+            return overrides.with_ends(
+                settings.add_metadata(settings.add_listed_tokens(spec)), settings, bos=True
+            )
         if kind == "json" and not tokenizer_json.is_bare_vocabulary(data := read_bytes(path)):
             spec = tokenizer_json.read(data)
             if settings is None:
-                return FolderSettings(path.parent).beside(spec).describe(spec, is_model=False)
-            settings = settings.beside(spec)
-            return settings.describe(overrides.apply(spec, settings))
+                return FolderSettings(path.parent).for_file(spec).add_metadata(spec, is_model=False)
+            settings = settings.for_file(spec)
+            return settings.add_metadata(overrides.apply(spec, settings))
         from piecemill.formats.folder import families
 
         if path.name.lower() == "merges.txt":

@@ -1,4 +1,8 @@
-"""What a model's settings add to its spec: roles, control tokens, sides and the length limit."""
+"""Applies the values of a `tokenizer_config.json` that do not change the pipeline.
+
+These are the roles, control tokens, chat templates, sides and length limit. The values may come
+from a folder or from the attributes of a transformers object.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +19,9 @@ from piecemill.spec import Roles, Spec
 from piecemill.spec.added import customary_roles, find_ids
 from piecemill.spec.controls import is_bracketed, token_names, with_controls
 
-# In the order in which transformers numbers those that are new.
+# transformers gives ids to new special tokens in this order.
 STANDARD_ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
-# Settings that only transformers acts on, which `save` hands back to it.
+# Only transformers uses these settings. A spec keeps them so that `save` can write them back.
 PASSED_ON = (
     "clean_up_tokenization_spaces",
     "split_special_tokens",
@@ -30,7 +34,7 @@ PASSED_ON = (
 _NO_LIMIT = 10**12
 
 
-def read_object(path: Path) -> dict[str, Any]:
+def read_json_object(path: Path) -> dict[str, Any]:
     """A JSON object, or an empty one if there is no such file."""
     if not is_there(path):
         return {}
@@ -39,14 +43,14 @@ def read_object(path: Path) -> dict[str, Any]:
         try:
             return msgspec.json.decode(data, type=dict[str, Any])
         except (ValueError, msgspec.MsgspecError):
-            # Python's own writer leaves NaN and Infinity in these files, which msgspec refuses.
+            # Python's `json` module writes NaN and Infinity, which msgspec refuses.
             import json
 
             return msgspec.convert(json.loads(data), dict[str, Any])
 
 
 def length_limit(settings: Mapping[str, Any], key: str) -> int | None:
-    """A limit on the number of ids, which some makers write as text. None if there is no limit."""
+    """A length limit, which some models write as a string. None means that there is no limit."""
     value = setting(settings, key, int | float | str)
     try:
         limit = float(value) if isinstance(value, str) else value
@@ -56,7 +60,7 @@ def length_limit(settings: Mapping[str, Any], key: str) -> int | None:
 
 
 def setting(settings: Mapping[str, Any], key: str, kind: Any) -> Any:
-    """A setting, which must be of this type, or None."""
+    """A setting, checked to be of this type, or None if it is absent or null."""
     try:
         return None if settings.get(key) is None else msgspec.convert(settings[key], kind)
     except msgspec.ValidationError as error:
@@ -69,7 +73,7 @@ def _text(token: object) -> str:
 
 
 def stated_names(settings: Mapping[str, Any]) -> dict[str, str]:
-    """The token that the settings name for each role, a model's own, such as "image", included."""
+    """The token that the settings name for each role, including custom roles such as "image"."""
     extra = settings.get("extra_special_tokens")
     rows = {**settings, **extra} if isinstance(extra, dict) else settings
     return {
@@ -92,8 +96,10 @@ def with_roles(
     model: Mapping[str, Any] = {},
     usual: Mapping[str, str] = {},
 ) -> Spec:
-    """Fill in roles. The most trusted come first: the settings, the `usual` names of the class,
-    the spec, its template, the ids in the model's configuration, then customary names.
+    """Fill in the BOS, EOS, PAD and UNK roles.
+
+    Each comes from the first source that has it: the settings, the class's `usual` tokens, the
+    spec, its post-processor, the ids in the `model` configuration, and last the customary names.
     """
     names = stated_names(settings)
     ids = find_ids(spec, [*names.values(), *usual.values()])
@@ -120,7 +126,7 @@ def with_roles(
 
 
 def _implied_roles(spec: Spec) -> dict[str, int]:
-    """The roles that the template and stored padding show."""
+    """The roles that follow from the post-processor and the padding stored in the file."""
     implied = {}
     padding = msgspec.json.decode(spec.stored_padding) or {}
     name = padding.get("pad_token")
@@ -137,7 +143,7 @@ def _implied_roles(spec: Spec) -> dict[str, int]:
 
 
 def with_settings(spec: Spec, settings: Mapping[str, Any], usual: Mapping[str, str] = {}) -> Spec:
-    """A spec that has its roles, with the other settings that leave its pipeline as it is."""
+    """Apply the settings other than the roles, which `with_roles` must have filled in already."""
     extras = stated_extras(settings)
     passed_on = {key: settings[key] for key in PASSED_ON if settings.get(key) is not None}
     if extras:
@@ -184,6 +190,6 @@ def _side(settings: Mapping[str, Any], key: str, stored: bytes) -> Literal["righ
     return "left" if side == "left" else "right"
 
 
-def on_its_own(spec: Spec) -> Spec:
-    """The spec of a tokenizer that comes with no settings."""
+def with_default_settings(spec: Spec) -> Spec:
+    """Fill in the roles and defaults of a tokenizer that has no settings."""
     return with_settings(with_roles(spec, {}), {})

@@ -1,8 +1,8 @@
-"""What huggingface_hub's cache holds of a tokenizer, and whether that is all of it.
+"""Checks whether huggingface_hub's cache holds all the files of a tokenizer.
 
-Importing that library takes longer than loading most vocabularies, so this only looks at files.
-It never writes to that cache, which other libraries trust. What piecemill learns about a model's
-files goes into notes in a folder of its own.
+Importing that library takes longer than loading most vocabularies, so this module inspects the
+cache's files directly. It never writes there, because other libraries trust that cache. Its own
+notes about missing files go into piecemill's cache folder.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from piecemill.formats.folder import lookup
 from piecemill.formats.folder.config_files import FolderSettings
 
 PLAIN_NAMES = ("merges.txt", "vocab.json", "vocab.txt", *files.MODEL_NAMES, files.TEKKEN)
-# Asked for one by one where a mirror gives no listing.
+# The names to try one by one if a mirror cannot list a model's files.
 _USUAL_VERSIONS = [f"tokenizer.model.v{version}" for version in ("1", "2", "3", "7", "7m1")]
 
 
@@ -32,7 +32,7 @@ class _Listing(msgspec.Struct):
 
 
 class Snapshot:
-    """One folder of one commit of a model."""
+    """The cached files of one commit of a model, within one subfolder."""
 
     def __init__(self, root: Path, commit: str, subfolder: str) -> None:
         self.commit = commit
@@ -43,11 +43,11 @@ class Snapshot:
         self.listed = _listed(root / "trees" / f"{commit}.json", subfolder)
 
     def has(self, name: str) -> bool:
-        """Whether the file is here. One appears only once all of it has arrived."""
+        """Whether the file is cached. huggingface_hub adds a file only once it is complete."""
         return (self.folder / name).exists()
 
-    def is_settled(self, name: str) -> bool:
-        """Whether the file is here, or is known not to be on the Hub."""
+    def is_resolved(self, name: str) -> bool:
+        """Whether the file is cached, or is known not to exist on the Hub."""
         if self.listed is not None:
             return self.has(name) or name not in self.listed
         return self.has(name) or (self._absent / name).exists() or self._note(name).exists()
@@ -56,7 +56,7 @@ class Snapshot:
         return self._notes / f"{name}.absent"
 
     def vocabulary(self) -> str | None:
-        """The name of a vocabulary that is here."""
+        """The name of a cached vocabulary file, if there is one."""
         pair = ["vocab.json"] * self.has("merges.txt")
         names = (self._json()[0], "vocab.txt", *pair, *files.MODEL_NAMES, files.TEKKEN)
         return next(filter(self.has, chain(names, self._versioned_here())), None)
@@ -66,12 +66,12 @@ class Snapshot:
         yield from sorted(filter(files.VERSIONED_MODEL.fullmatch, names))
 
     def _json(self) -> tuple[str, bool]:
-        """The name of the `tokenizer.json`, and whether it makes other vocabularies needless."""
+        """The name of the `tokenizer.json`, and whether it is the only vocabulary file needed."""
         try:
             settings = FolderSettings(self.folder)
             return lookup.json_name(settings), not lookup.prefers_plain_files(settings)
         except LoadError:
-            # Reading the folder will report it, unless a newer commit takes its place first.
+            # Loading reports the bad settings later, unless a newer commit replaces them first.
             return files.JSON, True
 
     def vocabulary_names(self, listed: set[str] | None) -> Iterator[str]:
@@ -82,64 +82,67 @@ class Snapshot:
             return
         yield from PLAIN_NAMES
         if not any(map(self.has, PLAIN_NAMES)):
-            # A listing that was not kept may have had other versions.
+            # Without the listing, trust the cached files: their versions may not be the usual ones.
             here = list(self._versioned_here()) if listed is None else []
             yield from here or versioned_names(listed)
 
-    def unsettled(self) -> list[str]:
-        """The files that could change the tokenizer, and that may be on the Hub but not here."""
+    def unresolved(self) -> list[str]:
+        """The files that could affect the tokenizer and are neither cached nor known absent."""
         named = filter(files.is_named_template, sorted(self.listed or ()))
         names = (*files.SETTINGS, *named, *self.vocabulary_names(self.listed))
-        return [name for name in names if not self.is_settled(name)]
+        return [name for name in names if not self.is_resolved(name)]
 
     def needed(self) -> list[str]:
-        """Those of `unsettled` for which the tokenizer's own configuration does not stand in."""
-        stated = tokenizer_config.read_object(self.folder / files.CONFIG)
+        """The `unresolved` files, without those that tokenizer_config.json makes unnecessary."""
+        stated = tokenizer_config.read_json_object(self.folder / files.CONFIG)
         covered = [files.MODEL_CONFIG] if stated.get("tokenizer_class") else []
         if "added_tokens_decoder" in stated:
             covered += [files.SPECIAL_MAP, files.ADDED_TOKENS]
-        return [name for name in self.unsettled() if name not in covered]
+        return [name for name in self.unresolved() if name not in covered]
 
-    def is_whole(self) -> bool:
-        """Whether the Hub has nothing to add."""
-        return bool(self.vocabulary()) and not self.unsettled()
+    def is_complete(self) -> bool:
+        """Whether all of the tokenizer's files are known to be cached."""
+        return bool(self.vocabulary()) and not self.unresolved()
 
-    def looks_whole(self) -> bool:
-        """Whether it is whole as far as can be told without the Hub.
+    def looks_complete(self) -> bool:
+        """Whether the tokenizer is probably complete, judging from the cache alone.
 
-        Behind some mirrors other programs keep no note of the files that a model lacks.
+        With some mirrors, other programs do not record which files a model lacks, so `is_complete`
+        is false for the caches that they fill.
         """
-        if self.is_whole():
+        if self.is_complete():
             return True
         if not self.vocabulary() or self._begun.exists():
             return False
         if self.listed is not None:
             return not self.needed()
-        # transformers asks for the tokenizer's configuration between these two.
+        # transformers requests tokenizer_config.json after config.json and before the vocabulary,
+        # so if both of those are cached, it has tried.
         asked = self.has(files.MODEL_CONFIG) and any(map(self.has, PLAIN_NAMES))
-        return asked or self.is_settled(files.CONFIG)
+        return asked or self.is_resolved(files.CONFIG)
 
     @contextmanager
-    def filling(self) -> Iterator[None]:
-        """Keep the files that arrive in the block from making it look whole before it is."""
-        before, was_begun = self.unsettled(), self._begun.exists()
+    def downloading(self) -> Iterator[None]:
+        """Mark a download as begun, so that a partial one does not satisfy `looks_complete`."""
+        before, was_begun = self.unresolved(), self._begun.exists()
         _touch(self._begun)
         try:
             yield
         finally:
-            # If nothing came, as when offline, another program may still complete it.
-            if not was_begun and self.unsettled() == before:
+            # If nothing arrived, as when offline, remove the mark. Another program may still
+            # complete the download.
+            if not was_begun and self.unresolved() == before:
                 with suppress(OSError):
                     self._begun.unlink()
 
     def note_absent(self, names: Iterable[str]) -> None:
-        """huggingface_hub keeps such a note only if a 404 has headers that many mirrors omit."""
+        """Record missing files. huggingface_hub does so only if a 404 has the Hub's headers."""
         for name in names:
             _touch(self._note(name))
 
 
 def versioned_names(listed: set[str] | None) -> list[str]:
-    """The names to ask for of a SentencePiece model in Mistral's layout."""
+    """The `tokenizer.model.v*` files to request, which Mistral's own layout uses."""
     if listed is None:
         return _USUAL_VERSIONS
     return sorted(filter(files.VERSIONED_MODEL.fullmatch, listed))
@@ -162,7 +165,7 @@ def _touch(path: Path) -> None:
 
 
 def _listed(path: Path, subfolder: str) -> set[str] | None:
-    """The commit's files below the subfolder, if a download of many files has left their list."""
+    """The commit's files in the subfolder, if `snapshot_download` has cached a listing."""
     try:
         names = msgspec.json.decode(path.read_bytes(), type=_Listing).files
     except (OSError, msgspec.MsgspecError):
@@ -181,7 +184,7 @@ def model_root(repo: str, cache_dir: str | os.PathLike[str] | None) -> Path:
 
 
 def find_snapshot(root: Path, revision: str | None, subfolder: str) -> Snapshot | None:
-    """The snapshot that a branch, tag or commit stood for when the Hub was last asked."""
+    """The snapshot that a branch, tag or commit referred to when the Hub was last asked."""
     try:
         commit = (root / "refs" / (revision or "main")).read_text().strip()
     except (OSError, ValueError):

@@ -1,7 +1,7 @@
-"""Fetching a Hub model's tokenizer files. Retries and time-outs are huggingface_hub's.
+"""Downloads a Hub model's tokenizer files. huggingface_hub handles retries and time-outs.
 
-The errors of a request are caught as `Exception`: their classes depend on the HTTP library that
-the installed huggingface_hub uses.
+Request errors are caught as `Exception`, because their classes depend on which HTTP library the
+installed huggingface_hub uses.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from piecemill.hub.cache import (
     versioned_names,
 )
 
-# Asked for one by one where a mirror gives no listing.
+# The names to try one by one if a mirror cannot list a model's files.
 _USUAL_TEMPLATES = [f"{files.NAMED_TEMPLATES}/{name}.jinja" for name in ("tool_use", "rag")]
 _NO_MODEL = "No such folder, and no such model on the Hub (a private one needs `hf auth login`)"
 
@@ -50,27 +50,30 @@ def file(repo: str, name: str, place: Place) -> Path:
 
 
 def folder(repo: str, place: Place) -> Path:
-    """A folder with all of the model's tokenizer files.
+    """A local folder with all of the model's tokenizer files.
 
-    A model that is whole in the cache is used without the network, unless a branch or tag is named.
+    If the cache has them all, no request is made unless `place` names a branch or tag.
     """
     download = _Download(repo, place)
     cached = download.cached
-    if cached and place.revision in (None, cached.commit) and cached.is_whole():
+    if cached and place.revision in (None, cached.commit) and cached.is_complete():
         return cached.folder
-    spare = cached if cached and cached.looks_whole() else None
-    filling = cached.filling() if cached and cached.vocabulary() and not spare else nullcontext()
+    fallback = cached if cached and cached.looks_complete() else None
+    downloading = (
+        cached.downloading() if cached and cached.vocabulary() and not fallback else nullcontext()
+    )
     try:
-        with filling:
-            return download.run(spare)
+        with downloading:
+            return download.run(fallback)
     except Exception as error:
         failure = download.explain(error)
-        # While the Hub serves the model, what failed to arrive may be a file that matters.
-        if spare and (spare.is_whole() or not download.is_served(spare)):
+        # Use a cache that only looks complete as a last resort. If the Hub is reachable, the file
+        # that failed to download may be one that matters.
+        if fallback and (fallback.is_complete() or not download.is_reachable(fallback)):
             from huggingface_hub.errors import RevisionNotFoundError
 
-            if not isinstance(error, RevisionNotFoundError) or place.revision == spare.commit:
-                return spare.folder
+            if not isinstance(error, RevisionNotFoundError) or place.revision == fallback.commit:
+                return fallback.folder
         if failure is error:
             raise
         raise failure from error
@@ -82,7 +85,7 @@ class _Download:
         self._subfolder = "/".join(Path(place.subfolder or "").parts)
         self._root = model_root(repo, place.cache_dir)
         self.cached = find_snapshot(self._root, place.revision, self._subfolder)
-        # Every file comes from the commit of the first that arrives.
+        # The first file that arrives fixes the commit, and all other files come from that commit.
         self._snapshot: Snapshot | None = None
         self._asking = files.CONFIG
         # Whether the Hub has said that it has the model.
@@ -90,33 +93,35 @@ class _Download:
         # The names of the model's files, if the Hub gives a listing.
         self._listed: set[str] | None = None
 
-    def run(self, spare: Snapshot | None) -> Path:
-        """Fetch what the cache lacks. If that fails, the branch still leads to `spare`."""
-        if spare:
-            # Asking for a file by its branch would move the branch before the other files arrive.
-            with nullcontext() if spare.is_whole() else suppress(Exception):
-                self._pin_commit(spare)
+    def run(self, fallback: Snapshot | None) -> Path:
+        """Download the missing files. On failure, the cached branch still points to `fallback`."""
+        if fallback:
+            # Downloading a file by branch would update the cached branch before the other files
+            # arrive, so look up the commit first.
+            with nullcontext() if fallback.is_complete() else suppress(Exception):
+                self._pin_commit(fallback)
         had = self.cached and self.cached.vocabulary() and self.cached.commit
         absent = [name for name in self._names() if not self._fetch(name)]
         snapshot = self._snapshot
         if not snapshot or not snapshot.vocabulary():
             raise self._nothing_there()
         if absent and had == snapshot.commit and not self._is_known:
-            # A mirror that lacks the whole model says 404 too, which tells nothing of its files.
+            # A mirror that lacks the whole model also answers 404. Check that it has the model
+            # before recording any file as absent.
             try:
                 self._ask_for_vocabulary(snapshot, snapshot.commit)
             except Exception as error:
-                if _answer(error) is not None or not snapshot.looks_whole():
+                if _answer(error) is not None or not snapshot.looks_complete():
                     raise
                 return snapshot.folder
         snapshot.note_absent(absent)
-        if spare and spare.commit != snapshot.commit:
-            # All of the newer commit is here, so huggingface_hub may now move the branch to it.
+        if fallback and fallback.commit != snapshot.commit:
+            # The newer commit is complete, so let huggingface_hub point the cached branch to it.
             self._download(snapshot.vocabulary() or "", self._revision)
         return snapshot.folder
 
     def _names(self) -> Iterator[str]:
-        """The vocabulary comes last, so that a download which breaks off leaves nothing to load."""
+        """The files to request. The vocabulary is last, so a partial download cannot be loaded."""
         self._listed = self._listing()
         yield files.CONFIG
         if self._listed is None:
@@ -125,7 +130,7 @@ class _Download:
             yield from filter(files.is_named_template, sorted(self._listed))
         yield from (name for name in files.SETTINGS if name != files.CONFIG)
         if not self._snapshot:
-            # The model has no settings, so the first vocabulary to arrive tells the commit.
+            # The model has no configuration files, so the first vocabulary file fixes the commit.
             usual = (files.JSON, *PLAIN_NAMES, *versioned_names(self._listed))
             yield from takewhile(lambda _: not self._snapshot, usual)
         if self._snapshot:
@@ -143,11 +148,11 @@ class _Download:
             self._snapshot, self._is_known = Snapshot(self._root, commit, self._subfolder), True
 
     def _fetch(self, name: str) -> bool:
-        """Put a file into the cache. False if the Hub says that there is none."""
+        """Download a file into the cache. Returns False if the Hub says that it does not exist."""
         if self._snapshot and self._snapshot.has(name):
             return True
         is_listed = None if self._listed is None else name in self._listed
-        if is_listed is False and self._snapshot and self._snapshot.is_settled(name):
+        if is_listed is False and self._snapshot and self._snapshot.is_resolved(name):
             return False
         for is_last_try in (False, True):
             try:
@@ -157,7 +162,8 @@ class _Download:
                     raise
                 is_certain = "X-Error-Code" in _answer(error).headers
                 self._is_known |= is_certain
-                # A mirror's plain 404 may be a passing fault, so it has to be said twice.
+                # A mirror's plain 404 may be a transient error, so it is believed only the second
+                # time.
                 if is_listed is False or (is_certain and not is_listed):
                     break
             else:
@@ -189,7 +195,7 @@ class _Download:
         return {path.removeprefix(prefix) for path in paths if path.startswith(prefix)} or None
 
     def _ask_for_vocabulary(self, snapshot: Snapshot, revision: str | None) -> str | None:
-        """The revision's commit. This makes a request, unlike the download of a cached file."""
+        """Look up the revision's commit. This makes a request even if the file is cached."""
         from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 
         self._asking = snapshot.vocabulary() or "tokenizer.json"
@@ -197,7 +203,7 @@ class _Download:
         timeout = constants.HF_HUB_ETAG_TIMEOUT
         return get_hf_file_metadata(url, token=self._token, timeout=timeout).commit_hash
 
-    def is_served(self, snapshot: Snapshot) -> bool:
+    def is_reachable(self, snapshot: Snapshot) -> bool:
         """Whether the Hub can be reached, and lets this user have this model."""
         try:
             self._ask_for_vocabulary(snapshot, snapshot.commit)
@@ -220,7 +226,7 @@ class _Download:
         )
 
     def explain(self, error: Exception) -> Exception:
-        """The error to raise for one that `run` met."""
+        """Convert an error from `run` to the one that the user should see."""
         from huggingface_hub import errors
 
         repo, reason = self._repo, error.__cause__ or error
@@ -251,7 +257,7 @@ class _Download:
         )
 
     def _lacking(self) -> str | None:
-        """A file to blame in the place of one that the model may not have, or can do without."""
+        """A better file to name in the error, if the failed request was for an optional one."""
         snapshot = self._snapshot
         if snapshot and self._asking not in (needed := snapshot.needed()):
             return next(iter(needed), None) if snapshot.vocabulary() else "its vocabulary"

@@ -54,6 +54,6 @@ def locate(source: str | os.PathLike[str], place: Place) -> tuple[Path, Origin |
 
 
 def _could_be_id(name: str) -> bool:
-    """Whether a name that is no path on this machine is worth asking the Hub for."""
+    """Whether a name that is not a local path could be a Hub id."""
     well_formed = _ID.fullmatch(name) and "--" not in name and ".." not in name
     return bool(well_formed) and not name.lower().endswith(_FILE_ENDINGS)

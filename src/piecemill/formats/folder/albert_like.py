@@ -1,4 +1,4 @@
-"""Families whose classes in transformers put their own steps round a SentencePiece vocabulary."""
+"""ALBERT, XLNet and DeBERTa, whose classes add their own steps to a SentencePiece vocabulary."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ from piecemill.spec.component import Metaspace, Pattern, Replace
 from piecemill.spec.models import UNK_PENALTY, Unigram, Vocab
 from piecemill.spec.pre_tokenizers import PreTokenizer, Punctuation, WhitespaceSplit
 
-_SHUNNED = 100
+_PENALTY = 100
 
 
 class Steps(NamedTuple):
-    """What runs before the file's character map, behind it, and before spaces are marked."""
+    """A family's normalizers before and after the file's character map, and its pre-tokenizers."""
 
     before: Callable[[FolderSettings], Iterator[n.Normalizer]]
-    behind: tuple[n.Normalizer, ...]
+    after: tuple[n.Normalizer, ...]
     splits: Callable[[FolderSettings], tuple[PreTokenizer, ...]]
-    # Whether a piece such as "2," gives way to its number and a comma.
-    parts_commas: bool
+    # Whether pieces such as "2," are penalized, so that the number and the comma stay apart.
+    splits_commas: bool
 
 
 def _cleaning(lowercase: bool) -> Steps:
@@ -40,7 +40,7 @@ def _cleaning(lowercase: bool) -> Steps:
         if settings.get("do_lower_case", lowercase):
             yield n.Lowercase()
 
-    return Steps(before, (), lambda _: (WhitespaceSplit(),), parts_commas=True)
+    return Steps(before, (), lambda _: (WhitespaceSplit(),), splits_commas=True)
 
 
 ALBERT, XLNET = _cleaning(lowercase=True), _cleaning(lowercase=False)
@@ -48,12 +48,12 @@ DEBERTA = Steps(
     lambda settings: iter([n.Lowercase()] * settings.get("do_lower_case", False)),
     (n.Strip(strip_left=False, strip_right=True), Replace(Pattern(regex=" {2,}"), " ")),
     lambda settings: (Punctuation(),) * settings.get("split_by_punct", False),
-    parts_commas=False,
+    splits_commas=False,
 )
 
 
 def read(path: Path, settings: FolderSettings, steps: Steps) -> Spec:
-    """The pipeline in the terms of `tokenizers`, which serves these models."""
+    """Build the pipeline from `tokenizers` components, because that library runs these models."""
     file = sentencepiece.parse(read_bytes(path))
     own = sentencepiece.to_spec(file)
     if not isinstance(own.model, Unigram):
@@ -61,8 +61,8 @@ def read(path: Path, settings: FolderSettings, steps: Steps) -> Spec:
     if not settings.get("add_prefix_space", True):
         raise ValueError("the setting add_prefix_space=false is not supported for this family")
     vocab, scores = file.pieces.vocab, file.pieces.scores.copy()
-    if steps.parts_commas:
-        scores[_numbers_with_commas(vocab)] -= _SHUNNED
+    if steps.splits_commas:
+        scores[_numbers_with_commas(vocab)] -= _PENALTY
     maps = (n.Precompiled(s.charsmap) for s in own.normalizers if isinstance(s, n.LongestMatchMap))
     return replace(
         own,
@@ -72,7 +72,7 @@ def read(path: Path, settings: FolderSettings, steps: Steps) -> Spec:
             unk_id=own.model.unk_id,
             unk_score=float(scores.min()) - UNK_PENALTY,
         ),
-        normalizers=(*steps.before(settings), *maps, *steps.behind),
+        normalizers=(*steps.before(settings), *maps, *steps.after),
         pre_tokenizers=(*steps.splits(settings), Metaspace()),
         decoders=(Metaspace(),),
     )

@@ -12,40 +12,41 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
-# The class that runs `tokenizer.json` as it is. Version 5 uses it for any name that it lacks.
+# The class that runs `tokenizer.json` unchanged. Version 5 uses it for any unknown class name.
 GENERIC = "PreTrainedTokenizer"
 
-# The value of a switch, or "file" if it stays as the file has it.
+# The value that a pipeline option gets, or "file" if it keeps its value from `tokenizer.json`.
 Outcome = bool | Literal["file"] | None
 
 
 class Behavior(Struct, frozen=True):
-    """What one class does in one version. The defaults stand for doing nothing."""
+    """What one class does in one version of transformers. The defaults mean "change nothing"."""
 
-    # It tokenizes with Python code, and not with the rules in `tokenizer.json`.
+    # Whether the class tokenizes in Python code instead of running `tokenizer.json`.
     python: bool = False
-    # The special tokens, by role, where the settings name none.
+    # The default special token for each role.
     tokens: dict[str, str] = {}
-    # By role, the flags, such as "lstrip", of a special token that the file lacks.
+    # For each role, the flags such as "lstrip" that its token gets if the file lacks the token.
     flags: dict[str, list[str]] = {}
-    # The special tokens without a role, where the settings list none.
+    # The default `additional_special_tokens`.
     extras: list[str] = []
-    # The settings that rename one of `extras`, and the name that each has by default.
+    # The settings that rename one of `extras`, each with its default token.
     extra_settings: dict[str, str] = {}
-    # For each setting that changes a switch in the pipeline of a `tokenizer.json`: what the switch
-    # becomes if the setting is not stated, if it is true and if it is false.
+    # Each setting that changes an option in `tokenizer.json`, with the option's value when the
+    # setting is absent, true and false.
     switches: dict[str, list[Outcome]] = {}
-    # Whether `add_prefix_space` and `legacy` decide how spaces are marked, as in Llama's class.
+    # Whether `add_prefix_space` and `legacy` decide where "▁" is prepended, as in Llama's class.
     marks_spaces: bool = False
-    # The defaults of `add_bos_token` and `add_eos_token`, if it obeys them.
+    # The defaults of `add_bos_token` and `add_eos_token`, or None if the class ignores them.
     ends: tuple[bool, bool] | None = None
-    # The templates for one text and for a pair, if both versions replace those of the file alike.
+    # The post-processor's patterns for one text and for a pair, if both versions replace the file's
+    # post-processor with the same one.
     template: tuple[str, str] | None = None
-    # The templates that replace those if a setting, such as `legacy_behaviour`, is on.
+    # The patterns to use instead when a setting, such as `legacy_behaviour`, is on.
     templates_if: dict[str, tuple[str, str]] = {}
-    # The default of `src_lang`, and the format that makes a token of it.
+    # The default `src_lang`, and the format string that turns a language code into its token.
     language: tuple[str, str] | None = None
-    # The language codes that follow the vocabulary, for each value of `language_codes`.
+    # For each value of the `language_codes` setting, the codes appended to the vocabulary.
     language_codes: dict[str, list[str]] = {}
     pads_left: bool = False
     input_names: list[str] | None = None
@@ -53,10 +54,10 @@ class Behavior(Struct, frozen=True):
 
 class _Table(Struct):
     versions: tuple[str, str]
-    # Each has a `Behavior` for each version, or null. Only those in use are parsed.
+    # Each class has a `Behavior` or null for each version. A row is parsed only when needed.
     classes: dict[str, msgspec.Raw]
-    # Each has three class names or nulls: the class in each version if the settings name none,
-    # and the one that version 5 takes in the place of any that they name.
+    # Each model type has three class names or nulls: its default class in each version, and the
+    # class that version 5 uses even if the settings name another.
     model_types: dict[str, msgspec.Raw]
 
 
@@ -68,14 +69,14 @@ def table() -> _Table:
 
 @cache
 def behaviors(name: str | None) -> tuple[Behavior | None, Behavior | None]:
-    """A class in 4.57 and in 5.27. None stands for a version that lacks it."""
+    """A class's behavior in 4.57 and in 5.27, or None for a version that lacks the class."""
     row = table().classes.get(name or "", b"[null, null]")
     old, new = msgspec.json.decode(row, type=list[Behavior | None])
     return old, new
 
 
 def is_python(name: str) -> bool:
-    """Whether the class has rules in Python code that even version 5 cannot do without."""
+    """Whether the class tokenizes in Python code even in version 5."""
     new = behaviors(name.removesuffix("Fast"))[1]
     return new is not None and new.python
 
@@ -100,35 +101,35 @@ def is_refused(name: str) -> bool:
 class Choice(NamedTuple):
     """The class that `AutoTokenizer` picks for a folder."""
 
-    # Its name less "Fast": the stated one, else that of the model type, else "".
+    # The name without "Fast". It is the stated class, or else the model type's, or else "".
     name: str
     # Its behavior in 4.57, or in 5.27 if 4.57 cannot open the folder.
     first: Behavior
-    # What both versions do, or the one that can open the folder.
+    # What both versions do. If only one can open the folder, this is what that one does.
     agreed: Behavior
-    # Whether version 5 passes over it for the generic class.
-    is_passed_over: bool
+    # Whether version 5 uses the generic class instead of this one.
+    is_ignored_by_v5: bool
 
 
 def choose(tokenizer_class: str, model_type: str, on_bytes: bool = False) -> Choice:
-    """The class of a folder. `on_bytes` says that its `tokenizer.json` is byte-level."""
+    """Pick a folder's class. `on_bytes` says whether its `tokenizer.json` is byte-level."""
     old_name, new_name, overruling = _classes_of(model_type)
     if stated := tokenizer_class.removesuffix("Fast"):
         old_name = stated
         new_name = overruling or (GENERIC if on_bytes and stated == "LlamaTokenizer" else stated)
     old, new = behaviors(old_name)[0], behaviors(new_name)[1]
-    is_passed_over = new is None or new_name == GENERIC
+    is_ignored_by_v5 = new is None or new_name == GENERIC
     new = new or behaviors(GENERIC)[1] or Behavior()
-    # A folder for which neither version has a class of its own means its file.
-    first = old or (Behavior() if is_passed_over else new)
-    return Choice(old_name or new_name or "", first, _agreement(first, new), is_passed_over)
+    # If neither version has a specific class for the folder, its file is used unchanged.
+    first = old or (Behavior() if is_ignored_by_v5 else new)
+    return Choice(old_name or new_name or "", first, _agreement(first, new), is_ignored_by_v5)
 
 
 def _agreement(old: Behavior, new: Behavior) -> Behavior:
     same_template = (old.template, old.language) == (new.template, new.language)
     return Behavior(
         tokens=dict(item for item in old.tokens.items() if item in new.tokens.items()),
-        # A token that the file lacks must have some flags, and most models were made with 4.x.
+        # A new token needs flags even if the versions disagree. Most models were made with 4.x.
         flags=old.flags,
         extras=list(filter(set(new.extras).__contains__, old.extras)),
         extra_settings=old.extra_settings,

@@ -1,4 +1,4 @@
-"""What a folder's configuration says about its tokenizer's options and added tokens."""
+"""Reads a folder's configuration files, and applies their tokens and settings to a spec."""
 
 from __future__ import annotations
 
@@ -39,16 +39,17 @@ class _Token(msgspec.Struct):
 
 
 class FolderSettings:
-    """The configuration files of a folder, as far as they exist."""
+    """The merged contents of a folder's configuration files, any of which may be missing."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         own, special_map, self.model = (
-            tokenizer_config.read_object(folder / name)
+            tokenizer_config.read_json_object(folder / name)
             for name in (files.CONFIG, files.SPECIAL_MAP, files.MODEL_CONFIG)
         )
         self._lists_added = "added_tokens_decoder" in own
-        # transformers then ignores the older file. Here it may still fill in a missing role.
+        # With `added_tokens_decoder`, transformers ignores special_tokens_map.json. We still use
+        # that file to fill in a missing role.
         keys = (f"{role}_token" for role in Roles.__struct_fields__)
         self._older_roles = {key: special_map[key] for key in keys if key in special_map}
         if self._lists_added:
@@ -59,7 +60,7 @@ class FolderSettings:
         self.tokenizer_class = str(
             own.get("tokenizer_class") or self.model.get("tokenizer_class") or ""
         )
-        # A pair of models uses its encoder's tokenizer.
+        # An encoder-decoder model uses its encoder's tokenizer.
         is_pair = self.model.get("model_type") == "encoder-decoder" and not self.tokenizer_class
         inner = self.model.get("encoder") if is_pair else None
         self.model_type = str(
@@ -67,18 +68,18 @@ class FolderSettings:
         )
         self.choice = class_table.choose(self.tokenizer_class, self.model_type)
 
-    def beside(self, spec: Spec) -> FolderSettings:
-        """These settings for the spec of a `tokenizer.json`, which has a say in the class."""
+    def for_file(self, spec: Spec) -> FolderSettings:
+        """A copy with the class picked again, because a byte-level `tokenizer.json` changes it."""
         steps = (*spec.normalizers, *spec.pre_tokenizers, *(spec.decoders or ()))
         on_bytes = any(isinstance(step, ByteLevel) for step in steps)
         settings = copy.copy(self)
         settings.choice = class_table.choose(self.tokenizer_class, self.model_type, on_bytes)
         return settings
 
-    def own_class(self) -> str | None:
-        """The tokenizer in the model's own code that an `auto_map` names, if one does."""
+    def auto_map_class(self) -> str | None:
+        """The custom tokenizer class that an `auto_map` names, if there is one."""
         stated = self.values.get("auto_map")
-        # transformers looks into the model's configuration only if the tokenizer's names no class.
+        # transformers uses config.json's `auto_map` only if tokenizer_config.json names no class.
         fallback = None if self.values.get("tokenizer_class") else self.model.get("auto_map")
         for auto_map in (stated, fallback):
             entry = auto_map.get("AutoTokenizer") if isinstance(auto_map, dict) else auto_map
@@ -87,13 +88,13 @@ class FolderSettings:
         return None
 
     def get(self, key: str, default: _Value, kind: Any = None) -> _Value:
-        """A setting, which must be null or of the default's type."""
+        """A setting, which must have the default's type or be of `kind`. Null means the default."""
         with blaming(self.folder / files.CONFIG):
             value: _Value | None = tokenizer_config.setting(self.values, key, kind or type(default))
         return default if value is None else value
 
     def switch(self, key: str, own: bool | None, place: str = "") -> bool | None:
-        """What a switch of the pipeline becomes, given its value in the `tokenizer.json`."""
+        """The value of a pipeline option once the setting `key` is applied to the file's `own`."""
         if not (outcomes := self.choice.agreed.switches.get(f"{key} {place}".strip())):
             return own
         outcome = outcomes[(None, True, False).index(self.get(key, None, bool))]
@@ -104,10 +105,12 @@ class FolderSettings:
         token: str | _Token = self.get(f"{role}_token", "", str | _Token)
         return token if isinstance(token, str) else token.content
 
-    def complete(self, spec: Spec, defaults: Mapping[str, str], raw: bool = False) -> Spec:
-        """The spec of a bare vocabulary with its added tokens and roles.
+    def add_tokens_and_roles(
+        self, spec: Spec, defaults: Mapping[str, str], raw: bool = False
+    ) -> Spec:
+        """Add the configured tokens and roles to a spec that was built from a plain vocabulary.
 
-        `defaults` names the family's special tokens by role. With `raw`, every token is matched
+        `defaults` names the family's special tokens by role. With `raw`, added tokens are matched
         before the text is normalized.
         """
         usual = find_ids(spec, list(defaults.values()))
@@ -129,10 +132,10 @@ class FolderSettings:
             spec = replace(spec, added_tokens=tuple(tokens))
         return tokenizer_config.with_roles(spec, values, self.model)
 
-    def extend(self, spec: Spec) -> Spec:
-        """The spec of a `tokenizer.json` with the added tokens that only the configuration has.
+    def add_listed_tokens(self, spec: Spec) -> Spec:
+        """Add the tokens that the configuration lists but `tokenizer.json` lacks.
 
-        As in transformers, new tokens take the next ids, in the order of those stated for them.
+        As in transformers, new tokens get the next free ids, in the order of their stated ids.
         """
         have = {token.content: token for token in spec.added_tokens}
         new = sorted(self._numbered(), key=lambda token: token.id)
@@ -140,21 +143,21 @@ class FolderSettings:
         if self._lists_added:
             new = [token for token in new if have.get(token.content) != token]
         else:
-            # The file overrules the older list.
+            # tokenizer.json takes precedence over added_tokens.json.
             taken, specials = {t.id for t in have.values()}, {t.content for t in named}
             new = [t for t in new if t.id not in taken and t.content not in have]
             new = [replace(t, normalized=t.content not in specials) for t in new]
         known = have.keys() | {token.content for token in new}
-        # `describe` makes control tokens of these.
+        # `add_metadata` later marks these as control tokens.
         new += [replace(token, special=False) for token in named if token.content not in known]
         with blaming(self.folder / files.CONFIG):
             return with_added(spec, new) if new else spec
 
-    def describe(self, spec: Spec, is_model: bool = True) -> Spec:
-        """The spec with its roles, control tokens, chat templates, sides and length limit.
+    def add_metadata(self, spec: Spec, is_model: bool = True) -> Spec:
+        """Add the roles, control tokens, chat templates, sides and length limit to a spec.
 
-        With `is_model`, the defaults of the tokenizer's class fill in what is not stated. Without
-        it the spec stands for one file, which means what its home library reads.
+        With `is_model`, the class's defaults fill in any settings that are not stated. Without it,
+        the user loaded a single file, so its ids must not change.
         """
         usual = self.choice.agreed.tokens
         older = {
@@ -169,7 +172,7 @@ class FolderSettings:
         path = self.folder / files.SENTENCE_CONFIG
         with blaming(path):
             if limit := tokenizer_config.length_limit(
-                tokenizer_config.read_object(path), "max_seq_length"
+                tokenizer_config.read_json_object(path), "max_seq_length"
             ):
                 values["model_max_length"] = limit
         with blaming(self.folder / files.CONFIG):
@@ -187,7 +190,7 @@ class FolderSettings:
         return defaults
 
     def _with_class_tokens(self) -> dict[str, Any]:
-        """The settings, with the special tokens that the class adds where they name none."""
+        """The settings, with the class's default special tokens filled in."""
         agreed = self.choice.agreed
         usual: dict[str, Any] = {f"{role}_token": text for role, text in agreed.tokens.items()}
         values = usual | self.values
@@ -218,7 +221,7 @@ class FolderSettings:
             return
         path = self.folder / files.ADDED_TOKENS
         with blaming(path):
-            by_text = msgspec.convert(tokenizer_config.read_object(path), dict[str, Count])
+            by_text = msgspec.convert(tokenizer_config.read_json_object(path), dict[str, Count])
         yield from (_Token(text).added(id) for text, id in by_text.items())
 
     def _named(self, values: Mapping[str, Any]) -> Iterator[AddedToken]:
@@ -236,7 +239,7 @@ class FolderSettings:
 
 
 def _with_numbered(spec: Spec, tokens: Sequence[AddedToken]) -> Spec:
-    """Add tokens under the ids that they come with, which must agree with the vocabulary."""
+    """Add tokens that have fixed ids. Raises ValueError if one conflicts with the vocabulary."""
     by_id = {token.id: token for token in spec.added_tokens}
     ids = find_ids(spec, [token.content for token in tokens])
     for token in filter(lambda token: token.content, tokens):

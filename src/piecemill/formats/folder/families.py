@@ -1,4 +1,9 @@
-"""Folders with no `tokenizer.json`, whose rules follow from their family of models."""
+"""Builds the pipeline of a folder that has no `tokenizer.json`.
+
+A plain vocabulary file does not say how to normalize or split text, or which special tokens to add.
+transformers takes those rules from the tokenizer class, so each family of classes has a function
+here that does the same.
+"""
 
 from __future__ import annotations
 
@@ -25,14 +30,15 @@ from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace, Patter
 from piecemill.spec.models import Vocab, WordPiece
 from piecemill.spec.pre_tokenizers import BertPreTokenizer, Split
 
-# The makers' mask stands for a word with its space.
+# The mask replaces a word together with the space before it.
 _MASK = AddedToken(0, "<mask>", lstrip=True, special=True)
-# Many other models borrow GPT-2's class, and keep their own split only in tokenizer.json.
+# Other model types reuse GPT-2's class with another pre-tokenizer, which only their tokenizer.json
+# records.
 _SPLIT_AS_GPT2 = ("", "gpt2", "gpt_neo", "gptj", "opt")
 
 
 def _usual(family: str) -> dict[str, str]:
-    """A family's special tokens by role, which also serve where there is no configuration."""
+    """A family's default special tokens by role, even if the folder has no configuration."""
     return class_table.choose(f"{family}Tokenizer", "").agreed.tokens
 
 
@@ -43,13 +49,13 @@ def _named_id(spec: Spec, settings: FolderSettings, role: str, defaults: dict[st
     return id
 
 
-def _framed(
+def _with_cls_and_sep(
     spec: Spec,
     settings: FolderSettings,
     defaults: dict[str, str],
     frame: Callable[[int, int], Template],
 ) -> Spec:
-    """The spec with the family's tokens round each text, which are then its BOS and EOS."""
+    """Add the family's post-processor, and make its CLS and SEP tokens the BOS and EOS."""
     cls, sep = (_named_id(spec, settings, role, defaults) for role in ("cls", "sep"))
     return replace(spec, template=frame(cls, sep), roles=replace(spec.roles, bos=cls, eos=sep))
 
@@ -58,7 +64,7 @@ def _word_piece(path: Path, settings: FolderSettings, defaults: dict[str, str]) 
     if not settings.get("do_basic_tokenize", True) or settings.get("never_split", []):
         raise ValueError("the settings do_basic_tokenize=false and never_split are not supported")
     vocab = plain_files.read_word_pieces(path, settings.model.get("vocab_size"))
-    # With no class to say so: lower-cased text could never reach a capital letter's token.
+    # Without a class, infer casing: an uncased model would have no tokens for capital letters.
     by_class = "do_lower_case" in settings.choice.first.switches
     lowercase = settings.get("do_lower_case", by_class or not vocab.find("AEIOU"))
     cleaning = n.BertNormalizer(
@@ -75,18 +81,18 @@ def _word_piece(path: Path, settings: FolderSettings, defaults: dict[str, str]) 
     spec = replace(
         spec, model=replace(spec.model, unk_id=_named_id(spec, settings, "unk", defaults))
     )
-    return settings.complete(spec, defaults)
+    return settings.add_tokens_and_roles(spec, defaults)
 
 
 def _bert(path: Path, settings: FolderSettings) -> Spec:
-    return _framed(
+    return _with_cls_and_sep(
         _word_piece(path, settings, _usual("Bert")), settings, _usual("Bert"), post_processors.bert
     )
 
 
 def _mpnet(path: Path, settings: FolderSettings) -> Spec:
     defaults = _usual("MPNet")
-    spec = _framed(
+    spec = _with_cls_and_sep(
         _word_piece(path, settings, defaults), settings, defaults, post_processors.roberta
     )
     return replace(spec, template=replace(spec.template, trims=(False,)))
@@ -102,7 +108,7 @@ def _byte_level(
         pre_tokenizers=(ByteLevel(add_prefix_space=settings.get("add_prefix_space", False)),),
         decoders=(ByteLevel(),),
     )
-    return settings.complete(spec, defaults)
+    return settings.add_tokens_and_roles(spec, defaults)
 
 
 def _gpt2(path: Path, settings: FolderSettings) -> Spec:
@@ -112,15 +118,17 @@ def _gpt2(path: Path, settings: FolderSettings) -> Spec:
 
 def _qwen2(path: Path, settings: FolderSettings) -> Spec:
     spec = _byte_level(path, settings, _usual("Qwen2"))
-    spelling = ByteLevel(add_prefix_space=settings.get("add_prefix_space", False), use_regex=False)
-    steps = (Split(Pattern(regex=patterns.QWEN2)), spelling)
+    byte_level = ByteLevel(
+        add_prefix_space=settings.get("add_prefix_space", False), use_regex=False
+    )
+    steps = (Split(Pattern(regex=patterns.QWEN2)), byte_level)
     return overrides.with_ends(
         replace(spec, normalizers=(n.NFC(),), pre_tokenizers=steps), settings, False
     )
 
 
 def _roberta(path: Path, settings: FolderSettings) -> Spec:
-    spec = _framed(
+    spec = _with_cls_and_sep(
         _byte_level(path, settings, _usual("Roberta")),
         settings,
         _usual("Roberta"),
@@ -153,7 +161,7 @@ def _pieces(path: Path, settings: FolderSettings) -> sentencepiece.File:
 
 
 def _of_pieces(file: sentencepiece.File) -> Spec:
-    """A served model's unknown token decodes as other special tokens do, and not as " ⁇ "."""
+    """As in transformers, the unknown token decodes like any special token, and not as " ⁇ "."""
     spec = sentencepiece.to_spec(file)
     steps = tuple(replace(step, unk_surface=None) for step in spec.decoders or ())
     return replace(spec, decoders=steps)
@@ -166,12 +174,12 @@ def _t5(path: Path, settings: FolderSettings) -> Spec:
     count = settings.get("extra_ids", 100)
     limits.check("extra_ids", count, limits.VOCABULARY_IDS)
     extras = [AddedToken(0, f"<extra_id_{i}>", special=True) for i in reversed(range(count))]
-    spec = settings.complete(with_added(spec, extras), _usual("T5"), raw=True)
+    spec = settings.add_tokens_and_roles(with_added(spec, extras), _usual("T5"), raw=True)
     return replace(spec, template=post_processors.ends(spec.roles, False, True, second_type=0))
 
 
 def _in_fairseq_order(file: sentencepiece.File) -> Spec:
-    """fairseq's ids: its four special tokens, then the file's other pieces."""
+    """Renumber the pieces as fairseq does: its four special tokens first, then the others."""
     vocab, scores, types = file.pieces
     if [vocab.token(id) for id in range(3)] != ["<unk>", "<s>", "</s>"] or vocab.find(["<pad>"]):
         raise ValueError("its special pieces are not those of the XLM-R family")
@@ -190,12 +198,12 @@ def _in_fairseq_order(file: sentencepiece.File) -> Spec:
 
 def _xlm_roberta(path: Path, settings: FolderSettings) -> Spec:
     spec = with_added(_in_fairseq_order(_pieces(path, settings)), [_MASK])
-    spec = settings.complete(spec, _usual("XLMRoberta"), raw=True)
-    return _framed(spec, settings, _usual("XLMRoberta"), post_processors.roberta)
+    spec = settings.add_tokens_and_roles(spec, _usual("XLMRoberta"), raw=True)
+    return _with_cls_and_sep(spec, settings, _usual("XLMRoberta"), post_processors.roberta)
 
 
 def _mbart(path: Path, settings: FolderSettings) -> Spec:
-    """The language codes follow the pieces, and the mask follows those."""
+    """The ids are in this order: the pieces, the language codes, and the mask."""
     codes = [AddedToken(0, code, special=True) for code in settings.choice.first.extras]
     spec = with_added(_in_fairseq_order(_pieces(path, settings)), [*codes, _MASK])
     return _with_language(spec, settings)
@@ -218,14 +226,16 @@ def _m2m100(path: Path, settings: FolderSettings) -> Spec:
 def _with_language(spec: Spec, settings: FolderSettings) -> Spec:
     _check_class_is_used(settings)
     for role in ("bos", "eos", "pad", "unk"):
-        # transformers then gives one id to two tokens, or moves the language codes.
+        # With such a token, transformers gives two tokens one id or shifts the language codes.
         if (text := settings.token(role)) and not spec.model.vocab.find([text]):
             raise ValueError(f"its {role}_token, {text!r}, is not in the vocabulary")
-    return overrides.with_class_template(settings.complete(spec, {}, raw=True), settings)
+    return overrides.with_class_template(
+        settings.add_tokens_and_roles(spec, {}, raw=True), settings
+    )
 
 
 def _check_class_is_used(settings: FolderSettings) -> None:
-    if settings.choice.is_passed_over:
+    if settings.choice.is_ignored_by_v5:
         raise ValueError(
             f"transformers 5 ignores the class {settings.choice.name!r} for the model type "
             f"{settings.model_type!r}, so this folder needs a tokenizer.json"
@@ -237,7 +247,7 @@ def _llama(path: Path, settings: FolderSettings) -> Spec:
     has_prefix = settings.get("add_prefix_space", True)
     spec = _of_pieces(file if has_prefix else sentencepiece.without_prefix(file))
     # The versions differ on the default of `legacy`, so that of version 5 applies.
-    legacy = settings.get("legacy", settings.choice.is_passed_over)
+    legacy = settings.get("legacy", settings.choice.is_ignored_by_v5)
     if not legacy and spec.normalizers[:1] == (n.Prepend(" "),):
         others = spec.normalizers[1:]
         if settings.get("legacy", True):
@@ -246,7 +256,7 @@ def _llama(path: Path, settings: FolderSettings) -> Spec:
             # Unlike SentencePiece, both versions then add no space to text that starts with one.
             marking = Metaspace("▁", "first", False)
             spec = replace(spec, normalizers=others, pre_tokenizers=(marking,))
-    spec = settings.complete(spec, _usual("Llama"), raw=True)
+    spec = settings.add_tokens_and_roles(spec, _usual("Llama"), raw=True)
     return overrides.with_ends(spec, settings, bos=settings.choice.first.ends is not None)
 
 
@@ -254,8 +264,8 @@ def _gemma(path: Path, settings: FolderSettings) -> Spec:
     own = _of_pieces(_pieces(path, settings))
     turns = find_ids(own, ["<start_of_turn>", "<end_of_turn>"])
     spec = with_added(own, [AddedToken(0, text, special=True) for text in turns])
-    spec = settings.complete(spec, _usual("Gemma"), raw=True)
-    # The configuration lists runs of "▁" as raw text, but they are pieces that stand for spaces.
+    spec = settings.add_tokens_and_roles(spec, _usual("Gemma"), raw=True)
+    # The configuration lists runs of "▁" as added tokens, but they must match spaces.
     pieces = {token.id: token for token in own.added_tokens}
     tokens = (t if t.special else pieces.get(t.id, t) for t in spec.added_tokens)
     spec = replace(spec, added_tokens=tuple(tokens))
@@ -272,16 +282,16 @@ def _with_steps(
     _check_class_is_used(settings)
     spec, defaults = albert_like.read(path, settings, steps), settings.choice.first.tokens
     tokens = [AddedToken(0, text, special=True) for text in find_ids(spec, controls)]
-    spec = settings.complete(with_added(spec, tokens), defaults)
+    spec = settings.add_tokens_and_roles(with_added(spec, tokens), defaults)
     cls, sep = (_named_id(spec, settings, role, defaults) for role in ("cls", "sep"))
     return replace(spec, template=frame(cls, sep))
 
 
 class _Family(NamedTuple):
     read: Callable[[Path, FolderSettings], Spec]
-    # How the name of its vocabulary file ends.
+    # The name or suffix of the family's vocabulary file.
     file: str
-    # The names of its classes, less "Tokenizer".
+    # The names of the family's classes, without "Tokenizer".
     classes: str
 
 
@@ -314,7 +324,7 @@ _FAMILIES = {
 
 
 def _family(settings: FolderSettings) -> str | None:
-    """The family that the configuration names. None if it names nothing."""
+    """The family of the configured class or model type, or None if neither is stated."""
     stated, model_type = settings.tokenizer_class, settings.model_type
     if not stated and not model_type:
         return None
@@ -331,17 +341,17 @@ def _family(settings: FolderSettings) -> str | None:
 
 
 def read_file(path: Path, usual_name: str) -> Spec:
-    """A `vocab.txt` or `vocab.json`, under any name, with the configuration beside it."""
+    """Read a `vocab.txt` or `vocab.json`, whatever its name, with the configuration beside it."""
     settings = FolderSettings(path.parent)
     name = _family(settings) or ("BERT" if usual_name == "vocab.txt" else "GPT-2")
     with blaming(path):
         if _FAMILIES[name].file != usual_name:
             raise ValueError(f"the configuration beside it is {name}'s, which has no {usual_name}")
-        return settings.describe(_FAMILIES[name].read(path, settings))
+        return settings.add_metadata(_FAMILIES[name].read(path, settings))
 
 
 def read_folder(settings: FolderSettings, vocabularies: dict[str, Path]) -> Spec:
-    """A folder, given its "vocab.txt", "vocab.json" and ".model", as far as it has them."""
+    """Read a folder, given the plain vocabulary files from `lookup.find_vocabulary`."""
     name = _family(settings)
     if name is None:
         kind, path = next(iter(vocabularies.items()))
@@ -354,13 +364,15 @@ def read_folder(settings: FolderSettings, vocabularies: dict[str, Path]) -> Spec
                     "models renumber the pieces of a file of this name, and the config.json that "
                     "says how is missing; load the file itself for SentencePiece's own ids"
                 )
-            # Mistral's prompts open with BOS.
+            # Mistral's prompts start with BOS.
             bos = bool(VERSIONED_MODEL.fullmatch(path.name)) and spec.roles.bos is not None
-            return settings.describe(
-                overrides.with_ends(settings.complete(spec, {}, raw=True), settings, bos)
+            return settings.add_metadata(
+                overrides.with_ends(
+                    settings.add_tokens_and_roles(spec, {}, raw=True), settings, bos
+                )
             )
     family = _FAMILIES[name]
     if family.file not in vocabularies:
         raise LoadError(f"{settings.folder}: the {name} family's {family.file} file is missing")
     with blaming(vocabularies[family.file]):
-        return settings.describe(family.read(vocabularies[family.file], settings))
+        return settings.add_metadata(family.read(vocabularies[family.file], settings))

@@ -1,4 +1,4 @@
-"""Which files of a model's folder hold its tokenizer."""
+"""Finds the files that hold the vocabulary in a model's folder."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from piecemill.formats.detection import format_of
 from piecemill.formats.folder import class_table
 from piecemill.formats.folder.config_files import FolderSettings
 
-# Its rules are Python code in transformers, but all that they need is in its two vocabulary files.
+# This class is Python code in transformers, but its two vocabulary files fully define its ids.
 M2M100 = "M2M100Tokenizer"
 
 

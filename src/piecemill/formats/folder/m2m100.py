@@ -1,4 +1,4 @@
-"""M2M100's vocabulary: a SentencePiece model cuts the text, and `vocab.json` numbers the pieces."""
+"""M2M100's vocabulary: a SentencePiece model splits the text, and `vocab.json` gives the ids."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
 
 
 def renumbered(file: File, folder: Path, languages: list[str]) -> File:
-    """The file with the ids of the `vocab.json` in the folder, which the languages follow."""
+    """Give the pieces their ids from the folder's `vocab.json`, and append the language codes."""
     if not (path := find(folder, "vocab.json")):
         raise ValueError("its companion vocab.json is missing from the folder")
     with blaming(path):
@@ -29,13 +29,14 @@ def renumbered(file: File, folder: Path, languages: list[str]) -> File:
         others = [text for text in tokens[: len(listed)] if text not in own]
         _check_same_pieces(file.pieces, places, others)
     scores, types = file.pieces.scores[places], file.pieces.types[places]
-    # SentencePiece never makes these. Unlike its unused pieces, BPE must not merge through them.
+    # These tokens are not pieces. They are marked CONTROL, because BPE would merge through UNUSED
+    # ones.
     types[places < 0] = Type.CONTROL
     return file._replace(pieces=Pieces(Vocab.from_tokens(tokens), scores, types))
 
 
 def _check_same_pieces(pieces: Pieces, places: NDArray[np.int64], others: list[str]) -> None:
-    """Refuse what a renumbering cannot express. `others` is the tokens that are not pieces."""
+    """Refuse files that differ by more than ids. `others` are the tokens that are not pieces."""
     lacking = pieces.types != Type.CONTROL
     lacking[places[places >= 0]] = False
     if lacking.any():
@@ -43,7 +44,7 @@ def _check_same_pieces(pieces: Pieces, places: NDArray[np.int64], others: list[s
             f"it lacks {pieces.vocab.token(int(lacking.argmax()))!r}, a piece of the SentencePiece "
             "model; turning pieces into the unknown token is not supported"
         )
-    # SentencePiece hands on the text of what it does not know, and transformers looks that up.
+    # SentencePiece returns unknown text as it is, and transformers looks it up in vocab.json.
     known = pieces.vocab.find({letter for text in others for letter in text}).keys()
     if unknown := [text for text in others if text not in SPECIALS and known.isdisjoint(text)]:
         raise ValueError(

@@ -1,7 +1,8 @@
-"""A `tokenizer.json` as its model is served: with what the rest of its folder changes.
+"""Applies a folder's settings to its `tokenizer.json`, as `AutoTokenizer` does.
 
-What transformers 4.57 and 5.27 both do is applied, and so are `add_bos_token` and `add_eos_token`
-where 4.57 obeys them. Where the versions differ on anything else, the file stands.
+A change is applied if transformers 4.57 and 5.27 both make it. `add_bos_token` and `add_eos_token`
+are applied wherever 4.57 obeys them. If the versions differ on anything else, the file is left as
+it is.
 """
 
 from __future__ import annotations
@@ -21,11 +22,11 @@ _MISTRAL_TYPES = ("mistral", "mistral3", "ministral", "pixtral", "voxtral")
 
 
 def apply(spec: Spec, settings: FolderSettings) -> Spec:
-    """The file's spec with the folder's options, added tokens and template."""
+    """Apply the folder's pipeline options, added tokens and post-processor to the file's spec."""
     spec = _with_prefix_space(_with_casing(spec, settings), settings)
     if settings.choice.agreed.marks_spaces:
         spec = _with_prefix_marker(spec, settings)
-    spec = _with_mistral_regex(settings.extend(spec), settings)
+    spec = _with_mistral_regex(settings.add_listed_tokens(spec), settings)
     return _with_stated_ends(spec, settings) or with_class_template(spec, settings)
 
 
@@ -62,9 +63,10 @@ def _with_prefix_space(spec: Spec, settings: FolderSettings) -> Spec:
 
 
 def _with_prefix_marker(spec: Spec, settings: FolderSettings) -> Spec:
-    """Llama's files write the space in front as a normalizer, or as part of Metaspace.
+    """Apply `add_prefix_space` and `legacy` to a Llama file.
 
-    Version 5 always rebuilds that step, but 4.57 needs `add_prefix_space` or `from_slow`.
+    Such a file prepends "▁" either with a normalizer or with Metaspace. Version 5 always rebuilds
+    that step, but 4.57 does so only if `add_prefix_space` or `from_slow` is stated.
     """
     adds, legacy = (settings.get(key, None, bool) for key in ("add_prefix_space", "legacy"))
     if adds is None and not settings.get("from_slow", False):
@@ -81,7 +83,7 @@ def _with_prefix_marker(spec: Spec, settings: FolderSettings) -> Spec:
             spec = replace(spec, normalizers=prefixing if adds else (marking,))
     elif not spec.normalizers and [*map(type, spec.pre_tokenizers)] == [Metaspace]:
         (own,) = spec.pre_tokenizers
-        # The versions differ on the default of `legacy`.
+        # The versions differ on the default of `legacy`, so without it a prefix stays as it is.
         if not adds or legacy is not None or own == replace(own, prepend_scheme="never"):
             where = "never" if not adds else "always" if legacy else "first"
             spec = replace(spec, pre_tokenizers=(replace(own, prepend_scheme=where),))
@@ -113,10 +115,10 @@ def with_ends(spec: Spec, settings: FolderSettings, bos: bool) -> Spec:
 
 
 def _with_stated_ends(spec: Spec, settings: FolderSettings) -> Spec | None:
-    """The spec with the template that `add_bos_token` and `add_eos_token` ask for, if they apply.
+    """Apply `add_bos_token` and `add_eos_token`, or return None if they do not apply.
 
-    With neither stated, a class's default does not overrule the file, because version 5 saves its
-    choice only there.
+    If neither is stated, the class's defaults do not override the file, because version 5 saves
+    that choice only in the file.
     """
     defaults = settings.choice.agreed.ends
     if defaults is None:
@@ -127,7 +129,7 @@ def _with_stated_ends(spec: Spec, settings: FolderSettings) -> Spec | None:
     bos, eos = (usual if own is None else own for own, usual in zip(stated, defaults, strict=True))
     roles = Roles(bos=_role_id(spec, settings, "bos"), eos=_role_id(spec, settings, "eos"))
     if (bos and roles.bos is None) or (eos and roles.eos is None):
-        # Such a model cannot have been trained with the token.
+        # The vocabulary lacks the token, so the model cannot have been trained with it.
         return None
     return replace(
         spec, template=replace(post_processors.ends(roles, bos, eos), trims=spec.template.trims)
@@ -141,7 +143,7 @@ def _role_id(spec: Spec, settings: FolderSettings, role: str) -> int | None:
 
 
 def with_class_template(spec: Spec, settings: FolderSettings) -> Spec:
-    """The spec with the template that its class builds, such as NLLB's with a language code."""
+    """Apply the post-processor that the class builds, such as NLLB's with its language code."""
     agreed = settings.choice.agreed
     layouts = agreed.template
     for key, others in agreed.templates_if.items():

@@ -12,9 +12,10 @@ from piecemill.formats.json import vocab_columns
 from piecemill.spec.component import BYTE_ALPHABET
 from piecemill.spec.models import BPE, Vocab
 
-# Models do pad their size, and add a few words that no merge makes.
+# A complete vocabulary may fall this far short, because models pad their size and add tokens by
+# hand.
 _SLACK = 500
-# What Rust's `trim_end` takes, as `tokenizers` reads a line.
+# The characters that `tokenizers` trims from the end of a line, with Rust's `trim_end`.
 _WHITESPACE = (
     "\t\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u2028\u2029\u202f\u205f\u3000"
@@ -31,7 +32,7 @@ def _text(path: Path) -> str:
 
 
 def read_word_pieces(path: Path, model_size: object) -> Vocab:
-    """One token a line, whose number is its id. Of equal lines the last counts."""
+    """Read a `vocab.txt`, in which a token's id is its line number. The last duplicate wins."""
     with blaming(path):
         text = _text(path)
         lines = text.rstrip("\n" + _WHITESPACE) + "\n"
@@ -50,7 +51,7 @@ def read_word_pieces(path: Path, model_size: object) -> Vocab:
 
 
 def read_byte_level(vocab_path: Path, merges_path: Path, suffix: str = "") -> BPE:
-    """A byte-level BPE model, whose words end in the suffix."""
+    """Read a byte-level BPE model. `suffix` is its end-of-word suffix, if it has one."""
     with blaming(vocab_path):
         vocab = vocab_columns.read_vocab(read_bytes(vocab_path))
         if not suffix and b"</w>" in vocab.blob and vocab.find(["a</w>"]):
@@ -70,7 +71,7 @@ def read_byte_level(vocab_path: Path, merges_path: Path, suffix: str = "") -> BP
 
 
 def _check_complete(vocab: Vocab, merges: bytes) -> None:
-    """A file cut at a line's end still parses, but then no merge makes the tokens that follow."""
+    """Detect a merges.txt that was cut at a line break, which leaves tokens without a merge."""
     made = np.bincount(np.frombuffer(merges, "<i4")[2::3], minlength=len(vocab))
     if len(vocab) - np.count_nonzero(made) < len(BYTE_ALPHABET) + _SLACK:
         return

@@ -22,7 +22,7 @@ def check_runs_no_code(settings: FolderSettings, origin: Origin | None) -> None:
     """Raise a LoadError if the tokenizer's class or `auto_map` has its rules in Python code."""
     name = settings.choice.name
     source = f"{origin.repo!r}{origin.options}" if origin else repr(str(settings.folder))
-    if own := settings.own_class():
+    if own := settings.auto_map_class():
         cause = f"its auto_map names the tokenizer {own!r}, whose rules are Python code"
         advice = (
             "If you trust that code and its tokenizer has a `backend_tokenizer`, "

@@ -22,7 +22,7 @@ from piecemill.spec.controls import with_controls
 from piecemill.spec.models import BPE, Kind, Unigram, Vocab, WordPiece
 
 _MARK_SPACES = Replace(Pattern(" "), "▁")
-# Each role's key, and each kind's ids for them where the file is silent.
+# The metadata key for each role, and the default ids for each kind of tokenizer.
 _ROLES = {"bos": "bos", "eos": "eos", "pad": "padding", "unk": "unknown"}
 _DEFAULT_IDS = {
     "llama": Roles(bos=1, eos=2, unk=0),
@@ -75,7 +75,7 @@ def _pieces(metadata: Metadata) -> Pieces:
     size = len(bounds) // 4 - 1
     vocab = Vocab(blob, bounds, bytes(size))
     if b"\0" in blob or not columns.lengths(bounds).all():
-        # llama.cpp reads C strings, and names those that are empty.
+        # llama.cpp ends a token at a zero byte, and gives an empty token a placeholder name.
         ends = np.frombuffer(bounds, "<u4").tolist()
         tokens = (blob[ends[id] : ends[id + 1]].partition(b"\0")[0] for id in range(size))
         named = [token or b"[EMPTY_%d]" % id for id, token in enumerate(tokens)]
@@ -95,7 +95,8 @@ def _roles(metadata: Metadata, kind: str, pieces: Pieces) -> Roles:
     keys = _ROLES | ({"eos": "seperator"} if kind == "bert" else {})  # GGUF's spelling.
     size, defaults = len(pieces.vocab), _DEFAULT_IDS[kind]
     if kind == "gpt2":
-        # Its defaults are Falcon's. Elsewhere that id is a comma, and no role unless it is added.
+        # llama.cpp's default id, 11, is Falcon's. In other vocabularies it is a comma, so it gets a
+        # role only if it is a control token or is added to every text.
         control = size > 11 and pieces.types[11] != Type.NORMAL
         defaults = Roles(
             bos=11 if control or metadata.get("add_bos_token", False) else None,
@@ -155,7 +156,7 @@ def _gpt2(metadata: Metadata, pieces: Pieces, roles: Roles) -> Spec:
 
 
 def _by_lines(metadata: Metadata, pieces: Pieces, roles: Roles, name: str = "gemma4") -> Spec:
-    """Merges on characters, not bytes, with "▁" for the space."""
+    """Build a BPE that merges characters instead of bytes, with "▁" for the space."""
     model = BPE(vocab=pieces.vocab, merges=_merges(metadata, pieces), byte_fallback=True)
     as_gemma = by_lines.NAMES[name]
     bos = as_gemma or metadata.get("add_bos_token", False)
@@ -176,7 +177,7 @@ def _merges(metadata: Metadata, pieces: Pieces) -> bytes:
     cuts = np.frombuffer(bounds, "<u4")[1:].astype(np.int64)
     lines = np.insert(np.frombuffer(blob, np.uint8), cuts, 0).tobytes().decode().split("\0")[:-1]
     merges = vocab_columns.read_merges(msgspec.json.encode(lines), pieces.vocab, "")
-    # Of a repeated pair llama.cpp keeps the first, and a spec the last.
+    # If a pair is listed twice, llama.cpp uses the first entry but a spec would use the last.
     rows = np.frombuffer(merges, "<i4").reshape(-1, 3)
     pairs = rows[:, 0].astype(np.int64) << 32 | rows[:, 1]
     if np.diff(np.sort(pairs)).all():
@@ -189,7 +190,7 @@ def _bert(metadata: Metadata, pieces: Pieces, roles: Roles) -> Spec:
 
     if roles.bos is None or roles.eos is None:
         raise ValueError("it names no opening or no separating token")
-    cleaning, splitter = steps(pieces.vocab)
+    cleaning, pre_tokenizer = steps(pieces.vocab)
     return Spec(
         model=WordPiece(
             vocab=pieces.vocab,
@@ -199,7 +200,7 @@ def _bert(metadata: Metadata, pieces: Pieces, roles: Roles) -> Spec:
             max_input_chars_per_word=2**31 - 1,
         ),
         normalizers=(cleaning,),
-        pre_tokenizers=(splitter,),
+        pre_tokenizers=(pre_tokenizer,),
         template=post_processors.bert(roles.bos, roles.eos),
         decoders=(Metaspace(),),
         roles=roles,

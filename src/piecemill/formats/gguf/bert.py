@@ -20,7 +20,7 @@ def _class(*names: str) -> CharacterSet:
 
 
 def _firsts(name: str) -> dict[int, int]:
-    """The first character of each image in a mapping, as of Unicode 15.1."""
+    """Map each character to the first character of its replacement, as of Unicode 15.1."""
     keys, bounds, values = unicode.mapping(name)
     firsts, unassigned = values[bounds[:-1]], _class("Cn")
     known = ~(unassigned.holds(keys) | unassigned.holds(firsts))
@@ -28,7 +28,11 @@ def _firsts(name: str) -> dict[int, int]:
 
 
 def steps(vocab: Vocab) -> tuple[MapCharacters, PreTokenizer]:
-    """Keeps only the first character of each decomposition, lowers its case, and cuts words."""
+    """The normalizer and pre-tokenizer.
+
+    llama.cpp keeps only the first character of each decomposition, lowers its case, and makes each
+    punctuation mark or Chinese character a word of its own.
+    """
     bases = _firsts("canonical") | {0x11938: 0x11935}
     bases |= {_FIRST_SYLLABLE + n: _FIRST_JAMO + n // _PER_JAMO for n in range(_SYLLABLES)}
     lower = _firsts("lowercase")
@@ -36,22 +40,23 @@ def steps(vocab: Vocab) -> tuple[MapCharacters, PreTokenizer]:
     deleted = (_class("Cc", "Cf", "Co") - _class("whitespace")) | CharacterSet.of([(0xFFFD,) * 2])
     alone = _class("P") | CharacterSet.of(unicode.ranges("bert_chinese"))
     alone |= CharacterSet.of(_ASCII_SIGNS)
-    # It is the base that decides whether a character stands alone.
+    # A character is a word of its own if the first character of its decomposition is.
     points = np.fromiter(bases, np.int64)
     joins = alone.holds(np.fromiter(bases.values(), np.int64))
     alone -= CharacterSet.of(np.repeat(points, 2).reshape(-1, 2))
     alone |= CharacterSet.of(np.repeat(points[joins], 2).reshape(-1, 2))
-    # Cutting at punctuation is quicker than padding it. BERT cuts at a few characters more, and
-    # if no token has those, any other character that no token has can stand in for them.
+    # BertPreTokenizer is faster than padding punctuation with spaces, but it splits at a few more
+    # characters. If no token contains those, they can be mapped to a noncharacter, which is equally
+    # unknown and causes no split.
     cut = CharacterSet.of(unicode.ranges("punctuation"))
     strays = [p for first, last in (cut - alone).ranges().tolist() for p in range(first, last + 1)]
-    splitter: PreTokenizer = WhitespaceSplit()
+    pre_tokenizer: PreTokenizer = WhitespaceSplit()
     if not any(chr(point).encode() in vocab.blob for point in (*strays, _NONCHARACTER)):
-        splitter, alone = BertPreTokenizer(), alone - cut
+        pre_tokenizer, alone = BertPreTokenizer(), alone - cut
         images |= dict.fromkeys(strays, _NONCHARACTER)
     cleaning = MapCharacters(
         deleted=tuple(map(tuple, deleted.ranges().tolist())),
         replaced=tuple(zip(images, map(chr, images.values()), strict=True)),
         padded=tuple(map(tuple, alone.ranges().tolist())),
     )
-    return cleaning, splitter
+    return cleaning, pre_tokenizer

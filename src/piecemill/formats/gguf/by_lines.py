@@ -1,4 +1,4 @@
-"""The pre-tokenizers that only cut between lines, as Gemma 4's does."""
+"""llama.cpp's pre-tokenizers that split only at line breaks, such as Gemma 4's."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from piecemill.formats.gguf.splits import LINES, Rules
 from piecemill.spec.models import BPE
 from piecemill.spec.pre_tokenizers import Split
 
-# Each name, and whether it always adds BOS and looks a run of newlines up whole.
+# For each pre-tokenizer, whether it always adds BOS and looks up a run of newlines as one token.
 NAMES = {"gemma4": True, "granite-embed-multi-311m": True, "sarvam-moe": False}
 
 
 def splits(model: BPE, whole_runs: bool) -> tuple[Split, ...]:
-    """The cut between lines, unless no token spans it anyway."""
+    """The split at line breaks. It is left out if no token crosses a line break anyway."""
     vocab = model.vocab
     newlines = np.flatnonzero(np.frombuffer(vocab.blob, np.uint8) == ord("\n"))
     ids = np.unique(np.searchsorted(np.frombuffer(vocab.bounds, "<u4"), newlines, "right") - 1)
@@ -28,10 +28,10 @@ def splits(model: BPE, whole_runs: bool) -> tuple[Split, ...]:
 
 
 def _check_merges_make(runs: dict[int, str], model: BPE) -> None:
-    """If merging makes each run's own token, looking it up first changes nothing."""
+    """Check that merging turns each run of newlines into its token, so that no lookup is needed."""
     rows = np.frombuffer(model.merges or b"", "<i4").reshape(-1, 3)
     joining = rows[np.isin(rows[:, 2], list(runs))].tolist()
-    # A run of newlines is known by its length.
+    # Each run of newlines is identified by its length.
     ranks = {(len(runs[left]), len(runs[right])): n for n, (left, right, _) in enumerate(joining)}
     for run in runs.values():
         parts = [1] * len(run)

@@ -1,4 +1,4 @@
-"""Reads the metadata at the head of a GGUF file, and never the tensors behind it."""
+"""Reads the metadata at the start of a GGUF file. The tensors after it are never read."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Metadata:
         }
 
     def strings(self, name: str) -> Strings:
-        """An array of strings that must be there."""
+        """A required array of strings."""
         if name not in self:
             raise ValueError(f"it has no tokenizer.ggml.{name}")
         return self.get(name, Strings(*columns.NO_STRINGS))
@@ -97,7 +97,7 @@ class _Reader:
         return struct.unpack(f"<{form}", self._bytes(struct.calcsize(f"<{form}")))[0]
 
     def _count(self, item_size: int, what: str, limit: int) -> int:
-        """A length field, checked against the file and, as that may be huge, against a limit."""
+        """Read a length. Check it against the file's size and, as files are huge, a limit."""
         count: int = self._number("Q")
         self._need(count * item_size)
         limits.check(what, count, limit)
@@ -135,7 +135,7 @@ class _Reader:
         return Strings(b"".join(blobs), np.cumsum(np.concatenate(sizes), dtype="<u4").tobytes())
 
     def _some_strings(self, most: int) -> tuple[bytes, bytes]:
-        """At least one string, and about a window of them."""
+        """Read up to `most` strings, stopping after about _WINDOW bytes."""
         strings, end = [self._string()], self._file.tell() + _WINDOW
         while len(strings) < most and self._file.tell() < end:
             strings.append(self._string())

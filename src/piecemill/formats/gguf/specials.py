@@ -1,4 +1,4 @@
-"""Which tokens llama.cpp cuts out of the text, and the ids that it gives a role."""
+"""The tokens that llama.cpp matches before tokenizing, and the ids that it uses for roles."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ _ENDINGS = """
     <|endoftext|> </s> <|eom_id|> <EOT> _<EOT> [EOT] [EOS] <|end_of_text|> <end_of_utterance>
     <eos> <turn|> <|tool_response> <｜end▁of▁sentence｜>
 """
-# So is one token for each of these jobs, unless one of the job's keys names it.
+# For each fill-in-the-middle role that the metadata does not name, the first of these tokens in the
+# vocabulary becomes a control token.
 _JOBS = {
     "fim_pre prefix": "<|fim_prefix|> <fim-prefix> <fim_prefix> <｜fim▁begin｜> <PRE> ▁<PRE> "
     "<|code_prefix|> <|prefix|>",
@@ -24,7 +25,7 @@ _JOBS = {
     "fim_rep": "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>",
     "fim_sep": "<|file_sep|>",
 }
-# These are always read in text.
+# These are matched in text even when special tokens are not parsed.
 _VISIBLE = "<|channel|> <|message|> <|start|> <|constrain|>"
 
 
@@ -35,7 +36,7 @@ def role_id(metadata: Metadata, role: str, size: int, default: int | None = None
 
 
 def added_tokens(metadata: Metadata, pieces: Pieces) -> tuple[AddedToken, ...]:
-    """Control and unknown tokens, which are special, and user-defined ones, which are not."""
+    """The added tokens. Control and unknown tokens are special, and user-defined tokens are not."""
     controls, users = pieces.of_type(Type.CONTROL, Type.UNKNOWN), pieces.of_type(Type.USER_DEFINED)
     ids = pieces.vocab.find(" ".join([_ENDINGS, *_JOBS.values(), _VISIBLE]).split())
     forced, visible = _ENDINGS.split(), _VISIBLE.split()
@@ -58,7 +59,7 @@ def added_tokens(metadata: Metadata, pieces: Pieces) -> tuple[AddedToken, ...]:
 
 
 def _stripping(metadata: Metadata, tokens: set[str]) -> tuple[set[str], set[str]]:
-    """The tokens that take the whitespace on their left, and on their right."""
+    """The tokens that get `lstrip`, and the tokens that get `rstrip`."""
     name = metadata.get("name", "", "general").lower()
     family = metadata.get("pre", "") + " " + metadata.get("architecture", "", "general")
     masked = ("jina-v2-de", "jina-v2-es", "jina-v2-code", "nomic-bert-moe", "jina-bert-v3")

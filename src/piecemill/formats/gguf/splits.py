@@ -38,7 +38,7 @@ _QWEN35 = _QWEN2.replace(_LETTERS, r"?[\p{L}\p{M}]+").replace(r"[^\s\p{L}", r"[^
 _GPT4O = patterns.O200K_ASCII_CASE_NO_MARKS.replace(patterns.CONTRACTIONS, _ENDINGS)
 _GPT4O_MARKS = patterns.O200K_ASCII_CASE.replace(patterns.CONTRACTIONS, _ENDINGS)
 _TEKKEN_MARKS = _GPT4O_MARKS.replace(f"{_ENDINGS}?", "")
-# With no case at all, o200k's two ways to match a word are one.
+# Without letter case, o200k's two alternatives for a word are the same.
 _CASELESS = (
     _LLAMA3.removeprefix(f"{_ENDINGS}|")
     .replace(_LETTERS, rf"?[\p{{L}}\p{{M}}]+{_ENDINGS}?")
@@ -66,7 +66,8 @@ _YOUTU = (
     r"[\x{AC00}-\x{D7A3}\x{3131}-\x{318E}]+|[！…“”‘’—：；，\x{3001}-\x{303F}\x{FE30}-\x{FE4F}]+"
     rf"|[\x{{3105}}-\x{{312F}}]+|{patterns.DEEPSEEK3[1]}"
 )
-# The digits that leave a multiple of three behind them. Tried once a run, so time stays linear.
+# Matches the leading digits of a number so that a multiple of three remains. It is tried once for
+# each number, so the time stays linear.
 _HEAD = r"\p{N}{1,3}(?=(?:\p{N}{3})*+(?!\p{N}))"
 _FROM_THE_RIGHT = rf"\P{{N}}+(?:{_HEAD})?|\A{_HEAD}|\p{{N}}{{3}}"
 _POWERS_OF_SPACES = "".join(rf"\s{{{2**n}}}(?!\S)|" for n in range(9, 1, -1)) + r"\s{1,2}(?!\S)|\s"

@@ -14,7 +14,7 @@ from piecemill.spec.component import Count
 
 
 def flatten(node: object, stage: str, children: str, depth: int = 0) -> Iterator[dict[str, Any]]:
-    """The components of a stage in order, with every `Sequence` opened."""
+    """The components of a stage in order, with nested `Sequence`s flattened."""
     limits.check(f"the nesting of {stage} sequences", depth, limits.NESTING)
     if node is None:
         return
@@ -37,7 +37,7 @@ def _convert(node: dict[str, Any], kind: Any, stage: str) -> Any:
 
 
 def read_steps(node: object, stage: str, children: str, union: Any) -> tuple[Any, ...]:
-    """A stage's components as the members of `union` that their `type` names."""
+    """Parse a stage's components. Each one's `type` selects a member of `union`."""
     kinds = {kind.__name__: kind for kind in get_args(union)}
     steps = []
     for step in flatten(node, stage, children):
@@ -84,12 +84,12 @@ class _Template(msgspec.Struct):
             elif piece.id in self.special_tokens:
                 slots += [Slot(id, piece.type_id) for id in self.special_tokens[piece.id].ids]
             else:
-                raise ValueError(f"the template uses {piece.id!r}, which it does not define")
+                raise ValueError(f"the post-processor uses {piece.id!r}, which it does not define")
         return tuple(slots)
 
 
 def read_template(node: object) -> Template:
-    """Every kind of post-processor is a template, some passes that trim offsets, or both."""
+    """Reduce any post-processor to the special tokens that it adds and its offset trimming."""
     stage = "post-processor"
     shapes, trims = [], []
     for step in flatten(node, stage, "processors"):

@@ -1,4 +1,4 @@
-"""The nearest spec that `tokenizer.json` can hold, and the inputs on which it differs."""
+"""Converts a spec to the closest one that `tokenizer.json` can hold, noting the differences."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from piecemill.formats.json.score_text import spell_scores
+from piecemill.formats.json.score_text import format_scores
 from piecemill.spec import AddedToken, Spec
 from piecemill.spec import decoders as d
 from piecemill.spec import normalizers as n
@@ -22,7 +22,7 @@ _SHOWN = 5
 
 
 def expressible(spec: Spec, normalize_all: NormalizeAll) -> tuple[Spec, list[str]]:
-    """A spec of `tokenizer.json` components only. Each string completes "It differs on ..."."""
+    """The converted spec, and notes that each complete the sentence "It differs on ..."."""
     notes: list[str] = []
     spec = _with_first_space_as_metaspace(spec, notes)
     normalizers = tuple(new for step in spec.normalizers for new in _normalizer(step, notes))
@@ -51,7 +51,7 @@ def _one_of(ranges: Iterable[tuple[int, int]]) -> str:
 
 
 def _with_first_space_as_metaspace(spec: Spec, notes: list[str]) -> Spec:
-    """A normalizer would also put the space behind each added token, so in every turn of a chat."""
+    """Use Metaspace, because a Prepend normalizer would add a space after each added token too."""
     marking = Replace(Pattern(" "), "▁")
     if spec.normalizers != (n.Prepend(" ", "first"), marking) or spec.pre_tokenizers:
         return spec
@@ -59,7 +59,7 @@ def _with_first_space_as_metaspace(spec: Spec, notes: list[str]) -> Spec:
     start = "a space or a user-defined piece" if verbatim else "a space"
     notes.append(f"text that starts with {start}, which then gets no further space in front")
     step = Metaspace("▁", prepend_scheme="first", split=False)
-    # User-defined pieces are spelled with the marker, so they need it before they are matched.
+    # User-defined pieces contain "▁", so spaces must be replaced before they are matched.
     return replace(spec, normalizers=(marking,) if verbatim else (), pre_tokenizers=(step,))
 
 
@@ -82,13 +82,13 @@ def _normalizer(step: n.Normalizer, notes: list[str]) -> Iterator[n.Normalizer]:
                     yield Replace(Pattern(regex=form.format(members)), "")
         case n.Prepend(text, when) | n.Append(text, when):
             if when == "first":
-                notes.append("text behind an added token, which then gets a space in front")
+                notes.append("text after an added token, which then gets a space in front")
             elif when != "nonempty":
                 notes.append("text that the normalizer turns into nothing, or into spaces only")
             at_end = Replace(Pattern(regex=r"(?<=[\s\S])\z"), text)
             yield n.Prepend(text) if isinstance(step, n.Prepend) else at_end
         case n.MapCharacters():
-            # Only llama.cpp's version of BERT has one.
+            # Only llama.cpp's version of BERT uses this normalizer.
             notes.append(
                 "Hangul, combining marks, letters that decompose into two spacing parts, vertical "
                 "tab, form feed, U+0085, U+2581 and characters newer than Unicode 8: they are "
@@ -117,7 +117,9 @@ def _model(spec: Spec, notes: list[str]) -> Model:
     hidden = [id for id in np.flatnonzero(kinds >= Kind.RESERVED).tolist() if id not in added]
     if hidden:
         names = _some([model.vocab.token(id) for id in hidden])
-        notes.append(f"text that spells a byte or unused piece, which then matches: {names}")
+        notes.append(
+            f"text that matches a byte or unused piece, which then becomes that token: {names}"
+        )
     if not isinstance(model, Unigram) or model.score_text:
         return model
     if model.float32_sums:
@@ -125,7 +127,7 @@ def _model(spec: Spec, notes: list[str]) -> Model:
             "words with two segmentations whose scores tie within float32 rounding, such as runs "
             "of dots, dashes or zeros: scores are summed in float64"
         )
-    texts, inexact = spell_scores(bytes(model.scores))
+    texts, inexact = format_scores(bytes(model.scores))
     if inexact and not model.float32_sums:
         names = _some([model.vocab.token(id) for id in inexact])
         notes.append(f"exact ties between segmentations with {names}: their scores move by one ulp")
@@ -133,7 +135,7 @@ def _model(spec: Spec, notes: list[str]) -> Model:
 
 
 def _with_marked_continuations(spec: Spec, model: WordPiece) -> Spec:
-    """A vocabulary that marks the pieces which open a word, spelled as BERT spells it."""
+    """Convert a vocabulary that marks word-initial pieces to one that marks the others with ##."""
     added, mark = {token.id for token in spec.added_tokens}, model.word_prefix
     tokens = [
         token
@@ -153,9 +155,10 @@ def _with_marked_continuations(spec: Spec, model: WordPiece) -> Spec:
 
 
 def _with_merges(model: BPE, notes: list[str]) -> BPE:
-    """Every way to cut a token in two is a merge, ranked by the token's score.
+    """Convert a BPE that ranks tokens by score to one with a list of merges.
 
-    Only one of a token's cuts ever occurs, so the order matters only between tokens that tie.
+    Every way to split a token in two becomes a merge, ranked by the token's score. Only one split
+    of each token ever occurs, so the order matters only between tokens with equal scores.
     """
     scores, kinds = np.frombuffer(model.scores or b"", "<f8").tolist(), model.vocab.kinds
     ids = {
@@ -164,7 +167,8 @@ def _with_merges(model: BPE, notes: list[str]) -> BPE:
         if token and kinds[id] in (Kind.NORMAL, Kind.UNUSED)
     }
     rows, by_score = [], defaultdict(list)
-    # Of runs that tie, the longer first grows the leftmost run, as ranking by score does.
+    # Among equal scores the longer token goes first. A run of one character then grows from the
+    # left, as it does with scores.
     for token in sorted(ids, key=lambda token: (-scores[ids[token]], -len(token))):
         cuts = [
             (ids[token[:cut]], ids[token[cut:]], ids[token])
@@ -189,7 +193,7 @@ def _added_tokens(
     tokens = tuple({token.id: token for token in spec.added_tokens}.values())
     if len(tokens) < len(spec.added_tokens):
         spare = sorted(token.content for token in {*spec.added_tokens} - {*tokens})
-        notes.append(f"a second spelling of a special token, which is then text: {_some(spare)}")
+        notes.append(f"a second name of a special token, which is then text: {_some(spare)}")
     ordinary = spec.model.vocab.find([token.content for token in tokens])
     if doubled := [t.content for t in tokens if ordinary.get(t.content, t.id) != t.id]:
         notes.append(f"text with {_some(doubled)}, which has two ids and keeps only one")

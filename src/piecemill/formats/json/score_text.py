@@ -1,6 +1,7 @@
-"""Writing scores so that `tokenizers`, whose parser is inexact, reads back the same floats.
+"""Formats scores so that the inexact parser in `tokenizers` reads back the same floats.
 
-It divides a 64-bit significand by a power of ten, so this tries each power until one works.
+That parser divides a 64-bit significand by a power of ten, so each power is tried until one gives
+the exact score.
 """
 
 from __future__ import annotations
@@ -10,8 +11,8 @@ import numpy as np
 _POWERS = np.array([float(f"1e{power}") for power in range(309)])
 
 
-def spell_scores(scores: bytes) -> tuple[list[str], list[int]]:
-    """A JSON number for each float64, and the ids of the few that no number gives exactly."""
+def format_scores(scores: bytes) -> tuple[list[str], list[int]]:
+    """A JSON number for each float64, and the ids of the few scores that have no exact one."""
     values = np.frombuffer(scores, "<f8")
     sizes = np.abs(values)
     significands, powers = np.zeros(len(values), np.uint64), np.zeros(len(values), np.int64)

@@ -43,7 +43,7 @@ class _Model(msgspec.Struct):
     byte_level: bool = False
 
     def kind(self) -> str:
-        """Older files do not say, but their fields do."""
+        """The model's type. Older files do not state it, so it is inferred from their fields."""
         if self.type is not None:
             return self.type
         if memoryview(self.vocab)[0] == ord("["):
@@ -68,7 +68,7 @@ class _File(msgspec.Struct):
 
 
 def is_bare_vocabulary(data: bytes) -> bool:
-    """Whether this JSON opens as a `vocab.json` does, with a token and its id."""
+    """Whether this JSON starts like a `vocab.json`, with tokens and their ids."""
     return re.match(rb'\s*\{(\s*"([^"\\]|\\.){0,4096}"\s*:\s*\d+\s*,){3}', data) is not None
 
 
@@ -84,7 +84,7 @@ def read(data: bytes, live: bool = False) -> Spec:
     if live:
         spec = replace(spec, added_tokens=tuple(sorted(file.added_tokens, key=lambda t: t.id)))
     else:
-        # `tokenizers` numbers added tokens from the count of tokens, even if their ids have gaps.
+        # `tokenizers` numbers added tokens from the vocabulary's size, even if its ids have gaps.
         vocab = spec.model.vocab
         spec = with_added(
             spec, file.added_tokens, len(vocab) - bytes(vocab.kinds).count(Kind.ABSENT)
@@ -120,9 +120,9 @@ def _read_stages(file: _File, live: bool) -> Spec:
 def _read_newer(file: _File, live: bool) -> Spec:
     from piecemill.formats.json import version2
 
-    version2.respell_regexes(file.normalizer, *_NORMALIZERS)
-    version2.respell_regexes(file.pre_tokenizer, *_PRE_TOKENIZERS)
-    version2.respell_regexes(file.decoder, *_DECODERS)
+    version2.translate_regexes(file.normalizer, *_NORMALIZERS)
+    version2.translate_regexes(file.pre_tokenizer, *_PRE_TOKENIZERS)
+    version2.translate_regexes(file.decoder, *_DECODERS)
     spec = _read_stages(replace(file, post_processor=None), live)
     pieces = read_steps(file.piece_normalizer, "piece normalizer", "", version2.PieceNormalizer)
     return replace(

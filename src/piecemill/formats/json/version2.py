@@ -1,7 +1,7 @@
-"""Format 2.0 of `tokenizer.json`, which `tokenizers` 1.0 writes, in the terms of format 1.0.
+"""Converts format 2.0 of `tokenizer.json`, which `tokenizers` 1.0 writes, to format 1.0.
 
-It splits ByteLevel and Metaspace into parts. They are joined again here, so that both formats
-give the same spec and run on the same tuned paths.
+Format 2.0 splits ByteLevel and Metaspace into parts. They are joined again here, so that both
+formats give the same spec and use the same fast paths.
 """
 
 from __future__ import annotations
@@ -50,8 +50,8 @@ class _Template(msgspec.Struct):
     pair: list[_Piece]
 
 
-def respell_regexes(node: object, stage: str, children: str) -> None:
-    """Make each regex of a stage a plain string in Oniguruma's syntax."""
+def translate_regexes(node: object, stage: str, children: str) -> None:
+    """Translate each regex of a stage, in place, to a plain string in Oniguruma's syntax."""
     for step in flatten(node, stage, children):
         pattern: Any = step.get("pattern")
         if isinstance(pattern, dict) and isinstance(pattern.get("Regex"), dict):
@@ -61,7 +61,7 @@ def respell_regexes(node: object, stage: str, children: str) -> None:
 
 
 def read_template(node: object) -> Template:
-    """The only post-processor, whose pieces hold their ids."""
+    """Read TemplateProcessing, which is the only post-processor in this format."""
     if node is None:
         return Template()
     template = msgspec.convert(node, _Template)
@@ -76,7 +76,7 @@ def read_template(node: object) -> Template:
 def joined(
     piece: PieceNormalizer | None, steps: tuple[PreTokenizer, ...], byte_level: bool
 ) -> tuple[PreTokenizer, ...]:
-    """The pre-tokenizers that do the work of the piece normalizer and `byte_level` too."""
+    """Merge the piece normalizer and the model's `byte_level` flag into the pre-tokenizers."""
     if isinstance(piece, PrefixSpace):
         if not byte_level or steps not in ((), (Split(Pattern(regex=patterns.GPT2)),)):
             raise ValueError("PrefixSpace is supported only with GPT-2's byte-level split")

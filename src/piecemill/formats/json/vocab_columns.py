@@ -1,7 +1,7 @@
-"""The large parts of a JSON vocabulary, read into columns.
+"""Reads the large parts of a JSON vocabulary, the tokens and merges, into columns.
 
-The core, where it is present, scans those that are plainly valid without making a Python object
-for each token. It hands back anything else, and the code here reads it or names the fault.
+The core scans well-formed input without making a Python object for each token. If the core is
+absent or declines the input, the code here parses it or reports the error.
 """
 
 from __future__ import annotations

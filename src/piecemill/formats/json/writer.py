@@ -43,7 +43,7 @@ def _stage(steps: Sequence[object], children: str) -> object:
 
 def _post_processor(spec: Spec) -> object:
     template, vocabulary = spec.template, Vocabulary(spec)
-    steps: list[object] = [ByteLevel(add_prefix_space=spares) for spares in template.trims]
+    steps: list[object] = [ByteLevel(add_prefix_space=adds_space) for adds_space in template.trims]
     specials = {}
 
     def piece(slot: Slot) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def _model(spec: Spec) -> dict[str, Any]:
             "vocab": vocab,
         }
     ids = {token: id for id, token in enumerate(tokens) if token is not None}
-    # `tokenizers` renumbers added tokens, except those that the model has.
+    # `tokenizers` renumbers added tokens unless the model's vocabulary has them too.
     renumbered = with_added(replace(spec, added_tokens=()), spec.added_tokens, len(ids))
     if renumbered.added_tokens != spec.added_tokens:
         ids |= {token.content: token.id for token in spec.added_tokens}

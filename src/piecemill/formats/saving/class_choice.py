@@ -1,7 +1,7 @@
-"""Which class of transformers may open a saved folder.
+"""Decides which transformers class a saved folder may name.
 
-Version 5's model classes take only the vocabulary and the template from `tokenizer.json`, and
-build the other steps in code. So a class can stay only if those steps are the saved ones.
+Version 5's model classes take only the vocabulary and the post-processor from `tokenizer.json`, and
+build the other steps in code. So a class can stay only if it builds the saved steps.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ from piecemill.spec.pre_tokenizers import BertPreTokenizer, PreTokenizer, Split
 
 # Both versions run the file as it is under this name, also with `use_fast=False`.
 GENERIC = "PreTrainedTokenizerFast"
-# These models need their class, for language codes, infilling or their processor. Each entry starts
-# both the name of the class and the model type, in lower case and without underscores.
+# These models need their class, for language codes, infilling or their processor. Each entry is a
+# prefix of the class name and of the model type, in lower case and without underscores.
 _NEEDED = ("nllb", "mbart", "m2m100", "seamlessm4t", "codellama", "layoutxlm", "udop", "clip")
 
 _Steps = tuple[tuple[n.Normalizer, ...], tuple[PreTokenizer, ...]]
@@ -34,8 +34,8 @@ def _qwen(regex: str) -> _Steps:
     return (n.NFC(),), (Split(Pattern(regex=regex)), ByteLevel(use_regex=False))
 
 
-# The steps that each class builds round a BPE model. Other classes that are made for a plain
-# ByteLevel, such as RoBERTa's and Whisper's, build GPT-2's.
+# The normalizers and pre-tokenizers that each BPE class builds. Other byte-level classes, such as
+# RoBERTa's and Whisper's, build the same ones as GPT-2's.
 _BPE_STEPS: dict[str, _Steps] = {
     "GPT2Tokenizer": ((), (ByteLevel(),)),
     "GPTNeoXTokenizer": ((n.NFC(),), (ByteLevel(),)),
@@ -55,9 +55,10 @@ def overruling(spec: Spec, model_type: str) -> str | None:
 
 
 def can_stay(name: str, model_type: str, spec: Spec) -> bool:
-    """Whether a class that was made for the spec's pipeline is known to build it, or is needed.
+    """Whether to keep a folder's class, given that the folder's pipeline equals the spec's.
 
-    `name` is empty if the model type chooses the class.
+    It stays if the model needs it, or if it is known to build that pipeline. `name` is empty if the
+    model type chooses the class.
     """
     if (name or model_type).lower().replace("_", "").startswith(_NEEDED):
         return True
@@ -98,9 +99,9 @@ def _merges_make_every_token(spec: Spec, model: BPE) -> bool:
     for token in set(tokens) - {"", *(token.content for token in spec.added_tokens)}:
         parts = list(token)
         while len(parts) > 1:
-            offers = [ranks.get(pair, len(rows)) for pair in pairwise(parts)]
-            if (best := min(offers)) == len(rows):
+            candidates = [ranks.get(pair, len(rows)) for pair in pairwise(parts)]
+            if (best := min(candidates)) == len(rows):
                 return False
-            at = offers.index(best)
+            at = candidates.index(best)
             parts[at : at + 2] = [parts[at] + parts[at + 1]]
     return True

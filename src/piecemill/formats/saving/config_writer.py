@@ -1,4 +1,4 @@
-"""The files beside a saved `tokenizer.json`, with which `AutoTokenizer` reads it as we do."""
+"""Writes the configuration files that make `AutoTokenizer` read a saved folder as we do."""
 
 from __future__ import annotations
 
@@ -19,20 +19,20 @@ from piecemill.spec.component import ByteLevel
 from piecemill.spec.controls import token_names
 from piecemill.spec.normalizers import BertNormalizer
 
-# With these, transformers rebuilds parts of the pipeline and passes over the file's.
+# These settings make transformers rebuild parts of the pipeline instead of using the file's.
 _REBUILDING = """
     do_lower_case strip_accents tokenize_chinese_chars add_prefix_space trim_offsets add_bos_token
     add_eos_token legacy
 """
-# With these, it reads other files than the saved one, or changes its ids whatever the class.
+# These settings make transformers read another file, or change the ids under any class.
 _REDIRECTING = """
     fast_tokenizer_files from_slow tokenizer_file vocab_file merges_file special_tokens_map_file
     fix_mistral_regex split_special_tokens
 """
 
 
-def companions(destination: Destination) -> dict[Path, bytes | None]:
-    """Each file to write into the folder, or with None to remove, as it would overrule the spec."""
+def config_changes(destination: Destination) -> dict[Path, bytes | None]:
+    """The new content of each file. None means that the file must be removed."""
     spec, folder = destination.spec, destination.folder
     settings = _settings(destination)
     changes: dict[Path, bytes | None] = {folder / files.CONFIG: _encode(settings)}
@@ -42,11 +42,11 @@ def companions(destination: Destination) -> dict[Path, bytes | None]:
         folder / files.ADDED_TOKENS: partial(_added_tokens, spec),
         folder / files.SPECIAL_MAP: partial(_special_tokens, settings),
     }
-    # Older releases of sentence-transformers put the model's family in the place of "bert".
+    # Older sentence-transformers releases put the model family in this name instead of "bert".
     for path in sorted(folder.glob("sentence_*_config.json")):
         updates[path] = partial(_sentence_settings, destination)
     for path, update in updates.items():
-        if (old := tokenizer_config.read_object(path)) and (new := update(old)) != old:
+        if (old := tokenizer_config.read_json_object(path)) and (new := update(old)) != old:
             changes[path] = _encode(new)
     return changes
 
@@ -56,13 +56,13 @@ def _encode(settings: dict[str, Any]) -> bytes:
 
 
 def _added_tokens(spec: Spec, old: dict[str, Any]) -> dict[str, Any]:
-    """transformers no longer reads this list, but llama.cpp's converter does."""
+    """Update added_tokens.json. transformers now ignores it, but llama.cpp's converter reads it."""
     outside = (t for t in spec.added_tokens if spec.model.vocab.token(t.id) is None)
     return find_ids(spec, list(old)) | {token.content: token.id for token in outside}
 
 
 def _special_tokens(settings: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
-    """The older file of roles, for the programs that still read it."""
+    """Update special_tokens_map.json, for the programs that still read it."""
     names, extras = (
         tokenizer_config.stated_names(settings),
         tokenizer_config.stated_extras(settings),
@@ -75,7 +75,7 @@ def _special_tokens(settings: dict[str, Any], old: dict[str, Any]) -> dict[str, 
 
 
 def _sentence_settings(destination: Destination, old: dict[str, Any]) -> dict[str, Any]:
-    """sentence-transformers applies these on top of the tokenizer's own settings."""
+    """Update the settings that sentence-transformers applies on top of the tokenizer's own."""
     new, limit = dict(old), destination.spec.model_max_length
     if limit and old.get("max_seq_length") is not None:
         new["max_seq_length"] = limit
@@ -100,13 +100,13 @@ def _tokenizer_class(destination: Destination, stated: str) -> str:
         return class_choice.GENERIC
     if destination.has_same_vocabulary:
         return stated
-    # The slow class has no file with the new vocabulary. Naming the fast one keeps it from running.
+    # The slow class would read an old vocabulary file, so name the fast class.
     return f"{stated.removesuffix('Fast')}Fast" if stated else class_choice.GENERIC
 
 
 def _kept(destination: Destination) -> dict[str, Any]:
-    """The class, and those of the folder's settings that do not overrule the spec."""
-    earlier = tokenizer_config.read_object(destination.folder / files.CONFIG)
+    """The folder's existing settings that do not conflict with the spec, with the class to use."""
+    earlier = tokenizer_config.read_json_object(destination.folder / files.CONFIG)
     stale = {f"{role}_token" for role in tokenizer_config.stated_names(earlier)}
     stale |= {"additional_special_tokens", "extra_special_tokens", "model_specific_special_tokens"}
     stale |= {"auto_map", *_REDIRECTING.split()}
@@ -115,19 +115,19 @@ def _kept(destination: Destination) -> dict[str, Any]:
     kept = {key: value for key, value in earlier.items() if key not in stale}
     if name := _tokenizer_class(destination, str(earlier.get("tokenizer_class") or "")):
         kept["tokenizer_class"] = name
-    # The model's own tokenizer code goes, but that of a processor, say, is still needed.
+    # Remove the custom tokenizer from `auto_map`, but keep other entries, such as a processor.
     if isinstance(code := earlier.get("auto_map"), dict) and code.keys() - {"AutoTokenizer"}:
         kept["auto_map"] = {key: value for key, value in code.items() if key != "AutoTokenizer"}
     return kept
 
 
 def _ends(spec: Spec, kept: dict[str, Any]) -> dict[str, bool]:
-    """Slow classes and llama.cpp take BOS and EOS from these settings, not from the template."""
+    """Slow classes and llama.cpp take BOS and EOS from these settings, not the post-processor."""
     single, roles = spec.template.single, spec.roles
     if not single:
         return {}
     ends = {"add_bos_token": single[0].id == roles.bos, "add_eos_token": single[-1].id == roles.eos}
-    # Where there is no template to go by, llama.cpp may add a BOS by default.
+    # If the post-processor adds nothing, say so, because llama.cpp may add BOS by default.
     return {key: adds for key, adds in ends.items() if key in kept or len(single) == 1}
 
 
@@ -137,7 +137,8 @@ def _settings(destination: Destination) -> dict[str, Any]:
     settings |= msgspec.json.decode(spec.stored_settings) | _pipeline_options(spec)
     names = {f"{role}_token": text for role, text in token_names(spec).items()}
     settings |= {f"{role}_token": None for role in Roles.__struct_fields__} | names
-    # Stating a guess would change the text of a chat. The reader guesses again.
+    # Stating a guessed role would change how the chat template renders, so leave it out. Loading
+    # the folder makes the same guess again.
     for key in (f"{role}_token" for role in spec.guessed_roles):
         if any(key in template for _, template in spec.chat_templates):
             settings.pop(key, None)
@@ -163,7 +164,7 @@ def _settings(destination: Destination) -> dict[str, Any]:
 
 
 def _pipeline_options(spec: Spec) -> dict[str, Any]:
-    """Unless these are stated, transformers may put its defaults in the place of the file's."""
+    """Unless these settings are stated, transformers may override the file with its defaults."""
     match spec.normalizers, spec.pre_tokenizers:
         case _, [ByteLevel(add_prefix_space=adds)]:
             return {"add_prefix_space": adds}

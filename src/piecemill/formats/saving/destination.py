@@ -1,4 +1,4 @@
-"""The folder that a tokenizer is saved into, and the reasons for which saving there is refused."""
+"""Checks that saving into a folder will give all of its readers the new tokenizer."""
 
 from __future__ import annotations
 
@@ -22,18 +22,20 @@ class Destination:
         self.folder, self.spec = folder, spec
 
     @cached_property
-    def _served(self) -> Spec | None:
+    def _folder_spec(self) -> Spec | None:
         return _read(self.folder)
 
     @cached_property
     def _present(self) -> Spec | None:
-        """The tokenizer that is there now. If its folder is refused, its file can still be read."""
-        return self._served or _read(self.folder / files.JSON)
+        """The tokenizer that is there now. If the folder is refused, its file is read alone."""
+        return self._folder_spec or _read(self.folder / files.JSON)
 
     @cached_property
     def has_same_pipeline(self) -> bool:
-        """Whether the folder's settings were made for the spec's steps."""
-        return self._served is not None and _pipeline(self._served) == _pipeline(self.spec)
+        """Whether the folder's current tokenizer has the same steps as the spec."""
+        return self._folder_spec is not None and _pipeline(self._folder_spec) == _pipeline(
+            self.spec
+        )
 
     @cached_property
     def has_same_vocabulary(self) -> bool:
@@ -48,10 +50,12 @@ class Destination:
 
     @cached_property
     def model_type(self) -> str:
-        """What `config.json` says. A file of that name may also belong to any other program."""
+        """The model type in `config.json`, or "". That file may belong to an unrelated program."""
         try:
             return str(
-                tokenizer_config.read_object(self.folder / files.MODEL_CONFIG).get("model_type")
+                tokenizer_config.read_json_object(self.folder / files.MODEL_CONFIG).get(
+                    "model_type"
+                )
                 or ""
             )
         except ValueError:
@@ -70,9 +74,10 @@ class Destination:
         self._check_sentence_modules()
 
     def check_for_lone_file(self) -> None:
-        """As `check`, where only `tokenizer.json` is written and the settings stay as they are."""
+        """Like `check`, for a save that writes only `tokenizer.json` and leaves the settings."""
         if not self.model_type and not (self.folder / files.CONFIG).exists():
-            # This may be any working folder, so only companions of the replaced file count.
+            # This may be an ordinary working folder, so check only the files that agree with the
+            # tokenizer.json being replaced.
             if (paths := self.vocabulary_files) and (old := _read(self.folder / files.JSON)):
                 unrelated = dict(disagreements(old, paths, is_unchanged=False))
                 self._check_files([path for path in paths if path not in unrelated])
@@ -86,7 +91,7 @@ class Destination:
             )
 
     def _settings_overrule(self) -> bool:
-        settings = tokenizer_config.read_object(self.folder / files.CONFIG)
+        settings = tokenizer_config.read_json_object(self.folder / files.CONFIG)
         if settings.get("fast_tokenizer_files") or settings.get("auto_map"):
             return True
         ours = Vocabulary(self.spec)
@@ -130,7 +135,7 @@ class Destination:
 
 
 def check_takes_new_vocabulary(folder: Path) -> None:
-    """Refuse, before a long training, a folder whose files any new vocabulary would outdate."""
+    """Refuse a folder that has other vocabulary files. Call this before a long training run."""
     if paths := vocabulary_files(folder):
         raise _stale(folder, dict.fromkeys(paths, "it holds the old vocabulary"))
 

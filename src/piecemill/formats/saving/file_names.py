@@ -1,4 +1,4 @@
-"""The format that a file's name promises, so that nothing else is written under that name."""
+"""Keeps a `tokenizer.json` from being saved under a name that suggests another format."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _PROMISES = {
 
 
 def promised_format(path: Path) -> str | None:
-    """What readers expect in a file of this name, unless that could be a `tokenizer.json`."""
+    """The format that a file's name suggests, or None if it could be a `tokenizer.json`."""
     name = path.name.lower()
     return next((kind for form, kind in _PROMISES.items() if re.fullmatch(form, name)), None)
 

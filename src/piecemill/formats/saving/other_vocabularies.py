@@ -21,7 +21,7 @@ from piecemill.spec import Spec
 from piecemill.spec.models import BPE, Unigram, Vocab
 from piecemill.spec.vocabulary import Vocabulary
 
-# mistral-common reads these alone, so it misses tokens that only other files add.
+# mistral-common reads only these files, so it misses any tokens that other files add.
 _MISTRALS = r".*tekken.*\.json|.*\.model\.v\d+(m\d+)?"
 # Classes of transformers read these, in formats that cannot be compared with a tokenizer.json.
 _OPAQUE = r"bpe\.codes|dict\.txt|(source|target)\.spm|vocab-(src|tgt)\.json|prophetnet\.tokenizer"
@@ -36,7 +36,7 @@ _PENALTY = 100
 
 
 def vocabulary_files(folder: Path) -> list[Path]:
-    """The files other than `tokenizer.json` from which some reader takes the folder's ids."""
+    """The files other than `tokenizer.json` from which some program reads the vocabulary."""
     if not folder.is_dir():
         return []
     has_model = any((folder / name).exists() for name in _CONFIGURATIONS)
@@ -49,10 +49,10 @@ def vocabulary_files(folder: Path) -> list[Path]:
 def disagreements(
     spec: Spec, paths: Iterable[Path], is_unchanged: bool
 ) -> Iterator[tuple[Path, str]]:
-    """Each file that would give other ids than the spec, with the reason.
+    """Each file that would give different ids from the spec, with the reason.
 
-    `is_unchanged` says that the folder's present tokenizer has the spec's vocabulary. Then a file
-    that cannot be compared is no more out of date than it was.
+    `is_unchanged` says that the folder's current tokenizer has the spec's vocabulary. In that case
+    saving cannot make a file outdated, so a file that cannot be compared is accepted.
     """
     vocabulary = Vocabulary(spec)
     for path in paths:
@@ -80,8 +80,8 @@ def _disagreement(ours: Vocabulary, path: Path, is_unchanged: bool) -> str | Non
         theirs = tekken.read(data)
         controls = {token.content: token.id for token in theirs.added_tokens}
         return _other_ids(ours, _ids(theirs.model.vocab) | controls, controls, is_alone)
-    # A SentencePiece model opens with the tag of its first piece. Llama 3's file of the same name
-    # holds ranks.
+    # A SentencePiece model starts with the tag of its first piece, which is a newline. Llama 3's
+    # tokenizer.model holds tiktoken ranks instead.
     if not data.startswith(b"\n"):
         return _other_ids(ours, _ids(tiktoken.read(data, "gpt2", None).model.vocab))
     pieces = sentencepiece.parse(data).pieces
@@ -105,9 +105,11 @@ def _other_ids(
     controls: Mapping[str, int] = {},
     is_alone: bool = False,
 ) -> str | None:
-    """Conversions rename some `controls`, which no text produces, so ours may lack their names.
+    """Describe how a file's ids differ from ours, or return None if they agree.
 
-    Unless the file `is_alone`, its readers take added tokens from `tokenizer_config.json`.
+    Our vocabulary may lack some of the `controls`, because conversions rename them and no text
+    produces them. Unless `is_alone` is set, the file's readers also take added tokens from
+    `tokenizer_config.json`, so the file need not have those.
     """
     for text, id in theirs.items():
         if (own := ours.ids.get(text)) != id and (own is not None or text not in controls):
@@ -122,7 +124,7 @@ def _other_ids(
 
 
 def _other_merges(spec: Spec, text: str) -> str | None:
-    """A list that was converted from ranks has every way to make each token, and is equivalent."""
+    """Compare merges. Ours may have extra ones, as a list converted from ranks has every split."""
     if not isinstance(spec.model, BPE):
         return f"it has merges, and the tokenizer is {type(spec.model).__name__}"
     lines = text.replace("\r\n", "\n").split("\n")

@@ -11,7 +11,7 @@ from piecemill.base.errors import ConversionWarning
 from piecemill.formats.files import JSON
 from piecemill.formats.json import writer
 from piecemill.formats.json.conversion import expressible
-from piecemill.formats.saving.config_writer import companions
+from piecemill.formats.saving.config_writer import config_changes
 from piecemill.formats.saving.destination import Destination
 from piecemill.formats.saving.file_names import check_json_name
 from piecemill.spec import Spec
@@ -26,11 +26,11 @@ def save(spec: Spec, path: str | os.PathLike[str], normalize_all: NormalizeAll) 
 
 
 def write(spec: Spec, path: str | os.PathLike[str], normalize_all: NormalizeAll) -> list[str]:
-    """Write a file, or into a folder, and return the inputs on which the result differs.
+    """Write a file or a folder, and describe the inputs on which the saved tokenizer differs.
 
-    A folder is one that exists or a path that ends with a slash. It also gets the model's settings,
-    in a `tokenizer_config.json` whose other settings stay. It is a ValueError, and nothing is
-    written, if some reader of the folder would then get another tokenizer.
+    The path is a folder if one exists there or if it ends with a slash. A folder also gets a
+    `tokenizer_config.json`, in which unrelated settings are kept. If some program would then read a
+    different tokenizer from the folder, this raises ValueError and writes nothing.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a str or a path, not {type(path).__name__}")
@@ -49,12 +49,12 @@ def write(spec: Spec, path: str | os.PathLike[str], normalize_all: NormalizeAll)
             file.write(data)
         if visible := [token.content for token in spec.added_tokens if token.visible]:
             differences.append(
-                f"text that spells a control token of the chat template, such as {visible[0]!r}, "
-                "which then matches: only a folder keeps the template"
+                f"text that matches a control token of the chat template, such as {visible[0]!r}, "
+                "which then becomes that token: only a folder keeps the chat template"
             )
         return differences
     destination = Destination(target, lowered)
     destination.check()
-    # The vocabulary goes last, so that a new folder cannot be loaded before it is whole.
-    atomic_write_all(companions(destination) | {target / JSON: data})
+    # tokenizer.json is written last, so that a new folder cannot be loaded while incomplete.
+    atomic_write_all(config_changes(destination) | {target / JSON: data})
     return differences

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Type(IntEnum):
-    """What a piece is for. GGUF has the same numbers."""
+    """The type of a piece. GGUF uses the same numbers."""
 
     NORMAL = 1
     UNKNOWN = 2
@@ -33,7 +33,7 @@ class Type(IntEnum):
     BYTE = 6
 
 
-# Field numbers: of the model, a piece, the trainer's settings and the normalizer's.
+# The protobuf field numbers of the model, a piece, the trainer spec and the normalizer spec.
 _PIECES, _TRAINER, _NORMALIZER, _DENORMALIZER = 1, 2, 3, 5
 _TEXT, _SCORE, _TYPE = 1, 2, 3
 _MODEL_TYPE, _VOCAB_SIZE, _SPACE_AS_SUFFIX, _BYTE_FALLBACK, _UNK_SURFACE = 3, 4, 24, 35, 44
@@ -50,7 +50,7 @@ class Pieces(NamedTuple):
     types: NDArray[np.uint8]
 
     def of_type(self, *types: Type) -> dict[str, int]:
-        """The pieces of some types, with their ids."""
+        """The text and id of each piece that has one of these types."""
         ids = np.flatnonzero(np.isin(self.types, types)).tolist()
         return {self.vocab.token(id) or "": id for id in ids}
 
@@ -70,7 +70,7 @@ def read(data: bytes) -> Spec:
 
 
 def parse(data: bytes) -> File:
-    """The checked contents of a file."""
+    """Parse and validate a file."""
     blob, bounds, scores, types, at = *columns.NO_STRINGS, b"", b"", 0
     if HAS_CORE:
         scanned = core.scan_pieces(data)
@@ -88,7 +88,8 @@ def parse(data: bytes) -> File:
         protobuf.Message(b"".join(parts[number]))
         for number in (_TRAINER, _NORMALIZER, _DENORMALIZER)
     )
-    # Training writes both behind the pieces. Without them the file parses, but with other rules.
+    # Training writes the trainer and normalizer specs after the pieces. A file that is cut off
+    # before them still parses, but would get the wrong rules.
     if not parts[_NORMALIZER] and (not parts[_TRAINER] or trainer.get(_VOCAB_SIZE, 0)):
         raise ValueError("the file is cut off: it ends before the normalizer's settings")
     vocab = Vocab(blob, bounds, bytes(len(types)))
@@ -103,7 +104,7 @@ def parse(data: bytes) -> File:
 def _rules(denormalizer: protobuf.Message) -> bytes:
     if rules := denormalizer.get(_CHARSMAP, b""):
         Charsmap(rules)
-        # Training turns all three off.
+        # Training turns all three options off for a denormalizer.
         options = (_DUMMY_PREFIX, _REMOVE_EXTRA_SPACES, _ESCAPE_SPACES)
         if any(denormalizer.get(option, 1) for option in options):
             raise ValueError("denormalization rules with whitespace options are not supported")
@@ -123,7 +124,7 @@ def without_prefix(file: File) -> File:
 
 
 def to_spec(file: File) -> Spec:
-    """The spec of a parsed file. It has no template, as `sentencepiece` adds no ids."""
+    """The spec of a parsed file. It has no post-processor, as `sentencepiece` adds no ids."""
     pieces, trainer, normalizer, denormalization = file
     model = _model(pieces, trainer)
     controls, users = pieces.of_type(Type.CONTROL), pieces.of_type(Type.USER_DEFINED)
@@ -180,7 +181,7 @@ def _model(pieces: Pieces, trainer: protobuf.Message) -> Model:
             fuse_unk=True,
             byte_fallback=byte_fallback,
         )
-    # A user-defined piece outscores any other way to spell its text.
+    # A user-defined piece must outscore any other segmentation of its text.
     users = types == Type.USER_DEFINED
     scores[users] = (0.1 * (columns.lengths(vocab.bounds)[users] - 1)).astype(np.float32)
     return Unigram(
@@ -194,12 +195,12 @@ def _model(pieces: Pieces, trainer: protobuf.Message) -> Model:
 
 
 def _normalizers(file: File, users: tuple[str, ...]) -> Iterator[n.Normalizer]:
-    """In the order that the native planner fuses best."""
+    """The file's normalizers, in the order that the native planner fuses best."""
     charsmap = file.normalizer.get(_CHARSMAP, b"")
     collapses = file.normalizer.get(_REMOVE_EXTRA_SPACES, 1)
     escapes = file.normalizer.get(_ESCAPE_SPACES, 1)
     marks = file.normalizer.get(_DUMMY_PREFIX, 1)
-    behind = file.trainer.get(_SPACE_AS_SUFFIX, 0)
+    is_suffix = file.trainer.get(_SPACE_AS_SUFFIX, 0)
     spaces = " ▁" if escapes else " "
     replacements = charsmap[4 + int.from_bytes(charsmap[:4], "little") :]
     if collapses and (b"  " in replacements or any("  " in text for text in users)):
@@ -207,13 +208,13 @@ def _normalizers(file: File, users: tuple[str, ...]) -> Iterator[n.Normalizer]:
             "two spaces in a user-defined piece or a normalization rule are not supported "
             "with remove_extra_whitespaces"
         )
-    if collapses and marks and behind:
-        yield from _space_behind_unless_blank(charsmap)
+    if collapses and marks and is_suffix:
+        yield from _space_after_unless_blank(charsmap)
     if charsmap:
         yield n.LongestMatchMap(charsmap, users)
     if collapses:
         yield Replace(Pattern(regex=" {2,}"), " ")
-    if collapses and marks and behind:
+    if collapses and marks and is_suffix:
         yield Replace(Pattern(regex=rf"(?<![{spaces}])[{spaces}]+\z"), " ")
         yield Replace(Pattern(regex=r"\A (?!\z)"), "")
     elif collapses:
@@ -222,14 +223,17 @@ def _normalizers(file: File, users: tuple[str, ...]) -> Iterator[n.Normalizer]:
             yield n.Prepend(" ")
         yield n.Trim(right=spaces)
     elif marks:
-        # Text that the map deletes still gets its space.
-        yield (n.Append if behind else n.Prepend)(" ", "always" if charsmap else "nonempty")
+        # SentencePiece adds the space even if the character map deletes the whole text.
+        yield (n.Append if is_suffix else n.Prepend)(" ", "always" if charsmap else "nonempty")
     if escapes:
         yield Replace(Pattern(" "), "▁")
 
 
-def _space_behind_unless_blank(charsmap: bytes) -> Iterator[n.Normalizer]:
-    """Text that the map deletes still gets its space, so this comes before the map."""
+def _space_after_unless_blank(charsmap: bytes) -> Iterator[n.Normalizer]:
+    """Append a space to text that is not blank.
+
+    This runs before the character map, because text that the map deletes still gets the space.
+    """
     blanks = "".join(rf"\x{{{ord(c):X}}}" for c in Charsmap(charsmap).characters_that_become(" "))
     yield Replace(Pattern(regex=rf"\A[ {blanks}]++\z"), "")
     yield n.Append(" ")

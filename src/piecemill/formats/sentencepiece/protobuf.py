@@ -1,4 +1,4 @@
-"""As much of the Protocol Buffers wire format as a SentencePiece model needs."""
+"""Parses the subset of the Protocol Buffers wire format that SentencePiece models use."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def fields(data: bytes, at: int = 0) -> Iterator[tuple[int, int | bytes]]:
 
 
 class Message:
-    """The last value of each field."""
+    """A parsed message. If a field is repeated, its last value is kept."""
 
     def __init__(self, data: bytes) -> None:
         self._values = dict(fields(data))

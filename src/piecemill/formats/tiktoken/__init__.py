@@ -1,4 +1,4 @@
-"""Reads tiktoken rank files: on each line a token in base64, a space and its rank."""
+"""Reads tiktoken rank files. Each line has a token in base64, a space and the token's rank."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from piecemill.spec.models import BPE, Kind, Vocab
 from piecemill.spec.pre_tokenizers import Split
 
 _BAD_LINE = re.compile(rb"\n(?![A-Za-z0-9+/]*={0,2}[ \t]+\d{1,9}[ \t\r]*\n|[ \t\r]*(?:\n|\Z))")
-_SPELLED_SIZES = np.array([len(character.encode()) for character in BYTE_ALPHABET], np.uint8)
+_BYTE_LEVEL_SIZES = np.array([len(character.encode()) for character in BYTE_ALPHABET], np.uint8)
 _EOT = "<|endoftext|>"
 _NAMES = ", ".join(patterns.NAMED)
 
@@ -38,18 +38,18 @@ def read(data: bytes, pattern: str | None, special_tokens: Mapping[str, int] | N
 
 
 def of_definition(definition: Definition) -> Spec:
-    """The spec of what a `tiktoken.Encoding` is made from."""
+    """Build the spec from the arguments of a `tiktoken.Encoding`."""
     ranks, split = definition["mergeable_ranks"], keeping_matches(definition["pat_str"])
     specials = definition["special_tokens"]
     spec = to_spec([*ranks], [*ranks.values()], split, specials)
-    # An encoding names its `eot_token`, even where other tokens end a chat's turns.
+    # EOS is tiktoken's `eot_token`, even if other tokens end the turns of a chat.
     return replace(spec, roles=replace(spec.roles, eos=specials.get(_EOT, spec.roles.eos)))
 
 
 def to_spec(
     tokens: Sequence[bytes], ranks: Sequence[int], split: Split, specials: Mapping[str, int]
 ) -> Spec:
-    """Of special tokens that share an id, all match, and the first is what the id decodes as."""
+    """Build a spec. If special tokens share an id, all match, and the id decodes as the first."""
     if "" in specials:
         raise ValueError("a special token is empty")
     vocab = _vocab(tokens, ranks, {id: text for text, id in specials.items()})
@@ -57,7 +57,7 @@ def to_spec(
     if missing := set(BYTE_ALPHABET) - vocab.find(BYTE_ALPHABET).keys():
         byte = min(map(BYTE_ALPHABET.index, missing))
         raise ValueError(f"the file is incomplete: no token is the byte 0x{byte:02X}")
-    # In a spec, the last token with an id names it.
+    # A spec decodes a shared id as its last token, so reverse the order of tokens that tie.
     texts = sorted(specials, key=specials.__getitem__, reverse=True)[::-1]
     added = tuple(AddedToken(specials[text], text, special=True) for text in texts)
     return Spec(
@@ -82,10 +82,10 @@ def _split(pattern: str) -> Split:
 
 
 def keeping_matches(regex: str) -> Split:
-    """The split of a regex in `tiktoken`'s syntax, which drops what it does not match."""
-    if (respelled := to_oniguruma(regex)) in (*patterns.NAMED.values(), patterns.TEKKEN):
-        return Split(Pattern(regex=respelled))  # These match all of any text.
-    return Split(Pattern(regex=respelled), "Removed", invert=True)
+    """The pre-tokenizer for a `tiktoken` regex. As in `tiktoken`, unmatched text is dropped."""
+    if (translated := to_oniguruma(regex)) in (*patterns.NAMED.values(), patterns.TEKKEN):
+        return Split(Pattern(regex=translated))  # These match all of any text.
+    return Split(Pattern(regex=translated), "Removed", invert=True)
 
 
 def _parse(data: bytes) -> tuple[list[bytes], list[int]]:
@@ -104,7 +104,7 @@ def _parse(data: bytes) -> tuple[list[bytes], list[int]]:
 
 
 def _vocab(tokens: Sequence[bytes], ranks: Sequence[int], specials: Mapping[int, str]) -> Vocab:
-    """Tokens by rank, in the byte-level alphabet. Special tokens leave gaps."""
+    """The tokens by rank, in the byte-level alphabet, with gaps at the ids of special tokens."""
     ids = np.array([*ranks, *specials], np.int64)
     if ids.min(initial=0) < 0:
         raise ValueError(f"the id {ids.min()} is negative")
@@ -118,10 +118,10 @@ def _vocab(tokens: Sequence[bytes], ranks: Sequence[int], specials: Mapping[int,
         tokens, ids = [tokens[at] for at in ids.argsort().tolist()], np.sort(ids)
     raw, raw_bounds = columns.extended(*columns.NO_STRINGS, tokens)
     ends = np.zeros(len(raw) + 1, np.uint32)
-    np.cumsum(_SPELLED_SIZES[np.frombuffer(raw, np.uint8)], out=ends[1:])
+    np.cumsum(_BYTE_LEVEL_SIZES[np.frombuffer(raw, np.uint8)], out=ends[1:])
     sizes = np.zeros(ids.max(initial=0) + 2, np.uint32)
     sizes[ids + 1] = np.diff(ends[np.frombuffer(raw_bounds, "<u4")])
     kinds = np.full(len(sizes) - 1, Kind.ABSENT, np.uint8)
     kinds[ids] = Kind.NORMAL
-    spelled, _ = codecs.charmap_decode(raw, "strict", BYTE_ALPHABET)
-    return Vocab(spelled.encode(), np.cumsum(sizes, dtype="<u4").tobytes(), kinds.tobytes())
+    text, _ = codecs.charmap_decode(raw, "strict", BYTE_ALPHABET)
+    return Vocab(text.encode(), np.cumsum(sizes, dtype="<u4").tobytes(), kinds.tobytes())

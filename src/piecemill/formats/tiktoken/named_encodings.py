@@ -1,4 +1,4 @@
-"""Encodings by name. `tiktoken` owns the names, the downloads, their hashes and their cache."""
+"""Gets encodings by name from `tiktoken`, which downloads, verifies and caches them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Definition(TypedDict):
 
 
 def definition_of(encoding: Any) -> Definition:
-    """What a `tiktoken.Encoding` was made from."""
+    """The arguments from which a `tiktoken.Encoding` was built."""
     return Definition(
         pat_str=encoding._pat_str,
         mergeable_ranks=encoding._mergeable_ranks,
@@ -27,7 +27,7 @@ def definition_of(encoding: Any) -> Definition:
 
 
 def arguments(name: str) -> dict[str, Any]:
-    """Those of `tiktoken.Encoding` for a name, with tiktoken's errors and none of its tables."""
+    """The arguments of a named `tiktoken.Encoding`, if possible without building its tables."""
     registry = require("tiktoken.registry", "tiktoken", f"The encoding {name!r}")
     if name in registry.list_encoding_names() and name not in registry.ENCODINGS:
         return dict(registry.ENCODING_CONSTRUCTORS[name]())
@@ -36,7 +36,7 @@ def arguments(name: str) -> dict[str, Any]:
 
 
 def fetch(name: str) -> Definition:
-    """The definition of a name, with the errors of `load`."""
+    """Like `arguments`, but raises the errors that `load` documents instead of tiktoken's."""
     names = require("tiktoken", "tiktoken", f"The encoding {name!r}").list_encoding_names()
     if name not in names:
         cause = f"No such file or folder, and tiktoken's encodings are {', '.join(names)}"

@@ -1,4 +1,4 @@
-"""Reads Mistral's `tekken.json`: tiktoken's ranks, numbered behind a block of special tokens."""
+"""Reads Mistral's `tekken.json`: tiktoken ranks whose ids start after the special tokens."""
 
 from __future__ import annotations
 
