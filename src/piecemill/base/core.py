@@ -1,6 +1,7 @@
 """The compiled module. Use `core` only where `HAS_CORE` is true, or on the native back end."""
 
 import os
+import sys
 import warnings
 
 __all__ = ["HAS_CORE", "core", "needs_core", "require_core", "warn_of_reference"]
@@ -32,13 +33,21 @@ def require_core(feature: str) -> None:
         raise ImportError(needs_core(feature), name="piecemill._core") from _import_error
 
 
-def warn_of_reference(stacklevel: int) -> None:
+def warn_of_reference() -> None:
     """Say, once in a process, that the reference runs in place of the missing core."""
     global _has_warned
     if not _has_warned:
         message = "piecemill is using its Python reference, which gives the same ids far slower."
-        warnings.warn(f"{message} {_cause_and_cure()}", RuntimeWarning, stacklevel + 1)
+        warnings.warn(f"{message} {_cause_and_cure()}", RuntimeWarning, _level_of_caller())
         _has_warned = True
+
+
+def _level_of_caller() -> int:
+    """The `stacklevel` that attributes a warning to the first frame outside piecemill."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "piecemill":
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def _cause_and_cure() -> str:

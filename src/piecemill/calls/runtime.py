@@ -142,7 +142,7 @@ def _build_engine(
     if backend == "native":
         require_core('backend="native"')
     if backend == "auto":
-        warn_of_reference(stacklevel=5)
+        warn_of_reference()
     from piecemill.reference.encoder import ReferenceEngine
 
     return ReferenceEngine(spec), "python"
