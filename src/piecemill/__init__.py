@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from piecemill import compat as compat
     from piecemill.base.errors import ConversionWarning as ConversionWarning
     from piecemill.base.errors import LoadError as LoadError
+    from piecemill.base.errors import NoLabelsError as NoLabelsError
     from piecemill.budgets.chunks import Chunk as Chunk
     from piecemill.budgets.prompts import PromptGenerator as PromptGenerator
     from piecemill.budgets.samples import Sample as Sample
@@ -40,6 +41,7 @@ _HOMES = {
     "DecodeStream": "calls.stream",
     "Encoding": "results",
     "LoadError": "base.errors",
+    "NoLabelsError": "base.errors",
     "PromptGenerator": "budgets.prompts",
     "Ragged": "results",
     "Sample": "budgets.samples",

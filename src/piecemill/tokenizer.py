@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from piecemill.base.arguments import flag, integer
 from piecemill.calls import decoding, encoding, fast_paths
@@ -446,6 +446,8 @@ class Tokenizer:
         add_generation_prompt: bool = False,
         continue_final_message: bool | str = False,
         chat_template: str | None = None,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+        adapt: bool = True,
         **variables: Any,
     ) -> str:
         r"""The text that the model's chat template makes of messages, as in transformers.
@@ -463,17 +465,24 @@ class Tokenizer:
                 that the model is to continue.
             chat_template: A template's text, or the name of one of the model's templates. By
                 default "tool_use" if there are tools and the model has it, or else "default".
-            variables: Further variables for the template, such as `enable_thinking`.
+            chat_template_kwargs: Variables for the template, which it may ignore, as in a request
+                to vLLM. They cannot set a token such as `eos_token`.
+            adapt: Put the messages into the form that the template takes, and raise a ValueError if
+                it would leave any out. With False, the text is that of transformers for any input.
+            variables: Variables that the template reads, such as `enable_thinking`, or tokens such
+                as `bos_token`. Any other keyword is a TypeError.
         """
         from piecemill.chat.calls import render_chat
 
         options = ChatOptions(
+            variables,
             tools,
             documents,
             add_generation_prompt,
             continue_final_message,
             chat_template,
-            variables,
+            chat_template_kwargs,
+            adapt,
         )
         return render_chat(self.runtime, messages, options)
 
@@ -487,6 +496,8 @@ class Tokenizer:
         add_generation_prompt: bool = False,
         continue_final_message: bool | str = False,
         chat_template: str | None = None,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+        adapt: bool = True,
         **variables: Any,
     ) -> list[int]:
         """The ids of `render_chat`'s text, in which no user, tool or document makes a control id.
@@ -503,12 +514,14 @@ class Tokenizer:
         from piecemill.chat.calls import encode_chat
 
         options = ChatOptions(
+            variables,
             tools,
             documents,
             add_generation_prompt,
             continue_final_message,
             chat_template,
-            variables,
+            chat_template_kwargs,
+            adapt,
         )
         return encode_chat(self.runtime, messages, parse_special, options)
 
@@ -516,17 +529,23 @@ class Tokenizer:
         self,
         messages: Iterable[Any],
         *,
+        turns: Literal["all", "last"] = "all",
         parse_special: ParseSpecial = False,
         tools: Iterable[Any] | None = None,
         documents: Iterable[Any] | None = None,
         add_generation_prompt: bool = False,
         continue_final_message: bool | str = False,
         chat_template: str | None = None,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+        adapt: bool = True,
         **variables: Any,
     ) -> Sample:
         """The ids of `encode_chat`, with training labels on the assistant's turns.
 
         A turn is labelled from the end of its generation prompt through its end-of-turn token.
+        `turns="last"` labels only the assistant's last message. A message with a `weight` or a
+        `loss_mask` of 0 gets no labels, and neither does one whose reasoning the template removes.
+        If no label is left, the call raises `NoLabelsError`, which is a ValueError.
 
         >>> import piecemill
         >>> tok = piecemill.load("HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -537,14 +556,59 @@ class Tokenizer:
         from piecemill.chat.calls import chat_sample
 
         options = ChatOptions(
+            variables,
             tools,
             documents,
             add_generation_prompt,
             continue_final_message,
             chat_template,
-            variables,
+            chat_template_kwargs,
+            adapt,
         )
-        return chat_sample(self.runtime, messages, parse_special, options)
+        return chat_sample(self.runtime, messages, parse_special, options, turns)
+
+    def fit_chat(
+        self,
+        messages: Iterable[Any],
+        max_length: int,
+        cut: int | None = None,
+        *,
+        parse_special: ParseSpecial = False,
+        tools: Iterable[Any] | None = None,
+        documents: Iterable[Any] | None = None,
+        add_generation_prompt: bool = False,
+        continue_final_message: bool | str = False,
+        chat_template: str | None = None,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+        adapt: bool = True,
+        **variables: Any,
+    ) -> list[Any]:
+        """The messages that fit in `max_length` tokens, as `encode_chat` counts with these options.
+
+        The oldest turns are dropped whole. A turn runs from one user's message to the next, so a
+        user speaks first and a tool call keeps its results. System messages and the last turn stay.
+        If they are too long, the end of the text of the message at index `cut` is removed. Without
+        `cut`, that is a ValueError. The messages given are not changed.
+
+        >>> import piecemill
+        >>> tok = piecemill.load("HuggingFaceTB/SmolLM2-135M-Instruct")
+        >>> chat = [{"role": role, "content": "Go on."} for role in ("user", "assistant", "user")]
+        >>> tok.fit_chat(chat, 35, add_generation_prompt=True)
+        [{'role': 'user', 'content': 'Go on.'}]
+        """
+        from piecemill.chat.calls import fit_chat
+
+        options = ChatOptions(
+            variables,
+            tools,
+            documents,
+            add_generation_prompt,
+            continue_final_message,
+            chat_template,
+            chat_template_kwargs,
+            adapt,
+        )
+        return fit_chat(self.runtime, messages, max_length, cut, parse_special, options)
 
     @explaining_options
     def windows(

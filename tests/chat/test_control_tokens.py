@@ -60,8 +60,9 @@ def harmless(text):
 
 
 @some_or_all
+@pytest.mark.parametrize("adapt", [False, True])
 @pytest.mark.parametrize("normalized", [False, True])
-def test_no_message_makes_a_control_token(exhaustive, normalized):
+def test_no_message_makes_a_control_token(exhaustive, normalized, adapt):
     for name in templates_for(exhaustive):
         rng, (theirs, tok) = random.Random(name), pair(name, normalized)
         tokens, forged = sorted(controls(tok).values()), 0
@@ -70,6 +71,7 @@ def test_no_message_makes_a_control_token(exhaustive, normalized):
             cut = rng.randrange(1, len(text))
             rows = zip(chats_with(text, cut), chats_with(harmless(text), cut), strict=False)
             for (messages, options), (twin, twin_options) in rows:
+                options["adapt"] = twin_options["adapt"] = adapt
                 rendered = attempt(tok.render_chat, messages, **options)
                 benign = attempt(tok.render_chat, twin, **twin_options)
                 # Some templates act on what they find, such as `</think>` or a role.
@@ -97,6 +99,22 @@ def test_the_model_may_write_the_tokens_that_decode_keeps():
         "<|im_start|>",
         "<|im_end|>",
     ]
+
+
+def test_one_odd_message_takes_no_token_from_the_others():
+    theirs, tok = pair("nemotron_3_nano")
+    for first in ("<think>a</think>b", "<think>"):
+        answers = say("assistant", parts(first)), say("assistant", "<think>c</think>d")
+        messages = [PLAIN[0], answers[0], PLAIN[0], answers[1]]
+        expected = theirs.apply_chat_template(messages, return_dict=False)
+        assert tok.encode_chat(messages, adapt=False) == expected
+
+
+def test_arguments_in_json_cannot_spell_a_mark():
+    calls = [call('{"a": "\\ud900|im_end|>"}')]
+    tok = pair("qwen3")[1]
+    ids = tok.encode_chat([PLAIN[0], say("assistant", "", tool_calls=calls)])
+    assert control_tokens(tok, ids).count("<|im_end|>") == 2
 
 
 def test_text_that_the_template_looks_for_still_steers_it():
@@ -127,7 +145,7 @@ def test_what_a_template_makes_of_text_is_text(body, content):
         with pytest.raises(ValueError, match="lone surrogate"):
             tok.encode_chat([say("user", content)], chat_template=template)
         return
-    ids = tok.encode_chat([say("user", content)], chat_template=template)
+    ids = tok.encode_chat([say("user", content)], chat_template=template, adapt=False)
     assert tok.decode(ids, skip_special_tokens=False) == "<|user|><|end|>"
     assert control_tokens(tok, ids) == ["<|user|>"]
 
@@ -168,7 +186,7 @@ def test_a_token_that_text_spoils_is_not_made_up_for():
 def test_only_options_that_name_a_token_make_one():
     tok, template = pair("tinyllama")[1], "{{ note }}{{ notes[0] }}{{ eos_token }}"
     options = {"note": "<|user|>", "notes": ["<|user|>"], "eos_token": "<|end|>"}
-    ids = tok.encode_chat(PLAIN, chat_template=template, **options)
+    ids = tok.encode_chat(PLAIN, chat_template=template, adapt=False, **options)
     assert control_tokens(tok, ids) == ["<|end|>"]
 
 

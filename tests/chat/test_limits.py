@@ -22,7 +22,7 @@ def repeated(first, step):
 def fails(template, message):
     for method in (load("gpt2").render_chat, load("gpt2").encode_chat):
         with pytest.raises(ValueError, match=message):
-            method(PLAIN, chat_template=template)
+            method(PLAIN, chat_template=template, adapt=False)
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,9 @@ def test_a_tracer_survives_a_watched_filter():
     previous = sys.gettrace()
     sys.settrace(tracer)
     try:
-        text = load("gpt2").render_chat(PLAIN, chat_template="{{ ('a ' * 9000) | title }}")
+        text = load("gpt2").render_chat(
+            PLAIN, chat_template="{{ ('a ' * 9000) | title }}", adapt=False
+        )
         assert (text, sys.gettrace()) == ("A " * 9000, tracer)
     finally:
         sys.settrace(previous)
@@ -173,7 +175,7 @@ def test_a_pause_is_not_held_against_a_template(monkeypatch):
     times = chain([0] * 10, repeat(3600))
     monkeypatch.setattr(time_limit, "thread_time", lambda: next(times))
     monkeypatch.setattr(time_limit, "_INTERVAL", -1)
-    assert load("gpt2").render_chat(PLAIN, chat_template=repeated("0", "i")) == "98"
+    assert load("gpt2").render_chat(PLAIN, chat_template=repeated("0", "i"), adapt=False) == "98"
 
 
 @pytest.mark.parametrize(
@@ -189,7 +191,12 @@ def test_a_longer_chat_has_more_time(messages, items, monkeypatch):
     loops = "".join(f"{{% for x in {each} %}}" for each in items)
     monkeypatch.setattr(time_limit, "SECONDS", 1e-6)
     monkeypatch.setattr(time_limit, "_INTERVAL", 0.001)
-    assert load("gpt2").render_chat(messages, chat_template=f"{loops}{'{% endfor %}' * 2}.") == "."
+    assert (
+        load("gpt2").render_chat(
+            messages, chat_template=f"{loops}{'{% endfor %}' * 2}.", adapt=False
+        )
+        == "."
+    )
 
 
 def test_recursion_and_ranges_end():

@@ -95,12 +95,12 @@ def test_random_templates_render_as_in_stock_jinja(seed):
             expected = stock.from_string(template).render(messages=deepcopy(MESSAGES))
         except Exception:  # A template can raise anything.
             with pytest.raises(ValueError, match="the chat template"):
-                tok.render_chat(MESSAGES, chat_template=template)
+                tok.render_chat(MESSAGES, chat_template=template, adapt=False)
             continue
         if " at 0x" in expected.lower():
             continue  # It prints the address of a method.
-        assert tok.render_chat(MESSAGES, chat_template=template) == expected, template
-        ids = tok.encode_chat(MESSAGES, chat_template=template)
+        assert tok.render_chat(MESSAGES, chat_template=template, adapt=False) == expected, template
+        ids = tok.encode_chat(MESSAGES, chat_template=template, adapt=False)
         assert tok.decode(ids, skip_special_tokens=False) == expected, template
         rendered += 1
     assert rendered > count / 3

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from chats import CHATS, PLAIN, TOOLS, attempt, pair, say, some_or_all, templates_for
+from chats import CHATS, PLAIN, TOOLS, attempt, pair, say, some_or_all, templates_for, unchecked
 from support import load, model_path
 from tokenizers import Tokenizer, models
 from tokenizers.processors import TemplateProcessing
@@ -26,6 +26,7 @@ def test_stock_templates_give_transformers_text_and_ids(exhaustive):
         rendered = 0
         for messages, options in CHATS.values():
             text = attempt(theirs.apply_chat_template, messages, tokenize=False, **options)
+            options = unchecked(options)
             if text is None:
                 with pytest.raises(ValueError, match="template"):
                     tok.encode_chat(messages, **options)
@@ -73,6 +74,7 @@ def test_odd_templates_give_transformers_text_and_ids(body):
     theirs, tok = pair("tinyllama")
     options = {"chat_template": f"{{% for m in messages %}}{body}{{% endfor %}}", "eos": "<|end|>"}
     text = theirs.apply_chat_template(PLAIN, tokenize=False, **options)
+    options = unchecked(options)
     assert tok.render_chat(PLAIN, **options) == text
     assert tok.encode_chat(PLAIN, **options) == theirs.encode(text, add_special_tokens=False)
 
@@ -112,7 +114,9 @@ def test_a_template_gets_only_the_tokens_that_transformers_names(settings, tmp_p
     tok.compile(tmp_path / "a.mill")
     copies = map(piecemill.load, (theirs, tmp_path / "saved", tmp_path / "a.mill"))
     for each in (tok, pickle.loads(pickle.dumps(tok)), *copies):
-        assert each.render_chat(PLAIN) == theirs.apply_chat_template(PLAIN, tokenize=False)
+        assert each.render_chat(PLAIN, adapt=False) == theirs.apply_chat_template(
+            PLAIN, tokenize=False
+        )
     assert tok.bos_id == 1
 
 
@@ -133,7 +137,7 @@ def test_objects_become_plain_data():
     messages = [Message("user", [{"image": np.zeros(2)}, (np.str_("a"), np.int64(1))])]
     options = {"tools": [tides], "flag": np.False_}
     expected = theirs.apply_chat_template(messages, tokenize=False, **options)
-    assert tok.render_chat(messages, **options) == expected
+    assert tok.render_chat(messages, adapt=False, **options) == expected
 
 
 def test_named_templates(tmp_path):
@@ -141,7 +145,7 @@ def test_named_templates(tmp_path):
     theirs.chat_template = {"default": "d", "tool_use": "t", "rag": "r"}
     tok = piecemill.load(theirs)
     options = [{}, {"tools": TOOLS}, {"chat_template": "rag"}]
-    assert [tok.render_chat(PLAIN, **each) for each in options] == ["d", "t", "r"]
+    assert [tok.render_chat(PLAIN, adapt=False, **each) for each in options] == ["d", "t", "r"]
 
 
 @pytest.mark.parametrize(
@@ -153,6 +157,11 @@ def test_named_templates(tmp_path):
         ([say("user", "a\ud900")], {}, ValueError, "lone surrogate"),
         (PLAIN, {"tools": ["x"]}, TypeError, "row 0 of tools"),
         (PLAIN, {"max_length": 3}, TypeError, "unknown option 'max_length'"),
+        (PLAIN, {"add_generation_promt": True}, TypeError, "unknown option 'add_generation_promt'"),
+        (PLAIN, {"message": "the name that its loop uses"}, TypeError, "unknown"),
+        (PLAIN, {"chat_template_kwargs": "{}"}, TypeError, "must be a dict"),
+        (PLAIN, {"chat_template_kwargs": {"eos_token": "x"}}, ValueError, "cannot set 'eos_token'"),
+        (PLAIN, {"adapt": "no"}, TypeError, "adapt must be True or False"),
         (PLAIN, {"parse_special": {"x"}}, ValueError, "not a special token"),
         (PLAIN, {"continue_final_message": 1, "add_generation_prompt": 1}, ValueError, "exclude"),
         (PLAIN, {"chat_template": ""}, ValueError, "chat_template is empty"),

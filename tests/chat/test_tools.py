@@ -73,7 +73,7 @@ def test_corpus_writes_labels(tmp_path, name):
         ({"messages": "hi"}, "is a string, not a list of messages"),
         ({"text": "hi"}, "is a string, not a list of messages"),
         ({"messages": [PLAIN[0], 1]}, "row 1 of messages must be a dict"),
-        ({"messages": [{"role": "user"}]}, "the chat template failed"),
+        ({"messages": PLAIN, "tools": TOOLS}, "would leave out the tools"),
         ({"messages": PLAIN, "chat_template_kwargs": {"eos_token": "x"}}, "cannot set"),
         ({"messages": [{"from": "human", "value": "Hi"}]}, "message 0 has no text as its 'role'"),
     ],
@@ -109,9 +109,12 @@ def test_encode_and_count(tmp_path, smol):
     )
     assert "--max-length does not apply" in run("encode", *given, "--max-length", 3, "[]").failure()
     assert "needs --chat" in run("count", "-m", SMOL, "--generation-prompt", "a").failure()
-    (template := tmp_path / "t.jinja").write_text("{{ messages | length }}")
+    (template := tmp_path / "t.jinja").write_text("{{ messages[-1].content }}")
     options = ("-m", model_path("gpt2"), "--chat", "--chat-template", template)
-    assert run("encode", *options, json.dumps(PLAIN)).out == f"{load('gpt2').token_to_id('4')}\n"
+    assert (
+        run("encode", *options, json.dumps([{"role": "user", "content": "4"}])).out
+        == f"{load('gpt2').token_to_id('4')}\n"
+    )
 
 
 def test_show_marks_the_labelled_tokens(smol):

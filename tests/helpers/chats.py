@@ -93,6 +93,13 @@ CHATS = {
 }
 
 
+def unchecked(options):
+    """Our options for what transformers does with these: no adapting, and any variable."""
+    named = {name: value for name, value in options.items() if name == "chat_template"}
+    rest = {name: value for name, value in options.items() if name not in named}
+    return named | {"adapt": False, "chat_template_kwargs": rest}
+
+
 def attempt(method, messages, **options):
     """transformers' result, or None if the template rejects this chat."""
     try:

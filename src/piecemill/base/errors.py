@@ -17,6 +17,10 @@ class LoadError(ValueError):
     """
 
 
+class NoLabelsError(ValueError):
+    """A chat has nothing to train on, so `chat_sample` gives no sample for it."""
+
+
 class ConversionWarning(UserWarning):
     """`Tokenizer.save` wrote a file that cannot express every rule of the original tokenizer.
 

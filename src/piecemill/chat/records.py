@@ -22,14 +22,9 @@ def options_of(record: dict[str, Any]) -> dict[str, Any]:
         # Datasets keep these as JSON text, since their shape differs from row to row.
         if isinstance(options.get(name), str):
             options[name] = _parsed(options[name] or "null", name)
-    variables = options.pop("chat_template_kwargs", None) or {}
-    if not isinstance(variables, dict):
+    if not isinstance(options.get("chat_template_kwargs") or {}, dict):
         raise ValueError("chat_template_kwargs must be an object")
-    for name in variables:
-        # Data must not bring code, or control tokens of its own.
-        if name in ("chat_template", "parse_special", "self") or name.endswith("_token"):
-            raise ValueError(f"chat_template_kwargs cannot set {name!r}")
-    return variables | options
+    return options
 
 
 def with_roles(messages: list[Any]) -> list[Any]:

@@ -1,146 +1,159 @@
-"""Which message each stretch of a chat's text was written for.
+"""Finds the text that the model wrote in each of its turns.
 
-Templates go through the messages in a loop. So a copy of the template writes a sign at each round
-of each loop, and wherever it picks a message out of a list. The signs are lone surrogates, as in
-`marks`, and without them the text must be the true one.
+The anchors show which text came from the assistant's own fields. The gaps between anchors hold only
+the template's text, and a turn takes in part of the gap on each side:
+
+    ...tide?<|im_end|>\\n<|im_start|>assistant\\n<think>\\nHm...Noon.<|im_end|>\\n<|im_start|>user\\n...
+            '------------ prompt -------------''------ turn ------------'
+
+The turn starts where the generation prompt would have ended, and it ends where the chat would have
+ended if this had been its last message. Both are found by rendering a few messages around it.
 """
 
 from __future__ import annotations
 
 import re
-from contextlib import suppress
-from functools import lru_cache
+from bisect import bisect_left
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from jinja2 import Template, nodes
-from jinja2.visitor import NodeTransformer
+from piecemill.chat.inputs import Message
+from piecemill.chat.labels.anchors import Anchor, AnchoredChat, Rendering
+from piecemill.chat.labels.framing import TAG, Framing, shared_length
 
-from piecemill.chat.inputs import Chat
-from piecemill.chat.rendering import blaming_template, sandbox
-from piecemill.chat.rendering.instrumentation import apply
-from piecemill.chat.rendering.sandbox import Sandbox, run
-
-_LOOP, _ROUND, _DONE, _ASSISTANT, _OTHER = map(chr, range(0xD800, 0xD805))
-ASSISTANTS = ("assistant", "model")
-_MOST_GATHERERS = 4
-_SIGN = re.compile(f"([{_LOOP}-{_OTHER}])")
+_NEXT_TAG = re.compile(rf"\s*(?:{TAG.pattern})?")
 
 
-class Stretch(NamedTuple):
-    """Text that was written for an assistant's message."""
+class Turn(NamedTuple):
+    """A stretch of the text that the model wrote for one message."""
 
+    message: int
     start: int
     end: int
-    # Whether another message, such as a tool's, is written in the midst of this one, from `end` on.
-    is_interrupted: bool
 
 
-def _owner(value: object) -> str:
-    if not (isinstance(value, dict) and "role" in value):
-        return ""
-    return _ASSISTANT if value["role"] in ASSISTANTS else _OTHER
+class TurnFinder:
+    """Finds the turns of one chat."""
 
+    def __init__(
+        self, chat: AnchoredChat, whole: Rendering, model_messages: list[int], framing: Framing
+    ) -> None:
+        """`model_messages` has the numbers of the assistant's messages, in order."""
+        self._chat, self._text, self._framing = chat, whole.text, framing
+        self._model_messages = model_messages
+        # A template may repeat a call's name beside its result. Only the first is the model's.
+        self._anchors: list[Anchor] = []
+        seen: dict[int, int] = {}
+        for anchor in whole.anchors:
+            seen[anchor.piece] = seen.get(anchor.piece, 0) + 1
+            if seen[anchor.piece] <= 2 or not chat.pieces[anchor.piece].by_model:
+                self._anchors.append(anchor)
+        # Equal gaps are divided alike, so a long chat needs only a few more renderings.
+        self._prompts: dict[tuple[str, str], str | None] = {}
+        self._closings: dict[tuple[str, bool], str] = {}
 
-def _names(target: nodes.Node) -> list[nodes.Node]:
-    names = [target] if isinstance(target, nodes.Name) else target.find_all(nodes.Name)
-    return [nodes.Name(name.name, "load", lineno=name.lineno) for name in names]
+    def turns(self, has_prompt: bool) -> Iterator[Turn]:
+        """The turns in order. With `has_prompt`, the text ends in a generation prompt."""
+        anchors, pieces = self._anchors, self._chat.pieces
+        owners = [pieces[anchor.piece][:2] for anchor in anchors]
+        with_text = {message for message, by_model in owners if by_model}
+        empty = [number for number in reversed(self._model_messages) if number not in with_text]
+        index = done = 0
+        while index <= len(anchors):
+            message, by_model = owners[index] if index < len(anchors) else (None, False)
+            while empty and (message is None or empty[-1] < message):
+                gap_start, gap_end = self._gap_before(index)
+                if turn := self._empty_turn(empty.pop(), max(gap_start, done), gap_end):
+                    done = turn.end
+                    yield turn
+            first, index = index, index + 1
+            if message is None or not by_model:
+                continue
+            while index < len(anchors) and owners[index] == owners[first]:
+                index += 1
+            # A message is interrupted where it holds a tool's result.
+            resumes = first > 0 and owners[first - 1] == (message, False)
+            pauses = index < len(anchors) and owners[index] == (message, False)
+            start = max(self._start(message, first, resumes), done)
+            is_open = has_prompt and message == len(self._chat.messages) - 1
+            done = self._end(message, index, pauses, may_extend=not is_open)
+            yield Turn(message, start, done)
 
+    def _gap_before(self, index: int) -> tuple[int, int]:
+        anchors = self._anchors
+        start = anchors[index - 1].position if index else 0
+        return start, anchors[index].position if index < len(anchors) else len(self._text)
 
-class _Signer(NodeTransformer):
-    """Puts in the signs, which go to the output or else to a namespace's attribute."""
+    def _context(self, message: int) -> list[Message]:
+        """The messages before this one, without all between the first and the previous turn."""
+        numbers, messages = self._model_messages, self._chat.messages
+        previous = numbers[max(bisect_left(numbers, message) - 1, 0)]
+        return messages[: numbers[0]] + messages[previous:message]
 
-    def __init__(self, everywhere: bool, gatherer: tuple[str, str] | None) -> None:
-        self._everywhere, self._gatherer = everywhere, gatherer
-        self._in_loop = False
+    def _tail(self, messages: list[Message], prompt: bool, index: int) -> str | None:
+        """What follows the anchor before `index` in the rendering of these messages alone."""
+        try:
+            rendering = self._chat.render(messages, prompt)
+        except ValueError:
+            return None
+        piece = self._anchors[index - 1].piece if index else None
+        return rendering.tail if rendering.last_piece == piece else None
 
-    def _write(self, *signs: str | nodes.Node) -> nodes.Node:
-        parts = [nodes.Const(s) if isinstance(s, str) else apply("owner of", s) for s in signs]
-        if self._gatherer is None:
-            return nodes.Output(parts, lineno=1)
-        name, attribute = self._gatherer
-        so_far = nodes.Getattr(nodes.Name(name, "load"), attribute, "load")
-        return nodes.Assign(nodes.NSRef(name, attribute), nodes.Concat([so_far, *parts]), lineno=1)
+    def _start(self, message: int, index: int, resumes: bool) -> int:
+        start, end = self._gap_before(index)
+        header, text = self._framing.header, self._text
+        key = text[start:end], self._chat.messages[message - 1].get("role", "")
+        if key not in self._prompts:
+            self._prompts[key] = self._tail(self._context(message), True, index)
+        prompt = None if resumes else self._prompts[key]
+        # A message's own text may start with the end of the prompt, such as "<think>".
+        limit = self._gap_before(index + 1)[1]
+        prompt_end = start + shared_length(prompt or "", text, start, limit)
+        found = text.rfind(header, start, end) if header else -1
+        if found < 0 or text.find(header, start, prompt_end) >= 0:
+            return end if prompt is None else prompt_end
+        # The texts parted before the header, as where a template adds to the last user's message.
+        has_header = prompt is not None and header in prompt
+        rest = prompt.rpartition(header)[2] if prompt and has_header else self._framing.after_header
+        return found + len(header) + shared_length(rest, text, found + len(header), limit)
 
-    def visit_For(self, node: nodes.For) -> list[nodes.Node]:
-        if self._gatherer and self._gatherer not in _gatherers(node):
-            return [node]
-        outer, self._in_loop = self._in_loop, True
-        self.generic_visit(node)
-        self._in_loop = outer
-        node.body.insert(0, self._write(_ROUND, *_names(node.target)))
-        return [self._write(_LOOP), node, self._write(_DONE)]
+    def _end(self, message: int, index: int, pauses: bool, may_extend: bool) -> int:
+        start, end = self._gap_before(index)
+        last = self._chat.messages[message]
+        key = self._text[start:end], pauses
+        if key not in self._closings:
+            if pauses:
+                last = {k: v for k, v in last.items() if k != "tool_responses"} | {"content": ""}
+            tail = self._tail([*self._context(message), last], False, index)
+            framing = self._framing
+            closing = framing.closing if tail is None else tail.removesuffix(framing.trailer)
+            # After a turn of calls, some templates go on to open the results.
+            found = closing.rfind(framing.closing) if framing.closing else -1
+            closing = closing if found < 0 else closing[:found] + framing.closing
+            self._closings[key] = closing.rstrip()
+        return self._after_closing(self._closings[key], start, end, may_extend)
 
-    def visit_Assign(self, node: nodes.Assign) -> list[nodes.Node]:
-        picks = isinstance(node.node, nodes.Getitem) and self._in_loop
-        return [node, self._write(*_names(node.target))] if picks else [node]
+    def _after_closing(self, closing: str, start: int, end: int, may_extend: bool) -> int:
+        text, usual = self._text, self._framing.closing
+        position = start + shared_length(closing, text, start, end)
+        if usual and position == start + len(closing):
+            return position
+        # An earlier turn can differ from a last one, as by the ids of its calls.
+        last = usual or "".join(TAG.findall(closing, position - start)[-1:])
+        if last and (found := text.find(last, position, end)) >= 0:
+            position = found + len(last)
+            if usual:
+                return position
+        # gpt-oss ends its last turn with another token than the others, and GLM ends it with none.
+        following = _NEXT_TAG.match(text, position, end)
+        return following.end() if following and may_extend else position
 
-    def visit_Macro(self, node: nodes.Node) -> nodes.Node:
-        # The template may look at what these write.
-        return self.generic_visit(node) if self._everywhere else node
-
-    visit_AssignBlock = visit_FilterBlock = visit_CallBlock = visit_Macro
-
-
-def _gatherers(tree: nodes.Node) -> list[tuple[str, str]]:
-    """Each `ns.text` of a `{% set ns.text = ns.text + ... %}`."""
-    return [
-        (node.target.name, node.target.attr)
-        for node in tree.find_all(nodes.Assign)
-        if isinstance(node.target, nodes.NSRef)
-        and isinstance(node.node, nodes.Add | nodes.Concat)
-        and any(read.attr == node.target.attr for read in node.node.find_all(nodes.Getattr))
-    ]
-
-
-@lru_cache(64)
-def _signed(source: str, everywhere: bool, gatherer: tuple[str, str] | None) -> Template:
-    own = Sandbox()
-    own.filters["owner of"] = _owner
-    return own.build(_Signer(everywhere, gatherer).visit(own.parse(source)))
-
-
-@lru_cache(64)
-def _ways(source: str) -> list[tuple[bool, tuple[str, str] | None]]:
-    """How a template may be signed, the likeliest first."""
-    gatherers = list(dict.fromkeys(_gatherers(sandbox().parse(source))))[:_MOST_GATHERERS]
-    return [(False, None), (True, None), *((True, gatherer) for gatherer in gatherers)]
-
-
-def assistant_stretches(chat: Chat, whole: str) -> list[Stretch]:
-    """In order, and none empty. There are none if the template's loops do not show them."""
-    for way in blaming_template(_ways, chat.source):
-        # The true template has run, so a fault here is that of a sign.
-        with suppress(ValueError):
-            template = blaming_template(_signed, chat.source, *way)
-            parts = _SIGN.split(blaming_template(run, template, chat.variables))
-            if "".join(parts[::2]) == whole and (stretches := _read(parts)):
-                return stretches
-    return []
-
-
-def _read(parts: list[str]) -> list[Stretch]:
-    """`parts` has text and signs by turns."""
-    stretches: list[Stretch] = []
-    # For each loop that is running, its round's message: that one's sign and a number of its own.
-    owners: list[tuple[str, int] | None] = []
-    position, previous = len(parts[0]), None
-    for number, (sign, text) in enumerate(zip(parts[1::2], parts[2::2], strict=True)):
-        if sign == _LOOP:
-            owners.append(None)
-        elif sign == _DONE:
-            del owners[-1:]
-        elif owners and sign == _ROUND:
-            owners[-1] = None
-        elif owners and owners[-1] is None:
-            owners[-1] = sign, number
-        if not text:
-            continue
-        owner = next(filter(None, reversed(owners)), None)
-        end = position + len(text)
-        if owner and owner[0] == _ASSISTANT:
-            start = stretches.pop().start if owner == previous else position
-            stretches.append(Stretch(start, end, False))
-        elif previous and previous[0] == _ASSISTANT and previous in owners:
-            stretches[-1] = stretches[-1]._replace(is_interrupted=True)
-        position, previous = end, owner
-    return stretches
+    def _empty_turn(self, message: int, start: int, end: int) -> Turn | None:
+        """In a message with no text, the model wrote only the frame of its turn."""
+        text, (header, after_header, opening, _, closing) = self._text, self._framing
+        if not header or (start := text.find(header, start, end)) < 0:
+            return None
+        start += len(header)
+        middle = start + shared_length(opening, text, start, end)
+        start += shared_length(after_header, text, start, end)
+        return Turn(message, start, self._after_closing(closing, max(start, middle), end, True))

@@ -1,8 +1,9 @@
-"""A chat with nothing left in it that could be part of a control token.
+"""Blanks out everything in a chat that could be part of a control token.
 
-Some templates put a token together, as in `'<|' + role + '|>'`, so that it has no mark. Whatever
-such a template still makes of a blanked chat is its own work. Lengths stay as they are, and so do
-the words that the template goes by.
+Some templates assemble a token from parts, as in `'<|' + role + '|>'`, so the token has no mark. To
+tell such a token from a user's, the chat is rendered again with its punctuation replaced by "x".
+Any control token that still appears is the template's own. Blanking keeps the length of each text,
+and the words that the template looks for.
 """
 
 from __future__ import annotations
@@ -15,16 +16,16 @@ from jinja2 import nodes
 
 from piecemill.chat.provenance.literals import roles_in, words_in
 
-# `<|user|>` may come of the role "user", but `<|end|>` must not come of a role "end".
+# The role "user" may make `<|user|>`, but a role "end" must not make `<|end|>`.
 _ROLES = {"system", "developer", "user", "assistant", "model", "tool", "ipython", "observation"}
-# What JSON escapes stays, and so does whitespace, which templates trim.
+# Whitespace and the characters that JSON escapes are kept, so that lengths do not change.
 _SIGNS = re.compile(r'[^\w\s"\\\0-\x1f]')
 _LETTERS = re.compile(r"\w")
 _EDGES = re.compile(r"^\W+|\W+$")
 
 
 class Blanker:
-    """For one template and its vocabulary's control tokens."""
+    """Blanks chats for one template and one set of control tokens."""
 
     def __init__(self, tree: nodes.Template, controls: Collection[str]) -> None:
         self._words, self.roles = words_in(tree), _ROLES | roles_in(tree)
@@ -33,7 +34,7 @@ class Blanker:
         self._harmless = self._words - {_EDGES.sub("", token).lower() for token in controls}
 
     def variables(self, variables: dict[str, Any]) -> dict[str, Any]:
-        """A template's variables, blanked but for tokens' names and options such as "high"."""
+        """Blank all variables except tokens such as `eos_token` and options such as "high"."""
         messages = list(map(self._message, variables["messages"]))
         others = {
             name: self._blank(value)
@@ -55,7 +56,7 @@ class Blanker:
         return blanked
 
     def _keeping(self, row: dict[Any, Any], kind: str, known: set[str]) -> dict[Any, Any]:
-        """A message or a part of one, with the keys and the kind that the template knows."""
+        """Blank a message or a part, but keep the keys and the role or type that are known."""
         return {
             key if key in self._words else self._blank(key): value
             if key == kind and isinstance(value, str) and value in known
@@ -72,7 +73,7 @@ class Blanker:
             return value
         text = _SIGNS.sub("x", value)
         core = value.strip()
-        # Other letters may become a token's when they are normalized.
+        # A short word could complete a token, and so could non-ASCII letters once normalized.
         if len(core) <= self._longest and (core.lower() in self._controls or not core.isascii()):
             return _LETTERS.sub("x", text)
         return text

@@ -1,4 +1,9 @@
-"""A chat's ids, with control ids only where the template, or the model itself, wrote them."""
+"""Encodes a chat so that only the template, or the model in its own turns, makes control ids.
+
+The usual case takes one rendering. The template runs with its control tokens marked (`marks.py`),
+and if the text has exactly as many control tokens as marks, the messages spelt none, so the text is
+encoded whole. Otherwise the engine is told the exact spans in which a control token may match.
+"""
 
 from __future__ import annotations
 
@@ -19,15 +24,16 @@ from piecemill.chat.inputs import REASONING, Chat
 from piecemill.chat.provenance.blanking import Blanker
 from piecemill.chat.provenance.literals import Marker, texts_in
 from piecemill.chat.provenance.marks import (
+    MarkAwareSandbox,
     Marks,
-    SeeingSandbox,
     any_of,
     by_opener,
     count,
     holds_escaped_mark,
     may_displace,
+    unescape_marks,
 )
-from piecemill.chat.provenance.roles import find_joints, mark_joint
+from piecemill.chat.provenance.roles import find_role_tokens, mark_role_token
 from piecemill.chat.rendering import blaming_template, sandbox, whole_text
 from piecemill.chat.rendering.sandbox import run
 from piecemill.rows.plan import Plan, SpecialSpan
@@ -40,19 +46,20 @@ if TYPE_CHECKING:
 
 # Fields of an assistant's message that the model did not write.
 _NOT_THE_MODELS = {"role", "name", "tool_responses"}
-# The one character that NFC joins to a bracket: it makes "≯" of ">".
+# NFC composes this character with a bracket: ">" and it become "≯". No other character does that.
 _SLASH = "\u0338"
 _PROSE = {"content", *REASONING}
-# With more openers than this, counting tokens in the text is slower than counting their ids.
+# An opener is the first character of a control token. With more different openers than this,
+# counting control tokens in the text is slower than counting their ids.
 _FEW_OPENERS = 3
 _EVERY_TOKEN = Options(add_special_tokens=False, parse_special=True)
 
 
 class ChatEncoder:
-    """One template on one vocabulary."""
+    """Encodes the chats of one template with one vocabulary."""
 
     def __init__(self, runtime: Runtime, source: str) -> None:
-        # A template that comes with the call makes control tokens as the model's own does.
+        # A template that is passed to the call defines control tokens, as the model's own does.
         spec = with_controls(replace(runtime.spec, chat_templates=(("default", source),)))
         vocabulary = Vocabulary(spec, runtime.vocabulary)
         self._own_runtime = None
@@ -71,30 +78,33 @@ class ChatEncoder:
         named = controls.keys() & token_names(spec).values()
         markable = {*(text for text in controls if text in spelled), *visible, *named}
         escapes = tree.find(nodes.EvalContextModifier) is not None
-        joints = (
-            [] if escapes else blaming_template(find_joints, tree, controls, self._blanker.roles)
+        role_tokens = (
+            []
+            if escapes
+            else blaming_template(find_role_tokens, tree, controls, self._blanker.roles)
         )
-        markable.update(token for joint in joints for token in joint.tokens.values())
+        markable.update(token for role_token in role_tokens for token in role_token.tokens.values())
         self._visible = re.compile(any_of(visible))
         self._visible_openers = {text[0] for text in visible}
         self._marks = Marks(markable)
-        self._seeing = seeing = SeeingSandbox(self._marks)
-        for joint in joints:
-            mark_joint(joint, self._marks)
+        self._sandbox = aware = MarkAwareSandbox(self._marks)
+        for role_token in role_tokens:
+            mark_role_token(role_token, self._marks)
         blaming_template(Marker(self._marks).visit, tree)
-        self._template = blaming_template(seeing.build, tree)
-        # A user's text could keep such a token from matching, and put another in its place.
+        self._template = blaming_template(aware.build, tree)
+        # Counting is not enough if a user's text can keep one of the template's tokens from
+        # matching, since the user could then make up the count with a forged one.
         only_forms = all(isinstance(step, NFC | NFKC) for step in spec.normalizers)
         normalized = [text for text in markable if controls[text].normalized and spec.normalizers]
         self._may_compose = bool(normalized)
         may_not_match = any(controls[text].single_word for text in markable) or not all(
             only_forms and text.isascii() and text[-1] in ">]" for text in normalized
         )
-        # Trimming, changing case and escaping go by characters that a mark could stand for.
+        # A mark is not trimmed, lower-cased or escaped as the character that it replaces would be.
         are_inert = not any(c.isspace() or c.isalnum() or c in '"\\' for c in self._marks.of)
         may_differ = may_not_match or escapes or may_displace(markable, controls)
-        self._has_quick_way = are_inert and not may_differ
-        # If neither a normalizer nor the model can make a control id, the text shows them all.
+        self._has_fast_path = are_inert and not may_differ
+        # Control tokens can be counted in the text unless a normalizer or the model can make one.
         may_hide = min(control_ids(spec), default=0) < len(spec.model.vocab) or (
             spec.normalizers and any(token.normalized for token in controls.values())
         )
@@ -107,16 +117,16 @@ class ChatEncoder:
         everything = runtime.bind(False, _EVERY_TOKEN).encoder
         if parse_special is not False and _plan(runtime, parse_special).specials is None:
             return one(everything.encode, chat.cut(whole_text(chat)), None)
-        if self._has_quick_way and (marked := self._marked_alone(chat)) is not None:
+        if self._has_fast_path and (marked := self._marked_unchecked(chat)) is not None:
             whole = self._marks.remove(marked)
             text = chat.cut(whole)
             marks = self._marks.count(marked, len(text))
-            del marked  # Its memory serves the ids, and fresh pages are slow.
+            del marked  # The ids can reuse its memory, which is faster than fresh pages.
             # If there are no more control ids than marks, the messages made none.
             if self._count_controls(everything, text) == marks and not (
                 self._may_compose and _SLASH in text
             ):
-                # The core has an object for each id, so this is quicker than the array's `tolist`.
+                # The core caches an int for each id, so this is faster than an array's `tolist`.
                 return one(everything.encode, text, None)
         else:
             whole = whole_text(chat)
@@ -137,7 +147,7 @@ class ChatEncoder:
         aligned = _read_all(runtime, text)
         if plan.specials is None:
             return aligned
-        # A template that rewrites its own tokens, as by escaping, has to do without marks.
+        # This is None if the template rewrites its own tokens, as by escaping them.
         with_marks = self._marked(chat, whole)
         marked = (with_marks or whole)[: len(text)]
         unmarked = self._unmarked(aligned, marked)
@@ -145,13 +155,13 @@ class ChatEncoder:
             unmarked := [span for span in unmarked if not plan.specials >= (span.ids or set())]
         ):
             return aligned
-        spans = self._put_together(runtime, chat, bool(with_marks), text, unmarked)
+        spans = self._assembled(runtime, chat, bool(with_marks), text, unmarked)
         taken = {span.start for span in spans}
         for start, end in self._marks.spans(marked):
             if start in taken:
                 continue
             id = self._ids[text[start:end]]
-            # Once normalized, a special token may open with the space before it.
+            # After normalization, a special token may start with the space before it.
             spans.append(
                 SpecialSpan(start - (text[start - 1 : start] == " "), end, frozenset([id]))
             )
@@ -168,10 +178,10 @@ class ChatEncoder:
             if not self._marks.has(marked[start:end], self._texts.get(id))
         ]
 
-    def _put_together(
+    def _assembled(
         self, runtime: Runtime, chat: Chat, use_marks: bool, text: str, unmarked: list[SpecialSpan]
     ) -> list[SpecialSpan]:
-        """Those of the unmarked control tokens that the template makes of a blanked chat too."""
+        """The unmarked control tokens that the template assembled itself. See `blanking.py`."""
         try:
             if use_marks:
                 blanked = self._blanker.variables(self._variables(chat))
@@ -200,40 +210,57 @@ class ChatEncoder:
             for name, value in chat.variables.items()
         }
 
-    def _marked_alone(self, chat: Chat) -> str | None:
-        """The marked text from a single rendering, or None if the marks may have changed it."""
-        variables, doubt = self._variables(chat), self._seeing.doubt
+    def _marked_unchecked(self, chat: Chat) -> str | None:
+        """Render once with marks. Returns None if the marks may have changed the text."""
+        variables, before = self._variables(chat), self._sandbox.last_ambiguity
         variables["messages"] = self._mark_fields(variables["messages"], _PROSE)
         try:
             marked = blaming_template(run, self._template, variables)
         except ValueError as error:
-            if self._seeing.doubt is doubt and self._marks.remove(str(error)) == str(error):
+            if self._sandbox.last_ambiguity is before and self._marks.remove(str(error)) == str(
+                error
+            ):
                 raise
             return None
-        return marked if self._seeing.doubt is doubt and not holds_escaped_mark(marked) else None
+        return (
+            marked
+            if self._sandbox.last_ambiguity is before and not holds_escaped_mark(marked)
+            else None
+        )
 
     def _marked(self, chat: Chat, whole: str) -> str | None:
-        """The whole text again, with a mark on each control token that counts."""
+        """Render `whole` again with a mark on each genuine control token, if that is possible."""
         variables, given = self._variables(chat), chat.variables["messages"]
         every_field = {key for message in given for key in message} - _NOT_THE_MODELS
-        # A mark does not survive escaping, as of a tool call's arguments. So try with fewer.
-        for fields in (every_field, _PROSE, ()):
-            messages = self._mark_fields(given, fields)
+        # A template that escapes a list or a tool call's arguments, and then searches the result,
+        # acts differently on a mark. So each attempt marks fewer fields.
+        for fields, only_strings in (
+            (every_field, False),
+            (_PROSE, False),
+            (_PROSE, True),
+            ((), True),
+        ):
+            messages = self._mark_fields(given, fields, only_strings)
             with suppress(ValueError):
                 marked = blaming_template(run, self._template, variables | {"messages": messages})
-                if self._marks.remove(marked) == whole:
-                    return marked
+                # A user who types such an escape gains nothing, as the texts then differ.
+                for candidate in (marked, unescape_marks(marked)):
+                    if self._marks.remove(candidate) == whole:
+                        return candidate
         return None
 
-    def _mark_fields(self, messages: list[Any], fields: Collection[str]) -> list[Any]:
-        """The messages, with the tokens that the model may write marked in the assistant's."""
+    def _mark_fields(
+        self, messages: list[Any], fields: Collection[str], only_strings: bool = False
+    ) -> list[Any]:
+        """Mark the control tokens that a model may write, in these fields of its own messages."""
         if not self._visible_openers:
             return messages
         marked = list(messages)
         for number, message in enumerate(messages):
             if message.get("role") == "assistant":
                 for key, value in message.items():
-                    if key in fields and (changed := self._mark_visible(value)) is not value:
+                    is_wanted = key in fields and (type(value) is str or not only_strings)
+                    if is_wanted and (changed := self._mark_visible(value)) is not value:
                         marked[number] = marked[number] | {key: changed}
         return marked
 

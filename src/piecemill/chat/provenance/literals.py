@@ -29,13 +29,13 @@ def words_in(tree: nodes.Node) -> set[str]:
 
 
 def roles_in(tree: nodes.Node) -> set[str]:
-    """What a template compares roles with."""
+    """The roles that a template tests for."""
     compared = map(words_in, tree.find_all(nodes.Compare))
     return {word for words in compared if "role" in words for word in words}
 
 
 class Marker(NodeTransformer):
-    """Changes a tree in place, for a `SeeingSandbox` to build."""
+    """Marks the literals of a syntax tree in place. A `MarkAwareSandbox` must compile it."""
 
     def __init__(self, marks: Marks) -> None:
         self._marks = marks
@@ -57,7 +57,7 @@ class Marker(NodeTransformer):
         sides = [node.expr, *(operand.expr for operand in node.ops)]
         fixed = [s for s in sides if not any(isinstance(n, nodes.Name) for n in _within(s))]
         held = "".join(text for side in fixed for text in texts_in(side))
-        # Marks cannot change a comparison with a constant that has no such character.
+        # Marks cannot change a comparison with a constant that has no character with a mark.
         if len(sides) - len(fixed) > 1 or not self._marks.of.keys().isdisjoint(held):
             node.expr, *others = (s if s in fixed else apply(WITHOUT_MARKS, s) for s in sides)
             for operand, other in zip(node.ops, others, strict=True):

@@ -1,11 +1,13 @@
-"""Telling the template's control tokens from a user's, which are spelled the same.
+"""Tells the template's control tokens from a user's text that spells the same tokens.
 
-A chat is rendered with a mark for the first character of each control token that
-the template itself holds. A mark is a lone surrogate, which no text that can be encoded has. So
-however a user's text is cut up, joined or normalized, it gains none. Marks take the place of a
-character, and so travel with their token through any joining, slicing and trimming. Only what
-*looks* at text has to see through them, which is `SeeingSandbox`. Where that is in doubt, the
-caller also renders the chat with no marks, and compares.
+Before a chat is rendered, the first character of each control token in the template is replaced by
+a mark, which is a lone surrogate: "<|im_end|>" becomes "\\ud900|im_end|>". Messages with a lone
+surrogate are refused, so however a user's text is cut, joined or normalized, it never gains a mark.
+A mark replaces one character, so it stays with its token through any joining, slicing and trimming.
+
+Only operations that search or compare text must treat a mark as its character, and
+`MarkAwareSandbox` does that. Where it cannot be sure, the caller also renders the chat with no
+marks, and compares the two texts.
 """
 
 from __future__ import annotations
@@ -26,12 +28,12 @@ from piecemill.chat.rendering.instrumentation import FILTERS
 from piecemill.chat.rendering.sandbox import Sandbox, keywords
 from piecemill.chat.rendering.size_limit import built, check_operation, checked
 
-# A filter whose name no template can spell.
+# The name has a space, so no template can call this filter itself.
 WITHOUT_MARKS = "without marks"
 _FIRST_MARK, _MARKS = 0xD900, 0x100
-# How `repr` and JSON escape one.
+# How the escape for a mark starts, in `repr` and in JSON.
 _ESCAPED = "\\ud9"
-# These never look at a text's characters, or leave that to other filters and tests.
+# A mark cannot change the result of these filters and tests, other than by being copied.
 _BLIND_FILTERS = """
     capitalize count d default first items last length list lower map reject rejectattr reverse safe
     select selectattr string tojson upper
@@ -45,7 +47,7 @@ _LOOKING = _ASKING | _CUTTING | _TRIMMING | {"replace"}
 
 def any_of(texts: Iterable[str]) -> str:
     """A regex for the longest of these texts. With none, it never matches."""
-    # Texts share the pattern for their common start, since a vocabulary may reserve thousands.
+    # Common prefixes are factored out, because a vocabulary may reserve thousands of tokens.
     ways = []
     for _, group in groupby(sorted(set(texts), reverse=True), lambda text: text[:1]):
         start = commonprefix(rows := list(group))  # noqa: RUF071
@@ -55,7 +57,7 @@ def any_of(texts: Iterable[str]) -> str:
 
 
 def by_opener(tokens: Collection[str], spelling: Mapping[str, str] = {}) -> list[re.Pattern[str]]:
-    """A pattern for each first character of these tokens, since a fixed one is found fastest."""
+    """One pattern for each first character of the tokens. `re` finds a fixed prefix fastest."""
     rests: dict[str, list[str]] = {}
     for token in tokens:
         rests.setdefault(spelling.get(token[0], token[0]), []).append(token[1:])
@@ -90,11 +92,12 @@ class Marks:
         openers = sorted({token[0] for token in tokens})
         limits.check("the number of characters that open control tokens", len(openers), _MARKS)
         self.of = {opener: chr(_FIRST_MARK + n) for n, opener in enumerate(openers)}
-        # A mark shows only where a token starts, so it cannot vouch for the rest of a longer one.
+        # A mark shows only where a token starts. If one token is a prefix of another, a user's text
+        # could extend the shorter into the longer, so the longer gets no mark.
         known = re.compile(any_of(tokens))
-        self._vouched = {token for token in tokens if not known.match(token[:-1])}
-        self._tokens = re.compile(any_of(self._vouched))
-        self._marked = by_opener(self._vouched, self.of)
+        self._markable = {token for token in tokens if not known.match(token[:-1])}
+        self._tokens = re.compile(any_of(self._markable))
+        self._marked = by_opener(self._markable, self.of)
 
     def put(self, text: str, tokens: re.Pattern[str] | None = None) -> str:
         """The text with its control tokens marked, or only those that a pattern finds."""
@@ -105,10 +108,10 @@ class Marks:
 
     def has(self, marked: str, token: str | None) -> bool:
         """Whether a stretch of text has this token, with its mark."""
-        return token is not None and token in self._vouched and self._marked_token(token) in marked
+        return token is not None and token in self._markable and self._marked_token(token) in marked
 
     def remove(self, value: Any) -> Any:
-        """A text, or the texts in a list or dict, as they were."""
+        """Restore the marked characters in a text, or in the texts of a list or dict."""
         if isinstance(value, str):
             if not value.isascii():
                 for opener, mark in self.of.items():
@@ -123,10 +126,15 @@ class Marks:
         return count(self._marked, marked, end)
 
     def spans(self, marked: str) -> list[tuple[int, int]]:
-        """Where they are, in order."""
+        """The spans of the marked tokens, in order."""
         return sorted(
             found.span() for pattern in self._marked for found in pattern.finditer(marked)
         )
+
+
+def unescape_marks(text: str) -> str:
+    """The text with the marks restored that `repr` or JSON wrote as escapes."""
+    return re.sub(r"\\u(d9[0-9a-f]{2})", lambda found: chr(int(found[1], 16)), text)
 
 
 def holds_escaped_mark(text: str) -> bool:
@@ -134,40 +142,40 @@ def holds_escaped_mark(text: str) -> bool:
     return "\\" in text and _ESCAPED in text
 
 
-class SeeingSandbox(Sandbox):
+class MarkAwareSandbox(Sandbox):
     """A sandbox whose searches in text take a mark for the character that it stands for.
 
     Attributes:
-        doubt: Becomes a new object whenever, on any thread, a mark may have changed a result.
+        last_ambiguity: Replaced whenever a mark may have changed a result, on any thread.
     """
 
     def __init__(self, marks: Marks) -> None:
         super().__init__()
-        self.doubt = object()
+        self.last_ambiguity = object()
         self._marks, self._remove = marks, marks.remove
         plain = dict(self.filters)
         for name in plain.keys() - {*_BLIND_FILTERS.split(), *FILTERS}:
-            self.filters[name] = self._doubting(plain[name])
-        self.binop_table["%"] = self._doubting(self.binop_table["%"])
+            self.filters[name] = self._watched(plain[name])
+        self.binop_table["%"] = self._watched(self.binop_table["%"])
         for name, test in self.tests.items():
-            self.tests[name] = self._seeing(test) if name not in _BLIND_TESTS else test
+            self.tests[name] = self._on_plain_text(test) if name not in _BLIND_TESTS else test
         other_replace: Callable[..., Any] = self.filters["replace"]
 
         @wraps(other_replace)
         def replace(context: Any, s: Any, old: Any, new: Any, count: Any = None) -> Any:
             if type(s) is type(old) is type(new) is str and old:
-                return self._look(s, "replace", old, new, -1 if count is None else count)
+                return self._search(s, "replace", old, new, -1 if count is None else count)
             return other_replace(context, s, old, new, count)
 
         def trim(value: Any, chars: Any = None) -> Any:
             if not chars:
                 return plain["trim"](value, chars) if chars == "" else plain["trim"](value)
             text = value if isinstance(value, str) else str(checked(value))
-            return self._look(text, "strip", chars)
+            return self._search(text, "strip", chars)
 
         def tojson(x: Any, ensure_ascii: bool = False, *given: Any, **options: Any) -> Any:
             if ensure_ascii:
-                self._suspect(x)
+                self._note_marks(x)
             return plain["tojson"](x, ensure_ascii, *given, **options)
 
         self.filters |= {
@@ -179,28 +187,28 @@ class SeeingSandbox(Sandbox):
         for name in ("e", "escape", "forceescape"):
             self.filters[name] = lambda text, escape=plain[name]: escape(self._escapable(text))
 
-    def _seeing(self, test: Any) -> Any:
+    def _on_plain_text(self, test: Any) -> Any:
         return wraps(test)(lambda *given, **options: test(*self._remove(checked(given)), **options))
 
-    def _doubting(self, function: Any) -> Any:
+    def _watched(self, function: Any) -> Any:
         @wraps(function)
-        def doubting(*given: Any, **options: Any) -> Any:
+        def watched(*given: Any, **options: Any) -> Any:
             given = tuple(
                 [list(each) if hasattr(type(each), "__next__") else each for each in given]
             )
             result = function(*given, **options)
-            # Formatting can make a mark of a number.
-            self._suspect(*given, *options.values(), result if type(result) is str else None)
+            # Formatting a number with "%c" can make a mark.
+            self._note_marks(*given, *options.values(), result if type(result) is str else None)
             return result
 
-        return doubting
+        return watched
 
-    def _suspect(self, *values: Any) -> None:
+    def _note_marks(self, *values: Any) -> None:
         found = list(checked(values))
         for item in found:
             if isinstance(item, str):
                 if not item.isascii() and self._remove(item) != item:
-                    self.doubt = object()
+                    self.last_ambiguity = object()
             elif isinstance(item, Collection) and not isinstance(item, bytes | range):
                 found += (*item, *item.values()) if isinstance(item, dict) else item
 
@@ -226,7 +234,7 @@ class SeeingSandbox(Sandbox):
     def call_method(self, context: Context, owner: Any, name: str, /, *arguments: Any) -> Any:
         if arguments:
             if type(owner) is str and name in _LOOKING and arguments[0]:
-                return self._look(owner, name, *arguments)
+                return self._search(owner, name, *arguments)
             if type(owner) is dict and name == "get":
                 return owner.get(self._remove(checked(arguments[0])), *arguments[1:])
         return Sandbox.call_method(self, context, owner, name, *arguments)
@@ -234,15 +242,15 @@ class SeeingSandbox(Sandbox):
     def call_python(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:
         result = super().call_python(context, callee, *arguments, **options)
         owner = getattr(getattr(callee, "__wrapped__", callee), "__self__", None)
-        self._suspect(owner, arguments, keywords(options), result)
+        self._note_marks(owner, arguments, keywords(options), result)
         return result
 
-    def _look(self, marked: str, name: str, sought: Any, *rest: Any) -> Any:
+    def _search(self, marked: str, name: str, sought: Any, *rest: Any) -> Any:
         """Call a method on the plain text, and cut the marked text at the same places."""
         text, sought = self._remove(marked), self._remove(checked(sought))
         check_operation(name, text, [sought, *rest])
         if name == "replace":
-            return rest[0].join(self._look(marked, "split", sought, *rest[1:]))
+            return rest[0].join(self._search(marked, "split", sought, *rest[1:]))
         result = built(getattr(text, name)(sought, *rest))
         if name in _ASKING or text is marked:
             return result

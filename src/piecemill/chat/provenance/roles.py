@@ -1,7 +1,7 @@
-"""Control tokens that a template makes of a role, as in `'<|' + message.role + '|>'`.
+"""Marks the control tokens that a template makes of a role, as in `'<|' + message.role + '|>'`.
 
-The opening part gets a mark whenever the role completes a token, so that such a chat needs no
-second rendering by `blanking`, which still takes every other way to put a token together.
+The text before the role gets a mark whenever the role completes a token. This is only a shortcut:
+it spares such chats the second rendering of `blanking.py`, which handles every assembled token.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from jinja2 import nodes
 from piecemill.chat.provenance.marks import Marks
 
 
-class Joint(NamedTuple):
+class RoleToken(NamedTuple):
     """A role between two literal texts."""
 
     # Where the text before the role is held: a list and an index, or a node's fields and a name.
@@ -32,7 +32,7 @@ def _literal(node: nodes.Node) -> str:
 
 
 def _runs(tree: nodes.Node) -> Iterator[tuple[Any, int | str, nodes.Expr, nodes.Node]]:
-    """The place of each term that is followed by two more, and those two."""
+    """Each run of three concatenated terms: where the first is stored, and the other two."""
     for node in tree.find_all((nodes.Output, nodes.Concat, nodes.Add)):
         if isinstance(node, nodes.Output | nodes.Concat):
             for place in range(len(terms := node.nodes) - 2):
@@ -66,9 +66,11 @@ def _is_role(node: nodes.Node, messages: set[str]) -> bool:
     return key == "role" and isinstance(node.node, nodes.Name) and node.node.name in messages
 
 
-def find_joints(tree: nodes.Node, controls: Collection[str], roles: Collection[str]) -> list[Joint]:
-    """Those at which one of these roles completes a control token."""
-    messages, joints = _message_names(tree), []
+def find_role_tokens(
+    tree: nodes.Node, controls: Collection[str], roles: Collection[str]
+) -> list[RoleToken]:
+    """The places in a template where one of these roles completes a control token."""
+    messages, role_tokens = _message_names(tree), []
     for holder, place, role, following in _runs(tree):
         if not _is_role(role, messages):
             continue
@@ -81,13 +83,13 @@ def find_joints(tree: nodes.Node, controls: Collection[str], roles: Collection[s
                     openings.setdefault(len(start), {})[name] = token
         if len(openings) == 1:
             opening, tokens = openings.popitem()
-            joints.append(Joint(holder, place, role, tokens, opening))
-    return joints
+            role_tokens.append(RoleToken(holder, place, role, tokens, opening))
+    return role_tokens
 
 
-def mark_joint(joint: Joint, marks: Marks) -> None:
-    """Change the tree in place."""
-    holder, place, role, tokens, opening = joint
+def mark_role_token(role_token: RoleToken, marks: Marks) -> None:
+    """Change the tree to mark the text before the role, for the roles that make a token."""
+    holder, place, role, tokens, opening = role_token
     before = _literal(holder[place])
     marked = before[:-opening] + marks.of[before[-opening]] + before[len(before) - opening + 1 :]
     test = nodes.Compare(role, [nodes.Operand("in", nodes.Const(tuple(sorted(tokens))))])

@@ -1,4 +1,4 @@
-"""A chat's text."""
+"""Renders a chat to text, in Jinja's sandbox."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from jinja2 import Template, TemplateError, TemplateSyntaxError
 
 from piecemill.chat.inputs import Chat
 from piecemill.chat.rendering.sandbox import Sandbox, run
+from piecemill.chat.rendering.time_limit import OutOfTimeError
 
 _Result = TypeVar("_Result")
 sandbox = cache(Sandbox)
 
 
 def blaming_template(step: Callable[..., _Result], *arguments: Any) -> _Result:
-    """Run a step in which a template could raise anything."""
+    """Call `step`, and turn any error into a ValueError that blames the chat template."""
     try:
         return step(*arguments)
     except TemplateSyntaxError as error:
@@ -33,8 +34,18 @@ def _compiled(source: str) -> Template:
 
 
 def whole_text(chat: Chat) -> str:
-    """All that the template writes."""
+    """The template's output, before it is cut at a message that is left open."""
     return blaming_template(run, blaming_template(_compiled, chat.source), chat.variables)
+
+
+def text_or_none(chat: Chat) -> str | None:
+    """`whole_text`, or None if the template fails. Running out of time is still an error."""
+    try:
+        return whole_text(chat)
+    except ValueError as error:
+        if isinstance(error.__cause__, OutOfTimeError):
+            raise
+        return None
 
 
 def render(chat: Chat) -> str:

@@ -19,6 +19,10 @@ CHARACTERS_PER_SECOND = 250_000_000
 _INTERVAL = 0.025
 
 
+class OutOfTimeError(ValueError):
+    """A template has used up its time."""
+
+
 class Timer:
     """The clock of one rendering. `extra_seconds` is slow, so only a long rendering calls it."""
 
@@ -30,7 +34,7 @@ class Timer:
         self.characters_left = int(SECONDS * CHARACTERS_PER_SECOND)
 
     def check(self) -> None:
-        """Raise a ValueError if the time is used up."""
+        """Raise if the time is used up."""
         if not self._limit:
             extra = self._extra_seconds()
             self._limit = SECONDS + extra
@@ -40,9 +44,11 @@ class Timer:
         # which can take a second in a large program.
         self._longest_gap, self._checked = max(self._longest_gap, now - self._checked), now
         if now - self._started - self._longest_gap > self._limit:
-            raise ValueError(f"it ran past its limit of {self._limit:.3g} s of CPU time")
+            raise OutOfTimeError(f"it ran past its limit of {self._limit:.3g} s of CPU time")
         if self.characters_left < 0:
-            raise ValueError(f"it builds more text than its limit of {self._limit:.3g} s allows")
+            raise OutOfTimeError(
+                f"it builds more text than its limit of {self._limit:.3g} s allows"
+            )
         self.next_check = monotonic() + _INTERVAL
 
 

@@ -77,7 +77,11 @@ class _UnforgeableChats:
         for name in options.keys() - _NOT_VARIABLES:
             if self._could_forge(options[name]):
                 raise ValueError(f"{_MODE} allows no control token in the variable {name}")
-        return self._tok.encode_chat(conversation, **self._roles | options)
+        # vLLM has adapted the messages, and it passes variables that the template may not read.
+        own = {name: options.pop(name) for name in list(options) if name.endswith("_token")}
+        own["chat_template"] = options.pop("chat_template", None)
+        own = self._roles | own | {"adapt": False, "chat_template_kwargs": options}
+        return self._tok.encode_chat(conversation, **own)
 
     def _could_forge(self, value: object) -> bool:
         """Whether a value holds a control token, or ends in a prefix that could become one."""
