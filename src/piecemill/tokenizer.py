@@ -376,8 +376,8 @@ class Tokenizer:
 
         Together the slices cover everything but whitespace. Cuts prefer the end of a paragraph,
         then of a sentence, a line and a word. Simple rules recognise Markdown's headings, lists,
-        tables and code blocks, and try to keep them together. That is a preference, not a
-        guarantee.
+        tables and code blocks, as well as functions and HTML tags, and try to keep them together.
+        That is a preference, not a guarantee. A chunk keeps its first line's indentation.
 
         Chunks are normally at least half full, but there is no minimum size. A chunk ends in
         whitespace only if it needs that to be half full. A character that alone has more than

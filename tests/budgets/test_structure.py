@@ -54,7 +54,8 @@ def faults(tok, text, chunks, budget):
             part = text[starts[token.map[0]] : starts[token.map[1]]]
             start = starts[token.map[0]] + len(part) - len(part.lstrip())
             end = start + len(part.strip())
-            first = start if text[heading[1] : start].strip() else heading[0]
+            # A chunk that starts with the part also holds its indentation.
+            first = starts[token.map[0]] if text[heading[1] : start].strip() else heading[0]
             if token.type == "heading_open":
                 heading = (first, end)
                 if any(start < chunk.end <= end for chunk in chunks[:-1]):
@@ -74,11 +75,11 @@ def test_generated_markdown(name, budget, overlap):
         assert list(faults(load(name), text, chunks, budget)) == []
 
 
-@pytest.mark.parametrize("budget", range(29, 40))
+@pytest.mark.parametrize("budget", range(32, 43))
 def test_code_is_not_cut_in_its_blank_lines(budget):
     tok, code = load("gpt2"), "x = 1. y\r\n\r\n    x = 2. y\r\n\r\n    x = 3. y"
     text = f"Run this, and then go on:\r\n\r\n    {code}\r\n\r\nThe end."
-    assert any(code in chunk.text for chunk in check(tok, text, budget))
+    assert any(f"    {code}" in chunk.text for chunk in check(tok, text, budget))
 
 
 @pytest.mark.parametrize("budget", [128, 256, 512])

@@ -37,7 +37,11 @@ def run(monkeypatch, capsys, tmp_path):
 
 def test_chunk_writes_offsets(run):
     text = prose()[:3000] + "\u2028港\x1b[2J"
-    expected = [{"file": "a", **chunk._asdict()} for chunk in load("gpt2").chunk(text, 64, 8)]
+    expected = [
+        {"file": "a", **chunk._asdict(), "headings": list(chunk.headings)}
+        for chunk in load("gpt2").chunk(text, 64, 8)
+    ]
+    assert expected[0]["headings"] == ['The "assert" statement']
     assert run("chunk a --max-tokens 64 --overlap 8", a=text) == expected
     assert run("chunk -f a -n 64 --overlap 8", a="\ufeff" + text.replace("\n", "\r\n")) == expected
 

@@ -17,8 +17,9 @@ def check(tok, text, budget, overlap=0):
     for chunk, following in pairwise(chunks):
         assert chunk.start < following.start
         is_short = chunk.n_tokens < budget / 2
-        # A chunk may be short only before a heading, list item, table row or code block, and each
-        # of those starts on a new line.
+        # A chunk may be short only before a heading, list item, table row, code block or function,
+        # each of which starts on a new line, or before a tag.
         gap = text[chunk.end : chunk.end + 1000]
-        assert not is_short or "\n" in gap[: len(gap) - len(gap.lstrip())], (chunk, budget, overlap)
+        is_before_block = "\n" in gap[: len(gap) - len(gap.lstrip())] or gap.lstrip()[:1] == "<"
+        assert not is_short or is_before_block, (chunk, budget, overlap)
     return chunks

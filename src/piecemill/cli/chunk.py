@@ -53,7 +53,7 @@ def chunk(
 ) -> None:
     """Cut files, or standard input, into chunks for retrieval.
 
-    Each chunk is a line of JSON with file, text, start, end and n_tokens. Offsets count
+    Each chunk is a line of JSON with file, text, start, end, n_tokens and headings. Offsets count
     characters; a BOM is not counted, and CRLF counts as one. Each record of JSON Lines or Parquet
     is cut separately, and its chunks also have document, the record's index in the file from 0.
 
@@ -81,7 +81,7 @@ def chunk(
 
 def _write(source: dict[str, Any], chunks: Sequence[Chunk]) -> None:
     for found in chunks:
-        inputs.write(json.dumps(source | found._asdict()) + "\n")
+        inputs.write(json.dumps(source | found._asdict() | {"headings": found.headings}) + "\n")
 
 
 def _with_location(error: ValueError, name: str, done: int | None) -> ValueError:

@@ -16,9 +16,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from piecemill.base import limits
 from piecemill.base.arguments import integer
-from piecemill.budgets.chunks.boundaries import skip_space, without_space
+from piecemill.budgets.chunks.boundaries import skip_space, with_indent, without_space
 from piecemill.budgets.chunks.chunker import UNCOUNTED, Chunker, ChunkLimits, Span
 from piecemill.budgets.chunks.estimates import estimate_ends, groups
+from piecemill.budgets.chunks.result import Chunk as Chunk
+from piecemill.budgets.chunks.result import new_chunks
 from piecemill.budgets.measure import bare_encoder, checking_text
 from piecemill.calls.texts import as_rows, explain
 
@@ -31,31 +33,6 @@ _GROUP = 1 << 18
 # tokenize meanwhile, and more workers than this would only wait.
 _MOST_WORKERS = 3
 _Result = TypeVar("_Result")
-
-
-class Chunk(NamedTuple):
-    """A slice of a text, as `Tokenizer.chunk` returns it.
-
-    >>> import piecemill
-    >>> tok = piecemill.load("openai-community/gpt2")
-    >>> tok.chunk("The tide turns. We sail at six.", 6)[1]
-    Chunk(text='We sail at six.', start=16, end=31, n_tokens=5)
-
-    Attributes:
-        text: The chunk's text, which equals `original[start:end]`.
-        start: The index of its first character in the original text.
-        end: The index just after its last character.
-        n_tokens: `tok.count(text)`, so special tokens such as `[CLS]` are not included.
-    """
-
-    text: str
-    start: int
-    end: int
-    n_tokens: int
-
-
-# This is faster than calling `Chunk`, whose constructor is written in Python.
-_new_chunk: Callable[[tuple[str, int, int, int]], Chunk] = partial(tuple.__new__, Chunk)
 
 
 class _Draft(NamedTuple):
@@ -73,7 +50,7 @@ def chunk(runtime: Runtime, text: str, max_tokens: int, overlap: int) -> list[Ch
     with checking_text("text", text):
         limits.check("the text's length", len(text), limits.TEXT_CHARACTERS)
         if not _is_long(text, budget):
-            stripped = text.strip()
+            stripped = _stripped(text)
             if (
                 only := _single_chunk(budget, text, stripped, budget.encoder.count(stripped))
             ) is not None:
@@ -127,12 +104,20 @@ def _is_long(text: str, budget: ChunkLimits) -> bool:
     return without_space(text, 0, len(text)) > 6 * budget.most
 
 
+def _stripped(text: str) -> str:
+    """The text without the whitespace around it, except for its first line's indentation."""
+    text = text.rstrip()
+    return text[with_indent(text, skip_space(text, 0)) :] if text[:1].isspace() else text
+
+
 def _single_chunk(budget: ChunkLimits, text: str, stripped: str, count: int) -> list[Chunk] | None:
     """The result for a text that needs no cut, or None. `count` is the stripped text's count."""
     if not stripped:
         return []
-    start = skip_space(text, 0)
-    return [Chunk(stripped, start, start + len(stripped), count)] if count <= budget.most else None
+    if count > budget.most:
+        return None
+    end = len(text) if stripped is text else len(text.rstrip())
+    return new_chunks([(stripped, end - len(stripped), end, count)], text)
 
 
 def _chunk_group(budget: ChunkLimits, texts: list[str], first_row: int) -> list[list[Chunk]]:
@@ -142,7 +127,9 @@ def _chunk_group(budget: ChunkLimits, texts: list[str], first_row: int) -> list[
     can choose its cuts meanwhile.
     """
     encoder, rows, drafts = budget.encoder, {}, {}
-    stripped = {row: text.strip() for row, text in enumerate(texts) if not _is_long(text, budget)}
+    stripped = {
+        row: _stripped(text) for row, text in enumerate(texts) if not _is_long(text, budget)
+    }
     for row, count in zip(stripped, encoder.count_rows([*stripped.values()]).tolist(), strict=True):
         if (only := _single_chunk(budget, texts[row], stripped[row], count)) is not None:
             rows[row] = only
@@ -181,11 +168,10 @@ def _confirmed(budget: ChunkLimits, draft: _Draft, counts: Iterator[int]) -> lis
     if exact and not budget.least <= min(exact) <= max(exact) <= budget.most:
         spans = Chunker(budget, text, ends, trust_estimate=False).spans()
     pieces, counts = iter(uncounted), iter(exact)
-    return [
-        _new_chunk(
-            (next(pieces), start, end, next(counts))
-            if count == UNCOUNTED
-            else (text[start:end], start, end, count)
-        )
+    rows = [
+        (next(pieces), start, end, next(counts))
+        if count == UNCOUNTED
+        else (text[start:end], start, end, count)
         for start, end, count in spans
     ]
+    return new_chunks(rows, text)

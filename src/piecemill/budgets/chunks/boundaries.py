@@ -58,6 +58,8 @@ _NOT_SPACE = re.compile(r"\S").search
 _WORD_START = re.compile(rf"(?<=[\s{_PAUSES}])[^\s{_CLOSERS}]").search
 _JOINER = "\u200d"
 _MOST_MARKS = 8
+# A longer run of spaces is not treated as indentation.
+_LONGEST_INDENT = 256
 
 
 class OutlineLike(Protocol):
@@ -71,6 +73,15 @@ def skip_space(text: str, position: int) -> int:
     """The first place from `position` on that is not whitespace, or the text's length."""
     match = _NOT_SPACE(text, position)
     return match.start() if match else len(text)
+
+
+def with_indent(text: str, position: int) -> int:
+    """The start of the line if only its indentation precedes `position`, or else `position`."""
+    if not position or text[position - 1] not in " \t":
+        return position
+    floor = position - _LONGEST_INDENT if position > _LONGEST_INDENT else 0
+    start = floor + len(text[floor:position].rstrip(" \t"))
+    return start if not start or text[start - 1] in "\n\r" else position
 
 
 def without_space(text: str, floor: int, end: int) -> int:
@@ -123,7 +134,7 @@ def best_end(text: str, start: int, floor: int, limit: int, outline: OutlineLike
                 horizon = end
             elif outline and (block := outline.broken(start, end)):
                 horizon = block[0] + 1
-                if tries == 1 and block[2] != "whole":
+                if tries == 1 and block[2] in ("heading", "header"):
                     # A long run of headings would also reject every other kind of boundary, so
                     # ignore the outline.
                     return best_end(text, start, floor, limit, None)

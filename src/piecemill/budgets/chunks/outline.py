@@ -1,6 +1,7 @@
 """Finds the blocks of a Markdown or plain document that a chunk should not cut.
 
-The blocks are list items, table rows, code blocks and headings.
+The blocks are list items, table rows, code blocks and headings, and the functions and HTML tags
+that `source_code.py` finds.
 
 Parsing a whole text would take longer than tokenizing it. So only code fences are found in advance,
 and all other blocks are recognised from the lines around a proposed cut.
@@ -15,6 +16,7 @@ from functools import cache
 from typing import NamedTuple
 
 from piecemill.budgets.chunks.boundaries import ITEM_MARK, last_match, skip_space, without_space
+from piecemill.budgets.chunks.source_code import SourceCode
 
 
 class Block(NamedTuple):
@@ -22,9 +24,9 @@ class Block(NamedTuple):
 
     start: int
     end: int
-    # "whole" for a list item, table row or code block, "heading" for a heading, and "header" for a
-    # table's header. The last two include the first character of the following text, so that a cut
-    # directly after them counts as cutting the block.
+    # "code" for a function or an HTML tag, "whole" for a list item, table row or code block,
+    # "heading" for a heading, and "header" for a table's header. The last two include the first
+    # character of the following text, so that a cut directly after them cuts the block.
     kind: str
 
 
@@ -36,10 +38,13 @@ _SHIFT = len(_OPENING)
 _DEEPEST = 24
 # At most this many consecutive headings are kept together with the text that follows them.
 LONGEST_CHAIN = 12
+# After a lone backtick or tilde, this many characters are searched for a fence.
+_STRIDE = 512
 _INDENT, _CODE_INDENT = rf"[ \t]{{0,{_DEEPEST}}}", r"(?:    |\t)"
 _BLANK, _REST = r"[ \t\r]*\n", r"[^\n]*"
 _MARK, _HASHES = rf"{ITEM_MARK}[ \t\xa0]", r"#{1,6}[ \t\xa0]"
-_NEW_BLOCK = rf"[ \t]*(?:{_MARK}|{_HASHES}|\||```|~~~|---|===)"
+_BLOCK_MARK = rf"(?:{_MARK}|{_HASHES}|\||```|~~~|---|===)"
+_NEW_BLOCK = rf"[ \t]*{_BLOCK_MARK}"
 
 _FENCE = re.compile(rf"\n[ \t]*(?:{_MARK}+)?(```+(?=[^`\n]*\n)|~~~+)({_REST})").match
 # A list item continues over lines that are indented more deeply, and over wrapped lines.
@@ -47,12 +52,13 @@ _ITEM = re.compile(
     rf"\n({_INDENT}){_REST}(?:\n(?:(?:{_BLANK})*\1[ \t]|(?!{_NEW_BLOCK}))[ \t]*\S{_REST})*"
 ).match
 _CODE_START = re.compile(rf"\n\r?\n{_CODE_INDENT}[ \t]*(?=\S)").search
-_CODE = re.compile(rf"{_REST}(?:\n(?:{_BLANK})*{_CODE_INDENT}[ \t]*\S{_REST})*").match
+_AFTER_CODE = re.compile(rf"\n(?!{_CODE_INDENT}|{_BLANK})").search
 _ENDS_PARAGRAPH = re.compile(rf"\n{_BLANK}|\n\Z").match
 # Matches blank lines followed by an unindented line. Only fenced code can span such a break.
 _AT_BREAK = re.compile(rf"(?:{_BLANK}){{2,9}}\S").match
 _LAST_UNINDENTED = last_match(r"\n(?= {0,3}\S)")
-_LAST_BLOCK = last_match(rf"\n(?={_NEW_BLOCK}|[^\n|]{{0,80}}\|)")
+_LAST_BLOCK = last_match(rf"\n(?=(?=([ \t]*))\1{_BLOCK_MARK})")
+_LAST_BLOCK_OR_ROW = last_match(rf"\n(?={_NEW_BLOCK}|[^\n|]{{0,80}}\|)")
 
 _SIGNS, _LONGEST_TITLE = frozenset("#=-~^*|: "), 90
 _UNDERLINE = rf"(?:===+|---+|~~~~+|\^\^\^+|\*\*\*+){_BLANK}"
@@ -62,7 +68,7 @@ _SECTION = r"(?:(?:\d{1,2}|[IVX]{1,4})\.? +)?"
 # Matches a heading or a table's header at the start of a line. Text from a PDF has no markup, so a
 # short line also counts as a heading if it is numbered, stands alone, or lies between the end of
 # one sentence and the start of another.
-_HEADING = re.compile(
+HEADING = re.compile(
     rf"(?P<header>(?:{_REST}\n)?{_RULE})"
     rf"|(?P<underline>{_UNDERLINE})"
     rf"| {{0,3}}(?:{_HASHES}{_REST}|(?:\d+\.)+\d+\.? +{_TITLE}|\S{_REST}\n{_UNDERLINE})"
@@ -87,11 +93,17 @@ def _last_item(deepest: int) -> Callable[[str, int, int], re.Match[str] | None]:
 
 
 class Outline:
-    """The blocks of one text, which may nest. `fits(start, end)` says if a slice fits a chunk."""
+    """The blocks of one text, which may nest.
 
-    def __init__(self, text: str, fits: Callable[[int, int], bool]) -> None:
+    `fits(start, end)` says if a slice fits a chunk. One that ends at `reach(start)` does not.
+    """
+
+    def __init__(
+        self, text: str, fits: Callable[[int, int], bool], reach: Callable[[int], int]
+    ) -> None:
         self._text, self._fits = text, fits
         self._lines = f"{_OPENING}{text}\n"
+        self._source = SourceCode(self._lines, lambda start: reach(start - _SHIFT) + _SHIFT)
         # The start and end of each fenced code block, in one sorted list. So a position is inside
         # such a block if bisecting for it gives an odd index.
         self._fences = list(_fences(self._lines))
@@ -104,23 +116,39 @@ class Outline:
     def broken(self, first: int, place: int) -> Block | None:
         """The outermost block that a chunk from `first` to `place` would cut, or None.
 
-        A block is ignored if it starts before `first`, is too large for any chunk, or was passed to
-        `allow_cut`.
+        Functions and tags come before other blocks. A block is ignored if it starts before `first`,
+        is too large for any chunk, or was passed to `allow_cut`.
         """
         if (first, place) == self.last_clean:
             return None
         # A cut in blank lines is judged by the line before them.
         text = self._text
         last = without_space(text, first, place) if text[place - 1].isspace() else place
-        for start, end, kind in self._near(first + _SHIFT, last + _SHIFT):
+        source, floor, last = self._source, first + _SHIFT - 1, last + _SHIFT
+        if last > source.quiet_until:
+            if source.is_between_methods(floor, last) and not bisect_left(self._fences, last) % 2:
+                self.last_clean = (first, place)
+                return None
+            code = source.around(floor, last)
+            if code and (block := self._first_kept(code, first, place)):
+                return block
+        others = self._near(floor + 1, last)
+        if others and (block := self._first_kept(others, first, place)):
+            return block
+        self.last_clean = (first, place)
+        return None
+
+    def _first_kept(
+        self, blocks: list[tuple[int, int, str]], first: int, place: int
+    ) -> Block | None:
+        for start, end, kind in blocks:
             if first <= start - _SHIFT < place < end - _SHIFT:
                 block = Block(start - _SHIFT, end - _SHIFT, kind)
                 if (is_kept := self._is_kept.get(block)) is None:
-                    is_kept = kind != "whole" or self._fits(block.start, block.end)
+                    is_kept = kind in ("heading", "header") or self._fits(block.start, block.end)
                     self._is_kept[block] = is_kept
                 if is_kept:
                     return block
-        self.last_clean = (first, place)
         return None
 
     def allow_cut(self, block: Block) -> None:
@@ -146,9 +174,9 @@ class Outline:
         lines, stop = self._lines, limit + _SHIFT
         # The bullet or other mark that identifies the line may lie beyond the limit.
         line_end = lines.find("\n", stop, stop + 2 * _DEEPEST)
-        match = _LAST_BLOCK(
-            lines, floor + _SHIFT, stop + 2 * _DEEPEST if line_end < 0 else line_end
-        )
+        floor, stop = floor + _SHIFT, stop + 2 * _DEEPEST if line_end < 0 else line_end
+        search = _LAST_BLOCK if lines.find("|", floor, stop) < 0 else _LAST_BLOCK_OR_ROW
+        match = search(lines, floor, stop)
         return match.end() - _SHIFT if match else 0
 
     def _near(self, first: int, place: int) -> list[tuple[int, int, str]]:
@@ -174,7 +202,7 @@ class Outline:
             and lines[line_end + 1 : line_end + 2] not in _SIGNS
         ):
             return found
-        if match := _HEADING(lines, line):
+        if match := HEADING(lines, line):
             found += self._heading(first, match)
         return found
 
@@ -198,7 +226,7 @@ class Outline:
         if opening := _CODE_START(lines, above.end() if above else floor, place):
             if self._code[0] < opening.end() < self._code[1]:
                 return
-            _, end = self._code = opening.end(), self._end(_CODE, opening.end())
+            _, end = self._code = opening.end(), self._end(_AFTER_CODE, opening.end())
             # If no blank line follows, this is only a paragraph with an indented first line.
             if _ENDS_PARAGRAPH(lines, lines.index("\n", end)):
                 yield opening.end(), end, "whole"
@@ -255,7 +283,10 @@ def _lines_with(lines: str, mark: str) -> Iterator[int]:
 
     It searches for the mark's first character first, because that is much faster.
     """
-    at = lines.find(mark[0])
-    while at >= 0 and (at := lines.find(mark, at)) >= 0:
-        yield lines.rfind("\n", 0, at)
-        at = lines.find(mark[0], lines.index("\n", at))
+    at = 0
+    while (at := lines.find(mark[0], at)) >= 0:
+        if (found := lines.find(mark, at, at + _STRIDE + len(mark))) < 0:
+            at += _STRIDE
+        else:
+            yield lines.rfind("\n", 0, found)
+            at = lines.index("\n", found)
