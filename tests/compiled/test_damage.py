@@ -12,7 +12,7 @@ from support import DATA
 
 import piecemill
 from piecemill.formats import pickled
-from piecemill.spec import AddedToken, Roles, Slot, Template
+from piecemill.spec import AddedToken, PostProcessor, Roles, Slot
 from piecemill.spec.normalizers import Lowercase
 
 
@@ -72,8 +72,8 @@ def test_a_spec_that_is_inconsistent(good, tmp_path, backend):
     models = [replace(model, scores=b""), replace(model, unk_id=-5), replace(model, vocab=None)]
     changes = [{"model": other} for other in models + [replace(model, vocab=v) for v in vocabs]]
     changes += [
-        {"template": Template(single=(Slot(-1), Slot(-1)))},
-        {"template": Template(single=(Slot(-1, 2**40),))},
+        {"post_processor": PostProcessor(single=(Slot(-1), Slot(-1)))},
+        {"post_processor": PostProcessor(single=(Slot(-1, 2**40),))},
         {"added_tokens": (AddedToken(-1, "a"),)},
         {"roles": Roles(bos=2**40)},
         {"model": msgspec.Raw(b"\x01")},

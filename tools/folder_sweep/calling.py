@@ -24,7 +24,7 @@ def encode(tok: Any, text: str, pair: str | None = None, special: bool = True) -
     return row["input_ids"], row["token_type_ids"] if tok.is_fast else [0] * len(row["input_ids"])
 
 
-def template(encoder: Callable[..., Row]) -> list[Slots]:
+def post_processor(encoder: Callable[..., Row]) -> list[Slots]:
     """The post-processor's output for one text and for a pair, with each text as one slot."""
     bodies = {name: encoder(text, special=False)[0] for name, text in _TEXTS.items()}
     return [_slots(encoder(*[*_TEXTS.values()][:count]), bodies) for count in (1, 2)]

@@ -74,7 +74,7 @@ def _case(subject: str, variation: str, layout: str, file: Any, settings: Any, *
 
 def _stale(file: dict[str, Any]) -> dict[str, Any]:
     """A file whose pipeline options and post-processor all disagree with its class."""
-    file = layouts.with_other_template(file)
+    file = layouts.with_other_post_processor(file)
     normalizer, splitter = file["normalizer"] or {}, file["pre_tokenizer"] or {}
     if normalizer.get("type") == "BertNormalizer":
         flipped = {key: not normalizer[key] for key in ("lowercase", "handle_chinese_chars")}

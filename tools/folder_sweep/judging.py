@@ -29,11 +29,13 @@ def faults(case: Case, ours: Seen, old: Seen | None, new: Seen | None) -> Iterat
             yield f"{text!r}: {_difference(mine, right[0])}"
     if old and old.builds_ends and {"add_bos_token", "add_eos_token"} & case.settings.keys():
         # The versions may give different ids to an EOS token that the vocabulary lacks.
-        templates = [_with_eos(old, side.facts["eos_id"]) for side in seen]
+        post_processors = [_with_eos(old, side.facts["eos_id"]) for side in seen]
     else:
-        templates = _right([side.ids.template for side in seen], [f.template for f in fallbacks])
-    if ours.ids.template not in templates:
-        yield f"the template: {ours.ids.template}, not {templates[0]}"
+        post_processors = _right(
+            [side.ids.post_processor for side in seen], [f.post_processor for f in fallbacks]
+        )
+    if ours.ids.post_processor not in post_processors:
+        yield f"the post-processor: {ours.ids.post_processor}, not {post_processors[0]}"
     if old and new:
         rows = zip(PAIRS, ours.ids.pairs, old.ids.pairs, new.ids.pairs, strict=True)
         yield from (f"the pair {pair} differs" for pair, mine, a, b in rows if a == b != mine)
@@ -44,7 +46,9 @@ def faults(case: Case, ours: Seen, old: Seen | None, new: Seen | None) -> Iterat
 
 def _with_eos(side: Seen, eos: int) -> list[Slots]:
     own = side.facts["eos_id"]
-    return [[(eos if id == own else id, kind) for id, kind in row] for row in side.ids.template]
+    return [
+        [(eos if id == own else id, kind) for id, kind in row] for row in side.ids.post_processor
+    ]
 
 
 def _difference(mine: list[int], right: list[int]) -> str:

@@ -105,13 +105,17 @@ def variant(folder: Path, root: Path, name: str, files: dict[str, Any]) -> Path:
     return folder
 
 
-def with_other_template(file: dict[str, Any]) -> dict[str, Any]:
+def with_other_post_processor(file: dict[str, Any]) -> dict[str, Any]:
     """The file with a post-processor that no class builds."""
     names = {"x": {"id": "x", "ids": [11], "tokens": ["x"]}}
     mark = {"SpecialToken": {"id": "x", "type_id": 0}}
     first, second = ({"Sequence": {"id": id, "type_id": 0}} for id in "AB")
-    template = {"single": [first, mark], "pair": [first, mark, second], "special_tokens": names}
-    return file | {"post_processor": {"type": "TemplateProcessing", **template}}
+    post_processor = {
+        "single": [first, mark],
+        "pair": [first, mark, second],
+        "special_tokens": names,
+    }
+    return file | {"post_processor": {"type": "TemplateProcessing", **post_processor}}
 
 
 def byte_level(adds: bool, in_sequence: bool = False) -> dict[str, Any]:

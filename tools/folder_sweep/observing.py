@@ -15,7 +15,7 @@ class Ids(NamedTuple):
 
     # The ids of each text, without special tokens.
     bodies: list[list[int]]
-    template: list[calling.Slots]
+    post_processor: list[calling.Slots]
     pairs: list[calling.Row]
 
 
@@ -29,14 +29,14 @@ class Seen(NamedTuple):
     stages: dict[str, Any]
     # The added tokens as JSON, by their text.
     added: dict[str, Any]
-    # Whether its class builds the template from `add_bos_token` and `add_eos_token`.
+    # Whether its class builds the post-processor from `add_bos_token` and `add_eos_token`.
     builds_ends: bool
 
 
 def ids_of(encoder: Callable[..., calling.Row]) -> Ids:
     """Encode all texts and pairs. `encoder` is `calling.encode` with its tokenizer bound."""
     bodies = [encoder(text, special=False)[0] for text in TEXTS]
-    return Ids(bodies, calling.template(encoder), [encoder(*pair) for pair in PAIRS])
+    return Ids(bodies, calling.post_processor(encoder), [encoder(*pair) for pair in PAIRS])
 
 
 def observe(folders: list[Path]) -> list[Seen | None]:

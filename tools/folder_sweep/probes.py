@@ -39,7 +39,7 @@ def _behavior(root: Path, scratch: Path, name: str) -> dict[str, Any] | None:
             raise LookupError(f"say in layouts.py which vocabulary files {name} reads")
         return {"python": is_python}
     probe = _Probe(root, scratch, name, registry.parameters(kind))
-    return {"python": is_python} | probe.tokens() | probe.options() | probe.templates()
+    return {"python": is_python} | probe.tokens() | probe.options() | probe.post_processors()
 
 
 class _Probe:
@@ -113,15 +113,15 @@ class _Probe:
             "marks_spaces": marked[:1] != marked[1:],
         }
 
-    def templates(self) -> dict[str, Any]:
-        file = layouts.with_other_template(self._file)
+    def post_processors(self) -> dict[str, Any]:
+        file = layouts.with_other_post_processor(self._file)
         tok = self._load(file)
-        found: dict[str, Any] = {"template": self._patterns(tok)}
+        found: dict[str, Any] = {"post_processor": self._patterns(tok)}
         if "src_lang" in self._defaults:
             token = self._language_token(tok)
             code = token.strip("_")
             found["language"] = [code, token.replace(code, "{}")]
-        found["templates_if"] = {
+        found["post_processors_if"] = {
             key: self._patterns(self._load(file, **{key: True}))
             for key in ("add_prefix_space", "legacy_behaviour")
         }
@@ -135,8 +135,8 @@ class _Probe:
         return tok.get_lang_token(tok.src_lang) if hasattr(tok, "get_lang_token") else tok.src_lang
 
     def _patterns(self, tok: Any) -> list[str] | None:
-        """The templates in terms of roles, or None if they are still those of the file."""
-        rows = calling.template(partial(calling.encode, tok))
+        """The post-processors in terms of roles, or None if they are still those of the file."""
+        rows = calling.post_processor(partial(calling.encode, tok))
         if rows[0] == [("$A", 0), (11, 0)]:
             return None
         names = {getattr(tok, f"{role}_token_id"): role for role in reversed(_ROLES)}

@@ -31,13 +31,18 @@ def write(versions: Versions) -> None:
 def _row(old: dict[str, Any] | None, new: dict[str, Any] | None) -> list[dict[str, Any] | None]:
     """Both behaviors, without empty fields and without post-processors that only one builds."""
     first, second = old or {}, new or {}
-    usual = first.get("template") if first.get("template") == second.get("template") else None
+    usual = (
+        first.get("post_processor")
+        if first.get("post_processor") == second.get("post_processor")
+        else None
+    )
     conditional = {
         key: patterns
-        for key, patterns in first.get("templates_if", {}).items()
-        if patterns == second.get("templates_if", {}).get(key) and patterns not in (None, usual)
+        for key, patterns in first.get("post_processors_if", {}).items()
+        if patterns == second.get("post_processors_if", {}).get(key)
+        and patterns not in (None, usual)
     }
-    shared = {"template": usual, "templates_if": conditional}
+    shared = {"post_processor": usual, "post_processors_if": conditional}
     return [side and {k: v for k, v in (side | shared).items() if v} for side in (old, new)]
 
 

@@ -65,7 +65,7 @@ def _overflow(
     tokens = encode(whole)
     split = tokens.first_lengths.item(0)
     openings = None
-    if len(tokens.ids) > (plan.budget or 0) and any(runtime.spec.template.trims):
+    if len(tokens.ids) > (plan.budget or 0) and any(runtime.spec.post_processor.trims):
         openings = encode(whole._replace(all_opening=True)).offsets
     found = find_windows(np.array([[split, len(tokens.ids) - split]]), plan, stride)
     rows: Any = fill_windows(found, plan, tokens, np.array([[0, split]]), openings)

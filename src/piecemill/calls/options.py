@@ -91,7 +91,7 @@ def make_plan(spec: Spec, paired: bool, options: Options) -> Plan:
         truncation_side = spec.truncation_side
     choice("truncation", truncation, _TRUNCATIONS)
     choice("truncation_side", truncation_side, _SIDES)
-    slots = list(spec.template.pair if paired else spec.template.single)
+    slots = list(spec.post_processor.pair if paired else spec.post_processor.single)
     if paired and sorted(slot.id for slot in slots if slot.id < 0) != [SECOND, FIRST]:
         raise ValueError(
             "this model's post-processor does not use each text of a pair exactly once"

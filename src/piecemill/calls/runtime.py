@@ -1,4 +1,4 @@
-"""A spec with its engine: all that a feature may know of a tokenizer."""
+"""`Runtime`, through which features such as chunking reach a tokenizer's spec and engine."""
 
 from __future__ import annotations
 
@@ -26,14 +26,14 @@ Backend = Literal["auto", "native", "python"]
 
 
 class Bound(NamedTuple):
-    """What one call's options come to."""
+    """The validated options of one call, and an encoder that applies them."""
 
     encoder: Encoder
     plan: Plan
 
 
 class Runtime:
-    """Immutable, but for what it builds on first use.
+    """A spec with its engine. It is immutable, except that some parts are built on first use.
 
     Attributes:
         backend: "native" or "python".
@@ -47,7 +47,7 @@ class Runtime:
         threads: int | None,
         earlier: Runtime | Compiled | None = None,
     ) -> None:
-        """It shares those tables of an `earlier` runtime or file that would come out the same."""
+        """Tables of an `earlier` runtime or compiled file are reused where they are the same."""
         check_engine_options(backend, threads)
         self.vocabulary, self.threads = vocabulary, threads
         if not (isinstance(earlier, Compiled) and earlier.tables):
@@ -98,7 +98,7 @@ class Runtime:
 
 
 class HasRuntime(Protocol):
-    """A `Tokenizer`, to the features that lie below it."""
+    """A `Tokenizer`, as seen by the packages that may not import that class."""
 
     @property
     def runtime(self) -> Runtime: ...
@@ -112,7 +112,7 @@ def check_engine_options(backend: Backend, threads: int | None) -> None:
 
 
 def normalize_all(normalizers: Sequence[Normalizer], texts: list[str]) -> list[str]:
-    """Each text normalized by itself, with no tokenizer built, by the best back end there is."""
+    """Normalize each text without building a tokenizer. Uses the core if it is installed."""
     if HAS_CORE:
         from piecemill.native import normalize as native
 
@@ -123,7 +123,7 @@ def normalize_all(normalizers: Sequence[Normalizer], texts: list[str]) -> list[s
 
 
 def decoder_of(spec: Spec, backend: Backend = "auto") -> Decoder:
-    """A decoder with no tables for encoding, by default by the best back end there is."""
+    """Build only a decoder, without the tables for encoding."""
     texts = matched_texts(spec, normalize_all)
     if HAS_CORE and backend != "python":
         from piecemill.native import decode as native

@@ -36,7 +36,7 @@ class DecodeStream:
     __slots__ = ("__weakref__", "_checked", "_state")
 
     def __init__(self, state: Stream, checked: Callable[[Any], Iterable[int]]) -> None:
-        """`checked` gives ids back, or raises the error that `decode` would."""
+        """`checked` returns the ids that it is given, or raises the error that `decode` would."""
         self._state, self._checked = state, checked
 
     def step(self, id: int | Iterable[int]) -> str:
@@ -50,7 +50,7 @@ class DecodeStream:
         try:
             return self._state.step(ids)
         except (KeyError, TypeError):
-            pass  # The check says what is wrong.
+            pass  # The check below raises a clearer error.
         return "".join(map(self._state.step, self._checked([id])))
 
     @property
@@ -87,7 +87,7 @@ def start(
 
 
 class StreamRules:
-    """What a tokenizer's decoders let a stream say before it has seen the next id."""
+    """Decides, from a tokenizer's decoders, which text is final before the next id arrives."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, spec = vocabulary, vocabulary.spec
@@ -122,7 +122,7 @@ class StreamRules:
         if self.waits_for_end:
             return len(ids)
         if self.suffix is not None:
-            # The last token loses its suffixes, and any other has spaces for them.
+            # An end-of-word suffix is deleted in the last token, and becomes a space in any other.
             token = self.vocabulary.token(ids[-1]) or ""
             grows = token.replace(self.suffix, " ").startswith(token.replace(self.suffix, ""))
             return 0 if grows else len(ids)
@@ -137,7 +137,7 @@ def _unfinished(data: bytes) -> int:
 
 
 def _keeps_what_it_said(steps: Sequence[decoders.Decoder]) -> bool:
-    """Whether more tokens only add text. If not, a stream says nothing until it is flushed."""
+    """Whether more tokens only append text. If not, a stream returns nothing until `flush`."""
     joins = (ByteLevel, decoders.Fuse, decoders.ByteFallback)
     joined_at = next((i for i, step in enumerate(steps) if isinstance(step, joins)), len(steps))
 
@@ -189,7 +189,7 @@ class GeneralStream:
         self._in_middle = False
         # Ids whose text may still change.
         self._held: list[int] = []
-        # How the prompt's unsettled end reads by itself, which the stream must not repeat.
+        # The text of the prompt's last ids, which are still held. The stream must not repeat it.
         self._shown_by_prompt = ""
         for id in prompt:
             self.step(id)
@@ -231,7 +231,7 @@ class GeneralStream:
         settled = len(self._held) - waiting
         held, self._held = self._held[:settled], self._held[settled:]
         data = self._decode(self._context + held)[self._context_size :]
-        # SentencePiece drops any number of opening spaces, and one of them stands for all.
+        # SentencePiece drops all leading spaces, so the context needs only one of them.
         repeated = self._rules.decoder_skips and not data and set(held) <= set(self._context)
         if not self._in_middle and not repeated:
             visible = bool(data.strip())
@@ -247,7 +247,7 @@ class GeneralStream:
         text, self._partial = data[:used].decode(errors="replace"), data[used:]
         if (shown := self._shown_by_prompt) and text:
             if not text.startswith(shown):
-                # A character that the prompt broke off and the text completes is new.
+                # If the prompt ended inside a character, the completed character is new text.
                 shown = os.path.commonprefix([text, shown.rstrip("\ufffd")])  # noqa: RUF071
             text, self._shown_by_prompt = text[len(shown) :], ""
         return text

@@ -68,7 +68,7 @@ def _of_sentencepiece(processor: Any) -> Spec:
     if not ends:
         return spec
     bos, eos = spec.roles.bos in ends, spec.roles.eos in ends
-    return replace(spec, template=post_processors.ends(spec.roles, bos, eos, second_type=0))
+    return replace(spec, post_processor=post_processors.ends(spec.roles, bos, eos, second_type=0))
 
 
 def _of_transformers(tokenizer: Any) -> Spec:

@@ -132,7 +132,7 @@ def _implied_roles(spec: Spec) -> dict[str, int]:
     name = padding.get("pad_token")
     if isinstance(name, str) and (found := find_ids(spec, [name])):
         implied["pad"] = found[name]
-    if single := spec.template.single:
+    if single := spec.post_processor.single:
         ends = {"bos": single[0].id, "eos": single[-1].id}
         customary = customary_roles(spec.added_tokens)
         for role, id in ends.items():

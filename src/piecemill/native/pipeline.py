@@ -108,7 +108,7 @@ def assemble(spec: Spec, added_texts: list[str], table_cache: TableCache) -> cor
         allows_chunks=_cut_points_are_local(normalizers),
         unmarks_spaces=bool(marker) and metaspace is None,
     )
-    return core.EngineTables(pipeline, model, spec.template.trims, table(("whitespace", 1)))
+    return core.EngineTables(pipeline, model, spec.post_processor.trims, table(("whitespace", 1)))
 
 
 def _rewrites(normalizers: list[n.Normalizer], plain_spaces: bool) -> list[core.Rewrite]:

@@ -147,7 +147,7 @@ class ReferenceEncoder:
 
     def _row(self, text: str, pair: Any, paired: bool, number: int = 0) -> Row:
         texts = [self._tokens(text), self._tokens(pair)] if paired else [self._tokens(text)]
-        return make_row(texts, self._plan, self._engine.spec.template.trims, number)
+        return make_row(texts, self._plan, self._engine.spec.post_processor.trims, number)
 
     def _rows(self, texts: Texts, pairs: Texts | None) -> list[Row]:
         if isinstance(texts, str):

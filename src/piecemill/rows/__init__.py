@@ -1,4 +1,5 @@
-"""A row is one text or pair, cut to a budget and put in a template.
+"""The interface between calls and engines, and the rules for laying out rows.
 
-This has what a call asks of an engine and gets back, and the rules for laying rows out.
+A row is one text or one pair, truncated to a budget and surrounded by the post-processor's special
+tokens.
 """

@@ -1,4 +1,4 @@
-"""The contract that both back ends meet.
+"""The interface that the C++ core and the Python reference both implement.
 
 Options are validated before they get here. Texts are not: an engine raises TypeError for one that
 is not a `str` and UnicodeError for a lone surrogate, and the caller then names the row.
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     Int32s = NDArray[np.int32]
     Int64s = NDArray[np.int64]
 
-# A list or tuple of `str`; one `str` that goes with every row of the other side; or, for the
-# native engine, a `core.Column`.
+# A list or tuple of `str`, or a single `str` that is paired with every text on the other side. The
+# native engine also takes a `core.Column`.
 Texts = Any
 
 
@@ -30,26 +30,26 @@ class Compiled(NamedTuple):
     """What a compiled file holds."""
 
     spec: Spec
-    # None if they must be built from the spec.
+    # None if the file's tables have an old layout, and must be built again from the spec.
     tables: tuple[core.EngineTables, core.Decoder] | None
-    # With tables, the spec's large columns are views of the file. This raises if that has changed.
+    # The spec's large fields may be views of the file. This raises if the file was overwritten.
     check_file: Callable[[], None] = lambda: None
 
 
 class Aligned(NamedTuple):
-    """One row's ids, with where each came from."""
+    """One row's ids, and where in the text each token came from."""
 
     ids: Int32s
-    # n × 2, in characters.
+    # The start and end of each token, in characters.
     offsets: Int32s
-    # -1 on the template's tokens.
+    # The index of each token's word, or -1 for a token that the post-processor added.
     words: Int32s
     # How many ids the first text kept.
     first_length: int
 
 
 class Rows(NamedTuple):
-    """Many rows end to end, with the columns of `Aligned` if they were asked for."""
+    """Many rows, concatenated. Row i is `ids[bounds[i]:bounds[i + 1]]`. See also `Aligned`."""
 
     ids: Int32s
     bounds: Int64s
@@ -59,7 +59,7 @@ class Rows(NamedTuple):
 
 
 class Encoder(Protocol):
-    """An engine bound to a plan."""
+    """An engine together with the options of one call."""
 
     def encode(self, text: str, pair: str | None, /) -> list[int]: ...
 
@@ -75,7 +75,7 @@ class Encoder(Protocol):
         """`input_ids`, `attention_mask`, and if asked `token_type_ids` and `offset_mapping`."""
 
     def count(self, text: str, /) -> int:
-        """The ids of the text alone, with no template or budget."""
+        """The number of ids in the text, with no special tokens added and no truncation."""
 
     def count_rows(self, texts: Texts, /) -> Int64s: ...
 
@@ -83,20 +83,20 @@ class Encoder(Protocol):
         """The text matched by each added token and Unigram unknown, by index in the text's ids."""
 
     def words(self, text: str, /) -> list[str | int]:
-        """The words that the model gets, spelled as in the vocabulary, and added tokens' ids."""
+        """The pre-tokenizer's words in the vocabulary's alphabet, and the added tokens' ids."""
 
     def sample_paths(self, text: str, alpha: float, seed: int, /) -> list[int]:
-        """For Unigram: the ids of the text alone, by a path drawn at random."""
+        """For Unigram: the ids of a segmentation drawn at random, without special tokens."""
 
     def drop_merges(self, text: str, dropout: float, seed: int, /) -> list[int]:
-        """For BPE: the ids of the text alone, with merges passed over at random."""
+        """For BPE: the ids with merges skipped at random, without special tokens."""
 
     def nbest(self, text: str, n: int, /) -> list[list[int]]:
-        """For Unigram: the ids of the text alone, by each of its `n` best paths."""
+        """For Unigram: the ids of the `n` best segmentations, without special tokens."""
 
 
 class Decoder(Protocol):
-    """Ids to text."""
+    """Turns ids into text."""
 
     def decode(self, ids: Sequence[int], skip_special: bool, skip_unknown: bool, /) -> str:
         """Raises KeyError(id) for an unknown id and TypeError for one that is no integer."""
@@ -106,7 +106,7 @@ class Decoder(Protocol):
 
 
 class Stream(Protocol):
-    """Ids to text, one at a time."""
+    """Turns ids into text, one id at a time."""
 
     def step(self, id: int, /) -> str:
         """The text that is now certain. Raises as `Decoder.decode` does, changing nothing."""

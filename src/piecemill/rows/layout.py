@@ -1,4 +1,4 @@
-"""Which tokens a row keeps, and where they go in its template. `engine/batch.cpp` is the twin."""
+"""Truncates a row and adds its special tokens. `cpp/engine/batch.cpp` does the same in C++."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _Item = TypeVar("_Item")
 
 
 def kept_lengths(first: int, second: int, plan: Plan, row: int = 0) -> tuple[int, int]:
-    """How many tokens each text keeps. `row` is for the message.
+    """How many tokens each text keeps. `row` is used only in the error message.
 
     >>> kept_lengths(2, 9, Plan((), None, budget=7))
     (2, 5)
@@ -25,7 +25,7 @@ def kept_lengths(first: int, second: int, plan: Plan, row: int = 0) -> tuple[int
     if budget == 0:
         return 0, 0
     if plan.truncation == "longest_first":
-        # The shorter text keeps up to half. Of equals, the first counts as the shorter.
+        # The shorter text keeps up to half. If they are equal, the first counts as shorter.
         shorter = min(first, second, budget // 2)
         return (shorter, budget - shorter) if first <= second else (budget - shorter, shorter)
     if plan.truncation == "only_first" and second < budget:
@@ -38,9 +38,10 @@ def kept_lengths(first: int, second: int, plan: Plan, row: int = 0) -> tuple[int
 
 
 def kept_slices(texts: Sequence[Sequence[int]], plan: Plan, row: int = 0) -> list[slice]:
-    """What a row keeps of the ids of its one or two texts.
+    """The slice of each text's ids that the row keeps.
 
-    Ids that the template supplies are dropped from the row's ends, before and after the cut.
+    A BOS or EOS that the post-processor adds anyway is dropped from the ends of the text, both
+    before and after truncation, so that it is not doubled.
 
     >>> kept_slices([[1, 1, 7, 2, 8, 9]], Plan((), None, budget=2, opening_id=1, closing_id=2))
     [slice(2, 3, None)]
@@ -69,7 +70,7 @@ def kept_slices(texts: Sequence[Sequence[int]], plan: Plan, row: int = 0) -> lis
 def fill(
     slots: Iterable[Slot], texts: Sequence[_Item], fixed: Callable[[Slot], _Item]
 ) -> list[_Item]:
-    """What goes in each slot: one of the texts, or what `fixed` makes of the template's token.
+    """The item for each slot: one of `texts`, or `fixed(slot)` for a special token.
 
     >>> fill([Slot(101), Slot(FIRST), Slot(102)], [[7, 8]], lambda slot: [slot.id])
     [[101], [7, 8], [102]]
@@ -78,7 +79,7 @@ def fill(
 
 
 def sources(slots: Iterable[Slot]) -> list[int]:
-    """What each slot holds: 0 for the first text, 1 for the second, 2 for a template's token."""
+    """What each slot holds: 0 for the first text, 1 for the second, 2 for a special token."""
     return fill(slots, (0, 1), lambda _: 2)
 
 
@@ -89,6 +90,6 @@ def slot_lengths(slots: Sequence[Slot], total: int, first: int) -> list[int]:
 
 
 def bare(plan: Plan, paired: bool = False) -> Plan:
-    """The plan for the same texts whole, with nothing round them."""
+    """The same plan with no truncation and no special tokens added."""
     slots = (Slot(FIRST), Slot(SECOND))[: 1 + paired]
     return plan._replace(slots=slots, budget=None, opening_id=None, closing_id=None)

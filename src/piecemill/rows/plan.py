@@ -1,4 +1,4 @@
-"""What a call's options decide, once they have been validated."""
+"""A call's options after validation, in the form that the engines take."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ Truncation = Literal["longest_first", "only_first", "only_second"]
 
 
 class SpecialSpan(NamedTuple):
-    """A stretch of a text in which further special tokens are matched."""
+    """A span of a text in which more special tokens may match than elsewhere."""
 
     start: int
     end: int
-    # None for all.
+    # The ids of those tokens, or None for all.
     ids: frozenset[int] | None
 
 
 class Plan(NamedTuple):
     """Everything that one call's options decide."""
 
-    # The template to fill. It has a SECOND slot exactly when the call has pairs.
+    # The layout of a row. It has a SECOND slot exactly when the call has pairs.
     slots: tuple[Slot, ...]
     # The special ids that text may produce, or None for all.
     specials: frozenset[int] | None
@@ -30,18 +30,18 @@ class Plan(NamedTuple):
     budget: int | None = None
     truncation: Truncation = "longest_first"
     side: Side = "right"
-    # `encode_special_tokens` of `tokenizers`: a special token's match is passed over whole, and
-    # the model may still produce its id.
+    # `encode_special_tokens` of `tokenizers`: text that spells a special token goes to the model,
+    # which may still produce that token's id.
     pass_over_specials: bool = False
-    # Trim every token's offsets as if it opened the sequence, as it may in a window.
+    # Trim each token's offsets as if it were the first. Any token can be the first of a window.
     all_opening: bool = False
-    # Ids that the template supplies: dropped from the ends of the text, before and after a cut.
+    # The BOS and EOS that are not to be doubled. See `layout.kept_slices`.
     opening_id: int | None = None
     closing_id: int | None = None
-    # False leaves offsets as they are, whatever the template's `trims`.
+    # False leaves offsets as they are, whatever the post-processor's `trims`.
     trim_offsets: bool = True
-    # In order, and none within another. The model still keeps to `specials`. Only for calls that
-    # return offsets.
+    # The spans are sorted and not nested. They affect only the matching of added tokens, and only
+    # in calls that return offsets.
     special_spans: tuple[SpecialSpan, ...] = ()
 
 
@@ -61,7 +61,7 @@ class Padding(NamedTuple):
 
 
 class Presets(NamedTuple):
-    """What the C library needs to know of options. `compiled/tables.hpp` explains each field."""
+    """The options stored for the C library. `cpp/compiled/tables.hpp` explains each field."""
 
     rows: list[Plan | str]
     padding: Padding

@@ -24,7 +24,7 @@ class StrideError(ValueError):
 
 
 class Windows(NamedTuple):
-    """A line for each window. All but `rows` have a column for each slot of the template."""
+    """Arrays with one line per window. All but `rows` have one column per slot of the plan."""
 
     # The row of the batch that it shows.
     rows: Int64s
@@ -56,7 +56,7 @@ def find_windows(lengths: Int64s, plan: Plan, stride: int, overflow: bool = True
     >>> windows.rows.tolist(), windows.starts[:, 1].tolist(), windows.lengths.tolist()
     ([0, 0, 1], [0, 3, 0], [[1, 4], [1, 4], [1, 2]])
     """
-    wholes, by_slot = _with_template(lengths, 1), sources(plan.slots)
+    wholes, by_slot = _by_source(lengths, 1), sources(plan.slots)
     rows, numbers = np.arange(len(wholes)), np.zeros((len(wholes), len(by_slot)), np.int64)
     long = rows[:0] if plan.budget is None else rows[wholes[:, 0] + wholes[:, 1] > plan.budget]
     if not len(long):
@@ -68,7 +68,7 @@ def find_windows(lengths: Int64s, plan: Plan, stride: int, overflow: bool = True
     ]
     if stride and len(cut := rooms[(rooms > 0) & (rooms < wholes)]):
         check_stride(stride, int(cut.min()))
-    # What is left of a larger stride applies to no text.
+    # A stride that is larger than the window gets here only if no text needs a second window.
     stride = min(stride, plan.budget or 0)
     wholes, rooms = wholes.take(by_slot, 1), rooms.take(by_slot, 1)
     if overflow:
@@ -80,10 +80,10 @@ def find_windows(lengths: Int64s, plan: Plan, stride: int, overflow: bool = True
     return Windows(rows, numbers, *_spans(numbers, wholes, rooms, stride, plan.side))
 
 
-def _with_template(texts: Int64s, template: int) -> Int64s:
-    """A column for each of `sources`: the first text, the second, and a template's token."""
+def _by_source(texts: Int64s, special: int) -> Int64s:
+    """A column for each of `sources`: the first text, the second, and a special token."""
     table = np.zeros((len(texts), 3), np.int64)
-    table[:, : texts.shape[1]], table[:, 2] = texts, template
+    table[:, : texts.shape[1]], table[:, 2] = texts, special
     return table
 
 
@@ -138,22 +138,22 @@ def positions(lengths: Int64s, starts: Int64s | int = 0) -> Int64s:
 def fill_windows(
     windows: Windows, plan: Plan, tokens: Rows, origins: Int64s, openings: Int32s | None = None
 ) -> Rows:
-    """The windows as rows, each in the template.
+    """The windows as rows, each with its special tokens.
 
     `origins` says where each text starts in `tokens`, in the shape that `find_windows` takes.
     `openings` has the offsets that each token gets if it opens a window, where those differ: it
     then keeps its leading space.
     """
     by_slot, lengths, count = sources(plan.slots), windows.lengths, len(tokens.ids)
-    # The template's tokens go behind the texts', one for each slot.
+    # The special tokens are appended to the texts' tokens, one for each slot.
     behind = [place if slot.id >= 0 else 0 for place, slot in enumerate(plan.slots)]
-    starts = _with_template(origins, count).take(by_slot, 1).take(windows.rows, 0)
+    starts = _by_source(origins, count).take(by_slot, 1).take(windows.rows, 0)
     starts += windows.starts + np.array(behind, np.int64)
     index = positions(lengths.ravel(), starts.ravel())
 
-    def gather(column: Int32s, template: int | list[int]) -> Int32s:
+    def gather(column: Int32s, special: int | list[int]) -> Int32s:
         extended = np.empty((count + len(by_slot), *column.shape[1:]), np.int32)
-        extended[:count], extended[count:] = column, template
+        extended[:count], extended[count:] = column, special
         return extended.take(index, 0)
 
     offsets = None if tokens.offsets is None else gather(tokens.offsets, 0)

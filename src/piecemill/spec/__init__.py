@@ -9,7 +9,7 @@ rules of other formats that `tokenizer.json` cannot state.
 # evaluating the annotations when the first tokenizer is loaded.
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from piecemill.spec.decoders import Decoder
 from piecemill.spec.models import Model
@@ -27,7 +27,7 @@ class Slot(NamedTuple):
     type_id: int = 0
 
 
-class Template(Struct, frozen=True):
+class PostProcessor(Struct, frozen=True):
     """The post-processor: the special tokens and type ids around one text and around a pair."""
 
     single: tuple[Slot, ...] = (Slot(FIRST),)
@@ -76,7 +76,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     added_tokens: tuple[AddedToken, ...] = ()
     normalizers: tuple[Normalizer, ...] = ()
     pre_tokenizers: tuple[PreTokenizer, ...] = ()
-    template: Template = Template()
+    # Pickles and compiled files have this field under its first name.
+    post_processor: PostProcessor = field(default=PostProcessor(), name="template")
     # None means that there is no decoder, and tokens are then joined with spaces.
     decoders: tuple[Decoder, ...] | None = None
     roles: Roles = Roles()
@@ -115,7 +116,7 @@ class Spec(Struct, frozen=True, kw_only=True):
         """The names of the arrays that the model takes as input."""
         if self.model_input_names is not None:
             return self.model_input_names
-        single, pair = self.template.single, self.template.pair
+        single, pair = self.post_processor.single, self.post_processor.pair
         typed = any(slot.type_id for slot in single + pair) and any(slot.id >= 0 for slot in pair)
         return ("input_ids", *["token_type_ids"] * typed, "attention_mask")
 

@@ -40,11 +40,11 @@ def check_outline(spec: Spec) -> None:
         raise ValueError(f"the unknown token's id, {model.unk_id}, is not in the vocabulary")
     if isinstance(model, WordPiece) and model.max_input_chars_per_word < 0:
         raise ValueError("max_input_chars_per_word is negative")
-    if sorted(slot.id for slot in spec.template.single if slot.id < 0) != [FIRST]:
+    if sorted(slot.id for slot in spec.post_processor.single if slot.id < 0) != [FIRST]:
         raise ValueError(
             "a post-processor that does not contain the text exactly once is not supported"
         )
-    slots = (*spec.template.single, *spec.template.pair)
+    slots = (*spec.post_processor.single, *spec.post_processor.pair)
     if any(min(slot) < SECOND for slot in slots):
         raise ValueError("the post-processor has a negative id")
     limits.check(

@@ -48,7 +48,7 @@ def template_tokens(spec: Spec) -> dict[str, str]:
 
 def implied_controls(spec: Spec) -> list[str]:
     """The BOS, EOS, padding and post-processor tokens that are written in `<>` or `[]`."""
-    slots = (slot.id for slot in (*spec.template.single, *spec.template.pair))
+    slots = (slot.id for slot in (*spec.post_processor.single, *spec.post_processor.pair))
     ids = {spec.roles.bos, spec.roles.eos, spec.roles.pad, *slots}
     texts = (_text_of(spec, id) or "" for id in ids if id is not None and id >= 0)
     return sorted(filter(_BRACKETED.fullmatch, texts))
@@ -79,12 +79,12 @@ def with_eos(spec: Spec, token: str) -> Spec:
     """Make a token the EOS. The post-processor then stops ending a text with the old EOS."""
     if (id := find_ids(spec, [token]).get(token)) is None:
         raise ValueError(f"the EOS token {token!r} is not in the vocabulary")
-    single = spec.template.single
+    single = spec.post_processor.single
     if single[-1].id == spec.roles.eos != id:
         single = single[:-1]
-    template, roles = replace(spec.template, single=single), replace(spec.roles, eos=id)
+    post_processor, roles = replace(spec.post_processor, single=single), replace(spec.roles, eos=id)
     guessed = tuple(role for role in spec.guessed_roles if role != "eos")
-    spec = replace(spec, template=template, roles=roles, guessed_roles=guessed)
+    spec = replace(spec, post_processor=post_processor, roles=roles, guessed_roles=guessed)
     return with_controls(spec, [token])
 
 

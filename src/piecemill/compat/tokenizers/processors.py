@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from piecemill.formats.json.components import flatten, read_template
+from piecemill.formats.json.components import flatten, read_post_processor
 from piecemill.rows.layout import fill
 from piecemill.spec import FIRST, SECOND, Slot
 
@@ -63,8 +63,8 @@ def row_layout(
 
     steps = list(flatten(node, "post-processor", "processors"))
     main_step = next((step for step in steps if step["type"] != "ByteLevel"), {"type": None})
-    template = read_template(node)
-    slots = template.pair if paired else template.single
+    post_processor = read_post_processor(node)
+    slots = post_processor.pair if paired else post_processor.single
     pieces = _pieces(main_step, paired)
     if not add_special_tokens:
         slots = tuple(slot for slot in slots if slot.id < 0)

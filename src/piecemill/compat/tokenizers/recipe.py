@@ -111,7 +111,7 @@ class Recipe:
         runtime = engine.tok.runtime
         self.bare = runtime.engine.encoder(bare)
         self.opening: Encoder | None = None
-        if any(runtime.spec.template.trims):
+        if any(runtime.spec.post_processor.trims):
             self.opening = runtime.engine.encoder(bare._replace(all_opening=True))
         texts = sorted(slot.id for slot in self.plan.slots if slot.id < 0)
         # The engine alone cannot check a stride, join words or fill a layout that repeats a text.

@@ -19,7 +19,7 @@ GENERIC = "PreTrainedTokenizer"
 Outcome = bool | Literal["file"] | None
 
 
-class Behavior(Struct, frozen=True):
+class Behavior(Struct, frozen=True, forbid_unknown_fields=True):
     """What one class does in one version of transformers. The defaults mean "change nothing"."""
 
     # Whether the class tokenizes in Python code instead of running `tokenizer.json`.
@@ -41,9 +41,9 @@ class Behavior(Struct, frozen=True):
     ends: tuple[bool, bool] | None = None
     # The post-processor's patterns for one text and for a pair, if both versions replace the file's
     # post-processor with the same one.
-    template: tuple[str, str] | None = None
+    post_processor: tuple[str, str] | None = None
     # The patterns to use instead when a setting, such as `legacy_behaviour`, is on.
-    templates_if: dict[str, tuple[str, str]] = {}
+    post_processors_if: dict[str, tuple[str, str]] = {}
     # The default `src_lang`, and the format string that turns a language code into its token.
     language: tuple[str, str] | None = None
     # For each value of the `language_codes` setting, the codes appended to the vocabulary.
@@ -52,7 +52,7 @@ class Behavior(Struct, frozen=True):
     input_names: list[str] | None = None
 
 
-class _Table(Struct):
+class _Table(Struct, forbid_unknown_fields=True):
     versions: tuple[str, str]
     # Each class has a `Behavior` or null for each version. A row is parsed only when needed.
     classes: dict[str, msgspec.Raw]
@@ -126,7 +126,7 @@ def choose(tokenizer_class: str, model_type: str, on_bytes: bool = False) -> Cho
 
 
 def _agreement(old: Behavior, new: Behavior) -> Behavior:
-    same_template = (old.template, old.language) == (new.template, new.language)
+    same_post_processor = (old.post_processor, old.language) == (new.post_processor, new.language)
     return Behavior(
         tokens=dict(item for item in old.tokens.items() if item in new.tokens.items()),
         # A new token needs flags even if the versions disagree. Most models were made with 4.x.
@@ -141,9 +141,9 @@ def _agreement(old: Behavior, new: Behavior) -> Behavior:
         marks_spaces=old.marks_spaces and new.marks_spaces,
         # Version 5 ignores these two settings, but the model was trained with them.
         ends=old.ends,
-        template=old.template if same_template else None,
-        templates_if=dict(old.templates_if.items() & new.templates_if.items()),
-        language=old.language if same_template else None,
+        post_processor=old.post_processor if same_post_processor else None,
+        post_processors_if=dict(old.post_processors_if.items() & new.post_processors_if.items()),
+        language=old.language if same_post_processor else None,
         language_codes=old.language_codes,
         pads_left=old.pads_left and new.pads_left,
         input_names=old.input_names if old.input_names == new.input_names else None,

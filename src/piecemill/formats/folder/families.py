@@ -23,7 +23,7 @@ from piecemill.formats.folder import albert_like, class_table, m2m100, overrides
 from piecemill.formats.folder.albert_like import ALBERT, DEBERTA, XLNET
 from piecemill.formats.folder.config_files import FolderSettings
 from piecemill.formats.sentencepiece import Pieces, Type
-from piecemill.spec import AddedToken, Spec, Template, decoders, patterns
+from piecemill.spec import AddedToken, PostProcessor, Spec, decoders, patterns
 from piecemill.spec import normalizers as n
 from piecemill.spec.added import find_ids, with_added
 from piecemill.spec.component import BYTE_ALPHABET, ByteLevel, Metaspace, Pattern, Replace
@@ -53,11 +53,13 @@ def _with_cls_and_sep(
     spec: Spec,
     settings: FolderSettings,
     defaults: dict[str, str],
-    frame: Callable[[int, int], Template],
+    frame: Callable[[int, int], PostProcessor],
 ) -> Spec:
     """Add the family's post-processor, and make its CLS and SEP tokens the BOS and EOS."""
     cls, sep = (_named_id(spec, settings, role, defaults) for role in ("cls", "sep"))
-    return replace(spec, template=frame(cls, sep), roles=replace(spec.roles, bos=cls, eos=sep))
+    return replace(
+        spec, post_processor=frame(cls, sep), roles=replace(spec.roles, bos=cls, eos=sep)
+    )
 
 
 def _word_piece(path: Path, settings: FolderSettings, defaults: dict[str, str]) -> Spec:
@@ -95,7 +97,7 @@ def _mpnet(path: Path, settings: FolderSettings) -> Spec:
     spec = _with_cls_and_sep(
         _word_piece(path, settings, defaults), settings, defaults, post_processors.roberta
     )
-    return replace(spec, template=replace(spec.template, trims=(False,)))
+    return replace(spec, post_processor=replace(spec.post_processor, trims=(False,)))
 
 
 def _byte_level(
@@ -135,7 +137,7 @@ def _roberta(path: Path, settings: FolderSettings) -> Spec:
         post_processors.roberta,
     )
     trims = (settings.get("add_prefix_space", False),) * settings.get("trim_offsets", True)
-    return replace(spec, template=replace(spec.template, trims=trims))
+    return replace(spec, post_processor=replace(spec.post_processor, trims=trims))
 
 
 def _clip(path: Path, settings: FolderSettings) -> Spec:
@@ -148,7 +150,7 @@ def _clip(path: Path, settings: FolderSettings) -> Spec:
         model=replace(spec.model, unk_id=spec.roles.unk),
         normalizers=(n.NFC(), Replace(Pattern(regex=r"\s+"), " "), n.Lowercase()),
         pre_tokenizers=(words, ByteLevel(add_prefix_space=False)),
-        template=post_processors.roberta(bos, eos),
+        post_processor=post_processors.roberta(bos, eos),
         decoders=(Replace(Pattern("</w>"), space), ByteLevel(), decoders.Strip(" ", 0, 1)),
     )
 
@@ -175,7 +177,9 @@ def _t5(path: Path, settings: FolderSettings) -> Spec:
     limits.check("extra_ids", count, limits.VOCABULARY_IDS)
     extras = [AddedToken(0, f"<extra_id_{i}>", special=True) for i in reversed(range(count))]
     spec = settings.add_tokens_and_roles(with_added(spec, extras), _usual("T5"), raw=True)
-    return replace(spec, template=post_processors.ends(spec.roles, False, True, second_type=0))
+    return replace(
+        spec, post_processor=post_processors.ends(spec.roles, False, True, second_type=0)
+    )
 
 
 def _in_fairseq_order(file: sentencepiece.File) -> Spec:
@@ -229,7 +233,7 @@ def _with_language(spec: Spec, settings: FolderSettings) -> Spec:
         # With such a token, transformers gives two tokens one id or shifts the language codes.
         if (text := settings.token(role)) and not spec.model.vocab.find([text]):
             raise ValueError(f"its {role}_token, {text!r}, is not in the vocabulary")
-    return overrides.with_class_template(
+    return overrides.with_class_post_processor(
         settings.add_tokens_and_roles(spec, {}, raw=True), settings
     )
 
@@ -274,7 +278,7 @@ def _gemma(path: Path, settings: FolderSettings) -> Spec:
 
 def _with_steps(
     steps: albert_like.Steps,
-    frame: Callable[[int, int], Template],
+    frame: Callable[[int, int], PostProcessor],
     controls: tuple[str, ...],
     path: Path,
     settings: FolderSettings,
@@ -284,7 +288,7 @@ def _with_steps(
     tokens = [AddedToken(0, text, special=True) for text in find_ids(spec, controls)]
     spec = settings.add_tokens_and_roles(with_added(spec, tokens), defaults)
     cls, sep = (_named_id(spec, settings, role, defaults) for role in ("cls", "sep"))
-    return replace(spec, template=frame(cls, sep))
+    return replace(spec, post_processor=frame(cls, sep))
 
 
 class _Family(NamedTuple):

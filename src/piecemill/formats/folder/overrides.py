@@ -27,7 +27,7 @@ def apply(spec: Spec, settings: FolderSettings) -> Spec:
     if settings.choice.agreed.marks_spaces:
         spec = _with_prefix_marker(spec, settings)
     spec = _with_mistral_regex(settings.add_listed_tokens(spec), settings)
-    return _with_stated_ends(spec, settings) or with_class_template(spec, settings)
+    return _with_stated_ends(spec, settings) or with_class_post_processor(spec, settings)
 
 
 def _with_casing(spec: Spec, settings: FolderSettings) -> Spec:
@@ -51,9 +51,9 @@ def _with_prefix_space(spec: Spec, settings: FolderSettings) -> Spec:
         case [ByteLevel() as own]:
             adds = bool(settings.switch("add_prefix_space", own.add_prefix_space))
             spec = replace(spec, pre_tokenizers=(replace(own, add_prefix_space=adds),))
-            if "trim_offsets" in settings.choice.agreed.switches and spec.template.trims:
+            if "trim_offsets" in settings.choice.agreed.switches and spec.post_processor.trims:
                 trims = (adds,) * bool(settings.switch("trim_offsets", True))
-                return replace(spec, template=replace(spec.template, trims=trims))
+                return replace(spec, post_processor=replace(spec.post_processor, trims=trims))
             return spec
         case [*others, ByteLevel() as own]:
             adds = bool(settings.switch("add_prefix_space", own.add_prefix_space, "in a sequence"))
@@ -111,7 +111,7 @@ def _with_mistral_regex(spec: Spec, settings: FolderSettings) -> Spec:
 def with_ends(spec: Spec, settings: FolderSettings, bos: bool) -> Spec:
     """Build the post-processor from `add_bos_token` (by default `bos`) and `add_eos_token`."""
     bos, eos = settings.get("add_bos_token", bos), settings.get("add_eos_token", False)
-    return replace(spec, template=post_processors.ends(spec.roles, bos, eos))
+    return replace(spec, post_processor=post_processors.ends(spec.roles, bos, eos))
 
 
 def _with_stated_ends(spec: Spec, settings: FolderSettings) -> Spec | None:
@@ -132,7 +132,10 @@ def _with_stated_ends(spec: Spec, settings: FolderSettings) -> Spec | None:
         # The vocabulary lacks the token, so the model cannot have been trained with it.
         return None
     return replace(
-        spec, template=replace(post_processors.ends(roles, bos, eos), trims=spec.template.trims)
+        spec,
+        post_processor=replace(
+            post_processors.ends(roles, bos, eos), trims=spec.post_processor.trims
+        ),
     )
 
 
@@ -142,11 +145,11 @@ def _role_id(spec: Spec, settings: FolderSettings, role: str) -> int | None:
     return find_ids(spec, [text]).get(text) if text else None
 
 
-def with_class_template(spec: Spec, settings: FolderSettings) -> Spec:
+def with_class_post_processor(spec: Spec, settings: FolderSettings) -> Spec:
     """Apply the post-processor that the class builds, such as NLLB's with its language code."""
     agreed = settings.choice.agreed
-    layouts = agreed.template
-    for key, others in agreed.templates_if.items():
+    layouts = agreed.post_processor
+    for key, others in agreed.post_processors_if.items():
         value = settings.get(key, None, bool)
         # Either value of `add_prefix_space` makes 4.57 convert T5's vocabulary again.
         if value or (value is not None and key == "add_prefix_space"):
@@ -162,5 +165,8 @@ def with_class_template(spec: Spec, settings: FolderSettings) -> Spec:
         if ids["src_lang"] is None:
             raise ValueError(f"the token of its src_lang, {token!r}, is not in the vocabulary")
     return replace(
-        spec, template=replace(post_processors.parse(layouts, ids), trims=spec.template.trims)
+        spec,
+        post_processor=replace(
+            post_processors.parse(layouts, ids), trims=spec.post_processor.trims
+        ),
     )

@@ -112,7 +112,7 @@ def _roles(metadata: Metadata, kind: str, pieces: Pieces) -> Roles:
 
 def _with_ends(spec: Spec, metadata: Metadata, bos: bool, eos: bool) -> Spec:
     bos, eos = metadata.get("add_bos_token", bos), metadata.get("add_eos_token", eos)
-    return replace(spec, template=post_processors.ends(spec.roles, bos, eos))
+    return replace(spec, post_processor=post_processors.ends(spec.roles, bos, eos))
 
 
 def _reserving(pieces: Pieces, *types: int) -> Vocab:
@@ -164,7 +164,7 @@ def _by_lines(metadata: Metadata, pieces: Pieces, roles: Roles, name: str = "gem
         model=model,
         normalizers=(_MARK_SPACES,),
         pre_tokenizers=by_lines.splits(model, whole_runs=as_gemma),
-        template=post_processors.ends(roles, bos, metadata.get("add_eos_token", False)),
+        post_processor=post_processors.ends(roles, bos, metadata.get("add_eos_token", False)),
         decoders=(decoders.SentencePiece("none"),),
         roles=roles,
     )
@@ -201,7 +201,7 @@ def _bert(metadata: Metadata, pieces: Pieces, roles: Roles) -> Spec:
         ),
         normalizers=(cleaning,),
         pre_tokenizers=(pre_tokenizer,),
-        template=post_processors.bert(roles.bos, roles.eos),
+        post_processor=post_processors.bert(roles.bos, roles.eos),
         decoders=(Metaspace(),),
         roles=roles,
     )

@@ -9,7 +9,7 @@ import msgspec
 
 from piecemill.base import limits
 from piecemill.formats import post_processors
-from piecemill.spec import FIRST, SECOND, Slot, Template
+from piecemill.spec import FIRST, SECOND, PostProcessor, Slot
 from piecemill.spec.component import Count
 
 
@@ -71,7 +71,7 @@ class _Special(msgspec.Struct):
     ids: list[Count]
 
 
-class _Template(msgspec.Struct):
+class _TemplateProcessing(msgspec.Struct):
     single: list[dict[Literal["Sequence", "SpecialToken"], _Piece]]
     pair: list[dict[Literal["Sequence", "SpecialToken"], _Piece]]
     special_tokens: dict[str, _Special]
@@ -88,7 +88,7 @@ class _Template(msgspec.Struct):
         return tuple(slots)
 
 
-def read_template(node: object) -> Template:
+def read_post_processor(node: object) -> PostProcessor:
     """Reduce any post-processor to the special tokens that it adds and its offset trimming."""
     stage = "post-processor"
     shapes, trims = [], []
@@ -99,8 +99,13 @@ def read_template(node: object) -> Template:
             if trimming.trim_offsets:
                 trims.append(trimming.add_prefix_space)
         if kind == "TemplateProcessing":
-            template = _convert(step, _Template, stage)
-            shapes.append((template.slots(template.single), template.slots(template.pair)))
+            post_processor = _convert(step, _TemplateProcessing, stage)
+            shapes.append(
+                (
+                    post_processor.slots(post_processor.single),
+                    post_processor.slots(post_processor.pair),
+                )
+            )
         elif kind in ("BertProcessing", "RobertaProcessing"):
             ends = _convert(step, _Ends, stage)
             family = post_processors.bert if kind == "BertProcessing" else post_processors.roberta
@@ -109,5 +114,7 @@ def read_template(node: object) -> Template:
         elif kind != "ByteLevel":
             raise ValueError(f"unknown {stage} {kind!r}")
     if len(shapes) > 1:
-        raise ValueError("a post-processor Sequence with more than one template is not supported")
-    return Template(*shapes[0], tuple(trims)) if shapes else Template(trims=tuple(trims))
+        raise ValueError(
+            "a post-processor Sequence with more than one TemplateProcessing is not supported"
+        )
+    return PostProcessor(*shapes[0], tuple(trims)) if shapes else PostProcessor(trims=tuple(trims))

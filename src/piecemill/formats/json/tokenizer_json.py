@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from piecemill.formats.json import vocab_columns
-from piecemill.formats.json.components import read_steps, read_template
+from piecemill.formats.json.components import read_post_processor, read_steps
 from piecemill.formats.tokenizer_config import with_roles
 from piecemill.spec import AddedToken, Roles, Spec
 from piecemill.spec.added import with_added
@@ -107,7 +107,7 @@ def _read_stages(file: _File, live: bool) -> Spec:
     return Spec(
         normalizers=read_steps(file.normalizer, *_NORMALIZERS, JsonNormalizer),
         pre_tokenizers=read_steps(file.pre_tokenizer, *_PRE_TOKENIZERS, PreTokenizer),
-        template=read_template(file.post_processor),
+        post_processor=read_post_processor(file.post_processor),
         decoders=read_decoders(file.decoder),
         model=(model := _read_model(file.model, live)),
         roles=Roles(unk=model.unk_id),
@@ -130,7 +130,7 @@ def _read_newer(file: _File, live: bool) -> Spec:
         pre_tokenizers=version2.joined(
             pieces[0] if pieces else None, spec.pre_tokenizers, file.model.byte_level
         ),
-        template=version2.read_template(file.post_processor),
+        post_processor=version2.read_post_processor(file.post_processor),
     )
 
 

@@ -12,7 +12,7 @@ import msgspec
 
 from piecemill.formats.json.components import flatten
 from piecemill.formats.rust_regex import to_oniguruma
-from piecemill.spec import FIRST, SECOND, Slot, Template, patterns
+from piecemill.spec import FIRST, SECOND, PostProcessor, Slot, patterns
 from piecemill.spec.component import ByteLevel, Character, Component, Count, Pattern
 from piecemill.spec.component import Metaspace as JoinedMetaspace
 from piecemill.spec.pre_tokenizers import PreTokenizer, Split, WhitespaceSplit
@@ -44,7 +44,7 @@ class _Piece(msgspec.Struct):
     type_id: Count = 0
 
 
-class _Template(msgspec.Struct):
+class _TemplateProcessing(msgspec.Struct):
     type: Literal["TemplateProcessing"]
     single: list[_Piece]
     pair: list[_Piece]
@@ -60,17 +60,17 @@ def translate_regexes(node: object, stage: str, children: str) -> None:
             pattern["Regex"] = to_oniguruma(regex.pattern) if rust else regex.pattern
 
 
-def read_template(node: object) -> Template:
+def read_post_processor(node: object) -> PostProcessor:
     """Read TemplateProcessing, which is the only post-processor in this format."""
     if node is None:
-        return Template()
-    template = msgspec.convert(node, _Template)
+        return PostProcessor()
+    post_processor = msgspec.convert(node, _TemplateProcessing)
 
     def slots(pieces: list[_Piece]) -> tuple[Slot, ...]:
         texts = {"A": (FIRST,), "B": (SECOND,), None: ()}
         return tuple(Slot(id, p.type_id) for p in pieces for id in texts[p.seq] or p.ids)
 
-    return Template(slots(template.single), slots(template.pair))
+    return PostProcessor(slots(post_processor.single), slots(post_processor.pair))
 
 
 def joined(

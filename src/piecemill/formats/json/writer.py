@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from piecemill.formats.json.tokenizer_json import token_fields
-from piecemill.spec import FIRST, Slot, Spec, Template
+from piecemill.spec import FIRST, PostProcessor, Slot, Spec
 from piecemill.spec.added import with_added
 from piecemill.spec.component import ByteLevel
 from piecemill.spec.models import Unigram, WordLevel, WordPiece
@@ -42,8 +42,10 @@ def _stage(steps: Sequence[object], children: str) -> object:
 
 
 def _post_processor(spec: Spec) -> object:
-    template, vocabulary = spec.template, Vocabulary(spec)
-    steps: list[object] = [ByteLevel(add_prefix_space=adds_space) for adds_space in template.trims]
+    post_processor, vocabulary = spec.post_processor, Vocabulary(spec)
+    steps: list[object] = [
+        ByteLevel(add_prefix_space=adds_space) for adds_space in post_processor.trims
+    ]
     specials = {}
 
     def piece(slot: Slot) -> dict[str, Any]:
@@ -53,8 +55,11 @@ def _post_processor(spec: Spec) -> object:
         specials[name] = {"id": name, "ids": [slot.id], "tokens": [name]}
         return {"SpecialToken": {"id": name, "type_id": slot.type_id}}
 
-    if replace(template, trims=()) != Template():
-        shapes = {"single": [*map(piece, template.single)], "pair": [*map(piece, template.pair)]}
+    if replace(post_processor, trims=()) != PostProcessor():
+        shapes = {
+            "single": [*map(piece, post_processor.single)],
+            "pair": [*map(piece, post_processor.pair)],
+        }
         steps.append({"type": "TemplateProcessing", **shapes, "special_tokens": specials})
     return _stage(steps, "processors")
 

@@ -123,7 +123,7 @@ def _kept(destination: Destination) -> dict[str, Any]:
 
 def _ends(spec: Spec, kept: dict[str, Any]) -> dict[str, bool]:
     """Slow classes and llama.cpp take BOS and EOS from these settings, not the post-processor."""
-    single, roles = spec.template.single, spec.roles
+    single, roles = spec.post_processor.single, spec.roles
     if not single:
         return {}
     ends = {"add_bos_token": single[0].id == roles.bos, "add_eos_token": single[-1].id == roles.eos}

@@ -161,4 +161,10 @@ def _read(path: Path) -> Spec | None:
 
 
 def _pipeline(spec: Spec) -> tuple[object, ...]:
-    return type(spec.model), spec.normalizers, spec.pre_tokenizers, spec.template, spec.decoders
+    return (
+        type(spec.model),
+        spec.normalizers,
+        spec.pre_tokenizers,
+        spec.post_processor,
+        spec.decoders,
+    )

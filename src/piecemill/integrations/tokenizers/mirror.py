@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from piecemill.base.core import HAS_CORE, needs_core
 from piecemill.compat.tokenizers.recipe import TokenizerEngine
-from piecemill.formats.json.components import read_template
+from piecemill.formats.json.components import read_post_processor
 from piecemill.formats.objects import spec_of
 from piecemill.integrations.tokenizers.added_tokens import (
     AddedTokenTracker,
@@ -36,7 +36,7 @@ from piecemill.integrations.tokenizers.watching import (
     state_of,
     watch,
 )
-from piecemill.spec import AddedToken, Spec, Template
+from piecemill.spec import AddedToken, PostProcessor, Spec
 from piecemill.spec.check import check
 from piecemill.tokenizer import Tokenizer, build
 
@@ -266,12 +266,12 @@ class Mirror(Rebuildable[Value]):
         self, backend: Backend, tokens: tuple[AddedToken, ...], post_processor: bytes | None
     ) -> TokenizerEngine:
         node = post_processor and msgspec.json.decode(post_processor)
-        template = read_template(node)
+        parsed = read_post_processor(node)
         self._spec = self._spec or spec_of(backend)
-        spec = replace(self._spec, template=template, added_tokens=tokens)
+        spec = replace(self._spec, post_processor=parsed, added_tokens=tokens)
         check(spec)
         # The only part of the post-processor that is built into the tables is offset trimming.
-        spec = replace(spec, template=Template(trims=template.trims))
+        spec = replace(spec, post_processor=PostProcessor(trims=parsed.trims))
         if self._tok is None or self._tok.runtime.spec != spec:
             self._tok = build(spec, shared=self._tok.runtime if self._tok else None)
         return TokenizerEngine(self._tok, node)
