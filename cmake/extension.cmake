@@ -1,5 +1,10 @@
 # Python's extension module, piecemill._core.
-find_package(pybind11 CONFIG REQUIRED)
+# pip installs pybind11 in a second build environment, which is not on CMake's search path.
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c "import pybind11; print(pybind11.get_cmake_dir(), end='')"
+  OUTPUT_VARIABLE pybind11_hint
+  ERROR_QUIET)
+find_package(pybind11 CONFIG REQUIRED HINTS "${pybind11_hint}")
 file(GLOB sources CONFIGURE_DEPENDS cpp/python/*.cpp)
 pybind11_add_module(_core NO_EXTRAS ${sources})
 target_link_libraries(_core PRIVATE piecemill_core Python::NumPy)
