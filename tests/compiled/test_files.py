@@ -200,6 +200,14 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
             load("minilm").compile(folder)
 
 
+@pytest.mark.parametrize("name", ["tokenizer.json", "m.GGUF", "spiece.model", "m.safetensors"])
+def test_a_name_of_another_format_is_refused(name, tmp_path):
+    (path := tmp_path / name).write_bytes(b"old")
+    with pytest.raises(ValueError, match=f"{name}: this name stands for .*model.mill"):
+        load("minilm").compile(path)
+    assert path.read_bytes() == b"old"
+
+
 def test_commands(tmp_path):
     path = tmp_path / "model.mill"
     assert run("compile", "-m", model_path("gpt2"), "-o", path) == (0, "", "")

@@ -12,6 +12,7 @@ from piecemill.base.core import core, require_core
 from piecemill.calls.options import Options, PaddingOptions, make_padding, make_plan
 from piecemill.calls.runtime import Runtime
 from piecemill.formats import pickled
+from piecemill.formats.saving.file_names import check_compiled_name
 from piecemill.native.engine import NativeEngine
 from piecemill.rows.plan import Plan, Presets
 from piecemill.spec import Spec
@@ -25,6 +26,7 @@ def compile_to(runtime: Runtime, path: str | os.PathLike[str]) -> None:
         raise TypeError(f"path must be a str or a path, not {type(path).__name__}")
     if not os.path.basename(path) or (target := Path(path)).is_dir():
         raise IsADirectoryError(f"{os.fspath(path)!r} is a folder; name a file, such as model.mill")
+    check_compiled_name(target)
     require_core("Compiling a tokenizer")
     spec, engine = runtime.spec, runtime.engine
     if not isinstance(engine, NativeEngine) or engine.stored:

@@ -1,4 +1,4 @@
-"""Keeps a `tokenizer.json` from being saved under a name that suggests another format."""
+"""Keeps a tokenizer from being written under a name that suggests another format."""
 
 from __future__ import annotations
 
@@ -32,4 +32,15 @@ def check_json_name(path: Path) -> None:
         raise ValueError(
             f"{path}: this name stands for {promised}, but the tokenizer.json format would be "
             "written. Use a name such as tokenizer.json, or a folder's name with a slash at its end"
+        )
+
+
+def check_compiled_name(path: Path) -> None:
+    """Refuse to write a compiled file under a name that may belong to one of a model's files."""
+    suffix = path.suffix.lower()
+    promised = "a JSON file" if suffix == ".json" else promised_format(path)
+    if promised and suffix not in (".mill", ".bin"):
+        raise ValueError(
+            f"{path}: this name stands for {promised}, but a compiled vocabulary would be written. "
+            "Use a name such as model.mill"
         )
