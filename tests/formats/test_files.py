@@ -113,6 +113,26 @@ def test_cut_off_files(tmp_path, name):
             opened(path, name)
 
 
+def test_a_tokenizer_in_a_subfolder_is_pointed_out(tmp_path):
+    (tmp_path / "0_Transformer").mkdir()
+    (tmp_path / "0_Transformer/vocab.txt").write_text("[UNK]\n[CLS]\n[SEP]\nhi\n")
+    (tmp_path / "0_Transformer/tokenizer_config.json").write_text("{}")
+    with pytest.raises(piecemill.LoadError, match=r"pass subfolder='0_Transformer'$"):
+        piecemill.load(tmp_path)
+    assert piecemill.load(tmp_path, subfolder="0_Transformer").encode("hi") == [1, 3, 2]
+
+
+def test_the_limit_in_an_older_sentence_config_is_read_and_survives_saving(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[UNK]\n[CLS]\n[SEP]\nhi\n")
+    (tmp_path / "tokenizer_config.json").write_text('{"model_max_length": 512}')
+    (older := tmp_path / "sentence_albert_config.json").write_text('{"max_seq_length": 128}')
+    tok = piecemill.load(tmp_path)
+    tok.save(tmp_path)
+    assert (tok.model_max_length, older.read_text()) == (128, '{"max_seq_length": 128}')
+    (tmp_path / "sentence_bert_config.json").write_text('{"max_seq_length": 64}')
+    assert piecemill.load(tmp_path).model_max_length == 64
+
+
 def test_sources_that_are_no_vocabulary(tmp_path):
     with pytest.raises(piecemill.LoadError, match="vocabulary is missing"):
         piecemill.load(tmp_path)

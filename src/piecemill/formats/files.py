@@ -111,6 +111,15 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
+def sentence_configs(folder: Path) -> list[Path]:
+    """The folder's settings files for sentence-transformers, with the one in force first.
+
+    Older releases put the model's family in the name instead of "bert".
+    """
+    paths = sorted(folder.glob("sentence_*_config.json"))
+    return sorted(paths, key=lambda path: path.name != SENTENCE_CONFIG)
+
+
 def find(folder: Path, name: str) -> Path | None:
     """Find a file by name, ignoring case. A broken link counts, so that reading it reports it."""
     if os.path.lexists(folder / name):

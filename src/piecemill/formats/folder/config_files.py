@@ -169,7 +169,7 @@ class FolderSettings:
             values = self._class_defaults(spec) | values
         if templates := chat_templates.read_templates(self.folder):
             values["chat_template"] = templates
-        path = self.folder / files.SENTENCE_CONFIG
+        path = next(iter(files.sentence_configs(self.folder)), self.folder / files.SENTENCE_CONFIG)
         with blaming(path):
             if limit := tokenizer_config.length_limit(
                 tokenizer_config.read_json_object(path), "max_seq_length"

@@ -77,8 +77,16 @@ def find_vocabulary(settings: FolderSettings) -> Path | dict[str, Path]:
         raise LoadError(f"{folder / 'merges.txt'}: its companion vocab.json is missing")
     raise LoadError(
         f"{folder}: the vocabulary is missing: there is no tokenizer.json, vocab.txt, "
-        "vocab.json, tekken.json, .model, .tiktoken or .gguf file"
+        f"vocab.json, tekken.json, .model, .tiktoken or .gguf file{_subfolder_advice(folder)}"
     )
+
+
+def _subfolder_advice(folder: Path) -> str:
+    """diffusers, and older sentence-transformers, save the tokenizer in a subfolder."""
+    found = (path for name in (files.JSON, files.CONFIG) for path in folder.glob(f"*/{name}"))
+    names = sorted({path.parent.name for path in found})
+    choices = " or ".join(f"subfolder={name!r}" for name in names[:3])
+    return f". A subfolder has a tokenizer, so pass {choices}" if names else ""
 
 
 def find_ranks(folder: Path) -> Path | None:

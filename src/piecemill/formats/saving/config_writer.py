@@ -42,8 +42,7 @@ def config_changes(destination: Destination) -> dict[Path, bytes | None]:
         folder / files.ADDED_TOKENS: partial(_added_tokens, spec),
         folder / files.SPECIAL_MAP: partial(_special_tokens, settings),
     }
-    # Older sentence-transformers releases put the model family in this name instead of "bert".
-    for path in sorted(folder.glob("sentence_*_config.json")):
+    for path in files.sentence_configs(folder):
         updates[path] = partial(_sentence_settings, destination)
     for path, update in updates.items():
         if (old := tokenizer_config.read_json_object(path)) and (new := update(old)) != old:
