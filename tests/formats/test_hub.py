@@ -40,6 +40,9 @@ REPOSITORIES = {
     },
     "older": {"vocab.txt": "[UNK]\n[CLS]\n[SEP]\na\n", "config.json": '{"model_type": "bert"}'},
     "weights": {"config.json": "{}"},
+    "speech": {"vocab.json": '{"A": 0}', "config.json": '{"model_type": "wav2vec2"}'},
+    "bytes": {"tokenizer_config.json": '{"tokenizer_class": "ByT5Tokenizer"}'},
+    "custom": {"tokenizer_config.json": '{"auto_map": {"AutoTokenizer": ["own.Rules", null]}}'},
 }
 RIGHT = ("left", 2, 3, 7, {"default": "<think>", "rag": "documents"})
 
@@ -284,6 +287,16 @@ def test_failures_are_told_apart(hub, repo, options, error, cause):
     with pytest.raises(error, match=cause) as raised:
         piecemill.load(f"maker/{repo}", **options)
     assert f"maker/{repo}" in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("repo", "name"),
+    [("speech", "Wav2Vec2CTCTokenizer"), ("bytes", "ByT5Tokenizer"), ("custom", "own.Rules")],
+)
+def test_python_rules_are_refused_by_name_even_without_a_usual_vocabulary(hub, repo, name):
+    for _ in ("empty cache", "filled cache"):
+        with pytest.raises(piecemill.LoadError, match=f"'{name}'.*Python code"):
+            facts(repo)
 
 
 def test_no_hub_and_no_cache(hub, offline):

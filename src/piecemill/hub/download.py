@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 
 from piecemill.base.errors import LoadError
 from piecemill.formats import files
+from piecemill.formats.folder import refusals
+from piecemill.formats.folder.config_files import FolderSettings
 from piecemill.hub.cache import (
     PLAIN_NAMES,
     Snapshot,
@@ -37,6 +39,12 @@ class Place(NamedTuple):
     subfolder: str | os.PathLike[str] | None = None
     token: str | bool | None = None
     cache_dir: str | os.PathLike[str] | None = None
+
+    def origin(self, repo: str) -> refusals.Origin:
+        """How error messages refer to the model. They never show the token."""
+        given = {key: value for key, value in self._asdict().items() if value and key != "token"}
+        options = "".join(f", {key}={os.fspath(value)!r}" for key, value in given.items())
+        return refusals.Origin(repo, options)
 
 
 def file(repo: str, name: str, place: Place) -> Path:
@@ -82,6 +90,7 @@ def folder(repo: str, place: Place) -> Path:
 class _Download:
     def __init__(self, repo: str, place: Place) -> None:
         self._repo, self._token, self._revision = repo, place.token, place.revision
+        self._origin = place.origin(repo)
         self._subfolder = "/".join(Path(place.subfolder or "").parts)
         self._root = model_root(repo, place.cache_dir)
         self.cached = find_snapshot(self._root, place.revision, self._subfolder)
@@ -104,6 +113,9 @@ class _Download:
         absent = [name for name in self._names() if not self._fetch(name)]
         snapshot = self._snapshot
         if not snapshot or not snapshot.vocabulary():
+            if snapshot:
+                # A class written in Python may have vocabulary files of its own kind, or none.
+                refusals.check_runs_no_code(FolderSettings(snapshot.folder), self._origin)
             raise self._nothing_there()
         if absent and had == snapshot.commit and not self._is_known:
             # A mirror that lacks the whole model also answers 404. Check that it has the model

@@ -48,9 +48,7 @@ def locate(source: str | os.PathLike[str], place: Place) -> tuple[Path, Origin |
     if not isinstance(source, str) or not _could_be_id(source):
         cause = "A link to a file that is gone" if path.is_symlink() else "No such file or folder"
         raise FileNotFoundError(errno.ENOENT, cause, str(source))
-    given = {"revision": place.revision, "subfolder": place.subfolder, "cache_dir": place.cache_dir}
-    options = "".join(f", {key}={os.fspath(value)!r}" for key, value in given.items() if value)
-    return download.folder(source, place), Origin(source, options)
+    return download.folder(source, place), place.origin(source)
 
 
 def _could_be_id(name: str) -> bool:
