@@ -97,6 +97,8 @@ def test_our_own_docs():
         ("It rises.\n\nTides and Currents\n\n", ("Tides and Currents",)),
         ("<div>\n    <h1>A</h1><!-- <h1>B</h1> -->\n<H2 id=a>R&amp;<i>D</i></H2>", ("A", "R&D")),
         ('<h1 align="center">Tides</h1>\n\n## Spring\n', ("Tides", "Spring")),
+        ("Tides\n=====\n\nRun::\n\n  # echo 1\n\n", ("Tides",)),
+        ("# a comment\nports = [1]\n", ()),
         ("#!/bin/sh\n# a comment\n", ()),
         ("# a comment\nimport os\n", ()),
         ("# a comment\nx = 1\n\nclass A:\n    pass\n", ()),
@@ -113,6 +115,10 @@ def test_other_forms(opening, expected, newline):
 def test_markup_without_end(unit):
     chunks = load("gpt2").chunk(f"# a {unit * 5000}\n===\n\n# Tides\n\nText.", 100_000)
     assert chunks[0].headings
+
+
+def test_a_short_last_line_is_no_heading():
+    assert load("gpt2").chunk("High tide\n\n", 50)[0].headings == ()
 
 
 def test_a_chunk_is_still_a_tuple_of_four():

@@ -58,6 +58,8 @@ _NOT_SPACE = re.compile(r"\S").search
 _WORD_START = re.compile(rf"(?<=[\s{_PAUSES}])[^\s{_CLOSERS}]").search
 _JOINER = "\u200d"
 _MOST_MARKS = 8
+# The kinds of `outline.Block` that stay whole if they fit. The others stay with the following text.
+KEPT_WHOLE = ("whole", "code")
 # A longer run of spaces is not treated as indentation.
 _LONGEST_INDENT = 256
 
@@ -118,7 +120,12 @@ def best_end(text: str, start: int, floor: int, limit: int, outline: OutlineLike
         if not outline or not (block := outline.broken(start, end)):
             return end
         horizon = block[0] + 1
+        # A block that runs past the limit rules out the lesser boundaries inside it too.
+        if block[1] > limit and block[2] in KEPT_WHOLE:
+            furthest = horizon
     for kind in _LESSER_KINDS:
+        if furthest <= floor:
+            break
         if kind is _SEPARATOR and text.find("\u2029", floor, furthest) < 0:
             continue
         horizon, tries = furthest, _TRIES
@@ -134,7 +141,9 @@ def best_end(text: str, start: int, floor: int, limit: int, outline: OutlineLike
                 horizon = end
             elif outline and (block := outline.broken(start, end)):
                 horizon = block[0] + 1
-                if tries == 1 and block[2] in ("heading", "header"):
+                if block[2] in KEPT_WHOLE:
+                    furthest = horizon if block[1] > limit else furthest
+                elif tries == 1:
                     # A long run of headings would also reject every other kind of boundary, so
                     # ignore the outline.
                     return best_end(text, start, floor, limit, None)

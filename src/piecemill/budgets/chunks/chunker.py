@@ -15,6 +15,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from piecemill.budgets.chunks.boundaries import (
+    KEPT_WHOLE,
     best_end,
     best_start,
     skip_space,
@@ -136,7 +137,7 @@ class Chunker:
         start = found[0]
         while found[1] < self._stop and (block := self._outline.broken(start, found[1])):
             # The estimate may have been slightly too high, so the whole block may fit after all.
-            whole = self._slice(start, block.end) if block.kind in ("whole", "code") else None
+            whole = self._slice(start, block.end) if block.kind in KEPT_WHOLE else None
             if whole and not self._outline.broken(start, block.end):
                 return whole, ends
             end, chain = self._outline.chain(start, block)
@@ -250,6 +251,8 @@ def _fits(
     text: str, ends: Sequence[int], count: Callable[[str], int], most: int, start: int, end: int
 ) -> bool:
     """Whether a slice fits in one chunk. It is counted only if the estimate is near the limit."""
+    if 4 * (end - start) < most:
+        return True
     estimate = bisect_right(ends, end) - bisect_right(ends, start)
     if abs(estimate - most) > _WIDE_MARGIN + most // 8:
         return estimate < most

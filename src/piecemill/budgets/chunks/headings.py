@@ -18,7 +18,7 @@ _FRONT_MATTER = re.compile(r"\n---[ \t\r]*\n[\w-]+:(?s:.*?)\n(?:---|\.\.\.)[ \t\
 _BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
 # The lines that matter in a document with markup. Each match starts at the preceding line break.
 _MARKUP = re.compile(
-    r"\n(?=[ \t]*[-#=~^*+`<\d]|def |class |import |from )(?:"
+    r"\n(?=[ \t]*[-#=~^*+`<\d]|def |class |import |from |\w+ = )(?:"
     r" {0,3}(?P<hashes>#{1,6})(?=\s)(?P<title>.*)"
     r"| {0,3}(?P<underline>=+|-+|~{4,}|\^{3,}|\*{3,})[ \t\r]*(?=\n)"
     rf"|[ \t]*(?:{_BULLET}[ \t]*)?(?P<fence>```+(?=[^`\n]*\n)|~~~+)"
@@ -26,10 +26,11 @@ _MARKUP = re.compile(
     r"| {0,3}(?P<html><.*)"
     r"|(?P<program>#!/|#(?:include [<\"]|pragma |ifn?def |define )"
     r"|(?:def|class) \w+(?:\(.*)?[:,(]\r?\n"
-    r"|import [\w.]+\r?\n|from [\w.]+ import )"
+    r"|import [\w.]+\r?\n|from [\w.]+ import |\w+ = [\w.]*[(\[{'\"])"
     r")"
 ).search
 _IS_MARKDOWN = re.compile(r"\n(?:#{1,6} |```|===|---)").search
+_IS_RST = re.compile(r"\n\.\. \w|::\r?\n\r?\n[ \t]").search
 _IS_PAGE = re.compile(r"\s*<(?:!doctype|\?xml|html|head|body)\b", re.I).match
 _HTML_MARKUP = re.compile(
     r"<(?:(?P<hidden>!--|(?:pre|script|style)\b)"
@@ -40,7 +41,7 @@ _HTML_MARKUP = re.compile(
 _NOT_A_TITLE = re.compile(rf"[ \t]*(?:{_BULLET}|[>|]|</?(?:div|p|table|details)\b)").match
 _IS_ADORNMENT = re.compile(r"\s*([-=~^*_])\1\1+\s*").fullmatch
 _LAST_HASHES = re.compile(r"(?<![^ \t])#+\Z").sub
-_SHORT_LINES = re.compile(r"\n(?= {0,3}\f?(?:\*\*)?[\dA-ZÀ-ÞА-Я].{0,90}\n)").finditer
+_SHORT_LINES = re.compile(r"\n(?= {0,3}\f?(?:\*\*)?[\dA-ZÀ-ÞА-Я].{0,120}\n)").finditer
 _NUMBER = re.compile(r"(?:\d+(?:\.\d+)*|[IVX]+(?=\.))(?=\.? )").match
 _IS_ELEMENT = re.compile(r"<[hH][1-6]").match
 # In plain text, a heading with no number ranks below those with one, unless it is in capitals.
@@ -137,6 +138,9 @@ def _in_document(lines: str) -> list[_Heading]:
         floor = at
     if not found:
         return [] if has_fences else list(_in_plain_text(lines))
+    underlined = [heading for heading in found if heading.adornment]
+    if underlined and not has_fences and _IS_RST(lines):
+        found = underlined  # There, "#" is a comment or a shell prompt in an example.
     adornments = list(dict.fromkeys(heading.adornment for heading in found))
     if "" in adornments or {*adornments} <= {"=", "-"}:
         return found
@@ -194,7 +198,8 @@ def _in_html(lines: str, at: int, stop: int) -> Iterator[_Heading]:
 
 def _in_plain_text(lines: str) -> Iterator[_Heading]:
     """The lines that `Outline` takes for headings in text with no markup, as from a PDF."""
-    lines = "\n" + lines  # `HEADING` looks for a blank line above.
+    # `HEADING` looks for a blank line above. The last line heads nothing, so it must not match.
+    lines = "\n" + lines.rstrip()
     for line in _SHORT_LINES(lines):
         match = HEADING(lines, line.end())
         if match and not match["header"] and "\n" not in (title := match[0].strip()):

@@ -15,7 +15,13 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from piecemill.budgets.chunks.boundaries import ITEM_MARK, last_match, skip_space, without_space
+from piecemill.budgets.chunks.boundaries import (
+    ITEM_MARK,
+    KEPT_WHOLE,
+    last_match,
+    skip_space,
+    without_space,
+)
 from piecemill.budgets.chunks.source_code import SourceCode
 
 
@@ -74,7 +80,7 @@ HEADING = re.compile(
     rf"| {{0,3}}(?:{_HASHES}{_REST}|(?:\d+\.)+\d+\.? +{_TITLE}|\S{_REST}\n{_UNDERLINE})"
     rf"|(?:(?<=\n\n)|(?<=\n\r\n))(?:\d+\.? +|\*\*)?{_TITLE}(?={_BLANK}(?!{_MARK}))"
     rf"|(?:(?<=[.!?\n]\n)|(?<=[.!?\n]\r\n)|(?=\f))\f?{_SECTION}"
-    rf"(?=[^\n.|]{{1,48}}\n[A-ZÀ-ÞА-Я\[]){_TITLE}"
+    rf"(?=[^\r\n.|]{{1,48}}\r?\n[A-ZÀ-ÞА-Я\[]){_TITLE}"
 ).match
 _IS_RULE = re.compile(_RULE).match
 # A line is a table row if it starts with "|", or if both it and an adjacent line contain one.
@@ -145,7 +151,7 @@ class Outline:
             if first <= start - _SHIFT < place < end - _SHIFT:
                 block = Block(start - _SHIFT, end - _SHIFT, kind)
                 if (is_kept := self._is_kept.get(block)) is None:
-                    is_kept = kind in ("heading", "header") or self._fits(block.start, block.end)
+                    is_kept = kind not in KEPT_WHOLE or self._fits(block.start, block.end)
                     self._is_kept[block] = is_kept
                 if is_kept:
                     return block
@@ -182,7 +188,7 @@ class Outline:
     def _near(self, first: int, place: int) -> list[tuple[int, int, str]]:
         """The blocks that may contain `place`, outermost first. Positions index `_lines`."""
         lines, floor = self._lines, first - _DEEPEST if first > _DEEPEST else 0
-        if (edge := bisect_left(self._fences, place)) % 2:
+        if self._fences and (edge := bisect_left(self._fences, place)) % 2:
             start, end = self._fences[edge - 1 : edge + 1]
             return [*self._items(floor, start), (start, end, "whole")]
         at_break = _AT_BREAK(lines, place)
@@ -190,8 +196,12 @@ class Outline:
         if not (line := lines.rfind("\n", floor, place) + 1):
             return found
         line_end = lines.index("\n", place)
-        if not at_break and lines.startswith(("    ", "\t"), line):
-            found += self._indented_code(floor, place)
+        if lines.startswith(("    ", "\t"), line):
+            if not at_break and not self._code[0] < floor < place < self._code[1]:
+                found += self._indented_code(floor, place)
+            # An indented line is no heading, but it may belong to a table.
+            if lines.find("|", line, lines.find("\n", line_end + 1)) < 0:
+                return found
         if place < line_end and lines.find("|", line, line_end) >= 0:
             found += self._row(floor, line)
         # A line's length and last character rule out most lines without running the slow regex.
