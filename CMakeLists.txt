@@ -44,7 +44,7 @@ if(PIECEMILL_PYTHON)
 endif()
 include(cmake/pcre2.cmake)
 
-# The core knows nothing of Python. The extension and the C library each link what they use of it.
+# The core does not depend on Python. The extension and the C library each link the parts they use.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cpp/(python|c)/[^/]+$")
 add_library(piecemill_core STATIC ${sources})

@@ -1,4 +1,4 @@
-"""scikit-build-core's backend, which installs only the reference where the core cannot be built.
+"""Wraps scikit-build-core, to install only the Python reference where the core cannot be built.
 
 The choice is made before CMake runs, for two reasons. Without a compiler, Windows has no build tool
 for CMake to start with, and pip cannot compile the `pcre2` package where that has no wheel. And a
@@ -71,7 +71,7 @@ def build_wheel(
 
 
 def _why_no_core(settings: Settings) -> str | None:
-    """The cause and its cure, or None if the core is to be built. This may set `CXX`."""
+    """Why the core cannot be built and how to fix that, or None to build it. May set `CXX`."""
     if _requires_core(settings):
         return None
     if settings.get("wheel.cmake") == "false":
@@ -87,7 +87,7 @@ def _why_no_core(settings: Settings) -> str | None:
 
 
 def _requires_core(settings: Settings) -> bool:
-    """Whoever configures CMake wants the core, and may have named tools that we would not find."""
+    """A user who passes CMake settings wants the core, and may name tools that we cannot find."""
     return (
         os.environ.get("PIECEMILL_REQUIRE_CORE", "") not in ("", "0")
         or any(name.startswith("cmake.") for name in settings)

@@ -21,7 +21,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_G
   target_compile_options(_core PRIVATE -Wno-array-bounds -Wno-stringop-overread)
 endif()
 
-# On Windows, both kinds of Python have the same headers, which must be told.
+# On Windows, free-threaded Python shares its headers with the usual build, so it needs this macro.
 if(WIN32 AND Python_SOABI MATCHES "^cp[0-9]+t")
   target_compile_definitions(_core PRIVATE Py_GIL_DISABLED=1)
 endif()

@@ -40,13 +40,13 @@ target_link_libraries(piecemill PRIVATE piecemill_core)
 target_include_directories(piecemill INTERFACE ${headers})
 set_target_properties(piecemill PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
-# Hidden visibility alone leaves PCRE2's symbols and some of the standard library's.
+# Hidden visibility alone would export PCRE2's symbols and some of the standard library's.
 if(APPLE)
   target_link_options(piecemill PRIVATE "LINKER:-exported_symbol,_piecemill_*")
 elseif(UNIX)
   set(exports "${PROJECT_BINARY_DIR}/piecemill.map")
   file(CONFIGURE OUTPUT "${exports}" CONTENT "{ global: piecemill_*; local: *; };\n")
-  # Helper threads sleep in the library's code, so it is never unloaded.
+  # Worker threads sleep in the library's code, so it is never unloaded.
   target_link_options(piecemill PRIVATE "LINKER:--version-script,${exports}" LINKER:-z,nodelete)
 endif()
 
@@ -69,7 +69,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   elseif(NOT runtime STREQUAL "stdc++")
     message(FATAL_ERROR "PIECEMILL_BUNDLE_CXX_RUNTIME needs a compiler that uses libstdc++.")
   else()
-    # An older libgcc lacks helpers that this compiler calls, such as Arm's atomic operations.
+    # An older libgcc lacks functions that this compiler calls, such as Arm's atomic operations.
     list(APPEND inside -l:libstdc++.a -lgcc)
     # A toolchain's archives may hold 25 MB of debug information, which `--strip` would leave in.
     list(APPEND inside $<$<CONFIG:Release,MinSizeRel>:-Wl,--strip-debug>)
@@ -105,7 +105,7 @@ endif()
 
 set(package "${CMAKE_INSTALL_LIBDIR}/cmake/piecemill")
 write_basic_package_version_file(piecemillConfigVersion.cmake COMPATIBILITY SameMajorVersion)
-# Paths go from the file's own place, so that they hold for any --prefix.
+# Paths are relative to the .pc file, so that they are right for any --prefix.
 file(RELATIVE_PATH to_headers "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
 function(write_pkg_config name libs private_libs)
   file(CONFIGURE OUTPUT ${name}.pc @ONLY CONTENT [[
@@ -127,7 +127,8 @@ if(TARGET piecemill_static)
   write_pkg_config(piecemill-static "\${libdir}/libpiecemill.a ${static_flags}" "")
 endif()
 
-# Beside the extension it stays out of the wheel, and needs `cmake --install --component c`.
+# When the extension is built too, the C library stays out of the wheel. Installing the library then
+# needs `cmake --install --component c`.
 set(component COMPONENT c)
 if(PIECEMILL_PYTHON)
   list(APPEND component EXCLUDE_FROM_ALL)

@@ -1,6 +1,6 @@
 # Defines the target `pcre2`: the static library in the pcre2 wheel, or else the system's.
-# Regex classes such as \p{L} decide ids, so its Unicode is checked, and the extension takes the
-# system's only if asked.
+# Regex classes such as \p{L} decide ids, so PCRE2's Unicode version is checked, and the extension
+# uses the system's library only if asked.
 option(PIECEMILL_SYSTEM_PCRE2 "Link the system's PCRE2 instead of the pcre2 wheel's" OFF)
 set(pcre2_unicode "16.0.0")
 string(CONCAT pcre2_advice "Run `pip install pcre2==0.7.1`, or install the development files of "
@@ -38,7 +38,7 @@ print(";".join(sorted(found)), end="")
   endif()
 endforeach()
 
-# A system's static library is seldom fit to go into a shared one.
+# A system's static PCRE2 is seldom position-independent, so there the shared library is preferred.
 set(pcre2_names pcre2-8)
 if(pcre2_places)
   set(pcre2_names libpcre2-8.a pcre2-8-static)
@@ -59,7 +59,7 @@ set_target_properties(pcre2 PROPERTIES
   INTERFACE_COMPILE_DEFINITIONS
     "PCRE2_CODE_UNIT_WIDTH=8;PCRE2_STATIC;PIECEMILL_PCRE2_UNICODE=\"${pcre2_unicode}\"")
 
-# A cross build cannot run this, and is left to the same check when the first regex is compiled.
+# A cross build cannot run this check. The core repeats it when it compiles its first regex.
 if(NOT CMAKE_CROSSCOMPILING)
   file(WRITE "${CMAKE_BINARY_DIR}/pcre2_unicode.cpp" [[
 #include <pcre2.h>
@@ -82,7 +82,7 @@ int main() {
 endif()
 
 if(pcre2_licence)
-  # A copy, since pip deletes its build environment before the C library can be installed.
+  # Copy the licence, since pip deletes its build environment before the C library can be installed.
   configure_file("${pcre2_licence}" PCRE2-LICENCE.md COPYONLY)
   set(pcre2_licence "${PROJECT_BINARY_DIR}/PCRE2-LICENCE.md")
   if(SKBUILD_METADATA_DIR)

@@ -12,7 +12,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-# It has none of piecemill's code, so that a fault in that is never mistaken for a missing tool.
+# The probe has none of piecemill's code, so a bug of ours is never mistaken for a missing tool.
 _PROBE = """
 #include <algorithm>
 #include <bit>
@@ -67,7 +67,7 @@ def find_compiler() -> str | None:
 
 
 def _probe(command: list[str]) -> str | None:
-    """The compiler's first error, if it fails."""
+    """Compile the probe, and return the compiler's first error, or None on success."""
     flags = shlex.split(f"{os.environ.get('CXXFLAGS', '')} {os.environ.get('LDFLAGS', '')}")
     with tempfile.TemporaryDirectory() as folder:
         source, program = Path(folder, "probe.cpp"), Path(folder, "probe")

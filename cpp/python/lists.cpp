@@ -1,6 +1,6 @@
 // Turns one field of a batch, such as its ids or offsets, into padded Python lists.
-// `PlainPaddedRows` in `piecemill.compat.columns` is the reference implementation, and documents
-// the behaviour.
+// `PlainPaddedRows` in `compat/tokenizers/columns.py` is the reference implementation, and
+// documents the behaviour.
 #include "python/ints.hpp"
 
 namespace piecemill {

@@ -1,4 +1,4 @@
-"""`piecemill.load`."""
+"""`piecemill.load`, which locates a source, reads it into a spec and builds a `Tokenizer`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def load(
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
 ) -> Tokenizer:
-    """Load a tokenizer and build all of its tables, or map those of a compiled file.
+    """Load a tokenizer and build all of its tables, or memory-map them from a compiled file.
 
     >>> import piecemill
     >>> piecemill.load("FacebookAI/xlm-roberta-base").encode("Hello world")
@@ -40,8 +40,8 @@ def load(
         subfolder: The folder within a Hub model or a local folder that holds the tokenizer.
         token: A Hub access token. By default the one you are logged in with; False sends none.
         cache_dir: Where Hub files are kept. By default, huggingface_hub's cache.
-        pattern: The split regex of a tiktoken rank file, or the name of a common one.
-        special_tokens: The special tokens of a tiktoken rank file, text to id.
+        pattern: The pre-tokenizer regex of a tiktoken rank file, or the name of a common one.
+        special_tokens: The special tokens of a tiktoken rank file, as a map from text to id.
 
     Raises:
         LoadError: The file is bad or holds something unsupported.

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 # The module and the function that rebuild each kind of object.
-_MAKERS = {
+_CONSTRUCTORS = {
     "Encoding": ("results", "unpickle_encoding"),
     "Ragged": ("results", "Ragged"),
     "Tokenizer": ("tokenizer", "_unpickle"),
@@ -30,7 +30,7 @@ _MAKERS = {
 
 def restore(kind: str, /, *arguments: Any) -> Any:
     """Rebuild a pickled object."""
-    if kind not in _MAKERS:
+    if kind not in _CONSTRUCTORS:
         raise ValueError(f"the pickled {kind} was written by a newer piecemill")
-    module, name = _MAKERS[kind]
+    module, name = _CONSTRUCTORS[kind]
     return getattr(import_module(f"piecemill.{module}"), name)(*arguments)

@@ -36,7 +36,7 @@ class Tokenizer:
     """Turns text into ids and back. Get one from `piecemill.load`.
 
     It is immutable, and every option belongs to a call, so any number of threads can share it.
-    To subclass it, pass a loaded tokenizer to the constructor, which shares that one's tables:
+    To subclass it, pass a loaded tokenizer to the constructor, and the two share tables:
 
     >>> import piecemill
     >>> class Query(piecemill.Tokenizer):
@@ -51,7 +51,7 @@ class Tokenizer:
         threads: As for `load`. By default, that of `source`.
 
     Attributes:
-        runtime: What piecemill's own features work on. It may change in any release.
+        runtime: The internal state that piecemill's features use. It may change in any release.
     """
 
     # The fast paths read `_state` straight from its slot.
@@ -113,8 +113,8 @@ class Tokenizer:
                 True never doubles the token, and is a ValueError if the model has none.
             eos: The same for the EOS token.
             parse_special: By default, a control token's spelling in the text, such as "</s>",
-                is encoded as plain text. True reads all such tokens, as `tokenizers` does, and a
-                set of strings reads only those.
+                is encoded as plain text. True recognises all control tokens, as `tokenizers` does,
+                and a set of strings recognises only those tokens.
             max_length: Truncate to this many ids, special tokens included.
             truncation: Which text of a pair is truncated: "longest_first", "only_first" or
                 "only_second".
@@ -240,7 +240,7 @@ class Tokenizer:
 
         Args:
             padding_side: "right" or "left". By default, the model's.
-            pad_to: The least width. A longer row widens the arrays, as only `max_length` truncates.
+            pad_to: The minimum width. A longer row widens the arrays; only `max_length` truncates.
             pad_to_multiple_of: Round the width up to a multiple of this.
             pad_id: By default the model's padding token, or else its EOS token, or else 0.
             dtype: int64 or int32.
@@ -356,8 +356,8 @@ class Tokenizer:
         """The longest slice of a text that ends at a token boundary and whose `count` fits.
 
         `side` is the end that is cut off. A character is never split. If no whole token fits, the
-        result is as many characters of the first token as do fit, and if not even one does, that is
-        a ValueError.
+        result is as many characters of the first token as fit. If not even one character fits, the
+        call raises a ValueError.
 
         Only a little text past the cut is read. So inside a run of hundreds of digits or equal
         letters, the token boundaries may differ from those of the whole text.
@@ -500,10 +500,10 @@ class Tokenizer:
         adapt: bool = True,
         **variables: Any,
     ) -> list[int]:
-        """The ids of `render_chat`'s text, in which no user, tool or document makes a control id.
+        """The ids of `render_chat`'s text. Users, tools and documents cannot inject control tokens.
 
-        `parse_special` lets messages make control ids, as in `encode`. With True, the ids are those
-        of transformers for any input.
+        `parse_special` allows control tokens in messages, as in `encode`. With True, the ids are
+        those of transformers for any input.
 
         >>> import piecemill
         >>> tok = piecemill.load("HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -741,7 +741,7 @@ class Tokenizer:
 
     @property
     def control_ids(self) -> tuple[int, ...]:
-        """The ids of the control tokens, which no text makes unless a call asks."""
+        """The ids of the control tokens, which text produces only under `parse_special`."""
         return tuple(
             sorted({token.id for token in self.runtime.spec.added_tokens if token.special})
         )
@@ -753,12 +753,12 @@ class Tokenizer:
 
     @property
     def bos_id(self) -> int | None:
-        """The id that opens a text, or None."""
+        """The id of the beginning-of-sequence token, or None."""
         return self.runtime.spec.roles.bos
 
     @property
     def eos_id(self) -> int | None:
-        """The id that closes a text, or None."""
+        """The id of the end-of-sequence token, or None."""
         return self.runtime.spec.roles.eos
 
     @property
@@ -768,7 +768,7 @@ class Tokenizer:
 
     @property
     def unk_id(self) -> int | None:
-        """The id of unknown text, or None."""
+        """The id of the unknown token, or None."""
         return self.runtime.spec.roles.unk
 
     @property
@@ -788,7 +788,7 @@ class Tokenizer:
 
     @property
     def chat_template(self) -> str | dict[str, str] | None:
-        """The model's chat template, or None. Several come as a dict, by name."""
+        """The model's chat template, or None. If it has several, they come as a dict by name."""
         return self.runtime.spec.chat_template
 
     @property
@@ -799,7 +799,7 @@ class Tokenizer:
     def with_tokens(self, tokens: Iterable[str], special: bool = False) -> Tokenizer:
         """A new tokenizer that also has these added tokens. Existing ids stay as they are.
 
-        With `special` they are control tokens, which text makes only under `parse_special`.
+        With `special` they are control tokens, which text produces only under `parse_special`.
 
         >>> import piecemill
         >>> tok = piecemill.load("openai-community/gpt2")
@@ -848,7 +848,7 @@ class Tokenizer:
         save(self.runtime.spec, path, normalize_all)
 
     def compile(self, path: str | os.PathLike[str]) -> None:
-        """Write the built tables as one file, which `load` and the C library open at once.
+        """Write the built tables as one file, which `load` and the C library open without parsing.
 
         Processes that open the file share its memory. The write is atomic. By convention the name
         ends in `.mill`.

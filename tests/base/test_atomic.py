@@ -1,4 +1,4 @@
-"""A file that is replaced keeps who may read it."""
+"""An atomic write keeps the permissions, owner and group of the file that it replaces."""
 
 import os
 import stat

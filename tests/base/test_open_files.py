@@ -1,4 +1,4 @@
-"""Replacing a file that is open, which Windows allows only if whoever opened it agreed."""
+"""Replacing a file that is open, which Windows allows only if it was opened for sharing."""
 
 import gc
 import os
@@ -36,7 +36,7 @@ def test_compiling_over_a_file_that_another_process_has_loaded(tmp_path):
         ("corpus rows.jsonl -q -o out", "out.idx"),
     ],
 )
-def test_a_file_that_is_held_is_replaced_or_all_stays(command, held, tmp_path, monkeypatch):
+def test_an_open_file_is_replaced_or_no_file_changes(command, held, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "rows.jsonl").write_text('{"text": "a\\n\\n\\n b"}')
     assert run(*command.split(), "-m", model_path("minilm")).status == 0
@@ -52,7 +52,7 @@ def test_a_file_that_is_held_is_replaced_or_all_stays(command, held, tmp_path, m
         assert contents(tmp_path)[held] != before[held]
 
 
-def test_ids_that_are_opened_during_a_run_keep_an_index(tmp_path):
+def test_ids_opened_during_a_run_still_match_their_index(tmp_path):
     (rows := tmp_path / "rows.jsonl").write_text('{"text": "a\\n\\n\\n b"}')
     ids, index = piecemill.write_corpus(load("minilm"), rows, tmp_path / "out").files
     before = contents(tmp_path)

@@ -1,6 +1,6 @@
 """The Unicode tables, as the reference uses them, equal those inside `tokenizers`.
 
-The quick run takes both sides of every edge in a table, and the exhaustive run every code point.
+The quick run tries the code points around every boundary in a table. The exhaustive run tries all.
 """
 
 import random
@@ -26,7 +26,7 @@ from piecemill.spec.regex_dialect.writer import CATEGORIES
     params=[False, pytest.param(True, marks=pytest.mark.exhaustive)], ids=["edges", "all"]
 )
 def probes(request):
-    """Gives the characters to try, for the code points at which a table changes."""
+    """Returns a function from the boundaries in a table to the characters to try."""
 
     def characters(*edges):
         points = np.concatenate([np.arange(256), *map(np.ravel, edges)])
@@ -113,7 +113,7 @@ def test_regex_classes(probes):
 
 @pytest.fixture(scope="module")
 def revealing_map(tmp_path_factory):
-    """A character map under which a mark vanishes after these, if they open its grapheme."""
+    """A character map that exposes graphemes: it drops the marks of any that these letters open."""
     rules = tmp_path_factory.mktemp("charsmap") / "rules.tsv"
     rules.write_text("".join(f"{ord(c):X}\t58\n" for c in "a\r©क\u1100\u1161\u11a8"))
     model = train_sentencepiece(["b c"], model_type="char", normalization_rule_tsv=str(rules))

@@ -14,7 +14,7 @@ from support import HUB, from_json, load, model_path, oracle, prose, splices
 import piecemill
 
 
-def test_the_main_job():
+def test_basic_use():
     assert piecemill.load(HUB["xlmr"]).encode("Hello world") == [0, 35378, 8999, 2]
 
 
@@ -60,7 +60,7 @@ def test_a_set_of_special_tokens_may_change_between_calls():
 
 @pytest.mark.parametrize("name", ["minilm", "gpt2"])
 @pytest.mark.parametrize("add", [True, False])
-def test_each_end_can_be_forced(name, add, backend):
+def test_bos_and_eos_can_be_forced(name, add, backend):
     tok = load(name, backend)
     body = tok.encode("Hello world", add_special_tokens=False)
     for bos in (True, False):
@@ -69,14 +69,14 @@ def test_each_end_can_be_forced(name, add, backend):
             assert tok.encode("Hello world", add_special_tokens=add, bos=bos, eos=eos) == expected
 
 
-def test_a_forced_end_is_not_doubled_by_the_text(backend):
+def test_a_forced_bos_or_eos_is_not_doubled_by_the_text(backend):
     tok = load("minilm", backend)
     options = {"bos": True, "eos": True, "parse_special": True}
     assert tok.encode("[CLS] hi [SEP]", **options) == tok.encode("hi")
     assert tok.encode("[CLS] a b c d [SEP]", max_length=4, **options) == tok.encode("a b")
 
 
-def test_a_forced_end_is_not_doubled_by_a_cut(backend):
+def test_a_forced_bos_or_eos_is_not_doubled_by_truncation(backend):
     tok = load("minilm", backend)
     options = {"bos": True, "eos": True, "parse_special": True, "max_length": 4}
     assert tok.encode("a [SEP] b c", **options) == tok.encode("a")
@@ -138,7 +138,7 @@ def test_one_query_goes_with_every_pair(backend):
 
 
 @pytest.mark.parametrize("lengths", [(4000, 5000), (5000, 4000), (4000, 4000), (70, 5000)])
-def test_the_odd_id_goes_to_the_text_that_was_longer(lengths):
+def test_truncating_a_pair_gives_the_spare_id_to_the_longer_text(lengths):
     first, second = "a " * lengths[0], "b " * lengths[1]
     ids = load("minilm").encode(first, second, max_length=64)
     assert ids.count(1037) == (31 if lengths[0] > lengths[1] else 30)
@@ -191,7 +191,7 @@ def test_ids_do_not_depend_on_threads_or_on_the_cache(name):
         assert tok.encode(texts[0], parse_special=True) == expected[0]
 
 
-def test_ids_survive_the_cache_starting_afresh():
+def test_ids_stay_right_when_a_full_cache_is_cleared():
     tok, rng = piecemill.load(model_path("gpt2"), threads=1), np.random.default_rng(0)
     letters = rng.integers(97, 123, (150_000, 24), np.uint8)
     letters[:, 0] = letters[::2, 12] = 32
@@ -202,7 +202,7 @@ def test_ids_survive_the_cache_starting_afresh():
         assert tok.encode(sample) == oracle("gpt2").encode(sample).ids
 
 
-def test_methods_look_like_methods_and_hold_no_cycle():
+def test_fast_methods_look_ordinary_and_make_no_reference_cycle():
     tok = piecemill.load(model_path("minilm"))
     assert tok.encode.__doc__ == piecemill.Tokenizer.encode.__doc__
     assert next(iter(inspect.signature(tok.encode).parameters)) == "text"

@@ -1,4 +1,4 @@
-"""Arrow, pandas, Polars and NumPy columns in, and Arrow out."""
+"""Arrow, pandas, Polars and NumPy columns as input, and Arrow as output."""
 
 import gc
 import tracemalloc

@@ -1,4 +1,4 @@
-"""The core's stream says just what the general one says, at every step."""
+"""The core's decoding stream returns the same text as Python's `GeneralStream`, at every step."""
 
 import inspect
 import random
@@ -108,7 +108,7 @@ def test_a_stream_outlives_its_tokenizer():
     assert "".join(map(state.step, ids)) == "high tide"
 
 
-def test_a_token_that_streams_have_said_before():
+def test_a_token_whose_text_an_earlier_stream_cached():
     tok = piecemill.Tokenizer(load("gpt2").runtime.spec)
     (word,), (first, _) = tok.encode(" high"), tok.encode("🙂")
     for _ in range(2):

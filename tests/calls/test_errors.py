@@ -98,8 +98,8 @@ def word_level(pre_tokenizer=None, vocab=None):
     return {"version": "1.0", "model": model, "pre_tokenizer": pre_tokenizer}
 
 
-def test_a_regex_out_of_budget_is_an_error(tmp_path):
-    # The long look-behind keeps it in PCRE2. An automaton needs no budget.
+def test_a_regex_past_its_step_limit_is_an_error(tmp_path):
+    # The long look-behind makes this regex run in PCRE2. An automaton has no step limit.
     split = {"type": "Split", "pattern": {"Regex": "(?<!xy)(?:a|aa)+$"}, "behavior": "Isolated"}
     with pytest.raises(ValueError, match="ran out of its budget"):
         from_json(tmp_path, word_level(split)).encode("a" * 200 + "b")

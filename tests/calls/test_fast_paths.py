@@ -1,4 +1,4 @@
-"""A call that the core takes directly gives what the method gives on the reference."""
+"""The core's fast paths give the same results as the Python methods on the reference engine."""
 
 import gc
 import pickle
@@ -17,7 +17,7 @@ from piecemill.spec import decoders
 from piecemill.spec.component import ByteLevel
 
 TEXT, TEXTS, IDS = "High [MASK] tide", ["High [MASK] tide", "ebb"], [101, 2152, 10401, 102]
-# A method, its arguments and its options. The core takes each of these by itself.
+# A method, its arguments and its options. Each of these calls has a fast path.
 PLAIN = [
     ("encode", (TEXT,), {}),
     ("encode", (TEXT, "ebb"), {"max_length": 1000, "truncation_side": "left"}),
@@ -101,7 +101,7 @@ def test_calls_in_any_order():
         assert outcome(load("minilm"), *call) == outcome(load("minilm", "python"), *call), call
 
 
-def test_the_core_takes_the_plain_calls():
+def test_plain_calls_take_the_fast_path():
     tok = load("minilm")
     for name, arguments, options in [
         *PLAIN,
@@ -109,7 +109,7 @@ def test_the_core_takes_the_plain_calls():
         ("decode_stream", (IDS,), {}),
     ]:
         getattr(tok, name)(*arguments, **options)
-        # The same options in other objects.
+        # Options that are equal but not identical must also take the fast path.
         again = pickle.loads(pickle.dumps(options))
         assert name not in python_functions_run_by(getattr(tok, name), *arguments, **again)
     assert "step" not in python_functions_run_by(tok.decode_stream().step, 2152)
@@ -142,7 +142,7 @@ def test_remembered_calls_do_not_keep_a_tokenizer_alive():
         gc.enable()
 
 
-def test_an_id_that_empties_its_list_and_decodes():
+def test_an_id_whose_index_method_clears_the_list_and_calls_decode():
     tok = load("minilm")
 
     class Odd:
@@ -182,7 +182,7 @@ def test_stripping_a_fused_text_with_broken_characters(content):
         assert tok.decode_bytes(ids) == reference.decode_bytes(ids), ids
 
 
-def test_a_batch_long_enough_to_pause():
+def test_a_batch_long_enough_to_release_the_gil():
     tok = load("minilm")
     assert tok.decode_batch(np.tile(IDS, (40_000, 1))) == ["high tide"] * 40_000
 

@@ -1,4 +1,4 @@
-"""What holds for any text, on texts that Hypothesis makes and shrinks."""
+"""Properties that hold for any text, checked with Hypothesis."""
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support import FAMILIES, awkward_texts, load, oracle
 from tokenizers.decoders import DecodeStream
 
-# The same examples on every run, and no limit that a busy machine could miss.
+# Every run tries the same examples, with no deadline that a busy machine could miss.
 repeatable = settings(
     max_examples=60,
     derandomize=True,
@@ -48,7 +48,7 @@ def test_a_batch_is_its_texts_one_by_one(name, batch):
 @families
 @repeatable
 @given(text=texts, skip=st.booleans())
-def test_a_stream_says_what_that_of_tokenizers_says_and_never_later(name, text, skip):
+def test_a_stream_returns_the_text_of_tokenizers_and_never_later(name, text, skip):
     ours, theirs = load(name).decode_stream(skip_special_tokens=skip), DecodeStream(None, skip)
     ids, said, expected = oracle(name).encode(text).ids, "", ""
     for id in ids:
@@ -71,7 +71,7 @@ def test_max_length_keeps_one_end_of_the_ids(name, text, limit):
 @families
 @repeatable
 @given(text=texts, budget=st.integers(20, 50))  # One character can take that many.
-def test_a_truncated_text_is_an_end_that_fits(name, text, budget):
+def test_a_truncated_text_is_a_prefix_or_suffix_that_fits(name, text, budget):
     tok = load(name)
     head, tail = (tok.truncate(text, budget, side) for side in ("right", "left"))
     assert text.startswith(head)

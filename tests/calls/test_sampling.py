@@ -1,4 +1,4 @@
-"""`sample` and `nbest` against exact probabilities, the other engine and the home libraries."""
+"""`sample` and `nbest` against exact probabilities, the reference and the original libraries."""
 
 import math
 from collections import Counter
@@ -34,7 +34,7 @@ def bpe(tmp_path, backend):
 
 
 def segmentations(text):
-    """Every way to cut a text, with its score. Nothing reaches across a space."""
+    """Every segmentation of a text, with its score. No piece spans a space."""
     if not (text := text.lstrip()):
         return {(): 0.0}
     return {
@@ -184,7 +184,7 @@ def test_options_work_as_in_encode(options):
     assert tok.nbest(text, 3, **options)[0] == expected
 
 
-def test_nbest_opens_with_encode_even_on_ties():
+def test_the_first_of_nbest_equals_encode_even_on_ties():
     tok = load("xlmr")
     for text in [*OWN_TEXTS, *(f"a {sign * size} b" for sign in "-0." for size in range(40))]:
         assert tok.nbest(text, 1) == tok.nbest(text, 4)[:1] == [tok.encode(text)]

@@ -1,4 +1,4 @@
-"""One tokenizer among threads, forks, signals and pickles."""
+"""One tokenizer stays correct across threads, forks, signals and pickling."""
 
 import os
 import pickle
@@ -17,7 +17,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and f
 
 
 def run(program):
-    """Run a program that has `tok` and `texts`. It must end well and print nothing to stderr."""
+    """Run a program that has `tok` and `texts`. It must succeed and print nothing to stderr."""
     opening = f"""
 import os, signal, sys, threading, time, warnings
 from pydoc_data.topics import topics
@@ -34,7 +34,7 @@ def in_child(check):
         os._exit(0 if check() else 1)
     assert os.waitpid(pid, 0)[1] == 0
 """
-    # NumPy's own threads would be counted, and would draw Python's warning about fork.
+    # NumPy's own threads would be counted, and would trigger Python's warning about fork.
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-W", "always", "-c", opening + program]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=env)

@@ -11,7 +11,7 @@ from piecemill.calls.stops import StopMatcher
 
 
 def certain(text, stops, is_last=False):
-    """What may be said of a text so far, and the stop string that has ended it, by brute force."""
+    """By brute force, the text that a stream may return so far, and the stop string it reached."""
     start, stop = min(((text.find(s), s) for s in stops if s in text), default=(len(text), None))
     for at in range(0 if is_last else start):
         if any(s.startswith(text[at:]) for s in stops):
@@ -68,7 +68,7 @@ def test_a_stream_with_stop_strings_is_the_plain_one_cut(name):
 def test_ways_to_give_stop_strings(stop, backend):
     tok = load("gpt2", backend)
     prompt, ids = tok.encode("low tide,"), tok.encode(" high tide, low tide")
-    # A call without any comes first, as the core remembers its options.
+    # A call without stop strings comes first, because the core remembers a call's options.
     for plain in tok.decode_stream(prompt), tok.decode_stream(prompt, ()):
         assert (plain.step(ids), plain.stopped) == (" high tide, low tide", None)
     for stream in tok.decode_stream(prompt, stop), tok.decode_stream(prompt, stop=stop):
@@ -76,7 +76,7 @@ def test_ways_to_give_stop_strings(stop, backend):
         assert (stream.step(ids[0]), stream.flush(), stream.stopped) == ("", "", " tide")
 
 
-def test_a_decoder_that_says_nothing_until_the_end(tmp_path, backend):
+def test_a_decoder_that_returns_nothing_until_the_end(tmp_path, backend):
     steps = [{"type": "Fuse"}, {"type": "Replace", "pattern": {"String": "ab"}, "content": "!"}]
     model = {"type": "WordLevel", "vocab": {"a": 0, "b": 1}, "unk_token": "a"}
     document = {"model": model, "decoder": {"type": "Sequence", "decoders": steps}}
@@ -132,7 +132,7 @@ def test_bad_stop_strings(stop, error, message):
         load("gpt2").decode_stream((), stop)
 
 
-def test_a_plain_step_is_still_the_cores_own():
+def test_a_step_without_stop_strings_still_runs_in_the_core():
     stream = load("gpt2").decode_stream(stop=())
     assert isinstance(stream.step, types.BuiltinMethodType)
     assert type(stream._state).__module__ == "piecemill._core"

@@ -1,4 +1,4 @@
-"""A stream gives what `decode` adds after the prompt."""
+"""A decoding stream returns the part of `decode`'s text that follows the prompt."""
 
 import itertools
 import random
@@ -75,7 +75,7 @@ def test_a_byte_fallback_character_comes_once_it_is_whole(name, backend):
         assert streamed(tok, (), ids) == tok.decode(ids) == home.decode(ids), ids
 
 
-def test_the_adapter_spoils_a_broken_run_as_tokenizers_does():
+def test_compat_replaces_a_whole_run_of_invalid_bytes_as_tokenizers_does():
     tok = load("mistral")
     ids = [tok.token_to_id(f"<0x{value:02X}>") for value in b"A\xe2\n"]
     assert tok.decode(ids) == "A\ufffd\n"

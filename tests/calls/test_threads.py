@@ -1,7 +1,7 @@
 """Short calls from many threads at once. `tools/test-free-threaded` runs these without a GIL.
 
-But for the "unseen" cases, each call is made once before the threads start: ThreadSanitizer cannot
-see the lock under which Python's caches hand newly validated options from one thread to another.
+Except in the "unseen" cases, each call is made once before the threads start. ThreadSanitizer
+cannot see the lock under which Python's caches pass newly validated options between threads.
 """
 
 import subprocess
@@ -29,7 +29,7 @@ def _frequent_switches():
 
 
 def together(work, threads=THREADS):
-    """What `work(number)` gives in each of some threads that start at the same moment."""
+    """Run `work(number)` in threads that start at the same moment, and return the results."""
     barrier = threading.Barrier(threads)
 
     def run(number):
@@ -70,7 +70,7 @@ def test_every_call_on_a_new_tokenizer(name, options):
     assert results == [every_call(load(name), number) for number in range(THREADS)]
 
 
-def test_more_threads_than_seats():
+def test_more_threads_than_pooled_objects():
     tok, threads = piecemill.Tokenizer(load("minilm").runtime.spec), 80
     inside = threading.Barrier(threads)
     assert tok.decode([2152, 10401]) == "high tide"

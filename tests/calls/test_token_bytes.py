@@ -75,7 +75,7 @@ def test_random_chains_of_decoders(tmp_path):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_they_join_up_to_what_tokenizers_decodes(name):
+def test_joined_token_bytes_equal_what_tokenizers_decodes(name):
     tok, theirs = load(name), oracle(name)
     assert len(tok.token_bytes) == tok.vocab_size
     assert tok.token_bytes is tok.token_bytes
@@ -109,7 +109,7 @@ def test_gaps_and_added_tokens(tmp_path, backend):
     assert [more.token_bytes[id] for id in more.control_ids] == [b"<end>"]
 
 
-def test_a_token_that_takes_its_neighbour_with_it_is_refused(tmp_path, backend):
+def test_a_token_that_deletes_its_neighbours_text_is_refused(tmp_path, backend):
     tok = small(tmp_path, FUSE, replacing({"Regex": ".##"}, ""), backend=backend)
     with pytest.raises(ValueError, match="the token '##c' has no bytes of its own"):
         _ = tok.token_bytes

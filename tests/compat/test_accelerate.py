@@ -110,7 +110,7 @@ def test_a_matrix_of_options(name):
     fast, original = both(name)
     assert type(fast) is type(original)
     compare(fast, original, rounds=150)
-    # Ties between runs of dashes or zeros turn on the last bit of the scores.
+    # Ties between runs of dashes or zeros depend on the last bit of the scores.
     ties = [unit * count for unit in "-0.=" for count in range(1, 60)]
     assert fast(ties).data == original(ties).data
 
@@ -317,7 +317,7 @@ def test_later_changes_are_followed(name):
         assert_same(second, expected)
 
 
-def test_a_change_through_a_handle_from_before_is_followed():
+def test_a_change_through_an_earlier_reference_is_followed():
     tok = plain("bert")
     normalizer = tok.backend_tokenizer.normalizer
     assert piecemill.accelerate(tok).tokenize("Tide") == ["tide"]

@@ -1,4 +1,4 @@
-"""The calls that `accelerate` works out for a whole batch: words, and windows with offsets."""
+"""`accelerate` on batches that are split into words, and on overflow windows with offsets."""
 
 import random
 import subprocess
@@ -58,7 +58,7 @@ def test_words(name):
             "return_overflowing_tokens": rng.random() < 0.3,
         }
 
-    # Version 4 takes words for RoBERTa only so.
+    # In transformers 4, RoBERTa accepts words only with `add_prefix_space`.
     compare(name, make_call, **{"add_prefix_space": True} if IS_VERSION_4 else {})
 
 
@@ -90,20 +90,20 @@ def test_a_result_shares_no_list_with_its_caller():
 
 
 @pytest.mark.parametrize("shape", [(), (2,)])
-def test_the_cores_lists_are_the_plain_ones(shape):
+def test_the_cores_padded_lists_equal_the_references(shape):
     rng = np.random.default_rng(0)
     for _ in range(200):
         bounds = np.append(0, rng.integers(0, 9, rng.integers(1, 6)).cumsum())
-        # Round the sizes up to which the core keeps its ints and tuples.
-        values = rng.choice([0, 8180, 2**18 - 9]) + rng.integers(0, 20, (bounds[-1], *shape))
+        # The values lie around the limits of the core's caches of offset tuples and of ints.
+        values = rng.choice([0, 8180, 2**19 - 9]) + rng.integers(0, 20, (bounds[-1], *shape))
         values = values.astype(np.int32) - (not shape)
         given = values, bounds, int(rng.integers(9)), int(rng.integers(3)), bool(rng.integers(2))
-        tuned, plain = core.PaddedRows(*given), PlainPaddedRows(*given)
-        assert tuned.lists() == plain.lists()
-        assert tuned.row(0) == plain.row(0)
-        np.testing.assert_array_equal(tuned.array(), plain.array(), strict=True)
+        native, plain = core.PaddedRows(*given), PlainPaddedRows(*given)
+        assert native.lists() == plain.lists()
+        assert native.row(0) == plain.row(0)
+        np.testing.assert_array_equal(native.array(), plain.array(), strict=True)
     with pytest.raises(IndexError):
-        tuned.row(len(bounds) - 1)
+        native.row(len(bounds) - 1)
     with pytest.raises(ValueError, match="outside"):
         core.PaddedRows(values, bounds + 1, 0, 0, False).lists()
 

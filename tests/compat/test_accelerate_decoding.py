@@ -26,7 +26,7 @@ UNTIDY = "it 's late , is n't it ? do not ' ask ' ! we 've . I 'm  . they 're"
 
 @pytest.fixture
 def original_calls(monkeypatch):
-    """Gets an item for each row that `tokenizers` decodes."""
+    """A list that gains an item for each row that `tokenizers` decodes."""
     calls, decode = [], tokenizers.Tokenizer.decode
 
     def counted(*arguments, **options):

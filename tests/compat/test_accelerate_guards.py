@@ -1,6 +1,6 @@
 """`piecemill.accelerate` never changes an id, whatever the tokenizer has been through.
 
-`tokenizers` keeps added tokens in another way before 0.23, so run this on transformers 4.57 too.
+`tokenizers` stores added tokens differently before 0.23, so run this on transformers 4.57 too.
 """
 
 import copy
@@ -50,7 +50,7 @@ def letters(normalizer=None):
 
 
 def unaccelerated(tok):
-    """On the same backend, as two of them can break a tie between added tokens differently."""
+    """A plain copy with the same backend, since two may break ties of added tokens differently."""
     twin = copy.copy(tok)
     del twin._piecemill
     return twin
@@ -107,7 +107,7 @@ def change_at_random(tok, rng, adders):
 
 
 def configure_at_random(backend, rng):
-    """Leave such settings on the object as a program or an earlier call may have."""
+    """Give the backend random settings, such as a program or an earlier call may leave."""
     length = rng.randrange(6)
     strategy = rng.choice(("longest_first", "only_first", "only_second"))
     side = rng.choice(("left", "right"))
@@ -151,11 +151,11 @@ def test_random_histories(earlier_changes, bound_early, least):
             sped_up.append(is_sped_up_and_right(tok, spellings + mixed))
     del adders
     watching.bound_changes.cache_clear()
-    # What happened out of the wrappers' sight may be hidden, and then the original code runs.
+    # A change that bypassed the wrappers may be impossible to follow. The original code then runs.
     assert sum(sped_up) > least * len(sped_up)
 
 
-def test_a_token_that_normalizes_to_nothing_is_for_the_original_code():
+def test_a_token_that_normalizes_to_nothing_runs_the_original_code():
     fast = piecemill.accelerate(letters(normalizers.BertNormalizer()))
     fast.add_tokens(["\x01"])
     with pytest.warns(RuntimeWarning, match="normalizes to nothing"):
@@ -198,7 +198,7 @@ def test_an_addition_that_changes_no_listing_is_checked_too():
 
 
 def run(program):
-    """What a new process prints, which has a tokenizer `tok` and has not yet accelerated any."""
+    """Run a program in a new process with an unaccelerated `tok`, and return its output."""
     start = """
 import os, sys, warnings
 sys.modules["torch"] = None
@@ -340,7 +340,7 @@ print(tok.encode("b", add_special_tokens=False), type(tok("b")[0]) is piecemill.
 
 
 @pytest.mark.parametrize("value", [True, ["unhashable"]])
-def test_an_unknown_option_is_for_the_original_code(value):
+def test_an_unknown_option_runs_the_original_code(value):
     fast = piecemill.accelerate(letters())
     if IS_VERSION_4:
         with pytest.raises(TypeError, match="reverse"):

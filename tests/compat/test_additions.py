@@ -24,7 +24,7 @@ COSTLY = ["unigram", "bpe", "word_piece", "char_map", "pattern_scanner", "Decode
 
 @pytest.fixture
 def built(monkeypatch):
-    """Gets the name of each costly part that the core builds."""
+    """A list that gains the name of each costly part that the core builds."""
     names = []
 
     def watch(name, build):
@@ -73,7 +73,7 @@ def test_shared_tables_give_what_new_ones_do():
                 assert outcome(tok.encode, text) == outcome(fresh.encode, text), seed
 
 
-def test_a_loop_over_many_tokens_does_not_catch_up_at_each_turn(monkeypatch):
+def test_a_loop_over_many_tokens_does_not_rebuild_at_each_turn(monkeypatch):
     monkeypatch.setattr(mirror, "_SECONDS_A_TOKEN", 3600)
     fast, original = both("minilm")
     sped_up = []

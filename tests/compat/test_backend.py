@@ -1,4 +1,4 @@
-"""What `accelerate` puts in the place of a bare `tokenizers.Tokenizer`, beside that."""
+"""The wrapper that `accelerate` puts around a bare `tokenizers.Tokenizer`, beside the original."""
 
 import copy
 import pickle

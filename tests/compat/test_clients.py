@@ -193,7 +193,7 @@ def test_datasets_map_in_two_processes():
     before = datasets.fingerprint.Hasher.hash(tokenizer)
     tokenizer(TEXTS * 20, max_length=7, truncation=True)
     assert mapped().to_dict() == expected | {"fast": [True] * len(data)}
-    # A fingerprint that moved would lose the cache of every later `map`.
+    # If the fingerprint changed, every later `map` would miss its cache.
     assert datasets.fingerprint.Hasher.hash(tokenizer) == before
 
 

@@ -1,4 +1,4 @@
-"""Short calls of words or windows, and the tables behind an encoding's alignments."""
+"""Short accelerated calls with words or overflow windows, and an encoding's alignment tables."""
 
 import random
 

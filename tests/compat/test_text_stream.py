@@ -1,4 +1,4 @@
-"""The stream that vLLM gets says just what that of `tokenizers` says, at every step."""
+"""The decoding stream for vLLM returns the same text as that of `tokenizers`, at every step."""
 
 import json
 import random

@@ -28,7 +28,7 @@ def offline(monkeypatch):
 
 @pytest.fixture(scope="module")
 def harmony():
-    """Its pattern and special tokens, with fewer ranks, in tiktoken and in the stand-in."""
+    """o200k_harmony with fewer ranks, in tiktoken and in the drop-in replacement."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(openai_public, "load_tiktoken_bpe", lambda *_, **__: small_ranks())
         arguments = openai_public.o200k_harmony()

@@ -134,11 +134,11 @@ def test_every_kind_of_post_processor(kind):
     ours = compat.Tokenizer.from_str(theirs.to_str())
     for is_pair in (False, True):
         assert ours.num_special_tokens_to_add(is_pair) == theirs.num_special_tokens_to_add(is_pair)
-    # There a token lies in two sequences, and `tokenizers` names either at random.
+    # With "trim last", a token lies in two sequences, and `tokenizers` reports either at random.
     compare(ours, theirs, rounds=40, aligned=kind != "trim last")
 
 
-def test_a_template_that_repeats_a_text():
+def test_a_post_processor_that_repeats_a_text():
     theirs = both("bert")[1]
     theirs.post_processor = _template("$A $B:1 <two> $A:2")
     theirs.enable_truncation(6)
@@ -231,7 +231,7 @@ def test_saving_copying_and_pickling_keep_the_state(tmp_path):
         assert shown(twin.encode(text)) == expected
 
 
-def test_other_ways_in(tmp_path):
+def test_other_entry_points_and_input_types(tmp_path):
     ours, theirs = compat.Tokenizer.from_pretrained(HUB["bert"]), both("bert")[1]
     texts = ["one two", "three"]
     expected = [encoding.ids for encoding in theirs.encode_batch(texts)]

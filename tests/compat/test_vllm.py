@@ -74,7 +74,7 @@ register()
 @needs_vllm
 class TestInsideVllm:
     @pytest.mark.parametrize("name", ["smollm2", "t5", "minilm"])
-    def test_prompts_get_the_hosts_ids_without_its_encoder(self, name):
+    def test_prompts_get_vllms_ids_without_its_encoder(self, name):
         place = {"tokenizer": str(model_path(name).parent)}
         ours, theirs = renderer("piecemill", **place), renderer("hf", **place)
         prompts = [{"prompt": text} for text in sample_texts(60, 0)]
@@ -90,11 +90,11 @@ class TestInsideVllm:
             with mock.patch.object(tokenizers.Tokenizer, "encode_batch", side_effect=OSError):
                 assert ours.tokenize_prompts(copy.deepcopy(prompts), limits(**options)) == expected
 
-    def test_chats_get_the_hosts_ids(self):
+    def test_chats_get_vllms_ids(self):
         for messages in [*chats(40), [{"role": "user", "content": FORGED}]]:
             assert chat_ids(renderer("piecemill"), messages) == chat_ids(renderer("hf"), messages)
 
-    def test_a_prompt_that_is_too_long_gets_the_hosts_error(self):
+    def test_a_prompt_that_is_too_long_gets_vllms_error(self):
         errors = []
         for mode in "piecemill", "hf":
             with pytest.raises(Exception, match="maximum context length") as error:
@@ -122,7 +122,7 @@ class TestInsideVllm:
         assert set(names) == {b"piecemill.pickles"}
 
     @pytest.mark.parametrize("clone", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
-    def test_a_copy_is_accelerated_and_its_own(self, clone):
+    def test_a_copy_is_accelerated_and_independent(self, clone):
         ours = renderer("piecemill").tokenizer
         twin, ids = clone(ours), ours.encode("high tidewater")
         assert (twin.max_token_id, twin.truncation_side) == (ours.max_token_id, "left")
@@ -132,7 +132,7 @@ class TestInsideVllm:
         assert ours.encode("high tidewater") == ids != twin.encode("high tidewater")
 
     @pytest.mark.parametrize("name", ["smollm2", "t5", "minilm"])
-    def test_generated_text_is_the_hosts_at_every_step(self, name):
+    def test_generated_text_equals_vllms_at_every_step(self, name):
         place, rng = {"tokenizer": str(model_path(name).parent)}, random.Random(0)
         ours, theirs = renderer("piecemill", **place), renderer("hf", **place)
         for text in splices(200):
@@ -215,7 +215,7 @@ class TestInsideVllm:
         tokenizer.add_tokens(["tidewater"])
         ids = tokenizer.encode("high tidewater")
         assert ids[-1] == tokenizer.convert_tokens_to_ids("tidewater")
-        # The old decoder must not serve while the new one is not yet worth building.
+        # Rebuilding the decoder is deferred, and the stale one must not be used meanwhile.
         for _ in range(1100):
             stream = detokenizer(SimpleNamespace(tokenizer=tokenizer), request(ids[:1]))
             stream.update(ids[1:], False)

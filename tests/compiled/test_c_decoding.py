@@ -1,4 +1,4 @@
-"""The C library's streams and token bytes are Python's, for every kind of decoder."""
+"""The C library's streams and token bytes equal Python's, for every kind of decoder."""
 
 import random
 
@@ -42,7 +42,7 @@ def compare_streams(tok, ours, prompt, ids, skip):
     steps, expected = ([*map(each.step, ids), each.flush()] for each in (stream, theirs))
     text = at_once.step(*ids) + at_once.flush()
     assert text == "".join(steps) == "".join(expected), (prompt, ids)
-    # Where Python holds everything back, the core may know that it need not.
+    # Where Python's stream waits for the end, the C stream may return text earlier.
     assert tok.runtime.stream_rules.waits_for_end or steps == expected, (prompt, ids)
     if not prompt:
         assert text == tok.decode(ids, skip_special_tokens=skip, unknown_ids="skip")

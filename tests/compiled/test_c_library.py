@@ -231,7 +231,7 @@ def test_every_call_writes_its_error_to_the_callers_buffer(compiled):
         assert message.value == lib.piecemill_error()
     assert lib.piecemill_encode(tok, b"a", 1, given, None, 0) == 3
     assert message.value == b"there is no such property"
-    # The buffer also serves where the options themselves are what is refused.
+    # The error goes to the buffer even when the options that name the buffer are refused.
     newer = Options(c.sizeof(Options) + 8, error=c.addressof(message), error_size=len(message))
     assert lib.piecemill_open_with(b"any.mill", bytes(newer) + b"\1" * 8, out) == BAD_INPUT
     assert b"this release of the library lacks" in message.value

@@ -45,7 +45,7 @@ def check_example(program, model, static):
     assert output(program, model, *texts).splitlines() == [*rows, "high tide"]
     if sys.platform == "linux":
         assert ("libpiecemill" in output("readelf", "--dynamic", program)) != static
-    # An error unwinds the library's own frames, which a wrongly linked program aborts on.
+    # An error throws a C++ exception inside the library, which aborts a wrongly linked program.
     failed = subprocess.run([program, model, b"\xff"], capture_output=True, check=False)
     assert (failed.returncode, failed.stderr) == (1, b"the text in row 0 is not UTF-8\n")
 

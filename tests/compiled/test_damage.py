@@ -1,4 +1,4 @@
-"""A compiled file from a stranger is refused, or else is safe to use."""
+"""A damaged or untrusted compiled file is either refused or safe to use."""
 
 import random
 import struct
@@ -48,7 +48,7 @@ def test_a_header_that_lies(good, at, value, tmp_path):
 
 
 def with_spec(data, spec, forged=True):
-    """If `forged`, the tables claim to have been built from it."""
+    """Replace a file's spec. If `forged`, the tables claim to have been built from the new spec."""
     mark, version, _, _, _, _, layout, start = HEADER.unpack_from(data)
     dumped = pickled.dump(spec)
     padded = dumped + bytes(-len(dumped) % 64)

@@ -1,4 +1,4 @@
-"""A compiled file gives all that its source gives, in this release and in later ones."""
+"""A compiled file behaves exactly like its source, in this release and in later ones."""
 
 import os
 import pickle
@@ -46,7 +46,7 @@ def outcome(tok, text):
 
 @pytest.fixture
 def no_planner(monkeypatch):
-    """Call it, and from then on building any table fails the test."""
+    """Returns a function. Once that is called, building any table fails the test."""
     names = ("pipeline.assemble", "decode.decoder")
     return lambda: [monkeypatch.setattr(f"piecemill.native.{name}", None) for name in names]
 
@@ -144,7 +144,7 @@ def test_the_reference_opens_it(has_core, tmp_path, monkeypatch):
 @pytest.mark.parametrize("layout", [None, 0])
 @pytest.mark.parametrize("kind", KINDS)
 def test_stored_files_open_with_their_tables_or_without(kind, layout, tmp_path, backend):
-    """Never make these again. Each was compiled from the JSON beside it."""
+    """Never regenerate these files. Each was compiled from the JSON beside it."""
     theirs = Tokenizer.from_file(str(DATA / f"layout-1-{kind}.json"))
     data = (DATA / f"layout-1-{kind}.mill").read_bytes()
     # Another layout's tables may be any bytes.

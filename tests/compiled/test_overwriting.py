@@ -71,7 +71,7 @@ def test_a_call_raises(call, change, live, models):
         CALLS[call](tok, earlier)
 
 
-def test_what_leaves_the_content_as_it_was_is_harmless(live, models):
+def test_operations_that_keep_the_content_are_harmless(live, models):
     tok, expected = piecemill.load(live), load("minilm").encode(TEXT)
     for change in (
         lambda: os.utime(live, (0, 0)),

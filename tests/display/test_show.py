@@ -1,4 +1,4 @@
-"""`show`, its page, and an Encoding in a notebook."""
+"""The `show` command, its HTML page, and the display of an Encoding in a notebook."""
 
 import os
 import re
@@ -123,7 +123,7 @@ def test_special_tokens_and_empty_text():
     assert show("t5").endswith(": 0 tokens, - bytes a token\n")
 
 
-def test_the_page_is_whole_and_keeps_text_as_text(tmp_path):
+def test_the_page_is_complete_and_escapes_markup(tmp_path):
     # Markup that is one token, in a model whose name is markup too.
     model = tmp_path / "&lt;b.json"
     load("gpt2").with_tokens([MARKUP]).save(model)

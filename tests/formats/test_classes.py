@@ -16,7 +16,7 @@ TEXT = "The tide doesn't turn at 6:45."
 
 
 def folder_with_json(folder, family, **settings):
-    """A folder as transformers saves it by default, and then with these settings."""
+    """Save a folder as transformers does by default, then apply these settings."""
     AutoTokenizer.from_pretrained(family_folder(folder, family)).save_pretrained(folder)
     stated = json.loads((folder / "tokenizer_config.json").read_bytes())
     return write(folder, tokenizer_config=stated | settings)

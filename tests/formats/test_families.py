@@ -80,7 +80,7 @@ def test_the_real_albert_equals_its_tokenizer_json(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["Gemma", "Llama", "T5"])
-def test_the_unknown_token_decodes_as_it_is_served(tmp_path, backend, family):
+def test_the_unknown_token_decodes_as_in_transformers(tmp_path, backend, family):
     transformers = pytest.importorskip("transformers")
     folder = family_folder(tmp_path, "XLNet" if family == "T5" else "Gemma")
     (folder / "config.json").unlink()

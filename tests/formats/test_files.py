@@ -1,4 +1,4 @@
-"""Files as people have them, in every format, and malformed tokenizer.json files."""
+"""Renamed, re-encoded and cut-off files in every format, and malformed tokenizer.json files."""
 
 import codecs
 import json

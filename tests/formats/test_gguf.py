@@ -35,7 +35,7 @@ from piecemill.formats.gguf.splits import RULES
 
 MODELS = Path(os.getenv("LLAMA_CPP_MODELS", "no such folder"))
 TEXTS = support.OWN_TEXTS + mixtures(150)
-# Names that llama.cpp has changed since build 9222, each with the name that cuts as it now does.
+# llama.cpp has changed these pre-tokenizers since build 9222. Each now splits as its value does.
 CHANGED = {"glm4": "llama3", "pixtral": "tekken"}
 UNCHANGED = [name for name in RULES if name not in CHANGED]
 ONE_NAME_EACH = sorted({RULES[name]: name for name in reversed(UNCHANGED)}.values())
@@ -49,7 +49,7 @@ def assert_expected_ids(tok, texts, ids):
 
 
 def assert_as_llama_cpp(path, texts, cut, reference=True):
-    """A special token between the texts makes each one a text of its own."""
+    """Join the texts with the special token `cut`, so that one run encodes each separately."""
     text, tok = cut.join(texts), piecemill.load(path)
     if reference:
         plain = piecemill.load(path, backend="python").encode_with_offsets(text, parse_special=True)
@@ -86,7 +86,7 @@ def test_real_vocabularies(name, pre):
 
 @pytest.mark.parametrize("name", WITH_GGUF)
 def test_plain_text_gets_the_ids_of_the_models_own_file(name):
-    """Needs no llama.cpp. In a run of signs, the two files may break a tie differently."""
+    """Needs no llama.cpp. In a run of punctuation, the two files may break a tie differently."""
     texts = [
         " ".join(re.findall(r"\w+[.,]?", text))
         for text in support.corpus_sample("english", 40, 500)
@@ -124,7 +124,7 @@ def test_names_that_have_changed(tmp_path, name, twin):
         revealing_gguf(tmp_path / f"{pre}.gguf", pre=pre, add_bos_token=False)
         for pre in (name, twin)
     )
-    # Build 9222 does not yet take a mark for a letter.
+    # Build 9222 does not yet treat a combining mark as a letter.
     text = re.sub("[\u0301\u093e]", "", "<|cut|>".join(["the", *mixtures(300)]))
     assert piecemill.load(ours).encode(text, parse_special=True) == llama_tokenize(theirs, text)
 
@@ -301,7 +301,7 @@ def test_refusals(tmp_path, kind, values, cause):
         (struct.pack("<IQQQIIQ", 3, 0, 1, 0, 9, 8, 2**24), "limit"),
     ],
 )
-def test_bad_heads_of_large_files(tmp_path, head, cause):
+def test_bad_headers_of_large_files(tmp_path, head, cause):
     (path := tmp_path / "m.gguf").write_bytes(b"GGUF" + head)
     os.truncate(path, 2**28)
     with pytest.raises(piecemill.LoadError, match=cause):

@@ -1,4 +1,4 @@
-"""Hub ids, against a stand-in for the Hub on loopback."""
+"""Loading by Hub id, from a mock Hub on loopback."""
 
 import json
 import os
@@ -203,7 +203,7 @@ snapshot_download("maker/plain", ignore_patterns="chat_template.jinja")"""
 def test_what_another_program_left_out_is_fetched(hub):
     for name in ("tokenizer.json", "tokenizer_config.json"):
         hf_hub_download("maker/json", name)
-    # A mirror that has lost the model for a while must not settle which files it has.
+    # If a mirror briefly lacks the whole model, its files must not be recorded as absent.
     hub.faults["*"] = repeat(404)
     assert facts("json")[0] == "left"
     hub.faults = {"sentence_bert_config.json": repeat(500)}
@@ -214,12 +214,12 @@ def test_what_another_program_left_out_is_fetched(hub):
 
 
 @pytest.mark.parametrize("name", JSON)
-def test_one_passing_404_loses_no_file(hub, name):
+def test_one_transient_404_loses_no_file(hub, name):
     hub.faults[name] = iter([404])
     assert facts("json") == RIGHT
 
 
-def test_a_lasting_404_is_refused_or_corrected_by_a_refresh(hub):
+def test_a_persistent_404_is_refused_or_corrected_by_a_refresh(hub):
     hub.faults["chat_template.jinja"] = repeat(404)
     if hub.lists:
         with pytest.raises(piecemill.LoadError, match=r"chat_template\.jinja .*status 404"):
@@ -230,7 +230,7 @@ def test_a_lasting_404_is_refused_or_corrected_by_a_refresh(hub):
     assert facts("json", revision="main") == facts("json") == RIGHT
 
 
-def test_a_refresh_corrects_a_wrong_note_in_the_shared_cache(hub, tmp_path):
+def test_a_refresh_corrects_a_wrong_no_exist_marker_in_the_shared_cache(hub, tmp_path):
     assert facts("json") == RIGHT
     root = tmp_path / "cache" / "models--maker--json"
     (root / "snapshots" / COMMIT / "chat_template.jinja").unlink()

@@ -1,4 +1,4 @@
-"""Caches that a chosen few files, or an update that broke off, have left behind."""
+"""Loading from a Hub cache that a partial download or an interrupted update left behind."""
 
 import json
 from itertools import repeat

@@ -1,4 +1,4 @@
-"""Folders with no `tokenizer.json`, as they are served and once they are saved."""
+"""Folders with no `tokenizer.json`, both as first loaded and after saving."""
 
 import json
 

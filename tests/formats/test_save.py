@@ -28,7 +28,7 @@ from piecemill.formats.json.vocab_columns import serde_float
 from piecemill.formats.saving import save
 
 TEXTS = support.OWN_TEXTS + support.splices(100)
-# None of the inputs that a conversion names as different.
+# These texts avoid the inputs on which a conversion warns that the ids may differ.
 PLAIN = [*support.OWN_TEXTS[:3], " two  spaces ", *support.OWN_TEXTS[4:6], "x = f(1234)\n"]
 IN_TOKENIZERS_1 = """
 import json, sys, piecemill, tokenizers
@@ -44,7 +44,7 @@ print(json.dumps([list(map(int, compiled.encode(text).ids)) for text in texts]))
 
 
 def in_tokenizers_1(path, texts):
-    """Its ids for the texts, and the file that it saves."""
+    """The ids that `tokenizers` 1.0 gives for the texts, and the file that it saves."""
     folder = str(installed("tokenizers==1.0.1"))
     done = subprocess.run(
         [sys.executable, "-c", IN_TOKENIZERS_1],
@@ -217,7 +217,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("t.json", "old")]
 
 
-def test_scores_are_spelled_for_an_inexact_parser():
+def test_scores_are_formatted_for_an_inexact_parser():
     values = np.append(-20 * np.random.default_rng(0).random(3000), [0, -0.0, 1e30, -3e38, 1e-45])
     texts, inexact = format_scores(values.tobytes())
     wrong = [id for id, text in enumerate(texts) if serde_float(text.encode()) != values[id]]

@@ -1,4 +1,4 @@
-"""After a save into a model's folder, each of its readers gets the saved tokenizer.
+"""After a save into a model's folder, every library that reads it gets the saved tokenizer.
 
 These tests hold for transformers 4.57, whose slow classes they then cover, and for version 5.
 """
@@ -42,7 +42,7 @@ PACKAGED = {
 
 
 def model_folder(folder, name):
-    """Fill the folder as the model's makers do, and name its other vocabulary files."""
+    """Fill the folder as the model's authors do. Returns its other vocabulary files' names."""
     source = support.model_path(name)
     shutil.copyfile(source, folder / "tokenizer.json")
     if name in PACKAGED:
@@ -223,7 +223,7 @@ def test_the_forced_classes_are_those_of_transformers():
         {"tokenizer_file": None, "from_slow": True, "split_special_tokens": True},
     ],
 )
-def test_settings_that_lead_elsewhere_go(tmp_path, settings):
+def test_settings_that_point_to_another_tokenizer_are_removed(tmp_path, settings):
     (old := trained()).save(tmp_path)
     shutil.copyfile(tmp_path / "tokenizer.json", tmp_path / "tokenizer.4.0.0.json")
     code = {"auto_map": {"AutoTokenizer": ["own.Tokenizer", None]}}
@@ -253,7 +253,7 @@ def test_the_settings_of_sentence_transformers(tmp_path):
     )
     expected = {"do_lower_case": False, "tokenizer_args": {"revision": "a"}}
     assert read(tmp_path / "sentence_bert_config.json") == expected
-    # They belong to the model, so they stay while its tokenizer does.
+    # They belong to the model, so they are kept when its tokenizer is saved again.
     tok.save(write(tmp_path, sentence_bert_config=own))
     assert read(tmp_path / "sentence_bert_config.json") == own
 
@@ -280,7 +280,7 @@ def test_json_is_not_written_under_another_formats_name(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["tok", "tok.v2", "t.json.bak", "my.model.json", "x.model/"])
-def test_names_that_promise_nothing_are_written(tmp_path, name):
+def test_names_that_imply_no_format_are_written(tmp_path, name):
     (tok := trained()).save(f"{tmp_path}/{name}")
     assert piecemill.load(tmp_path / name).vocab == tok.vocab
 

@@ -234,12 +234,12 @@ def test_processors_that_are_refused():
 
 
 @pytest.mark.parametrize("name", ["xlmr", "t5"])
-def test_remembered_close_calls_hold_from_any_sum(name):
+def test_cached_near_ties_are_right_for_any_running_score(name):
     path, rng = samples.original_file(name), random.Random(0)
     tok, home = piecemill.load(path), sentencepiece.SentencePieceProcessor(str(path))
     rules = [sign * n for sign in "-=0.x潮" for n in (3, 5, 11, 23, 70)]
     words = [*rules * 20, *samples.prose()[:9000].split()]
-    # The longest pass the sum at which SentencePiece starts again from zero.
+    # The longest texts exceed the running score at which SentencePiece resets it to zero.
     for count in [*range(1, 200), *[900] * 20, *[15_000] * 3]:
         text = " ".join(rng.choices(words, k=count))
         assert tok.encode(text) == home.encode(text)

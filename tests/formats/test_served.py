@@ -1,4 +1,4 @@
-"""A folder means the model as `AutoTokenizer` serves it, before and after `save`."""
+"""A folder gives the same tokenizer as in `AutoTokenizer`, before and after `save`."""
 
 import errno
 import json
@@ -110,7 +110,7 @@ def test_llamas_class(tmp_path, adds):
     assert_same(piecemill.load(folder), auto(folder))
 
 
-def test_a_file_means_what_tokenizers_reads(tmp_path):
+def test_a_lone_file_loads_as_in_tokenizers(tmp_path):
     folder = folder_of(tmp_path, "bert", listed(30522, "<new>") | {"do_lower_case": False})
     tok = piecemill.load(folder / "tokenizer.json")
     for text in TEXTS:
@@ -145,7 +145,7 @@ def test_the_chat_templates_of_a_gguf_file(tmp_path, backend):
     assert tok.decode(tok.encode("<think><end>", parse_special=True)) == "<think>"
 
 
-def test_a_token_of_the_template_is_a_control_token(tmp_path, backend):
+def test_a_token_of_the_post_processor_is_a_control_token(tmp_path, backend):
     document = json.loads(support.model_path("t5").read_text("utf-8")) | {"added_tokens": []}
     tok = piecemill.load(write(tmp_path, tokenizer=document), backend=backend)
     assert tok.encode("a</s>b").count(tok.eos_id) == 1
@@ -190,7 +190,7 @@ def test_saving_over_another_model(tmp_path):
 
 @pytest.mark.parametrize("name", ["tokenizer.json", "tokenizer_config.json"])
 @pytest.mark.parametrize("step", ["open", "replace"])
-def test_a_folder_is_saved_whole_or_not_at_all(tmp_path, monkeypatch, name, step):
+def test_a_folder_is_saved_atomically(tmp_path, monkeypatch, name, step):
     def contents():
         return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
 

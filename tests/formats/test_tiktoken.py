@@ -13,7 +13,7 @@ from samples.files import rank_file, read_ranks
 import piecemill
 from piecemill.spec import patterns
 
-# As `tiktoken` spells them.
+# The patterns, as `tiktoken` writes them.
 R50K = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s"
 CL100K = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"

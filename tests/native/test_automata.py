@@ -1,4 +1,4 @@
-"""Any chain of splits, run as one automaton, cuts as the reference and `tokenizers` do."""
+"""A chain of pre-tokenizers, run as one automaton, splits as the reference and `tokenizers` do."""
 
 import json
 import random
@@ -36,7 +36,7 @@ def is_one_pass(tok):
 
 
 def compare(steps, texts, folder):
-    """Returns the native tokenizer."""
+    """Compare all three on the texts, and return the native tokenizer."""
     document = make.document(steps)
     native, reference = (from_json(folder, document, backend=b) for b in ("native", "python"))
     theirs = Tokenizer.from_str(json.dumps(document))
@@ -111,7 +111,7 @@ def test_plain_text_can_be_cut_into_chunks(source, tmp_path):
 
 
 @pytest.mark.parametrize("source", [r"\O{5}", "(?:a{3})+(?!a)", r"\p{N}{1,3}(?=(?:\p{N}{3})*\b)"])
-def test_lanes_that_guess_wrongly_are_mended(source, instruction_set, tmp_path):
+def test_lanes_that_guess_the_wrong_state_are_corrected(source, instruction_set, tmp_path):
     # These count from one end of a run, so no lane can tell its state from the text near it.
     sizes = [*range(1, 130), 1000, 14_999, 15_000, 15_001, 15_030]
     texts = [unit * size for unit in "a1" for size in sizes if size < 2000 or unit == "a"]
@@ -147,7 +147,7 @@ def test_text_on_which_backtracking_would_never_end(source, unit, word, tmp_path
     ids=["look-behind", "right states", "nodes", "left states", "symbols"],
 )
 @pytest.mark.parametrize("place", range(3))
-def test_what_does_not_fit_is_matched_by_itself(pattern, place, tmp_path):
+def test_a_step_that_fits_no_automaton_runs_separately(pattern, place, tmp_path):
     steps = [{"type": "Punctuation", "behavior": "Contiguous"}, make.byte_level(use_regex=True)]
     steps.insert(place, make.split(pattern))
     rng = random.Random(place)

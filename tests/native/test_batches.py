@@ -1,4 +1,4 @@
-"""What the core does for many texts at once, and for a budget, against the plain way."""
+"""The core's shortcuts for batches and `max_length` give the ids of encoding each text whole."""
 
 import random
 
@@ -17,7 +17,7 @@ def test_gathered_rows_equal_single_texts(first, tmp_path):
         try:
             expected = [single.encode(text, parse_special=True) for text in texts]
         except ValueError:
-            continue  # The model cannot spell some text.
+            continue  # The model cannot encode one of the texts.
         assert batch.encode_batch(texts, parse_special=True).tolist() == expected, seed
 
 
@@ -66,7 +66,7 @@ def test_long_pairs_with_repeated_ends(name, side):
     "options",
     [{"max_length": 40_000}, {"max_length": 9, "eos": True, "parse_special": True}],
 )
-def test_what_lies_beyond_the_budget_is_not_read(options):
+def test_text_beyond_max_length_is_not_read(options):
     tok, text = load("xlmr"), "The tide turns at six. " * 20_000
     # Reading a lone surrogate is an error.
     assert tok.encode(text + "\ud800", **options) == tok.encode(text, **options)

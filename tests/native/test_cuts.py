@@ -1,4 +1,4 @@
-"""Every cut that the core makes for speed is invisible, wherever it falls."""
+"""The core cuts text into chunks for speed. No choice of cut points may change the ids."""
 
 import base64
 import json
@@ -22,23 +22,23 @@ LEGACY_NORMALIZERS = [
 
 
 def check_every_cut(tok, text, rng):
-    """Cuts at each allowed place alone, at all of them, and at some. Returns how many there are."""
+    """Cut at each cut point alone, at all of them, and at some. Returns how many there are."""
     for parse in (True, False):
         encoder, _ = tok.runtime.bind(False, Options(parse_special=parse))
-        seams = encoder.seams(text)
-        some = [at for at in seams if rng.random() < 0.3]
+        points = encoder.seams(text)
+        some = [at for at in points if rng.random() < 0.3]
         for as_threads in (False, True):
             try:
                 whole = encoder.encode_cut(text, [], as_threads)
             except ValueError:
-                continue  # The model cannot spell the text.
-            for cuts in (*([at] for at in seams), seams, some):
+                continue  # The model cannot encode the text.
+            for cuts in (*([at] for at in points), points, some):
                 assert encoder.encode_cut(text, cuts, as_threads) == whole, (ascii(text), cuts)
-    return len(seams)
+    return len(points)
 
 
 def with_other_formats_rules(spec, rng):
-    """Adds what only SentencePiece and GGUF files have."""
+    """Add options that only SentencePiece and GGUF files can have."""
     when = rng.choice(["nonempty", "nonblank", "always"])
     steps = [
         n.Trim(rng.choice(["", " ", "▁a"]), rng.choice(["", " ", "▁b"])),
@@ -131,16 +131,16 @@ def test_no_cut_where_a_replacement_brings_neighbours_together(tmp_path):
         "model": {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"},
     }
 
-    def seams():
+    def cut_points():
         return (
             from_json(tmp_path, document)
             .runtime.bind(False, Options())
             .encoder.seams("ab cd ef gh")
         )
 
-    assert seams() == []
+    assert cut_points() == []
     steps.reverse()
-    assert {2, 5, 8} <= set(seams())
+    assert {2, 5, 8} <= set(cut_points())
 
 
 @pytest.mark.parametrize("name", ["llama3", "llama4", "gpt2"])

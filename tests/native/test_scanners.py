@@ -1,4 +1,4 @@
-"""Each scanner against the regex that it stands for."""
+"""Each hand-written scanner splits text exactly as the regex that it replaces."""
 
 import random
 

@@ -1,4 +1,4 @@
-"""Random pipelines of every component: native = reference = `tokenizers`."""
+"""The core, the reference and `tokenizers` agree on random pipelines of every component."""
 
 import json
 import random
@@ -57,7 +57,7 @@ def compare_with_tokenizers(tok, document, rng):
     if "" in matched or len(set(matched)) < len(matched):
         return  # `tokenizers` then follows the order of a hash table.
     if inserts_at_the_start(document):
-        return  # It may then double what an empty match put at the start.
+        return  # `tokenizers` may then repeat the text that an empty match put at the start.
     affixed = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
     offsets_differ = "Precompiled" in str(document["normalizer"]) or (
         affixed and model.get("byte_fallback")
@@ -85,7 +85,7 @@ def check(seed, folder):
     if inserts_at_the_start(document) or not unless_it_panics(
         Tokenizer.from_str, json.dumps(document)
     ):
-        # `tokenizers` then misspells its added tokens, and no decoder needs a normalizer.
+        # `tokenizers` then garbles its added tokens, and no decoder needs a normalizer.
         document["normalizer"] = None
         native = from_json(folder, document)
     assert compare_decoding_with_tokenizers(native, document, rows) >= len(rows) / 2

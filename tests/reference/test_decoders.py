@@ -1,4 +1,4 @@
-"""Long random chains of decoders, on tokens chosen to upset them."""
+"""Long random chains of decoders, on tokens chosen to hit their edge cases."""
 
 import random
 
@@ -25,7 +25,7 @@ ADDED = [("<s>", True), ("<unk>", True), ("▁中 文", False)]
 def step(rng):
     ends = {"start": rng.randrange(3), "stop": rng.randrange(3)}
     pattern = rng.choice([{"String": s} for s in ("\ufffd", "#", "aa")] + [{"Regex": ".$"}])
-    # No content is a letter such as "é", which in an added token is meant to differ.
+    # No step inserts a letter such as "é": in an added token, we decode that differently by design.
     return rng.choice(
         [
             *(make.decoder(rng) for _ in range(8)),
@@ -49,7 +49,7 @@ def check(seeds, folder):
         native, reference = (from_json(folder, document, backend=b) for b in ("native", "python"))
         rows = []
         for _ in range(25):
-            # From few ids, so that they repeat and bytes meet.
+            # Draw from few ids, so that they repeat and byte tokens are adjacent.
             at = rng.randrange(native.vocab_size)
             few = [*range(native.vocab_size)[at : at + 6], *rng.sample(range(native.vocab_size), 3)]
             rows.append((rng.choices(few, k=rng.randrange(10)), rng.random() < 0.5))

@@ -22,7 +22,7 @@ from support import (
 
 import piecemill
 
-# Where a character map deletes what opens a stretch of text, `tokenizers` misplaces offsets.
+# Where a character map deletes a segment's first character, `tokenizers` misplaces offsets.
 LEADING_DELETION = re.compile(r"(^|>)[\x01-\x08\x0b\x0e-\x1f\x7f\x8f\x9f]")
 CHARACTER_MAPS = ("xlmr", "paraphrase", "t5", "flan")
 
@@ -98,7 +98,7 @@ def test_corpus_samples(name, corpus_name):
         assert_same_ids(load(name), name, texts)
 
 
-def test_long_text_is_chunked_without_a_trace(name):
+def test_chunking_a_long_text_changes_nothing(name):
     text = prose()[:70_000] + "".join(splices(1500, seed=4))
     expected = oracle(name).encode(text)
     tok = load(name)

@@ -1,4 +1,4 @@
-"""Translated patterns match what Oniguruma matches in `tokenizers`, for both targets."""
+"""Translated patterns match what Oniguruma matches in `tokenizers`, in PCRE2 and `regex`."""
 
 # Lists of regex fragments read better as spaced strings.
 # ruff: noqa: SIM905
@@ -60,7 +60,7 @@ REPEATS = ["?", "*", "+", "??", "*?", "+?", "?+", "*+", "++", "{2}", "{1,2}", "{
 
 @pytest.fixture(params=["python", "pcre2"])
 def build(request):
-    """Compiles a translation for one of the targets."""
+    """Returns a function that translates and compiles a pattern for one regex engine."""
     if request.param == "python":
         return lambda pattern: regex.compile(translate(pattern, "python"))
     pcre2 = pytest.importorskip("pcre2")

@@ -1,4 +1,4 @@
-"""Extending learns nothing that the old vocabulary avoids."""
+"""Extending adds no kind of token that the old vocabulary avoids, such as runs of digits."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from support import OWN_TEXTS, from_json, load, prose, splices
 
 import piecemill
 
-# Model-written, with what a vocabulary may avoid among the commonest pairs.
+# Model-written texts, whose commonest pairs include kinds that a vocabulary may avoid.
 TEXTS = [
     "Βρέχει στο λιμάνι το 2012.\n\tΟι    βάρκες μένουν δεμένες;\n",
     "Гавань закрыта с 1999 года:\n\n  паромPDFждёт у причала",
@@ -46,7 +46,7 @@ def test_a_marker_is_only_ever_first_in_a_new_token():
     assert not any("▁" in token[1:] for token in new.vocab.keys() - old.vocab.keys())
 
 
-def test_what_the_old_vocabulary_does_is_still_learned():
+def test_kinds_of_token_that_the_old_vocabulary_has_are_still_learned():
     assert " 987654" in new_tokens(load("gpt2"), ["a 987654"], 2)[1]
     # Llama 3 has a few tokens with both Latin and Cyrillic letters.
     assert mixes(new_tokens(load("llama3"), ["паромPDF"], 2)[1], "Latin", "Cyrillic")
@@ -87,7 +87,7 @@ def test_the_textbook_trainer_avoids_the_same(kind, tmp_path):
     piecemill.train([prose()[:20_000]], model=model, vocab_size=600).save(tmp_path / "t.json")
     document = json.loads((tmp_path / "t.json").read_bytes())
     if kind == "split inside characters":
-        # As in Falcon: "²" is a digit, and also spells a byte of many characters.
+        # As in Falcon: "²" is a digit, and also stands for a byte of many characters.
         document["pre_tokenizer"]["pretokenizers"] += [
             {"type": "Digits", "individual_digits": True}
         ]

@@ -71,7 +71,7 @@ def test_tokenizers_learns_the_same_merges():
     texts = [*prose().split("\n\n"), *OWN_TEXTS]
     theirs = tokenizers.Tokenizer(tokenizers.models.BPE())
     theirs.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    # Ties go by id, and this is the way to give its bytes our ids.
+    # Ties are broken by id. Listing the bytes as special tokens gives them the same ids as ours.
     trainer = tokenizers.trainers.BpeTrainer(
         vocab_size=3000, special_tokens=list(BYTE_ALPHABET), show_progress=False
     )

@@ -1,4 +1,4 @@
-"""What a trained tokenizer must be, whatever the model."""
+"""Properties that a trained tokenizer must have, for every kind of model."""
 
 import json
 import random

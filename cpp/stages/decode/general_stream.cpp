@@ -113,13 +113,13 @@ size_t GeneralStream::unsettled() const {
 
 std::string GeneralStream::release(size_t waiting) {
   const auto end = held_.end() - static_cast<std::ptrdiff_t>(waiting);
-  const std::vector<i64> settled(held_.begin(), end);
+  const std::vector<i64> ready(held_.begin(), end);
   held_.erase(held_.begin(), end);
-  std::string added = added_by(settled);
+  std::string added = added_by(ready);
   if (!in_middle_) {
     // Ids that read as blank could be stripped away, so they cannot stand in for earlier text.
-    if (is_visible(added) && is_visible(decode(settled))) context_.clear();
-    context_.insert(context_.end(), settled.begin(), settled.end());
+    if (is_visible(added) && is_visible(decode(ready))) context_.clear();
+    context_.insert(context_.end(), ready.begin(), ready.end());
     context_size_ = decode(context_).size();
     // Ids that end in a broken character would join later bytes that never followed them.
     in_middle_ = !added.empty() && is_context_free_ && waiting == 0;

@@ -228,8 +228,8 @@ class GeneralStream:
         return int(id) in self._dropped and not ends_byte_run
 
     def _release(self, waiting: int = 0) -> bytes:
-        settled = len(self._held) - waiting
-        held, self._held = self._held[:settled], self._held[settled:]
+        ready = len(self._held) - waiting
+        held, self._held = self._held[:ready], self._held[ready:]
         data = self._decode(self._context + held)[self._context_size :]
         # SentencePiece drops all leading spaces, so the context needs only one of them.
         repeated = self._rules.decoder_skips and not data and set(held) <= set(self._context)

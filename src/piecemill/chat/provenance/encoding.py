@@ -1,8 +1,8 @@
 """Encodes a chat so that only the template, or the model in its own turns, makes control ids.
 
 The usual case takes one rendering. The template runs with its control tokens marked (`marks.py`),
-and if the text has exactly as many control tokens as marks, the messages spelt none, so the text is
-encoded whole. Otherwise the engine is told the exact spans in which a control token may match.
+and if the text has exactly as many control tokens as marks, the messages contain none, so the text
+is encoded whole. Otherwise the engine is told the exact spans in which a control token may match.
 """
 
 from __future__ import annotations

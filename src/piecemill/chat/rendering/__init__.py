@@ -34,7 +34,7 @@ def _compiled(source: str) -> Template:
 
 
 def whole_text(chat: Chat) -> str:
-    """The template's output, before it is cut at a message that is left open."""
+    """The template's output, before `continue_final_message` removes its end."""
     return blaming_template(run, blaming_template(_compiled, chat.source), chat.variables)
 
 
@@ -49,5 +49,5 @@ def text_or_none(chat: Chat) -> str | None:
 
 
 def render(chat: Chat) -> str:
-    """`Tokenizer.render_chat`."""
+    """The text that `Tokenizer.render_chat` returns."""
     return chat.cut(whole_text(chat))

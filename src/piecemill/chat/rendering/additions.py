@@ -54,7 +54,7 @@ class Namespace(utils.Namespace):
 
 
 class Dict:
-    """`dict`, without the attributes of a class."""
+    """The global `dict`. It is an instance, so a template cannot reach a class's attributes."""
 
     def __call__(self, /, *arguments: Any, **items: Any) -> dict[Any, Any]:
         return dict(*arguments, **items)
@@ -64,14 +64,14 @@ class Dict:
 
 
 def raise_exception(message: object) -> NoReturn:
-    """How a template refuses a chat."""
+    """The function that a template calls to refuse a chat."""
     raise TemplateError(str(message))
 
 
 @lru_cache(32)
 def _json_encoder(ensure_ascii: bool, indent: Any, separators: Any, sort_keys: bool) -> Any:
     options = {"indent": indent, "separators": separators, "sort_keys": sort_keys}
-    # A template's lists and dicts cannot hold themselves.
+    # A template's lists and dicts cannot contain themselves, so no check for cycles is needed.
     return json.JSONEncoder(ensure_ascii=ensure_ascii, check_circular=False, **options)
 
 

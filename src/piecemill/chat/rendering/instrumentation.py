@@ -1,6 +1,6 @@
-"""Changes to a template's syntax tree that put the limits where the sandbox has no hook.
+"""Edits a template's syntax tree to enforce the time and size limits where Jinja has no hook.
 
-Each change only wraps a node in one of the sandbox's filters. Jinja writes all of the code.
+Each edit only wraps a node in one of the sandbox's filters. Jinja still generates all of the code.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-# A template cannot spell these after a `|`, so they hide none of its own names.
+# These filter names contain spaces, so they cannot clash with a filter that a template names.
 TICK, CHECKED, BUILT, WRITTEN = "a tick", "if checked", "once built", "once written"
 CALL_METHOD = "call a method"
 FILTERS = (TICK, CHECKED, BUILT, WRITTEN, CALL_METHOD)
@@ -35,12 +35,12 @@ class Instrumenter(NodeTransformer):
     def visit_For(self, node: nodes.For) -> nodes.For:
         self.generic_visit(node)
         # Inside a macro or a `set` block, the body's text piles up where the output limit cannot
-        # see it. So every round counts that text against the time limit.
+        # see it. So every iteration counts that text against the time limit.
         size = sum(len(text.data) for text in node.find_all(nodes.TemplateData))
         size += sum(len(str(constant.value)) for constant in node.find_all(nodes.Const))
         node.body.insert(0, nodes.ExprStmt(apply(TICK, nodes.Const(size)), lineno=node.lineno))
         if node.test is not None:
-            # An item that fails the loop's test never reaches the body.
+            # An item that fails the loop's test never reaches the body, so the test ticks too.
             node.test = nodes.Or(apply(TICK, nodes.Const(0)), node.test, lineno=node.lineno)
         return node
 
@@ -53,7 +53,7 @@ class Instrumenter(NodeTransformer):
             for operand in node.ops:
                 operand.expr = _wrapped(CHECKED, operand.expr)
         elif is_search and _is_literal(node.expr):
-            # A literal bounds each comparison, but a search makes many of them.
+            # Comparing with a literal is quick, but `in` compares once for each item searched.
             first.expr = _wrapped(BUILT, first.expr)
         return node
 

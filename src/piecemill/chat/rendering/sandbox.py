@@ -1,6 +1,6 @@
 """Jinja's sandbox, with transformers' settings and with limits on time and size.
 
-Jinja's own generator writes all of a template's code. The limits, and the direct paths for plain
+Jinja's own generator writes all of a template's code. The limits, and the fast paths for plain
 data, use only its public hooks: `getattr`, `getitem`, `call`, intercepted operators, `finalize`,
 filters, tests and changes to the syntax tree.
 """
@@ -44,10 +44,10 @@ _UNLIMITED_TESTS = """
     boolean callable defined false float integer iterable mapping none number sequence string true
     undefined
 """
-# These run in C, or nearly so. Other filters are slow enough to need watching on a large input.
+# These run almost wholly in C. Other filters are slow, so a large input runs them `interruptibly`.
 _QUICK_FILTERS = "capitalize dictsort e escape join lower replace safe string tojson trim upper"
 _LARGE = 10_000
-# These consume an iterator, whose size shows only as it runs.
+# These consume an iterator, whose length is not known in advance.
 _CONSUMING_FILTERS = "batch groupby join max min slice sort sum unique"
 # Methods that change nothing and take no longer than reading their object once.
 _DIRECT_METHODS: dict[type, set[str]] = {
@@ -87,7 +87,7 @@ def _limited(name: str, function: Any) -> Callable[..., Any]:
 
 
 def _shallow(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A filter that copies a list without looking into its items."""
+    """Apply the limits to a filter that copies a list without reading its items."""
     return wraps(function)(lambda *given: built(function(*given[:-1], built(given[-1]))))
 
 
@@ -126,11 +126,11 @@ class Sandbox(ImmutableSandboxedEnvironment):
             "namespace": Namespace,
             "dict": additions.Dict(),
         }
-        # It makes random text, of any length.
+        # `lipsum` generates random text of any length.
         del self.globals["lipsum"]
 
     def build(self, tree: nodes.Template) -> Template:
-        """Compile a syntax tree, which this changes."""
+        """Add the limits to a syntax tree, in place, and compile it."""
         tree = instrumentation.Instrumenter().visit(tree)
         return self.from_string(tree.set_environment(self))
 
@@ -160,7 +160,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             return self.missing_item(obj, argument)
 
     def missing_item(self, obj: Any, key: Any) -> Any:
-        """`obj[key]`, where Python has no such item."""
+        """The template's `obj[key]`, for a key that Python's own lookup did not find."""
         if type(obj) is dict and type(key) is str and key not in _DICT_ATTRIBUTES:
             return self.undefined(obj=obj, name=key)
         return super().getitem(obj, checked(key))
@@ -196,7 +196,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def call_python(self, context: Context, callee: Any, /, *arguments: Any, **options: Any) -> Any:
         """Call something other than the template's own macros."""
-        # The sandbox wraps `str.format`, and the wrapper leads to the method.
+        # The sandbox wraps `str.format`, so unwrap it to see which method is called.
         method = getattr(callee, "__wrapped__", callee)
         owner, name = getattr(method, "__self__", None), getattr(method, "__name__", "")
         if isinstance(owner, str | bytes):
@@ -225,7 +225,7 @@ def _extra_seconds(variables: Mapping[str, Any]) -> float:
 
 
 def run(template: Template, variables: Mapping[str, Any]) -> str:
-    """What a template writes. Raises whatever the template does."""
+    """Render a template under the limits. The template's errors pass through unchanged."""
     token = TIMER.set(Timer(partial(_extra_seconds, variables)))
     try:
         return joined(template.generate(variables))

@@ -15,9 +15,9 @@ from piecemill.chat.rendering.time_limit import tick
 
 CHARACTERS = 32_000_000
 NUMBER_BITS = 2**16
-# What an item of a list or dict counts for, in characters.
+# Each item of a list or dict counts as this many characters.
 ITEM = 8
-# An operation on a text this short is too quick to be worth a tick.
+# An operation on a text this short is too quick to be worth checking the time.
 SHORT = 1000
 _COLLECTIONS = {list, tuple, set, type({}.keys()), type({}.values()), type({}.items())}
 # These may compare each character of their subject with each of their argument.
@@ -32,10 +32,10 @@ def check_size(size: int) -> None:
 
 
 def size_of(value: Any) -> int:
-    """About how long a value is when written out. Counting stops soon after the limit.
+    """Estimate the length of a value as text. Counting stops soon after the limit.
 
-    What is held twice counts twice: `[x, x]`, nested forty times, takes little memory but would
-    take for ever to print or compare.
+    An object that occurs twice counts twice. `[x, x]`, nested forty times, takes little memory but
+    would take for ever to print or compare.
     """
     size, found = 0, [value]
     for item in found:
@@ -53,7 +53,7 @@ def size_of(value: Any) -> int:
 
 
 def checked(value: Any) -> Any:
-    """The value, once it is known to be small enough to print, compare or hash."""
+    """Return the value, after checking that it is small enough to print, compare or hash."""
     size = len(value) if type(value) is str else size_of(value)
     if size > SHORT:
         check_size(size)
@@ -62,7 +62,7 @@ def checked(value: Any) -> Any:
 
 
 def built(value: Any) -> Any:
-    """A value that the template has just made, which counts against the time limit."""
+    """Return a value that the template has just built, counting its length against the limits."""
     if isinstance(value, (str, bytes, list, tuple)) and len(value) > SHORT:
         size = len(value) * (ITEM if isinstance(value, list | tuple) else 1)
         check_size(size)
@@ -71,7 +71,7 @@ def built(value: Any) -> Any:
 
 
 def written(value: Any) -> Any:
-    """A value that is about to be turned into text and joined to others."""
+    """Return a value that is about to become text, counting that text against the limits."""
     size = len(value) if type(value) is str else size_of(value)
     if size > SHORT:
         check_size(size)
@@ -80,7 +80,7 @@ def written(value: Any) -> Any:
 
 
 def limited(items: Iterable[Any]) -> Iterator[Any]:
-    """The items, for as long as there is time and they are small enough together."""
+    """Yield the items, and raise if time runs out or their total size is too large."""
     size = 0
     for item in items:
         check_size(size := size + ITEM + size_of(item))
@@ -89,7 +89,7 @@ def limited(items: Iterable[Any]) -> Iterator[Any]:
 
 
 def joined(parts: Iterable[str]) -> str:
-    """`"".join`, which stops an endless stream."""
+    """Like `"".join`, but raises once the text is too large, so that an endless stream stops."""
     kept, size = [], 0
     for part in parts:
         kept.append(part)
@@ -99,7 +99,7 @@ def joined(parts: Iterable[str]) -> str:
 
 
 def check_operation(name: str, subject: Any, arguments: list[Any]) -> int:
-    """Refuse an operator, filter or method that could take far more than its input's size.
+    """Refuse an operator, filter or method that could cost far more than its input's size.
 
     Returns the size of that input.
     """
