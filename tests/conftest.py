@@ -8,6 +8,7 @@ from piecemill.base.core import core
 
 # The libraries that the tests compare with must not report usage to anyone.
 os.environ.update(DO_NOT_TRACK="1", HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
+os.environ.update(HF_UPDATE_DOWNLOAD_COUNTS="0")
 
 pytest.register_assert_rewrite("accelerated", "chunks", "commands", "decoding")
 

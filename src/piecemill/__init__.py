@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from piecemill.budgets.samples import collate as collate
     from piecemill.budgets.segments import Segment as Segment
     from piecemill.calls.stream import DecodeStream as DecodeStream
-    from piecemill.corpus.building import CorpusSummary as CorpusSummary
     from piecemill.corpus.building import write_corpus as write_corpus
     from piecemill.corpus.distributed import tokenize_dataset as tokenize_dataset
+    from piecemill.corpus.summary import CorpusSummary as CorpusSummary
     from piecemill.integrations.dispatch import accelerate as accelerate
     from piecemill.loading import load as load
     from piecemill.results import Encoding as Encoding
@@ -37,7 +37,7 @@ __version__ = "0.3.0"
 _HOMES = {
     "Chunk": "budgets.chunks",
     "ConversionWarning": "base.errors",
-    "CorpusSummary": "corpus.building",
+    "CorpusSummary": "corpus.summary",
     "DecodeStream": "calls.stream",
     "Encoding": "results",
     "LoadError": "base.errors",

@@ -58,7 +58,7 @@ def test_accelerate_renders_as_transformers_does(monkeypatch):
 def test_corpus_writes_labels(tmp_path, name):
     tok, path = pair("qwen3")[1], write_rows(tmp_path / name, ROWS)
     samples = [tok.chat_sample(**row) for row in ROWS]
-    piecemill.write_corpus(tok, path, tmp_path / "out.parquet", max_length=37)
+    piecemill.write_corpus(tok, path, tmp_path / "out.parquet", max_length=37, overlong="split")
     table, pieces = read_table(tmp_path / "out.parquet"), [p for s in samples for p in s.split(37)]
     assert table["input_ids"] == [piece.input_ids for piece in pieces]
     assert table["labels"] == [piece.labels for piece in pieces]
@@ -70,12 +70,15 @@ def test_corpus_writes_labels(tmp_path, name):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ({"messages": "hi"}, "is a string, not a list of messages"),
+        ({"messages": "hi"}, "the field 'messages' is not JSON"),
         ({"text": "hi"}, "is a string, not a list of messages"),
-        ({"messages": [PLAIN[0], 1]}, "row 1 of messages must be a dict"),
+        ({"messages": [PLAIN[0], 1]}, "message 1 must be an object"),
         ({"messages": PLAIN, "tools": TOOLS}, "would leave out the tools"),
         ({"messages": PLAIN, "chat_template_kwargs": {"eos_token": "x"}}, "cannot set"),
-        ({"messages": [{"from": "human", "value": "Hi"}]}, "message 0 has no text as its 'role'"),
+        (
+            {"messages": [{"speaker": "human", "value": "Hi"}]},
+            "message 0 has no text as its 'role'",
+        ),
     ],
 )
 def test_corpus_names_or_skips_a_bad_chat(tmp_path, smol, row, cause):

@@ -13,7 +13,7 @@ from support import load, model_path, oracle, prose
 
 TEXTS = ['She said "潮".\nThen left.', "", prose()[:900]]
 CHAT = [{"role": "user", "content": "Hi"}]
-RECORDS = ["a.jsonl", "a.jsonl.gz", "windows.ndjson", "a.parquet"]
+RECORDS = ["a.jsonl", "a.jsonl.gz", "windows.ndjson", "a.parquet", "array.json"]
 
 
 @pytest.fixture(autouse=True)
@@ -25,6 +25,7 @@ def files(tmp_path, monkeypatch):
     Path("a.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
     Path("windows.ndjson").write_bytes(lines.replace("\n", "\r\n\r\n").encode("utf-8-sig"))
     pq.write_table(pa.Table.from_pylist(rows), "a.parquet")
+    Path("array.json").write_text(json.dumps(rows, indent=2))
     Path("b.csv").write_text("1,2")
 
 
@@ -40,10 +41,68 @@ def test_records_are_read_as_documents(name):
     assert gpt2("count", "--field", "meta.title", "-f", name).out == "6\n"
     assert gpt2("encode", "-f", name).out.splitlines() == [" ".join(map(str, r)) for r in rows]
     assert list(map(json.loads, gpt2("chunk", name, "-n", 40).out.splitlines())) == [
-        {"file": name, "document": number, **chunk._asdict()}
+        {"file": name, "document": number, **chunk._asdict(), "headings": [*chunk.headings]}
         for number, text in enumerate(TEXTS)
         for chunk in load("gpt2").chunk(text, 40)
     ]
+
+
+def test_every_command_takes_an_encoding():
+    text, ids = "Köln und Düsseldorf", "42 9101"
+    for command, content, *arguments in [
+        ("encode", text, "-f"),
+        ("count", text, "-f"),
+        ("show", text, "-f"),
+        ("chunk", text, "-f"),
+        ("decode", ids, "-f"),
+        ("prompts", text, "--length", 5, "--corpus"),
+        ("corpus", text, "--unit", "line", "-q", "-o", "out"),
+    ]:
+        Path("in.txt").write_bytes(content.encode())
+        expected = gpt2(command, *arguments, "in.txt")
+        Path("in.txt").write_bytes(content.encode("utf-16"))
+        assert "--encoding" in gpt2(command, *arguments, "in.txt").failure()
+        assert gpt2(command, *arguments, "in.txt", "--encoding", "utf-16") == expected
+        assert expected.status == 0
+    assert Path("out.bin").stat().st_size == 2 * (load("gpt2").count(text) + 1)
+    assert (
+        run("train", "in.txt", "--encoding", "utf-16", "--vocab-size", 258, "-o", "t.json").status
+        == 0
+    )
+    assert "not a text encoding" in gpt2("count", "--encoding", "hex", "a").failure()
+
+
+def test_a_table_has_records_with_a_field():
+    Path("c.csv").write_text('id;text\n1;"a; b"\n', newline="")
+    assert gpt2("encode", "--tokens", "--field", "text", "-f", "c.csv").out == "a ; Ġb\n"
+    assert gpt2("count", "-f", "c.csv").out == gpt2("count", Path("c.csv").read_text()).out
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_show_compares_models_on_records(name):
+    rows = gpt2("show", "-m", model_path("xlmr"), "--summary", "-f", name).out.splitlines()[1:]
+    for model, row in zip(("gpt2", "xlmr"), rows, strict=True):
+        tokens = sum(len(oracle(model).encode(t, add_special_tokens=False)) for t in TEXTS)
+        assert row.split()[:2] == [str(tokens), f"{len(''.join(TEXTS).encode()) / tokens:.2f}"]
+    assert "only with --summary" in gpt2("show", "--field", "text", "-f", name).failure()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("count", "--field", "text", "--field=meta.title", "-f", "a.jsonl"),
+        ("count", "-m", "other", "a"),
+        ("chunk", "-n5", "a.jsonl", "--max-tokens", 6),
+        ("corpus", "a.jsonl", "-o", "a", "-qo", "b"),
+        ("decode", "-100", "--encoding", "ascii", "--encoding", "ascii"),
+    ],
+)
+def test_a_repeated_option_is_refused(arguments):
+    assert "is given 2 times" in gpt2(*arguments).failure()
+
+
+def test_what_only_looks_repeated_is_accepted():
+    assert gpt2("count", "--text", "-m", "--text", "-m", "--", "-m").out == "2\n" * 3
 
 
 def test_the_format_can_be_stated():
@@ -124,7 +183,7 @@ def test_records_of_chats():
     [
         (["count"], '{"text": "a"}\n{"body": 1}', "x.json, line 2: there is no field 'text'"),
         (["count"], '{\n "name": 1\n}', "--input-format text"),
-        (["count", "--field", "a", "-f", "b.csv"], "", "--field needs JSON Lines"),
+        (["count", "--field", "a", "-f", "-"], "", "--field needs JSON Lines"),
         (["chunk", "-n", 1], '{"text": "a"}\n{"text": "\\ud83d\\ude42"}', "x.json, document 1: "),
     ],
 )

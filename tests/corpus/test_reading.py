@@ -1,6 +1,7 @@
 """Reading documents from files."""
 
 import bz2
+import csv
 import gzip
 import io
 import json
@@ -10,6 +11,7 @@ import re
 import subprocess
 import sys
 import tarfile
+import tracemalloc
 from functools import reduce
 from pathlib import Path
 
@@ -98,8 +100,7 @@ def test_units_of_text(read, size):
 
 
 def test_a_table_is_not_taken_for_text(read):
-    with pytest.raises(ValueError, match="CSV and TSV are not supported"):
-        read("a.csv", b"id,text\n1,a\n")
+    assert read("a.csv", b"id,text\n1,a\n") == ["a"]
     assert read("a.csv", b"1,a\n", input_format="text") == ["1,a"]
 
 
@@ -203,6 +204,162 @@ def test_padding_and_empty_streams_lose_nothing(read, suffix, padding):
 def test_zstd_frames_that_hold_no_text_are_passed_over(read):
     skippable = b"\x50\x2a\x4d\x18\x04\0\0\0size"
     assert read("a.zst", (skippable + zstandard.compress(b"a\n")) * 2 + skippable) == ["a", "a"]
+
+
+@pytest.mark.parametrize("size", [1, 513, 10**6])
+@pytest.mark.parametrize("layout", [{}, {"indent": 2, "ensure_ascii": False}])
+def test_a_json_array(read, size, layout):
+    texts = [*awkward_texts(), "🙂" * 3000]
+    rows = [{"n": [-1.5e-300, float("-inf"), 10**30, None], "text": text} for text in texts]
+    data = json.dumps(rows, **layout).encode()
+    assert read("a.json", data, batch_bytes=size) == texts
+    saved = b"\xef\xbb\xbf" + b"\n" * 600 + data.replace(b"\n", b"\r\n")
+    assert read("a.json.gz", gzip.compress(saved), batch_bytes=size) == texts
+    assert read("a", json.dumps(texts).encode(), input_format="json", batch_bytes=size) == texts
+    assert read("a.json", json_lines(texts), batch_bytes=size) == texts
+    assert read("a.json", b" [ ] ") == read("a.json", b"") == []
+
+
+def test_an_array_is_read_wherever_a_block_ends(read):
+    items = '{"a": -Infinity, "b": 1.25e+10, "text": "\\ud83d\\ude42é"} , 123456.5e3, "🙂"]'
+    for padding in range(420, 513):
+        data = ("[" + " " * padding + items).encode()
+        assert read("a.json", data, skip_bad=True) == ["🙂é", "🙂"]
+        assert read.skipped.first.endswith("a.json, item 2: a number, not an object")
+
+
+@pytest.mark.parametrize(
+    ("end", "cause"),
+    [
+        (b"", "Expecting value"),
+        (b'"a"', "the file ends before the array does"),
+        (b'{"text": "a', "Unterminated string"),
+        (b'"a" "b"]', "expecting ',' or ']'"),
+        (b"]", "Expecting value"),
+        (b'"a"] ["b"]', "more follows"),
+        pytest.param(b"[" * 200_000, "", id="deep"),
+    ],
+)
+def test_a_broken_array_is_never_skipped(read, end, cause):
+    with pytest.raises(ValueError, match=f"a.json, line 201: not one JSON array: {cause}"):
+        read("a.json", b"[" + b'{"text": "good"},\n' * 200 + end, skip_bad=True)
+
+
+@pytest.mark.parametrize(
+    ("item", "cause"),
+    [(b'"caf\xe9"', "not UTF-8"), (b'"\\ud800"', "surrogate"), (b"{}", "no field")],
+)
+def test_a_bad_item_is_named_or_skipped(read, item, cause):
+    data = b'["a", %s, "b"]' % item
+    with pytest.raises(ValueError, match=f"a.json, item 2: .*{cause}"):
+        read("a.json", data)
+    assert read("a.json", data, skip_bad=True) == ["a", "b"]
+
+
+def table(rows, **options):
+    csv.writer(file := io.StringIO(), **options).writerows(rows)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.csv"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_arrays_and_tables_stream(tmp_path, name, encoding):
+    texts = ["tide " * 200] * 8000
+    data = json.dumps(texts) if name == "a.json" else table([["text"], *zip(texts)])
+    (path := tmp_path / name).write_bytes(data.encode(encoding))
+    batches = reading.read_documents([path], unit=None, encoding=encoding, batch_bytes=20_000)
+    tracemalloc.start()
+    try:
+        assert sum(len(batch.texts) for batch in batches) == len(texts)
+        assert tracemalloc.get_traced_memory()[1] < len(data) / 8
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("name", "delimiter"), [("a.csv", ","), ("a.csv", ";"), ("a.tsv", "\t")])
+@pytest.mark.parametrize("header", [["text"], ["id; or, name", "text"]])
+def test_tables(read, name, delimiter, header):
+    texts = [
+        'She said "a, b; c".\n\nThen\tleft.',
+        "1,5",
+        "a;b",
+        "",
+        " 潮\u2028 ",
+        "NA",
+        "x" * 200_000,
+    ]
+    rows = [header, *([7, text][-len(header) :] for text in texts)]
+    limit = csv.field_size_limit()
+    for encoding in ("utf-8", "utf-8-sig"):
+        assert read(name, table(rows, delimiter=delimiter).encode(encoding)) == texts
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b'\n,\nid,text\n,\n\n1,"a, b"',
+        b"sep=|\r\nid|text\r\n1|a, b\r\n",
+        b'id, text\n1, "a, b"\n',
+        b"text\na, b\n",
+        b"Price, net, EUR;text\r1,5;a, b\r",
+    ],
+)
+def test_tables_as_people_save_them(read, data):
+    assert read("a.csv", data) == ["a, b"]
+
+
+def test_faults_in_tables(read):
+    good = b'id,text\n1,"a\nb"\n'
+    for row, cause in [
+        (b"2,c, d", "the header has 2 cells, but the row 3"),
+        (b"2,\xe9", "not UTF-8"),
+    ]:
+        with pytest.raises(ValueError, match=f"a.csv, line 4: {cause}"):
+            read("a.csv", good + row)
+        assert read("a.csv", good + row + b"\n3,e", skip_bad=True) == ["a\nb", "e"]
+    for data, cause in [
+        (good + b'2,"c\n3,d\n', "line 4: .* unclosed quote"),
+        (b"id,body\n1,a", "one column 'text'; the first row has 'id', 'body'"),
+        (b"text,text\na,b", "one column 'text'"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            read("a.csv", data, skip_bad=True)
+    speech = b'id\ttext\n1\t"Yes," he said\n'
+    with pytest.raises(ValueError, match="unquoted-tsv"):
+        read("a.tsv", speech)
+    assert read("a.tsv", speech, input_format="unquoted-tsv") == ['"Yes," he said']
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32", "gb18030", "UTF8"])
+def test_encodings(read, encoding):
+    texts = ["Köln ਊ 上 🙂"] * 9000  # In UTF-16, two of these have the byte of a line feed.
+    files = {
+        "a.txt": "\r\n".join(texts),
+        "a.jsonl": json_lines(texts, ensure_ascii=False).decode(),
+        "a.json": json.dumps(texts, ensure_ascii=False),
+        "a.csv": table([["text"], *zip(texts)]),
+    }
+    for name, text in files.items():
+        data = gzip.compress(text.encode(encoding))
+        assert read(f"{name}.gz", data, encoding=encoding, batch_bytes=9999) == texts
+
+
+def test_an_encoding_that_does_not_fit(read):
+    for data, encoding, cause in [
+        (b"a\n\x81\n", "cp1252", "line 2: not cp1252"),
+        ("a\nb".encode("utf-16")[:-1], "utf-16", "line 2: not utf-16"),
+        ("é".encode("utf-8-sig"), "cp1252", "is UTF-8 by its BOM"),
+        ("a".encode("utf-32"), "utf-16", "is UTF-32 by its BOM"),
+        ("a".encode("utf-16"), None, "is UTF-16 by its BOM, not UTF-8; .* --encoding"),
+        ("a".encode("utf-16-le"), "utf-16", "cannot be read as utf-16"),
+        (gzip.compress(b"a"), "latin-1", "gzip"),
+        (b"a", "base64", "not a text encoding"),
+        (b"a", "ansi-ish", "not a text encoding"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            read("a.txt", data, encoding=encoding)
+    assert read("a.txt", b"\x80\n\x81\n", encoding="cp1252", skip_bad=True) == ["€"]
 
 
 def tar():

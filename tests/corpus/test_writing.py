@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import signal
 import struct
 import subprocess
@@ -117,6 +118,52 @@ def test_megatron_reads_it_and_writes_the_same(shards, out, name):
     builder.finalize(f"{out}2.idx")
     for path in done.files:
         assert path.read_bytes() == path.with_stem("train2").read_bytes()
+
+
+@pytest.mark.parametrize("eos", [True, False])
+def test_overlong_texts_are_cut_or_dropped_and_counted(shards, out, eos):
+    tok, limit = load("gpt2"), 12
+    rows = [tok.encode(text, eos=eos) for text in TEXTS]
+    wanted = {
+        "cut": [tok.encode(text, eos=eos, max_length=limit) for text in TEXTS],
+        "drop": [row for row in rows if len(row) <= limit],
+    }
+    for overlong, kept in wanted.items():
+        done = piecemill.write_corpus(
+            tok, shards, out / "a.parquet", eos=eos, max_length=limit, overlong=overlong
+        )
+        assert pq.read_table(done.files[0])["input_ids"].to_pylist() == kept
+        assert (done.documents, done.overlong) == (len(kept), len(rows) - len(wanted["drop"]))
+        assert done.removed_tokens == len(flat(rows)) - len(flat(kept)) > 0
+    with pytest.raises(ValueError, match="--overlong needs --max-length"):
+        piecemill.write_corpus(tok, shards, out / "b", overlong="cut")
+    with pytest.raises(ValueError, match="leave out --turns"):
+        piecemill.write_corpus(tok, shards, out / "b", turns="each")
+
+
+def test_the_summary(tmp_path, out):
+    (folder := tmp_path / "in").mkdir()
+    save(folder / "a.jsonl", ["a " * count + "🙂" for count in range(200)])
+    (folder / "README.md").write_text("About")
+    done = piecemill.write_corpus(load("minilm"), folder, out / "a", eos=False)
+    assert (done.unknown_tokens, done.labelled_tokens) == (200, None)
+    assert done.length_percentiles == {50: 101, 90: 181, 99: 199, 100: 201}
+    assert done.left_out == (folder / "README.md",)
+    assert done[2:] == (200, 200, done.tokens, 0, None)
+    assert pickle.loads(pickle.dumps(done)).length_percentiles == done.length_percentiles
+    # GPT-2 calls its EOS token unknown too.
+    assert piecemill.write_corpus(load("gpt2"), folder, out / "a").unknown_tokens == 0
+    given = ("corpus", "-m", model_path("minilm"), folder, "--no-eos", "-o", out / "a")
+    dropping = (*given, "--overlong", "drop", "--max-length")
+    report = run(*dropping, 199).err.splitlines()
+    assert report[0] == "overlong samples dropped: 2; tokens removed: 401"
+    assert report[2:] == [
+        "unknown tokens: 198 (1.0%)",
+        "tokens in a sample: median 101, 90th percentile 181, 99th percentile 199, longest 201",
+        f"left out for their names: {folder / 'README.md'}",
+    ]
+    assert run(*dropping, 199, "-q").err.splitlines() == report[:1]
+    assert "the shortest sample has 2 tokens" in run(*dropping, 1).failure()
 
 
 def test_order_and_progress_over_many_batches(tmp_path, out):

@@ -150,7 +150,8 @@ def test_the_command_trains_and_extends(run, tmp_path):
 )
 def test_a_fault_is_one_line_and_leaves_no_output(run, tmp_path, data, arguments, message):
     (tmp_path / "a.jsonl").write_bytes(data)
-    status, error = run(f"a.jsonl --vocab-size 300 -o out.json {arguments}")
+    output = "" if arguments.startswith("-o ") else "-o out.json"
+    status, error = run(f"a.jsonl --vocab-size 300 {output} {arguments}")
     assert (status, error.count("\n")) == (1, 1)
     assert message in error
     assert [path.name for path in tmp_path.iterdir()] == ["a.jsonl"]

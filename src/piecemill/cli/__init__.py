@@ -6,13 +6,14 @@ import errno
 import os
 import sys
 import warnings
+from collections import Counter
 from importlib import import_module
 
 import click
 
 from piecemill import __version__
 from piecemill.cli import streams
-from piecemill.cli.terminal import printable
+from piecemill.cli.terminal import naming_flags, printable
 
 # Each command and the module that has it, in the order of `--help`.
 _COMMANDS = {
@@ -39,6 +40,27 @@ class _Commands(click.Group):
         module = import_module(f"piecemill.cli.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            _refuse_repeated_options(command, rest)
+        return name, command, rest
+
+
+def _refuse_repeated_options(command: click.Command, args: list[str]) -> None:
+    """Refuse a second value for an option that takes one. click would ignore the first."""
+    context = click.Context(command, resilient_parsing=True, ignore_unknown_options=True)
+    _, _, given = command.make_parser(context).parse_args(list(args))
+    for option, count in Counter(given).items():
+        if (
+            count > 1
+            and isinstance(option, click.Option)
+            and not (option.multiple or option.is_flag)
+        ):
+            raise click.UsageError(f"{option.opts[-1]} is given {count} times, but takes one value")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -89,7 +111,7 @@ def main() -> None:
 
 
 def _print_error(message: str) -> None:
-    click.echo(f"piecemill: {printable(' '.join(message.splitlines()))}", err=True)
+    click.echo(f"piecemill: {printable(naming_flags(' '.join(message.splitlines())))}", err=True)
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -16,13 +16,20 @@ template_option = click.option(
     type=paths.Input(dir_okay=False),
     help="A Jinja file to use in place of the model's chat template.",
 )
+adapt_option = click.option(
+    "--adapt/--no-adapt",
+    default=True,
+    help="Adapt messages to the chat template, and refuse a chat of which it would leave out "
+    "anything (the default).",
+)
 options = inputs.option_group(
     click.option(
         "--chat",
         is_flag=True,
-        help="Each text is JSON: a list of messages, or an object with messages.",
+        help="Each text is JSON: a list of messages, or a record that holds a chat.",
     ),
     template_option,
+    adapt_option,
     click.option(
         "--generation-prompt", is_flag=True, help="With --chat, start the assistant's next turn."
     ),
@@ -41,15 +48,20 @@ def settings(
             given = "--generation-prompt" if generation_prompt else "--chat-template"
             raise click.UsageError(f"{given} needs --chat")
         return None
+    refuse_options(excluded)
+    chat_options: dict[str, Any] = {"add_generation_prompt": True} if generation_prompt else {}
+    if template is not None:
+        chat_options["chat_template"] = inputs.read_template(template)
+    return chat_options
+
+
+def refuse_options(excluded: Iterable[str]) -> None:
+    """Refuse those of the named options that were given, because the input is a chat."""
     context = click.get_current_context()
     for option in context.command.params:
         name = option.name or ""
         if name in excluded and context.get_parameter_source(name) != ParameterSource.DEFAULT:
             raise click.UsageError(f"{option.opts[0]} does not apply to a chat")
-    chat_options: dict[str, Any] = {"add_generation_prompt": True} if generation_prompt else {}
-    if template is not None:
-        chat_options["chat_template"] = inputs.read_file(template)
-    return chat_options
 
 
 def call_on_each(

@@ -54,7 +54,7 @@ def chunk(
     """Cut files, or standard input, into chunks for retrieval.
 
     Each chunk is a line of JSON with file, text, start, end, n_tokens and headings. Offsets count
-    characters; a BOM is not counted, and CRLF counts as one. Each record of JSON Lines or Parquet
+    characters; a BOM is not counted, and CRLF counts as one. Each record of JSON or of a table
     is cut separately, and its chunks also have document, the record's index in the file from 0.
 
     \b

@@ -6,13 +6,19 @@ import logging
 import signal
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from piecemill.cli import chats, inputs, paths
-from piecemill.cli.terminal import printable
+from piecemill.cli.terminal import naming_flags, printable
+
+if TYPE_CHECKING:
+    from piecemill import CorpusSummary
+
+_NAMES_SHOWN = 10
 
 
 @click.command()
@@ -37,8 +43,12 @@ from piecemill.cli.terminal import printable
 @inputs.document_options
 @inputs.unit_option(help="What one document of a text file is. Text files need it.")
 @click.option("--skip-bad", is_flag=True, help="Leave out and count malformed documents.")
+@click.option("--max-length", type=click.IntRange(min=1), help="The most ids in a sequence.")
 @click.option(
-    "--max-length", type=click.IntRange(min=1), help="Split longer documents; nothing is dropped."
+    "--overlong",
+    type=click.Choice(["split", "cut", "drop"]),
+    help="Split a longer document, cut off its end, or drop it.  "
+    "[default: split for texts; none for chats]",
 )
 @inputs.post_processor_options
 @click.option("--eos/--no-eos", default=True, help="End each document in one EOS (the default).")
@@ -51,8 +61,15 @@ from piecemill.cli.terminal import printable
     help="By default, uint16 where the vocabulary fits.",
 )
 @chats.template_option
+@click.option(
+    "--turns",
+    type=click.Choice(["all", "last", "each"]),
+    help="Label all of the assistant's turns, only the last, or each in a sample of its own.  "
+    "[default: all]",
+)
+@chats.adapt_option
 @click.option("--ray", is_flag=True, help="Work on the Ray cluster at RAY_ADDRESS, or a local one.")
-@click.option("-q", "--quiet", is_flag=True, help="Report only skipped documents.")
+@click.option("-q", "--quiet", is_flag=True, help="Report only documents that lost data.")
 def corpus(
     model: str,
     files: tuple[str, ...],
@@ -64,10 +81,11 @@ def corpus(
 ) -> None:
     """Tokenize files into training data.
 
-    FILES are text, JSON Lines (also .gz, .zst, .xz or .bz2), Parquet, or folders of them; - is
-    standard input. A folder is read recursively in order of name, without hidden files, READMEs and
-    licences. Rows of messages are chats, which get labels in Parquet. The order is kept, and the
-    output appears only when it is complete.
+    FILES are text, JSON Lines, JSON arrays, CSV or TSV (also .gz, .zst, .xz or .bz2), Parquet, or
+    folders of them; - is standard input. A folder is read recursively in order of name, without
+    hidden files, READMEs and licences. Rows of messages, ShareGPT, Alpaca, and prompt with
+    completion are chats, which get labels in Parquet. The order is kept, and the output appears
+    only when it is complete.
 
     \b
     Example:
@@ -85,11 +103,12 @@ def corpus(
     if eos_token is not None:
         tok = tok.with_eos(eos_token)
     if chat_template is not None:
-        options["chat_template"] = inputs.read_file(chat_template)
+        options["chat_template"] = inputs.read_template(chat_template)
+    options["encoding"] = inputs.given_encoding()
     if options["eos"] and tok.eos_id is None and not (chat_template or tok.chat_template):
         raise ValueError(f"{model} names no EOS token; give --eos-token TOKEN, or --no-eos")
     sources = list(map(paths.source, files))
-    statuses = list(map(file_status, list_files(sources)))
+    statuses = list(map(file_status, list_files(sources)[0]))
     total = sum(status.st_size for status in statuses if status) if all(statuses) else None
     with ExitStack() as stack:
         if options["ray"]:
@@ -113,13 +132,41 @@ def corpus(
         with bar:
             done = write_corpus(tok, sources, output, progress=bar.update, **options)
         seconds = time.perf_counter() - start
+    report = [*_losses(done, options["overlong"])]
+    for line in report if quiet else [*report, *_figures(done, options["overlong"], seconds)]:
+        click.echo(printable(line), err=True)
+
+
+def _losses(done: CorpusSummary, overlong: str | None) -> Iterator[str]:
+    """The lines about input that is missing from the output. Even `--quiet` prints them."""
     if done.skipped:
-        first = printable(str(done.first_skipped))
-        click.echo(f"bad documents skipped: {done.skipped:,}; the first is {first}", err=True)
-    if not quiet:
-        split = f" in {done.sequences:,} sequences" if done.sequences > done.documents else ""
-        click.echo(
-            f"{printable(', '.join(map(str, done.files)))}: {done.documents:,} documents{split}, "
-            f"{done.tokens:,} tokens as {done.dtype}, {seconds:.1f} s",
-            err=True,
-        )
+        first = naming_flags(str(done.first_skipped))
+        yield f"bad documents skipped: {done.skipped:,}; the first is {first}"
+    if done.removed_tokens:
+        fate = "cut" if overlong == "cut" else "dropped"
+        yield f"overlong samples {fate}: {done.overlong:,}; tokens removed: {done.removed_tokens:,}"
+    if done.unlabelled:
+        yield f"samples left out because they have no label: {done.unlabelled:,}"
+
+
+def _figures(done: CorpusSummary, overlong: str | None, seconds: float) -> Iterator[str]:
+    split = f" in {done.sequences:,} sequences" if done.sequences > done.documents else ""
+    yield (
+        f"{', '.join(map(str, done.files))}: {done.documents:,} documents{split}, "
+        f"{done.tokens:,} tokens as {done.dtype}, {seconds:.1f} s"
+    )
+    for kind, count in (("labelled", done.labelled_tokens), ("unknown", done.unknown_tokens)):
+        if count is not None:
+            yield f"{kind} tokens: {count:,} ({count / max(done.tokens, 1):.1%})"
+    lengths = done.length_percentiles
+    yield (
+        f"tokens in a sample: median {lengths[50]:,}, 90th percentile {lengths[90]:,}, "
+        f"99th percentile {lengths[99]:,}, longest {lengths[100]:,}"
+    )
+    if done.overlong and overlong in (None, "split"):
+        yield f"overlong samples split: {done.overlong:,}"
+    if done.left_out:
+        # Hidden files come last, because they are the least likely to be missed.
+        names = sorted(done.left_out, key=lambda path: path.name.startswith("."))
+        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+        yield f"left out for their names: {', '.join(map(str, names[:_NAMES_SHOWN]))}{more}"

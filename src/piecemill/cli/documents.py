@@ -1,7 +1,8 @@
-"""Reads the documents in the arguments and files of `encode`, `count` and `chunk`."""
+"""Reads the documents in the arguments and files of `encode`, `count`, `chunk` and `show`."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +25,7 @@ class Reader:
     input_format: Any
     lines: bool = False
     # Takes messages and options. Without it, rows of messages are an error.
-    encode_chat: Callable[..., list[int]] | None = None
+    encode_chat: Callable[..., Any] | None = None
     # With `--chat`, the options for `encode_chat` that were given on the command line.
     chat_settings: dict[str, Any] | None = None
 
@@ -35,7 +36,7 @@ class Reader:
         # --field and --input-format apply only to files. Without a file, the user expects an
         # argument to be parsed as a record, and we would encode its JSON syntax instead.
         has_files = click.get_current_context().params["files"]
-        if not has_files and (_field_is_given() or self.input_format not in (None, "text")):
+        if not has_files and (field_is_given() or self.input_format not in (None, "text")):
             raise click.UsageError(
                 "an argument is plain text: give records with -f, or on standard input"
             )
@@ -46,28 +47,30 @@ class Reader:
         kind = self.format_of(name)
         if kind == "text":
             return self._plain([], [name], self.lines)
-        if kind == "jsonl" and self.chat_settings is not None and not _field_is_given():
+        if kind == "jsonl" and self.chat_settings is not None and not field_is_given():
             return self._plain([], [name], lines=True)
         return self._records(name)
 
     def format_of(self, name: str) -> str:
-        """The format as in `corpus`, but CSV is text, and with `--chat` .json is one chat."""
-        from piecemill.corpus.reading import format_of
+        """The format as in `corpus`, with two exceptions for files that are often read whole.
 
+        A table needs `--field` or `--chat`. With `--chat`, a JSON file may be a single chat.
+        """
+        from piecemill.corpus.reading import format_of, is_array_of_records
+
+        kind = format_of(Path(name), self.input_format)
         if self.input_format:
-            return str(self.input_format)
-        suffixes = Path(name.lower()).suffixes[-2:]
-        if self.chat_settings is not None and ".json" in suffixes and not _field_is_given():
+            return kind
+        if field_is_given():
+            if kind == "text":
+                raise click.UsageError(
+                    f"--field needs JSON Lines, a JSON array, CSV, TSV or Parquet; give "
+                    f"--input-format if {inputs.describe(name)} is one of those"
+                )
+        elif self.chat_settings is None:
+            return "text" if kind in ("csv", "tsv") else kind
+        elif kind == "json" and not is_array_of_records(Path(name), inputs.given_encoding()):
             return "text"
-        try:
-            kind = format_of(Path(name), None)
-        except ValueError:
-            kind = "text"
-        if kind == "text" and _field_is_given():
-            raise click.UsageError(
-                f"--field needs JSON Lines or Parquet; give --input-format if "
-                f"{inputs.describe(name)} is one of those"
-            )
         return kind
 
     def _plain(
@@ -102,7 +105,9 @@ class Reader:
             [paths.source(name)],
             field=self.field,
             input_format=self.input_format,
+            encoding=inputs.given_encoding(),
             unit=None,
+            prefer_chats=self.chat_settings is not None,
             encode_chat=encode
             and (lambda messages, row_options: encode(messages, **row_options | chat_options)),
         )
@@ -111,10 +116,11 @@ class Reader:
                 if len(texts):
                     yield texts.to_pylist() if hasattr(texts, "to_pylist") else list(texts)
         except ValueError as error:
-            if self.input_format or ", line 1: " not in str(error):
+            if self.input_format or not re.search(", (line|item) 1: ", str(error)):
                 raise
             raise ValueError(f"{error}; --input-format text takes the file as it is") from None
 
 
-def _field_is_given() -> bool:
+def field_is_given() -> bool:
+    """Whether the command line has `--field`."""
     return click.get_current_context().get_parameter_source("field") != ParameterSource.DEFAULT

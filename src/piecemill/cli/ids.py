@@ -54,13 +54,14 @@ def encode(
     as_json: bool,
     chat: bool,
     chat_template: str | None,
+    adapt: bool,
     generation_prompt: bool,
     **options: Any,
 ) -> None:
     """Print the ids of each text on a line.
 
     The texts are the arguments, then each --text, then the files; or else standard input. Each
-    record of JSON Lines or Parquet is a text. With --lines, so is each line of plain text, even a
+    record of JSON or of a table is a text. With --lines, so is each line of plain text, even a
     blank one. --json has the exact tokens, and offsets in characters.
 
     \b
@@ -72,14 +73,18 @@ def encode(
     if tokens and as_json:
         raise click.UsageError("give --tokens or --json, not both")
     paths.refuse_as_texts(texts)
-    chat_options = chats.settings(
-        chat, chat_template, generation_prompt, options.keys() - {"parse_special"}
-    )
+    for_texts = options.keys() - {"parse_special"}
+    chat_options = chats.settings(chat, chat_template, generation_prompt, for_texts)
     tok = inputs.load_model(model)
-    encode_chat = partial(tok.encode_chat, parse_special=options["parse_special"])
-    reader = Reader(
-        field, input_format, lines, None if chat_options is None else encode_chat, chat_options
-    )
+
+    def encode_chat(messages: list[Any], /, **given: Any) -> list[int]:
+        if not chat:  # Records can hold chats without --chat.
+            chats.refuse_options(for_texts)
+        return tok.encode_chat(
+            messages, parse_special=options["parse_special"], adapt=adapt, **given
+        )
+
+    reader = Reader(field, input_format, lines, encode_chat, chat_options)
     names = inputs.files_or_stdin(files, texts + literals)
     for batch in chain(reader.arguments(texts + literals), *map(reader.file, names)):
         if isinstance(batch[0], str) and not (tokens or as_json):
@@ -113,6 +118,7 @@ def _escape(space: re.Match[str]) -> str:
 @inputs.model_option
 @click.argument("ids", nargs=-1)
 @inputs.files_option
+@inputs.encoding_option
 @click.option("--keep-special", is_flag=True, help="Print special tokens too.")
 @click.option("--skip-unknown", is_flag=True, help="Leave out unknown ids, such as -100.")
 def decode(
@@ -188,12 +194,14 @@ def count(
     parse_special: bool,
     chat: bool,
     chat_template: str | None,
+    adapt: bool,
     generation_prompt: bool,
 ) -> None:
     """Print each text's number of tokens, with no special tokens added.
 
-    The texts are the arguments, the files, or standard input. The count of a JSON Lines or Parquet
-    file is the sum over its records. A chat's count includes the tokens of its chat template.
+    The texts are the arguments, the files, or standard input. The count of a JSON or Parquet file,
+    or of a CSV file with --field, is the sum over its records. A chat's count includes the tokens
+    of its chat template.
 
     \b
     Example:
@@ -203,7 +211,7 @@ def count(
     paths.refuse_as_texts(texts)
     chat_options = chats.settings(chat, chat_template, generation_prompt)
     tok = inputs.load_model(model)
-    encode_chat = partial(tok.encode_chat, parse_special=parse_special)
+    encode_chat = partial(tok.encode_chat, parse_special=parse_special, adapt=adapt)
     reader = Reader(field, input_format, lines, encode_chat, chat_options)
     if names is None:
         names = len(files) > 1 and not lines

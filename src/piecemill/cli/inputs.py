@@ -98,6 +98,31 @@ post_processor_options = option_group(
     ),
     click.option("--bos/--no-bos", default=None, help="Always or never add the BOS token."),
 )
+_ENCODING = f"{__name__}.encoding"
+
+
+def _keep_encoding(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        from piecemill.corpus.transcoding import other_encoding
+
+        try:
+            context.meta[_ENCODING] = other_encoding(value)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+
+def given_encoding() -> str | None:
+    """The codec that `--encoding` names, or None for UTF-8."""
+    return click.get_current_context().meta.get(_ENCODING)
+
+
+encoding_option = click.option(
+    "--encoding",
+    metavar="CODEC",
+    expose_value=False,
+    callback=_keep_encoding,
+    help="The input's encoding, such as cp1252 or utf-16.  [default: utf-8]",
+)
 files_option = click.option(
     "-f",
     "--file",
@@ -106,7 +131,7 @@ files_option = click.option(
     type=paths.Inputs(dir_okay=False, allow_dash=True),
     callback=paths.joined,
     metavar="FILE...",
-    help="Read these UTF-8 files, which may be .gz, .zst, .xz or .bz2.",
+    help="Read these files, which may be .gz, .zst, .xz or .bz2.",
 )
 texts_options = option_group(
     files_option,
@@ -121,9 +146,10 @@ document_options = option_group(
     ),
     click.option(
         "--input-format",
-        type=click.Choice(["text", "jsonl", "parquet"]),
+        type=click.Choice(["text", "jsonl", "json", "csv", "tsv", "unquoted-tsv", "parquet"]),
         help="By default, each file's suffix decides.",
     ),
+    encoding_option,
 )
 unit_option = partial(click.option, "--unit", type=click.Choice(["line", "paragraph", "file"]))
 parse_special_option = click.option(
@@ -189,12 +215,24 @@ def describe(name: str) -> str:
     return "standard input" if name == "-" else name
 
 
-def read_file(name: str) -> str:
-    """Read a UTF-8 file, or standard input for "-". Drop a BOM, and turn CRLF and CR into LF."""
+def _read_blocks(name: str, encoding: str | None) -> Iterator[str]:
     from piecemill.corpus.lines import Lines
 
-    with Lines(paths.source(name)) as lines:
-        return "".join(text for text, _ in lines.texts())
+    with Lines(paths.source(name), encoding) as lines:
+        yield from (text for text, _ in lines.texts() if text)
+
+
+def read_file(name: str) -> str:
+    """Read a file, or standard input for "-". Drop a BOM, and turn CRLF and CR into LF."""
+    return "".join(_read_blocks(name, given_encoding()))
+
+
+def read_template(name: str) -> str:
+    """Read a chat template. It is UTF-8, because `--encoding` describes only the data."""
+    try:
+        return "".join(_read_blocks(name, None))
+    except ValueError as error:
+        raise ValueError(str(error).partition("; give its encoding")[0]) from None
 
 
 def files_or_stdin(files: Sequence[str], arguments: Sequence[str]) -> Sequence[str]:
@@ -211,11 +249,11 @@ def read_texts(arguments: Sequence[str], files: Sequence[str], lines: bool) -> I
             raise ValueError(f"argument {number} is not UTF-8") from None
         yield from text.split("\n") if lines else [text]
     for name in files_or_stdin(files, arguments):
-        text = read_file(name)
         if not lines:
-            yield text
-        elif text:
-            yield from text.removesuffix("\n").split("\n")
+            yield read_file(name)
+            continue
+        for block in _read_blocks(name, given_encoding()):
+            yield from block.removesuffix("\n").split("\n")
 
 
 def batched(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:

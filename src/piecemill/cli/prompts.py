@@ -47,6 +47,7 @@ _PASSED_ON = _Request.__struct_fields__[2:]
     "--block-size", type=_TOKENS, default=512, show_default=True, help="Tokens per hash id."
 )
 @click.option("--corpus", type=_FILE, help="Plain text to cut prompts from.")
+@inputs.encoding_option
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--field", default="text", show_default=True, help="The prompt's key in the output.")
 @click.option("--chat", is_flag=True, help="Include the chat template's tokens in each length.")

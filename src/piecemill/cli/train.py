@@ -95,7 +95,7 @@ _NORMALIZATIONS = ["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf", "nfc", "identit
 @click.option("--threads", type=int, help="[default: all CPUs]")
 @click.option("--progress/--no-progress", default=None, help="[default: in a terminal]")
 def train(files: tuple[str, ...], output: str, extend: str | None, **options: Any) -> None:
-    """Train a tokenizer on text, JSON Lines or Parquet files.
+    """Train a tokenizer on text, JSON, CSV or Parquet files.
 
     \b
     Example:
@@ -107,7 +107,9 @@ def train(files: tuple[str, ...], output: str, extend: str | None, **options: An
     if extend is None:
         inputs.refuse_load_options(without="--extend")
     old = None if extend is None else inputs.load_model(extend, pattern=options.pop("pattern"))
-    tokenizer = piecemill.train(map(paths.source, files), extend=old, **options)
+    tokenizer = piecemill.train(
+        map(paths.source, files), extend=old, encoding=inputs.given_encoding(), **options
+    )
     tokenizer.save(output)
     click.echo(f"{tokenizer.vocab_size:,} ids saved", err=True)
 

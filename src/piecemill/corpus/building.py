@@ -11,46 +11,22 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeVar
-
-import numpy as np
+from typing import Any, Literal, NoReturn, TypeVar, get_args
 
 from piecemill.base.arguments import choice, flag, integer
 from piecemill.corpus.batches import Batch, Skipped
+from piecemill.corpus.chats import ChatEncoder, Turns
 from piecemill.corpus.folders import list_files
 from piecemill.corpus.reading import InputFormat, Unit, format_of, read_documents
+from piecemill.corpus.samples import Fitter, Overlong, Samples
 from piecemill.corpus.sources import Source, as_source, file_status
-from piecemill.corpus.writing import FORMATS, OutputFormat, cut, name_output, with_labels
-from piecemill.results import Ragged
+from piecemill.corpus.summary import CorpusSummary, percentiles
+from piecemill.corpus.transcoding import other_encoding
+from piecemill.corpus.writing import FORMATS, OutputFormat, name_output
 from piecemill.tokenizer import Tokenizer
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _Item = TypeVar("_Item")
 _Path = str | os.PathLike[str]
-
-
-class CorpusSummary(NamedTuple):
-    """The result of `write_corpus`.
-
-    Attributes:
-        files: The paths that were written.
-        dtype: The type of the ids in them, "uint16" or "int32".
-        documents: The number of documents written.
-        sequences: The number of sequences, which is larger if `max_length` split a document.
-        tokens: The number of ids written.
-        skipped: The number of bad documents that `skip_bad` left out.
-        first_skipped: Where the first bad document was, and what was wrong with it.
-    """
-
-    files: tuple[Path, ...]
-    dtype: str
-    documents: int
-    sequences: int
-    tokens: int
-    skipped: int
-    first_skipped: str | None
 
 
 def write_corpus(
@@ -61,6 +37,7 @@ def write_corpus(
     format: OutputFormat | None = None,
     field: str = "text",
     input_format: InputFormat | None = None,
+    encoding: str | None = None,
     unit: Unit | None = None,
     skip_bad: bool = False,
     add_special_tokens: bool = True,
@@ -68,12 +45,15 @@ def write_corpus(
     eos: bool = True,
     parse_special: bool | Collection[str] = False,
     max_length: int | None = None,
+    overlong: Overlong | None = None,
     dtype: Literal["auto", "uint16", "int32"] = "auto",
     chat_template: str | None = None,
+    turns: Turns | None = None,
+    adapt: bool = True,
     ray: bool = False,
     progress: Callable[[int], object] | None = None,
 ) -> CorpusSummary:
-    r"""Tokenize text, JSON Lines and Parquet files into training data, in order.
+    r"""Tokenize text, JSON, CSV and Parquet files into training data, in order.
 
     The write is atomic: the output appears only when it is complete.
 
@@ -97,22 +77,31 @@ def write_corpus(
             an unsupported format, such as `.npy`, unless `format` is given.
         format: "megatron", "bin" or "parquet". By default "megatron", or "parquet" if the prefix
             ends in `.parquet`.
-        field: The JSON field or Parquet column that has the text, or a list of messages. "a.b" is
+        field: The JSON field or the column that has the text, or a list of messages. "a.b" is
             b within a, unless a key is itself named "a.b", and "a.0" is the first item of a list.
-            Nested fields are slower to read. By default, a row with "messages" and no "text" is a
-            chat.
-        input_format: "text", "jsonl" or "parquet". By default, each file's suffix decides.
+            Nested fields are slower to read. By default, a row with no "text" is a chat if it has
+            "messages", "conversations", "instruction" and "output", or "prompt" and "completion".
+        input_format: "text", "jsonl", "json" (one array, or JSON Lines), "csv", "tsv",
+            "unquoted-tsv" or "parquet". By default, each file's suffix decides.
+        encoding: The name of the Python codec for every file but Parquet. By default, UTF-8.
         unit: What one document of a text file is: a "line", a "paragraph" or the "file".
             Text files need it. Blank lines end paragraphs and are never documents.
         skip_bad: Leave out and count malformed documents. A damaged file still stops the run.
             The 4 MB block around a bad line is parsed in Python, which is slower.
         add_special_tokens: As in `Tokenizer.encode`, like `bos` and `parse_special`.
         eos: End each document in exactly one EOS token.
-        max_length: Split longer documents into sequences of this many ids and a remainder. No id
-            is dropped or added, so only a document's last sequence has the EOS token.
+        max_length: The most ids in a sequence.
+        overlong: What happens to a longer sample. "split" makes several sequences of it and adds no
+            id, "cut" removes its end but keeps a text's EOS token, and "drop" leaves it out. Texts
+            are split by default. For chats there is no default.
         dtype: "auto" is uint16 if every id of the vocabulary fits, and otherwise int32.
         chat_template: A Jinja template to use for chats in place of the model's. A chat gets no
             special tokens beyond its template's, and in Parquet it gets labels.
+        turns: Label "all" of the assistant's turns, which is the default, or the "last". "each"
+            writes a sample for each turn: the chat up to it, with only that turn labelled. If this
+            is given, a row with both a chat and a "text" is a chat. A sample with no label is left
+            out and counted.
+        adapt: As in `Tokenizer.render_chat`.
         ray: Read and encode on the Ray cluster that `ray.init` has joined.
         progress: Called after each batch with the number of input bytes in that batch.
     """
@@ -120,6 +109,8 @@ def write_corpus(
     stored_type = _stored_type(tok, dtype)
     if max_length is not None:
         max_length = min(integer("max_length", max_length, 1), 2**31)
+    _check_choices(format, max_length, overlong, turns)
+    other_encoding(encoding)
     options: dict[str, Any] = {
         "add_special_tokens": add_special_tokens,
         "bos": bos,
@@ -130,12 +121,18 @@ def write_corpus(
     may_chat = bool(chat_template or tok.chat_template)
     tok.encode("", **(options | {"eos": False} if may_chat and eos is True else options))
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    inputs = list_files(map(as_source, given), outputs)
+    inputs, left_out = list_files(map(as_source, given), outputs)
     _check_paths(inputs, outputs)
     _check_unit(inputs, input_format, unit)
     outputs[0].parent.mkdir(parents=True, exist_ok=True)
     read = partial(
-        read_documents, field=field, input_format=input_format, unit=unit, skip_bad=skip_bad
+        read_documents,
+        field=field,
+        input_format=input_format,
+        encoding=encoding,
+        unit=unit,
+        skip_bad=skip_bad,
+        prefer_chats=turns is not None,
     )
     if flag("ray", ray):
         from piecemill.corpus.distributed import encode_files
@@ -143,22 +140,21 @@ def write_corpus(
         texts = partial(read, encode_chat=_refuse_chat)
         batches = encode_files(tok, inputs, texts, options)
     else:
-        chat_options = {"parse_special": parse_special, "chat_template": chat_template}
-        read = partial(
-            read, encode_chat=partial(_encode_chat, tok, format == "parquet", chat_options)
-        )
-        batches = _encode_files(tok, inputs, read, options)
+        chat_options = {
+            "parse_special": parse_special,
+            "chat_template": chat_template,
+            "adapt": flag("adapt", adapt),
+        }
+        chats = ChatEncoder(tok, format == "parquet", turns or "all", chat_options)
+        batches = _encode_files(tok, read(inputs, encode_chat=chats.encode), chats, options)
 
-    documents = sequences = tokens = 0
+    fitter = Fitter(max_length, overlong, eos is True, _unknown_id(tok), stored_type)
     skipped = Skipped()
 
-    def store(rows: Ragged) -> None:
-        nonlocal documents, sequences, tokens
-        pieces = cut(rows, max_length, stored_type)
-        write(with_labels(pieces, rows.labels) if isinstance(rows, _Labelled) else pieces)
-        documents += len(rows)
-        sequences += len(pieces.bounds) - 1
-        tokens += len(rows.ids)
+    def store(samples: Samples) -> None:
+        if turns in ("last", "each") and samples.chats is None and len(samples.bounds) > 1:
+            raise ValueError("the documents are texts, so leave out --turns (in Python, turns=)")
+        write(fitter.fit(samples))
 
     with (
         FORMATS[format].writer(outputs[0], stored_type) as write,
@@ -166,18 +162,63 @@ def write_corpus(
         ThreadPoolExecutor(1) as writer,
     ):
         writing: Future[None] = writer.submit(lambda: None)
-        for rows, stored_bytes, batch_skipped in batches:
+        for samples, stored_bytes, batch_skipped in batches:
             skipped = skipped.plus(batch_skipped)
             writing.result()
-            writing = writer.submit(store, rows)
+            writing = writer.submit(store, samples)
             if progress:
                 progress(stored_bytes)
         writing.result()
-        if not documents:
-            where = inputs[0] if len(inputs) == 1 else f"the {len(inputs)} files"
-            why = f" but bad ones; the first is {skipped.first}" if skipped.documents else ""
-            raise ValueError(f"there are no documents in {where}{why}")
-    return CorpusSummary(outputs, stored_type, documents, sequences, tokens, *skipped)
+        _check_not_empty(inputs, fitter, skipped)
+    done = CorpusSummary(
+        outputs, stored_type, fitter.documents, fitter.sequences, fitter.tokens, *skipped
+    )
+    done.labelled_tokens, done.unknown_tokens = fitter.labelled_tokens, fitter.unknown_tokens
+    done.length_percentiles = percentiles(fitter.lengths)
+    done.overlong, done.removed_tokens = fitter.overlong, fitter.removed_tokens
+    done.unlabelled, done.left_out = fitter.unlabelled, tuple(left_out)
+    return done
+
+
+def _check_choices(
+    format: OutputFormat, max_length: int | None, overlong: Overlong | None, turns: Turns | None
+) -> None:
+    if overlong is not None:
+        choice("overlong", overlong, get_args(Overlong))
+        if max_length is None:
+            raise ValueError("--overlong needs --max-length (in Python, overlong= and max_length=)")
+    if turns is not None:
+        choice("turns", turns, get_args(Turns))
+    if turns == "last" and format != "parquet":
+        raise ValueError("labelling only the last turn needs Parquet output, which holds labels")
+
+
+def _unknown_id(tok: Tokenizer) -> int | None:
+    """The id that the model gives to unknown text, unless it is also BOS or EOS, as in CLIP."""
+    unknown = tok.runtime.spec.model.unk_id
+    return None if unknown in (tok.bos_id, tok.eos_id) else unknown
+
+
+def _check_not_empty(inputs: list[Source], fitter: Fitter, skipped: Skipped) -> None:
+    """Raise an error that gives the cause if there is nothing to train on."""
+    if fitter.documents and fitter.labelled_tokens != 0:
+        return
+    where = inputs[0] if len(inputs) == 1 else f"the {len(inputs)} files"
+    if fitter.overlong and fitter.policy == "drop" and not fitter.documents:
+        raise ValueError(
+            f"nothing is left of {where}: the shortest sample has {min(fitter.lengths):,} tokens, "
+            f"and the most allowed is {fitter.max_length:,}"
+        )
+    if fitter.unlabelled or fitter.documents:
+        too_late = (
+            f"starts after the first {fitter.max_length:,} tokens, " if fitter.overlong else ""
+        )
+        raise ValueError(
+            f"no token of {where} has a label: there is no assistant's turn, or each {too_late}"
+            "has a weight of 0 or has reasoning that the chat template removes"
+        )
+    why = f" but bad ones; the first is {skipped.first}" if skipped.documents else ""
+    raise ValueError(f"there are no documents in {where}{why}")
 
 
 def _stored_type(tok: Tokenizer, dtype: str) -> str:
@@ -212,53 +253,20 @@ def _check_unit(inputs: list[Source], input_format: InputFormat | None, unit: Un
 
 
 def _encode_files(
-    tok: Tokenizer,
-    paths: list[Source],
-    read: Callable[..., Generator[Batch]],
-    options: dict[str, Any],
-) -> Generator[tuple[Ragged, int, Skipped]]:
-    with closing(_prefetch(read(paths))) as batches:
+    tok: Tokenizer, read: Generator[Batch], chats: ChatEncoder, options: dict[str, Any]
+) -> Generator[tuple[Samples, int, Skipped]]:
+    with closing(_prefetch(read)) as batches:
         for texts, stored_bytes, skipped in batches:
-            are_chats = isinstance(texts, list) and texts and not isinstance(texts[0], str)
-            if len(texts):
-                rows = _join_chats(texts) if are_chats else tok.encode_batch(texts, **options)
-            else:
-                rows = tok.encode_batch([])  # No options, as a chat model may refuse eos=True.
-            yield rows, stored_bytes, skipped
-
-
-def _encode_chat(
-    tok: Tokenizer,
-    labels: bool,
-    chat_options: dict[str, Any],
-    messages: Any,
-    options: dict[str, Any],
-) -> NDArray[np.int32]:
-    """Return an array with a row of ids and, with `labels`, a second row of labels."""
-    if not labels:
-        return np.array([tok.encode_chat(messages, **options | chat_options)], np.int32)
-    sample = tok.chat_sample(messages, **options | chat_options)
-    return np.array([sample.input_ids, sample.labels], np.int32)
+            if isinstance(texts, list) and texts and not isinstance(texts[0], str):
+                yield chats.join(texts), stored_bytes, skipped
+                continue
+            # An empty batch gets no options, because a chat model may refuse eos=True.
+            rows = tok.encode_batch(texts, **options) if len(texts) else tok.encode_batch([])
+            yield Samples(rows.ids, rows.bounds), stored_bytes, skipped
 
 
 def _refuse_chat(messages: Any, options: dict[str, Any]) -> NoReturn:
     raise ValueError("a chat, and Ray takes only texts; leave out --ray (in Python, ray=)")
-
-
-class _Labelled(Ragged):
-    """Rows with a label for each id."""
-
-    labels: NDArray[np.int32]
-
-
-def _join_chats(chats: list[NDArray[np.int32]]) -> Ragged:
-    ids, *labels = np.concatenate(chats, axis=1)
-    bounds = np.cumsum([0, *(chat.shape[1] for chat in chats)], dtype=np.int64)
-    if not labels:
-        return Ragged(ids, bounds)
-    rows = _Labelled(ids, bounds)
-    rows.labels = labels[0]
-    return rows
 
 
 def _prefetch(items: Generator[_Item]) -> Generator[_Item]:

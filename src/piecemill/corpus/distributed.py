@@ -17,10 +17,10 @@ from piecemill.base.extras import require
 from piecemill.calls.options import Options, ParseSpecial, explaining_options
 from piecemill.calls.runtime import Backend
 from piecemill.corpus.batches import Batch, Skipped
+from piecemill.corpus.samples import Samples
 from piecemill.corpus.sources import Source
 from piecemill.formats import pickled
 from piecemill.native.cpus import default_threads
-from piecemill.results import Ragged
 from piecemill.rows.plan import Side, Truncation
 from piecemill.tokenizer import Tokenizer
 
@@ -143,7 +143,7 @@ def encode_files(
     paths: list[Source],
     read: Callable[..., Iterator[Batch]],
     options: dict[str, Any],
-) -> Generator[tuple[Ragged, int, Skipped]]:
+) -> Generator[tuple[Samples, int, Skipped]]:
     """Yield each batch's ids, its size in the input and its skipped documents, in order."""
     ray, arrow = _require("ray"), _require("pyarrow")
     if not ray.is_initialized():
@@ -171,7 +171,7 @@ def encode_files(
                 int(np.sum(table[name].drop_null().to_numpy())) for name in ("stored", "skipped")
             )
             first = next(map(os.fsdecode, table["first_skipped"].drop_null().to_pylist()), None)
-            ids = Ragged(rows.flatten().to_numpy(), bounds - bounds[0])
+            ids = Samples(rows.flatten().to_numpy(), bounds - bounds[0])
             yield ids, stored, Skipped(count, first)
     except ray.exceptions.RayError as error:
         raise OSError(f"Ray failed: {str(error).strip().splitlines()[-1]}") from error

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
@@ -10,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from piecemill.base.extras import require
-from piecemill.chat.records import OPTIONS
+from piecemill.chat import records
 from piecemill.corpus.batches import BadDocuments, Batch
-from piecemill.corpus.fields import MESSAGES, TEXT, Field
+from piecemill.corpus.fields import TEXT, Field
 from piecemill.corpus.sources import Source, file_status, open_source
 
 # Parquet's metadata does not give the size of the rows after dictionary decoding, and long rows may
@@ -26,7 +27,7 @@ def read_column(path: Source, field: Field, size: int, bad: BadDocuments) -> Ite
     """Yield documents in batches of about `size` bytes, each with its share of the file's bytes."""
     done = 0
     for column, stored in _read(path, field, size):
-        if isinstance(column, list):
+        if isinstance(column, _arrow().RecordBatch):
             documents = _documents_of_rows(column, field, f"{path}, row", done, bad)
         else:
             documents = _valid_texts(column, field.name, f"{path}, row", done, bad)
@@ -39,7 +40,7 @@ def _arrow(module: str = "pyarrow") -> Any:
 
 
 def _read(path: Source, field: Field, size: int) -> Iterator[tuple[Any, int]]:
-    """Yield Arrow arrays for a flat column, or lists of records for a nested one."""
+    """Yield Arrow arrays for a flat column, or record batches for nested columns and chats."""
     parquet, arrow = _arrow("pyarrow.parquet"), _arrow()
     # Open the file here, because pyarrow would treat some names as URLs.
     with open_source(path) as file:
@@ -50,11 +51,10 @@ def _read(path: Source, field: Field, size: int) -> Iterator[tuple[Any, int]]:
                 file, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
             )
             parts: Iterator[Any]
-            if names := _nested_columns(reader.schema_arrow, field):
-                batches = reader.iter_batches(_MAX_ROWS, columns=names, use_threads=False)
-                parts = (batch.to_pylist() for batch in batches)
+            if names := _record_columns(reader, field):
+                parts = reader.iter_batches(_MAX_ROWS, columns=names, use_threads=False)
             else:
-                _check_schema(reader.schema_arrow, field.name)
+                _check_schema(reader.schema_arrow, field)
                 if not field.expect_texts():
                     raise ValueError("it has texts, but the files before it have chats")
                 columns = _columns(reader, field.name, size)
@@ -67,45 +67,95 @@ def _read(path: Source, field: Field, size: int) -> Iterator[tuple[Any, int]]:
             raise ValueError(f"{path}: {error}") from None
 
 
-def _nested_columns(schema: Any, field: Field) -> list[str]:
-    """The columns to read as records, if the field lies within a column or is a list of structs."""
-    types, name, names = _arrow().types, field.name, schema.names
-    if name == TEXT and field.has_chats is not False and (field.has_chats or TEXT not in names):
-        name = MESSAGES
+def _record_columns(reader: Any, field: Field) -> list[str]:
+    """The columns to read as records, or none if the field is a flat column of texts."""
+    types, name, schema = _arrow().types, field.name, reader.schema_arrow
+    names = schema.names
+    if field.looks_for_chat(names) and records.chat_key(dict.fromkeys(names, True)):
+        field.check_columns(names, "", "the file")
+        return [key for key in records.KEYS if key in names]
     root = name if name in names else name.partition(".")[0]
     if names.count(root) != 1:
         return []
     kind = schema.field(root).type
-    is_list = types.is_list(kind) or types.is_large_list(kind)
-    if types.is_nested(kind) if root != name else is_list and types.is_nested(kind.value_type):
-        return [root, *(option for option in OPTIONS if option in names and option != root)]
-    return []
+    if _is_json(schema.field(root)) or name in records.MESSAGE_LISTS:
+        is_record = True
+    elif root != name:
+        is_record = types.is_nested(kind)
+    elif _is_list(kind):
+        is_record = types.is_nested(kind.value_type) or _is_json(kind.value_field)
+    else:
+        is_record = name != TEXT and (field.has_chats or _starts_with_chat(reader, field))
+    extras = [key for key in records.EXTRAS if key in names and key != root]
+    return [root, *extras] if is_record else []
+
+
+def _starts_with_chat(reader: Any, field: Field) -> bool:
+    """Whether the first value of a flat column is a list of messages as JSON text."""
+    for batch in reader.iter_batches(1, columns=[field.name], use_threads=False):
+        with suppress(UnicodeDecodeError):
+            if (value := batch.column(0)[0].as_py()) is not None:
+                return field.holds_messages(value)
+    return False
+
+
+def _is_list(kind: Any) -> bool:
+    types = _arrow().types
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def _is_json(column: Any) -> bool:
+    """Whether a column has the type `arrow.json`. Before version 19, pyarrow only names it."""
+    stated = (column.metadata or {}).get(b"ARROW:extension:name") == b"arrow.json"
+    return stated or getattr(column.type, "extension_name", None) == "arrow.json"
+
+
+def _converter(column: Any) -> Callable[[Any], Any]:
+    """Make a function that converts a column's Python value to what JSON Lines would have had.
+
+    It parses `arrow.json` values. It drops a struct's nulls, because Parquet fills missing keys
+    with them and a chat template would print them.
+    """
+    if _is_json(column):
+        return _parse_json
+    if _arrow().types.is_struct(column.type):
+        members = {member.name: _converter(member) for member in column.type}
+        return lambda row: {
+            key: members[key](value) for key, value in row.items() if value is not None
+        }
+    if _is_list(column.type):
+        convert = _converter(column.type.value_field)
+        return lambda items: [None if item is None else convert(item) for item in items]
+    return lambda value: value
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"a value of the type arrow.json is not JSON: {error}") from None
 
 
 def _documents_of_rows(
-    rows: list[Any], field: Field, where: str, done: int, bad: BadDocuments
+    rows: Any, field: Field, where: str, done: int, bad: BadDocuments
 ) -> list[Any]:
-    documents = []
-    for number, row in enumerate(rows, done + 1):
+    arrow, documents = _arrow(), []
+    convert = _converter(arrow.field("row", arrow.struct(list(rows.schema))))
+    try:
+        values = rows.to_pylist()
+    except UnicodeDecodeError:
+        raise ValueError(f"{where} {done + 1} or one soon after it: not UTF-8") from None
+    for number, row in enumerate(values, done + 1):
         try:
-            documents.append(field.document(_without_nulls(row)))
+            documents.append(field.document(convert(row), "row"))
         except ValueError as error:
-            bad.report(f"{where} {number}: {error}".replace("the line has", "the row has"))
+            bad.report(f"{where} {number}: {error}")
     return documents
 
 
-def _without_nulls(value: Any) -> Any:
-    """Drop null values. Parquet fills missing keys with them, and a chat template prints them."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
-
-
-def _check_schema(schema: Any, field: str) -> None:
-    arrow = _arrow()
-    if schema.names.count(field) != 1:
-        names = ", ".join(map(repr, schema.names[:10]))
-        raise ValueError(f"there must be one column {field!r}; the file has {names}")
+def _check_schema(schema: Any, selector: Field) -> None:
+    arrow, field = _arrow(), selector.name
+    selector.check_columns(schema.names, "", "the file")
     kind = schema.field(field).type
     values = kind.value_type if arrow.types.is_dictionary(kind) else kind
     if values not in (arrow.string(), arrow.large_string(), arrow.string_view(), arrow.binary()):

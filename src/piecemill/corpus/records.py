@@ -15,7 +15,7 @@ def _integer(digits: str) -> int | float:
     return int(digits) if len(digits) < 600 else float(digits)
 
 
-_parse_json = json.JSONDecoder(parse_int=_integer).decode
+DECODER = json.JSONDecoder(parse_int=_integer)
 _LINE = re.compile(rb"\S[^\r\n]*")
 _SAMPLE_LINES = 20
 
@@ -23,9 +23,12 @@ _SAMPLE_LINES = 20
 def record_of(line: str) -> dict[str, Any]:
     """Parse a line's object. A ValueError says what is wrong with the line."""
     if line.lstrip(" \t").startswith("["):
-        raise ValueError("an array, where JSON Lines has one object a line")
+        raise ValueError(
+            "an array, where JSON Lines has one object a line; "
+            "if the file is one array, give the input format 'json'"
+        )
     try:
-        record = _parse_json(line)
+        record = DECODER.decode(line)
     except json.JSONDecodeError as error:
         cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
         raise ValueError(f"not one JSON object on a line: {cause}") from None
@@ -48,7 +51,7 @@ def _is_record(line: bytes) -> bool:
     if not text.startswith(("{", "[")) or '"' not in text:
         return False
     try:
-        _parse_json(text)
+        DECODER.decode(text)
     except (ValueError, RecursionError):
         return False
     return True

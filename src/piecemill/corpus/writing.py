@@ -20,9 +20,7 @@ import numpy as np
 from piecemill.base.arguments import choice
 from piecemill.base.atomic import atomic_write, check_replaceable, remove
 from piecemill.base.extras import require
-from piecemill.budgets.samples import IGNORED
 from piecemill.corpus.compression import DECOMPRESSORS
-from piecemill.results import Ragged
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -40,7 +38,7 @@ _ROW_GROUP_IDS = 1 << 20
 
 
 class Sequences(NamedTuple):
-    """Whole documents, each cut into one or more sequences."""
+    """Whole documents, each in one or more sequences."""
 
     ids: NDArray[Any]
     # Sequence i is ids[bounds[i]:bounds[i + 1]].
@@ -49,25 +47,6 @@ class Sequences(NamedTuple):
     documents: Int64s
     # For chats, a label for each id.
     labels: NDArray[Any] | None = None
-
-
-def with_labels(sequences: Sequences, labels: NDArray[Any]) -> Sequences:
-    """Attach labels. As in `Sample.split`, the first id after a cut has no context, so no label."""
-    later = np.setdiff1d(np.arange(len(sequences.bounds)), sequences.documents)
-    labels[sequences.bounds[later]] = IGNORED
-    return sequences._replace(labels=labels)
-
-
-def cut(rows: Ragged, max_length: int | None, dtype: str) -> Sequences:
-    """Cut each row every `max_length` ids. An empty row stays one sequence."""
-    ids = rows.ids.astype(dtype, copy=False)
-    if max_length is None:
-        return Sequences(ids, rows.bounds, np.arange(len(rows) + 1, dtype=np.int64))
-    counts = np.maximum(-(-np.diff(rows.bounds) // max_length), 1)
-    documents = np.append(0, np.cumsum(counts))
-    place = np.arange(documents[-1]) - np.repeat(documents[:-1], counts)
-    starts = np.repeat(rows.bounds[:-1], counts) + place * max_length
-    return Sequences(ids, np.append(starts, rows.bounds[-1]), documents)
 
 
 Write = Callable[[Sequences], None]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from piecemill.display.labels import Label, Panel
+from piecemill.display.labels import Label, Panel, bytes_a_token
 
 # Dark text on pale backgrounds from the 256-colour palette is readable in light and dark terminals.
 _TINTS = (153, 223, 157, 218, 183)
@@ -34,14 +34,14 @@ def report(panels: Sequence[Panel], width: int, colour: bool, ids: bool) -> Iter
         if len(panels) > 1:
             yield ""
     if len(panels) > 1:
-        yield from comparison(panels)
+        yield from comparison(panel.counts for panel in panels)
 
 
-def comparison(panels: Sequence[Panel]) -> Iterator[str]:
-    """A table of each model's counts."""
+def comparison(counts: Iterable[tuple[str, int, int]]) -> Iterator[str]:
+    """A table with a row for each model's name, number of tokens and bytes of text."""
     yield f"{'tokens':>10}  bytes a token  model"
-    for panel in panels:
-        yield f"{len(panel.labels):>10,}  {panel.bytes_a_token:>13}  {panel.model}"
+    for model, tokens, text_bytes in counts:
+        yield f"{tokens:>10,}  {bytes_a_token(text_bytes, tokens):>13}  {model}"
 
 
 def _columns(text: str) -> int:

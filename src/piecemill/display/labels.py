@@ -44,13 +44,22 @@ class Panel(NamedTuple):
 
     @property
     def bytes_a_token(self) -> str:
-        return f"{self.text_bytes / len(self.labels):.2f}" if self.labels else "-"
+        return bytes_a_token(self.text_bytes, len(self.labels))
+
+    @property
+    def counts(self) -> tuple[str, int, int]:
+        return self.model, len(self.labels), self.text_bytes
 
     @property
     def summary(self) -> str:
         learned = sum(label.learned for label in self.labels)
         share = f", {learned:,} labelled" if learned else ""
         return f"{counted(len(self.labels))}{share}, {self.bytes_a_token} bytes a token"
+
+
+def bytes_a_token(text_bytes: int, tokens: int) -> str:
+    """Format the mean length of a token."""
+    return f"{text_bytes / tokens:.2f}" if tokens else "-"
 
 
 def counted(tokens: int) -> str:

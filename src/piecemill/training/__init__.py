@@ -42,6 +42,7 @@ def train(
     max_piece_length: int | None = None,
     field: str = "text",
     input_format: InputFormat | None = None,
+    encoding: str | None = None,
     unit: Unit | None = None,
     progress: bool | None = None,
     threads: int | None = None,
@@ -87,8 +88,10 @@ def train(
             Extending byte-level BPE keeps apart only the scripts that no old token mixes. Not for
             a new "bpe".
         max_piece_length: The longest token. Default 16 characters, or for "bpe" 1,024 bytes.
-        field: The JSON field or Parquet column that has the text.
-        input_format: "text", "jsonl" or "parquet". By default, each file's suffix decides.
+        field: The JSON field or the column that has the text. Of a chat, the texts of its
+            messages are used, without any chat template.
+        input_format: As in `write_corpus`. By default, each file's suffix decides.
+        encoding: The name of the files' Python codec. By default, UTF-8.
         unit: What one text of a text file is: a "line", a "paragraph" or the "file". By
             default, a model that keeps whitespace, as byte-level BPE does, learns from the whole
             file including its line ends. Any other model learns from each line that is not blank.
@@ -130,7 +133,9 @@ def train(
     # A model that keeps whitespace must see line ends in order to learn them.
     if unit is None and not byte_level and remove_extra_whitespace is not False:
         unit = "line"
-    texts = batches(texts_or_paths, field=field, input_format=input_format, unit=unit)
+    texts = batches(
+        texts_or_paths, field=field, input_format=input_format, encoding=encoding, unit=unit
+    )
     shown = None if progress is None else flag("progress", progress)
     job = Job(spec, vocab_size, rules, threads, backend, shown)
     if model == "unigram":

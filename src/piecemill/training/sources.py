@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -94,13 +95,38 @@ def _read(source: Iterable[Any], reading: dict[str, Any]) -> Iterator[Batch]:
         if isinstance(item, os.PathLike):
             from piecemill.corpus.reading import read_documents
 
-            for batch in read_documents([item], batch_bytes=_BLOCK_BYTES, **reading):
-                yield Batch(batch.texts, batch.stored_bytes)
+            for batch in read_documents(
+                [item], batch_bytes=_BLOCK_BYTES, encode_chat=_texts_of_chat, **reading
+            ):
+                found = batch.texts
+                if isinstance(found, list) and found and isinstance(found[0], list):
+                    found = [text for chat in found for text in chat]
+                yield Batch(found, batch.stored_bytes)
             row += 1
         elif not isinstance(item, str):
             kind = type(item).__name__
             raise TypeError(f"row {row} of texts_or_paths must be a str or a Path, not {kind}")
     yield _gathered(texts, room, row)
+
+
+def _texts_of_chat(messages: list[Any], options: dict[str, Any]) -> list[str]:
+    """The reasoning, text and tool calls of each message. A new vocabulary has no chat template."""
+    texts = []
+    for number, message in enumerate(messages):
+        for key in ("reasoning_content", "reasoning", "thinking", "content", "tool_calls"):
+            value = message.get(key) or []
+            for part in value if isinstance(value, list) else [value]:
+                if isinstance(part, dict) and "type" in part and key == "content":
+                    # A part such as an image has no text.
+                    part = part.get("text") or part.get("thinking") or ""
+                text = (
+                    part
+                    if isinstance(part, str)
+                    else json.dumps(part, ensure_ascii=False, default=str)
+                )
+                check_text(f"message {number}", text)
+                texts.append(text)
+    return texts
 
 
 def _gathered(texts: list[str], room: int, row: int) -> Batch:

@@ -9,16 +9,14 @@ from piecemill.chat.inputs import Chat, Message
 from piecemill.chat.labels.anchors import AnchoredChat, Rendering
 from piecemill.chat.labels.framing import Framing, refusal
 from piecemill.chat.labels.turns import TurnFinder
-
-# Names that data sets and templates have for the assistant.
-_MODEL_ROLES = ("assistant", "model", "chatbot", "gpt", "bot", "ai")
+from piecemill.chat.records import MODEL_ROLES
 
 
 def model_messages(chat: Chat, named_roles: Collection[str]) -> list[int]:
     """The numbers of the assistant's messages. `named_roles` are those that the template names."""
     numbers = []
     for number, message in enumerate(chat.messages):
-        if (role := str(message.get("role"))).lower() not in _MODEL_ROLES:
+        if (role := str(message.get("role"))).lower() not in MODEL_ROLES:
             continue
         if role != "assistant" and role.lower() not in named_roles:
             raise ValueError(
