@@ -176,6 +176,20 @@ def test_a_lone_file_is_refused_where_the_settings_would_overrule_it(tmp_path):
     assert_refused(other, tmp_path / "tokenizer.json", "Give the folder's name")
 
 
+def test_a_lone_file_is_refused_where_the_settings_would_undo_its_new_steps(tmp_path):
+    model_folder(tmp_path, "roberta")
+    file = tmp_path / "tokenizer.json"
+    document = read(file)
+    document["pre_tokenizer"]["add_prefix_space"] = True
+    (tmp_path / "edited").mkdir()
+    spaced = support.from_json(tmp_path / "edited", document)
+    assert_refused(spaced, file, "Give the folder's name")
+    piecemill.load(file).with_tokens(["COVID19"]).save(file)
+    assert piecemill.load(tmp_path).token_to_id("COVID19") == 50265
+    spaced.save(tmp_path)
+    assert piecemill.load(tmp_path).encode("Hi") == spaced.encode("Hi") == [0, 12289, 2]
+
+
 @pytest.mark.parametrize("model_type", list(filter(forced_class, table().model_types)))
 def test_a_model_type_that_forces_its_class(tmp_path, model_type):
     assert_refused(trained(), write(tmp_path, config={"model_type": model_type}), model_type)

@@ -83,12 +83,17 @@ class Destination:
                 self._check_files([path for path in paths if path not in unrelated])
             return
         self.check()
-        if not self.has_same_vocabulary and self._settings_overrule():
+        if (not self.has_same_vocabulary or self._changes_steps()) and self._settings_overrule():
             raise _refusal(
                 self.folder,
                 "its settings were made for another tokenizer, and would change this one's "
                 "ids. Give the folder's name instead of the file's, to save the settings too",
             )
+
+    def _changes_steps(self) -> bool:
+        """Whether the spec's steps are neither the folder's nor those of the file it replaces."""
+        old = None if self.has_same_pipeline else _read(self.folder / files.JSON)
+        return old is not None and _pipeline(old) != _pipeline(self.spec)
 
     def _settings_overrule(self) -> bool:
         settings = tokenizer_config.read_json_object(self.folder / files.CONFIG)
