@@ -149,6 +149,12 @@ def test_a_loss_is_an_error_that_names_the_message(name, messages, options, mess
             render(name, messages, **options)
 
 
+def test_a_template_that_times_out_is_not_blamed_on_a_message():
+    endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+    with pytest.raises(ValueError, match=r"^the chat template failed: it ran past"):
+        render("qwen3", PLAIN, chat_template=endless)
+
+
 def test_an_object_that_is_no_text_is_an_error():
     with pytest.raises(TypeError, match="row 0 of messages: it holds a bytes"):
         render("qwen3", [say("user", b"Hi")])

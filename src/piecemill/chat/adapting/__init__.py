@@ -16,6 +16,7 @@ from piecemill.chat.adapting.losses import (
     shape,
 )
 from piecemill.chat.inputs import Chat, Message
+from piecemill.chat.rendering.time_limit import OutOfTimeError
 
 _ROLES = {
     **{role: role for role in ("system", "user", "assistant", "tool")},
@@ -74,6 +75,9 @@ class Adapter:
             try:
                 self._adapt_message(message)
             except ValueError as error:
+                # A trial of the template timed out, which is not this message's fault.
+                if isinstance(error.__cause__, OutOfTimeError):
+                    raise
                 raise ValueError(f"message {number} {error}") from None
             if is_plain and (role, content) == (message["role"], message["content"]):
                 self._roles_with_plain_text.add(message["role"])
