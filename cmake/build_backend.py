@@ -77,8 +77,7 @@ def _why_no_core(settings: Settings) -> str | None:
     if settings.get("wheel.cmake") == "false":
         return "it was built with wheel.cmake=false. Leave that setting out"
     try:
-        compiler = toolchain.find_compiler()
-        toolchain.check_headers()
+        compiler = toolchain.check_tools()
     except toolchain.MissingTool as error:
         return str(error)
     if compiler:

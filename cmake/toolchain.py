@@ -32,6 +32,22 @@ class MissingTool(Exception):
     """Its message says what is missing and what to install."""
 
 
+def check_tools() -> str | None:
+    """As `find_compiler`, and checks the headers too. `MissingTool` names all that is missing."""
+    compiler, faults = None, []
+    try:
+        compiler = find_compiler()
+    except MissingTool as error:
+        faults.append(str(error))
+    try:
+        check_headers()
+    except MissingTool as error:
+        faults.append(str(error))
+    if faults:
+        raise MissingTool(". Also, ".join(faults))
+    return compiler
+
+
 def check_headers() -> None:
     """Raise `MissingTool` if this Python came without its C headers."""
     folder = sysconfig.get_path("include")
@@ -47,32 +63,38 @@ def find_compiler() -> str | None:
     if sys.platform == "win32":
         _check_visual_studio()
         return None
-    cure = "Xcode's tools (xcode-select --install)" if sys.platform == "darwin" else "GCC 11"
-    cure = f"Install {cure} or another recent C++20 compiler"
+    usual = "Xcode's tools (xcode-select --install)" if sys.platform == "darwin" else "GCC 11"
+    cure = f"Install {usual} or another recent C++20 compiler"
     if chosen := os.environ.get("CXX"):
         candidates, fault = [chosen], f"the C++ compiler that CXX names, {chosen}, was not found"
+        # Installing a compiler would not help while CXX names another.
+        cure = "Unset CXX, or set it to a recent C++20 compiler"
     else:
         # Python's own compiler comes first, as it does in scikit-build-core.
         own = (sysconfig.get_config_var("CXX") or "").split()[:1]
         candidates = [name for name in own if "++" in name] + ["c++", "g++", "clang++"]
         fault = "no C++ compiler was found"
+    settings = [name for name in ("CXXFLAGS", "LDFLAGS") if os.environ.get(name)]
+    flags = shlex.split(" ".join(os.environ[name] for name in settings))
     faults = []
     for compiler in dict.fromkeys(candidates):
         command = [compiler] if shutil.which(compiler) else shlex.split(compiler)
         if command and shutil.which(command[0]):
-            if (error := _probe(command)) is None:
+            if (error := _probe([*command, *flags])) is None:
                 return compiler
-            faults.append(f"{compiler} cannot build a C++20 program ({error})")
-    raise MissingTool(f"{faults[0] if faults else fault}. {cure}")
+            advice = cure
+            if flags and _probe(command) is None:
+                advice = f"Correct or unset {' and '.join(settings)}"
+            faults.append(f"{compiler} cannot build a C++20 program ({error}). {advice}")
+    raise MissingTool(faults[0] if faults else f"{fault}. {cure}")
 
 
 def _probe(command: list[str]) -> str | None:
     """Compile the probe, and return the compiler's first error, or None on success."""
-    flags = shlex.split(f"{os.environ.get('CXXFLAGS', '')} {os.environ.get('LDFLAGS', '')}")
     with tempfile.TemporaryDirectory() as folder:
         source, program = Path(folder, "probe.cpp"), Path(folder, "probe")
         source.write_text(_PROBE, "utf-8")
-        command = [*command, *flags, "-std=c++20", str(source), "-o", str(program)]
+        command = [*command, "-std=c++20", str(source), "-o", str(program)]
         try:
             done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         except OSError as error:

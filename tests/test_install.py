@@ -58,7 +58,7 @@ def site(tmp_path_factory):
 def test_the_reference_is_installed_and_warns_once_with_the_cause_and_the_fix(site):
     result, warning = run_from(site, LOAD_TWICE).stdout.splitlines()
     assert result == "python [101, 7592, 2088, 102] ['<string>']"
-    assert "/no/such/c++, was not found. Install" in warning
+    assert "/no/such/c++, was not found. Unset CXX, or set it" in warning
     assert "--force-reinstall" in warning
     assert "Tag: py3-none-any" in next(site.glob("*.dist-info/WHEEL")).read_text()
 
@@ -142,6 +142,31 @@ def test_an_old_compiler_is_named_and_a_newer_one_is_preferred(tmp_path, monkeyp
         toolchain["find_compiler"]()
     write_compiler(tmp_path / "clang++", f'PATH="{path}" exec {real} "$@"')
     assert toolchain["find_compiler"]() == "clang++"
+
+
+@pytest.mark.parametrize("variable", ["CXXFLAGS", "LDFLAGS"])
+def test_bad_flags_are_not_blamed_on_the_compiler(monkeypatch, variable):
+    for name in ("CXX", "CXXFLAGS", "LDFLAGS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv(variable, "--low-tide")
+    with pytest.raises(MissingTool, match=rf"--low-tide.*\)\. Correct or unset {variable}$"):
+        toolchain["find_compiler"]()
+
+
+def test_a_missing_compiler_and_missing_headers_are_named_together(tmp_path, monkeypatch):
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(sysconfig, "get_path", lambda name: str(tmp_path))
+    with pytest.raises(MissingTool, match=r"^no C\+\+ compiler .* Also, Python\.h is not in"):
+        toolchain["check_tools"]()
+
+
+def test_the_reference_alone_can_be_chosen(tmp_path):
+    done = pip_install(ROOT, tmp_path, "--config-settings=wheel.cmake=false")
+    assert done.returncode == 0, done.stderr
+    result, warning = run_from(tmp_path, LOAD_TWICE).stdout.splitlines()
+    assert result.startswith("python [101, 7592, 2088, 102]")
+    assert "built with wheel.cmake=false" in warning
 
 
 def test_missing_python_headers_are_named(tmp_path, monkeypatch):
