@@ -77,6 +77,12 @@ def test_faults_name_standard_input(gpt2, name):
     assert "standard input, line 2: " in result.failure()
 
 
+def test_json_lines_on_standard_input_needs_its_format_and_no_other_name():
+    result = run("train", "-o", "out", "-", "--vocab-size", 256, stdin=b'{"text": "a"}\n')
+    advice = "standard input looks like JSON Lines; give the input format, 'jsonl' or 'text'"
+    assert result.failure().rstrip().endswith(advice)
+
+
 def test_output_is_utf8_with_plain_newlines_in_any_locale(gpt2):
     env, text = os.environ | LEGACY, "潮é\r\n\x1a\n"
     assert spawn("decode", *gpt2, *oracle("gpt2").encode(text).ids, env=env).out == text + "\n"

@@ -113,8 +113,7 @@ class _AssumedText(Lines):
         for block, stored in super().blocks(size):
             if not checked and looks_like_json_lines(block):
                 raise ValueError(
-                    f"{self.name} looks like JSON Lines, but its name does not say so; "
-                    "give the input format, 'jsonl' or 'text', or rename it"
+                    f"{self.name} looks like JSON Lines; give the input format, 'jsonl' or 'text'"
                 )
             checked = checked or bool(block.strip())
             yield block, stored
