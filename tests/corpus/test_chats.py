@@ -176,6 +176,7 @@ def test_columns_of_the_json_type(tok):
         ({"conversations": sharegpt(("function_call", "tide()"))}, "call in message 0 is not JSON"),
         ({"conversations": sharegpt(("function_call", "{}"))}, "with a 'name'"),
         ({"conversations": [{"from": "gpt", "text": "a"}]}, "has no 'value'"),
+        ({"conversations": sharegpt(("gpt", None))}, "has no 'value', or null"),
         ({"instruction": "a", "output": None}, "'output' is not a string"),
         ({"instruction": "a", "output": "b", "history": ["ab"]}, "pairs"),
         ({"prompt": "a", "completion": 1}, "'completion' is neither"),
@@ -230,6 +231,7 @@ def test_samples_with_no_label_are_reported_and_a_run_with_none_fails():
         assert "has a label" in run(*given, "--overlong", overlong, "--max-length", limit).failure()
     assert not Path("out.parquet").exists()
     assert run(*given).err == "samples left out because they have no label: 1\n"
+    assert "only Parquet output holds them" in run(*given[:4], "-o", "out.bin").err
 
 
 @pytest.mark.parametrize(

@@ -302,11 +302,13 @@ def test_tables(read, name, delimiter, header):
         b"sep=|\r\nid|text\r\n1|a, b\r\n",
         b'id, text\n1, "a, b"\n',
         b"text\na, b\n",
+        b"ID;TEXT\n1;a, b\n",
+        b"Text;text\nc;a, b\n",
         b"Price, net, EUR;text\r1,5;a, b\r",
     ],
 )
 def test_tables_as_people_save_them(read, data):
-    assert read("a.csv", data) == ["a, b"]
+    assert read("a.csv", data) == read("a.tsv", data) == ["a, b"]
 
 
 def test_faults_in_tables(read):

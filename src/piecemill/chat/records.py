@@ -145,10 +145,10 @@ def _messages(turns: list[Any]) -> list[dict[str, Any]]:
 
 
 def _from_sharegpt(turn: dict[str, Any], number: int, previous: dict[str, Any]) -> dict[str, Any]:
-    if "value" not in turn:
-        raise ValueError(f"message {number} has no 'value'; its fields are {listed(turn)}")
+    if turn.get("value") is None and not turn.get("tool_calls"):
+        raise ValueError(f"message {number} has no 'value', or null; its fields are {listed(turn)}")
     message = dict(turn)
-    speaker, value = message.pop("from"), message.pop("value")
+    speaker, value = message.pop("from"), message.pop("value", None)
     message |= {"role": _SHAREGPT_ROLES.get(speaker.lower(), speaker), "content": value}
     if speaker.lower() == "function_call":
         what = f"the function call in message {number}"

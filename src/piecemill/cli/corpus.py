@@ -155,6 +155,8 @@ def _figures(done: CorpusSummary, overlong: str | None, seconds: float) -> Itera
         f"{', '.join(map(str, done.files))}: {done.documents:,} documents{split}, "
         f"{done.tokens:,} tokens as {done.dtype}, {seconds:.1f} s"
     )
+    if done.has_chats and done.labelled_tokens is None:
+        yield "these chats have no labels, because only Parquet output holds them"
     for kind, count in (("labelled", done.labelled_tokens), ("unknown", done.unknown_tokens)):
         if count is not None:
             yield f"{kind} tokens: {count:,} ({count / max(done.tokens, 1):.1%})"

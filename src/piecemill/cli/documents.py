@@ -116,7 +116,8 @@ class Reader:
                 if len(texts):
                     yield texts.to_pylist() if hasattr(texts, "to_pylist") else list(texts)
         except ValueError as error:
-            if self.input_format or not re.search(", (line|item) 1: ", str(error)):
+            is_stated = self.input_format or self.chat_settings is not None
+            if is_stated or not re.search(", (line|item) 1: ", str(error)):
                 raise
             raise ValueError(f"{error}; --input-format text takes the file as it is") from None
 

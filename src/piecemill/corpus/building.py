@@ -174,7 +174,7 @@ def write_corpus(
         outputs, stored_type, fitter.documents, fitter.sequences, fitter.tokens, *skipped
     )
     done.labelled_tokens, done.unknown_tokens = fitter.labelled_tokens, fitter.unknown_tokens
-    done.length_percentiles = percentiles(fitter.lengths)
+    done.has_chats, done.length_percentiles = fitter.has_chats, percentiles(fitter.lengths)
     done.overlong, done.removed_tokens = fitter.overlong, fitter.removed_tokens
     done.unlabelled, done.left_out = fitter.unlabelled, tuple(left_out)
     return done

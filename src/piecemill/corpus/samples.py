@@ -53,6 +53,7 @@ class Fitter:
     unknown_id: int | None
     dtype: str
 
+    has_chats: bool = False
     documents: int = 0
     sequences: int = 0
     tokens: int = 0
@@ -70,6 +71,7 @@ class Fitter:
         distinct, counts = np.unique(lengths, return_counts=True)
         self.lengths.update(dict(zip(distinct.tolist(), counts.tolist(), strict=True)))
         self.unlabelled += samples.unlabelled
+        self.has_chats |= samples.chats is not None
         if self.max_length is not None:
             if self.policy is None and samples.chats is not None:
                 raise ValueError(

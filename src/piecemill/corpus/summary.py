@@ -37,6 +37,7 @@ class CorpusSummary(_Totals):
         tokens: The number of ids written.
         skipped: The number of bad documents that `skip_bad` left out.
         first_skipped: Where the first bad document was, and what was wrong with it.
+        has_chats: Whether the documents were chats rather than texts.
         labelled_tokens: The number of ids written with a label, or None if there are no labels.
         unknown_tokens: The number of ids written that stand for unknown text.
         length_percentiles: For 50, 90, 99 and 100, the length that this percentage of the samples
@@ -47,6 +48,7 @@ class CorpusSummary(_Totals):
         left_out: The files and folders within input folders that were left out for their names.
     """
 
+    has_chats: bool = False
     labelled_tokens: int | None = None
     unknown_tokens: int = 0
     length_percentiles: Mapping[int, int] = MappingProxyType({})

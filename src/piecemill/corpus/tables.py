@@ -12,11 +12,12 @@ from itertools import chain
 from typing import Any
 
 from piecemill.base import limits
+from piecemill.chat.records import KEYS
 from piecemill.corpus.batches import BadDocuments, Batch
 from piecemill.corpus.fields import Field
 from piecemill.corpus.lines import Lines, find_undecoded
 
-_DELIMITERS = {"csv": ",;\t", "tsv": "\t", "unquoted-tsv": "\t"}
+_DELIMITERS = {"csv": ",;\t", "tsv": "\t,;", "unquoted-tsv": "\t"}
 # Excel reads this first line as the name of the delimiter, so some programs write it.
 _STATED_DELIMITER = re.compile(r"sep=([^\w\s\"]|\t)\n")
 _UNIT_SEPARATOR = "\x1f"
@@ -52,7 +53,7 @@ def read_table(
     with _long_cells():
         rows = _rows(lines, each_line(), kind, field.name)
         _, header = next(rows, (0, []))
-        names = [name.strip() for name in header]
+        names = _column_names(header, field.name)
         if names:
             field.check_columns(names, f"{lines.name}: ", "the first row")
         for number, cells in rows:
@@ -99,10 +100,19 @@ def _rows(
         ) from None
 
 
+def _column_names(header: list[str], wanted: str) -> list[str]:
+    """Strip the names. A column such as "Text" stands for "text" if none has that exact name."""
+    names = [name.strip() for name in header]
+    missing = {name.lower(): name for name in (*KEYS, wanted) if name not in names}
+    return [name if name == wanted else missing.get(name.lower(), name) for name in names]
+
+
 def _dialect(header: str, delimiters: str, wanted: str) -> dict[str, Any]:
     """Choose the delimiter that gives the header the wanted column, or else the most columns."""
     names = {mark: next(csv.reader([header], delimiter=mark), []) for mark in delimiters}
-    best = max(names, key=lambda mark: (wanted in map(str.strip, names[mark]), len(names[mark])))
+    best = max(
+        names, key=lambda mark: (wanted in _column_names(names[mark], wanted), len(names[mark]))
+    )
     if len(names[best]) < 2:
         # With one column, the header cannot show the delimiter, so commas and the like are text.
         return {"delimiter": _UNIT_SEPARATOR}
