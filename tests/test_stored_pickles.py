@@ -1,10 +1,12 @@
-"""Pickles from release 0.1.0 still open correctly.
+"""Pickles from earlier releases still open correctly.
 
 Never regenerate these files. The expected values come from `tokenizers`.
 """
 
+import dataclasses
 import json
 import pickle
+import re
 
 import pytest
 import tokenizers
@@ -72,3 +74,42 @@ def test_an_accelerated_tokenizer_and_its_batch(theirs):
         assert dict(ours) == dict(expected)
         assert {type(row) for row in ours.encodings} == {piecemill.compat.Encoding}
         assert [*map(shown, ours.encodings)] == [*map(shown, expected.encodings)]
+
+
+def plain_results():
+    return [
+        piecemill.Chunk("tide", 4, 8, 1),
+        piecemill.Segment("tide", 0.5, parse_special=True),
+        piecemill.Sample([5, 6], [-100, 6], [0.0, 0.5]),
+        piecemill.CorpusSummary((), "uint16", 2, 3, 9, 0, None),
+    ]
+
+
+def test_chunks_segments_samples_and_summaries():
+    ours, expected = pickle.loads((DATA / "0.2.0-results.pickle").read_bytes()), plain_results()
+    assert ours == expected
+    assert [*map(type, ours)] == [*map(type, expected)]
+    assert ours[0].headings == ()
+
+
+def test_new_pickles_of_those_name_only_the_stable_module():
+    results = plain_results()
+    results[-1].overlong = 7
+    data = pickle.dumps(results)
+    assert set(re.findall(rb"piecemill[a-z_.]*", data)) == {b"piecemill.pickles"}
+    assert repr(pickle.loads(data)) == repr(results)
+
+
+class TaggedSample(piecemill.Sample):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class TaggedSegment(piecemill.Segment):
+    tag: str = ""
+
+
+@pytest.mark.parametrize("value", [TaggedSample([5]), TaggedSegment("tide", tag="x")])
+def test_a_subclass_keeps_its_class(value):
+    copy = pickle.loads(pickle.dumps(value))
+    assert (type(copy), vars(copy)) == (type(value), vars(value))

@@ -11,8 +11,12 @@ from typing import Any
 
 # The module and the function that rebuild each kind of object.
 _CONSTRUCTORS = {
+    "Chunk": ("budgets.chunks.result", "Chunk"),
+    "CorpusSummary": ("corpus.summary", "CorpusSummary"),
     "Encoding": ("results", "unpickle_encoding"),
     "Ragged": ("results", "Ragged"),
+    "Sample": ("budgets.samples", "Sample"),
+    "Segment": ("budgets.segments", "Segment"),
     "Tokenizer": ("tokenizer", "_unpickle"),
     "compat.AddedToken": ("compat", "AddedToken"),
     "compat.Encoding": ("compat.tokenizers.encoding", "unpickle"),

@@ -18,7 +18,14 @@ class LoadError(ValueError):
 
 
 class NoLabelsError(ValueError):
-    """A chat has nothing to train on, so `chat_sample` gives no sample for it."""
+    """A chat has nothing to train on, so `chat_sample` gives no sample for it.
+
+    >>> import piecemill
+    >>> tok = piecemill.load("HuggingFaceTB/SmolLM2-135M-Instruct")
+    >>> tok.chat_sample([{"role": "user", "content": "Hi"}])  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    piecemill.base.errors.NoLabelsError: ...
+    """
 
 
 class ConversionWarning(UserWarning):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
 from piecemill.base.arguments import choice, integer
+from piecemill.pickles import restore
 from piecemill.rows.padding import padded_width, place_in_row
 from piecemill.rows.plan import Side
 
@@ -60,6 +61,11 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.input_ids)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if type(self) is not Sample:
+            return super().__reduce_ex__(protocol)
+        return restore, ("Sample", ()), vars(self)
 
     def _columns(self) -> dict[str, list[Any]]:
         return {name: column for name in _COLUMNS if (column := getattr(self, name)) is not None}

@@ -6,13 +6,14 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
 from piecemill.budgets.samples import IGNORED, Sample
 from piecemill.calls.options import Options
 from piecemill.calls.texts import check_text
+from piecemill.pickles import restore
 from piecemill.rows.plan import Plan, SpecialSpan
 from piecemill.spec import FIRST
 from piecemill.spec.controls import control_ids
@@ -49,6 +50,11 @@ class Segment:
             raise TypeError(f"weight must be a number, not {type(weight).__name__}")
         if not 0 <= self.weight < math.inf:
             raise ValueError(f"weight must be finite and at least 0, not {weight}")
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if type(self) is not Segment:
+            return super().__reduce_ex__(protocol)
+        return restore, ("Segment", ""), vars(self)
 
 
 def encode_segments(runtime: Runtime, segments: Iterable[Segment], options: Options) -> Sample:

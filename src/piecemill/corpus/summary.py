@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from piecemill.pickles import restore
+
 _PERCENTILES = (50, 90, 99, 100)
 
 
@@ -56,6 +58,9 @@ class CorpusSummary(_Totals):
     removed_tokens: int = 0
     unlabelled: int = 0
     left_out: tuple[Path, ...] = ()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return restore, ("CorpusSummary", *self), vars(self)
 
     def __repr__(self) -> str:
         figures = (f"{name}={value!r}" for name, value in (self._asdict() | vars(self)).items())

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from piecemill.budgets.chunks.headings import Headings
+from piecemill.pickles import restore
 
 
 class _Fields(NamedTuple):
@@ -60,7 +61,7 @@ class Chunk(_Fields):
     __replace__ = _replace
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Chunk, (*self, self.headings)
+        return restore, ("Chunk", *self, self.headings)
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, headings={self.headings!r})"
