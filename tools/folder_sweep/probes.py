@@ -23,7 +23,7 @@ _INPUTS = ("input_ids", "token_type_ids", "attention_mask")
 
 
 def classes(root: Path, names: list[str]) -> dict[str, dict[str, Any] | None]:
-    """The fields of piecemill's `Behavior` for each class, or None if it is absent."""
+    """The fields of piecemill's `ClassBehavior` for each class, or None if it is absent."""
     with tempfile.TemporaryDirectory() as scratch:
         return {name: _behavior(root, Path(scratch), name) for name in names}
 

@@ -33,7 +33,7 @@ class Fit(NamedTuple):
     reaches: list[int]
 
 
-class Fitter:
+class Truncator:
     """Truncates slices of one text to one budget. `side` is the end that is cut off."""
 
     def __init__(self, runtime: Runtime, text: str, max_tokens: int, side: Side = "right") -> None:
@@ -108,5 +108,5 @@ def truncate(runtime: Runtime, text: str, max_tokens: int, side: Side) -> str:
     max_tokens = integer("max_tokens", max_tokens, 1)
     choice("side", side, ("right", "left"))
     with checking_text("text", text):
-        length = Fitter(runtime, text, max_tokens, side).fit(0, len(text)).length
+        length = Truncator(runtime, text, max_tokens, side).fit(0, len(text)).length
     return text[:length] if side == "right" else text[len(text) - length :]

@@ -41,7 +41,7 @@ _RAW = "surrogateescape"
 _RAW_BYTES_REPLACED = dict.fromkeys(range(0xDC80, 0xDD00), "\ufffd")
 
 
-class Token(NamedTuple):
+class Fragment(NamedTuple):
     """Text on its way through the decoders."""
 
     text: str
@@ -50,7 +50,7 @@ class Token(NamedTuple):
 
 
 # One decoder. Its second argument says whether to keep invalid bytes rather than write U+FFFD.
-Step = Callable[[list[Token], bool], list[Token]]
+Step = Callable[[list[Fragment], bool], list[Fragment]]
 
 
 class Decoder:
@@ -61,7 +61,7 @@ class Decoder:
         self._specials = {token.id for token in spec.added_tokens if token.skipped}
         plain = set(plain_text_ids(spec))
         added = zip(spec.added_tokens, added_texts, strict=True)
-        self._added = {token.id: Token(text, token.id in plain) for token, text in added}
+        self._added = {token.id: Fragment(text, token.id in plain) for token, text in added}
         self._separator = " " if spec.decoders is None else ""
         self._sentencepiece: d.SentencePiece | None = None
         self._rules = Charsmap(rules) if (rules := d.denormalization(spec.decoders)) else None
@@ -86,7 +86,7 @@ class Decoder:
             if id in self._added:
                 known.append((id, self._added[id]))
             elif (text := self._vocab.token(id)) is not None:
-                known.append((id, Token(text)))
+                known.append((id, Fragment(text)))
             elif not skip_unknown:
                 raise KeyError(id)
         skipped = self._specials if skip_special else set()
@@ -110,7 +110,7 @@ class Decoder:
         return b"".join(parts).decode(errors=_RAW)
 
     def _as_sentencepiece(
-        self, options: d.SentencePiece, known: list[tuple[int, Token]], skipped: set[int]
+        self, options: d.SentencePiece, known: list[tuple[int, Fragment]], skipped: set[int]
     ) -> str:
         parts: list[str] = []
         stripping = options.strip_leading != "none"
@@ -150,7 +150,7 @@ def _step(component: d.JsonDecoder, spec: Spec) -> Step:
         case d.CTC():
             return lambda tokens, _: _ctc(component, tokens)
         case d.Fuse():
-            return lambda tokens, _: [Token("".join(token.text for token in tokens))]
+            return lambda tokens, _: [Fragment("".join(token.text for token in tokens))]
         case d.ByteFallback():
             return partial(_byte_fallback, spec.spoils_byte_runs)
         case ByteLevel():
@@ -162,7 +162,7 @@ def _step(component: d.JsonDecoder, spec: Spec) -> Step:
 def _each(rewrite: Callable[[str, bool, bool], str]) -> Step:
     """Make a step that calls `rewrite(text, is_first, is_last)` on each token."""
     return lambda tokens, _: [
-        Token(rewrite(text, index == 0, index == len(tokens) - 1), plain)
+        Fragment(rewrite(text, index == 0, index == len(tokens) - 1), plain)
         for index, (text, plain) in enumerate(tokens)
     ]
 
@@ -204,46 +204,46 @@ def _replace(find: Finder, content: str, text: str) -> str:
     return re.sub("[^\udc80-\udcff]+", replace, text)
 
 
-def _ctc(options: d.CTC, tokens: list[Token]) -> list[Token]:
+def _ctc(options: d.CTC, tokens: list[Fragment]) -> list[Fragment]:
     result = []
     for text, repeats in groupby(tokens, lambda token: token.text):
         text = text.replace(options.pad_token, "")
         if options.cleanup:
             text = _clean_up(text).replace(options.word_delimiter_token, " ")
         if text:
-            result.append(Token(text, next(repeats).plain))
+            result.append(Fragment(text, next(repeats).plain))
     return result
 
 
-def _is_byte(token: Token) -> bool:
+def _is_byte(token: Fragment) -> bool:
     return _BYTE_TOKEN.fullmatch(token.text) is not None
 
 
-def _as_bytes(tokens: list[Token]) -> bytes:
+def _as_bytes(tokens: list[Fragment]) -> bytes:
     return bytes(int(token.text[3:5], 16) for token in tokens)
 
 
-def _byte_fallback(replace_whole_run: bool, tokens: list[Token], raw: bool) -> list[Token]:
-    result: list[Token] = []
+def _byte_fallback(replace_whole_run: bool, tokens: list[Fragment], raw: bool) -> list[Fragment]:
+    result: list[Fragment] = []
     for are_bytes, group in groupby(tokens, _is_byte):
         run = list(group)
         if are_bytes:
             text = _as_bytes(run).decode(errors=_RAW)
             repaired = text if raw else text.translate(_RAW_BYTES_REPLACED)
             run = (
-                [Token("\ufffd")] * len(run)
+                [Fragment("\ufffd")] * len(run)
                 if replace_whole_run and repaired != text
-                else [Token(repaired)]
+                else [Fragment(repaired)]
             )
         result += run
     return result
 
 
-def _byte_level(tokens: list[Token], raw: bool) -> list[Token]:
+def _byte_level(tokens: list[Fragment], raw: bool) -> list[Fragment]:
     data = bytearray()
     for text, plain in tokens:
         if not plain and all(character in _BYTES for character in text):
             data.extend(_BYTES[character] for character in text)
         else:
             data += text.encode(errors=_RAW)
-    return [Token(data.decode(errors=_RAW if raw else "replace"))]
+    return [Fragment(data.decode(errors=_RAW if raw else "replace"))]

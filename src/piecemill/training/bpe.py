@@ -11,10 +11,10 @@ from piecemill.spec import Spec
 from piecemill.spec.models import BPE, Kind, Vocab
 from piecemill.training.blanks import BYTE_TOKENS
 from piecemill.training.job import Job, Words
-from piecemill.training.sources import Batch
+from piecemill.training.sources import TextBatch
 
 
-def learn_bpe(job: Job, batches: Iterable[Batch], fresh: bool) -> Spec:
+def learn_bpe(job: Job, batches: Iterable[TextBatch], fresh: bool) -> Spec:
     """Extend the job's spec with new characters, unless it is byte-level, and then with merges."""
     words: Words
     if job.backend == "native":

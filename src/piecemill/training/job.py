@@ -16,7 +16,7 @@ from piecemill.spec.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from piecemill.training.alphabet import PieceRules
-    from piecemill.training.sources import Batch
+    from piecemill.training.sources import TextBatch
 
 
 class Words(Protocol):
@@ -83,7 +83,7 @@ class Job:
         with tqdm(desc=name, total=total, unit=unit, unit_scale=True) as bar:
             yield bar.update
 
-    def count(self, words: Words, batches: Iterable[Batch]) -> None:
+    def count(self, words: Words, batches: Iterable[TextBatch]) -> None:
         """Read the whole input into `words`."""
         with self.stage("counting words", None, "B") as advance:
             for batch in batches:

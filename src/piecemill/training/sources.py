@@ -19,7 +19,7 @@ _SAMPLE_TEXTS = 20
 _DATA_NAME = re.compile(r"\S+\.(txt|jsonl?|ndjson|parquet|gz|zst|xz|bz2)")
 
 
-class Batch(NamedTuple):
+class TextBatch(NamedTuple):
     """Consecutive texts of the input."""
 
     texts: Any
@@ -35,7 +35,7 @@ class Batch(NamedTuple):
                 check_text(f"row {row} of texts_or_paths", text)
 
 
-def batches(source: object, **reading: Any) -> Iterator[Batch]:
+def batches(source: object, **reading: Any) -> Iterator[TextBatch]:
     """Check the source now, and read it lazily. `reading` has options for `read_documents`."""
     if isinstance(source, os.PathLike):
         source = [source]
@@ -54,7 +54,7 @@ def batches(source: object, **reading: Any) -> Iterator[Batch]:
     return _refusing_file_names(_read(source, reading))
 
 
-def _refusing_file_names(batches: Iterator[Batch]) -> Iterator[Batch]:
+def _refusing_file_names(batches: Iterator[TextBatch]) -> Iterator[TextBatch]:
     """Refuse file names given as `str`, which would be trained on as if they were texts.
 
     A text can match a file's name by chance, so at least half of the first texts must match.
@@ -79,7 +79,7 @@ def _refusing_file_names(batches: Iterator[Batch]) -> Iterator[Batch]:
     yield from batches
 
 
-def _read(source: Iterable[Any], reading: dict[str, Any]) -> Iterator[Batch]:
+def _read(source: Iterable[Any], reading: dict[str, Any]) -> Iterator[TextBatch]:
     texts: list[str] = []
     room, row = _BATCH_CHARACTERS, 0
     for item in source:
@@ -101,7 +101,7 @@ def _read(source: Iterable[Any], reading: dict[str, Any]) -> Iterator[Batch]:
                 found = batch.texts
                 if isinstance(found, list) and found and isinstance(found[0], list):
                     found = [text for chat in found for text in chat]
-                yield Batch(found, batch.stored_bytes)
+                yield TextBatch(found, batch.stored_bytes)
             row += 1
         elif not isinstance(item, str):
             kind = type(item).__name__
@@ -129,5 +129,5 @@ def _texts_of_chat(messages: list[Any], options: dict[str, Any]) -> list[str]:
     return texts
 
 
-def _gathered(texts: list[str], room: int, row: int) -> Batch:
-    return Batch(texts, _BATCH_CHARACTERS - room - _PER_TEXT * len(texts), row)
+def _gathered(texts: list[str], room: int, row: int) -> TextBatch:
+    return TextBatch(texts, _BATCH_CHARACTERS - room - _PER_TEXT * len(texts), row)

@@ -19,7 +19,7 @@ from piecemill.training.blanks import BYTE_TOKENS, MARKER
 
 if TYPE_CHECKING:
     from piecemill.training.job import Job
-    from piecemill.training.sources import Batch
+    from piecemill.training.sources import TextBatch
 
 _SEEDS = 1_000_000
 _SHRINK = 0.75
@@ -32,7 +32,7 @@ _BYTE_TOKEN_CHARACTERS = frozenset("".join(BYTE_TOKENS))
 _DECIMALS = 5
 
 
-def learn_unigram(job: Job, batches: Iterable[Batch]) -> Spec:
+def learn_unigram(job: Job, batches: Iterable[TextBatch]) -> Spec:
     """Train a Unigram model, and return it with the job's pipeline and fixed tokens."""
     require_core("Training a Unigram model")
     if job.backend != "native":

@@ -3,7 +3,7 @@
 A slice that is encoded alone can have other tokens than it has inside the whole text. So each cut
 is first chosen from the estimated token ends, and the chunk is counted exactly if its size is near
 a limit. If a few corrections do not find a chunk that fits, the text is tokenized from the chunk's
-start (`Fitter`) and cut by those tokens.
+start (`Truncator`) and cut by those tokens.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from piecemill.budgets.chunks.boundaries import (
     without_space,
 )
 from piecemill.budgets.chunks.outline import LONGEST_CHAIN, Block, Outline
-from piecemill.budgets.truncation import Fitter
+from piecemill.budgets.truncation import Truncator
 from piecemill.rows.engine import Encoder
 
 if TYPE_CHECKING:
@@ -80,8 +80,8 @@ class Chunker:
         )
 
     @cached_property
-    def _fitter(self) -> Fitter:
-        return Fitter(self._runtime, self._text, self._most)
+    def _truncator(self) -> Truncator:
+        return Truncator(self._runtime, self._text, self._most)
 
     def spans(self) -> list[Span]:
         """All of the text's chunks."""
@@ -219,7 +219,7 @@ class Chunker:
 
     def _fit(self, start: int, outline: Outline | None) -> tuple[Span, Sequence[int]]:
         """The best chunk found by tokenizing from `start`, and the ends of those tokens."""
-        length, count, token_ends = self._fitter.fit(start, self._stop)
+        length, count, token_ends = self._truncator.fit(start, self._stop)
         ends = [start + reach for reach in token_ends]
         found = self._cut(start, ends, 0, outline)
         return found or (start, start + length, count), ends

@@ -19,7 +19,7 @@ GENERIC = "PreTrainedTokenizer"
 Outcome = bool | Literal["file"] | None
 
 
-class Behavior(Struct, frozen=True, forbid_unknown_fields=True):
+class ClassBehavior(Struct, frozen=True, forbid_unknown_fields=True):
     """What one class does in one version of transformers. The defaults mean "change nothing"."""
 
     # Whether the class tokenizes in Python code instead of running `tokenizer.json`.
@@ -54,7 +54,7 @@ class Behavior(Struct, frozen=True, forbid_unknown_fields=True):
 
 class _Table(Struct, forbid_unknown_fields=True):
     versions: tuple[str, str]
-    # Each class has a `Behavior` or null for each version. A row is parsed only when needed.
+    # Each class has a `ClassBehavior` or null for each version. A row is parsed only when needed.
     classes: dict[str, msgspec.Raw]
     # Each model type has three class names or nulls: its default class in each version, and the
     # class that version 5 uses even if the settings name another.
@@ -68,10 +68,10 @@ def table() -> _Table:
 
 
 @cache
-def behaviors(name: str | None) -> tuple[Behavior | None, Behavior | None]:
+def behaviors(name: str | None) -> tuple[ClassBehavior | None, ClassBehavior | None]:
     """A class's behavior in 4.57 and in 5.27, or None for a version that lacks the class."""
     row = table().classes.get(name or "", b"[null, null]")
-    old, new = msgspec.json.decode(row, type=list[Behavior | None])
+    old, new = msgspec.json.decode(row, type=list[ClassBehavior | None])
     return old, new
 
 
@@ -98,20 +98,20 @@ def is_refused(name: str) -> bool:
     return new is not None and (new.python or (old is not None and old.python))
 
 
-class Choice(NamedTuple):
+class ClassChoice(NamedTuple):
     """The class that `AutoTokenizer` picks for a folder."""
 
     # The name without "Fast". It is the stated class, or else the model type's, or else "".
     name: str
     # Its behavior in 4.57, or in 5.27 if 4.57 cannot open the folder.
-    first: Behavior
+    first: ClassBehavior
     # What both versions do. If only one can open the folder, this is what that one does.
-    agreed: Behavior
+    agreed: ClassBehavior
     # Whether version 5 uses the generic class instead of this one.
     is_ignored_by_v5: bool
 
 
-def choose(tokenizer_class: str, model_type: str, on_bytes: bool = False) -> Choice:
+def choose(tokenizer_class: str, model_type: str, on_bytes: bool = False) -> ClassChoice:
     """Pick a folder's class. `on_bytes` says whether its `tokenizer.json` is byte-level."""
     old_name, new_name, overruling = _classes_of(model_type)
     if stated := tokenizer_class.removesuffix("Fast"):
@@ -119,15 +119,15 @@ def choose(tokenizer_class: str, model_type: str, on_bytes: bool = False) -> Cho
         new_name = overruling or (GENERIC if on_bytes and stated == "LlamaTokenizer" else stated)
     old, new = behaviors(old_name)[0], behaviors(new_name)[1]
     is_ignored_by_v5 = new is None or new_name == GENERIC
-    new = new or behaviors(GENERIC)[1] or Behavior()
+    new = new or behaviors(GENERIC)[1] or ClassBehavior()
     # If neither version has a specific class for the folder, its file is used unchanged.
-    first = old or (Behavior() if is_ignored_by_v5 else new)
-    return Choice(old_name or new_name or "", first, _agreement(first, new), is_ignored_by_v5)
+    first = old or (ClassBehavior() if is_ignored_by_v5 else new)
+    return ClassChoice(old_name or new_name or "", first, _agreement(first, new), is_ignored_by_v5)
 
 
-def _agreement(old: Behavior, new: Behavior) -> Behavior:
+def _agreement(old: ClassBehavior, new: ClassBehavior) -> ClassBehavior:
     same_post_processor = (old.post_processor, old.language) == (new.post_processor, new.language)
-    return Behavior(
+    return ClassBehavior(
         tokens=dict(item for item in old.tokens.items() if item in new.tokens.items()),
         # A new token needs flags even if the versions disagree. Most models were made with 4.x.
         flags=old.flags,

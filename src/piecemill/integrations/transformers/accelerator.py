@@ -30,7 +30,7 @@ from piecemill.integrations.tokenizers.mirror import (
 from piecemill.integrations.tokenizers.observer import Observer
 from piecemill.integrations.tokenizers.watching import is_backend
 from piecemill.integrations.transformers import encode_plus, self_check
-from piecemill.integrations.transformers.call import OPTIONS, Calls, PreparedCall, encode
+from piecemill.integrations.transformers.call import OPTIONS, Calls, EncodePlusCall, encode
 from piecemill.integrations.transformers.decoding import CLEAN_UP, Decoding, classify_ids
 from piecemill.integrations.transformers.protocols import (
     FastTokenizer,
@@ -118,11 +118,11 @@ def _prepare(
     tokenizer: FastTokenizer, observer: Observer, engine: TokenizerEngine, passed: set[int]
 ) -> Calls:
     self_check.check(tokenizer, _hook_base(), observer, engine, passed)
-    return engine.cached(PreparedCall)
+    return engine.cached(EncodePlusCall)
 
 
 def _refresh(tokenizer: FastTokenizer, rows: int = _MANY_ROWS) -> Calls | Literal[False] | None:
-    """The factory of the tokenizer's `PreparedCall`s, or False if the original code must run."""
+    """The factory of the tokenizer's `EncodePlusCall`s, or False if the original code must run."""
     if not is_backend(backend := tokenizer._tokenizer):
         warn_foreign(backend)
         return False

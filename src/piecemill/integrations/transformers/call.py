@@ -37,7 +37,7 @@ _COLUMNS = {
 _ARRAYS = {"input_ids", "token_type_ids", "attention_mask", "offset_mapping"}
 
 
-class PreparedCall:
+class EncodePlusCall:
     """One set of options, validated once and then applied to any texts.
 
     The positional arguments are the tokenizer's state, and the keywords are those of
@@ -179,10 +179,10 @@ class PreparedCall:
         return result
 
 
-# Makes a `PreparedCall` from every argument but the engine.
-Calls = Callable[..., PreparedCall]
+# Makes an `EncodePlusCall` from every argument but the engine.
+Calls = Callable[..., EncodePlusCall]
 # Any other option of `_encode_plus` may change the result in a way that piecemill does not know.
-OPTIONS = frozenset(inspect.getfullargspec(PreparedCall).kwonlyargs)
+OPTIONS = frozenset(inspect.getfullargspec(EncodePlusCall).kwonlyargs)
 
 
 def encode(

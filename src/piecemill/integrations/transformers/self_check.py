@@ -11,7 +11,7 @@ from piecemill.compat.tokenizers.decoding import Decode
 from piecemill.compat.tokenizers.recipe import TokenizerEngine
 from piecemill.integrations.tokenizers.observer import Observer, ProbeBackend
 from piecemill.integrations.tokenizers.probes import TEXTS, mismatch, outcome, probes
-from piecemill.integrations.transformers.call import PreparedCall, encode
+from piecemill.integrations.transformers.call import EncodePlusCall, encode
 from piecemill.integrations.transformers.protocols import (
     FastTokenizer,
     Method,
@@ -36,7 +36,7 @@ def check(
     """
     if not observer.modes:
         return
-    calls = engine.cached(PreparedCall)
+    calls = engine.cached(EncodePlusCall)
     copied = shallow_copy(tokenizer, _tokenizer=ProbeBackend(observer))
     for text, pair, own in _calls(observer, engine, passed):
         options = {"return_token_type_ids": True, "verbose": False, **own}
