@@ -18,6 +18,7 @@
 namespace piecemill {
 namespace {
 
+// A call that passes more keywords than this takes the Python path. `Tokenizer.__call__` has 13.
 constexpr size_t kMostOptions = 13;
 constexpr size_t kRemembered = 16;
 

@@ -1,3 +1,5 @@
+// BPE training. All words lie in one array of cells, a "place" is an index into that array, and
+// each pair of adjacent tokens has a list of the places where it occurs. The header has an example.
 #include "training/merge_learner.hpp"
 
 #include <limits>
@@ -90,11 +92,12 @@ void MergeLearner::count_first_pairs() {
   std::unordered_map<u64, u32> others;
   // Reserve generously: pages that are never touched cost nothing, and growing would copy.
   pairs_.room(cell_count_ / 2);
-  // Each merge of two cells lists at most two more places, so this never has to grow.
+  // Each cell is listed once at the start, and merging two cells adds at most two list entries.
+  // So three entries for each cell are always enough.
   places_.room(cell_count_ * 3);
   advise_huge_pages(pairs_.data(), pairs_.capacity() * sizeof(Pair));
   advise_huge_pages(places_.data(), places_.capacity() * sizeof(u32));
-  // Pair 0 stands for none.
+  // Pair 0 is a dummy that means "no pair".
   new_pair(kBoundary, kBoundary);
   for (u32 place = 1; place + 1 < cell_count_; ++place) {
     if (place % 65536 == 0) checkpoint();
@@ -128,7 +131,8 @@ PIECEMILL_INLINE void MergeLearner::add_to_list(u32 place, u32 pair) {
   places_[pairs_[pair].first + pairs_[pair].size++] = place;
 }
 
-// Gives each new pair an empty list of the right size.
+// Reserves a list for each new pair, with room for the occurrences that `tally` counted, and makes
+// the pair a candidate for merging.
 void MergeLearner::make_lists(size_t first_pair) {
   size_t end = places_.size();
   for (size_t pair = first_pair; pair < pairs_.size(); ++pair) {
@@ -184,7 +188,8 @@ bool MergeLearner::add_token(u32 left, u32 right) {
   return true;
 }
 
-// Drops the stale entries of a pair's list. The loop has no branch, so its cache misses overlap.
+// Drops the stale entries of a pair's list. The loop has no branch, so the CPU can wait for
+// several memory reads at once.
 std::span<const u32> MergeLearner::live_places(u32 pair) {
   u32* const first = &places_[pairs_[pair].first];
   u32* last = first;
@@ -198,8 +203,9 @@ std::span<const u32> MergeLearner::live_places(u32 pair) {
   return {first, last};
 }
 
-// At each place, "x left right y" becomes "x merged y": the counts of x+left and right+y fall, and
-// x+merged and merged+y are tallied. Those get their lists at the end, once their sizes are known.
+// Applies one merge wherever its pair occurs, so "x left right y" becomes "x merged y". The counts
+// of the pairs x+left and right+y fall, and the new pairs x+merged and merged+y are counted. The
+// new pairs' lists of places are filled at the end, when the size of each list is known.
 void MergeLearner::merge(u32 pair, u32 merged) {
   constexpr size_t kAhead = 12;
   const size_t first_new = pairs_.size();
@@ -226,7 +232,7 @@ void MergeLearner::merge(u32 pair, u32 merged) {
     cell.width += gone.width;
     if (Cell& before = cells[place - cell.back]; before.symbol != kBoundary) {
       forget(before);
-      // A number below `first_new` is left over from an earlier merge.
+      // A pair index below `first_new` is left over from an earlier merge.
       u32& known = pair_before_[before.symbol];
       if (known < first_new) known = new_pair(before.symbol, merged);
       note(place - cell.back, known);

@@ -1,3 +1,6 @@
+// The steps of Unigram training: `estimate` is one round of expectation maximization, and `prune`
+// shrinks the vocabulary. A "place" is a character's position. `seeds.hpp` explains how each word's
+// lattice of candidate pieces is stored.
 #include "training/unigram_trainer.hpp"
 
 #include <cmath>
@@ -8,7 +11,7 @@ namespace piecemill {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// A piece that is expected less often than this is as good as unused.
+// A piece whose expected count in the corpus is below this is treated as unused.
 constexpr double kRare = 0.5;
 constexpr size_t kBlock = 1024;
 
@@ -51,7 +54,8 @@ UnigramTrainer::UnigramTrainer(const Words& words, u32 longest, size_t most_seed
     if (piece.length == 1) characters += static_cast<u64>(piece.score);
     covered.push_back(piece.score *= piece.length);
   }
-  // Choose the largest scale at which no sum exceeds 2^62. A sum is at most the character count.
+  // Counts are summed in fixed point. Choose the largest scale at which no sum exceeds 2^62, given
+  // that no piece occurs more often than the corpus has characters.
   unit_ = std::ldexp(1, 62 - static_cast<int>(std::bit_width(characters)));
   keep_best(covered, most_seeds);
   double total = 0;
@@ -83,7 +87,8 @@ std::vector<double> UnigramTrainer::sum_over_words(const Visit& visit) {
   for (Worker& worker : workers_) worker.sums.clear();
   const auto add_word = [&](size_t word, Worker& worker) {
     worker.sums.resize(size());
-    // Prefetch for the next word. A place's longest piece is its rarest, so the likeliest to miss.
+    // Prefetch for the next word. The longest piece at each place is also the rarest, so it is the
+    // least likely to be in the CPU's cache.
     const size_t next = std::min(word + 1, lattices_.counts.size() - 1);
     for (u32 at = lattices_.starts[next]; at + 1 < lattices_.starts[next + 1]; ++at) {
       prefetch(&lattices_.pieces[lattices_.longest[at]]);
@@ -132,11 +137,13 @@ void UnigramTrainer::expect(size_t word, Worker& worker) const {
     for (Edge& edge : here) edge.weight /= total;
     ahead[at] = total == 1 ? most : most + std::log(total);
   }
-  // For each place, how much of the count arrives there. This reuses the memory of `ahead`.
+  // The forward pass. `flow[at]` is the expected number of the word's occurrences in which a piece
+  // starts at `at`. It reuses the memory of `ahead`.
   std::vector<double>& flow = ahead;
   flow.assign(size + 1, 0);
   flow[0] = static_cast<double>(lattices_.counts[word]) * unit_;
-  // In reverse order, each place's first edge is its single character, which marks a new place.
+  // The edges were stored from the last place to the first, and longest first within a place. So
+  // when they are read backwards, an edge of one character means that the next place has begun.
   for (size_t index = edges.size(), next = 0; index-- > 0;) {
     const Edge edge = edges[index];
     next += size_t{edge.length == 1};
@@ -194,7 +201,8 @@ void UnigramTrainer::prune(size_t count) {
   //
   //   loss = own * (log(own / total) - sum over the parts of log((uses[part] + own) / new total))
   //
-  // where the new total has own * (parts - 1) more uses.
+  // where `own` is the piece's number of uses, the parts are the pieces of that segmentation, and
+  // the new total has own * (parts - 1) more uses.
   std::vector<double> losses(size());
   const auto weigh = [&](size_t index, Worker& worker) {
     const u32 length = pieces[index].length;

@@ -20,7 +20,7 @@ bool swaps_marker(const TokenEdit& edit) {
           (edit.action == Action::kDropPrefix && edit.other.empty()));
 }
 
-// Whether more tokens only ever add text.
+// Whether decoding one more token can only append text, and never changes the earlier text.
 bool only_adds_text(const Decoder::Rules& rules) {
   const DecodePass& first = rules.passes[0];
   if (!rules.denormalization.empty() || rules.spoils_byte_runs) return false;
@@ -51,8 +51,8 @@ bool is_visible(std::string_view text) {
   return text.find_first_not_of(" \t\n\v\f\r") != std::string_view::npos;
 }
 
-// How many bytes at the start of the text repeat `shown`. Where that ends in a broken character
-// which the text completes, the character is new.
+// How many bytes at the start of `text` repeat `shown`. If `shown` ends in an incomplete character
+// that `text` completes, that character does not count as repeated.
 size_t repeated(std::string_view text, std::string_view shown) {
   if (text.starts_with(shown)) return shown.size();
   while (shown.ends_with(kReplacementCharacter)) shown.remove_suffix(kReplacementCharacter.size());
@@ -99,7 +99,8 @@ size_t GeneralStream::unsettled() const {
   if (waits_for_end_) return held_.size();
   std::string middle;
   if (const DecodePass& pass = decoder_->rules_.passes[0]; pass.last != pass.middle) {
-    // The last token loses its suffixes, and any other has spaces for them.
+    // An end-of-word suffix such as </w> is dropped from the last token, and becomes a space in any
+    // other. So wait if the token's text as the last one is not a prefix of its text in the middle.
     std::string last;
     decoder_->edit(held_.back(), false, true, last);
     decoder_->edit(held_.back(), false, false, middle);
@@ -117,11 +118,12 @@ std::string GeneralStream::release(size_t waiting) {
   held_.erase(held_.begin(), end);
   std::string added = added_by(ready);
   if (!in_middle_) {
-    // Ids that read as blank could be stripped away, so they cannot stand in for earlier text.
+    // A decoder may strip ids whose text is whitespace, so those alone cannot be the context.
     if (is_visible(added) && is_visible(decode(ready))) context_.clear();
     context_.insert(context_.end(), ready.begin(), ready.end());
     context_size_ = decode(context_).size();
-    // Ids that end in a broken character would join later bytes that never followed them.
+    // A context that ends in an incomplete character cannot be final, because its bytes would
+    // combine with those of unrelated later tokens.
     in_middle_ = !added.empty() && is_context_free_ && waiting == 0;
   }
   return added;

@@ -15,9 +15,11 @@ from piecemill.chat.inputs import REASONING, Chat, Message
 from piecemill.chat.rendering import text_or_none
 
 _WORD = re.compile(r"zq(\d+)word", re.IGNORECASE)
-# No template reads this key, so it shows only where a whole part is printed as Python or JSON.
+# No template reads this key. If it appears in the output, the template has printed a whole content
+# part as a Python or JSON object instead of its text.
 _CANARY = "zqcanary"
-# A template may leave out an assistant's prose beside a tool call. This starts such a loss's name.
+# A template is allowed to leave out an assistant's text beside a tool call. The description of such
+# a loss starts with this word.
 OPTIONAL = "optional"
 
 
@@ -40,7 +42,7 @@ def function_of(call: Any) -> Any:
 
 
 def shape(message: Message, call_numbers: dict[str, int]) -> Hashable:
-    """All about a message that decides whether a template writes it.
+    """A cache key with every property of a message that decides whether a template writes it.
 
     Some templates find a result by its call's id, so `call_numbers` numbers the ids of a chat.
     """
@@ -95,7 +97,7 @@ class _Skeleton:
         return changed if function is call else call | {"function": changed}
 
     def _data(self, value: Any, meaning: str) -> Any:
-        """The value with one word in place of all of its texts. One of them must then show."""
+        """Copy the value with one word in place of all its strings. Any one of them may appear."""
         word, count = self.word(meaning), 0
 
         def replaced(item: Any) -> Any:
@@ -113,7 +115,7 @@ class _Skeleton:
         return copy
 
     def tools(self, tools: list[Message]) -> list[Message]:
-        """Tools keep their names, by which some templates tell their built-in ones."""
+        """Replace only the descriptions, because some templates know built-in tools by name."""
         word = self.word("the tools")
         described = [function_of(tool) | {"description": word} for tool in tools]
         return [
@@ -132,7 +134,8 @@ def find_losses(chat: Chat) -> list[str] | None:
         return None
     shown = set(map(int, _WORD.findall(text)))
     losses = [meaning for n, meaning in enumerate(skeleton.meanings) if n not in shown]
-    # The rest cannot hold a word. It counts as written if the text differs without it.
+    # A template may print tools without their descriptions, and documents and media get no word.
+    # These count as written if removing them changes the rendered text.
     if "the tools" in losses and text != text_or_none(chat.having(tools=None)):
         losses.remove("the tools")
     if chat.variables["documents"] and text == text_or_none(chat.having(documents=None)):

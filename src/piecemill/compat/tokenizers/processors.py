@@ -1,7 +1,8 @@
 """The layout of the rows that a post-processor makes, as an `Encoding` shows them.
 
-The spec gives the ids. This file adds the rest: the post-processor's own names for its tokens, and
-how it assigns type ids and sequence ids, especially in overflow windows.
+A row is a list of slots, such as `[CLS] A [SEP] B [SEP]`, where A and B hold whole texts. The spec
+gives the special tokens' ids. This file adds the rest: the post-processor's own names for its
+tokens, and how it assigns type ids and sequence ids, especially in overflow windows.
 """
 
 from __future__ import annotations
@@ -16,7 +17,10 @@ from piecemill.spec import FIRST, SECOND, Slot
 
 
 class SequenceRange(NamedTuple):
-    """The slots that get a sequence id. A later range with the same id replaces this one."""
+    """The slots from `start` up to `end`, which `Encoding.sequence_ids` reports as sequence `id`.
+
+    As in `tokenizers`, a later range with the same id replaces an earlier one.
+    """
 
     id: int
     start: int
@@ -41,7 +45,7 @@ class RowLayout(NamedTuple):
         return sum(slot.id >= 0 for slot in self.slots)
 
     def sequence_ids(self) -> list[int] | None:
-        """Each slot's sequence id or -1. None if the ids need the general rule of `sequences`."""
+        """Each slot's sequence id or -1, or None unless each text is exactly one sequence."""
         ids = [sequence.id for sequence in self.sequences if sequence.in_overflow]
         if len(ids) < len(self.sequences) or sorted(ids) not in ([0], [0, 1]):
             return None

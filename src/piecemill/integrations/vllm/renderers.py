@@ -1,4 +1,7 @@
-"""The renderers of the vLLM plug-in. vLLM imports this once one of its modes is chosen."""
+"""The vLLM plug-in's renderers, which turn a request into a prompt's ids.
+
+vLLM imports this module when one of piecemill's tokenizer modes is chosen.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from piecemill.calls.runtime import normalize_all
-from piecemill.integrations.transformers.protocols import (
-    FastTokenizer,
-)
+from piecemill.integrations.transformers.protocols import FastTokenizer
 from piecemill.integrations.vllm.tokenizer import accelerate_for_vllm, hook_streams
 from piecemill.loading import load
 
@@ -34,7 +35,7 @@ class Renderer(_HfRenderer):  # type: ignore[misc]
 
 
 class UnforgeableRenderer(Renderer):
-    """Takes a chat's ids from `encode_chat`, so that only the template makes control ids."""
+    """Encodes chats with `encode_chat`, so that a message cannot produce a control token."""
 
     def __init__(self, config: Any, tokenizer: FastTokenizer | None) -> None:
         if tokenizer is None:
@@ -53,12 +54,19 @@ class UnforgeableRenderer(Renderer):
 
 
 def _asking_for_ids(params: Any) -> object:
-    """Without this vLLM renders text and then encodes it, which loses who wrote each part."""
+    """Make vLLM ask `apply_chat_template` for ids instead of text.
+
+    Once a chat is one string, a control token that the template wrote cannot be told from the same
+    characters in a user's message.
+    """
     return replace(params, chat_template_kwargs=params.chat_template_kwargs | {"tokenize": True})
 
 
 class _UnforgeableChats:
-    """Guards `encode_chat`, which trusts template variables, from those that a request sets."""
+    """Calls `encode_chat` after checking the template variables that a request sets.
+
+    `encode_chat` trusts those variables, so a control token in one of them could forge a turn.
+    """
 
     def __init__(self, host: FastTokenizer) -> None:
         self._original, self._roles = host.apply_chat_template, host.special_tokens_map
