@@ -31,12 +31,6 @@ PIECEMILL_INLINE u32 next(const u8*& at) {
 
 PIECEMILL_INLINE u32 peek(const u8* at) { return next(at); }
 
-// Decodes the two- or three-byte character at `at` without a branch. It always reads three bytes.
-PIECEMILL_INLINE u32 peek_basic(const u8* at) {
-  const u32 two = ((at[0] & 0x1FU) << 6) | (at[1] & 0x3FU);
-  return choose(at[0] >= 0xE0, (two << 6) | (at[2] & 0x3FU), two);
-}
-
 // Where the character that ends at `end` starts.
 PIECEMILL_INLINE size_t previous(const u8* text, size_t end) {
   --end;
