@@ -162,7 +162,7 @@ void TextEncoder::emit_carrying(const WordGroup& group, bool one_word) {
     add_deferred(0);
     carries_[index] = carry_;
     const size_t first = ids.size();
-    model_.encode_near_tie({word, parsing_.allowed, ids, nullptr, carry_}, scratch_.model);
+    model_.encode_exact({word, parsing_.allowed, ids, nullptr, carry_}, scratch_.model);
     deferred_from_ = ids.size();
     // The ids are already in the output. Computing offsets needs only their number.
     set_ids(index, {nullptr, static_cast<u32>(ids.size() - first)});

@@ -47,9 +47,6 @@ struct ModelScratch {
     Buffer<u64> last_edges;
     // For sampling: the total weight of all paths to each position, relative to `path_scores`.
     Buffer<double> path_weights;
-    // The cache of `Unigram::encode_near_tie`, and a buffer in which its keys are built.
-    std::unique_ptr<WordCache> near_ties;
-    Buffer<u8> near_tie_key;
   } unigram;
 
   struct Bpe {
@@ -110,11 +107,6 @@ class Model {
 
   // The exact path. Its ids are always right, and it returns whether they are also cacheable.
   virtual bool encode_exact(const ExactWord& job, ModelScratch& scratch) const = 0;
-
-  // Like `encode_exact` without spans, for a word that is not cacheable in a model that `carries`.
-  virtual void encode_near_tie(const ExactWord& job, ModelScratch& scratch) const {
-    encode_exact(job, scratch);
-  }
 
   // Whether the running score continues from word to word, so that rounding depends on all the text
   // before a word. SentencePiece's Unigram, for example, runs one Viterbi over the whole text.

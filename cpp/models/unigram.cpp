@@ -82,19 +82,16 @@ bool Unigram::find_best_path(const ExactWord& job, size_t size, Sum carry, const
   return cacheable;
 }
 
-bool Unigram::find_best_path(const ExactWord& job, size_t size, double carry,
-                             ModelScratch& scratch) const {
-  auto& own = scratch.unigram;
-  return options_.float32_sums
-             ? find_best_path(job, size, static_cast<float>(carry), narrow_scores_.data(),
-                              own.narrow_path_scores, scratch)
-             : find_best_path(job, size, carry, scores_.data(), own.path_scores, scratch);
-}
-
 bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   const size_t size = write_labels(job.word, scratch);
   const bool from_zero = !carries() && (!takes_parts() || job.word[0] == ' ');
-  const bool cacheable = find_best_path(job, size, from_zero ? 0 : job.carry, scratch);
+  const double carry = from_zero ? 0 : job.carry;
+  auto& own = scratch.unigram;
+  const bool cacheable =
+      options_.float32_sums
+          ? find_best_path(job, size, static_cast<float>(carry), narrow_scores_.data(),
+                           own.narrow_path_scores, scratch)
+          : find_best_path(job, size, carry, scores_.data(), own.path_scores, scratch);
   return emit_path(job, size, scratch) && cacheable && from_zero;
 }
 

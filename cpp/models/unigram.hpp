@@ -45,7 +45,6 @@ class Unigram final : public Model {
   void encode_many(std::span<const Word> words, ModelScratch& scratch, Buffer<u32>& ids,
                    Found* found) const override;
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
-  void encode_near_tie(const ExactWord& job, ModelScratch& scratch) const override;
   bool can_defer(size_t ids, double carry) const override;
   bool carries() const override {
     return options_.reach == Reach::kWholeText || options_.float32_sums;
@@ -119,7 +118,6 @@ class Unigram final : public Model {
   static constexpr double kScoreLimit = 1e26;
 
   // Runs Viterbi from the running score `carry`. Returns the same as `for_edges`.
-  bool find_best_path(const ExactWord& job, size_t size, double carry, ModelScratch& scratch) const;
   template <class Sum>
   bool find_best_path(const ExactWord& job, size_t size, Sum carry, const Sum* scores,
                       Buffer<Sum>& sums, ModelScratch& scratch) const;

@@ -234,7 +234,7 @@ def test_processors_that_are_refused():
 
 
 @pytest.mark.parametrize("name", ["xlmr", "t5"])
-def test_cached_near_ties_are_right_for_any_running_score(name):
+def test_near_ties_are_right_for_any_running_score(name):
     path, rng = samples.original_file(name), random.Random(0)
     tok, home = piecemill.load(path), sentencepiece.SentencePieceProcessor(str(path))
     rules = [sign * n for sign in "-=0.x潮" for n in (3, 5, 11, 23, 70)]
