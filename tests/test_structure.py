@@ -20,13 +20,12 @@ from tokenizers import Tokenizer
 
 import piecemill
 from piecemill import spec
-from piecemill.base import unicode
 from piecemill.base.core import core
 from piecemill.spec.models import Kind
 from piecemill.spec.piece_classes import PieceClass
 
 
-@pytest.mark.parametrize("ours", [Kind, PieceClass, unicode.Grapheme])
+@pytest.mark.parametrize("ours", [Kind, PieceClass])
 def test_enum_values_are_the_same_in_python_and_the_core(ours):
     theirs = getattr(core, ours.__name__)
     assert {m.name: m.value for m in ours} == {m.name: m.value for m in theirs}

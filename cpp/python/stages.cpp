@@ -50,25 +50,6 @@ void bind_char_steps(py::module_& module) {
                 {"BECOMES_SPACE", MapCharacters::kBecomesSpace}});
   factory<CharStep, MapCharacters, CharTable, CharMapping>(module, "map_characters", "actions"_a,
                                                            "replaced"_a);
-  bind_numbers(module, "Grapheme",
-               {{"OTHER", kOther},
-                {"CR", kCr},
-                {"LF", kLf},
-                {"CONTROL", kControl},
-                {"EXTEND", kExtend},
-                {"CONJUNCT_EXTEND", kConjunctExtend},
-                {"LINKER", kLinker},
-                {"ZWJ", kZwj},
-                {"REGIONAL", kRegional},
-                {"PREPEND", kPrepend},
-                {"SPACING_MARK", kSpacingMark},
-                {"L", kL},
-                {"V", kV},
-                {"T", kT},
-                {"LV", kLv},
-                {"LVT", kLvt},
-                {"PICTOGRAPH", kPictograph},
-                {"CONSONANT", kConsonant}});
   factory<CharStep, GraphemeCharsmap, std::string_view, CharTable>(module, "grapheme_charsmap",
                                                                    "charsmap"_a, "graphemes"_a);
   factory<CharStep, LongestCharsmap, std::string_view, const std::vector<std::string>&>(

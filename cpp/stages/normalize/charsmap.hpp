@@ -10,7 +10,8 @@
 
 namespace piecemill {
 
-// The values of `piecemill.base.unicode.classes("grapheme")`.
+// The values of `piecemill.base.unicode.classes("grapheme")`, in the order that
+// `tools/unicode_tables.py` gives them.
 enum Grapheme : u8 {
   kOther,
   kCr,

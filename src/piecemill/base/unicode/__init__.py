@@ -7,7 +7,6 @@ shared and read-only, and none holds a surrogate.
 from __future__ import annotations
 
 import os
-from enum import IntEnum
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -18,15 +17,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     Points = NDArray[np.uint32]
-
-
-Grapheme = IntEnum(
-    "Grapheme",
-    "OTHER CR LF CONTROL EXTEND CONJUNCT_EXTEND LINKER ZWJ REGIONAL PREPEND SPACING_MARK "
-    "L V T LV LVT PICTOGRAPH CONSONANT",
-    start=0,
-)
-"""The values of `classes("grapheme")`."""
 
 
 @cache
