@@ -10,6 +10,7 @@ from piecemill.chat.copying import fields_of
 
 _KEPT_ROLES = ("system", "developer")
 _USER_ROLES = ("user", "human")
+_TOOL_ROLES = ("tool", "ipython", "function", "observation")
 
 
 def reusable(message: Any) -> Any:
@@ -32,13 +33,11 @@ def fit(
         return messages
     rows = [fields_of(message) or {} for message in messages]
     roles = [str(row.get("role")).lower() for row in rows]
-    # A turn runs from one user's message to the next, so it holds whole rounds of tool calls.
-    starts = [n for n, role in enumerate(roles) if role in _USER_ROLES and not _is_result(rows[n])]
 
     def kept_from(start: int, chat: list[Any]) -> list[Any]:
         return [m for n, m in enumerate(chat) if n >= start or roles[n] in _KEPT_ROLES]
 
-    newest_first = starts[::-1] or [0]
+    newest_first = _turn_starts(rows, roles) or [0]
     turns = _how_many(newest_first, lambda start: count(kept_from(start, messages)) <= max_length)
     if turns:
         return kept_from(newest_first[turns - 1], messages)
@@ -59,6 +58,19 @@ def fit(
     raise ValueError(f"{too_long}, and shortening message {cut} does not save enough")
 
 
+def _turn_starts(rows: Sequence[Mapping[Any, Any]], roles: list[str]) -> list[int]:
+    """The user's messages, newest first, except those between a tool call and its results."""
+    starts, awaits_call = [], False
+    for number, role in reversed(list(enumerate(roles))):
+        if role in _TOOL_ROLES or (role in _USER_ROLES and _is_result(rows[number])):
+            awaits_call = True
+        elif role in _USER_ROLES and not awaits_call:
+            starts.append(number)
+        elif role not in _USER_ROLES + _KEPT_ROLES:
+            awaits_call = False
+    return starts
+
+
 def _how_many(choices: Sequence[int], fits: Callable[[int], bool]) -> int:
     """How many of these ever longer choices fit. The last of those has been tried.
 
@@ -73,13 +85,15 @@ def _how_many(choices: Sequence[int], fits: Callable[[int], bool]) -> int:
 
 def _is_result(message: Mapping[Any, Any]) -> bool:
     """Whether a user's message holds a tool's result, as in Anthropic's and Qwen's forms."""
-    if isinstance(content := message.get("content"), str):
-        return content.startswith("<tool_response>")
+    if "".join(_texts(content := message.get("content"))).startswith("<tool_response>"):
+        return True
     parts = [fields_of(part) or {} for part in _parts(content)]
     return any(part.get("type") == "tool_result" for part in parts)
 
 
 def _parts(content: Any) -> list[Any]:
+    if isinstance(content, str) or "type" in (fields_of(content) or {}):
+        return [content]
     return list(content) if isinstance(content, Sequence) or hasattr(content, "tolist") else []
 
 
@@ -89,7 +103,7 @@ def _text_of(part: Any) -> str:
 
 
 def _texts(content: Any) -> list[str]:
-    return [content] if isinstance(content, str) else list(map(_text_of, _parts(content)))
+    return list(map(_text_of, _parts(content)))
 
 
 def _head(content: Any, length: int) -> Any:

@@ -24,7 +24,7 @@ OPTIONS = (
 MODEL_ROLES = ("assistant", "model", "chatbot", "gpt", "bot", "ai")
 MESSAGE_LISTS = ("messages", "conversations")
 # The keys that are read beside a list of messages, and all the keys that any layout reads.
-EXTRAS = ("system", *OPTIONS)
+EXTRAS = ("system", "functions", *OPTIONS)
 KEYS = (
     *MESSAGE_LISTS,
     "instruction",
@@ -35,6 +35,7 @@ KEYS = (
     "completion",
     *EXTRAS,
 )
+_SHAREGPT_KEYS = {"role": "from", "content": "value"}
 _SHAREGPT_ROLES = {
     **dict.fromkeys(("gpt", "chatgpt", "bard", "bing", "function_call"), "assistant"),
     "human": "user",
@@ -101,7 +102,10 @@ def chat_in(record: dict[str, Any], value: Any, name: str) -> tuple[list[Any], d
         first = {"role": "system", "content": system}
         if not (messages and all(messages[0].get(key) == first[key] for key in first)):
             messages.insert(0, first)
-    if any("role" not in turn for turn in turns) and isinstance(options.get("tools"), list):
+    # OpenAI's older requests and fine-tuning files have their tools under this name.
+    if name.endswith(MESSAGE_LISTS) and record.get("functions") and not options.get("tools"):
+        options["tools"] = list(map(_as_function, _list(record["functions"], "functions")))
+    if _is_sharegpt(turns) and isinstance(options.get("tools"), list):
         options["tools"] = list(map(_as_function, options["tools"]))
     return messages, options
 
@@ -128,12 +132,21 @@ def _list(value: Any, name: str) -> list[Any]:
     return value
 
 
+def _is_sharegpt(turns: list[dict[str, Any]]) -> bool:
+    return any("role" not in turn or turn["role"] == "function_call" for turn in turns)
+
+
 def _messages(turns: list[Any]) -> list[dict[str, Any]]:
     """Convert ShareGPT's turns, and require a role, since templates skip a message with none."""
     messages: list[dict[str, Any]] = []
+    has_call = False
     for number, turn in enumerate(turns):
         if not isinstance(turn, dict):
             raise ValueError(f"message {number} must be an object, not {type(turn).__name__}")
+        # LLaMA-Factory's files may have ShareGPT's calls and results under the usual keys.
+        has_call = has_call or turn.get("role") == "function_call"
+        if has_call and turn.get("role") in ("function_call", "observation"):
+            turn = {_SHAREGPT_KEYS.get(key, key): value for key, value in turn.items()}
         if "role" not in turn and isinstance(turn.get("from"), str):
             turn = _from_sharegpt(turn, number, messages[-1] if messages else {})
         if not isinstance(turn.get("role"), str):

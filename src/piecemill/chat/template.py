@@ -16,6 +16,7 @@ from piecemill.chat.provenance.literals import words_in
 from piecemill.chat.rendering import blaming_template, sandbox
 
 _MOST_KEPT = 64
+_DATA = ("messages", "tools", "documents")
 _Value = TypeVar("_Value")
 # transformers' options for what it does after rendering, and what to use here instead.
 _HINTS = {
@@ -88,10 +89,11 @@ class ChatTemplate:
 
 
 def _settings(chat: Chat) -> Hashable:
-    """The variables that can steer a template. Of long or changing ones, only their presence."""
+    """The variables that can steer a template. Of the chat's own data, only its presence."""
     return tuple(
         [
-            (name, value if type(value) is str and value.isidentifier() else bool(value))
+            (name, bool(value) if name in _DATA or callable(value) else repr(value))
             for name, value in chat.variables.items()
+            if name in _DATA or name in chat.source
         ]
     )

@@ -31,6 +31,8 @@ _SPEAKERS: dict[str, Speaker] = {
 }
 # OpenAI's other names for a text part, and the key that holds the text.
 _TEXT_TYPES = {"input_text": "text", "output_text": "text", "refusal": "refusal"}
+# Where Llama, LangChain and Anthropic have a tool call's arguments.
+_ARGUMENT_KEYS = ("parameters", "args", "input")
 # The remembered shapes hold this many messages at most.
 _REMEMBERED_MESSAGES = 100_000
 
@@ -48,6 +50,10 @@ class Adapter:
     def adapt(self, chat: Chat) -> None:
         """Change the chat's own copy of the messages. Raises if the template would lose any."""
         key = self.reshape(chat)
+        if tools := chat.variables["tools"]:
+            if "input_schema" not in chat.source:
+                tools[:] = map(_usual_tool, tools)
+            key += (frozenset((str(tool.get("type")), *tool) for tool in tools),)
         # If the template fails on the skeleton, the real rendering will give the error.
         if key in self._lossless_shapes or (losses := find_losses(chat)) is None:
             return
@@ -102,7 +108,7 @@ class Adapter:
         else:
             # Clients send an empty list, which some templates take for a turn of calls.
             message.pop("tool_calls", None)
-        if "content" not in message and type(message.get("refusal")) is str:
+        if not message.get("content") and type(message.get("refusal")) is str:
             message["content"] = message["refusal"]
         if "content" in message or not self._forms.takes(speaker, "null"):
             message.setdefault("content", "")
@@ -127,6 +133,11 @@ class Adapter:
         return content
 
     def _adapt_arguments(self, function: Message) -> None:
+        if "name" not in function:
+            raise ValueError("has a tool call with no function's 'name'")
+        for key in _ARGUMENT_KEYS:
+            if function.get(key) and not function.get("arguments"):
+                function["arguments"] = function.pop(key)
         arguments, form = function.get("arguments"), self._forms.arguments
         if arguments is None or arguments == "":
             arguments = function["arguments"] = {}
@@ -138,6 +149,14 @@ class Adapter:
                 function["arguments"] = parsed
             elif not self._forms.writes_any_arguments:
                 raise ValueError(f"has tool arguments that are no JSON object: {arguments[:60]!r}")
+
+
+def _usual_tool(tool: Message) -> Message:
+    """Convert Anthropic's form of a tool, in which templates would find no parameters."""
+    if "input_schema" not in tool:
+        return tool
+    function = {key: tool[key] for key in ("name", "description") if key in tool}
+    return {"type": "function", "function": function | {"parameters": tool["input_schema"]}}
 
 
 def _has_text(content: list[Any]) -> bool:

@@ -21,6 +21,9 @@ _CANARY = "zqcanary"
 # A template is allowed to leave out an assistant's text beside a tool call. The description of such
 # a loss starts with this word.
 OPTIONAL = "optional"
+# Where a message with no content may have its text, as Gemini's has in "parts".
+_OTHER_CONTENT = ("parts", "text", "value", "message", "audio")
+_EMPTY: tuple[object, ...] = (None, "", [], [{"type": "text", "text": ""}])
 
 
 def is_parts(message: Message) -> bool:
@@ -53,7 +56,8 @@ def shape(message: Message, call_numbers: dict[str, int]) -> Hashable:
     calls = message.get("tool_calls", ())
     ids = [call.get("id") for call in calls] + [message.get("tool_call_id")]
     numbers = [call_numbers.setdefault(id, len(call_numbers)) for id in map(str, ids)]
-    return message["role"], form, *message, *numbers
+    call_forms = [(str(call.get("type")), *call) for call in calls]
+    return message["role"], form, *message, *map(bool, message.values()), *numbers, *call_forms
 
 
 class _Skeleton:
@@ -74,7 +78,8 @@ class _Skeleton:
             copy["tool_calls"] = [
                 self._call(call, f"tool call {n} of {name}") for n, call in enumerate(calls)
             ]
-        for field in ("function_call", "tool_responses"):
+        is_empty = not calls and message.get("content") in _EMPTY
+        for field in ("function_call", "tool_responses", *(_OTHER_CONTENT if is_empty else ())):
             if message.get(field):
                 copy[field] = self._data(message[field], f"the {field} of {name}")
         content, prefix = message.get("content"), f"{OPTIONAL} " if calls else ""
@@ -97,7 +102,7 @@ class _Skeleton:
         return changed if function is call else call | {"function": changed}
 
     def _data(self, value: Any, meaning: str) -> Any:
-        """Copy the value with one word in place of all its strings. Any one of them may appear."""
+        """Copy the value with one word for all its strings and numbers. Any one may appear."""
         word, count = self.word(meaning), 0
 
         def replaced(item: Any) -> Any:
@@ -106,8 +111,8 @@ class _Skeleton:
                 return {k: v if k == "type" else replaced(v) for k, v in item.items()}
             if type(item) is list:
                 return list(map(replaced, item))
-            count += type(item) is str
-            return word if type(item) is str else item
+            count += item is not None
+            return None if item is None else word
 
         copy = replaced(value)
         if count == 0:

@@ -125,6 +125,9 @@ class AnchoredChat:
         if type(value) is str:
             if key in _UNMARKED_KEYS or (key == "name" and not self._names):
                 return value
+            # Anthropic signs reasoning. A template that omits the signature has not removed that.
+            if key == "signature" and piece.is_reasoning:
+                return value
             return self._text(value, piece)
         if type(value) is dict:
             if value.get("type") in REASONING:
