@@ -196,7 +196,8 @@ class Bpe::Builder {
       const u32 id = tokens[index];
       const u32* result = ids_.data() + found_[index].start;
       if (found_[index].count == 1) {
-        // An earlier id has the same text. The later id takes over its merge.
+        // The merges found so far already join this text into one token, so the vocabulary has the
+        // text twice. Move that merge from the earlier id to this one.
         parts_[id] = std::exchange(parts_[result[0]], {});
       } else if (found_[index].count == 2) {
         const u32 rank = rank_of(id, result[0], result[1]);

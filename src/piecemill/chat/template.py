@@ -1,4 +1,4 @@
-"""What is worked out once for one chat template on one tokenizer."""
+"""Caches the analysis of one chat template on one tokenizer."""
 
 from __future__ import annotations
 
@@ -89,7 +89,10 @@ class ChatTemplate:
 
 
 def _settings(chat: Chat) -> Hashable:
-    """The variables that can steer a template. Of the chat's own data, only its presence."""
+    """A cache key for the variables that a template may branch on.
+
+    Settings count by their value. For the chat's own data, the key says only whether there is any.
+    """
     return tuple(
         [
             (name, bool(value) if name in _DATA or callable(value) else repr(value))

@@ -15,7 +15,7 @@ from typing import Any, Literal, NoReturn, TypeVar, get_args
 
 from piecemill.base.arguments import choice, flag, integer
 from piecemill.corpus.batches import Batch, Skipped
-from piecemill.corpus.chats import ChatEncoder, Turns
+from piecemill.corpus.chats import ChatBatchEncoder, Turns
 from piecemill.corpus.folders import list_files
 from piecemill.corpus.reading import InputFormat, Unit, format_of, read_documents
 from piecemill.corpus.samples import Fitter, Overlong, Samples
@@ -145,7 +145,7 @@ def write_corpus(
             "chat_template": chat_template,
             "adapt": flag("adapt", adapt),
         }
-        chats = ChatEncoder(tok, format == "parquet", turns or "all", chat_options)
+        chats = ChatBatchEncoder(tok, format == "parquet", turns or "all", chat_options)
         batches = _encode_files(tok, read(inputs, encode_chat=chats.encode), chats, options)
 
     fitter = Fitter(max_length, overlong, eos is True, _unknown_id(tok), stored_type)
@@ -253,7 +253,7 @@ def _check_unit(inputs: list[Source], input_format: InputFormat | None, unit: Un
 
 
 def _encode_files(
-    tok: Tokenizer, read: Generator[Batch], chats: ChatEncoder, options: dict[str, Any]
+    tok: Tokenizer, read: Generator[Batch], chats: ChatBatchEncoder, options: dict[str, Any]
 ) -> Generator[tuple[Samples, int, Skipped]]:
     with closing(_prefetch(read)) as batches:
         for texts, stored_bytes, skipped in batches:

@@ -25,7 +25,7 @@ Turns = Literal["all", "last", "each"]
 
 
 @dataclass(frozen=True)
-class ChatEncoder:
+class ChatBatchEncoder:
     """The reader calls `encode` for each chat, and `join` then combines a batch's results."""
 
     tok: Tokenizer

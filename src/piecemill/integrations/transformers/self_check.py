@@ -31,8 +31,8 @@ def check(
 ) -> None:
     """Raise ValueError unless `engine` gives the same results as the `original` `_encode_plus`.
 
-    The added tokens with the `passed` ids are not probed again. The check covers only the
-    observer's modes, and there may be none.
+    The added tokens with the `passed` ids are not probed again. The check covers only the values of
+    `split_special_tokens` in `observer.modes`, which may be empty.
     """
     if not observer.modes:
         return
@@ -54,7 +54,8 @@ def check_decoding(tokenizer: FastTokenizer, spec: Spec, decode: Decode) -> None
     """Raise a ValueError unless `decode` gives what the tokenizer's own `_decode` does."""
     # Some releases store a call's options on the tokenizer, so the check uses a copy.
     vocab, original = spec.model.vocab, shallow_copy(tokenizer)._decode
-    # The first ids include the byte tokens, and steps across the vocabulary reach all its scripts.
+    # Check the first 300 ids, which include any byte tokens, and about 300 more at even intervals,
+    # which cover the vocabulary's writing systems.
     ids = [*range(min(len(vocab), 300)), *range(0, len(vocab), len(vocab) // 300 + 1)]
     ids = [id for id in ids if vocab.token(id) is not None]
     ids += [id for token in spec.added_tokens for id in (token.id, *ids[-1:])]
