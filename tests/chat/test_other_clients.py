@@ -57,6 +57,14 @@ def test_a_result_of_numbers_alone_is_not_lost(tok):
         tok.render_chat([QUESTION, result({"height": 6.5})], chat_template=template)
 
 
+@pytest.mark.parametrize("value", [42, 0, 6.5, True])
+def test_a_number_as_content_is_written_or_refused(tok, value):
+    messages = [QUESTION, say("assistant", "", tool_calls=[call({})]), result(value)]
+    with pytest.raises(ValueError, match="leave out message 2"):
+        tok.render_chat(messages)
+    assert f"\n{value}<|eot_id|>" in pair("llama3_1")[1].render_chat(messages)
+
+
 def test_tools_in_the_forms_of_anthropic_and_of_older_requests(tok):
     function = {key: TOOLS[0]["function"][key] for key in ("name", "description", "parameters")}
     expected = tok.render_chat([QUESTION], tools=[{"type": "function", "function": function}])

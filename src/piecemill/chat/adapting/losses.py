@@ -14,7 +14,9 @@ from typing import Any
 from piecemill.chat.inputs import REASONING, Chat, Message
 from piecemill.chat.rendering import text_or_none
 
-_WORD = re.compile(r"zq(\d+)word", re.IGNORECASE)
+# A number stays a number, since some templates write only strings. These digits come before it.
+_NUMBER = "730491"
+_WORD = re.compile(rf"zq(\d+)word|{_NUMBER}(\d{{8}})", re.IGNORECASE)
 # No template reads this key. If it appears in the output, the template has printed a whole content
 # part as a Python or JSON object instead of its text.
 _CANARY = "zqcanary"
@@ -91,7 +93,7 @@ class _Skeleton:
                 else part | {_CANARY: 1}
                 for n, part in enumerate(message["content"])
             ]
-        elif content:
+        elif content not in _EMPTY:
             copy["content"] = self._data(content, prefix + name)
         return copy
 
@@ -103,6 +105,7 @@ class _Skeleton:
 
     def _data(self, value: Any, meaning: str) -> Any:
         """Copy the value with one word for all its strings and numbers. Any one may appear."""
+        number = int(f"{_NUMBER}{len(self.meanings):08}")
         word, count = self.word(meaning), 0
 
         def replaced(item: Any) -> Any:
@@ -111,8 +114,10 @@ class _Skeleton:
                 return {k: v if k == "type" else replaced(v) for k, v in item.items()}
             if type(item) is list:
                 return list(map(replaced, item))
-            count += item is not None
-            return None if item is None else word
+            if item is None:
+                return None
+            count += 1
+            return word if type(item) is str else number
 
         copy = replaced(value)
         if count == 0:
@@ -137,7 +142,7 @@ def find_losses(chat: Chat) -> list[str] | None:
     chat = chat.having(messages=messages, tools=tools and skeleton.tools(tools))
     if (text := text_or_none(chat)) is None:
         return None
-    shown = set(map(int, _WORD.findall(text)))
+    shown = {int(word or number) for word, number in _WORD.findall(text)}
     losses = [meaning for n, meaning in enumerate(skeleton.meanings) if n not in shown]
     # A template may print tools without their descriptions, and documents and media get no word.
     # These count as written if removing them changes the rendered text.
