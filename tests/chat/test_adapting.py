@@ -2,8 +2,11 @@
 
 import json
 import random
+from collections import Counter
+from contextlib import suppress
 from copy import deepcopy
 from datetime import date
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +25,7 @@ from chats import (
     templates_for,
 )
 from random_chats import WORD, RandomChat
+from samples.chats import chat_templates, tool
 
 REQUESTS = Path(__file__).parents[1] / "data" / "openai_chats.jsonl"
 
@@ -165,3 +169,28 @@ def test_a_template_may_ignore_chat_template_kwargs():
     assert render("qwen3", PLAIN[:1], **request).endswith("</think>\n\n")
     assert render("qwen3", PLAIN[:1], **request, enable_thinking=True).endswith("assistant\n")
     assert render("llama3", PLAIN[:1], **request).endswith("<|end_header_id|>\n\n")
+
+
+ASKED, ANSWERED = say("user", "O1w"), say("assistant", "M2w")
+SHAPES = {
+    "strings": ([ASKED, ANSWERED], {}),
+    "text parts": ([say("user", parts("O1w", "O3w")), say("assistant", parts("M2w", "M4w"))], {}),
+    "system": ([say("system", "O3w"), ASKED], {}),
+    "developer": ([say("developer", "O3w"), ASKED], {}),
+    "human and gpt": ([say("human", "O1w"), say("gpt", "M2w")], {}),
+    "object": ([ASKED, say("assistant", "", tool_calls=[call({"a": "M2w"})]), result("O3w")], {}),
+    "text": ([ASKED, say("assistant", None, tool_calls=[call('{"a": "M2w"}')]), result("O3w")], {}),
+    "tools": ([ASKED], {"tools": [tool("O3w")]}),
+}
+
+
+def test_how_many_stock_templates_take_each_shape():
+    """docs/chat.md gives these counts. The other templates refuse, and none loses a word."""
+    tok, taken = pair("tinyllama")[1], Counter()
+    for (name, source), shape in product(chat_templates().items(), SHAPES):
+        messages, options = SHAPES[shape]
+        with suppress(ValueError):
+            text = tok.render_chat(messages, chat_template=source, **options)
+            assert set(WORD.findall(text)) == set(WORD.findall(str(SHAPES[shape]))), (name, shape)
+            taken[shape] += 1
+    assert [taken[shape] for shape in SHAPES] == [118, 118, 116, 116, 118, 84, 84, 83]

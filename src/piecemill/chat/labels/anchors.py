@@ -23,7 +23,7 @@ _END_OF_REASONING = re.compile("think|thought|reason|channel", re.IGNORECASE)
 _UNMARKED_KEYS = ("type", "id", "tool_call_id")
 
 
-class Piece(NamedTuple):
+class AnchoredText(NamedTuple):
     """A stretch of a message's text that has an anchor at each end."""
 
     message: int
@@ -90,15 +90,20 @@ class AnchoredChat:
         lowered = text.lower()
         self._prefix = next(p for n in count(7) if (p := f"Zq{n}Q").lower() not in lowered)
         self._anchor = re.compile(rf"{self._prefix}(\d+)qZ", re.IGNORECASE)
-        self.pieces: list[Piece] = []
+        self.pieces: list[AnchoredText] = []
         self.messages = [
             self._message(number, message, message.get("role") in model_roles)
             for number, message in enumerate(chat.messages)
         ]
 
-    def render(self, messages: list[Message], add_generation_prompt: bool) -> Rendering:
-        """Render some of the anchored messages. Raises ValueError if the template fails."""
-        chat = self._chat.having(messages=messages, add_generation_prompt=add_generation_prompt)
+    def render(self, messages: list[Message], prompt: bool, all_tools: bool = True) -> Rendering:
+        """Render some of the anchored messages. Raises ValueError if the template fails.
+
+        Writing out many tools takes most of a short rendering's time, so one may stand for all.
+        """
+        tools = self._chat.variables["tools"]
+        tools = tools[:1] if tools and not all_tools else tools
+        chat = self._chat.having(messages=messages, add_generation_prompt=prompt, tools=tools)
         parts = self._anchor.split(whole_text(chat))
         anchors, position = [], 0
         for text, number in zip(parts[::2], parts[1::2], strict=False):
@@ -107,7 +112,7 @@ class AnchoredChat:
         return Rendering("".join(parts[::2]), anchors)
 
     def _message(self, number: int, message: Message, by_model: bool) -> Message:
-        own, foreign = Piece(number, by_model), Piece(number, False)
+        own, foreign = AnchoredText(number, by_model), AnchoredText(number, False)
         copy = dict(message)
         # The same reasoning stands under several names, of which a template writes one.
         reasoning = next((message[name] for name in REASONING if message.get(name)), None)
@@ -121,7 +126,7 @@ class AnchoredChat:
                 copy[key] = self._value(value, own)
         return copy
 
-    def _value(self, value: Any, piece: Piece, key: Any = None) -> Any:
+    def _value(self, value: Any, piece: AnchoredText, key: Any = None) -> Any:
         if type(value) is str:
             if key in _UNMARKED_KEYS or (key == "name" and not self._names):
                 return value
@@ -137,7 +142,7 @@ class AnchoredChat:
             return type(value)(self._value(item, piece) for item in value)
         return value
 
-    def _text(self, text: str, piece: Piece) -> str:
+    def _text(self, text: str, piece: AnchoredText) -> str:
         # The texts between separators are at the even places.
         parts = self._separators.split(text)
         ends = [n for n in range(1, len(parts), 2) if _END_OF_REASONING.search(parts[n])]

@@ -67,7 +67,7 @@ def find_framing(chat: Chat, role: str) -> Framing:
         own_length = len(answered)
     closing = _OPENING_TAGS.sub("", answered[:own_length]).rstrip()
     opening = before.rpartition(header)[2].rstrip() if header else ""
-    return Framing(header, after_header, opening, answered[len(closing) :], closing)
+    return Framing(header, after_header, opening, answered[len(closing) :], closing.lstrip())
 
 
 def _header(asked: str, prompted: str, gap: str) -> tuple[str, str]:

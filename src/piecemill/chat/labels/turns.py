@@ -48,7 +48,8 @@ class TurnFinder:
             seen[anchor.piece] = seen.get(anchor.piece, 0) + 1
             if seen[anchor.piece] <= 2 or not chat.pieces[anchor.piece].by_model:
                 self._anchors.append(anchor)
-        # Equal gaps are divided alike, so a long chat needs only a few more renderings.
+        # Equal gaps are divided alike, so a long chat needs only a few more renderings. The
+        # whitespace at a gap's ends is ignored, as it often comes from the texts beside it.
         self._prompts: dict[tuple[str, str], str | None] = {}
         self._closings: dict[tuple[str, bool], str] = {}
 
@@ -84,6 +85,9 @@ class TurnFinder:
         start = anchors[index - 1].position if index else 0
         return start, anchors[index].position if index < len(anchors) else len(self._text)
 
+    def _after_space(self, start: int, end: int) -> int:
+        return end - len(self._text[start:end].lstrip())
+
     def _context(self, message: int) -> list[Message]:
         """The messages before this one, without all between the first and the previous turn."""
         numbers, messages = self._model_messages, self._chat.messages
@@ -91,24 +95,25 @@ class TurnFinder:
         return messages[: numbers[0]] + messages[previous:message]
 
     def _tail(self, messages: list[Message], prompt: bool, index: int) -> str | None:
-        """What follows the anchor before `index` in the rendering of these messages alone."""
+        """What follows the anchor before `index`, and its whitespace, if these are all messages."""
         try:
-            rendering = self._chat.render(messages, prompt)
+            rendering = self._chat.render(messages, prompt, all_tools=False)
         except ValueError:
             return None
         piece = self._anchors[index - 1].piece if index else None
-        return rendering.tail if rendering.last_piece == piece else None
+        return rendering.tail.lstrip() if rendering.last_piece == piece else None
 
     def _start(self, message: int, index: int, resumes: bool) -> int:
         start, end = self._gap_before(index)
         header, text = self._framing.header, self._text
-        key = text[start:end], self._chat.messages[message - 1].get("role", "")
+        key = text[start:end].strip(), self._chat.messages[message - 1].get("role", "")
         if key not in self._prompts:
             self._prompts[key] = self._tail(self._context(message), True, index)
         prompt = None if resumes else self._prompts[key]
         # A message's own text may start with the end of the prompt, such as "<think>".
         limit = self._gap_before(index + 1)[1]
-        prompt_end = start + shared_length(prompt or "", text, start, limit)
+        prompt_end = self._after_space(start, end)
+        prompt_end += shared_length(prompt or "", text, prompt_end, limit)
         found = text.rfind(header, start, end) if header else -1
         if found < 0 or text.find(header, start, prompt_end) >= 0:
             return end if prompt is None else prompt_end
@@ -120,7 +125,7 @@ class TurnFinder:
     def _end(self, message: int, index: int, pauses: bool, may_extend: bool) -> int:
         start, end = self._gap_before(index)
         last = self._chat.messages[message]
-        key = self._text[start:end], pauses
+        key = self._text[start:end].strip(), pauses
         if key not in self._closings:
             if pauses:
                 last = {k: v for k, v in last.items() if k != "tool_responses"} | {"content": ""}
@@ -135,6 +140,7 @@ class TurnFinder:
 
     def _after_closing(self, closing: str, start: int, end: int, may_extend: bool) -> int:
         text, usual = self._text, self._framing.closing
+        start = self._after_space(start, end) if closing else start
         position = start + shared_length(closing, text, start, end)
         if usual and position == start + len(closing):
             return position
