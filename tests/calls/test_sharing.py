@@ -229,6 +229,6 @@ def test_a_pickle_is_the_same_bytes_in_another_process():
 
 
 def test_a_pickle_from_a_newer_release_is_refused():
-    restore, (data, *rest) = load("minilm").__reduce__()
+    restore, (kind, data, *rest) = load("minilm").__reduce__()
     with pytest.raises(piecemill.LoadError, match="newer piecemill"):
-        restore(b"\x7f" + data[1:], *rest)
+        restore(kind, b"\x7f" + data[1:], *rest)
