@@ -13,9 +13,9 @@ py::object list_of(std::span<const i32> ids) {
     prefetch(place(at)->load(std::memory_order_relaxed));
   };
   const size_t size = ids.size();
-  for (size_t at = 0; at < std::min(size, 2 * kAhead); ++at) prefetch(place(at));
+  // These loads overlap with making the list.
+  for (size_t at = 0; at < std::min(size, 2 * kAhead); ++at) prefetch_int(at);
   py::object list = checked(PyList_New(std::ssize(ids)));
-  for (size_t at = 0; at < std::min(size, kAhead); ++at) prefetch_int(at);
   PyObject** const items = PySequence_Fast_ITEMS(list.ptr());
   for (size_t at = 0; at < size; ++at) {
     if (at + (2 * kAhead) < size) prefetch(place(at + (2 * kAhead)));

@@ -24,7 +24,9 @@ PIECEMILL_INLINE PyObject* made_once(std::atomic<PyObject*>& place, const Make& 
 
 // Larger values get a new int each time.
 inline constexpr u32 kSharedInts = 1 << 19;
-inline std::atomic<PyObject*> shared_ints[kSharedInts];
+// The table is read at random, so it asks for huge pages, which a static array would not get. It is
+// never freed, because other threads may still read it while the process exits.
+inline const auto& shared_ints = *new Table<std::atomic<PyObject*>>(kSharedInts, Use::kDense);
 
 // Returns a new reference.
 PIECEMILL_INLINE PyObject* int_of(i32 value) {
