@@ -98,6 +98,11 @@ def test_a_chat_in_transformers_form_keeps_its_text(exhaustive):
         ("llama3_1", calling('{"a": 1}', None), calling({"a": 1})),
         ("llama3_1", calling(""), calling({})),
         ("llama3_1", [PLAIN[0], PLAIN[1] | {"tool_calls": []}], PLAIN[:2]),
+        (
+            "qwen3",
+            [PLAIN[0], say("assistant", "b", reasoning_content="", reasoning="a")],
+            [PLAIN[0], say("assistant", "b", reasoning_content="a")],
+        ),
         ("{{ messages[0].get('content') }}", [say("user", None)], [say("user", "")]),
     ],
 )

@@ -108,6 +108,10 @@ class Adapter:
         else:
             # Clients send an empty list, which some templates take for a turn of calls.
             message.pop("tool_calls", None)
+        # Some servers send the reasoning under one name, and an empty string under another.
+        if message.get("reasoning_content") == "":
+            reasoning = message.get("reasoning") or message.get("thinking") or ""
+            message["reasoning_content"] = message["thinking"] = reasoning
         if not message.get("content") and type(message.get("refusal")) is str:
             message["content"] = message["refusal"]
         if "content" in message or not self._forms.takes(speaker, "null"):

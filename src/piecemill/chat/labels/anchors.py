@@ -87,8 +87,8 @@ class AnchoredChat:
         """`text` is the true text. With `names`, names of tools and speakers get anchors too."""
         self._chat, self._names, self._separators = chat, names, _separators(chat.source)
         # No anchor can be forged, because the true text does not contain this prefix in any case.
-        lowered = text.lower()
-        self._prefix = next(p for n in count(7) if (p := f"Zq{n}Q").lower() not in lowered)
+        taken = set(re.findall(r"zq(\d+)q", text.lower()))
+        self._prefix = next(f"Zq{n}Q" for n in count(7) if str(n) not in taken)
         self._anchor = re.compile(rf"{self._prefix}(\d+)qZ", re.IGNORECASE)
         self.pieces: list[AnchoredText] = []
         self.messages = [
