@@ -115,10 +115,11 @@ void TextEncoder::added_token(u32 id, Text matched, bool in_words) {
   if (!aligned_) return;
   const u32 start = origin::start(matched.origins[0]);
   scratch_.marks.push({start, origin::end(matched.origins[matched.size - 1]), next_word_++});
-  std::string surface;
-  (in_words ? model_.vocab().spelling : Spelling()).respell(matched.view(), surface);
-  if (!engine_.trims().empty()) scratch_.blanks.push(engine_.blanks_in(surface));
-  if (surfaces_ != nullptr) surfaces_->emplace_back(scratch_.ids.size() - 1, std::move(surface));
+  std::string matched_text;
+  (in_words ? model_.vocab().spelling : Spelling()).respell(matched.view(), matched_text);
+  if (!engine_.trims().empty()) scratch_.blanks.push(engine_.blanks_in(matched_text));
+  if (matched_texts_ != nullptr)
+    matched_texts_->emplace_back(scratch_.ids.size() - 1, std::move(matched_text));
   after_added_ = true;
 }
 

@@ -8,7 +8,7 @@
 namespace piecemill {
 
 // Pairs of a token's index and the text that it matched, for added and unknown tokens.
-using Surfaces = std::vector<std::pair<size_t, std::string>>;
+using MatchedTexts = std::vector<std::pair<size_t, std::string>>;
 
 class TextEncoder final : private Consumer {
  public:
@@ -17,14 +17,14 @@ class TextEncoder final : private Consumer {
   // The encoder appends to the workspace's `ids`. With `aligned` it also computes offsets, and
   // appends to `marks` and `blanks`.
   TextEncoder(const Engine& engine, const Parsing& parsing, Workspace& workspace, WordCache& cache,
-              bool aligned, Surfaces* surfaces = nullptr)
+              bool aligned, MatchedTexts* matched_texts = nullptr)
       : engine_(engine),
         model_(engine.model()),
         parsing_(parsing),
         cache_(cache),
         scratch_(workspace.scratch),
         aligned_(aligned),
-        surfaces_(surfaces) {}
+        matched_texts_(matched_texts) {}
 
   // These encode a part, and set its `first`, `count` and `complete`. `encode` may stop once it has
   // `wanted` ids. `encode_end` encodes a suffix of the text that probably has `wanted` ids.
@@ -88,7 +88,7 @@ class TextEncoder final : private Consumer {
   WordCache& cache_;
   Workspace::Scratch& scratch_;
   bool aligned_;
-  Surfaces* surfaces_;
+  MatchedTexts* matched_texts_;
   bool gathering_ = false;
   // The index of the current part's first id.
   size_t first_id_ = 0;

@@ -53,10 +53,11 @@ void TextEncoder::align_exactly(Text word, size_t index, size_t first) {
     scratch_.marks[first + token] = {origin::start(word.origins[start]),
                                      origin::end(word.origins[end - 1]), next_word_};
     if (scratch_.repeated_ids[token] != model_.unk() || !model_.shows_unknown_text()) continue;
-    std::string surface;
-    model_.vocab().spelling.respell(word.slice(start, end).view(), surface);
-    if (!engine_.trims().empty()) scratch_.blanks[first + token] = engine_.blanks_in(surface);
-    if (surfaces_ != nullptr) surfaces_->emplace_back(first + token, std::move(surface));
+    std::string matched_text;
+    model_.vocab().spelling.respell(word.slice(start, end).view(), matched_text);
+    if (!engine_.trims().empty()) scratch_.blanks[first + token] = engine_.blanks_in(matched_text);
+    if (matched_texts_ != nullptr)
+      matched_texts_->emplace_back(first + token, std::move(matched_text));
   }
 }
 

@@ -219,7 +219,7 @@ void bind_decoder(py::module_& module) {
                      {"DROP_PREFIX", Action::kDropPrefix},
                      {"PREPEND", Action::kPrepend},
                      {"STRIP", Action::kStrip},
-                     {"UNSPELL", Action::kDecodeByteLevel},
+                     {"DECODE_BYTE_LEVEL", Action::kDecodeByteLevel},
                      {"BYTE", Action::kByte}});
   py::class_<TokenEdit>(module, "TokenEdit", py::is_final())
       .def(py::init<Action, std::string, std::string, size_t, size_t, std::shared_ptr<Finder>>(),

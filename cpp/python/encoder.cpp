@@ -241,15 +241,15 @@ py::object Encoder::count_rows(py::handle texts) const {
   return std::move(array);
 }
 
-py::dict Encoder::surfaces(py::handle text) const {
+py::dict Encoder::matched_texts(py::handle text) const {
   const Source source = source_of(text.ptr());
   const Engine::CallerLease workspace(*engine_);
-  Surfaces found;
+  MatchedTexts found;
   Part whole{source, 0, source.size, 0, 0, 0, true};
   const auto cache = engine_->borrow_own_cache();
   TextEncoder(*engine_, plan_.parsing, *workspace.get(), *cache.get(), true, &found).encode(whole);
   py::dict by_index;
-  for (const auto& [index, surface] : found) by_index[py::int_(index)] = surface;
+  for (const auto& [index, matched_text] : found) by_index[py::int_(index)] = matched_text;
   return by_index;
 }
 
@@ -268,7 +268,7 @@ py::list Encoder::words(py::handle text) const {
   return listed;
 }
 
-std::vector<size_t> Encoder::seams(py::handle text) const {
+std::vector<size_t> Encoder::cut_points(py::handle text) const {
   const Source source = source_of(text.ptr());
   std::set<size_t> found;
   for (size_t from = 0; from < source.size; ++from) {
@@ -327,12 +327,12 @@ void bind_encoder(py::module_& module) {
            })
       .def("count", &Encoder::count)
       .def("count_rows", &Encoder::count_rows)
-      .def("surfaces", &Encoder::surfaces)
+      .def("matched_texts", &Encoder::matched_texts)
       .def("words", &Encoder::words)
       .def("sample_paths", &Encoder::sample_paths)
       .def("drop_merges", &Encoder::drop_merges)
       .def("nbest", &Encoder::nbest)
-      .def("seams", &Encoder::seams)
+      .def("cut_points", &Encoder::cut_points)
       .def("encode_cut", &Encoder::encode_cut);
 }
 

@@ -80,7 +80,7 @@ class Encoder {
   py::object encode_rows(py::handle texts, py::handle pairs, bool aligned) const;
   py::dict encode_padded(py::handle texts, py::handle pairs, const PaddedArrays& padding) const;
   py::object count_rows(py::handle texts) const;
-  py::dict surfaces(py::handle text) const;
+  py::dict matched_texts(py::handle text) const;
   py::list words(py::handle text) const;
 
   // These return one text's ids without the post-processor. They are defined in sampling.cpp.
@@ -88,9 +88,9 @@ class Encoder {
   py::object drop_merges(py::handle text, double dropout, u64 seed) const;
   py::list nbest(py::handle text, size_t n) const;
 
-  // For tests. `seams` lists every position at which the text may be cut into chunks, and
+  // For tests. `cut_points` lists every position at which the text may be cut into chunks, and
   // `encode_cut` encodes the text with the given cuts forced.
-  std::vector<size_t> seams(py::handle text) const;
+  std::vector<size_t> cut_points(py::handle text) const;
   py::tuple encode_cut(py::handle text, std::vector<size_t> cuts, bool as_threads) const;
 
   PythonEngine& engine() const { return *engine_; }

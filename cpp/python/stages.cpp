@@ -127,8 +127,8 @@ void bind_splitters(py::module_& module) {
                 {"SPACE", kSpace},
                 {"NEWLINE", kNewline},
                 {"CAPITAL", kCapital},
-                {"SMALL", kSmall},
-                {"ODD", kOdd}});
+                {"LOWERCASE", kLowercase},
+                {"MARK", kMark}});
   bind_enum<PatternFamily>(module, "PatternFamily",
                            {{"GPT2", PatternFamily::kGpt2},
                             {"CL100K", PatternFamily::kCl100k},
@@ -233,8 +233,8 @@ void bind_stages(py::module_& module) {
                {{"WORD", AddedRules::kWord}, {"STRIPPED", AddedRules::kStripped}});
   py::class_<Pipeline>(module, "Pipeline", py::is_final())
       .def(py::init(&make_pipeline), "added_classes"_a, "longest_added_first"_a, "raw_tokens"_a,
-           "normalizers"_a, "normalized_tokens"_a, "steps"_a, "unusual"_a, "fallback_steps"_a,
-           "needs_origins"_a, "allows_chunks"_a, "unmarks_spaces"_a);
+           "normalizers"_a, "normalized_tokens"_a, "steps"_a, "fallback_triggers"_a,
+           "fallback_steps"_a, "needs_origins"_a, "allows_chunks"_a, "unmarks_spaces"_a);
 }
 
 }  // namespace piecemill

@@ -124,13 +124,13 @@ class PatternMarker {
       //   capital  ...11111...
       //   starts   1..1.......
       const u64 capital = block.has<kCapital>();
-      const u64 small = block.has<kSmall>();
+      const u64 small = block.has<kLowercase>();
       marks.starts |= capital & after_small_(small);
       // The ambiguous cases: a caseless letter counts as either case; a combining mark is both a
       // letter and punctuation; a contraction stays attached to its word; punctuation keeps any "/"
       // among the newlines after it.
       marks.ambiguous |= capital & after_caseless_(letter & ~capital & ~small);
-      marks.ambiguous |= block.has<kOdd>() & was_other;
+      marks.ambiguous |= block.has<kMark>() & was_other;
       marks.ambiguous |= contractions(quote & was_letter, Block::load(text + 1));
       marks.ambiguous |= bytes.equal('/') & after_kept_(kept);
     }

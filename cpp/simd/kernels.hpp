@@ -35,8 +35,8 @@ inline constexpr u8 kSpace = 4;
 inline constexpr u8 kNewline = 8;
 // For o200k: letters that are only uppercase, letters that are only lowercase, and combining marks.
 inline constexpr u8 kCapital = 16;
-inline constexpr u8 kSmall = 32;
-inline constexpr u8 kOdd = 64;
+inline constexpr u8 kLowercase = 32;
+inline constexpr u8 kMark = 64;
 }  // namespace pattern_class
 
 // The pre-tokenizer regexes that have a hand-written scanner. PatternRules selects a variant.

@@ -94,7 +94,7 @@ void Affix::transfer(Archive& archive) { archive(content_, in_front_, when_); }
 void PatternScanner::transfer(Archive& archive) {
   using namespace pattern_class;
   static constexpr u8 kClasses[] = {
-      kLetter, kLetter | kCapital, kLetter | kSmall, kLetter | kOdd, kDigit,
+      kLetter, kLetter | kCapital, kLetter | kLowercase, kLetter | kMark, kDigit,
       kSpace,  kSpace | kNewline};
   archive(rules_.family, rules_.digits, rules_.contractions, rules_.long_s,
           rules_.whole_last_space);

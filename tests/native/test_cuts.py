@@ -25,7 +25,7 @@ def check_every_cut(tok, text, rng):
     """Cut at each cut point alone, at all of them, and at some. Returns how many there are."""
     for parse in (True, False):
         encoder, _ = tok.runtime.bind(False, Options(parse_special=parse))
-        points = encoder.seams(text)
+        points = encoder.cut_points(text)
         some = [at for at in points if rng.random() < 0.3]
         for as_threads in (False, True):
             try:
@@ -135,7 +135,7 @@ def test_no_cut_where_a_replacement_brings_neighbours_together(tmp_path):
         return (
             from_json(tmp_path, document)
             .runtime.bind(False, Options())
-            .encoder.seams("ab cd ef gh")
+            .encoder.cut_points("ab cd ef gh")
         )
 
     assert cut_points() == []

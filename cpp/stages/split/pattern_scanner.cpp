@@ -75,8 +75,8 @@ class Matcher {
   // no lowercase letter follows, the regex backtracks to the last caseless one. If there is none of
   // those either, it matches just the capitals.
   size_t cased_word(size_t at) const {
-    const size_t capitals_end = run(at, kLetter | kSmall, kLetter);
-    if (is(capitals_end, kSmall)) return run(capitals_end, kLetter | kCapital, kLetter);
+    const size_t capitals_end = run(at, kLetter | kLowercase, kLetter);
+    if (is(capitals_end, kLowercase)) return run(capitals_end, kLetter | kCapital, kLetter);
     for (size_t end = capitals_end; end > at; --end) {
       if (!is(end - 1, kCapital)) return end;
     }
@@ -92,10 +92,10 @@ class Matcher {
     if (is(letters, kLetter)) {
       return o200k ? contraction(cased_word(letters)) : run(letters, kLetter, kLetter);
     }
-    // " ?", punctuation and newlines. In o200k a combining mark (kOdd) also counts as punctuation.
+    // " ?", punctuation and newlines. In o200k a combining mark (kMark) also counts as punctuation.
     size_t end = at + size_t{text_[at] == ' '};
     if (is(end, kNotPunctuation)) return spaces(at);
-    while (!is(end, kNotPunctuation) || is(end, kOdd)) ++end;
+    while (!is(end, kNotPunctuation) || is(end, kMark)) ++end;
     while (end < size_ && (is(end, kNewline) || (o200k && text_[end] == '/'))) ++end;
     return end;
   }
@@ -182,7 +182,7 @@ bool PatternScanner::can_cut(CutPoint& cut_point) const {
   if (cut_point[2] == ' ') return (before & kSpace) == 0;
   if ((before & kDigit) != 0) return (after & kDigit) == 0;
   // Exceptions: a combining mark may belong to punctuation, and an apostrophe may continue a word.
-  return (before & (kLetter | kOdd)) == kLetter && (after & kLetter) == 0 && cut_point[2] != '\'';
+  return (before & (kLetter | kMark)) == kLetter && (after & kLetter) == 0 && cut_point[2] != '\'';
 }
 
 }  // namespace piecemill

@@ -94,7 +94,7 @@ def _edits(step: d.Decoder, first: bool, last: bool, spec: Spec) -> list[core.To
             spaces = Metaspace("▁", "never" if strip_leading == "none" else "always")
             return [_Edit(_Do.BYTE), *_edits(spaces, first, last, spec)]
         case ByteLevel():
-            return [_Edit(_Do.UNSPELL)]
+            return [_Edit(_Do.DECODE_BYTE_LEVEL)]
         case d.ByteFallback():
             return [_Edit(_Do.BYTE)]
         case d.Fuse():

@@ -102,7 +102,7 @@ def assemble(spec: Spec, added_texts: list[str], table_cache: TableCache) -> cor
         normalizers=table_cache.get(_rewrites, normalizers, parts.plain_spaces),
         normalized_tokens=parts.normalized_tokens,
         steps=parts.steps,
-        unusual=parts.fallback_triggers,
+        fallback_triggers=parts.fallback_triggers,
         fallback_steps=parts.fallback_steps,
         needs_origins=needs_origins,
         allows_chunks=_cut_points_are_local(normalizers),

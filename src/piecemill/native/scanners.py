@@ -86,8 +86,10 @@ def _classes(rules: _Rules, version: str) -> core.CharTable:
     layers.append(("whitespace", _Class.SPACE))
     newlines = characters("" if rules.family == _Family.GPT2 else "\r\n")
     if rules.marks_are_letters:
-        layers.append(("M", _Class.LETTER | _Class.ODD * (rules.family == _Family.O200K)))
+        layers.append(("M", _Class.LETTER | _Class.MARK * (rules.family == _Family.O200K)))
     if rules.family == _Family.O200K and not rules.ascii_case:
-        layers += [("Lu", _Class.CAPITAL), ("Lt", _Class.CAPITAL), ("Ll", _Class.SMALL)]
-    cases = [([(65, 90)], _Class.CAPITAL), ([(97, 122)], _Class.SMALL)] if rules.ascii_case else []
+        layers += [("Lu", _Class.CAPITAL), ("Lt", _Class.CAPITAL), ("Ll", _Class.LOWERCASE)]
+    cases = (
+        [([(65, 90)], _Class.CAPITAL), ([(97, 122)], _Class.LOWERCASE)] if rules.ascii_case else []
+    )
     return table(*layers, *cases, (newlines, _Class.NEWLINE), version=version)

@@ -192,7 +192,7 @@ class ReferenceEncoder:
         rows = [texts] if isinstance(texts, str) else texts
         return np.array([self.count(text) for text in rows], np.int64)
 
-    def surfaces(self, text: str, /) -> dict[int, str]:
+    def matched_texts(self, text: str, /) -> dict[int, str]:
         """The matched text of each added token and Unigram unknown token, by token index."""
         return {i: token.text for i, token in enumerate(self._tokens(text)) if token.is_surface}
 

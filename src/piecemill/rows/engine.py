@@ -79,7 +79,7 @@ class Encoder(Protocol):
 
     def count_rows(self, texts: Texts, /) -> Int64s: ...
 
-    def surfaces(self, text: str, /) -> dict[int, str]:
+    def matched_texts(self, text: str, /) -> dict[int, str]:
         """The text matched by each added token and Unigram unknown, by index in the text's ids."""
 
     def words(self, text: str, /) -> list[str | int]:

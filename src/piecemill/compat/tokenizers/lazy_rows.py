@@ -48,7 +48,7 @@ class LazyRows:
     _encoded: Encoded | None = None
     _slot_lengths: Int64s | None = None
     _unfolded: LazyRows | None = None
-    _last_surfaces: tuple[tuple[int, int] | None, dict[int, str]] = None, {}
+    _last_matched_texts: tuple[tuple[int, int] | None, dict[int, str]] = None, {}
 
     def __init__(
         self,
@@ -177,26 +177,28 @@ class LazyRows:
                 continue
             names[start:end] = map(recipe.engine.name, ids[start:end])
             if not recipe.engine.surface_ids.isdisjoint(ids[start:end]):
-                surfaces, skipped = self._surfaces(row, slot, source, end - start)
+                matched_texts, skipped = self._matched_texts(row, slot, source, end - start)
                 names[start:end] = (
-                    surfaces.get(index, name)
+                    matched_texts.get(index, name)
                     for index, name in enumerate(names[start:end], skipped)
                 )
         return names
 
-    def _surfaces(self, row: int, slot: int, source: int, kept: int) -> tuple[dict[int, str], int]:
+    def _matched_texts(
+        self, row: int, slot: int, source: int, kept: int
+    ) -> tuple[dict[int, str], int]:
         """The matched texts of the slot's whole input, and the index of the slot's first token."""
         recipe, windows = self.recipe, self.encode().windows
         number = row if windows is None else int(windows.rows[row])
         text = (self._pairs if source and self._pairs else self._texts)[number]
         # The windows of a long text are read one after another.
-        key, surfaces = self._last_surfaces
+        key, matched_texts = self._last_matched_texts
         if key != (number, source):
-            surfaces = recipe.surfaces(text)
-            self._last_surfaces = (number, source), surfaces
+            matched_texts = recipe.matched_texts(text)
+            self._last_matched_texts = (number, source), matched_texts
         if windows is not None:
-            return surfaces, int(windows.starts[row, slot])
-        return surfaces, 0 if recipe.plan.side == "right" else recipe.bare.count(text) - kept
+            return matched_texts, int(windows.starts[row, slot])
+        return matched_texts, 0 if recipe.plan.side == "right" else recipe.bare.count(text) - kept
 
     def tokens(self, row: int) -> Tokens:
         """Every column of a row, without its overflow."""

@@ -146,15 +146,15 @@ class Recipe:
             openings = self.opening.encode_rows(pieces, None, True).offsets
         return fill_windows(windows, self.plan, tokens, origins, openings), windows
 
-    def surfaces(self, text: Input) -> dict[int, str]:
-        """`Encoder.surfaces` for a text, or for a list of words."""
+    def matched_texts(self, text: Input) -> dict[int, str]:
+        """`Encoder.matched_texts` for a text, or for a list of words."""
         if isinstance(text, str):
-            return self.bare.surfaces(text)
+            return self.bare.matched_texts(text)
         starts = self.bare.encode_rows(text, None, False).bounds.tolist()
         return {
-            start + index: surface
+            start + index: matched
             for word, start in zip(text, starts, strict=False)
-            for index, surface in self.bare.surfaces(word).items()
+            for index, matched in self.bare.matched_texts(word).items()
         }
 
 
