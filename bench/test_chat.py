@@ -45,12 +45,13 @@ def leads(name):
     """How many times faster than transformers each way to the ids is."""
     theirs, fast = their_tokenizer(name), piecemill.accelerate(their_tokenizer(name))
     tok, (messages, tools) = piecemill.load(theirs), agent_chat()
-    found = {}
+    # Phi-4's template leaves out tool calls, which is an error by default.
+    found, adapt = {}, name != "phi4_mini"
     for size, chat, given, rounds in (("long", messages, tools, 9), ("short", SHORT, None, 200)):
         options = {"tools": given, "add_generation_prompt": True}
         apply = partial(theirs.apply_chat_template, chat, **options)
         calls = {
-            "encode_chat": partial(tok.encode_chat, chat, **options),
+            "encode_chat": partial(tok.encode_chat, chat, adapt=adapt, **options),
             "accelerate": partial(fast.apply_chat_template, chat, return_dict=False, **options),
         }
         rendering = seconds(partial(apply, tokenize=False), rounds)

@@ -26,6 +26,7 @@ PIECEMILL_INLINE PyObject* made_once(std::atomic<PyObject*>& place, const Make& 
 inline constexpr u32 kSharedInts = 1 << 19;
 // The table is read at random, so it asks for huge pages, which a static array would not get. It is
 // never freed, because other threads may still read it while the process exits.
+// NOLINTNEXTLINE(*-throwing-static-initialization)
 inline const auto& shared_ints = *new Table<std::atomic<PyObject*>>(kSharedInts, Use::kDense);
 
 // Returns a new reference.
