@@ -42,6 +42,24 @@ def test_the_language_code_is_that_of_src_lang(tmp_path, name, language, has_jso
         piecemill.load(write(folder, tokenizer_config=settings | {"src_lang": "xx"}))
 
 
+@pytest.mark.parametrize("name", ["Nllb", "MBart50"])
+def test_an_ordinary_added_token_needs_a_tokenizer_json(tmp_path, name):
+    folder = family_folder(tmp_path, "Nllb" if name == "Nllb" else "XLMRoberta")
+    settings = {"tokenizer_class": f"{name}Tokenizer"}
+    if name == "Nllb":
+        settings["additional_special_tokens"] = ["eng_Latn"]
+    size = piecemill.load(write(folder, config={}, tokenizer_config=settings)).vocab_size
+    theirs = AutoTokenizer.from_pretrained(folder)
+    theirs.add_tokens(["COVID19"])
+    theirs.save_pretrained(tmp_path / "saved")
+    assert piecemill.load(tmp_path / "saved").encode("a COVID19") == theirs.encode("a COVID19")
+    settings["added_tokens_decoder"] = {str(size - (name == "Nllb")): {"content": "COVID19"}}
+    with pytest.raises(
+        piecemill.LoadError, match=r"'COVID19', this folder needs a tokenizer\.json"
+    ):
+        piecemill.load(write(folder, tokenizer_config=settings))
+
+
 @pytest.mark.parametrize("bos", [True, False])
 @pytest.mark.parametrize("eos", [True, False])
 def test_add_bos_token_and_add_eos_token_overrule_the_file(tmp_path, bos, eos):

@@ -233,9 +233,15 @@ def _with_language(spec: Spec, settings: FolderSettings) -> Spec:
         # With such a token, transformers gives two tokens one id or shifts the language codes.
         if (text := settings.token(role)) and not spec.model.vocab.find([text]):
             raise ValueError(f"its {role}_token, {text!r}, is not in the vocabulary")
-    return overrides.with_class_post_processor(
-        settings.add_tokens_and_roles(spec, {}, raw=True), settings
-    )
+    spec = settings.add_tokens_and_roles(spec, {}, raw=True)
+    # For these classes transformers keeps the space before such a token, which SentencePiece trims.
+    ordinary = [token.content for token in spec.added_tokens if not token.special]
+    if ordinary and settings.choice.name in ("MBart50Tokenizer", "NllbTokenizer"):
+        raise ValueError(
+            f"with an ordinary added token, such as {ordinary[0]!r}, this folder needs a "
+            "tokenizer.json; transformers' save_pretrained writes one"
+        )
+    return overrides.with_class_post_processor(spec, settings)
 
 
 def _check_class_is_used(settings: FolderSettings) -> None:
