@@ -16,6 +16,7 @@ from samples.files import rank_file
 import piecemill
 from piecemill.base.core import core
 from piecemill.formats.json import vocab_columns
+from piecemill.spec import models
 
 TEXT = "the tide ab"
 MODEL = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "Ġ": 3}, "merges": ["a b"]}
@@ -232,6 +233,34 @@ def test_the_scanners_equal_the_python_readers(monkeypatch, ensure_ascii, indent
     assert core.scan_scored(raw_scored)
     monkeypatch.setattr(vocab_columns, "HAS_CORE", False)
     assert read() == scanned
+
+
+@pytest.mark.parametrize("has_core", [True, False])
+def test_scored_tokens_are_written_as_msgspec_writes_them(monkeypatch, has_core):
+    monkeypatch.setattr(vocab_columns, "HAS_CORE", has_core)
+    tokens = ["", *map(chr, range(0x80)), "é", "\u2028", '漢"\\🙂\x1f']
+    rows = msgspec.json.encode([(token, -id / 7) for id, token in enumerate(tokens)])
+    vocab, _, score_text = vocab_columns.read_scored(msgspec.Raw(rows))
+    written = vocab_columns.write_scored(vocab, score_text)
+    assert isinstance(written, msgspec.Raw) == has_core
+    assert msgspec.json.encode(written) == rows
+
+
+@pytest.mark.parametrize("has_core", [True, False])
+def test_finding_tokens(monkeypatch, has_core):
+    monkeypatch.setattr(models, "HAS_CORE", has_core)
+    vocab = models.Vocab.from_tokens(["a", None, "ab", "é" * 200, "", "ac", "a", "\0"])
+    found = vocab.find(["a", "ac", "ad", "é" * 200, "é" * 72, "", "\0"])
+    assert found == {"a": 6, "ac": 5, "é" * 200: 3, "\0": 7}
+
+
+@pytest.mark.parametrize("name", ["minilm", "gpt2"])
+def test_the_first_ids_do_not_wait_for_numpy(name):
+    code = "import sys, piecemill; piecemill.load(sys.argv[1]).encode('tide'); print(*sys.modules)"
+    command = [sys.executable, "-c", code, support.model_path(name)]
+    modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "piecemill._core" in modules
+    assert "numpy" not in modules
 
 
 def test_a_tokenizer_json_imports_no_other_reader(tmp_path):

@@ -67,8 +67,8 @@ def lower(step: n.Normalizer) -> Iterator[core.CharStep | core.Rewrite]:
             decompositions = unicode.mapping("compatibility" if "K" in form else "canonical")
             yield core.unicode_form(
                 core.CharMapping(*decompositions),
-                core.CharTable(unicode.classes("combining_class")),
-                unicode.compositions() if form.endswith("C") else b"",
+                core.CharTable(unicode.flat("combining_class")),
+                unicode.flat("compositions") if form.endswith("C") else b"",
             )
         case n.Lowercase():
             yield core.map_characters(table(), core.CharMapping(*unicode.mapping("lowercase")))
@@ -83,7 +83,7 @@ def lower(step: n.Normalizer) -> Iterator[core.CharStep | core.Rewrite]:
             actions = table((deleted, _Char.DELETED), (padded, _Char.PADDED))
             yield core.map_characters(actions, mapping(replaced))
         case n.Precompiled(charsmap):
-            yield core.grapheme_charsmap(charsmap, core.CharTable(unicode.classes("grapheme")))
+            yield core.grapheme_charsmap(charsmap, core.CharTable(unicode.flat("grapheme")))
         case n.LongestMatchMap(charsmap, protected):
             if charsmap:
                 yield core.longest_charsmap(charsmap, protected)

@@ -196,7 +196,7 @@ def _with_added_tokens(spec: Spec, texts: list[str]) -> _Parts:
 
 def _added_classes(ascii_strip: bool, single_word: bool) -> core.CharTable:
     stripped = characters(" \t\n\v\f\r") if ascii_strip else "whitespace"
-    word = "word" if single_word else []
+    word = "word" if single_word else characters("")
     return table((word, core.AddedClass.WORD), (stripped, core.AddedClass.STRIPPED))
 
 

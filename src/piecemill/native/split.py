@@ -137,7 +137,7 @@ def _lower_one(step: Fused) -> Iterator[Step]:
         case p.FixedLength(length):
             yield core.length_splitter(length)
         case p.UnicodeScripts():
-            yield core.script_splitter(core.CharTable(unicode.classes("script")))
+            yield core.script_splitter(core.CharTable(unicode.flat("script")))
         case Metaspace(marker, _, split):
             yield core.replace(core.literal_finder(" "), marker)
             yield from marker_prefix(step, marker)

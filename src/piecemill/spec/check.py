@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
+from operator import attrgetter, sub
 
 import msgspec
 from msgspec.structs import astuple
@@ -13,15 +13,17 @@ from piecemill.spec import FIRST, SECOND, Spec
 from piecemill.spec.added import id_count
 from piecemill.spec.charsmap import Charsmap
 from piecemill.spec.decoders import denormalization
-from piecemill.spec.models import BPE, Kind, Model, Unigram, WordPiece
+from piecemill.spec.models import BPE, Kind, Model, Unigram, Vocab, WordPiece
 from piecemill.spec.normalizers import LongestMatchMap, Precompiled
 
 
 def check(spec: Spec) -> None:
     """Raise a ValueError that names the first thing wrong with the spec."""
     check_outline(spec)
-    lengths = np.diff(np.frombuffer(spec.model.vocab.bounds, "<u4"))
-    limits.check("a token's length in bytes", int(lengths.max(initial=0)), limits.TOKEN_BYTES)
+    # Nearly always, even 32 tokens together are within the limit, which is far quicker to see.
+    if _longest_run(spec.model.vocab, 32) > limits.TOKEN_BYTES:
+        longest = _longest_run(spec.model.vocab, 1)
+        limits.check("a token's length in bytes", longest, limits.TOKEN_BYTES)
     for step in spec.normalizers:
         if isinstance(step, Precompiled | LongestMatchMap):
             Charsmap(step.precompiled_charsmap if isinstance(step, Precompiled) else step.charsmap)
@@ -75,6 +77,13 @@ def check_columns(model: Model) -> None:
     written = bytes(model.score_text) if isinstance(model, Unigram) else b""
     if written and len(msgspec.json.decode(b"[%b]" % written, type=list[float])) != len(vocab):
         raise ValueError("the vocabulary's columns differ in length")
+
+
+def _longest_run(vocab: Vocab, tokens: int) -> int:
+    """Divide the vocabulary into runs of so many tokens, and return the most bytes in one."""
+    bounds = memoryview(vocab.bounds).cast("I")
+    edges = [*bounds[::tokens], bounds[-1]]
+    return int(max(map(sub, edges[1:], edges)))
 
 
 def _check_sizes(model: Model) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from piecemill.base.core import HAS_CORE, core
 from piecemill.base.lazy import np
 
 # The type of a large packed array. For a compiled file it is a view of the memory-mapped file, so
@@ -77,17 +78,12 @@ class Vocab(Struct, frozen=True):
         ]
 
     def find(self, tokens: Iterable[str]) -> dict[str, int]:
-        """Look up `tokens`, omitting missing ones. This avoids making a string for every id."""
+        """Look up `tokens`, omitting missing ones. The core makes no string for the other ids."""
         wanted = {token.encode(): token for token in tokens}
-        blob, bounds = bytes(self.blob), np.frombuffer(self.bounds, "<u4")
-        # Filter by length and first byte in NumPy, so that few tokens are compared in Python.
-        lengths, initials = np.zeros(256, bool), np.zeros(256, bool)
-        lengths[[min(len(token), 255) for token in wanted]] = True
-        initials[[token[0] for token in wanted if token]] = True
-        ids = np.flatnonzero(lengths[np.minimum(np.diff(bounds), 255)])
-        ids = ids[initials[np.frombuffer(blob + b"\0", np.uint8)[bounds[ids]]]]
-        spans = zip(ids.tolist(), bounds[ids].tolist(), bounds[ids + 1].tolist(), strict=True)
-        return {wanted[text]: id for id, start, end in spans if (text := blob[start:end]) in wanted}
+        if HAS_CORE:
+            return {wanted[text]: id for text, id in core.find_tokens(self, [*wanted]).items()}
+        names = set(wanted.values()) - {""}
+        return {token: id for id, token in enumerate(self.tokens()) if token in names}
 
 
 class Unigram(Struct, frozen=True, kw_only=True, tag=True):

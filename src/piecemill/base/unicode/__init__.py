@@ -1,22 +1,25 @@
 """The Unicode tables that both engines use. They match those of `tokenizers` 0.23.3.
 
 `tools/unicode_tables.py` writes `tables.json`. A table is decoded on first use. The arrays are
-shared and read-only, and none holds a surrogate.
+shared, so nobody may change them, and none holds a surrogate.
 """
 
 from __future__ import annotations
 
 import os
+from array import array
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import numpy as np
+
+from piecemill.base.lazy import np
 
 if TYPE_CHECKING:
+    import numpy
     from numpy.typing import NDArray
 
-    Points = NDArray[np.uint32]
+    Points = NDArray[numpy.uint32]
 
 
 @cache
@@ -32,9 +35,17 @@ def _table(name: str) -> Any:
 
 
 def _frozen(values: Any) -> Points:
-    array = np.array(values, np.uint32)
-    array.flags.writeable = False
-    return array
+    frozen = np.array(values, np.uint32)
+    frozen.flags.writeable = False
+    return frozen
+
+
+def flat(name: str) -> array[int]:
+    """The numbers of `ranges`, `classes` or `compositions`, row after row, without NumPy.
+
+    Importing NumPy takes longer than loading a small model.
+    """
+    return array("I", _table(name))
 
 
 @cache
@@ -68,7 +79,7 @@ def classes(name: str) -> Points:
 
 
 @cache
-def mapping(name: str) -> tuple[Points, Points, Points]:
+def mapping(name: str) -> tuple[array[int], array[int], array[int]]:
     """Sorted keys, bounds and values: key i maps to `values[bounds[i]:bounds[i + 1]]`.
 
     `name` is "lowercase", "canonical", "compatibility", "case_partners" or "long_folds".
@@ -76,14 +87,14 @@ def mapping(name: str) -> tuple[Points, Points, Points]:
     serve case-insensitive regexes: the characters that match a given one, and the case foldings
     that have several characters, such as "ss" for "ß".
     """
-    keys, bounds, values = map(_frozen, _table(name))
+    keys, bounds, values = (array("I", column) for column in _table(name))
     return keys, bounds, values
 
 
 @cache
 def strings(name: str) -> dict[str, str]:
     """`mapping(name)` as a dict from a character to a string."""
-    keys, bounds, values = (column.tolist() for column in mapping(name))
+    keys, bounds, values = mapping(name)
     text = "".join(map(chr, values))
     return {chr(key): text[bounds[i] : bounds[i + 1]] for i, key in enumerate(keys)}
 

@@ -21,7 +21,7 @@ def _class(*names: str) -> CharacterSet:
 
 def _firsts(name: str) -> dict[int, int]:
     """Map each character to the first character of its replacement, as of Unicode 15.1."""
-    keys, bounds, values = unicode.mapping(name)
+    keys, bounds, values = map(np.asarray, unicode.mapping(name))
     firsts, unassigned = values[bounds[:-1]], _class("Cn")
     known = ~(unassigned.holds(keys) | unassigned.holds(firsts))
     return dict(zip(keys[known].tolist(), firsts[known].tolist(), strict=True))

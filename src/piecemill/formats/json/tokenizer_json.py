@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
+from piecemill.base.lazy import np
 from piecemill.formats.json import vocab_columns
 from piecemill.formats.json.components import read_post_processor, read_steps
 from piecemill.formats.tokenizer_config import with_roles

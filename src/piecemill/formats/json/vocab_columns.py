@@ -1,6 +1,6 @@
-"""Reads the large parts of a JSON vocabulary, the tokens and merges, into columns.
+"""Converts between columns and the large parts of a JSON vocabulary, the tokens and merges.
 
-The core scans well-formed input without making a Python object for each token. If the core is
+The core handles well-formed input without making a Python object for each token. If the core is
 absent or declines the input, the code here parses it or reports the error.
 """
 
@@ -10,10 +10,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 import msgspec
-import numpy as np
 
 from piecemill.base import limits
 from piecemill.base.core import HAS_CORE, core
+from piecemill.base.lazy import np
 from piecemill.spec.models import Vocab
 
 _NUMBER = re.compile(rb"(-?)(\d+)(?:\.(\d+))?(?:[eE]([-+]?\d+))?")
@@ -56,6 +56,13 @@ def read_scored(raw: msgspec.Raw) -> tuple[Vocab, bytes, bytes]:
     written = [bytes(score) for _, score in rows]
     scores = np.array([serde_float(score) for score in written], "<f8").tobytes()
     return Vocab.from_tokens(token for token, _ in rows), scores, b",".join(written)
+
+
+def write_scored(vocab: Vocab, score_text: bytes) -> object:
+    """The reverse of `read_scored`, as a value for msgspec to encode."""
+    if HAS_CORE and (written := core.write_scored(vocab, score_text)):
+        return msgspec.Raw(written)
+    return list(zip(vocab.tokens(), map(msgspec.Raw, score_text.split(b",")), strict=False))
 
 
 def read_vocab(raw: msgspec.Raw | bytes) -> Vocab:

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from piecemill.formats.json.tokenizer_json import token_fields
+from piecemill.formats.json.vocab_columns import write_scored
 from piecemill.spec import FIRST, PostProcessor, Slot, Spec
 from piecemill.spec.added import with_added
 from piecemill.spec.component import ByteLevel
@@ -66,16 +67,14 @@ def _post_processor(spec: Spec) -> object:
 
 def _model(spec: Spec) -> dict[str, Any]:
     model = spec.model
-    tokens = model.vocab.tokens()
     fields: dict[str, Any] = {"type": type(model).__name__}
     if isinstance(model, Unigram):
-        scores = map(msgspec.Raw, bytes(model.score_text).split(b","))
-        vocab = list(zip(tokens, scores, strict=False))
         return fields | {
             "unk_id": model.unk_id,
             "byte_fallback": model.byte_fallback,
-            "vocab": vocab,
+            "vocab": write_scored(model.vocab, bytes(model.score_text)),
         }
+    tokens = model.vocab.tokens()
     ids = {token: id for id, token in enumerate(tokens) if token is not None}
     # `tokenizers` renumbers added tokens unless the model's vocabulary has them too.
     renumbered = with_added(replace(spec, added_tokens=()), spec.added_tokens, len(ids))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import compress
 from typing import NoReturn
 
 from piecemill.base import limits, unicode
@@ -145,9 +146,8 @@ class CharacterReader:
     def _fold(self, members: CharacterSet) -> CharacterSet:
         if members.holds(unicode.mapping("long_folds")[0]).any():
             self.refuse("ignoring case in a class with a letter such as ß is not supported")
-        keys = unicode.mapping("case_partners")[0]
-        partners = unicode.strings("case_partners")
-        found = "".join(partners[chr(key)] for key in keys[members.holds(keys)].tolist())
+        is_member = members.holds(unicode.mapping("case_partners")[0]).tolist()
+        found = "".join(compress(unicode.strings("case_partners").values(), is_member))
         return members | set_of(found)
 
 
