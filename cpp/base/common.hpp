@@ -40,6 +40,10 @@ inline constexpr u32 kNoId = (1U << kIdBits) - 1;
 // whole SIMD blocks, with no special case for the last one. Comments call these bytes "the slack".
 inline constexpr size_t kSlack = 256;
 
+// Data that threads write is aligned to two cache lines to avoid false sharing, as some CPUs fetch
+// lines in pairs.
+inline constexpr size_t kCacheLines = 128;
+
 template <class T>
 PIECEMILL_INLINE T load(const void* from) {
   T value;

@@ -1,16 +1,14 @@
-// A pool of objects, such as buffers and caches, that one thread uses at a time and that are worth
+// A pool of objects, such as buffers, that one thread uses at a time and that are worth
 // reusing from call to call.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <memory>
-#include <thread>
 #include <tuple>
 #include <utility>
 #include <vector>
 
-#include "base/thread_pool.hpp"
+#include "base/common.hpp"
 
 namespace piecemill {
 
@@ -18,8 +16,7 @@ namespace piecemill {
 // while Python code runs, and a slot that is taken during a fork just stays taken in the child.
 template <class T>
 class ObjectPool {
-  // Aligned to two cache lines to avoid false sharing, as some CPUs fetch lines in pairs.
-  struct alignas(128) Slot {
+  struct alignas(kCacheLines) Slot {
     std::atomic<bool> taken{false};
     std::unique_ptr<T> item;
 
@@ -72,37 +69,28 @@ class ObjectPool {
     }
   }
 
-  // Leases the first free slot at or after `first`. If it is empty, a T is made from `arguments`.
-  Lease borrow(size_t first, const auto&... arguments) {
-    return make_lease(take_from(first), arguments...);
-  }
-
-  // Like `borrow`, for a T that is expensive to warm up. If as many slots are taken as there are
-  // CPUs, one of their holders is not running, so this yields a few times to let it finish before
-  // using a further slot.
-  Lease borrow_patiently(size_t first, const auto&... arguments) {
-    constexpr size_t kTurns = 8;
-    if (slots_[first].take()) return make_lease(first, arguments...);
-    const size_t cpus = std::min<size_t>(allowed_cpus(), slots_.size());
-    for (size_t turn = 0; turn < kTurns; ++turn, std::this_thread::yield()) {
-      for (size_t step = 1; step <= cpus; ++step) {
-        const size_t index = (first + step) % cpus;
-        if (slots_[index].take()) return make_lease(index, arguments...);
-      }
-    }
-    return borrow(first, arguments...);
-  }
+  // Leases the first free slot at or after `first`.
+  Lease borrow(size_t first) { return make_lease(take_from(first)); }
 
   // Leases the slot that this thread used last, so that busy threads never touch each other's cache
   // lines. If that slot is taken, the thread moves to the lowest free one, so the pool creates no
   // more objects than are in use at once.
-  PIECEMILL_INLINE Lease borrow_own(const auto&... arguments) {
+  PIECEMILL_INLINE Lease borrow_own() {
     thread_local size_t last_used = 0;
     size_t index = last_used;
     if (index >= slots_.size() || !slots_[index].take()) [[unlikely]] {
       last_used = index = take_from(0);
     }
-    return make_lease(index, arguments...);
+    return make_lease(index);
+  }
+
+  // Calls visit(object) for each object that is not in use. `visit` must not throw.
+  void for_idle(const auto& visit) {
+    for (Slot& slot : slots_) {
+      if (!slot.take()) continue;
+      if (slot.item) visit(*slot.item);
+      slot.taken.store(false, std::memory_order_release);
+    }
   }
 
  private:
@@ -111,15 +99,15 @@ class ObjectPool {
     return index;
   }
 
-  PIECEMILL_INLINE Lease make_lease(size_t index, const auto&... arguments) {
+  PIECEMILL_INLINE Lease make_lease(size_t index) {
     Lease lease;
     if (index >= slots_.size()) [[unlikely]] {
-      lease.item_ = new T(arguments...);
+      lease.item_ = new T();
       return lease;
     }
     Slot& slot = *(lease.slot_ = &slots_[index]);
     if (!slot.item) [[unlikely]] {
-      slot.item = std::make_unique<T>(arguments...);
+      slot.item = std::make_unique<T>();
     }
     lease.item_ = slot.item.get();
     return lease;

@@ -223,13 +223,9 @@ int64_t piecemill_encode_ragged(const piecemill_tokenizer* tokenizer, const piec
            "attention_mask must be null, as rows without padding have none");
     CallOptions call(tok.presets, options);
     const auto write = [&](const Batch& batch, auto columns) {
-      bounds[0] = 0;
-      for (size_t row = 0; row < rows; ++row)
-        bounds[row + 1] = bounds[row] + static_cast<int64_t>(batch.length(row));
-      const int64_t total = bounds[rows];
-      if (total > 0 && std::cmp_less_equal(total, out->capacity))
-        batch.write_ragged(bounds, columns);
-      return total;
+      if (batch.total_length() > out->capacity) columns.ids = nullptr;
+      batch.write_ragged(bounds, nullptr, columns);
+      return static_cast<int64_t>(batch.total_length());
     };
     return encode_rows(tok, texts, pairs, rows, call, out, write);
   });

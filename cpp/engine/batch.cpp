@@ -2,15 +2,14 @@
 
 #include <string>
 
-#ifndef _WIN32
-#include <pthread.h>
-#endif
-
 namespace piecemill {
 namespace {
 
-// Sizes here are in a Source's code units. Less text than this is not worth waking a worker for.
-constexpr size_t kParallelUnits = 6000;
+// Sizes here are in a Source's code units. A call uses one thread for each kUnitsPerSleeper,
+// because waking a helper takes tens of microseconds. While calls come back to back the helpers
+// stay awake, and kUnitsPerSpinner is enough.
+constexpr size_t kUnitsPerSleeper = 50000;
+constexpr size_t kUnitsPerSpinner = 6000;
 // `run_short` encodes a text of up to this size, as one chunk.
 constexpr size_t kShortUnits = 4096;
 // A long text is divided among threads in parts of about this size.
@@ -23,24 +22,8 @@ constexpr size_t kUnitsPerId = 4;
 // The minimum amount of work in one task for the thread pool.
 constexpr size_t kSmallestTask = 2048;
 
-// The number of threads that are inside a large call, in any engine. Worker threads only help if
-// these leave some CPUs idle.
-std::atomic<u32> busy_callers{0};
-
-#ifndef _WIN32
-// The parent's calling threads do not exist in a forked child.
-// NOLINTNEXTLINE(*-throwing-static-initialization)
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork(nullptr, nullptr, [] { busy_callers = 0; });
-#endif
-
-struct Busy {
-  Busy() : others(busy_callers++) {}
-  Busy(const Busy&) = delete;
-  Busy& operator=(const Busy&) = delete;
-  ~Busy() { --busy_callers; }
-  u32 others;
-};
+// When this thread last finished work that awake helpers could have shared.
+thread_local std::chrono::steady_clock::time_point last_finished;
 
 }  // namespace
 
@@ -66,20 +49,67 @@ size_t Batch::estimate(const Texts& texts, size_t enough) const {
   return work;
 }
 
-Body Batch::add_text(const Source& source) {
-  Buffer<Part>& parts = own_->scratch.parts;
-  const size_t first = parts.size();
-  // Offsets and Unigram's running score depend on all the earlier text, so they need one part.
-  const bool divisible = source.size > 2 * kPartUnits && !stops_early(source.size) && !aligned_ &&
-                         !engine_.model().carries();
+void Batch::choose_threads(size_t work) {
+  if (work < 2 * kUnitsPerSpinner) return;
+  sizeable_ = true;
+  const bool back_to_back = std::chrono::steady_clock::now() - last_finished < kSpinTime;
+  afterwards_ = back_to_back ? Afterwards::kSpin : Afterwards::kSleep;
+  threads_ = static_cast<u32>(
+      std::clamp<size_t>(work / (back_to_back ? kUnitsPerSpinner : kUnitsPerSleeper), 1,
+                         std::min(engine_.threads(), plan_.threads)));
+  if (threads_ > 1) workers_.resize(threads_);
+}
+
+void Batch::note_finish() const {
+  if (sizeable_) last_finished = std::chrono::steady_clock::now();
+}
+
+// Offsets and Unigram's running score depend on all the earlier text, so they need one part.
+bool Batch::divides(const Source& source) const {
+  return source.size > 2 * kPartUnits && threads_ > 1 && !stops_early(source.size) && !aligned_ &&
+         !engine_.model().carries();
+}
+
+// Gives each part of a text a task of its own, rather than leaving it to the task of its row.
+void Batch::share_text(const Source& source, size_t row, size_t side) {
+  Workspace::Scratch& scratch = own_->scratch;
+  const size_t first = scratch.parts.size();
   u32 begin = 0;
   do {
     const auto end = static_cast<u32>(
-        divisible ? engine_.pipeline().next_cut(source, begin + kPartUnits) : source.size);
-    parts.push({source, std::exchange(begin, end), end, 0, 0, 0, true});
+        divides(source) ? engine_.pipeline().next_cut(source, begin + kPartUnits) : source.size);
+    scratch.shares.push({row, row, scratch.parts.size(), side, false});
+    scratch.parts.push({source, std::exchange(begin, end), end, 0, 0, 0, true});
   } while (begin < source.size);
-  work_ += work_in(source.size);
-  return {first, parts.size(), 0, 0};
+  text_of(row, side) = {first, scratch.parts.size(), 0, 0};
+}
+
+// Divides the rows into tasks. These shrink towards the end, so that threads finish together. Only
+// the calling thread can do this, so everything else about a row is left to its task.
+void Batch::share_rows(const Texts& texts, size_t work) {
+  Buffer<Share>& shares = own_->scratch.shares;
+  const size_t first_side = texts.first_own_side();
+  if (first_side == 1) share_text(texts.first[0], 0, 0);
+  for (size_t row = 0; row < rows_;) {
+    const size_t first_row = row;
+    const size_t wanted = threads_ > 1
+                              ? std::clamp<size_t>(work / threads_ / 2, kSmallestTask, kPartUnits)
+                              : kPartUnits;
+    size_t size = 0;
+    for (; row < rows_ && size < wanted; ++row) {
+      for (size_t side = first_side; side < sides_; ++side)
+        size += work_in(texts.at(row, side).size);
+    }
+    const size_t index = shares.size();
+    shares.push({first_row, row, 0, 0, first_side == 1});
+    // A text that is long enough to divide fills a task, so it can only be in the last row.
+    for (size_t side = first_side; side < sides_; ++side) {
+      if (!divides(texts.at(row - 1, side))) continue;
+      share_text(texts.at(row - 1, side), row - 1, side);
+      shares[index].waits = true;
+    }
+    work -= std::min(work, size);
+  }
 }
 
 // Encodes more and more of a text until it has `enough` ids, not counting any that `drop_repeats`
@@ -95,68 +125,60 @@ void Batch::encode_partly(TextEncoder& encoder, Part& part, size_t enough) const
   }
 }
 
-void Batch::encode_task(size_t begin, size_t end, u32 worker, size_t enough) {
+// The part's result is ready after the encoder's `finish`. With `gathers`, more parts will follow.
+void Batch::encode_part(TextEncoder& encoder, Part& part, size_t enough, bool gathers) const {
+  if (part.source.size > enough && stops_early(part.source.size)) {
+    encode_partly(encoder, part, enough);
+  } else {
+    gathers ? encoder.gather(part) : encoder.encode(part);
+  }
+}
+
+void Batch::encode_share(const Texts& texts, Share& share, u32 worker) {
   Buffer<Part>& parts = own_->scratch.parts;
-  const auto cache =
-      work_ < kParallelUnits ? engine_.borrow_own_cache() : engine_.borrow_cache(worker);
-  TextEncoder encoder(engine_, plan_.parsing, workspace(worker), *cache.get(), aligned_);
-  size_t index = begin;
+  TextEncoder encoder(engine_, plan_.parsing, workspace(worker), aligned_);
+  // One id more than the budget is enough to show that a text must be truncated.
+  const size_t enough = plan_.budget + 1;
+  const bool gathers = (share.end_row - share.first_row) * sides_ > 1;
+  size_t row = share.first_row;
+  size_t side = share.side;
   try {
-    for (; index < end; ++index) {
-      Part& part = parts[index];
+    if (row == share.end_row) {
+      Part& part = parts[share.part];
       part.worker = worker;
-      if (const Part* next = &part + 1; index + 1 < end)
-        next->source.prefetch_range(next->begin, next->end);
-      if (part.source.size > enough && stops_early(part.source.size)) {
-        encode_partly(encoder, part, enough);
-      } else {
-        end - begin > 1 ? encoder.gather(part) : encoder.encode(part);
+      encode_part(encoder, part, enough, false);
+    }
+    for (; row < share.end_row; ++row) {
+      for (side = texts.first_own_side(); side < sides_; ++side) {
+        const Source& source = texts.at(row, side);
+        if (row + 1 < share.end_row) {
+          const Source& next = texts.at(row + 1, side);
+          next.prefetch_range(0, next.size);
+        }
+        if (divides(source)) continue;
+        const size_t index = (row * sides_) + side;
+        text_of(row, side) = {index, index + 1, 0, 0};
+        encode_part(encoder, parts[index] = {source, 0, source.size, worker, 0, 0, true}, enough,
+                    gathers);
       }
     }
   } catch (const MalformedText&) {
-    const Buffer<Body>& bodies = own_->scratch.bodies;
-    const auto holds = [&](const Body& body) {
-      return body.first_part <= index && index < body.end_part;
-    };
-    const auto side = static_cast<size_t>(std::ranges::find_if(bodies, holds) - bodies.begin());
-    throw MalformedRow(side / 2, side % 2 == 1);
+    throw MalformedRow(row, side == 1);
   }
   encoder.finish();
+  if (!share.waits) fit_rows(share, worker);
 }
 
-void Batch::encode_parts() {
-  const Buffer<Part>& parts = own_->scratch.parts;
-  // One id more than the budget is enough to show that a text must be truncated.
-  const size_t enough = plan_.budget + 1;
-  if (work_ < kParallelUnits || parts.size() == 1) {
-    encode_task(0, parts.size(), 0, enough);
-    return;
+void Batch::fit_rows(Share& share, u32 worker) {
+  size_t total = 0;
+  size_t longest = 0;
+  for (size_t row = share.first_row; row < share.end_row; ++row) {
+    fit(row, worker);
+    total += length(row);
+    longest = std::max(longest, length(row));
   }
-  const Busy busy;
-  const u32 cpus = allowed_cpus();
-  threads_ =
-      std::min({engine_.threads(), plan_.threads, busy.others < cpus ? cpus - busy.others : 1});
-  workers_.resize(threads_);
-  // Tasks shrink towards the end, so that threads finish together.
-  std::vector<size_t> starts{0};
-  size_t left = work_;
-  size_t size = 0;
-  for (size_t index = 0; index < parts.size(); ++index) {
-    size += work_in(parts[index].end - parts[index].begin);
-    if (size >= std::clamp<size_t>(left / threads_ / 4, kSmallestTask, kPartUnits) ||
-        index + 1 == parts.size()) {
-      starts.push_back(index + 1);
-      left -= std::min(left, std::exchange(size, 0));
-    }
-  }
-  const auto task = [&](size_t number, u32 worker) {
-    if (worker > 0 && workers_[worker].get() == nullptr)
-      workers_[worker] = Engine::WorkspaceLease(engine_, worker);
-    std::optional<GrowthMeter> meter;
-    if (worker > 0) meter.emplace(workspace(worker));
-    encode_task(starts[number], starts[number + 1], worker, enough);
-  };
-  run_tasks(starts.size() - 1, threads_, task);
+  share.total = total;
+  share.longest = longest;
 }
 
 // Sets `body.count` to the text's number of ids, after `drop_repeats`. Returns false if encoding
@@ -188,16 +210,20 @@ void Batch::drop_repeats(Body& body, bool opens, bool closes) const {
 }
 
 // Truncates a row's texts to the budget.
-void Batch::fit(size_t row, Body& first, Body& second) {
+void Batch::fit(size_t row, u32 worker) {
   using Truncation = Plan::Truncation;
+  const bool paired = sides_ == 2;
+  Body none{};
+  Body& first = text_of(row, 0);
+  Body& second = paired ? text_of(row, 1) : none;
   const size_t budget = plan_.budget;
-  const bool first_complete = measure(first, true, !paired_);
-  const bool second_complete = !paired_ || measure(second, false, true);
+  const bool first_complete = measure(first, true, !paired);
+  const bool second_complete = !paired || measure(second, false, true);
   if (first.count + second.count <= budget) return;
   size_t keep[2] = {first.count, second.count};
   if (budget == 0) {
     keep[0] = keep[1] = 0;
-  } else if (!paired_ || plan_.truncation != Truncation::kLongestFirst) {
+  } else if (!paired || plan_.truncation != Truncation::kLongestFirst) {
     const size_t side = plan_.truncation == Truncation::kOnlySecond ? 1 : 0;
     if (keep[1 - side] >= budget) {
       throw std::invalid_argument(
@@ -210,24 +236,30 @@ void Batch::fit(size_t row, Body& first, Body& second) {
     // one that seems shorter must have been encoded to its end.
     const size_t shorter = first.count > second.count ? 1 : 0;
     if (budget % 2 == 1 && !(shorter == 0 ? first_complete : second_complete)) {
-      // Encode more of it as a new part, because other rows may share the existing one.
-      Buffer<Part>& parts = own_->scratch.parts;
-      Body& unsure = shorter == 0 ? first : second;
-      parts.push(parts[unsure.first_part]);
-      unsure = {parts.size() - 1, parts.size(), 0, 0};
-      encode_task(unsure.first_part, unsure.end_part, 0, 2 * (keep[1 - shorter] + 1));
-      fit(row, first, second);
+      // Encode more of it in this row's own part, because other rows may share the existing one.
+      const size_t index = (row * 2) + shorter;
+      Part& part = own_->scratch.parts[index] =
+          own_->scratch.parts[text_of(row, shorter).first_part];
+      part.worker = worker;
+      text_of(row, shorter) = {index, index + 1, 0, 0};
+      try {
+        TextEncoder encoder(engine_, plan_.parsing, workspace(worker), aligned_);
+        encode_part(encoder, part, 2 * (keep[1 - shorter] + 1), false);
+      } catch (const MalformedText&) {
+        throw MalformedRow(row, shorter == 1);
+      }
+      fit(row, worker);
       return;
     }
     keep[shorter] = std::min(keep[shorter], budget / 2);
     keep[1 - shorter] = budget - keep[shorter];
   }
-  for (Body* body : {&first, &second}) {
-    const size_t count = keep[body == &second ? 1 : 0];
-    if (plan_.keep_end) body->skipped += body->count - count;
-    body->count = count;
+  for (Body* text : {&first, &second}) {
+    const size_t count = keep[text == &second ? 1 : 0];
+    if (plan_.keep_end) text->skipped += text->count - count;
+    text->count = count;
   }
-  drop_repeats(first, true, !paired_);
+  drop_repeats(first, true, !paired);
   drop_repeats(second, false, true);
 }
 
@@ -235,13 +267,11 @@ std::optional<std::span<const i32>> Batch::run_short(const Source& source) {
   const bool repeats = plan_.opening_id != kNoId || plan_.closing_id != kNoId;
   if (source.size > std::min(kShortUnits, plan_.budget) || repeats) return {};
   Buffer<u32>& ids = own_->scratch.ids;
-  const auto cache = engine_.borrow_own_cache();
   for (const Plan::Slot slot : plan_.slots) {
     if (slot.id >= 0) {
       ids.push(static_cast<u32>(slot.id));
     } else if (source.size > 0) {
-      TextEncoder(engine_, plan_.parsing, *own_.get(), *cache.get(), false)
-          .encode_chunk(source, 0, source.size);
+      TextEncoder(engine_, plan_.parsing, *own_.get(), false).encode_chunk(source, 0, source.size);
     }
   }
   if (ids.size() - plan_.fixed_slots > plan_.budget) {
@@ -252,16 +282,35 @@ std::optional<std::span<const i32>> Batch::run_short(const Source& source) {
 }
 
 void Batch::run(const Texts& texts) {
+  Workspace::Scratch& scratch = own_->scratch;
   rows_ = texts.rows;
-  paired_ = !texts.second.empty();
-  own_->scratch.parts.clear();
-  Body* const bodies = own_->scratch.bodies.resize(rows_ * 2);
-  for (size_t row = 0; row < rows_; ++row) {
-    bodies[row * 2] = row < texts.first.size() ? add_text(texts.first[row]) : bodies[0];
-    bodies[(row * 2) + 1] = paired_ ? add_text(texts.second[row]) : Body{};
+  sides_ = texts.second.empty() ? 1 : 2;
+  // Each text has a part at its own index. The parts that `share_text` makes come after those.
+  scratch.parts.resize(rows_ * sides_);
+  scratch.bodies.resize(rows_ * sides_);
+  scratch.shares.clear();
+  const size_t work = estimate(texts, Plan::kNoBudget);
+  choose_threads(work);
+  share_rows(texts, work);
+  const auto task = [&](size_t number, u32 worker) {
+    if (worker > 0 && workers_[worker].get() == nullptr)
+      workers_[worker] = Engine::WorkspaceLease(engine_, worker);
+    std::optional<GrowthMeter> meter;
+    if (worker > 0) meter.emplace(workspace(worker));
+    encode_share(texts, scratch.shares[number], worker);
+  };
+  // The helpers stay awake to write the rows.
+  scratch.shares.size() == 1 ? task(0, 0)
+                             : run_tasks(scratch.shares.size(), threads_, task, Afterwards::kSpin);
+
+  // If all rows have the same first text, it was encoded for row 0.
+  for (size_t row = texts.first.size(); row < rows_; ++row) text_of(row, 0) = text_of(0, 0);
+  for (Share& share : scratch.shares) {
+    if (share.waits) fit_rows(share, 0);
+    share.before = std::exchange(total_length_, total_length_ + share.total);
+    longest_ = std::max(longest_, share.longest);
   }
-  encode_parts();
-  for (size_t row = 0; row < rows_; ++row) fit(row, bodies[row * 2], bodies[(row * 2) + 1]);
+  note_finish();
 }
 
 }  // namespace piecemill

@@ -61,6 +61,10 @@ class Batch {
     // these.
     std::span<const Source> second;
     size_t rows;
+
+    const Source& at(size_t row, size_t side) const { return (side == 0 ? first : second)[row]; }
+    // 1 if the rows share their first text.
+    size_t first_own_side() const { return size_t{first.size() < rows}; }
   };
 
   // The output arrays. All but `ids` may be null.
@@ -95,9 +99,10 @@ class Batch {
   void run(const Texts& texts);
 
   size_t length(size_t row) const {
-    return kept(row, 0).count + kept(row, 1).count + plan_.fixed_slots;
+    return text_of(row, 0).count + (sides_ == 2 ? text_of(row, 1).count : 0) + plan_.fixed_slots;
   }
-  size_t first_length(size_t row) const { return kept(row, 0).count; }
+  size_t first_length(size_t row) const { return text_of(row, 0).count; }
+  size_t total_length() const { return total_length_; }
 
   // For UTF-8 texts: from now on, offsets are written in bytes rather than characters.
   void count_offsets_in_bytes() { byte_offsets_ = true; }
@@ -106,10 +111,11 @@ class Batch {
   template <class Int>
   size_t write(size_t row, const Out<Int>& out) const;
 
-  // These write all rows, on several threads if there is enough work. `bounds` has the offset of
-  // each row, followed by the total length. `mask` may be null.
+  // These write all rows, on several threads if there is enough work. `bounds` receives the offset
+  // of each row, followed by the total length. `first_lengths` and `mask` may be null. If `out.ids`
+  // is null, `write_ragged` writes only the bounds and lengths.
   template <class Int = i32>
-  void write_ragged(const i64* bounds, Out<Int> out) const;
+  void write_ragged(i64* bounds, i32* first_lengths, Out<Int> out) const;
   size_t padded_width(const Padding& padding) const;
   template <class Int>
   void write_padded(const Padding& padding, Out<Int> out, Int* mask) const;
@@ -118,22 +124,29 @@ class Batch {
   Buffer<u32>& spare() const { return own_->scratch.row; }
 
  private:
-  const Body& kept(size_t row, size_t side) const { return own_->scratch.bodies[(row * 2) + side]; }
+  Body& text_of(size_t row, size_t side) const {
+    return own_->scratch.bodies[(row * sides_) + side];
+  }
   Workspace& workspace(u32 worker) const {
     return *(worker == 0 ? own_.get() : workers_[worker].get());
   }
-  // Divides the rows into ranges, and calls visit(first row, end row) for each, in parallel.
-  // `cells` is roughly how many numbers will be written.
-  void for_rows(size_t cells, const std::function<void(size_t, size_t)>& visit) const;
+  // Calls visit(share) for every share, in parallel. `cells` is roughly how many numbers will be
+  // written.
+  void for_shares(size_t cells, const std::function<void(const Share&)>& visit) const;
   bool stops_early(size_t units) const;
   size_t work_in(size_t units) const;
-  Body add_text(const Source& source);
+  void choose_threads(size_t work);
+  void note_finish() const;
+  bool divides(const Source& source) const;
+  void share_text(const Source& source, size_t row, size_t side);
+  void share_rows(const Texts& texts, size_t work);
   void encode_partly(TextEncoder& encoder, Part& part, size_t enough) const;
-  void encode_task(size_t begin, size_t end, u32 worker, size_t enough);
-  void encode_parts();
+  void encode_part(TextEncoder& encoder, Part& part, size_t enough, bool gathers) const;
+  void encode_share(const Texts& texts, Share& share, u32 worker);
   bool measure(Body& body, bool opens, bool closes) const;
   void drop_repeats(Body& body, bool opens, bool closes) const;
-  void fit(size_t row, Body& first, Body& second);
+  void fit(size_t row, u32 worker);
+  void fit_rows(Share& share, u32 worker);
   template <class Visit>
   void for_slices(const Body& body, const Visit& visit) const;
   template <class Int>
@@ -143,10 +156,15 @@ class Batch {
   const Plan& plan_;
   bool aligned_;
   size_t rows_ = 0;
-  bool paired_ = false;
+  // The number of texts in a row.
+  size_t sides_ = 1;
+  size_t total_length_ = 0;
+  size_t longest_ = 0;
   bool byte_offsets_ = false;
-  size_t work_ = 0;
+  // Whether there is enough work for helpers that are already awake.
+  bool sizeable_ = false;
   u32 threads_ = 1;
+  Afterwards afterwards_ = Afterwards::kSleep;
   Engine::CallerLease own_;
   std::vector<Engine::WorkspaceLease> workers_;
 };

@@ -29,13 +29,17 @@ void count_in_bytes(const Source& source, std::span<Int> offsets) {
 
 }  // namespace
 
-void Batch::for_rows(size_t cells, const std::function<void(size_t, size_t)>& visit) const {
+void Batch::for_shares(size_t cells, const std::function<void(const Share&)>& visit) const {
   constexpr size_t kCellsPerTask = 8192;
+  const Buffer<Share>& shares = own_->scratch.shares;
   const size_t tasks = std::clamp<size_t>(cells / kCellsPerTask, 1, size_t{threads_} * 8);
   const auto task = [&](size_t number, u32 /*worker*/) {
-    visit(rows_ * number / tasks, rows_ * (number + 1) / tasks);
+    for (size_t at = shares.size() * number / tasks; at < shares.size() * (number + 1) / tasks;
+         ++at)
+      visit(shares[at]);
   };
-  run_tasks(tasks, threads_, task);
+  run_tasks(tasks, threads_, task, afterwards_);
+  note_finish();
 }
 
 template <class Int>
@@ -69,7 +73,7 @@ size_t Batch::write(size_t row, const Out<Int>& out) const {
       if (out.offsets != nullptr) out.offsets[at * 2] = out.offsets[(at * 2) + 1] = 0;
       if (out.words != nullptr) out.words[at] = -1;
     } else {
-      const Body& body = kept(row, slot.id == Plan::kFirst ? 0 : 1);
+      const Body& body = text_of(row, slot.id == Plan::kFirst ? 0 : 1);
       count = body.count;
       for_slices(body, [&](const auto& scratch, size_t first, size_t size, size_t done) {
         std::copy_n(reinterpret_cast<const i32*>(&scratch.ids[first]), size, out.ids + at + done);
@@ -85,16 +89,19 @@ size_t Batch::write(size_t row, const Out<Int>& out) const {
 }
 
 template <class Int>
-void Batch::write_ragged(const i64* bounds, Out<Int> out) const {
-  for_rows(static_cast<size_t>(bounds[rows_]), [&](size_t begin, size_t end) {
-    for (size_t row = begin; row < end; ++row)
-      write(row, out.from(static_cast<size_t>(bounds[row])));
+void Batch::write_ragged(i64* bounds, i32* first_lengths, Out<Int> out) const {
+  bounds[0] = 0;
+  for_shares(total_length_, [&](const Share& share) {
+    for (size_t row = share.first_row, at = share.before; row < share.end_row; ++row) {
+      at += out.ids != nullptr ? write(row, out.from(at)) : length(row);
+      bounds[row + 1] = static_cast<i64>(at);
+      if (first_lengths != nullptr) first_lengths[row] = static_cast<i32>(first_length(row));
+    }
   });
 }
 
 size_t Batch::padded_width(const Padding& padding) const {
-  size_t width = padding.width;
-  for (size_t row = 0; row < rows_; ++row) width = std::max(width, length(row));
+  const size_t width = std::max(padding.width, longest_);
   return (width + padding.multiple - 1) / padding.multiple * padding.multiple;
 }
 
@@ -104,8 +111,8 @@ void Batch::write_padded(const Padding& padding, Out<Int> out, Int* mask) const 
   const auto fill = [](Int* column, size_t at, size_t count, Int value) {
     if (column != nullptr) std::fill_n(column + at, count, value);
   };
-  for_rows(rows_ * width * 2, [&](size_t begin, size_t end) {
-    for (size_t row = begin; row < end; ++row) {
+  for_shares(rows_ * width * 2, [&](const Share& share) {
+    for (size_t row = share.first_row; row < share.end_row; ++row) {
       const size_t spare = width - length(row);
       const size_t at = (row * width) + (padding.on_left ? spare : 0);
       const size_t gap = (row * width) + (padding.on_left ? 0 : length(row));
@@ -118,8 +125,8 @@ void Batch::write_padded(const Padding& padding, Out<Int> out, Int* mask) const 
   });
 }
 
-template void Batch::write_ragged<i32>(const i64*, Out<i32>) const;
-template void Batch::write_ragged<i64>(const i64*, Out<i64>) const;
+template void Batch::write_ragged<i32>(i64*, i32*, Out<i32>) const;
+template void Batch::write_ragged<i64>(i64*, i32*, Out<i64>) const;
 template void Batch::write_padded<i32>(const Padding&, Out<i32>, i32*) const;
 template void Batch::write_padded<i64>(const Padding&, Out<i64>, i64*) const;
 template size_t Batch::write<i32>(size_t, const Out<i32>&) const;

@@ -1,11 +1,10 @@
-// A tokenizer's immutable tables, and the workspaces and caches that threads borrow to run it.
+// A tokenizer's immutable tables, its word cache, and the workspaces that threads borrow to run it.
 #pragma once
 
 #include "base/mapped_file.hpp"
 #include "base/object_pool.hpp"
 #include "base/thread_pool.hpp"
 #include "engine/workspace.hpp"
-#include "tables/word_cache.hpp"
 
 namespace piecemill {
 
@@ -33,8 +32,7 @@ struct EngineTables {
 
 class Engine {
  public:
-  Engine(EngineTables tables, u32 threads)
-      : tables_(std::move(tables)), threads_(threads), workspaces_(threads), caches_(threads) {}
+  Engine(EngineTables tables, u32 threads);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine() = default;
@@ -75,25 +73,22 @@ class Engine {
     GrowthMeter meter;
   };
 
-  // Word caches are leased separately from workspaces, and only while a thread is encoding. So when
-  // many callers take turns on a few CPUs, they share a few caches and warm them together.
-  using CacheLease = ObjectPool<WordCache>::Lease;
-  CacheLease borrow_cache(u32 worker) const {
-    return caches_.borrow_patiently(worker, cache_bits());
+  const WordCache& cache() const { return cache_; }
+  // Replaces a table of the cache that `access` has found to be full.
+  void renew_cache(const WordCache::Access& access) const {
+    // Idle workspaces would otherwise keep the old table in memory.
+    if (cache_.replace_if_full(access))
+      workspaces_.for_idle([](Workspace& idle) { idle.cache = {}; });
   }
-  // Leases the cache that this thread used last. This is for calls so short that contending for the
-  // first cache would cost more than using a colder one.
-  CacheLease borrow_own_cache() const { return caches_.borrow_own(cache_bits()); }
 
  private:
-  // A byte-level model gets a larger cache, as its misses cost the most and its other tables are
-  // the smallest.
-  u32 cache_bits() const { return model().vocab().spelling.bytes ? 17 : 16; }
+  size_t seeds() const;
+  void seed_cache() const;
 
   EngineTables tables_;
   u32 threads_;
   mutable ObjectPool<Workspace> workspaces_;
-  mutable ObjectPool<WordCache> caches_;
+  mutable WordCache cache_;
 };
 
 }  // namespace piecemill

@@ -60,11 +60,13 @@ PIECEMILL_INLINE void cut_out(const AddedMatcher& matcher, Text text, Place plac
                               const Parsing& parsing, Buffer<AddedMatcher::Match>& matches,
                               Consumer& consumer, bool in_words, const Between& between) {
   matcher.find_all(text, parsing, matches);
+  const bool unfinished = place.unfinished;
   size_t done = 0;
   for (size_t index = 0;; ++index) {
     const size_t start = index < matches.size() ? matches[index].start : text.size;
     if (done < start) {
       place.origin = text.origins != nullptr ? text.origins[done] : 0;
+      place.unfinished = unfinished && index == matches.size();
       between(text.slice(done, start), place);
     }
     if (index == matches.size()) return;
@@ -86,39 +88,58 @@ Text rewrite(const Rewrite& step, Text text, Place place, TextBuffer (&buffers)[
 
 }  // namespace
 
-bool Pipeline::can_cut(CutPoint cut_point) const {
-  if (!parts_.raw_tokens.can_cut(cut_point[1], cut_point[2])) return false;
+// Returns the first step that splits, if all the stages before it allow a cut here, or else null.
+// Later steps see one word at a time, so a cut between words cannot affect them.
+const Pipeline::Step* Pipeline::first_splitter(CutPoint& cut_point) const {
+  if (!parts_.raw_tokens.can_cut(cut_point[1], cut_point[2])) return nullptr;
   for (const auto& normalizer : parts_.normalizers) {
-    if (!normalizer->can_cut(cut_point)) return false;
+    if (!normalizer->can_cut(cut_point)) return nullptr;
   }
-  if (!parts_.normalized_tokens.can_cut(cut_point[1], cut_point[2])) return false;
+  if (!parts_.normalized_tokens.can_cut(cut_point[1], cut_point[2])) return nullptr;
   for (const Step& step : parts_.steps) {
-    // Steps after the first splitter see one word at a time, so they cannot be affected by the cut.
-    if (step.splitter) return step.splitter->can_cut(cut_point);
-    if (!step.rewrite->can_cut(cut_point)) return false;
+    if (step.splitter) return &step;
+    if (!step.rewrite->can_cut(cut_point)) return nullptr;
   }
-  return false;
+  return nullptr;
 }
 
-size_t Pipeline::next_cut(const Source& source, size_t from) const {
-  // If kStretch code units have no cut point, the search skips kStride units ahead.
+size_t Pipeline::search(const Source& source, size_t from, size_t until,
+                        const auto& accepts) const {
+  // If kStretch code units have no such place, the search skips kStride units ahead.
   constexpr size_t kStretch = 512;
   constexpr size_t kStride = 8192;
-  for (size_t at = from; parts_.allows_chunks && at < source.size; at += kStride) {
+  until = std::min<size_t>(until, source.size);
+  for (size_t at = from; parts_.allows_chunks && at < until; at += kStride) {
     CutPoint cut_point{};
     size_t starts[2] = {};
-    for (size_t good = 0, end = std::min<size_t>(at + kStretch, source.size); at < end;) {
+    for (size_t good = 0, end = std::min(at + kStretch, until); at < end;) {
       const auto [code, units] = character_at(source, at);
       cut_point = {cut_point[1], cut_point[2], cut_point[3], code};
       starts[0] = std::exchange(starts[1], at);
       at += units;
       good = utf8::is_character(code) ? good + 1 : 0;
-      // Most positions are inside an ASCII word, and not worth the cost of `can_cut`.
+      // Most positions are inside an ASCII word, and not worth the cost of `accepts`.
       const bool inside_word = cut_point[1] > ' ' && (cut_point[2] | 0x20) - 'a' < 26;
-      if (good >= cut_point.size() && !inside_word && can_cut(cut_point)) return starts[0];
+      if (good >= cut_point.size() && !inside_word && accepts(cut_point)) return starts[0];
     }
   }
   return source.size;
+}
+
+size_t Pipeline::next_cut(const Source& source, size_t from, size_t until) const {
+  return search(source, from, until, [&](CutPoint cut_point) {
+    const Step* const step = first_splitter(cut_point);
+    return step != nullptr && step->splitter->can_cut(cut_point);
+  });
+}
+
+size_t Pipeline::next_stop(const Source& source, size_t from) const {
+  const Splitter* const last = parts_.steps.empty() ? nullptr : parts_.steps.back().splitter.get();
+  if (last == nullptr || !last->ignores_what_follows()) return source.size;
+  return search(source, from, source.size, [&](CutPoint cut_point) {
+    return first_splitter(cut_point) == &parts_.steps.back() &&
+           parts_.fallback_triggers.can_cut(cut_point[1], cut_point[2]);
+  });
 }
 
 void Pipeline::walk(const Chunk& chunk, const Parsing& parsing, Consumer& consumer,
@@ -127,7 +148,8 @@ void Pipeline::walk(const Chunk& chunk, const Parsing& parsing, Consumer& consum
   u32 unwanted = 0;
   const bool for_steps = parts_.needs_origins && chunk.begin == 0 && chunk.next_origin == nullptr;
   const Text raw = read(chunk, for_steps ? &unwanted : chunk.next_origin, scratch.raw);
-  const Place start{.opens = chunk.begin == 0, .first = chunk.begin == 0};
+  const Place start{
+      .opens = chunk.begin == 0, .first = chunk.begin == 0, .unfinished = chunk.unfinished};
   const auto split_words = [&](Text text, Place place) { split(text, place, consumer, scratch); };
   const auto normalize = [&](Text text, Place place) {
     for (const auto& step : parts_.normalizers) {
@@ -181,6 +203,11 @@ void Pipeline::split(Text text, Place place, Consumer& consumer, PipelineScratch
   if (!is_cut) {
     cuts->clear();
     cuts->push(0, text.size);
+  }
+  if (place.unfinished && cuts->size() > 0) {
+    const u32 start = cuts->starts.back();
+    const size_t size = consumer.settled_size(text.slice(start, cuts->pop()).view());
+    cuts->push(start, start + size);
   }
   if (cuts->size() > 0) consumer.words(text, *cuts, one_word, place.opens);
 }

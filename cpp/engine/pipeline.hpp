@@ -37,6 +37,8 @@ class Consumer {
   // With `one_word`, the cuts exist only for speed, and `tokenizers` would see the text as a single
   // word. `opens` is false if the text continues from the previous chunk.
   virtual void words(Text text, const Cuts& cuts, bool one_word, bool opens) = 0;
+  // An unfinished chunk ends with the start of a word. Returns how many of its bytes to pass on.
+  virtual size_t settled_size(std::string_view /*start*/) { return 0; }
 
  protected:
   Consumer() = default;
@@ -57,6 +59,8 @@ struct Chunk {
   // Null unless offsets are wanted. Otherwise it points to the index of the chunk's first
   // character, and `walk` advances that past the chunk.
   u32* next_origin;
+  // Whether `end` is a stop rather than a cut point. No chunk can follow such a one.
+  bool unfinished = false;
 };
 
 class Pipeline {
@@ -94,9 +98,13 @@ class Pipeline {
 
   bool allows_chunks() const { return parts_.allows_chunks; }
 
-  // Returns the first cut point at or after `from`, or the source's size if none is found. A cut
+  // Returns the first cut point from `from` to about `until`, or else the source's size. A cut
   // point is a place where encoding the two sides separately gives the same ids as the whole.
-  size_t next_cut(const Source& source, size_t from) const;
+  size_t next_cut(const Source& source, size_t from, size_t until = ~size_t{0}) const;
+
+  // Like `next_cut`, but finds a stop, which may be inside a word. The text up to a stop gives the
+  // first ids of the whole text, but leaves out a few at its end.
+  size_t next_stop(const Source& source, size_t from) const;
 
   // Runs a chunk through all stages, and passes its added tokens and words to the consumer. The
   // chunk must start and end at cut points or at the ends of the source.
@@ -104,7 +112,8 @@ class Pipeline {
             PipelineScratch& scratch) const;
 
  private:
-  bool can_cut(CutPoint cut_point) const;
+  const Step* first_splitter(CutPoint& cut_point) const;
+  size_t search(const Source& source, size_t from, size_t until, const auto& accepts) const;
   void split(Text text, Place place, Consumer& consumer, PipelineScratch& scratch) const;
 
   Parts parts_{};

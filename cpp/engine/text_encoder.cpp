@@ -7,6 +7,7 @@ namespace {
 // in the CPU's L1 and L2 caches.
 constexpr size_t kChunk = 6000;
 constexpr size_t kSmallestChunk = 48;
+constexpr size_t kStopMargin = 256;
 // `gather` does not queue a longer text, which has enough cache misses to make a batch by itself.
 constexpr size_t kLongestGathered = 1000;
 // Caps on the estimated code units per id: before a text has produced any ids, and afterwards.
@@ -37,27 +38,39 @@ bool TextEncoder::encode_from(Part& part, size_t begin, size_t wanted) {
   first_id_ = scratch_.ids.size();
   next_word_ = next_origin_ = 0;
   reset_carry();
+  const Pipeline& pipeline = engine_.pipeline();
   size_t at = begin;
-  while (at < part.end) {
+  for (bool unfinished = false; at < part.end;) {
     const size_t have = scratch_.ids.size() - first_id_;
     if (have > 0)
       scratch_.units_per_id = static_cast<double>(at - begin) / static_cast<double>(have);
-    if (have >= wanted) break;
-    size_t size = kChunk;
-    if (wanted - have < kChunk) {
-      // Size the chunk for the ids that are still needed, using this text's rate so far or, for the
-      // first chunk, the previous text's rate.
+    if (have >= wanted || unfinished) break;
+    // Estimate the text for the ids that are still wanted, using this text's rate so far or, for
+    // the first chunk, the previous text's rate.
+    size_t needed = part.end;
+    if (wanted < part.end) {
       const double rate =
           std::min(scratch_.units_per_id, have == 0 ? kFirstUnitsPerId : kMostUnitsPerId);
-      const size_t needed = (have == 0 ? at - begin : 0) +
-                            static_cast<size_t>(static_cast<double>(wanted - have) * rate);
-      size = std::clamp(needed + (needed / 16), kSmallestChunk, kChunk);
+      needed = (have == 0 ? at - begin : 0) +
+               static_cast<size_t>(static_cast<double>(wanted - have) * rate);
     }
-    size_t stop = part.end;
-    if (stop - at > size + (size / 4))
-      stop = std::min(stop, engine_.pipeline().next_cut(part.source, at + size));
+    const size_t size = std::clamp(needed + (needed / 16), kSmallestChunk, kChunk);
+    size_t end = part.end;
+    if (end - at > size + (size / 4)) {
+      // Text without spaces may have no cut point. Encoding cannot go on from a stop, and too few
+      // ids would mean starting again, so a stop leaves a wide margin.
+      const size_t ample = at + needed + (needed / 2) + kStopMargin;
+      const bool may_stop = ample < part.end / 2;
+      end = std::min(
+          end, pipeline.next_cut(part.source, at + size, may_stop ? ample : part.source.size));
+      if (may_stop && end == part.end) {
+        end = pipeline.next_stop(part.source, ample);
+        unfinished = end < part.end;
+        if (!unfinished) end = pipeline.next_cut(part.source, ample);
+      }
+    }
     if (at > begin) checkpoint();
-    encode_chunk(part.source, std::exchange(at, stop), stop);
+    encode_chunk(part.source, std::exchange(at, end), end, unfinished);
   }
   close(part);
   return at == part.end;

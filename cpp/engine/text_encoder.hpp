@@ -16,18 +16,20 @@ class TextEncoder final : private Consumer {
 
   // The encoder appends to the workspace's `ids`. With `aligned` it also computes offsets, and
   // appends to `marks` and `blanks`.
-  TextEncoder(const Engine& engine, const Parsing& parsing, Workspace& workspace, WordCache& cache,
-              bool aligned, MatchedTexts* matched_texts = nullptr)
+  TextEncoder(const Engine& engine, const Parsing& parsing, Workspace& workspace, bool aligned,
+              MatchedTexts* matched_texts = nullptr)
       : engine_(engine),
         model_(engine.model()),
         parsing_(parsing),
-        cache_(cache),
+        cache_(workspace.cache),
+        spare_entries_(workspace.spare_entries),
         scratch_(workspace.scratch),
         aligned_(aligned),
         matched_texts_(matched_texts) {}
 
-  // These encode a part, and set its `first`, `count` and `complete`. `encode` may stop once it has
-  // `wanted` ids. `encode_end` encodes a suffix of the text that probably has `wanted` ids.
+  // These encode a part, and set its `first`, `count` and `complete`. `encode` may stop once it
+  // probably has `wanted` ids. `encode_end` encodes a suffix of the text that probably has `wanted`
+  // ids.
   void encode(Part& part, size_t wanted = kAllIds);
   void encode_end(Part& part, size_t wanted);
 
@@ -36,10 +38,11 @@ class TextEncoder final : private Consumer {
   void gather(Part& part);
   void finish();
 
-  // Encodes the next chunk of the current text. It must start and end at the pipeline's cut points.
-  void encode_chunk(const Source& source, size_t begin, size_t end) {
-    engine_.pipeline().walk({source, begin, end, aligned_ ? &next_origin_ : nullptr}, parsing_,
-                            *this, scratch_.pipeline);
+  // Encodes the next chunk of the current text. It must start at a cut point, and end at one or, if
+  // it is `unfinished`, at a stop.
+  void encode_chunk(const Source& source, size_t begin, size_t end, bool unfinished = false) {
+    engine_.pipeline().walk({source, begin, end, aligned_ ? &next_origin_ : nullptr, unfinished},
+                            parsing_, *this, scratch_.pipeline);
   }
 
  private:
@@ -63,6 +66,7 @@ class TextEncoder final : private Consumer {
 
   void added_token(u32 id, Text matched, bool in_words) override;
   void words(Text text, const Cuts& cuts, bool one_word, bool opens) override;
+  size_t settled_size(Word start) override { return model_.settled_size(start, scratch_.model); }
   bool encode_from(Part& part, size_t begin, size_t wanted);
   void close(Part& part);
   void reset_carry() {
@@ -85,7 +89,8 @@ class TextEncoder final : private Consumer {
   const Engine& engine_;
   const Model& model_;
   const Parsing& parsing_;
-  WordCache& cache_;
+  WordCache::Access& cache_;
+  ShortWords::Entry* spare_entries_;
   Workspace::Scratch& scratch_;
   bool aligned_;
   MatchedTexts* matched_texts_;
@@ -102,12 +107,10 @@ class TextEncoder final : private Consumer {
   u32 next_origin_ = 0;
   bool after_added_ = false;
 
-  // The remaining fields describe the current group of words. For each word, these are the slot
+  // The remaining fields describe the current group of words. For each word, these are the entry
   // with its ids and, if it took the exact path, the running score before it.
-  const WordCache::Slot* slots_[kGroupWords];
+  const ShortWords::Entry* entries_[kGroupWords];
   double carries_[kGroupWords];
-  // Slots for the words whose ids are not in a slot of the cache.
-  WordCache::Line spare_lines_[kGroupWords / 2];
   // The indices in the group of the words that missed the cache.
   u16 missed_[kGroupWords];
   // The distinct words that missed the cache, and the model's result for each.

@@ -16,7 +16,7 @@ void TextEncoder::align(Text text, const WordGroup& group, bool one_word) {
   TokenMark* mark = scratch_.marks.resize(scratch_.ids.size()) + first;
   const bool in_parts = model_.takes_parts();
   for (size_t index = 0; index < group.size; ++index) {
-    const u32 count = slots_[index]->count();
+    const u32 count = entries_[index]->run().count;
     const u32 end = group.ends[index];
     u32 at = group.starts[index];
     bool regular = true;
@@ -47,8 +47,8 @@ void TextEncoder::align_exactly(Text word, size_t index, size_t first) {
   model_.encode_exact(
       {word.view(), parsing_.allowed, scratch_.repeated_ids, &scratch_.spans, carry},
       scratch_.model);
-  for (size_t token = 0; token < std::min<size_t>(scratch_.spans.size(), slots_[index]->count());
-       ++token) {
+  for (size_t token = 0;
+       token < std::min<size_t>(scratch_.spans.size(), entries_[index]->run().count); ++token) {
     const auto [start, end] = scratch_.spans[token];
     scratch_.marks[first + token] = {origin::start(word.origins[start]),
                                      origin::end(word.origins[end - 1]), next_word_};

@@ -4,50 +4,50 @@
 namespace piecemill {
 
 PIECEMILL_INLINE void TextEncoder::set_ids(size_t index, IdRun run) {
-  WordCache::Slot& slot = spare_lines_[index / 2].slots[index % 2];
-  slot.point_to(run);
-  slots_[index] = &slot;
+  spare_entries_[index].point_to(run);
+  entries_[index] = &spare_entries_[index];
 }
 
-// Finds the ids of every word in the group, and sets `slots_`. Some of those point into the cache,
-// so they are valid only until `update_cache`.
+// Finds the ids of every word in the group, and sets `entries_`, until the next group.
 void TextEncoder::look_up(const WordGroup& group) {
   missed_words_ = {};
-  size_t missed =
-      kernels().probe(group.text, group.starts, group.ends, group.size, cache_, slots_, missed_);
+  engine_.cache().refresh(cache_);
+  size_t missed = kernels().probe(group.text, group.starts, group.ends, group.size,
+                                  *cache_.short_words.table, entries_, missed_);
   if (missed > 0) missed = search_log(group, missed);
   if (missed > 0) run_model(group, missed);
 }
 
-// Looks up the long words among the misses in the cache's log. Returns how many misses remain.
+// Looks for the misses in the cache's log, if they can be there. Returns how many misses remain.
 size_t TextEncoder::search_log(const WordGroup& group, size_t missed) {
   u16 sought[kGroupWords];
   size_t count = 0;
   for (const u16 index : std::span(missed_, missed)) {
     const Word word = group.word(index);
-    slots_[index] = nullptr;
+    const bool crowded_out = ShortWords::Line::is_full(std::exchange(entries_[index], nullptr));
     sought[count] = index;
-    count += size_t{word.size() > WordCache::kShortBytes} &
+    count += (size_t{word.size() > ShortWords::kLongest} | size_t{crowded_out}) &
              size_t{WordCache::is_worth_keeping(bytes_of(word), word.size())};
   }
   if (count == 0) return missed;
 
+  const WordLog& log = *cache_.log.table;
   u64 hashes[kGroupWords];
-  u32 places[kGroupWords];
+  const u32* records[kGroupWords];
   for (size_t at = 0; at < count; ++at) {
     const Word word = group.word(sought[at]);
-    cache_.prefetch_index(hashes[at] = hash_bytes(bytes_of(word), word.size()));
+    log.prefetch_index(hashes[at] = hash_bytes(bytes_of(word), word.size()));
   }
-  for (size_t at = 0; at < count; ++at) places[at] = cache_.locate(hashes[at]);
+  for (size_t at = 0; at < count; ++at) records[at] = log.locate(hashes[at]);
   for (size_t at = 0; at < count; ++at) {
     const Word word = group.word(sought[at]);
-    const IdRun run = cache_.read(places[at], bytes_of(word), static_cast<u32>(word.size()));
+    const IdRun run = WordLog::read(records[at], bytes_of(word), static_cast<u32>(word.size()));
     if (run.ids != nullptr) set_ids(sought[at], run);
   }
   u16* kept = missed_;
   for (const u16 index : std::span(missed_, missed)) {
     *kept = index;
-    kept += size_t{slots_[index] == nullptr};
+    kept += size_t{entries_[index] == nullptr};
   }
   return static_cast<size_t>(kept - missed_);
 }
@@ -121,20 +121,22 @@ void TextEncoder::emit(size_t begin, size_t end) {
   Buffer<u32>& ids = scratch_.ids;
   while (begin < end) {
     u32* out = ids.room((end - begin) * kCopiedIds);
-    begin += kernels().copy_ids(slots_ + begin, end - begin, out);
+    begin += kernels().copy_ids(entries_ + begin, end - begin, out);
     ids.set_end(out);
-    for (; begin < end && slots_[begin]->rough_count() > kCopiedIds; ++begin) {
-      ids.append(slots_[begin]->ids(), slots_[begin]->count());
+    for (; begin < end; ++begin) {
+      const IdRun run = entries_[begin]->run();
+      if (run.count <= kCopiedIds) break;
+      ids.append(run.ids, run.count);
     }
   }
 }
 
-// Emits a group's ids for a model whose running score continues from word to word. A near-tie has a
-// slot with no ids, and is encoded here, in text order, from the running score. Cacheable words do
-// not depend on that score, so adding up their scores is deferred until a near-tie needs it.
+// Emits a group's ids for a model whose running score continues from word to word. A near-tie has
+// an entry with no ids, and is encoded here, in text order, from the running score. Cacheable words
+// do not depend on that score, so adding up their scores is deferred until a near-tie needs it.
 void TextEncoder::emit_carrying(const WordGroup& group, bool one_word) {
   Buffer<u32>& ids = scratch_.ids;
-  const auto has_ids = [&](size_t index) { return slots_[index]->rough_count() > 0; };
+  const auto has_ids = [&](size_t index) { return entries_[index]->rough_run().count > 0; };
   const auto add_deferred = [&](size_t longest_word) {
     const bool added =
         model_.carry_over({ids.data() + deferred_from_, ids.end()}, longest_word, carry_);
@@ -154,7 +156,7 @@ void TextEncoder::emit_carrying(const WordGroup& group, bool one_word) {
     if (!one_word) reset_carry();
     if (one_word && index >= checked_to) {
       for (checked_to = index; checked_to < group.size && has_ids(checked_to);) ++checked_to;
-      if (emit_cacheable(index, checked_to, WordCache::kLongestWord)) index = checked_to;
+      if (emit_cacheable(index, checked_to, WordLog::kLongest)) index = checked_to;
       if (index == group.size) return;
     }
     const Word word = group.word(index);
@@ -177,6 +179,7 @@ void TextEncoder::update_cache() {
     cache_.keep(bytes_of(word), static_cast<u32>(word.size()),
                 {scratch_.missed_ids.data() + start, count});
   }
+  engine_.renew_cache(cache_);
 }
 
 }  // namespace piecemill

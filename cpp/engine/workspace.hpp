@@ -3,6 +3,7 @@
 
 #include "engine/pipeline.hpp"
 #include "models/model.hpp"
+#include "tables/word_cache.hpp"
 
 namespace piecemill {
 
@@ -33,6 +34,16 @@ struct Part {
 struct Body {
   size_t first_part, end_part;
   size_t skipped, count;
+};
+
+// One task of a batch: a range of rows or, if that is empty, one part of a text in `first_row`.
+struct Share {
+  size_t first_row, end_row;
+  size_t part, side;
+  // Whether other tasks encode some of these rows' text, so that the rows are truncated afterwards.
+  bool waits;
+  // The rows' total and greatest lengths, and the total length of all earlier rows.
+  size_t total = 0, longest = 0, before = 0;
 };
 
 // The words of several short texts, which then go through the cache and the model as one group.
@@ -78,11 +89,16 @@ struct Workspace {
     // For the calling thread's bookkeeping.
     Buffer<Part> parts;
     Buffer<Body> bodies;
+    Buffer<Share> shares;
     Buffer<u32> row;
     double units_per_id = 2;
     // An upper bound on the bytes that these buffers hold, as counted by GrowthMeter.
     size_t bytes = 0;
   } scratch;
+
+  WordCache::Access cache;
+  // Entries for the words of a group that are not in the cache's table of short words.
+  ShortWords::Entry spare_entries[kProbedWords];
 };
 
 // Adds to a workspace's `bytes` however much this thread's Buffers grow during the meter's

@@ -118,6 +118,24 @@ bool Bpe::allows_extra_cuts() const {
   return !options_.ignore_merges && !affixed_ && !merges_fallbacks_ && !drops;
 }
 
+// Looks for two adjacent characters that no merge joins across.
+size_t Bpe::settled_size(Word start, ModelScratch& /*scratch*/) const {
+  if (!allows_extra_cuts() || vocab().spelling.bytes || !merger_.crossings.known()) return 0;
+  // The first symbol of the character at `end`, or kNoId if that is not known.
+  u32 following = kNoId;
+  for (size_t end = start.size(), tries = 0; end > 0 && tries < kSettlingTries; ++tries) {
+    const size_t at = utf8::previous(bytes_of(start), end);
+    u32 symbols[4];
+    bool may_merge = true;
+    const u32* const last = write_characters(start.substr(at, end - at), symbols, may_merge);
+    if (last != nullptr && following != kNoId && !merger_.crossings.may_join(last[-1], following))
+      return end;
+    following = last != nullptr ? symbols[0] : kNoId;
+    end = at;
+  }
+  return 0;
+}
+
 // Collects symbols and their widths. Text that has no token becomes byte tokens or the unknown
 // token, or is dropped, as in `tokenizers`. A width is in bytes of the text as the vocabulary
 // writes it (see `Spelling`), and dropped text adds no width.

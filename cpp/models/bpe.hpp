@@ -35,6 +35,7 @@ class Bpe final : public Model {
                    Found* found) const override;
   bool encode_exact(const ExactWord& job, ModelScratch& scratch) const override;
   bool allows_extra_cuts() const override;
+  size_t settled_size(Word start, ModelScratch& scratch) const override;
   bool can_reach(size_t id) const override { return unreachable_.empty() || !unreachable_[id]; }
   bool has_byte_fallback() const override { return plain_byte_fallback_; }
 

@@ -129,6 +129,9 @@ class Model {
 
   // Whether the ids stay the same if words are cut further, at places that no token spans.
   virtual bool allows_extra_cuts() const { return false; }
+  // `start` is the start of a word whose rest is unknown. Returns the size of a prefix whose own
+  // ids are the word's first ids, however the word goes on. That may be 0.
+  virtual size_t settled_size(Word /*start*/, ModelScratch& /*scratch*/) const { return 0; }
   // Returns false only for a token that the model can never produce.
   virtual bool can_reach(size_t /*id*/) const { return true; }
   // Whether every character that has no token becomes byte tokens, whatever its neighbours are.
@@ -143,6 +146,9 @@ class Model {
   const u16* lengths() const { return lengths_.data(); }
 
  protected:
+  // How many positions `settled_size` tries.
+  static constexpr size_t kSettlingTries = 64;
+
   Model() = default;
   // Stores or opens this base class's fields. Only BPE may have a byte-level vocabulary.
   void transfer_vocab(Archive& archive, bool may_be_bytes = false);

@@ -95,6 +95,32 @@ bool Unigram::encode_exact(const ExactWord& job, ModelScratch& scratch) const {
   return emit_path(job, size, scratch) && cacheable && from_zero;
 }
 
+// Every path goes through a position that no piece spans, and Viterbi's choices up to there do not
+// depend on later text. The token that starts there must not be unknown, or it could fuse with the
+// one before.
+size_t Unigram::settled_size(Word start, ModelScratch& scratch) const {
+  if (longest_piece_ > kSettlingTries * 4) return 0;
+  // Only the last characters are read. Pieces may reach into the first `longest_piece_` of them
+  // from earlier ones, and out of the last `longest_piece_` into the unknown rest.
+  size_t byte = start.size();
+  for (size_t left = kSettlingTries + (2 * longest_piece_); left > 0 && byte > 0; --left)
+    byte = utf8::previous(bytes_of(start), byte);
+  const size_t size = write_labels(start.substr(byte), scratch);
+  const u32* const labels = scratch.labels.data();
+  size_t settled = 0;
+  for (size_t at = 0, spanned_to = longest_piece_; at + longest_piece_ <= size; ++at) {
+    const u32 single = trie_.single(labels[at]);
+    bool settles = at >= spanned_to && single != 0 && single < Edge::kSpecial;
+    trie_.walk(labels + at, [&](u32 length, u32 value) {
+      spanned_to = std::max(spanned_to, at + length);
+      settles &= value < Edge::kSpecial;
+    });
+    if (settles) settled = byte;
+    byte += utf8::length_from_lead(bytes_of(start)[byte]);
+  }
+  return settled;
+}
+
 bool Unigram::emit_path(const ExactWord& job, size_t characters, ModelScratch& scratch) const {
   // Reverse the back pointers, so that each boundary on the path holds the edge that starts there.
   u64* const path = scratch.unigram.last_edges.data();

@@ -52,6 +52,7 @@ class Unigram final : public Model {
   bool takes_parts() const override { return options_.reach == Reach::kToSpace; }
   bool carry_over(std::span<const u32> ids, size_t longest_word, double& carry) const override;
   bool allows_extra_cuts() const override { return true; }
+  size_t settled_size(Word start, ModelScratch& scratch) const override;
 
   bool shows_unknown_text() const override { return true; }
 

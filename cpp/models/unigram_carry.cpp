@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "models/unigram.hpp"
-#include "tables/word_cache.hpp"
+#include "tables/word_log.hpp"
 
 namespace piecemill {
 
@@ -27,7 +27,7 @@ bool Unigram::carry_over(std::span<const u32> ids, size_t longest_word, double& 
 }
 
 bool Unigram::can_defer(size_t ids, double carry) const {
-  const auto most_scores = static_cast<double>(ids + WordCache::kLongestWord + 1);
+  const auto most_scores = static_cast<double>(ids + WordLog::kLongest + 1);
   return std::abs(carry) + (most_scores * largest_score_) < kRebaseAt;
 }
 

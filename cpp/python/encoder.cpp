@@ -206,19 +206,15 @@ py::object Encoder::encode_rows(py::handle texts, py::handle pairs, bool aligned
   const size_t rows = run_many(batch, texts, pairs);
   const auto bounds = new_array<i64>(rows + 1);
   const auto first_lengths = new_array<i32>(rows);
-  size_t total = 0;
-  bounds.second[0] = 0;
-  for (size_t row = 0; row < rows; ++row) {
-    bounds.second[row + 1] = static_cast<i64>(total += batch.length(row));
-    first_lengths.second[row] = static_cast<i32>(batch.first_length(row));
-  }
+  const size_t total = batch.total_length();
   const std::pair<py::object, i32*> unwanted{py::none(), nullptr};
   const auto ids = new_array<i32>(total);
   const auto offsets = aligned ? new_array<i32>(total, 2) : unwanted;
   const auto words = aligned ? new_array<i32>(total) : unwanted;
   {
     const WithoutGil unlocked(total > kCellsWithGil);
-    batch.write_ragged(bounds.second, {ids.second, nullptr, offsets.second, words.second});
+    batch.write_ragged(bounds.second, first_lengths.second,
+                       {ids.second, nullptr, offsets.second, words.second});
   }
   return engine_->rows({ids.first, bounds.first, first_lengths.first, offsets.first, words.first});
 }
@@ -246,8 +242,7 @@ py::dict Encoder::matched_texts(py::handle text) const {
   const Engine::CallerLease workspace(*engine_);
   MatchedTexts found;
   Part whole{source, 0, source.size, 0, 0, 0, true};
-  const auto cache = engine_->borrow_own_cache();
-  TextEncoder(*engine_, plan_.parsing, *workspace.get(), *cache.get(), true, &found).encode(whole);
+  TextEncoder(*engine_, plan_.parsing, *workspace.get(), true, &found).encode(whole);
   py::dict by_index;
   for (const auto& [index, matched_text] : found) by_index[py::int_(index)] = matched_text;
   return by_index;
@@ -286,15 +281,28 @@ py::tuple Encoder::encode_cut(py::handle text, std::vector<size_t> cuts, bool as
   // Mimic the real rule: threads share a text only if it needs no offsets, and if the model carries
   // no running score from word to word.
   const bool apart = as_threads && !engine_->model().carries();
-  const auto cache = engine_->borrow_own_cache();
   std::optional<TextEncoder> encoder;
   size_t begin = 0;
   for (const size_t end : cuts) {
-    if (apart || !encoder)
-      encoder.emplace(*engine_, plan_.parsing, *workspace.get(), *cache.get(), !as_threads);
+    if (apart || !encoder) encoder.emplace(*engine_, plan_.parsing, *workspace.get(), !as_threads);
     encoder->encode_chunk(source, std::exchange(begin, end), end);
   }
   return py::make_tuple(bytes_from(workspace->scratch.ids), bytes_from(workspace->scratch.marks));
+}
+
+py::list Encoder::encode_to_stops(py::handle text) const {
+  const Source source = source_of(text.ptr());
+  py::list results;
+  for (size_t from = 0; from < source.size; ++from) {
+    const size_t stop = engine_->pipeline().next_stop(source, from);
+    if (stop == source.size) break;
+    const Engine::CallerLease workspace(*engine_);
+    TextEncoder(*engine_, plan_.parsing, *workspace.get(), true)
+        .encode_chunk(source, 0, stop, true);
+    results.append(
+        py::make_tuple(bytes_from(workspace->scratch.ids), bytes_from(workspace->scratch.marks)));
+  }
+  return results;
 }
 
 void bind_encoder(py::module_& module) {
@@ -333,7 +341,8 @@ void bind_encoder(py::module_& module) {
       .def("drop_merges", &Encoder::drop_merges)
       .def("nbest", &Encoder::nbest)
       .def("cut_points", &Encoder::cut_points)
-      .def("encode_cut", &Encoder::encode_cut);
+      .def("encode_cut", &Encoder::encode_cut)
+      .def("encode_to_stops", &Encoder::encode_to_stops);
 }
 
 }  // namespace piecemill

@@ -89,9 +89,11 @@ class Encoder {
   py::list nbest(py::handle text, size_t n) const;
 
   // For tests. `cut_points` lists every position at which the text may be cut into chunks, and
-  // `encode_cut` encodes the text with the given cuts forced.
+  // `encode_cut` encodes the text with the given cuts forced. `encode_to_stops` encodes it up to
+  // each of its stops.
   std::vector<size_t> cut_points(py::handle text) const;
   py::tuple encode_cut(py::handle text, std::vector<size_t> cuts, bool as_threads) const;
+  py::list encode_to_stops(py::handle text) const;
 
   PythonEngine& engine() const { return *engine_; }
   const Plan& plan() const { return plan_; }

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/char_table.hpp"
-#include "tables/word_cache.hpp"
+#include "tables/short_words.hpp"
 
 namespace piecemill {
 
@@ -96,7 +96,7 @@ inline constexpr u32 kWideLane = 64;
 inline constexpr size_t kLanes = 64;
 
 inline constexpr size_t kProbedWords = 512;
-inline constexpr size_t kCopiedIds = 8;
+inline constexpr size_t kCopiedIds = IdRun::kLeastReadable;
 
 struct Kernels {
   std::string_view name;
@@ -154,14 +154,14 @@ struct Kernels {
   // Lists the positions of the set bits, plus `base`. Returns the end.
   u32* (*list_bits)(const u64* bits, size_t words, u32 base, u32* out);
 
-  // Looks up at most kProbedWords words in the cache, and sets `slots` for the hits. Writes the
-  // indices of the misses to `missed`, and returns their number.
+  // Looks up at most kProbedWords words, and sets `entries` for the hits. Writes the indices of the
+  // misses to `missed`, and returns their number. A miss gets some entry of the word's line.
   size_t (*probe)(const u8* text, const u32* starts, const u32* ends, size_t words,
-                  const WordCache& cache, const WordCache::Slot** slots, u16* missed);
+                  const ShortWords& table, const ShortWords::Entry** entries, u16* missed);
 
-  // Writes the slots' ids at `end`, and advances `end`. It copies kCopiedIds ids for each slot,
-  // whatever its count, and stops at a slot that has more. Returns the number of slots copied.
-  size_t (*copy_ids)(const WordCache::Slot* const* slots, size_t words, u32*& end);
+  // Writes the entries' ids at `end`, and advances `end`. It writes kCopiedIds ids for each entry,
+  // whatever its count, and stops at an entry that has more. Returns the number of entries copied.
+  size_t (*copy_ids)(const ShortWords::Entry* const* entries, size_t words, u32*& end);
 
   // For each symbol but the last, writes the rank of merging it with the next, times kWideLane.
   void (*rank_pairs)(const u32* symbols, size_t size, const MergeTable& merges, u32* ranks);

@@ -155,17 +155,6 @@ struct Sixteen {
   }
 };
 
-PIECEMILL_INLINE u32 equal_bytes(const void* thirty_two, const void* sixteen) {
-  const uint8x16_t wanted = vld1q_u8(static_cast<const u8*>(sixteen));
-  const auto bits = [&](size_t at) {
-    return vandq_u8(vceqq_u8(vld1q_u8(static_cast<const u8*>(thirty_two) + at), wanted),
-                    bit_of_each_byte());
-  };
-  uint8x16_t sums = vpaddq_u8(bits(0), bits(16));
-  sums = vpaddq_u8(sums, sums);
-  return vgetq_lane_u32(vreinterpretq_u32_u8(vpaddq_u8(sums, sums)), 0);
-}
-
 #include "simd/generic_picking.hpp"
 #include "simd/portable_narrow.hpp"
 

@@ -118,20 +118,6 @@ class Sixteen {
   i32 numbers_[16];
 };
 
-u32 equal_bytes(const void* thirty_two, const void* sixteen) {
-  u32 mask = 0;
-  for (size_t group = 0; group < 32; group += 8) {
-    const u64 differences = piecemill::load<u64>(static_cast<const u8*>(thirty_two) + group) ^
-                            piecemill::load<u64>(static_cast<const u8*>(sixteen) + (group % 16));
-    // Each byte of `equal` has its top bit set if that byte of `differences` is zero. The
-    // multiplication gathers those bits.
-    constexpr u64 kLow = 0x7F7F7F7F7F7F7F7F;
-    const u64 equal = ~(((differences & kLow) + kLow) | differences | kLow);
-    mask |= static_cast<u32>((equal * 0x0002040810204081) >> 56) << group;
-  }
-  return mask;
-}
-
 #include "simd/generic_picking.hpp"
 #include "simd/portable_narrow.hpp"
 

@@ -8,9 +8,7 @@
 //   count_up       adds a base to each of 8 bytes, and writes the sums as 32-bit numbers
 //   least          returns the minimum of 16 or 64 numbers
 //   Sixteen        16 signed numbers: load, store, max, min, subtraction, and a shift by one
-//   copy_eight     copies 8 numbers
 //   pick_of_eight  copies the numbers that an 8-bit mask selects, and returns the output's end
-//   equal_bytes    compares both halves of 32 bytes with the same 16 bytes, and returns a mask
 // It also includes generic_picking.hpp, or defines its own versions of the primitives there.
 #pragma once
 

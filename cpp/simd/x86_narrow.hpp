@@ -80,13 +80,6 @@ PIECEMILL_INLINE u32 least(const u32* numbers) {
   return static_cast<u32>(_mm_cvtsi128_si32(_mm_min_epu32(four, _mm_shuffle_epi32(four, 0xB1))));
 }
 
-PIECEMILL_INLINE u32 equal_bytes(const void* thirty_two, const void* sixteen) {
-  const __m256i twice = _mm256_broadcastsi128_si256(load16(sixteen));
-  return static_cast<u32>(_mm256_movemask_epi8(_mm256_cmpeq_epi8(load32(thirty_two), twice)));
-}
-
-PIECEMILL_INLINE void copy_eight(u32* to, const u32* from) { store32(to, load32(from)); }
-
 PIECEMILL_INLINE u32* pick_of_eight(const u32* numbers, u8 mask, u32* out) {
   store32(out, _mm256_permutevar8x32_epi32(load32(numbers), widen(kBitPlaces.places[mask])));
   return out + std::popcount(u32{mask});

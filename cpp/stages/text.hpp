@@ -130,6 +130,8 @@ struct Place {
   bool opens = true;
   // The piece starts at the first character of the caller's text.
   bool first = false;
+  // The piece goes on after this text, in the middle of a word.
+  bool unfinished = false;
   // The origin of the piece's start. Text that is inserted into an empty piece gets this origin.
   u32 origin = 0;
 };
@@ -173,6 +175,11 @@ struct Cuts {
     starts.push(static_cast<u32>(start));
     ends.push(static_cast<u32>(end));
   }
+  // Removes the last word, and returns its end.
+  u32 pop() {
+    starts.resize(size() - 1);
+    return ends.resize(size())[size()];
+  }
   // Calls write(starts, ends), which appends up to `most` words and returns how many it wrote.
   template <class Write>
   void extend(size_t most, const Write& write) {
@@ -186,6 +193,9 @@ class Splitter : public Stage {
  public:
   // Appends the words of `piece`, which must not be empty. `base` is added to every position.
   virtual void split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const = 0;
+  // Whether the start of a piece always gives the piece's first words, of which only the last may
+  // be incomplete.
+  virtual bool ignores_what_follows() const { return false; }
   // True if the cuts only help the word cache, and word ids still count the piece as one word.
   virtual bool keeps_word_whole() const { return false; }
   // Whether a word may start or end inside a character.

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import pytest
+from samples import many_cpus
 from support import OWN_TEXTS, load, model_path, oracle, prose
 
 import piecemill
@@ -16,7 +17,7 @@ from piecemill.base.core import core
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and forks")
 
 
-def run(program):
+def run(program, env=os.environ):
     """Run a program that has `tok` and `texts`. It must succeed and print nothing to stderr."""
     opening = f"""
 import os, signal, sys, threading, time, warnings
@@ -35,7 +36,7 @@ def in_child(check):
     assert os.waitpid(pid, 0)[1] == 0
 """
     # NumPy's own threads would be counted, and would trigger Python's warning about fork.
-    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    env = env | {"OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-W", "always", "-c", opening + program]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=env)
     assert (done.returncode, done.stderr) == (0, "")
@@ -64,6 +65,48 @@ def test_eight_threads_with_different_limits(name):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
+
+
+@on_linux
+def test_only_as_many_threads_start_as_the_work_repays():
+    program = """
+tok, alone = piecemill.load(PATH, threads=64), thread_count()
+for rows in (texts[:32], texts[:128], texts * 3):
+    for _ in range(20):
+        tok(rows)
+        time.sleep(0.002)
+    print(thread_count() - alone)
+"""
+    small, medium, large = map(int, run(program, many_cpus.environment()))
+    assert (small, medium) == (0, 0)
+    assert 1 <= large <= 12
+
+
+@on_linux
+def test_callers_share_many_threads():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+one, many = (piecemill.load(PATH, threads=threads) for threads in (1, 64))
+mixed = [*texts[:200], prose, "", *texts[200:], prose[:70_000], prose[:150_000]]
+calls = [
+    lambda tok: tok.encode_batch(mixed),
+    lambda tok: tok.encode_batch(mixed[::-1], mixed),
+    lambda tok: tok.encode_batch(prose[:90_000], mixed[195:205]),
+    lambda tok: tok.encode_batch(prose[:900], mixed * 2, max_length=128),
+    lambda tok: tok.encode_batch(mixed * 2, mixed[::-1] * 2, max_length=64, eos=True),
+    lambda tok: tok(texts * 4, return_offsets=True)["offset_mapping"].tobytes(),
+    lambda tok: tok.encode(prose * 2),
+]
+def work(call):
+    expected = call(one)
+    return all(call(many) == expected for _ in range(4))
+alone = thread_count()
+with ThreadPoolExecutor(len(calls)) as pool:
+    assert all(pool.map(work, calls))
+assert 2 < thread_count() - alone < 64 + len(calls)
+in_child(lambda: work(calls[0]))
+"""
+    run('warnings.filterwarnings("ignore", ".*multi-threaded")' + program, many_cpus.environment())
 
 
 @on_linux

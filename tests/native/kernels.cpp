@@ -160,19 +160,22 @@ class Case {
   }
 
   void probe(const Kernels& simd) {
-    WordCache cache(4);
+    ShortWords table(4);
+    ShortWords::Writer writer;
     u32 starts[48] = {}, ends[48] = {}, ids[64] = {1, 2, 3, 4, 5, 6};
-    for (size_t word = 0; word < 40; ++word) {
+    for (u32 word = 0; word < 40; ++word) {
       starts[word] = static_cast<u32>(below(text_.size()));
       ends[word] = static_cast<u32>(std::min(starts[word] + 1 + below(18), text_.size()));
-      if (word % 2 == 0)
-        cache.keep(&text_[starts[word]], ends[word] - starts[word],
-                   {ids, static_cast<u32>(word % 7)});
+      if (const u32 size = ends[word] - starts[word]; word % 2 == 0 && size <= ShortWords::kLongest)
+        table.add(ShortWords::Key::of(&text_[starts[word]], size), {ids, 1 + (word % 4)}, writer);
     }
-    const WordCache::Slot* slots[40];
+    const ShortWords::Entry* entries[40];
     u16 missed[41];
-    note(missed, missed + simd.probe(text_.data(), starts, ends, 40, cache, slots, missed));
-    for (const auto* slot : slots) note(slot->ids(), slot->ids() + slot->count());
+    note(missed, missed + simd.probe(text_.data(), starts, ends, 40, table, entries, missed));
+    u32 copied[40 * kCopiedIds];
+    u32* end = copied;
+    simd.copy_ids(entries, 40, end);
+    note(copied, end);
   }
 
   std::mt19937 random_;

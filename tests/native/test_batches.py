@@ -2,9 +2,12 @@
 
 import random
 
+import numpy as np
 import pytest
 import random_tokenizers as make
-from support import FAMILIES, from_json, load, prose, splices
+from support import FAMILIES, from_json, load, model_path, prose, splices
+
+import piecemill
 
 
 @pytest.mark.parametrize("first", range(0, 200, 50))
@@ -73,3 +76,14 @@ def test_text_beyond_max_length_is_not_read(options):
     left = options | {"truncation_side": "left"}
     assert tok.encode("\ud800" + text, **left) == tok.encode(text, **left)
     assert len(tok.encode(text[:9000], text + "\ud800", max_length=509)) == 509
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_first_bad_row_is_named_among_long_texts(threads):
+    tok = piecemill.load(model_path("minilm"), threads=threads)
+    good, bad = prose()[:200_000], prose()[:200_000] + "\ud800"
+    for texts, row in (([good, "a", bad, "\ud800"], 2), (["a", "\ud800", bad], 1)):
+        with pytest.raises(ValueError, match=f"row {row} of texts"):
+            tok.encode_batch(np.array(texts))
+        with pytest.raises(ValueError, match=f"row {row} of pairs"):
+            tok.encode_batch(good, np.array(texts))

@@ -52,6 +52,7 @@ class SpaceSplitter final : public Splitter {
   explicit SpaceSplitter(const SpaceRules& rules) : rules_(rules) {}
   void split(Text piece, u32 base, Cuts& out, StageScratch& scratch) const override;
   bool can_cut(CutPoint& cut_point) const override;
+  bool ignores_what_follows() const override { return true; }
   bool keeps_word_whole() const override { return rules_.mode == SpaceRules::kUnspanned; }
 
  private:
