@@ -3,13 +3,15 @@
 The target for short queries from several threads needs free-threaded Python and two idle CPUs.
 """
 
+import re
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
-from samples import corpus, model_path, oracle, original_file
+from samples import corpus, long_text, model_path, oracle, original_file
 from tokenizers.decoders import DecodeStream
 
 import piecemill
@@ -110,6 +112,45 @@ def test_cutting_on_the_left_beside_the_whole_text(model):
     texts = cut(text_of("english", 8_000_000), 50_000)
     whole = partial(cold_seconds, model_path(model), "encode", texts)
     assert lead_in_turns(model, partial(whole, max_length=512, truncation_side="left"), whole) >= 6
+
+
+@pytest.mark.parametrize("model", ["xlmr", "mistral"])
+def test_cutting_unspaced_chinese_beside_the_whole_text(model):
+    texts = cut(re.sub("[^\u4e00-\u9fff，。]", "", text_of("cjk", None)), 50_000)
+    whole = partial(cold_seconds, model_path(model), "encode", texts)
+    assert lead_in_turns(model, partial(whole, max_length=512), whole) >= 10
+
+
+@pytest.mark.parametrize("model", ["xlmr", "gpt2", "minilm"])
+def test_chunking_beside_offsets(model):
+    timed = partial(cold_seconds, model_path(model), inputs=cut(long_text("\n\n"), 1_000_000))
+    chunk, offsets = partial(timed, "chunk", max_tokens=512), partial(timed, "encode_with_offsets")
+    assert lead_in_turns(model, chunk, offsets, 9) >= 0.6
+
+
+def first_ids_seconds(library, loader, path):
+    code = f"""import sys, time
+start = time.perf_counter()
+import {library}
+{library}.{loader}(sys.argv[1]).encode("High tide")
+print(time.perf_counter() - start)"""
+    return float(subprocess.check_output([sys.executable, "-c", code, path]))
+
+
+@pytest.mark.parametrize(("kind", "target"), [("json", 0.5), ("compiled", 1)])
+def test_the_first_ids_of_a_process_beside_tokenizers(kind, target, tmp_path):
+    path, compiled = model_path("minilm"), tmp_path / "m.mill"
+    piecemill.load(path).compile(compiled)
+    run_ours = partial(first_ids_seconds, "piecemill", "load", path if kind == "json" else compiled)
+    run_theirs = partial(first_ids_seconds, "tokenizers", "Tokenizer.from_file", path)
+    assert lead_in_turns(kind, run_ours, run_theirs, 15) >= target
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_saving_beside_tokenizers(model, tmp_path):
+    saves = piecemill.load(model_path(model)).save, oracle(model).save
+    runs = (partial(seconds, partial(save, str(tmp_path / "m.json")), 1) for save in saves)
+    assert lead_in_turns(model, *runs) >= 1 or model != "xlmr"
 
 
 @pytest.mark.parametrize("model", MODELS)

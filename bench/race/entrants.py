@@ -201,6 +201,26 @@ def iree(path: str) -> Calls:
     }
 
 
+def model2vec(path: str) -> Calls:
+    """Adds no special tokens, and drops the unknown one."""
+    from model2vec_rs import Tokenizer
+
+    tok = Tokenizer.from_file(path)
+    if tok.backend == "tokenizers":
+        raise ValueError("it hands this model to tokenizers")
+
+    def embed(batch: list[str]) -> Arrays:
+        ids, bounds = tok.tokenize(batch, LIMIT)
+        return padded(ids, np.diff(bounds))
+
+    return {
+        "ids": lambda s: tok.tokenize(s)[0].tolist(),
+        "passage": tok.tokenize,
+        "embed": embed,
+        "bulk": tok.tokenize,
+    }
+
+
 def sentencepiece(path: str) -> Calls:
     """Reads the .model beside the JSON. XLM-R adds 1 to its ids, except for <unk>."""
     from sentencepiece import SentencePieceProcessor

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import samples.cache
-from cells import Cell
+from cells import WORKLOADS, Cell
 
 OURS = "piecemill"
 OTHER_BUILD = "baseline"  # The piecemill of --against.
@@ -20,6 +20,7 @@ PEERS = {
     "snaptokens": "snaptokens==0.2.6",
     "splintr": "splintr-rs==0.22.0",
     "iree": "iree-tokenizer==0.3.0",
+    "model2vec": "model2vec-rs==0.6.1",
     "sentencepiece": "sentencepiece==0.2.3",
     "tiktoken": "tiktoken==0.14.0",
 }
@@ -34,7 +35,8 @@ def peer_title(name: str) -> str:
 
 def leaders(cell: Cell) -> list[str]:
     """The peers known to be fastest in this cell. The list is empty for a user's own model."""
-    return _LEADERS.get(f"{cell.model} {cell.workload}", [])
+    same_call = _LEADERS.get(f"{cell.model} {WORKLOADS[cell.workload].call}", [])
+    return _LEADERS.get(f"{cell.model} {cell.workload}", same_call)
 
 
 @cache

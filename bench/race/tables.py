@@ -40,11 +40,10 @@ def conditions(results: list[Result]) -> str:
 def summary(results: list[Result]) -> str:
     """The mean and worst lead of each family of models, and of each workload besides encoding."""
     rows = []
-    others = {
-        workload.caption: group
-        for name, workload in WORKLOADS.items()
-        if name not in ENCODING and (group := [r for r in results if r.cell.workload == name])
-    }
+    rest = [
+        r for name in WORKLOADS for r in results if r.cell.workload == name and name not in ENCODING
+    ]
+    others = _grouped(rest, lambda result: WORKLOADS[result.cell.workload].caption)
     for name, group in (_families(results) | others).items():
         worst = min(group, key=Result.lead)
         at = f"{_times(worst.lead())} ({' '.join(map(title, worst.cell))})"

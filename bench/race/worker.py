@@ -21,8 +21,7 @@ def measure(entrant: str, model: str, corpus: str, workload: str, sample: str) -
     """One figure: MB of text a second, or for `load` milliseconds."""
     for module in COMMON_MODULES:
         importlib.import_module(module)
-    size, rows, _ = WORKLOADS[workload]
-    limit = 4_000_000 if workload in ("query", "decode") else None
+    size, rows, _, call_name, limit = WORKLOADS[workload]
     text = Path(corpus).read_bytes().decode()[:limit]
     texts = [text[at : at + size] for at in range(0, len(text) - size, size)]
     weights = [len(s.encode()) for s in texts]
@@ -33,14 +32,17 @@ def measure(entrant: str, model: str, corpus: str, workload: str, sample: str) -
     calls["ids"]("first call")
     figure = (time.perf_counter() - start) * 1e3
     if workload != "load":
-        call, inputs = calls["ids" if workload == "query" else workload], texts
+        call, inputs = calls[call_name or workload], texts
         if rows:
             starts = range(0, len(texts) - rows + 1, rows)
             inputs = [texts[at : at + rows] for at in starts]
             weights = [sum(weights[at : at + rows]) for at in starts]
         elif workload == "decode":
             inputs = [calls["ids"](s) for s in texts[:500]]
-        warm = max(1, len(inputs) // 5)
+        if workload == "again":
+            for item in inputs:
+                call(item)
+        warm = 0 if workload in ("cold", "again") else max(1, len(inputs) // 5)
         step = max(1, CHARACTERS_BETWEEN_CLOCKS // (size * max(rows, 1)))
         timed(call, inputs[:warm], step)
         seconds, done = timed(call, inputs[warm:], step)
