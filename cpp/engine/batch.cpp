@@ -23,6 +23,7 @@ constexpr size_t kUnitsPerId = 4;
 constexpr size_t kSmallestTask = 2048;
 
 // When this thread last finished work that awake helpers could have shared.
+// NOLINTNEXTLINE(*-throwing-static-initialization)
 thread_local std::chrono::steady_clock::time_point last_finished;
 
 }  // namespace
