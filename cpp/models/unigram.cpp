@@ -23,7 +23,8 @@ Unigram::Unigram(Vocab vocab, u32 unk, std::span<const double> scores, Options o
   for (u32 id = 0; id < pieces.size(); ++id) {
     if (!pieces.matches_text(id)) continue;
     if (!(std::abs(scores[id]) < 1e25)) {
-      throw std::invalid_argument("a score is not a number between -1e25 and 1e25");
+      throw std::invalid_argument("the score of id " + std::to_string(id) +
+                                  " is not a number above -1e25 and below 1e25");
     }
     scores_[id + 1] = scores[id];
     alphabet_.append(pieces.tokens[id], keys.labels);

@@ -143,14 +143,14 @@ std::shared_ptr<Column> column_from_arrow(const py::object& texts, const std::st
   auto column = std::make_shared<Column>();
   column->name = name;
   if (py::hasattr(texts, "__arrow_c_array__")) {
-    const py::tuple capsules = texts.attr("__arrow_c_array__")();
+    const py::tuple capsules = call(texts.attr("__arrow_c_array__"));
     column->python_owner = capsules;
     const char* const format = unwrap<ArrowSchema>(capsules[0], "arrow_schema").format;
     if (!holds_strings(format)) return nullptr;
     add_rows(unwrap<ArrowArray>(capsules[1], "arrow_array"), format, *column);
     return column;
   }
-  const py::object capsule = texts.attr("__arrow_c_stream__")();
+  const py::object capsule = call(texts.attr("__arrow_c_stream__"));
   auto& stream = unwrap<ArrowArrayStream>(capsule, "arrow_array_stream");
   const auto check = [&](int error) {
     if (error == 0) return;

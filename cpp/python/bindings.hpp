@@ -143,6 +143,26 @@ inline py::object checked(PyObject* result) {
   return py::reinterpret_steal<py::object>(result);
 }
 
+// Once Python is exiting, it ends a daemon thread that asks for the GIL by unwinding its stack. Our
+// destructors would then free Python objects without the GIL, and crash. So a function of the C API
+// that runs Python code or waits for the GIL is called through this, which keeps such a thread
+// asleep until the process ends, as Python 3.14 itself does.
+auto exit_safely(const auto& call_api) noexcept {
+  try {
+    return call_api();
+  } catch (...) {
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+}
+
+py::object call(py::handle function, const auto&... given) {
+  PyObject* arguments[] = {nullptr, given.ptr()...};
+  // The spare element in front lets Python prepend `self` without copying the arguments.
+  const size_t count = sizeof...(given) | PY_VECTORCALL_ARGUMENTS_OFFSET;
+  return checked(exit_safely(
+      [&] { return PyObject_Vectorcall(function.ptr(), arguments + 1, count, nullptr); }));
+}
+
 // One of the limits in `piecemill.base.limits`. `check` lets that module raise the error.
 class Limit {
  public:
@@ -151,7 +171,7 @@ class Limit {
       : most_(limits().attr(name).cast<size_t>()), what_(what) {}
   PIECEMILL_INLINE void check(size_t value) const {
     if (value > most_) [[unlikely]] {
-      limits().attr("check")(what_, value, most_);
+      call(limits().attr("check"), py::str(what_), py::int_(value), py::int_(most_));
     }
   }
 
@@ -161,19 +181,6 @@ class Limit {
   size_t most_ = 0;
   const char* what_ = "";
 };
-
-// Makes a C-ordered NumPy array, and returns it with a pointer to its data. This avoids the extra
-// allocations of pybind11's constructor.
-template <class T, class... Sizes>
-std::pair<py::object, T*> new_array(Sizes... sizes) {
-  const auto& numpy = py::detail::npy_api::get();
-  const Py_intptr_t shape[] = {static_cast<Py_intptr_t>(sizes)...};
-  py::object array =
-      checked(numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_, py::dtype::of<T>().release().ptr(),
-                                          sizeof...(sizes), shape, nullptr, nullptr, 0, nullptr));
-  T* const data = reinterpret_cast<T*>(py::detail::array_proxy(array.ptr())->data);
-  return {std::move(array), data};
-}
 
 // If `wanted`, releases the GIL while this object lives. At a `checkpoint`, at most every 50 ms, it
 // takes the GIL back briefly to run Python's signal handlers, so that Ctrl-C works.
@@ -204,12 +211,7 @@ class WithoutGil {
   }
 
   void restore() noexcept {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      // Python is exiting and wants to unwind this daemon thread, which would abort the process.
-      for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
-    }
+    exit_safely([this] { PyEval_RestoreThread(state_); });
   }
 
   PyThreadState* state_ = nullptr;

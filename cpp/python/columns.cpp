@@ -58,8 +58,7 @@ std::shared_ptr<Column> column_from_numpy(const py::array& texts, const std::str
   if (texts.ndim() != 1 || (kind != 'U' && kind != 'T'))
     throw py::type_error("not a column of strings");
   if (kind == 'U') {
-    add_fixed_width_rows(py::array::ensure(texts, py::detail::npy_api::NPY_ARRAY_ALIGNED_),
-                         *column);
+    add_fixed_width_rows(py::array::ensure(texts, NPY_ARRAY_ALIGNED), *column);
   } else {
     add_variable_width_rows(texts, *column);
   }

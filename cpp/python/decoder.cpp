@@ -1,5 +1,6 @@
 #include "python/decoder.hpp"
 
+#include "python/arrays.hpp"
 #include "python/ints.hpp"
 #include "python/stream.hpp"
 #include "python/strs.hpp"
@@ -18,6 +19,7 @@ constexpr size_t kIdsPerRow = 32;
 class IdArray {
  public:
   static std::optional<IdArray> of(py::handle source, py::ssize_t dimensions) {
+    if (!is_array(source)) return std::nullopt;
     const bool narrow = py::array_t<i32, 0>::check_(source);
     if (!narrow && !py::array_t<i64, 0>::check_(source)) return std::nullopt;
     auto array = py::reinterpret_borrow<py::array>(source);
@@ -113,7 +115,7 @@ void raise_unknown(py::handle id) {
 }
 
 i64 id_of(py::handle item, Decoder::Options options) {
-  const py::object number = checked(PyNumber_Index(item.ptr()));
+  const py::object number = checked(exit_safely([&] { return PyNumber_Index(item.ptr()); }));
   int overflow = 0;
   const i64 id = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
   if (overflow != 0 && !options.skip_unknown) raise_unknown(number);
@@ -132,7 +134,7 @@ std::span<const i64> PythonDecoder::read(py::handle source, Decoder::Options opt
     return array->read(0, 0, array->width(), ids);
   }
   // A copy, because `__index__` is Python code, which may change a list.
-  const py::tuple items = checked(PySequence_Tuple(source.ptr()));
+  const py::tuple items = checked(exit_safely([&] { return PySequence_Tuple(source.ptr()); }));
   ids.clear();
   for (const py::handle item : items) ids.push(id_of(item, options));
   return {ids.data(), ids.size()};
@@ -187,8 +189,7 @@ py::object PythonDecoder::decode_rows(py::handle rows, Decoder::Options options)
     });
   }
   // A subclass of ndarray, such as a masked array, may give other rows than its memory holds.
-  const bool is_plain = Py_TYPE(rows.ptr()) == py::detail::npy_api::get().PyArray_Type_;
-  const auto array = is_plain ? IdArray::of(rows, 2) : std::nullopt;
+  const auto array = is_plain_array(rows) ? IdArray::of(rows, 2) : std::nullopt;
   if (!array) return {};
   return texts_of(array->rows(), options, [&](size_t row, Buffer<i64>& ids) {
     return array->read(row, 0, array->width(), ids);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "engine/whole_words.hpp"
+#include "python/arrays.hpp"
 
 namespace piecemill {
 namespace {

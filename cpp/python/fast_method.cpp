@@ -134,8 +134,9 @@ const PreparedCall* find_or_prepare(const RecentCalls& recent, Memory& memory,
                                                              : new_reference(value)};
     arguments[2 + at] = entry.options[at].second.ptr();
   }
-  entry.owner = checked(
-      PyObject_Vectorcall(given.fast->prepare.ptr(), arguments.data(), 2, given.name_tuple));
+  entry.owner = checked(exit_safely([&] {
+    return PyObject_Vectorcall(given.fast->prepare.ptr(), arguments.data(), 2, given.name_tuple);
+  }));
   entry.call = entry.owner.cast<const PreparedCall*>();
   return (memory.entries[memory.next++ % kRemembered] = std::move(entry)).call;
 }

@@ -1,6 +1,7 @@
 // Turns one field of a batch, such as its ids or offsets, into padded Python lists.
 // `PlainPaddedRows` in `compat/tokenizers/columns.py` is the reference implementation, and
 // documents the behaviour.
+#include "python/arrays.hpp"
 #include "python/ints.hpp"
 
 namespace piecemill {

@@ -10,13 +10,6 @@ namespace {
 using SharedEncoder = std::shared_ptr<Encoder>;
 using SharedDecoder = std::shared_ptr<PythonDecoder>;
 
-py::object call(py::handle function, const auto&... given) {
-  PyObject* arguments[] = {nullptr, given.ptr()...};
-  // The spare element in front lets Python prepend `self` without copying the arguments.
-  const size_t count = sizeof...(given) | PY_VECTORCALL_ARGUMENTS_OFFSET;
-  return checked(PyObject_Vectorcall(function.ptr(), arguments + 1, count, nullptr));
-}
-
 bool is_batch(py::handle texts, py::handle pairs) {
   if (pairs.is_none()) return is_list_or_tuple(texts) || PyUnicode_Check(texts.ptr()) != 0;
   return is_list_or_tuple(texts) && is_list_or_tuple(pairs) && py::len(texts) == py::len(pairs);

@@ -230,6 +230,45 @@ time.sleep(0.05)
 """)
 
 
+_CALLS_THAT_RUN_PYTHON = {
+    "importing NumPy": "sys.meta_path.insert(0, Stall()); tok.encode_batch(texts)",
+    "making a result": "piecemill.Ragged.__init__ = stall; tok.encode_batch(texts)",
+    "reading an id": "tok.decode([101, Stall()])",
+}
+
+
+@pytest.mark.parametrize("call", _CALLS_THAT_RUN_PYTHON.values(), ids=_CALLS_THAT_RUN_PYTHON)
+def test_exit_while_the_core_waits_for_python_code_in_a_daemon_thread(call):
+    run(f"""
+stalled = threading.Event()
+def stall(*_):
+    stalled.set()
+    while True: time.sleep(0.001)
+class Stall:
+    find_spec = __index__ = stall
+class SlowExit:
+    def __del__(self, sleep=time.sleep): sleep(0.1)
+def work():
+    {call}
+threading.Thread(target=work, daemon=True).start()
+assert stalled.wait(60)
+sys.last_value = SlowExit()
+""")
+
+
+@on_linux
+def test_fork_while_the_first_batch_imports_numpy():
+    run("""
+warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+first = threading.Thread(target=tok.encode_batch, args=[texts])
+assert "numpy" not in sys.modules
+first.start()
+while "numpy" not in sys.modules: time.sleep(0.001)
+in_child(lambda: tok.encode_batch(texts).tolist() == [*map(tok.encode, texts)])
+first.join()
+""")
+
+
 @pytest.mark.parametrize(
     ("cgroup", "files", "expected"),
     [
