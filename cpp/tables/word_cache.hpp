@@ -16,7 +16,7 @@ class Replaceable {
   // The table that one thread is using, which may have been replaced since.
   struct Held {
     std::shared_ptr<Words> table;
-    Words::Writer writer;
+    typename Words::Writer writer;
   };
 
   explicit Replaceable(std::shared_ptr<Words> first) : newest_(std::move(first)) {}
