@@ -15,6 +15,7 @@ if(PIECEMILL_SANITIZE)
 else()
   target_precompile_headers(_core PRIVATE cpp/python/bindings.hpp)
 endif()
+set_source_files_properties(cpp/python/arrays.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # GCC 12.4 and later report overflows in pybind11's vectors that cannot happen.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12.4)

@@ -1,5 +1,7 @@
 #include "python/arrays.hpp"
 
+// This file uses the API that NumPy 1 has too, and columns.cpp that of NumPy 2. So the two cannot
+// be compiled as one.
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
 
