@@ -17,7 +17,6 @@ from commands import spawn
 from support import OWN_TEXTS, load, model_path, prose, splices
 
 import piecemill
-from piecemill.corpus import distributed
 from piecemill.corpus.distributed import cluster
 
 pytestmark = [
@@ -107,8 +106,11 @@ def test_the_stage_gives_the_ids_of_encode_batch(ray):
 
 
 def test_the_docstrings_example(ray):
-    failed, attempted = doctest.testmod(distributed, verbose=False)
-    assert attempted > failed == 0
+    # doctest would compare all of standard output, where Ray may print a notice at any time.
+    *setup, last = doctest.DocTestParser().get_examples(piecemill.tokenize_dataset.__doc__)
+    names = {}
+    exec("".join(example.source for example in setup), names)
+    assert repr(eval(last.source, names)) == last.want.strip()
 
 
 def test_the_first_fault_is_named_and_nothing_is_left(ray, tmp_path):
