@@ -11,7 +11,7 @@ sys.path.append(str(ROOT / "bench" / "race"))
 import results
 import tables
 import worker
-from cells import Cell
+from cells import WORKLOADS, Cell
 from errors import RaceError
 from results import Figure, Result
 
@@ -60,10 +60,13 @@ def test_results_are_read_back_and_a_cells_last_result_wins(tmp_path):
         results.read(path)
 
 
-def test_a_worker_counts_the_texts_with_wrong_ids(tmp_path):
+@pytest.mark.parametrize("workload", WORKLOADS)
+def test_a_worker_gives_a_figure_and_counts_the_texts_with_wrong_ids(workload, tmp_path):
     model, corpus, sample = str(model_path("gpt2")), tmp_path / "text", tmp_path / "ids.json"
     corpus.write_bytes(prose().encode())
     cases = worker.sample("hf023", model, corpus)
     cases[7][1].append(0)
     sample.write_text(json.dumps(cases))
-    assert worker.measure("piecemill", model, corpus, "load", sample)["exact"] == 199 / 200
+    measured = worker.measure("piecemill", model, corpus, workload, sample)
+    assert measured["exact"] == 199 / 200
+    assert measured["figure"] > 0

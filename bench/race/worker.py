@@ -57,7 +57,7 @@ def measure(entrant: str, model: str, corpus: str, workload: str, sample: str) -
 
 def timed(call: entrants.Call, inputs: list[Any], step: int) -> tuple[float, int]:
     """Seconds spent and inputs done, stopping early at SECONDS."""
-    start = time.perf_counter()
+    start, done = time.perf_counter(), 0
     for done in range(0, len(inputs), step):
         for item in inputs[done : done + step]:
             call(item)
