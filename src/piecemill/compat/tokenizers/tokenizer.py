@@ -4,92 +4,37 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
 from piecemill import spec
 from piecemill.base.arguments import flag, integer
 from piecemill.base.atomic import atomic_write
-from piecemill.calls.runtime import Runtime, normalize_all
-from piecemill.calls.texts import as_rows, check_text
+from piecemill.calls.texts import check_text
 from piecemill.compat.tokenizers.added_token import FLAGS, AddedToken, described
-from piecemill.compat.tokenizers.decoding import decoding_as_tokenizers
+from piecemill.compat.tokenizers.batches import as_items, checked_row, encode_mixed
 from piecemill.compat.tokenizers.encoding import Encoding, lazy_encodings
 from piecemill.compat.tokenizers.inputs import as_word_lists, as_words, is_pair
 from piecemill.compat.tokenizers.lazy_rows import LazyRows
-from piecemill.compat.tokenizers.recipe import Input, Inputs, Recipe, Recipes, TokenizerEngine
+from piecemill.compat.tokenizers.recipe import Input, Inputs
 from piecemill.compat.tokenizers.settings import Padding, Truncation, read_padding, read_truncation
+from piecemill.compat.tokenizers.tables import Tables
 from piecemill.formats.files import blaming, read_bytes
 from piecemill.formats.json import tokenizer_json
 from piecemill.pickles import restore
 from piecemill.rows import plan
 from piecemill.rows.plan import Side
 from piecemill.spec.added import with_added
-from piecemill.spec.added_texts import matched_texts
-from piecemill.spec.models import Kind
 from piecemill.spec.vocabulary import Vocabulary
-from piecemill.tokenizer import build
 
 # A text, a list of words, or a pair of either.
 Row = Input | Sequence[Input]
 _Result = TypeVar("_Result")
 _STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _UNSUPPORTED = (*_STAGES, "post_process", "train", "train_from_iterator")
-
-
-def _skipping_by_text(description: spec.Spec) -> spec.Spec:
-    """`tokenizers` decides whether to skip a special token by its text after normalizing."""
-    tokens = description.added_tokens
-    if not any(token.special and token.normalized for token in tokens):
-        return description
-    specials = {token.content for token in tokens if token.special}
-    texts = matched_texts(description, normalize_all)
-    marked = (
-        replace(token, visible=text not in specials) if token.special else token
-        for token, text in zip(tokens, texts, strict=True)
-    )
-    return replace(description, added_tokens=tuple(marked))
-
-
-class _Tables:
-    """Everything derived from a spec. Parts are built on first use, so adding tokens is cheap."""
-
-    def __init__(
-        self, description: spec.Spec, post_processor: object, earlier: _Tables | None = None
-    ) -> None:
-        self.spec, self.post_processor = description, post_processor
-        self.vocabulary: Vocabulary = Vocabulary(
-            description, earlier.vocabulary if earlier else None
-        )
-        # The most recent runtime, whose tables the next one reuses after tokens are added.
-        self.runtime: Runtime | None = earlier.runtime if earlier else None
-
-    @cached_property
-    def engine(self) -> TokenizerEngine:
-        description = decoding_as_tokenizers(_skipping_by_text(self.spec))
-        tok = build(description, shared=self.runtime)
-        self.runtime = tok.runtime
-        return TokenizerEngine(tok, self.post_processor)
-
-    @cached_property
-    def recipes(self) -> Recipes:
-        return self.engine.cached(Recipe)
-
-    @cached_property
-    def added_names(self) -> dict[int, str]:
-        ids = (token.id for token in self.spec.added_tokens)
-        return dict(zip(ids, matched_texts(self.spec, normalize_all), strict=True))
-
-    @cached_property
-    def sizes(self) -> tuple[int, int]:
-        """How many tokens there are without the added ones, and with them."""
-        vocab, added = self.spec.model.vocab, [token.content for token in self.spec.added_tokens]
-        size = len(vocab) - bytes(vocab.kinds).count(Kind.ABSENT)
-        return size, size + len(added) - len(vocab.find(added))
 
 
 class Tokenizer:
@@ -120,7 +65,7 @@ class Tokenizer:
             post_processor = msgspec.json.decode(self._document.get("post_processor", b"null"))
             self._truncation = read_truncation(description.stored_truncation)
             self._padding = read_padding(description.stored_padding)
-            self._tables = _Tables(description, post_processor)
+            self._tables = Tables(description, post_processor)
             # Build the engine now, so that errors show early and forked workers share the tables.
             self.num_special_tokens_to_add(True)
         self._added = {token.content: token for token in description.added_tokens}
@@ -257,13 +202,13 @@ class Tokenizer:
         >>> [row.attention_mask for row in tokenizer.encode_batch(["high tide", "tide"])]
         [[1, 1, 1, 1], [1, 1, 1, 0]]
         """
-        return self._encode(_as_items(input), is_pretokenized, add_special_tokens, True)
+        return self._encode(as_items(input), is_pretokenized, add_special_tokens, True)
 
     def encode_batch_fast(
         self, input: Iterable[Row], is_pretokenized: bool = False, add_special_tokens: bool = True
     ) -> list[Encoding]:
         """As `encode_batch`, with blank tokens, offsets and word ids."""
-        return self._encode(_as_items(input), is_pretokenized, add_special_tokens, False)
+        return self._encode(as_items(input), is_pretokenized, add_special_tokens, False)
 
     def _encode(
         self, items: Inputs, pretokenized: bool, add_special_tokens: bool, aligned: bool
@@ -282,8 +227,8 @@ class Tokenizer:
                 return lazy_encodings(rows, range(len(items)))
         except (TypeError, UnicodeError):
             pass  # Texts and pairs may be mixed, and the code below reports any real error.
-        inputs = [_checked_row(item, number, pretokenized) for number, item in enumerate(items)]
-        return _mixed(inputs, lambda paired: bind(paired, *options))
+        inputs = [checked_row(item, number, pretokenized) for number, item in enumerate(items)]
+        return encode_mixed(inputs, lambda paired: bind(paired, *options))
 
     def decode(self, ids: Iterable[int], skip_special_tokens: bool = True) -> str:
         """Decode ids to text. Ids that are not in the vocabulary are skipped.
@@ -345,7 +290,7 @@ class Tokenizer:
 
     def _add(self, tokens: Iterable[str | AddedToken], special: bool) -> int:
         added, changed = dict(self._added), []
-        for number, token in enumerate(_as_items(tokens, "tokens")):
+        for number, token in enumerate(as_items(tokens, "tokens")):
             token = AddedToken(token) if isinstance(token, str) else token
             if not hasattr(token, "single_word"):
                 kind = type(token).__name__
@@ -365,7 +310,7 @@ class Tokenizer:
                 token.content: described(added[token.content], token.id)
                 for token in description.added_tokens
             }
-            self._tables = _Tables(description, tables.post_processor, tables)
+            self._tables = Tables(description, tables.post_processor, tables)
         return len(changed)
 
     def get_added_tokens_decoder(self) -> dict[int, AddedToken]:
@@ -418,42 +363,6 @@ def _refuse(name: str, *_: object) -> NoReturn:
 # Setting a stage would otherwise succeed and change nothing.
 for _name in _UNSUPPORTED:
     setattr(Tokenizer, _name, property(partial(_refuse, _name), partial(_refuse, _name)))
-
-
-def _as_items(items: Any, name: str = "input") -> Inputs:
-    if isinstance(items, str):
-        raise TypeError(f"{name} must be a list, not a str")
-    return tuple(items.tolist() if getattr(items, "ndim", 1) > 1 else as_rows(name, items, False))
-
-
-def _mixed(inputs: list[Sequence[Input]], bind: Callable[[bool], Recipe]) -> list[Encoding]:
-    """Encode mixed texts and pairs as two batches. Each is blank where the other has a row."""
-    batches = {}
-    for size in set(map(len, inputs)):
-        recipe = bind(size == 2)
-        blank = [() if recipe.pretokenized else ""] * size
-        texts, *pairs = zip(*(row if len(row) == size else blank for row in inputs), strict=True)
-        batches[size] = LazyRows(recipe, texts, pairs[0] if pairs else None)
-    width = max(rows.encode().width for rows in batches.values())
-    for rows in batches.values():
-        rows.encode().width = width
-    return [Encoding(batches[len(row)], number) for number, row in enumerate(inputs)]
-
-
-def _checked_row(item: Any, number: int, pretokenized: bool) -> Sequence[Input]:
-    name = f"row {number} of input"
-    if not pretokenized:
-        texts = item if is_pair(item) else [item]
-        for text in texts:
-            check_text(name, text)
-        return texts
-    try:
-        lists = as_word_lists(item)
-    except TypeError as error:
-        raise TypeError(f"{name}: {error}") from None
-    for words in lists:
-        check_text(name, "".join(words))
-    return lists
 
 
 async def _in_thread(method: Callable[..., _Result], *arguments: object) -> _Result:
