@@ -17,6 +17,7 @@ from commands import spawn
 from support import OWN_TEXTS, load, model_path, prose, splices
 
 import piecemill
+from piecemill.corpus import distributed
 from piecemill.corpus.distributed import cluster
 
 pytestmark = [
@@ -107,7 +108,8 @@ def test_the_stage_gives_the_ids_of_encode_batch(ray):
 
 def test_the_docstrings_example(ray):
     # doctest would compare all of standard output, where Ray may print a notice at any time.
-    *setup, last = doctest.DocTestParser().get_examples(piecemill.tokenize_dataset.__doc__)
+    [docstring] = [found for found in doctest.DocTestFinder().find(distributed) if found.examples]
+    *setup, last = docstring.examples
     names = {}
     exec("".join(example.source for example in setup), names)
     assert repr(eval(last.source, names)) == last.want.strip()
